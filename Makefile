@@ -1,0 +1,26 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: test lint demo sandbox
+
+test: $(INSTALLED)
+	$(BIN)/python -m tests.sandbox.tools
+	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+demo: $(INSTALLED)
+	@$(BIN)/python -m tests.sandbox.demo
+
+sandbox: $(INSTALLED)
+	@$(BIN)/python -m tests.sandbox.explore
+
+$(INSTALLED): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@

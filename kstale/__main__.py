@@ -1,0 +1,3 @@
+from kstale.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Reaching the API server: credentials, HTTP, discovery, reads and writes."""

@@ -1,0 +1,152 @@
+"""Reading and merging kubeconfig files by kubectl's rules."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import yaml
+
+from kstale.support.errors import KstaleError
+from kstale.support.files import read_text
+
+
+class _Entry(msgspec.Struct, rename="kebab"):
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}>"  # The fields hold credentials.
+
+
+class ClusterEntry(_Entry):
+    server: str = ""
+    certificate_authority: str = ""
+    certificate_authority_data: str = ""
+    insecure_skip_tls_verify: bool = False
+    tls_server_name: str = ""
+    proxy_url: str = ""
+    disable_compression: bool = False
+    extensions: list[dict[str, Any]] = []
+
+
+class ExecEntry(_Entry, rename="camel"):
+    command: str
+    api_version: str
+    args: list[str] = []
+    env: list[dict[str, str]] = []
+    install_hint: str = ""
+    provide_cluster_info: bool = False
+    interactive_mode: str = "IfAvailable"
+
+
+class AuthProviderEntry(_Entry):
+    name: str = ""
+    config: dict[str, str] = {}
+
+
+class UserEntry(_Entry):
+    token: str = ""
+    token_file: str = msgspec.field(default="", name="tokenFile")
+    username: str = ""
+    password: str = ""
+    client_certificate: str = ""
+    client_certificate_data: str = ""
+    client_key: str = ""
+    client_key_data: str = ""
+    as_user: str = msgspec.field(default="", name="as")
+    as_uid: str = ""
+    as_groups: list[str] = []
+    as_user_extra: dict[str, list[str]] = {}
+    exec: ExecEntry | None = None
+    auth_provider: AuthProviderEntry | None = None
+
+
+class ContextEntry(_Entry):
+    cluster: str = ""
+    user: str = ""
+    namespace: str = ""
+
+
+@dataclass
+class Kubeconfig:
+    current_context: str = ""
+    clusters: dict[str, ClusterEntry] = field(default_factory=dict)
+    users: dict[str, UserEntry] = field(default_factory=dict)
+    contexts: dict[str, ContextEntry] = field(default_factory=dict)
+
+
+class _Named(_Entry):
+    name: str = ""
+    cluster: ClusterEntry = msgspec.field(default_factory=ClusterEntry)
+    user: UserEntry = msgspec.field(default_factory=UserEntry)
+    context: ContextEntry = msgspec.field(default_factory=ContextEntry)
+
+
+class _File(_Entry):
+    current_context: str = ""
+    clusters: list[_Named] = []
+    users: list[_Named] = []
+    contexts: list[_Named] = []
+
+
+def load_kubeconfig(explicit: str | None) -> Kubeconfig:
+    """The first file to set a value, or to define a name, wins."""
+    merged = Kubeconfig()
+    for path in _paths(explicit):
+        file = _parse(path)
+        folder = path.absolute().parent
+        merged.current_context = merged.current_context or file.current_context
+        for named in file.clusters:
+            merged.clusters.setdefault(named.name, _anchored(named.cluster, folder))
+        for named in file.users:
+            merged.users.setdefault(named.name, _anchored(named.user, folder))
+        for named in file.contexts:
+            merged.contexts.setdefault(named.name, named.context)
+    return merged
+
+
+def _paths(explicit: str | None) -> list[Path]:
+    if explicit:
+        return [Path(explicit)]
+    listed = os.environ.get("KUBECONFIG") or str(Path("~/.kube/config").expanduser())
+    return [Path(name) for name in listed.split(os.pathsep) if name and Path(name).exists()]
+
+
+class _Loader(yaml.SafeLoader):
+    """Leaves times as text: Go reads an unquoted `expiry` into a string."""
+
+
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+
+
+def _parse(path: Path) -> _File:
+    text = read_text(path, "kubeconfig")
+    try:
+        document = next(yaml.load_all(text, _Loader), None)
+        return msgspec.convert(_without_nulls(document or {}), _File)
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        if isinstance(error, msgspec.ValidationError):
+            raise KstaleError(f"kubeconfig {path} is invalid: {error}") from None
+        # PyYAML's own message quotes the line, which may hold a token.
+        mark = getattr(error, "problem_mark", None)
+        place = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
+        raise KstaleError(f"kubeconfig {path} is not valid YAML{place}") from None
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
+
+
+E = TypeVar("E", ClusterEntry, UserEntry)
+
+
+def _anchored(entry: E, folder: Path) -> E:
+    """The entry with its relative paths resolved against its own file."""
+    for name in ("certificate_authority", "client_certificate", "client_key", "token_file"):
+        if path := getattr(entry, name, ""):
+            setattr(entry, name, str(folder / path))
+    plugin = entry.exec if isinstance(entry, UserEntry) else None
+    if plugin and Path(plugin.command).name != plugin.command:
+        plugin.command = str(folder / plugin.command)
+    return entry

@@ -1,0 +1,1 @@
+"""How far controllers trail the API server."""

@@ -1,0 +1,1 @@
+"""Controller metrics, and the places they come from."""

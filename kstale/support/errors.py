@@ -1,0 +1,32 @@
+"""How a command can end."""
+
+from enum import Enum
+
+
+class Health(Enum):
+    OK = "ok"
+    PROBLEM = "problem"
+    UNKNOWN = "unknown"
+
+    @classmethod
+    def of(cls, *, problem: bool, unknown: bool) -> "Health":
+        return cls.PROBLEM if problem else cls.UNKNOWN if unknown else cls.OK
+
+
+class KstaleError(Exception):
+    """kstale could not tell. The message names the cause and is fit to print."""
+
+
+class UsageError(KstaleError):
+    """The command line is wrong."""
+
+
+class RefusedError(KstaleError):
+    """A change was refused or declined."""
+
+
+class Terminated(KeyboardInterrupt):
+    """SIGTERM or SIGHUP, raised so that it unwinds as Ctrl-C does."""
+
+    def __init__(self, signal_number: int) -> None:
+        self.signal_number = signal_number

@@ -1,0 +1,40 @@
+"""Reading the files that users point at, however their editor saved them."""
+
+import codecs
+from pathlib import Path
+
+from kstale.support.errors import KstaleError
+
+
+def read_text(path: str | Path, what: str) -> str:
+    try:
+        return decode(Path(path).read_bytes())
+    except UnicodeError:
+        raise KstaleError(f"{what} {path} is not UTF-8 or UTF-16 text") from None
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise KstaleError(f"cannot read {what} {path}: {reason}") from None
+
+
+def decode(data: bytes) -> str:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encoding = "utf-16"
+    elif b"\0" in data[:2]:
+        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+    else:
+        encoding = "utf-8-sig"
+    return data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_token(path: str | Path) -> str:
+    return checked_token(read_text(path, "token file"), f"token file {path}")
+
+
+def checked_token(text: str, origin: str) -> str:
+    """The bare token. HTTP libraries quote a bad header in their errors, so catch it here."""
+    token = text.strip()
+    if not token:
+        raise KstaleError(f"{origin} is empty")
+    if not (token.isascii() and token.isprintable()):
+        raise KstaleError(f"{origin} must be one line of ASCII text")
+    return token

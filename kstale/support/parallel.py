@@ -1,0 +1,55 @@
+"""Bounded concurrency on daemon threads, so that Ctrl-C never waits for a request."""
+
+import queue
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
+
+WORKERS = 16
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def as_finished(
+    work: Callable[[T], R], items: Iterable[T], workers: int = WORKERS
+) -> Iterator[tuple[T, R]]:
+    """Each item with its result, as they finish. The first exception ends the rest."""
+    waiting = deque(items)
+    total = len(waiting)
+    finished: queue.SimpleQueue[tuple[T, Any, Exception | None]] = queue.SimpleQueue()
+
+    def drain() -> None:
+        while True:
+            try:
+                item = waiting.popleft()
+            except IndexError:
+                return
+            try:
+                finished.put((item, work(item), None))
+            except Exception as error:
+                finished.put((item, None, error))
+
+    try:
+        for _ in range(min(workers, total)):
+            threading.Thread(target=drain, daemon=True).start()
+        while total:
+            try:
+                # Windows delivers Ctrl-C only between waits.
+                item, result, error = finished.get(timeout=0.2)
+            except queue.Empty:
+                continue
+            if error:
+                raise error
+            total -= 1
+            yield item, result
+    finally:
+        waiting.clear()
+
+
+def in_parallel(work: Callable[[T], R], items: Iterable[T], workers: int = WORKERS) -> list[R]:
+    """The results in the order of their items."""
+    listed = list(items)
+    results = dict(as_finished(lambda index: work(listed[index]), range(len(listed)), workers))
+    return [results[index] for index in range(len(listed))]

@@ -1,0 +1,172 @@
+"""etcd, kube-apiserver and kube-controller-manager on free loopback ports."""
+
+import contextlib
+import secrets
+import subprocess
+import tempfile
+from pathlib import Path
+
+import urllib3
+import yaml
+
+from tests.sandbox.api import Api, ApiFailure
+from tests.sandbox.pki import Authority
+from tests.sandbox.processes import Process, eventually, free_port
+from tests.sandbox.relay import Relay
+from tests.sandbox.tools import program
+
+NOT_UP = (OSError, ApiFailure, urllib3.exceptions.HTTPError)
+# No kubelet renews the Nodes, so these two would mark them dead and evict their Pods.
+_CONTROLLERS = "*,-node-lifecycle-controller,-taint-eviction-controller"
+
+
+class ControlPlane:
+    def __init__(self, *, manager=True, leader_election=True):
+        self._with_manager, self._leader_election = manager, leader_election
+        self.cleanup = contextlib.ExitStack()
+
+    def __enter__(self):
+        try:
+            self._start()
+        except BaseException:
+            self.cleanup.close()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.cleanup.close()
+
+    def _start(self):
+        folder = tempfile.TemporaryDirectory(prefix="kstale-sandbox-")
+        self.folder = Path(self.cleanup.enter_context(folder))
+        self.authority = Authority(self.folder)
+        self.serving = self.authority.issue("server")
+        self.tokens = {user: secrets.token_hex(16) for user in ("admin", "manager", "guest")}
+        self.port, self.manager_port = free_port(), free_port()
+        self.url = f"https://127.0.0.1:{self.port}"
+        self.api = Api(self.url, self.authority.certificate, self.tokens["admin"])
+        self.kubeconfig = self.write_kubeconfig("kubeconfig")
+        self._signing_key = self.authority.issue("service-accounts")[1]
+        self._api_server = self._define_api_server(self._start_etcd())
+        self.start_api_server()
+        self.manager_relay = Relay(self.port)
+        self.cleanup.callback(self.manager_relay.close)
+        self._manager = self._define_manager()
+        if self._with_manager:
+            self.start_manager()
+
+    def process(self, name, command, env=None):
+        process = Process(command, self.folder / f"{name}.log", env)
+        self.cleanup.callback(process.stop)
+        return process
+
+    def write_kubeconfig(self, name, *, user=None, namespace=None, **cluster):
+        cluster = {"server": self.url, "certificate-authority": str(self.authority.certificate)} | {
+            key.replace("_", "-"): value for key, value in cluster.items()
+        }
+        context = {"cluster": "sandbox", "user": "user", "namespace": namespace}
+        document = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "sandbox",
+            "clusters": [{"name": "sandbox", "cluster": cluster}],
+            "users": [{"name": "user", "user": user or {"token": self.tokens["admin"]}}],
+            "contexts": [{"name": "sandbox", "context": context}],
+        }
+        path = self.folder / name
+        path.write_text(yaml.safe_dump(document))
+        return path
+
+    def kubectl(self, *words, stdin=None):
+        command = [program("kubectl"), "--kubeconfig", self.kubeconfig, *words]
+        environment = {"HOME": str(self.folder)}
+        done = subprocess.run(command, input=stdin, env=environment, capture_output=True, text=True)
+        if done.returncode:
+            raise RuntimeError(done.stderr)
+        return done.stdout
+
+    def start_api_server(self):
+        self._api_server.start(lambda: self.api.call("GET", "/readyz") == "ok", NOT_UP)
+        eventually(lambda: self.api.call("GET", "/api/v1/namespaces/default"), ignoring=NOT_UP)
+
+    def stop_api_server(self):
+        self._api_server.stop()
+
+    def start_manager(self):
+        # The collector starts last, so the manager is up once it has removed an ownerless object.
+        owner = {"apiVersion": "v1", "kind": "ConfigMap", "name": "none", "uid": "none"}
+        metadata = {"generateName": "canary-", "namespace": "default", "ownerReferences": [owner]}
+        canary = self.api.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata})
+        self._manager.start(lambda: not self.api.get(canary), NOT_UP)
+
+    def stop_manager(self):
+        self._manager.stop()
+
+    def _start_etcd(self):
+        url, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
+        flags = {
+            "data-dir": self.folder / "etcd",
+            "listen-client-urls": url,
+            "advertise-client-urls": url,
+            "listen-peer-urls": peer,
+            "initial-advertise-peer-urls": peer,
+            "initial-cluster": f"default={peer}",
+            "unsafe-no-fsync": "true",
+        }
+        self.process("etcd", _command("etcd", flags)).start(
+            lambda: urllib3.request("GET", f"{url}/health", retries=False).status == 200, NOT_UP
+        )
+        return url
+
+    def _define_api_server(self, etcd_url):
+        groups = {"admin": "system:masters", "manager": "system:masters", "guest": "guests"}
+        tokens = self.folder / "tokens.csv"
+        tokens.write_text("".join(f"{t},{u},{u},{groups[u]}\n" for u, t in self.tokens.items()))
+        flags = self._serving_flags(self.port) | {
+            "etcd-servers": etcd_url,
+            "advertise-address": "127.0.0.1",
+            "client-ca-file": self.authority.certificate,
+            "token-auth-file": tokens,
+            "authorization-mode": "RBAC",
+            "service-account-issuer": "https://kubernetes.sandbox",
+            "service-account-key-file": self._signing_key,
+            "service-account-signing-key-file": self._signing_key,
+            "service-cluster-ip-range": "127.77.0.0/16",
+            "endpoint-reconciler-type": "none",
+            "kubelet-preferred-address-types": "InternalIP",
+            "disable-admission-plugins": "ServiceAccount",
+        }
+        return self.process("kube-apiserver", _command("kube-apiserver", flags))
+
+    def _define_manager(self):
+        user = {"token": self.tokens["manager"]}
+        relayed = self.write_kubeconfig("manager", user=user, server=self.manager_relay.url)
+        flags = self._serving_flags(self.manager_port) | {
+            "kubeconfig": relayed,
+            # Not through the relay, so that /metrics answers during a stall.
+            "authentication-kubeconfig": self.kubeconfig,
+            "authorization-kubeconfig": self.kubeconfig,
+            "authentication-skip-lookup": "true",
+            "client-ca-file": self.authority.certificate,
+            "leader-elect": str(self._leader_election).lower(),
+            # Long enough that a busy test machine does not cost it the lease.
+            "leader-elect-lease-duration": "90s",
+            "leader-elect-renew-deadline": "60s",
+            "controllers": _CONTROLLERS,
+            "flex-volume-plugin-dir": self.folder / "volume-plugins",
+            "kube-api-qps": 500,
+            "kube-api-burst": 1000,
+        }
+        return self.process("manager", _command("kube-controller-manager", flags))
+
+    def _serving_flags(self, port):
+        return {
+            "bind-address": "127.0.0.1",
+            "secure-port": port,
+            "tls-cert-file": self.serving[0],
+            "tls-private-key-file": self.serving[1],
+        }
+
+
+def _command(name, flags):
+    return [program(name), *(f"--{flag}={value}" for flag, value in flags.items())]

@@ -1,0 +1,84 @@
+"""Starting programs, waiting for conditions, and leaving nothing behind."""
+
+import functools
+import itertools
+import random
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+# Below the ephemeral range, so that no outgoing connection takes a port before its server does.
+_ports = itertools.count(random.SystemRandom().randrange(20_000))
+
+
+def free_port():
+    while True:
+        port = 11_000 + next(_ports) % 20_000
+        with socket.socket() as probe:
+            try:
+                probe.bind(("127.0.0.1", port))
+            except OSError:
+                continue
+        return port
+
+
+def eventually(condition, what="a condition", timeout=60, ignoring=()):
+    """Poll until `condition` returns something true, and return that."""
+    deadline = time.monotonic() + timeout
+    while True:
+        try:
+            if last := condition():
+                return last
+        except ignoring as error:
+            last = error
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited {timeout}s for {what}; last saw {last!r}")
+        time.sleep(0.05)
+
+
+@functools.cache
+def _reaper():
+    script = Path(__file__).with_name("reaper.py")
+    return subprocess.Popen(
+        [sys.executable, "-I", script], stdin=subprocess.PIPE, bufsize=0, start_new_session=True
+    )
+
+
+class Process:
+    def __init__(self, command, log, env=None):
+        self.command, self.log, self.env = [str(word) for word in command], Path(log), env or {}
+        self._child = None
+
+    def start(self, ready, ignoring=(OSError,)):
+        reaper = _reaper()
+        with self.log.open("ab") as log:
+            self._child = subprocess.Popen(
+                self.command,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env=self.env,
+                start_new_session=True,
+            )
+        reaper.stdin.write(b"+%d\n" % self._child.pid)
+
+        def alive_and_ready():
+            if self._child.poll() is not None:
+                raise RuntimeError(f"{self.command[0]} exited:\n{self.log.read_text()[-2000:]}")
+            return ready()
+
+        try:
+            eventually(alive_and_ready, f"{self.command[0]} to start", 180, ignoring)
+        except BaseException:
+            self.stop()
+            raise
+
+    def stop(self):
+        # The API server can take a minute over SIGTERM.
+        if self._child:
+            self._child.kill()
+            self._child.wait()
+            _reaper().stdin.write(b"-%d\n" % self._child.pid)
+            self._child = None

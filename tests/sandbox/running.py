@@ -1,0 +1,97 @@
+"""Running the installed kstale as a user would, cut off from this machine's own configuration."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.sandbox.tools import program
+
+BIN = Path(sys.executable).parent
+
+
+@dataclass
+class Result:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def report(self):
+        return json.loads(self.out)
+
+    @property
+    def items(self):
+        return self.report["items"]
+
+    @property
+    def text(self):
+        return self.out + self.err
+
+
+def environment(home, kubeconfig=None):
+    return {
+        "PATH": os.pathsep.join([str(BIN), "/usr/bin", "/bin"]),
+        "HOME": str(home),
+        "XDG_STATE_HOME": str(home / "state"),
+        "KUBECONFIG": str(kubeconfig or home / "no-kubeconfig"),
+        "LANG": "C.UTF-8",
+    }
+
+
+class Kstale:
+    def __init__(self, home, kubeconfig=None):
+        self.home = home
+        self.env = environment(home, kubeconfig)
+
+    def __call__(self, *words, env=None, command=(BIN / "kstale",)):
+        return self.finish(self.start(*words, env=env, command=command))
+
+    def json(self, *words, **settings):
+        return self(*words, "-o", "json", **settings)
+
+    def start(self, *words, env=None, command=(BIN / "kstale",), stdin=subprocess.DEVNULL):
+        return subprocess.Popen(
+            [*command, *map(str, words)],
+            env=self.env | (env or {}),
+            cwd=self.home,
+            stdin=stdin,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+
+    def finish(self, child):
+        try:
+            out, err = child.communicate(timeout=180)
+        finally:
+            child.kill()
+        assert "Traceback" not in err and "a bug in kstale" not in err, err
+        return Result(child.returncode, out, err)
+
+    def answering(self, answer, *words):
+        """Run with a terminal on stdin, and type the answer."""
+        keyboard, terminal = os.openpty()
+        try:
+            os.write(keyboard, f"{answer}\n".encode())
+            return self.finish(self.start(*words, stdin=terminal))
+        finally:
+            os.close(keyboard)
+            os.close(terminal)
+
+    def paste(self, command):
+        """Run a suggested command in a shell."""
+        path = os.pathsep.join([str(Path(program("kubectl")).parent), self.env["PATH"]])
+        return self(command, command=("bash", "-c"), env={"PATH": path})
+
+
+def read_until(stream, wanted):
+    """Lines from a running command, up to the first that `wanted` accepts."""
+    seen = []
+    for line in stream:
+        seen.append(line)
+        if wanted(line):
+            return line
+    raise AssertionError(f"the command ended first: {''.join(seen[-20:])}")

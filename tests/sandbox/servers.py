@@ -1,0 +1,142 @@
+"""Small HTTP servers for what the control plane cannot produce by itself."""
+
+import contextlib
+import http.client
+import http.server
+import socket
+import ssl
+import struct
+import threading
+from urllib.parse import parse_qs, urlsplit
+
+from tests.sandbox.relay import splice
+
+
+class Exchange(http.server.BaseHTTPRequestHandler):
+    """One request, with ways to answer it well or badly."""
+
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def serve(self):
+        self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.route = urlsplit(self.path).path
+        self.query = {key: values[0] for key, values in parse_qs(urlsplit(self.path).query).items()}
+        self.server.requests.append(Request(self))
+        self.server.handler(self)
+
+    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = do_CONNECT = serve
+
+    def log_message(self, *_):
+        pass
+
+    def reply(self, status, body=b"", headers=None, length=None):
+        body = body.encode() if isinstance(body, str) else body
+        self.send_response(status)
+        for name, value in ({"Content-Length": length or len(body)} | (headers or {})).items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(body)
+        self.close_connection = length is not None
+
+    def reset(self):
+        self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        self.connection.close()
+        self.close_connection = True
+
+    def hang(self):
+        self.server.closing.wait()
+
+    def drip(self):
+        self.reply(200, length=10**6)
+        while not self.server.closing.wait(0.1):
+            self.wfile.write(b" ")
+
+    def tunnel(self, port):
+        """Answer a CONNECT, as a proxy would, but always to a loopback port."""
+        self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+        with socket.create_connection(("127.0.0.1", port)) as upstream:
+            splice(self.connection, upstream)
+        self.close_connection = True
+
+
+class Request:
+    def __init__(self, exchange):
+        self.method, self.route, self.query = exchange.command, exchange.route, exchange.query
+        self.path, self.headers, self.body = exchange.path, exchange.headers, exchange.body
+
+    @property
+    def is_write(self):
+        return self.method != "GET" and "dryRun" not in self.query and b"dryRun" not in self.body
+
+
+class Server(http.server.ThreadingHTTPServer):
+    request_queue_size = 128
+
+    def __init__(self, handler, certificate=None):
+        super().__init__(("127.0.0.1", 0), Exchange)
+        self.handler, self.requests, self.closing = handler, [], threading.Event()
+        self.port = self.server_address[1]
+        self.url = f"{'https' if certificate else 'http'}://127.0.0.1:{self.port}"
+        if certificate:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(*certificate)
+            self.socket = context.wrap_socket(
+                self.socket, server_side=True, do_handshake_on_connect=False
+            )
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    def handle_error(self, *_):
+        """Clients that hang up are part of the tests."""
+
+    def __exit__(self, *_):
+        self.closing.set()
+        self.shutdown()
+        self.server_close()
+
+
+def serving(body, status=200, headers=None, **settings):
+    return Server(lambda exchange: exchange.reply(status, body, headers), **settings)
+
+
+class ApiProxy(Server):
+    """Stands before the real API server. `fault` returns true for a request that it answered."""
+
+    def __init__(self, plane, fault=lambda exchange: False):
+        super().__init__(lambda e: self.fault(e) or self.forward(e), plane.serving)
+        self.fault, self._upstream_port = fault, plane.port
+        self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        self._tls.load_verify_locations(plane.authority.certificate)
+
+    @contextlib.contextmanager
+    def _upstream(self, exchange):
+        upstream = http.client.HTTPSConnection("127.0.0.1", self._upstream_port, context=self._tls)
+        with contextlib.closing(upstream):
+            upstream.putrequest(exchange.command, exchange.path)
+            for name, value in exchange.headers.items():
+                if name.lower() not in ("host", "accept-encoding"):
+                    upstream.putheader(name, value)
+            upstream.endheaders(exchange.body)
+            yield upstream.getresponse()
+
+    def fetch(self, exchange):
+        """The real server's status and body."""
+        with self._upstream(exchange) as answer:
+            return answer.status, answer.read()
+
+    def forward(self, exchange):
+        with self._upstream(exchange) as answer:
+            headers = {k: v for k, v in answer.getheaders() if k in ("Content-Type", "Retry-After")}
+            if "watch" not in exchange.query:
+                exchange.reply(answer.status, answer.read(), headers)
+                return
+            exchange.send_response(answer.status)
+            exchange.send_header("Transfer-Encoding", "chunked")
+            exchange.end_headers()
+            while data := answer.read1():
+                exchange.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
+            exchange.wfile.write(b"0\r\n\r\n")
+
+    @property
+    def writes(self):
+        return [request for request in self.requests if request.is_write]
