@@ -65,19 +65,21 @@ def discover(client: Client) -> Resources:
         raise RequestError(roots[0].reason, f"cannot use {client.target}: {roots[0]}")
     served: list[Resource] = []
     gaps: list[Gap] = []
+    groups = set()
     for root in roots:
         if isinstance(root, RequestError):
             gaps.append(root.gap("*"))
             continue
         aggregated = root.kind == "APIGroupDiscoveryList"
         for group, version in _aggregated(root) if aggregated else _legacy(client, root):
+            groups.add(group)
             if isinstance(version, Gap):
                 gaps.append(version)
             else:
                 entries = [e for e in version.resources or () if "/" not in e.name]
                 found = (_resource(group, version.version, entry) for entry in entries)
                 served += [resource for resource in found if resource.kind]
-    return Resources(served, gaps)
+    return Resources(served, gaps, groups)
 
 
 def _aggregated(root: _Root) -> list[tuple[str, _Version | Gap]]:

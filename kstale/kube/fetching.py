@@ -65,7 +65,7 @@ def get_object(
     found = _get(client, resource.path(namespace, name), Partial, METADATA)
     if found and not found.metadata.name:
         raise RequestError("Malformed", f"the answer for {resource.name}/{name} is no object")
-    return found and to_object(resource, found.metadata)
+    return to_object(resource, found.metadata) if found else None
 
 
 def get_body(

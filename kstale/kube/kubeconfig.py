@@ -115,7 +115,7 @@ class _Loader(yaml.SafeLoader):
     """Leaves times as text: Go reads an unquoted `expiry` into a string."""
 
 
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 
 
 def _parse(path: Path) -> _File:

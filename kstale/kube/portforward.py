@@ -6,18 +6,16 @@ from urllib.parse import unquote, urlsplit
 
 from kstale.kube.client import Client, failure_of
 from kstale.kube.errors import TransportError
-from kstale.kube.resources import Resource
+from kstale.kube.resources import PODS
 from kstale.kube.transport import USER_AGENT
 from kstale.support.wording import excerpt
-
-_PODS = Resource("", "v1", "pods", "Pod", namespaced=True)
 
 
 class Tunnel:
     def __init__(self, client: Client, namespace: str, pod: str, port: int) -> None:
         self._client = client
         self._port = port
-        self._url = client.url(f"{_PODS.path(namespace, pod)}/portforward", {"ports": port})
+        self._url = client.url(f"{PODS.path(namespace, pod)}/portforward", {"ports": port})
         self._forward: Any = None
 
     def dial(self) -> socket.socket:

@@ -46,6 +46,22 @@ class Resource:
         return "".join(f"/{_segment(part)}" for part in parts)
 
 
+PODS = Resource("", "v1", "pods", "Pod", namespaced=True)
+NODES = Resource("", "v1", "nodes", "Node", namespaced=False)
+NAMESPACES = Resource("", "v1", "namespaces", "Namespace", namespaced=False)
+CONFIG_MAPS = Resource("", "v1", "configmaps", "ConfigMap", namespaced=True)
+CLAIMS = Resource("", "v1", "persistentvolumeclaims", "PersistentVolumeClaim", namespaced=True)
+VOLUMES = Resource("", "v1", "persistentvolumes", "PersistentVolume", namespaced=False)
+JOBS = Resource("batch", "v1", "jobs", "Job", namespaced=True)
+DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS, DAEMON_SETS = (
+    Resource("apps", "v1", f"{kind.lower()}s", kind, namespaced=True)
+    for kind in ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet")
+)
+DEFINITIONS = Resource(
+    "apiextensions.k8s.io", "v1", "customresourcedefinitions", "CustomResourceDefinition", False
+)
+
+
 def _segment(text: str) -> str:
     # A dot segment would be resolved away, and name another path.
     return text.replace(".", "%252E") if text in (".", "..") else quote(text, safe="")
@@ -62,9 +78,12 @@ def group_of(api_version: str) -> str:
 class Resources:
     """Every served version of every type, in kubectl's order of preference."""
 
-    def __init__(self, served: Iterable[Resource], gaps: Iterable[Gap] = ()) -> None:
+    def __init__(
+        self, served: Iterable[Resource], gaps: Iterable[Gap] = (), groups: Iterable[str] = ()
+    ) -> None:
         self.served = list(served)
         self.gaps = list(gaps)
+        self.groups = set(groups)
         self._by_name: dict[tuple[str, str], Resource] = {}
         self._by_kind: dict[tuple[str, str], Resource] = {}
         for resource in self.served:
@@ -82,7 +101,9 @@ class Resources:
 
     def gap_for(self, group: str) -> Gap | None:
         """The failed discovery that may hide types of this group."""
-        return next((g for g in self.gaps if g.resource == "*" or group_of(g.resource) == group), None)
+        return next(
+            (g for g in self.gaps if g.resource == "*" or group_of(g.resource) == group), None
+        )
 
     def resolve(self, text: str, warn: Callable[[str], None] = lambda _: None) -> Resource:
         name, _, qualifier = text.lower().partition(".")

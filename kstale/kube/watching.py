@@ -74,7 +74,9 @@ def parse_events(chunks: Iterable[bytes]) -> Iterator[Event]:
             unfinished = bytearray(rest)
             yield from (_parse_event(line) for line in lines if line.strip())
         if len(unfinished) > MAX_EVENT_BYTES:
-            raise RequestError("TooLarge", f"an event passed the {MAX_EVENT_BYTES // MIB} MiB limit")
+            raise RequestError(
+                "TooLarge", f"an event passed the {MAX_EVENT_BYTES // MIB} MiB limit"
+            )
     if unfinished.strip():
         raise TransportError("ConnectionLost", "the watch was cut off inside an event")
 

@@ -59,7 +59,9 @@ class Api:
             return None
 
     def patch(self, body, changes, subresource=""):
-        return self.call("PATCH", path_of(body) + subresource, changes, "application/merge-patch+json")
+        return self.call(
+            "PATCH", path_of(body) + subresource, changes, "application/merge-patch+json"
+        )
 
     def set_status(self, body, **status):
         return self.patch(body, {"status": status}, "/status")

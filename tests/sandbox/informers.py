@@ -31,6 +31,7 @@ class Controllers:
             *flags,
         ]
         self._process = plane.process(f"controllers-{self.port}", command, env)
+        self.flags = self._process.command
 
     def __enter__(self):
         self.start()

@@ -24,7 +24,9 @@ class Authority:
             for host in hosts
         ]
         key = ec.generate_private_key(ec.SECP256R1())
-        return self._write(name, _subject(name, group), key, x509.SubjectAlternativeName(names), days)
+        return self._write(
+            name, _subject(name, group), key, x509.SubjectAlternativeName(names), days
+        )
 
     def _write(self, name, subject, key, extension, days):
         now = datetime.datetime.now(datetime.UTC)

@@ -59,7 +59,11 @@ class Relay:
                 threading.Thread(target=self._serve, args=(client,), daemon=True).start()
 
     def _serve(self, client):
-        with client, contextlib.suppress(OSError), socket.create_connection(self._upstream) as server:
+        with (
+            client,
+            contextlib.suppress(OSError),
+            socket.create_connection(self._upstream) as server,
+        ):
             for end in (client, server):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             splice(client, server, self._flowing)

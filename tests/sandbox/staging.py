@@ -67,7 +67,9 @@ class Stage:
 
     def cluster_role(self, rules=(), **fields):
         version = "rbac.authorization.k8s.io/v1"
-        return self.cluster_object(version, "ClusterRole", unique("role"), rules=list(rules), **fields)
+        return self.cluster_object(
+            version, "ClusterRole", unique("role"), rules=list(rules), **fields
+        )
 
     def node(self, ready=True, labels=None, **status):
         node = self.cluster_object("v1", "Node", unique("node"), meta={"labels": labels})
@@ -85,7 +87,9 @@ class Stage:
         if node:
             spec["nodeName"] = name_of(node)
         if claim:
-            spec["volumes"] = [{"name": "data", "persistentVolumeClaim": {"claimName": name_of(claim)}}]
+            spec["volumes"] = [
+                {"name": "data", "persistentVolumeClaim": {"claimName": name_of(claim)}}
+            ]
         return self.make("v1", "Pod", name, spec=spec, **fields)
 
     def workload(self, kind, name, replicas=1, **fields):
@@ -115,7 +119,9 @@ class Stage:
     def definition(self, kind="Widget", group=None, scope="Namespaced", wait=True, **names):
         group = group or f"{unique('g')}.example.com"
         plural = f"{kind.lower()}s"
-        schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+        schema = {
+            "openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+        }
         spec = {
             "group": group,
             "scope": scope,
@@ -142,7 +148,9 @@ class Stage:
             "roleRef": {"apiGroup": rbac, "kind": "ClusterRole", "name": name_of(role)},
             "subjects": [{"apiGroup": rbac, "kind": "User", "name": user}],
         }
-        self.make(f"{rbac}/v1", "ClusterRoleBinding" if everywhere else "RoleBinding", user, **binding)
+        self.make(
+            f"{rbac}/v1", "ClusterRoleBinding" if everywhere else "RoleBinding", user, **binding
+        )
         return user
 
 

@@ -1,0 +1,52 @@
+"""The tree of commands."""
+
+import functools
+from typing import Annotated, Any
+
+import typer
+
+from kstale import __version__
+from kstale.cli import lag, routes, version
+from kstale.cli.helping import Command, Group
+
+_HELP = """Find out why a Kubernetes cluster is not doing what you told it.
+
+Exit codes: 0 nothing is wrong, 1 something is, 2 bad command line, 3 could not tell.
+
+Examples:
+  # Are the controllers acting on old data?
+  kstale lag
+"""
+
+
+def _group(text: str) -> typer.Typer:
+    return typer.Typer(
+        cls=Group,
+        help=text,
+        add_completion=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"kstale {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@functools.cache
+def root_command() -> Any:
+    app = _group(_HELP)
+    app.callback()(_root)
+    for command in (lag.lag, routes.routes, version.version):
+        app.command(cls=Command)(command)
+    return typer.main.get_command(app)

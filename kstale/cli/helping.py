@@ -1,0 +1,45 @@
+"""Help pages in kubectl's manner: what it does, examples, then flags by topic."""
+
+from typing import Any
+
+from typer.core import TyperCommand, TyperGroup
+
+
+def _write_help(command: Any, context: Any, formatter: Any) -> None:
+    program = context.find_root().info_name
+    description, _, examples = (command.help or "").partition("Examples:\n")
+    formatter.write_text(description.strip())
+    formatter.write(
+        "\nExamples:\n" + examples.replace("  kstale ", f"  {program} ").rstrip() + "\n\n"
+    )
+    shown = [p.metavar for p in command.params if p.param_type_name == "argument" and not p.hidden]
+    words = ["COMMAND"] if hasattr(command, "commands") else shown
+    formatter.write_usage(context.command_path, " ".join([*words, "[FLAGS]"]))
+    if subcommands := getattr(command, "commands", None):
+        with formatter.section("Commands"):
+            formatter.write_dl([(n, c.help.partition("\n")[0]) for n, c in subcommands.items()])
+    for topic, flags in flags_by_topic(command, context).items():
+        with formatter.section(topic):
+            formatter.write_dl(flags, col_max=28)
+
+
+def flags_by_topic(command: Any, context: Any) -> dict[str, list[tuple[str, str]]]:
+    topics: dict[str, list[tuple[str, str]]] = {}
+    for option in command.get_params(context):
+        if option.param_type_name == "option":
+            names = ", ".join(sorted(option.opts, key=len) + option.secondary_opts)
+            usage = names if option.is_flag else f"{names} {option.metavar}"
+            default = f" Default {option.default}." if isinstance(option.default, str) else ""
+            topic = option.rich_help_panel or "Flags"
+            topics.setdefault(topic, []).append((usage, f"{option.help}{default}"))
+    return dict(sorted(topics.items(), key=lambda item: item[0] != "Flags"))
+
+
+class Command(TyperCommand):
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        _write_help(self, ctx, formatter)
+
+
+class Group(TyperGroup):
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        _write_help(self, ctx, formatter)

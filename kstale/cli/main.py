@@ -1,0 +1,74 @@
+"""The entry points, and the one place where endings become exit codes."""
+
+import contextlib
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import typer
+
+from kstale.cli.app import root_command
+from kstale.cli.spelling import read_command_line
+from kstale.cli.terminal import Terminal
+from kstale.support.errors import Health, KstaleError, RefusedError, Terminated, UsageError
+from kstale.support.signals import unwind_on_termination
+
+_EXIT_CODES = {Health.OK: 0, Health.PROBLEM: 1, Health.UNKNOWN: 3}
+_CLOSED_PIPE = 141
+
+
+def main(program: str = "kstale") -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    unwind_on_termination()
+    code = run(sys.argv[1:], program)
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(OSError):
+            stream.flush()
+    # Skips waiting on requests that still hang, and freeing a large scan object by object.
+    os._exit(code)
+
+
+def plugin() -> NoReturn:
+    main("kubectl kstale")
+
+
+def run(words: Sequence[str], program: str) -> int:
+    terminal, root, path = Terminal(), root_command(), []
+    try:
+        line = read_command_line(root, words)
+        path = line.path
+        with root.make_context(program, line.words(), obj=terminal) as context:
+            return _EXIT_CODES[root.invoke(context) or Health.OK]
+    except typer.Exit as ending:
+        return ending.exit_code
+    except (UsageError, typer.TyperException) as error:
+        message = error.format_message() if isinstance(error, typer.TyperException) else error
+        terminal.tell(f"error: {message}\nSee '{' '.join([program, *path])} --help'.")
+        return 2
+    except KstaleError as error:
+        terminal.tell(f"error: {error}")
+        return 1 if isinstance(error, RefusedError) else 3
+    except KeyboardInterrupt as interrupt:
+        return 128 + (
+            interrupt.signal_number if isinstance(interrupt, Terminated) else signal.SIGINT
+        )
+    except BrokenPipeError:
+        return _CLOSED_PIPE
+    except OSError as error:
+        terminal.tell(f"error: {error.strerror or error}")
+        return 3
+    except Exception as error:
+        if os.environ.get("KSTALE_TRACEBACK"):
+            raise
+        # Exit 1 would read as a finding, and the error's text could quote a credential.
+        terminal.tell(
+            f"error: a bug in kstale ({type(error).__name__}); KSTALE_TRACEBACK=1 shows where"
+        )
+        return 3
+    finally:
+        terminal.clear()

@@ -1,0 +1,133 @@
+"""stdout for results; stderr for progress, notices and prompts."""
+
+import contextlib
+import os
+import shutil
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, TextIO
+
+from kstale.support.wording import printable
+
+if TYPE_CHECKING:
+    from rich.live import Live
+    from rich.text import Text
+
+    from kstale.render.page import Page
+
+_ASCII = str.maketrans(
+    {
+        "├": "|",
+        "└": "`",
+        "─": "-",
+        "│": "|",
+        "≥": ">=",
+        **dict(zip("▁▂▃▄▅▆▇█", "_.:-=+*#", strict=True)),
+    }
+)
+
+
+def is_terminal(stream: TextIO | None) -> bool:
+    return stream is not None and stream.isatty()
+
+
+def width_of(stream: TextIO) -> int | None:
+    if not is_terminal(stream):
+        return None
+    with contextlib.suppress(OSError, ValueError):
+        return os.get_terminal_size(stream.fileno()).columns or 80
+    return shutil.get_terminal_size().columns
+
+
+def _fit(text: str, stream: TextIO) -> str:
+    return text if (stream.encoding or "").lower().startswith("utf") else text.translate(_ASCII)
+
+
+def _styled(page: "Page", stream: TextIO) -> "Text":
+    from rich.text import Text
+
+    lines = (Text.assemble(*((_fit(s.text, stream), s.style) for s in line)) for line in page.lines)
+    return Text("\n").join(lines)
+
+
+class Terminal:
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._status_length = 0
+        self._noticed: set[str] = set()
+        self._live: Live | None = None
+        self.shows_progress = is_terminal(sys.stderr) and os.environ.get("TERM") != "dumb"
+
+    def write(self, text: str, stream: TextIO | None = None) -> None:
+        stream = stream or sys.stdout
+        with self._lock:
+            self.clear()
+            stream.write(text)
+            stream.flush()
+
+    def show(self, page: "Page", stream: TextIO | None = None) -> None:
+        stream = stream or sys.stdout
+        if not page.lines or not is_terminal(stream) or os.environ.get("NO_COLOR"):
+            self.write(_fit(page.plain(), stream), stream)
+            return
+        from rich.console import Console
+
+        with self._lock:
+            self.clear()
+            Console(file=stream, soft_wrap=True).print(_styled(page, stream))
+
+    def tell(self, message: str) -> None:
+        """A message on stderr. Indented lines are commands, and stay whole."""
+        from kstale.render.page import Page
+
+        page = Page(width_of(sys.stderr))
+        for line in message.split("\n"):
+            page.line(line) if line.startswith(" ") else page.say(line)
+        # Losing the terminal must not abort a clean-up.
+        with contextlib.suppress(OSError):
+            self.write(page.plain(), sys.stderr)
+
+    def notice(self, message: str) -> None:
+        if message not in self._noticed:
+            self._noticed.add(message)
+            self.tell(message)
+
+    def trace(self, request: str) -> None:
+        self.write(printable(request) + "\n", sys.stderr)
+
+    def progress(self, message: str) -> None:
+        if self.shows_progress and not self._live:
+            text = _fit(printable(message), sys.stderr)[: (width_of(sys.stderr) or 80) - 1]
+            with self._lock, contextlib.suppress(OSError):
+                sys.stderr.write("\r" + text.ljust(self._status_length))
+                sys.stderr.flush()
+                self._status_length = len(text)
+
+    def progress_bar(self, label: str, fraction: float) -> None:
+        done = round(fraction * 30)
+        self.progress(f"{label} [{'█' * done}{' ' * (30 - done)}] {fraction:.0%}")
+
+    def clear(self) -> None:
+        with self._lock, contextlib.suppress(OSError):
+            if self._status_length:
+                sys.stderr.write("\r" + " " * self._status_length + "\r")
+                sys.stderr.flush()
+                self._status_length = 0
+
+    def confirm(self, question: str) -> bool:
+        self.write(f"{printable(question)} [y/N] ", sys.stderr)
+        return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+    @contextlib.contextmanager
+    def live(self) -> Iterator[Callable[["Page"], None]]:
+        from rich.console import Console
+        from rich.live import Live
+
+        self.clear()
+        with Live(console=Console(), auto_refresh=False) as live:
+            self._live = live
+            try:
+                yield lambda page: live.update(_styled(page, sys.stdout), refresh=True)
+            finally:
+                self._live = None

@@ -1,0 +1,109 @@
+"""What the figures mean, and what to do next."""
+
+from kstale.lag.report import Evidence, LagReport, Process, Row, Status, Step
+from kstale.lag.settings import FILTERED_ALLOWANCE
+from kstale.metrics.snapshots import CONTROLLER_MANAGER, Snapshot
+from kstale.support.commands import Commands
+from kstale.support.durations import format_duration
+from kstale.support.wording import count, listing
+
+_RECENT_START = 120
+_DEEP_QUEUE = 100
+_LONG_ITEM = 60
+_UNFILTERED = (CONTROLLER_MANAGER, "kube-scheduler", "kube-apiserver")
+
+
+def describe_process(first: Snapshot, last: Snapshot) -> Process:
+    notes = []
+    if last.leader is False and not last.informers:
+        notes.append("It is a standby, and runs no informers until it becomes the leader.")
+    elif last.informers and not last.store_versions:
+        notes.append(
+            "It has no resource version gauge, as in Kubernetes 1.36. A cache can be tested "
+            "only by a write that comes during the --window."
+        )
+    if last.started and last.at - last.started < _RECENT_START:
+        uptime = format_duration(max(1, last.at - last.started))
+        notes.append(f"It started only {uptime} ago; its caches and counters are that new.")
+    if last.interval:
+        notes.append("Each cache is judged at the time of its last sample in Prometheus.")
+    if last.gates.get("AtomicFIFO") is False:
+        notes.append("AtomicFIFO is off: the gauge gets no bookmarks and can move backwards.")
+    off = [
+        g for g, on in last.gates.items() if g.startswith("StaleControllerConsistency") and not on
+    ]
+    # Every component reports every gate, but these two run none of the gated controllers.
+    if off and not (last.components and {*last.components} <= {"kube-scheduler", "kube-apiserver"}):
+        verb = "is" if len(off) == 1 else "are"
+        notes.append(f"{listing(sorted(off), 5)} {verb} off, so syncs go ahead on stale data.")
+    notes += _queue_notes(first, last)
+    return Process(last.source, tuple(last.components), last.version, last.leader, tuple(notes))
+
+
+def _queue_notes(first: Snapshot, last: Snapshot) -> list[str]:
+    notes = []
+    for name, depth in sorted(last.queue_depths.items()):
+        longest = last.longest_running.get(name, 0)
+        if min(depth, first.queue_depths.get(name, 0)) >= _DEEP_QUEUE or (
+            depth and longest > _LONG_ITEM
+        ):
+            busy = f", and one has run for {format_duration(longest)}" if longest >= 5 else ""
+            notes.append(
+                f"Its workqueue {name} is backed up: {count(depth, 'item')} wait{busy}. "
+                "That controller acts late even with fresh caches."
+            )
+    return notes
+
+
+def next_steps(report: LagReport, commands: Commands) -> list[Step]:
+    stale = report.having(Status.STALE)
+    caches = [row for row in stale if row.evidence in (Evidence.GAUGE, Evidence.ACTIVITY)]
+    steps = []
+    if slow := [row for row in caches if row.queued_items]:
+        queued = count(sum(row.queued_items or 0 for row in slow), "event")
+        steps.append(
+            Step(
+                f"{_queues(slow)} filling ({queued}), so events arrive but are consumed too "
+                "slowly: check the process for CPU throttling or a blocked handler."
+            )
+        )
+    if dead := [row for row in caches if row.queued_items == 0]:
+        steps.append(
+            Step(
+                f"{_queues(dead)} empty, so events are not arriving: check its connection to "
+                "the API server. Only a restart of the process forces a new list.",
+                commands.kubectl("get", "--raw", "/readyz?verbose"),
+            )
+        )
+    if any(row.queued_items is None for row in caches):
+        steps.append(Step("Check the process's CPU and its connection to the API server."))
+    doubtful = (
+        row
+        for row in caches
+        if row.name not in _UNFILTERED and (row.lag_seconds or 0) < FILTERED_ALLOWANCE
+    )
+    if row := next(doubtful, None):
+        steps.append(
+            Step(
+                "If an informer uses a selector or watches one namespace, this much lag is "
+                f"normal: declare it with --filtered {row.name}/{row.resource}."
+            )
+        )
+    if len(caches) < len(stale):
+        steps.append(
+            Step(
+                "kube-controller-manager is down, cut off or overloaded. See who holds its "
+                "lease, and when it was last renewed:",
+                commands.kubectl(
+                    "describe", f"lease/{CONTROLLER_MANAGER}", namespace="kube-system"
+                ),
+            )
+        )
+    return steps
+
+
+def _queues(rows: list[Row]) -> str:
+    names = list(dict.fromkeys(row.type_name for row in rows))
+    return (
+        f"The queue of {names[0]} is" if len(names) == 1 else f"The queues of {listing(names)} are"
+    )

@@ -1,0 +1,117 @@
+"""What `lag` found."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from kstale.kube.errors import Gap
+from kstale.kube.resources import qualified
+from kstale.support.errors import Health
+
+
+class Status(StrEnum):
+    """Worst first."""
+
+    STALE = "stale"
+    UNKNOWN = "unknown"
+    SYNCING = "syncing"
+    BEHIND = "behind"
+    IDLE = "idle"
+    FRESH = "fresh"
+
+
+class Evidence(StrEnum):
+    GAUGE = "gauge"
+    ACTIVITY = "activity"
+    GENERATION = "generation"
+    PROBE = "probe"
+
+
+@dataclass(frozen=True)
+class Row:
+    source: str
+    name: str
+    group: str
+    resource: str
+    status: Status
+    evidence: Evidence
+    store_resource_version: str | None = None
+    server_resource_version: str | None = None
+    unseen_events: int | None = None
+    lag_seconds: float | None = None
+    lower_bound: bool = False
+    note: str | None = None
+    oldest_unseen: str | None = None
+    queued_items: int | None = None
+
+    @property
+    def type_name(self) -> str:
+        return qualified(self.resource, self.group)
+
+    @property
+    def decided(self) -> bool:
+        return self.status in (Status.FRESH, Status.BEHIND, Status.STALE)
+
+
+@dataclass(frozen=True)
+class Skip:
+    source: str
+    controller: str
+    group: str
+    resource: str
+    total: int
+    increase: int
+    seconds: float
+    """The time over which `increase` was counted."""
+    history: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Process:
+    source: str
+    components: tuple[str, ...]
+    version: str | None = None
+    leader: bool | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def title(self) -> str:
+        role = {True: "leader", False: "standby", None: None}[self.leader]
+        details = ", ".join(filter(None, [self.version, role]))
+        name = ", ".join(filter(None, self.components)) or self.source
+        return f"{name} ({details})" if details else name
+
+
+@dataclass(frozen=True)
+class Step:
+    """What to do next, and the command that does it."""
+
+    text: str
+    command: str | None = None
+
+
+@dataclass
+class LagReport:
+    items: list[Row] = field(default_factory=list)
+    skips: list[Skip] = field(default_factory=list)
+    sources: list[Process] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    next: list[Step] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)
+
+    def absorb(self, other: "LagReport") -> None:
+        for name, values in vars(other).items():
+            getattr(self, name).extend(values)
+
+    def having(self, *statuses: Status) -> list[Row]:
+        return [row for row in self.items if row.status in statuses]
+
+    @property
+    def undecided(self) -> list[Row]:
+        vouched = {row.source for row in self.having(Status.FRESH)}
+        idle = [row for row in self.having(Status.IDLE) if row.source not in vouched]
+        return self.having(Status.UNKNOWN, Status.SYNCING) + idle
+
+    @property
+    def health(self) -> Health:
+        unknown = self.gaps or self.undecided or not self.items
+        return Health.of(problem=bool(self.having(Status.STALE)), unknown=bool(unknown))

@@ -1,0 +1,31 @@
+"""How patient a measurement is."""
+
+from dataclasses import dataclass
+
+from kstale.kube.resources import qualified
+from kstale.metrics.snapshots import InformerKey
+
+# A filtered informer learns of writes outside its filter only from a bookmark, about once a minute.
+FILTERED_ALLOWANCE = 75.0
+
+
+@dataclass(frozen=True)
+class Settings:
+    threshold: float = 5.0
+    window: float = 1.0
+    filtered: tuple[str, ...] = ()
+    since: float | None = None
+    probe: bool = False
+
+    def is_filtered(self, key: InformerKey) -> bool:
+        if key.name == "kube-scheduler" and key.resource == "pods":
+            return True
+        cluster_api = key.name.startswith(("cluster-api", "capi"))
+        if cluster_api and key.resource in ("secrets", "kubeadmconfigs"):
+            return True
+        full_name = qualified(key.resource, key.group)
+        spellings = (key.name, f"{key.name}/{key.resource}", f"{key.name}/{full_name}")
+        return any(declared in spellings for declared in self.filtered)
+
+    def allowance(self, key: InformerKey) -> float:
+        return max(self.threshold, FILTERED_ALLOWANCE) if self.is_filtered(key) else self.threshold

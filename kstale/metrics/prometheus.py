@@ -1,0 +1,191 @@
+"""A source that asks Prometheus, and keeps each sample's own time."""
+
+import io
+import json
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+from urllib.parse import urlsplit
+
+import requests
+from prometheus_api_client import PrometheusConnect
+
+from kstale.kube.client import Client
+from kstale.kube.errors import RequestError
+from kstale.metrics import samples as names
+from kstale.metrics.access import Address
+from kstale.metrics.samples import MAX_SCRAPE_BYTES, Sample
+from kstale.metrics.snapshots import Snapshot, snapshot_of
+from kstale.support.errors import UsageError
+from kstale.support.wording import listing
+
+_PLACEHOLDER = "http://prometheus.invalid"
+_LOOKBACK = 300
+_MATCHER = r'\s*[A-Za-z_]\w*\s*(?:=~|!~|!=|=)\s*(?:"(?:[^"\\\n]|\\.)*"|\'(?:[^\'\\\n]|\\.)*\')\s*'
+_CLUSTER_LABELS = ("cluster", "cluster_name", "cluster_id", "k8s_cluster", "k8s_cluster_name")
+_OWN_LABELS = ("name", "group", "version", "resource", "controller", "cached_kind", "trigger")
+_TIMED = (names.STORE_VERSION, names.BATCHES, names.ROUTE_SYNCS)
+_COUNTERS = (names.SKIPS, names.CLUSTER_API_SKIPS, names.ROUTE_SYNCS)
+
+Target = tuple[str, str]
+
+
+def parse_matchers(texts: Sequence[str]) -> str:
+    matchers = [text.strip().removeprefix("{").removesuffix("}").rstrip(",") for text in texts]
+    for matcher in matchers:
+        if not re.fullmatch(f"{_MATCHER}(?:,{_MATCHER})*", matcher, re.ASCII):
+            example = """write it as 'cluster="prod"'"""
+            raise UsageError(f"--match: {matcher!r} is not a label matcher; {example}")
+    return "".join(f",{matcher}" for matcher in matchers)
+
+
+class _Adapter(requests.adapters.BaseAdapter):
+    """Sends the library's requests through an Address, for its limits and credential rules."""
+
+    def __init__(self, address: Address) -> None:
+        self._address = address
+
+    def send(self, request: Any, *_: Any, **__: Any) -> requests.Response:
+        parts = urlsplit(request.url)
+        body = self._address.fetch(
+            f"{parts.path}?{parts.query}", lambda r: r.read(MAX_SCRAPE_BYTES)
+        )
+        response = requests.Response()
+        response.status_code, response.raw, response.request = 200, io.BytesIO(body), request
+        return response
+
+    def close(self) -> None:
+        pass
+
+
+class Prometheus:
+    def __init__(self, name: str, client: Client, address: Address, matchers: str) -> None:
+        self.name, self._client, self._matchers = name, client, matchers
+        session = requests.Session()
+        session.trust_env = False
+        self._api = PrometheusConnect(_PLACEHOLDER, session=session)
+        session.mount(f"{_PLACEHOLDER}/api", _Adapter(address))
+
+    def read(self) -> list[Snapshot]:
+        now, skew = self._clock()
+        # An instant query leaves out targets that are gone, but hides when a sample was taken.
+        present = self._query(self._selector(_TIMED + _COUNTERS + (names.LEADER,)), now)
+        _require_one_cluster(labels for labels, _ in present)
+        within = _same_jobs(labels for labels, _ in present)
+        others = [s for s in names.SUFFIXES if s not in (*_TIMED, *_COUNTERS, names.LEADER)]
+        context = self._query(self._selector(others, within), now) if present else []
+        times: dict[Target, set[float]] = defaultdict(set)
+        for labels, points in self._query(f"{self._selector(_TIMED)}[{_LOOKBACK}s]", now):
+            times[_target(labels)].update(at for at, _ in points[-2:])
+
+        found: dict[Target, list[Sample]] = {_target(labels): [] for labels, _ in present}
+        for labels, points in present + context:
+            if _target(labels) in found and points:
+                found[_target(labels)].append(_sample(labels, points[0][1]))
+        if not found:
+            raise RequestError("NoSeries", "it has no current controller series; check --match")
+        snapshots = []
+        for target, samples in _one_job_each(found).items():
+            *earlier, latest = sorted(times[target])[-2:] or [now]
+            interval = latest - earlier[0] if earlier else 30
+            snapshots.append(snapshot_of(_source(target), latest + skew, samples, interval))
+        return snapshots
+
+    def history(self, seconds: float, ago: float = 0) -> dict[str, list[Snapshot]]:
+        """Every scrape of the counters in a period, oldest first, by process."""
+        now, skew = self._clock()
+        selector = self._selector((*_COUNTERS, names.LEADER))
+        period = f"[{math.ceil(seconds)}s]"
+        series = self._query(selector + period, now - ago)
+        _require_one_cluster(labels for labels, _ in series)
+        within = _same_jobs(labels for labels, _ in series)
+        if series:
+            # Present in every scrape, so it also shows when a counter did not exist yet.
+            series += self._query(self._selector((names.STARTED,), within) + period, now - ago)
+        scrapes: dict[Target, dict[float, list[Sample]]] = defaultdict(lambda: defaultdict(list))
+        for labels, points in series:
+            for at, value in points:
+                scrapes[_target(labels)][at].append(_sample(labels, value))
+        return {
+            _source(target): [
+                snapshot_of(_source(target), at + skew, samples)
+                for at, samples in sorted(by_time.items())
+            ]
+            for target, by_time in scrapes.items()
+        }
+
+    def _selector(self, suffixes: Iterable[str], extra: str = "") -> str:
+        return f'{{__name__=~"(.+_)?({"|".join(suffixes)})"{self._matchers}{extra}}}'
+
+    def _clock(self) -> tuple[float, float]:
+        """Prometheus's time, and what to add to it to get the API server's."""
+        before = self._client.now()
+        answer = self._query("vector(time())", None)
+        if not (answer and answer[0][1]):
+            raise _not_prometheus()
+        now = answer[0][1][0][1]
+        return now, before - now
+
+    def _query(
+        self, query: str, at: float | None
+    ) -> list[tuple[dict[str, str], list[tuple[float, float]]]]:
+        try:
+            result = self._api.custom_query(query, {} if at is None else {"time": at})
+            series = [(dict(s["metric"]), s.get("values") or [s["value"]]) for s in result]
+            return [
+                (labels, [(float(t), float(v)) for t, v in points if math.isfinite(float(v))])
+                for labels, points in series
+            ]
+        except (ValueError, KeyError, TypeError, AttributeError):
+            raise _not_prometheus() from None
+
+
+def _not_prometheus() -> RequestError:
+    return RequestError("NotPrometheus", "the answer is not from the Prometheus query API")
+
+
+def _same_jobs(series: Iterable[Mapping[str, str]]) -> str:
+    """A matcher that keeps generic names, which every target has, to the jobs of interest."""
+    jobs = {re.sub(r"[][\\.+*?()|{}^$]", r"\\\g<0>", labels.get("job", "")) for labels in series}
+    return f",job=~{json.dumps('|'.join(sorted(jobs)), ensure_ascii=False)}"
+
+
+def _target(labels: Mapping[str, str]) -> Target:
+    return labels.get("instance", ""), labels.get("job", "")
+
+
+def _source(target: Target) -> str:
+    return f"{target[1]}/{target[0]}"
+
+
+def _sample(labels: Mapping[str, str], value: float) -> Sample:
+    # Where a target label has the same name, Prometheus renames the process's own.
+    renamed = {own: labels[f"exported_{own}"] for own in _OWN_LABELS if f"exported_{own}" in labels}
+    return Sample(labels.get("__name__", ""), {**labels, **renamed}, value)
+
+
+def _one_job_each(found: Mapping[Target, list[Sample]]) -> dict[Target, list[Sample]]:
+    """Drop a process's second appearance: k3s is scraped under several jobs, on several ports."""
+    kept: dict[object, Target] = {}
+    for target in sorted(found, key=lambda target: (-len(found[target]), target)):
+        snapshot = snapshot_of("", 0, found[target])
+        host = target[0].rpartition(":")[0]
+        process = (host, snapshot.started, *snapshot.components) if snapshot.started else target[0]
+        first = kept.setdefault(process, target)
+        if first != target and first[1] == target[1]:
+            kept[target] = target
+    return {target: found[target] for target in sorted(kept.values())}
+
+
+def _require_one_cluster(series: Iterable[Mapping[str, str]]) -> None:
+    every = list(series)
+    for label in _CLUSTER_LABELS:
+        values = sorted({labels[label] for labels in every if label in labels})
+        if len(values) > 1:
+            raise RequestError(
+                "SeveralClusters",
+                f"it holds several clusters ({listing(values)}); "
+                f"""choose one with --match '{label}="NAME"'""",
+            )

@@ -1,0 +1,96 @@
+"""Picking the few series that matter out of a scrape."""
+
+import math
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from kstale.kube.errors import RequestError
+from kstale.kube.transport import MIB
+from kstale.support.wording import excerpt
+
+MAX_SCRAPE_BYTES = 256 * MIB
+MAX_SERIES = 50_000
+_MAX_LINE_BYTES = MIB
+
+# The metrics are alpha and components add prefixes, so names are matched by their ends.
+STORE_VERSION = "store_resource_version"
+QUEUED_ITEMS = "queued_items"
+BATCHES = "processing_latency_seconds_count"
+SKIPS = "stale_sync_skips_total"
+CLUSTER_API_SKIPS = "reconcile_stale_cache_skips_total"
+FEATURE = "kubernetes_feature_enabled"
+QUEUE_DEPTH = "workqueue_depth"
+QUEUE_LONGEST = "workqueue_longest_running_processor_seconds"
+LEADER = "leader_election_master_status"
+BUILD = "kubernetes_build_info"
+STARTED = "process_start_time_seconds"
+ROUTE_SYNCS = "route_sync_total"
+SUFFIXES = (
+    *(STORE_VERSION, QUEUED_ITEMS, BATCHES, SKIPS, CLUSTER_API_SKIPS, FEATURE),
+    *(QUEUE_DEPTH, QUEUE_LONGEST, LEADER, BUILD, STARTED, ROUTE_SYNCS),
+)
+
+_NAME = re.compile(rb"[ \t]*([A-Za-z_:][A-Za-z0-9_:]*)[ \t{]")
+_ENDINGS = tuple(suffix.encode() for suffix in SUFFIXES)
+_METRIC_LINE = re.compile(rb'#|[\w:]+\s*(\{.*\}\s*|\s)[-+.\dIN]\S*(\s+\S+)?(\s+#.*)?$|\{"')
+
+
+class Sample(NamedTuple):
+    name: str
+    labels: Mapping[str, str]
+    value: float
+
+
+def suffix_of(name: str) -> str | None:
+    return next((s for s in SUFFIXES if name == s or name.endswith(f"_{s}")), None)
+
+
+def parse_scrape(chunks: Iterable[bytes]) -> list[Sample]:
+    """Filtering by name first makes an API server's scrape some 80 times cheaper to parse."""
+    wanted = []
+    checked = False
+    for line in _lines(chunks):
+        if not checked and line.strip():
+            _check_is_metrics(line)
+            checked = True
+        if (name := _NAME.match(line)) and name[1].endswith(_ENDINGS):
+            wanted.append(line.decode(errors="replace").strip())
+            if len(wanted) > MAX_SERIES:
+                raise RequestError("TooLarge", f"the scrape passed the {MAX_SERIES:,} series limit")
+    samples = (sample for line in wanted for sample in _parse_line(line))
+    return [s for s in samples if suffix_of(s.name) and math.isfinite(s.value)]
+
+
+def _lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    rest, size = b"", 0
+    for chunk in chunks:
+        size += len(chunk)
+        *lines, rest = (rest + chunk).split(b"\n")
+        yield from (line.removeprefix(b"\xef\xbb\xbf") for line in lines)
+        if size > MAX_SCRAPE_BYTES or len(rest) > _MAX_LINE_BYTES:
+            limits = f"{MAX_SCRAPE_BYTES // MIB} MiB in all, {_MAX_LINE_BYTES // MIB} MiB a line"
+            raise RequestError("TooLarge", f"the scrape passed a size limit ({limits})")
+    if rest.strip():
+        if size == len(rest):
+            _check_is_metrics(rest)
+        # The format ends every line. Half a number would read as a very stale cache.
+        raise RequestError("ConnectionLost", "the scrape was cut off in the middle of a line")
+
+
+def _check_is_metrics(first_line: bytes) -> None:
+    line = first_line.strip()[:2000]
+    if line.startswith(b"<"):
+        raise RequestError("NotMetrics", "got an HTML page, not metrics; is it a login page?")
+    if line.endswith(b"}") or not _METRIC_LINE.match(line):
+        raise RequestError("NotMetrics", "the answer is not Prometheus text; check the path")
+
+
+def _parse_line(line: str) -> list[Sample]:
+    try:
+        families = text_string_to_metric_families(line)
+        return [Sample(s.name, s.labels, float(s.value)) for f in families for s in f.samples]
+    except (ValueError, IndexError, OverflowError):
+        raise RequestError("NotMetrics", f"cannot parse the line {excerpt(line, 100)}") from None

@@ -1,0 +1,104 @@
+"""Text for a person. All of it passes through here, so that cluster text stays text."""
+
+import textwrap
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from kstale.kube.errors import Gap
+from kstale.support.wording import count, listing, printable, sentence
+
+_BARS = "▁▂▃▄▅▆▇█"
+BRANCH, LAST_BRANCH, TRUNK, NO_TRUNK = "├─ ", "└─ ", "│  ", "   "
+
+
+class Span(NamedTuple):
+    text: str
+    style: str = ""
+
+
+Cell = str | Span
+
+
+class Page:
+    def __init__(self, width: int | None = None, *, wide: bool = False) -> None:
+        """Without a width nothing is wrapped, which keeps piped output easy to search."""
+        self.width = width
+        self.wide = wide
+        self.lines: list[list[Span]] = []
+
+    def line(self, *cells: Cell) -> None:
+        spans = (Span(cell) if isinstance(cell, str) else cell for cell in cells)
+        self.lines.append([Span(printable(span.text), span.style) for span in spans])
+
+    def blank(self) -> None:
+        if self.lines and self.lines[-1]:
+            self.lines.append([])
+
+    def say(self, text: str, style: str = "", first: str = "", rest: str | None = None) -> None:
+        rest = " " * len(first) if rest is None else rest
+        parts = [printable(text)]
+        if self.width and len(first) + len(parts[0]) > self.width:
+            room = max(self.width - len(first), 30)
+            parts = textwrap.wrap(parts[0], room, break_long_words=False, break_on_hyphens=False)
+        for index, part in enumerate(parts):
+            self.line(rest if index else first, Span(part, style))
+
+    def command(self, command: str) -> None:
+        """Never wrapped or cut, so that it can be copied."""
+        self.line("  ", Span(command, "cyan"))
+
+    def table(self, headers: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
+        body = [[Span(c) if isinstance(c, str) else c for c in row] for row in rows]
+        grid = [[Span(header, "bold") for header in headers], *body]
+        grid = [[Span(printable(span.text), span.style) for span in row] for row in grid]
+        widths = [max(len(row[column].text) for row in grid) for column in range(len(headers))]
+        gutter = 3 if not self.width or sum(widths) + 3 * len(widths) - 3 <= self.width else 1
+        for row in grid:
+            cells = [
+                Span(s.text.ljust(w + gutter), s.style) for s, w in zip(row, widths, strict=True)
+            ]
+            while cells and not cells[-1].text.strip():
+                cells.pop()
+            self.lines.append([*cells[:-1], *(Span(c.text.rstrip(), c.style) for c in cells[-1:])])
+
+    def gaps(self, gaps: Sequence[Gap]) -> None:
+        """One line for each kind of failure."""
+        if not gaps:
+            return
+        groups: dict[tuple[str, str], list[Gap]] = {}
+        for gap in gaps:
+            alike = gap.reason in ("Forbidden", "Timeout", "Skipped") and "/" not in gap.resource
+            groups.setdefault(
+                (gap.reason, "" if alike and not self.wide else gap.message), []
+            ).append(gap)
+        self.blank()
+        for index, members in enumerate(groups.values()):
+            if index == 6 and not self.wide:
+                self.say(f"{count(len(groups) - index, 'more failure')}: see -o wide.", "yellow")
+                return
+            first, names = members[0], list(dict.fromkeys(gap.resource for gap in members))
+            same = all(gap.message == first.message for gap in members)
+            namespaces = {gap.namespace for gap in members}
+            place = f" in {first.namespace}" if first.namespace and len(namespaces) == 1 else ""
+            what = listing(names, len(names) if self.wide else 3)
+            self.say(
+                sentence(
+                    f"could not read {what}{place}: {first.message if same else first.reason}"
+                ),
+                "yellow",
+            )
+
+    def plain(self) -> str:
+        return "".join("".join(span.text for span in line) + "\n" for line in self.lines)
+
+
+def sparkline(values: Sequence[float]) -> str:
+    top = max(values, default=0)
+    steps = len(_BARS) - 1
+    return "".join(
+        _BARS[max(1, round(value / top * steps)) if value > 0 else 0] for value in values
+    )
+
+
+def scope_of(namespace: str | None) -> str:
+    return f"namespace {namespace}" if namespace else "any namespace"

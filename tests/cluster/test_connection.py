@@ -1,0 +1,252 @@
+"""kubectl is the oracle: the same kubeconfig must reach the same server as the same user."""
+
+import base64
+import json
+import os
+import sys
+
+import pytest
+
+from kstale.kube import target
+from kstale.kube.cluster import Cluster, Feedback
+from kstale.kube.options import ConnectionOptions
+from kstale.support.errors import KstaleError
+from kstale.support.parallel import in_parallel
+from tests.sandbox.pki import Authority
+from tests.sandbox.processes import eventually
+from tests.sandbox.running import Kstale
+from tests.sandbox.servers import ApiProxy, Server, serving
+from tests.sandbox.staging import timestamp
+from tests.sandbox.tools import program
+
+REVIEW = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}
+PLUGIN_VERSION = "client.authentication.k8s.io/v1"
+
+
+def connect(**options):
+    return Cluster(ConnectionOptions(**options, interactive=False), Feedback(), "kstale")
+
+
+def identity(cluster):
+    answer = cluster.client.request(
+        "POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", body=REVIEW
+    )
+    return json.loads(answer)["status"]["userInfo"]
+
+
+@pytest.fixture
+def whoami(monkeypatch, tmp_path):
+    """The user that both kstale and kubectl turn out to be."""
+
+    def ask(*kubeconfigs, flags=(), **options):
+        listed = os.pathsep.join(map(str, kubeconfigs))
+        monkeypatch.setenv("KUBECONFIG", listed)
+        oracle = Kstale(tmp_path, listed).json(
+            "auth", "whoami", *flags, command=[program("kubectl")]
+        )
+        assert oracle.code == 0, oracle.err
+        assert identity(connect(**options)) == oracle.report["status"]["userInfo"]
+        return oracle.report["status"]["userInfo"]["username"]
+
+    return ask
+
+
+def plugin(folder, script, **fields):
+    (folder / "plugin.py").write_text(f"import json, sys\n{script}")
+    entry = {"apiVersion": PLUGIN_VERSION, "command": sys.executable, "interactiveMode": "Never"}
+    return {"exec": entry | {"args": [str(folder / "plugin.py")]} | fields}
+
+
+def issuing(folder, **status):
+    credential = {"apiVersion": PLUGIN_VERSION, "kind": "ExecCredential", "status": status}
+    return plugin(
+        folder, f"open({str(folder / 'runs')!r}, 'a').write('x')\nprint(json.dumps({credential}))"
+    )
+
+
+def test_the_first_file_wins_and_empty_or_missing_ones_are_skipped(plane, whoami, tmp_path):
+    guest = plane.write_kubeconfig("guest", user={"token": plane.tokens["guest"]})
+    (tmp_path / "empty").touch()
+    renamed = tmp_path / "renamed"
+    renamed.write_text(
+        plane.kubeconfig.read_text().replace("sandbox\n", "b\n").replace(": user\n", ": b\n")
+    )
+    assert whoami(tmp_path / "missing", tmp_path / "empty", guest, plane.kubeconfig) == "guest"
+    assert whoami(renamed, guest) == "admin"
+    assert whoami(guest, renamed, flags=["--context=b"], context="b") == "admin"
+    assert whoami(guest, renamed, flags=["--user=b"], user="b") == "admin"
+
+
+def test_certificates_and_token_files_resolve_against_their_own_file(plane, whoami):
+    chain, key = plane.authority.issue("carol", "devs")
+    (plane.folder / "guest-token").write_text(plane.tokens["guest"] + "\n")
+    files = {"client-certificate": chain.name, "client-key": key.name}
+    inline = {
+        f"{k}-data": base64.b64encode((plane.folder / v).read_bytes()).decode()
+        for k, v in files.items()
+    }
+    for user, name in [
+        (files, "carol"),
+        (inline, "carol"),
+        ({"tokenFile": "guest-token"}, "guest"),
+    ]:
+        assert (
+            whoami(plane.write_kubeconfig("k", user=user, certificate_authority="ca.crt")) == name
+        )
+
+
+def test_impersonation_is_read_from_the_kubeconfig_and_from_flags(plane, whoami):
+    user = {
+        "token": plane.tokens["admin"],
+        "as": "zoë",
+        "as-groups": ["a", "b"],
+        "as-user-extra": {"x/y": ["1"]},
+    }
+    path = plane.write_kubeconfig("k", user=user)
+    assert whoami(path) == "zoë"
+    assert (
+        whoami(path, flags=["--as=bob", "--as-group=c"], as_user="bob", as_groups=("c",)) == "bob"
+    )
+
+
+def test_a_plugin_runs_once_for_all_threads_and_again_on_expiry(plane, tmp_path):
+    user = issuing(tmp_path, token=plane.tokens["guest"])
+    cluster = connect(kubeconfig=str(plane.write_kubeconfig("k", user=user)))
+    assert {u["username"] for u in in_parallel(identity, [cluster] * 16)} == {"guest"}
+    assert (tmp_path / "runs").read_text() == "x"
+    issuing(tmp_path, token=plane.tokens["guest"], expirationTimestamp=timestamp(ago=-1))
+    cluster = connect(kubeconfig=str(plane.folder / "k"))
+    identity(cluster)
+    issuing(tmp_path, token=plane.tokens["admin"])
+    eventually(lambda: identity(cluster)["username"] == "admin")
+
+
+def test_a_plugin_can_issue_a_certificate(plane, whoami, tmp_path):
+    chain, key = plane.authority.issue("dave")
+    user = issuing(tmp_path, clientCertificateData=chain.read_text(), clientKeyData=key.read_text())
+    assert whoami(plane.write_kubeconfig("k", user=user)) == "dave"
+
+
+def test_a_failing_plugin_stops_everything(plane, kstale, tmp_path):
+    user = plugin(tmp_path, "sys.exit('login expired')", installHint="get it from ops")
+    with ApiProxy(plane) as proxy:
+        result = kstale(
+            "lag", "--kubeconfig", plane.write_kubeconfig("k", user=user, server=proxy.url)
+        )
+    assert (result.code, proxy.requests) == (3, [])
+    assert "login expired" in result.err and "get it from ops" in result.err
+
+
+def test_proxy_url_server_name_and_path_prefix_are_honoured(plane, whoami):
+    def strip_prefix(exchange):
+        if not exchange.path.startswith("/clusters/a/"):
+            return not exchange.reply(404)
+        exchange.path = exchange.path.removeprefix("/clusters/a")
+        return False
+
+    with ApiProxy(plane, strip_prefix) as front, Server(lambda e: e.tunnel(front.port)) as proxy:
+        settings = {
+            "server": "https://localhost:1/clusters/a/",
+            "tls_server_name": "kubernetes.sandbox",
+        }
+        assert whoami(plane.write_kubeconfig("k", proxy_url=proxy.url, **settings)) == "admin"
+
+
+def test_https_proxy_is_honoured(plane, whoami, monkeypatch):
+    with Server(lambda exchange: exchange.tunnel(plane.port)) as proxy:
+        monkeypatch.setenv("HTTPS_PROXY", proxy.url)
+        monkeypatch.setenv("NO_PROXY", "other.sandbox")
+        path = plane.write_kubeconfig("k", server="https://kubernetes.sandbox")
+        assert identity(connect(kubeconfig=str(path)))["username"] == "admin"
+    assert proxy.requests[0].path == "kubernetes.sandbox:443"
+
+
+def test_chain_expiry_and_name_are_still_checked(plane, tmp_path):
+    bad = {
+        "issuer": Authority(tmp_path, "other").issue("a"),
+        "expired": plane.authority.issue("old", days=-1),
+        "mismatch": plane.authority.issue("elsewhere", hosts=["elsewhere.sandbox"]),
+    }
+    for problem, certificate in bad.items():
+        with serving("", certificate=certificate) as server:
+            path = plane.write_kubeconfig("k", server=server.url)
+            with pytest.raises(KstaleError, match=f"not trusted.*{problem}"):
+                identity(connect(kubeconfig=str(path)))
+
+
+def test_in_cluster_credentials_are_the_fallback(plane, monkeypatch, tmp_path):
+    (tmp_path / "token").write_text(plane.tokens["guest"])
+    (tmp_path / "ca.crt").write_text(plane.authority.certificate.read_text())
+    (tmp_path / "namespace").write_text("shop")
+    monkeypatch.setattr(target, "SERVICE_ACCOUNT", tmp_path)
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(plane.port))
+    assert (identity(connect())["username"], connect().namespace) == ("guest", "shop")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+def test_files_read_the_same_however_they_were_saved(plane, tmp_path, encoding):
+    def save(name, text):
+        (tmp_path / name).write_text(text, encoding=encoding, newline="\r\n")
+        return str(tmp_path / name)
+
+    authority = save("ca", plane.authority.certificate.read_text())
+    user = {"tokenFile": save("token", plane.tokens["guest"] + "\n")}
+    text = plane.write_kubeconfig("k", user=user, certificate_authority=authority).read_text()
+    assert identity(connect(kubeconfig=save("config", text)))["username"] == "guest"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("users:\n- user: {token: hunter2\n", "not valid YAML at line"),
+        ("clusters: hunter2", "$.clusters"),
+        ("current-context: gone", "no context 'gone'"),
+        ("", "set KUBECONFIG"),
+    ],
+)
+def test_a_bad_kubeconfig_is_explained_without_quoting_it(tmp_path, text, message):
+    (tmp_path / "config").write_text(text)
+    result = Kstale(tmp_path, tmp_path / "config")("lag")
+    assert result.code == 3 and message in result.err and "hunter2" not in result.err
+
+
+def test_legacy_discovery_finds_what_aggregated_discovery_finds(plane):
+    def legacy(exchange):
+        exchange.headers.replace_header("Accept", "application/json")
+
+    def built_in(cluster):
+        return {
+            (r.name, r.version, r.kind, r.namespaced, r.verbs, r.short_names)
+            for r in cluster.resources.preferred
+        }
+
+    with ApiProxy(plane, legacy) as proxy:
+        old = built_in(connect(kubeconfig=str(plane.kubeconfig), server=proxy.url))
+    assert "/apis/apps/v1" in {request.route for request in proxy.requests}
+    assert old == built_in(connect(kubeconfig=str(plane.kubeconfig)))
+    assert {name for name, *_ in old} == set(plane.kubectl("api-resources", "-o", "name").split())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "deploy",
+        "Deployment",
+        "deployments.v1.apps",
+        "deployment.app",
+        "svc",
+        "ev",
+        "events.events.k8s.io",
+        "hpa",
+    ],
+)
+def test_types_resolve_as_in_kubectl(plane, text):
+    with ApiProxy(plane) as proxy:
+        path = plane.write_kubeconfig("k", server=proxy.url)
+        plane.kubectl("--kubeconfig", path, "get", text)
+        expected = proxy.requests[-1].route
+    assert (
+        connect(kubeconfig=str(plane.kubeconfig)).resources.resolve(text).path("default")
+        == expected
+    )

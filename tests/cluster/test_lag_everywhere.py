@@ -1,0 +1,199 @@
+"""`lag` with no flags, probes and restarts. These disturb a control plane, so they have their own."""
+
+import json
+import signal
+from datetime import datetime
+
+import pytest
+
+from tests.sandbox.informers import Controllers
+from tests.sandbox.kubelet import Kubelet
+from tests.sandbox.plane import ControlPlane
+from tests.sandbox.processes import eventually, free_port
+from tests.sandbox.running import read_until
+from tests.sandbox.servers import ApiProxy, Server
+from tests.sandbox.staging import name_of, unique
+
+PROBED = "replicasets,deployments,statefulsets,daemonsets,jobs,configmaps,pods,controllerrevisions"
+
+
+@pytest.fixture(scope="module")
+def plane():
+    with ControlPlane(leader_election=False) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def manager(plane):
+    """Informers under the controller-manager's name, as in 1.37."""
+    with Controllers(plane, "-name=kube-controller-manager") as running:
+        yield running
+
+
+@pytest.fixture
+def static_pod(plane, api, stage):
+    pods = []
+
+    def create(port, mirror=True, host_network=True, control_plane=True):
+        meta = {"namespace": "kube-system", "labels": {"component": "kube-controller-manager"}}
+        meta["annotations"] = {"kubernetes.io/config.mirror": "hash"} if mirror else {}
+        node = kubelet.node(stage, control_plane)
+        pods.append(stage.pod(unique("kcm"), node, meta=meta, spec={"hostNetwork": host_network}))
+        kubelet.ports[name_of(pods[-1])] = port
+        return f"kube-system/{name_of(pods[-1])}:10257"
+
+    with Kubelet(plane) as kubelet:
+        yield create
+    for pod in pods:
+        api.delete(pod, gracePeriodSeconds=0)
+
+
+@pytest.fixture
+def secured(plane, manager):
+    with Server(lambda exchange: exchange.reply(200, manager.scrape()), plane.serving) as server:
+        yield server
+
+
+def leftovers(plane, stage):
+    return plane.kubectl(
+        "get", PROBED, "-n", stage.name, "-l", "kstale/probe", "-o", "name"
+    ).split()
+
+
+def test_a_static_pod_is_found_and_told_who_asks(plane, kstale, static_pod, secured, tmp_path):
+    name = static_pod(secured.port)
+    result = kstale.json("lag")
+    assert (result.code, {item["source"] for item in result.items}) == (0, {name})
+    assert f"Sending your credentials to {name}" in result.err
+    assert secured.requests[-1].headers["Authorization"] == f"Bearer {plane.tokens['admin']}"
+    (tmp_path / "token").write_text("for-metrics")
+    kstale("lag", "--metrics-token-file", "token")
+    assert secured.requests[-1].headers["Authorization"] == "Bearer for-metrics"
+
+
+@pytest.mark.parametrize("lacks", ["mirror", "host_network", "control_plane"])
+def test_a_pod_that_merely_has_the_label_is_sent_nothing(kstale, static_pod, secured, lacks):
+    static_pod(secured.port, **{lacks: False})
+    result = kstale("lag")
+    assert (result.code, secured.requests) == (3, [])
+    assert "was sent nothing" in result.out
+
+
+def test_the_real_manager_answers_through_the_tunnel_but_has_no_gauge(plane, kstale, static_pod):
+    static_pod(plane.manager_port)
+    result = kstale("lag")
+    assert result.code == 3
+    assert ":10257: it has no informer metrics" in result.out
+    assert "API server /metrics" in result.out and "EKS" in result.out
+    assert "kstale lag --probe --context sandbox" in result.out
+
+
+def test_pod_reaches_any_operator_and_sends_no_credentials(kstale, static_pod, manager, secured):
+    for port in (manager.port, secured.port):
+        assert kstale("lag", "--pod", static_pod(port, mirror=False)).code == 0
+    assert "Authorization" not in secured.requests[-1].headers
+    dead = kstale("lag", "--pod", static_pod(free_port()))
+    assert dead.code == 3 and "connection refused" in dead.out
+
+
+@pytest.mark.parametrize(
+    ("component", "code"), [("kube-controller-manager", 0), ("kube-apiserver", 3)]
+)
+def test_the_api_servers_own_metrics_count_only_for_the_manager(
+    plane, kstale, manager, component, code
+):
+    def own(exchange):
+        if exchange.route == "/metrics":
+            return not exchange.reply(
+                200, manager.scrape().replace("kube-controller-manager", component)
+            )
+        return False
+
+    with ApiProxy(plane, own) as proxy:
+        result = kstale.json("lag", "-s", proxy.url)
+    assert (result.code, {item["status"] for item in result.items}) == (code, {"fresh"})
+
+
+def test_the_eks_path_is_used_where_it_is_served(plane, kstale, manager):
+    def eks(exchange):
+        if exchange.route == "/apis":
+            groups = json.loads(proxy.fetch(exchange)[1])
+            groups["items"].append(
+                {"metadata": {"name": "metrics.eks.amazonaws.com"}, "versions": [{"version": "v1"}]}
+            )
+            return not exchange.reply(200, json.dumps(groups))
+        if (
+            exchange.route.endswith("/kcm/container/metrics")
+            and exchange.headers["Accept"] == "*/*"
+        ):
+            return not exchange.reply(200, manager.scrape())
+        return False
+
+    with ApiProxy(plane, eks) as proxy:
+        result = kstale.json("lag", "-s", proxy.url)
+    assert (result.code, result.items[0]["source"]) == (0, "EKS kube-controller-manager")
+
+
+def test_probes_time_a_healthy_manager_and_leave_nothing(plane, kstale, stage):
+    stage.node()
+    result = kstale.json("lag", "--probe")
+    assert (result.code, [item["status"] for item in result.items]) == (0, ["fresh"] * 6)
+    assert "context sandbox" in result.err
+    eventually(lambda: not leftovers(plane, stage))
+    events = plane.kubectl("get", "events", "-n", stage.name)
+    assert "SuccessfulCreate" not in events
+
+
+def test_a_stalled_manager_shows_in_probes_and_generations(plane, kstale, stage):
+    with plane.manager_relay.stalled():
+        probed = kstale.json("lag", "--probe", "--threshold", "1s")
+        assert not leftovers(plane, stage)
+        web = stage.workload("Deployment", "web", replicas=0)
+        passive = kstale.json("lag", "--threshold", "1s")
+    assert (probed.code, [item["status"] for item in probed.items]) == (1, ["stale"] * 6)
+    (item,) = passive.items
+    assert (passive.code, item["evidence"], item["resource"]) == (1, "generation", "deployments")
+    eventually(lambda: plane.api.get(web)["status"].get("observedGeneration"))
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_probe_removes_its_objects(plane, kstale, stage, number):
+    with plane.manager_relay.stalled():
+        probing = kstale.start("lag", "--probe", "--threshold", "1m")
+        eventually(lambda: leftovers(plane, stage))
+        probing.send_signal(number)
+        assert kstale.finish(probing).code == 128 + number
+        assert not leftovers(plane, stage)
+
+
+def test_the_next_probe_sweeps_only_expired_leftovers(plane, kstale, stage):
+    for run, expires in [("old", 1), ("running", 2**40)]:
+        labels = {"kstale/probe": run, "kstale/expires": str(expires)}
+        stage.config_map(f"kstale-probe-{run}", meta={"labels": labels})
+    kstale("lag", "--probe")
+    eventually(lambda: leftovers(plane, stage) == ["configmap/kstale-probe-running"])
+
+
+def test_watch_outlives_the_api_server_and_lost_history_is_a_lower_bound(plane, kstale, stage):
+    with Controllers(plane) as controllers:
+        watcher = kstale.start("lag", "--metrics-url", controllers.url, "--watch", "--threshold=1s")
+        try:
+            first = read_until(watcher.stdout, lambda line: " ok " in line)
+            controllers.relay.stall()
+            stage.make("v1", "Secret", "unseen")
+            plane.stop_api_server()
+            read_until(watcher.stdout, lambda line: " unknown " in line)
+            plane.start_api_server()
+            result = kstale.json("lag", "--metrics-url", controllers.url, "--threshold=1s")
+            controllers.relay.release()
+            read_until(watcher.stdout, lambda line: " ok " in line)
+        finally:
+            watcher.kill()
+    assert datetime.fromisoformat(first.split()[0])
+    rows = {item["resource"]: item for item in result.items}
+    assert [rows["secrets"][k] for k in ("status", "unseenEvents", "lowerBound")] == [
+        "stale",
+        1,
+        True,
+    ]
+    assert rows["podtemplates"]["status"] == "unknown"

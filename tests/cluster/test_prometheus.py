@@ -1,0 +1,177 @@
+"""`lag` and `routes` through a real Prometheus, and the alert rules."""
+
+import re
+from pathlib import Path
+
+import pytest
+import urllib3
+
+from tests.sandbox.informers import BUILT_IN_INFORMERS, Controllers, constant_writes
+from tests.sandbox.processes import eventually
+from tests.sandbox.prometheus import Prometheus, job
+from tests.sandbox.servers import ApiProxy, Server
+
+ALERTS = Path(__file__).parents[2] / "deploy" / "alerts.yaml"
+SYNCS = "route_controller_route_sync_total"
+
+
+@pytest.fixture
+def controllers(plane):
+    with Controllers(plane) as running:
+        yield running
+
+
+def test_a_long_scrape_interval_raises_no_false_alarm(plane, kstale, controllers, api, stage):
+    with (
+        Prometheus(plane, job("slow", controllers, interval="8s")) as prometheus,
+        constant_writes(api, stage.name, 0.1),
+    ):
+        for _ in range(3):
+            result = kstale.json("lag", "--prometheus", prometheus.url, "--threshold", "2s")
+            assert (result.code, len(result.items)) == (0, BUILT_IN_INFORMERS), result.out
+
+
+def test_a_stall_is_found_in_one_replica_despite_relabelling(plane, kstale, controllers, stage):
+    with Controllers(plane, "-write-every=0") as other:
+        jobs = [job(name, controllers, other) for name in ("a", "duplicate")]
+        for each in jobs:
+            each["static_configs"][0]["labels"] = {"name": "target"}
+        with Prometheus(plane, *jobs) as prometheus, controllers.relay.stalled():
+            for name in "abc":
+                stage.make("v1", "Secret", name)
+            result = kstale.json(
+                "lag", "--prometheus", prometheus.url, "--threshold=2s", "--since=5m"
+            )
+            table = kstale(
+                "lag", "--prometheus", prometheus.url, "--threshold=2s", "--since=5m"
+            ).out
+    secrets = {
+        i["source"]: (i["name"], i["status"], i["unseenEvents"])
+        for i in result.items
+        if i["resource"] == "secrets"
+    }
+    assert secrets == {
+        f"a/127.0.0.1:{controllers.port}": ("sandbox", "stale", 3),
+        f"a/127.0.0.1:{other.port}": ("sandbox", "fresh", 0),
+    }
+    (skip,) = result.report["skips"]
+    assert skip["increase"] >= skip["total"] > 0  # The first burst too, which increase() misses.
+    assert "█" in table
+
+
+def test_series_from_several_clusters_need_a_match(plane, kstale, controllers):
+    jobs = [job(name, controllers, cluster=name) for name in ("east", "west")]
+    with Prometheus(plane, *jobs) as prometheus:
+        mixed = kstale("lag", "--prometheus", prometheus.url)
+        assert mixed.code == 3 and "--match" in mixed.out and "east and west" in mixed.out
+        assert kstale("lag", "--prometheus", prometheus.url, "--match", 'cluster="east"').code == 0
+        assert kstale("lag", "--prometheus", prometheus.url, "--match", 'cluster="x"').code == 3
+        assert (
+            kstale("lag", "--prometheus", prometheus.url, "--match", 'a="b"} or {c="d"').code == 2
+        )
+
+        # Endpoints may not hold a loopback address, so the Service proxy's last hop is faked.
+        def service_proxy(exchange):
+            _, found, rest = exchange.path.partition("/namespaces/watch/services/prom:9090/proxy")
+            return found and not exchange.reply(
+                200, urllib3.request("GET", prometheus.url + rest).data
+            )
+
+        with ApiProxy(plane, service_proxy) as proxy:
+            words = ("--prometheus", "watch/prom:9090", "--match", 'cluster="west"')
+            assert kstale("lag", "-s", proxy.url, *words).code == 0
+
+
+def route_controller(plane, mode, **settings):
+    settings.setdefault("ready", lambda controllers: controllers.values(SYNCS))
+    return Controllers(plane, f"-routes={mode}", "-route-period=500ms", **settings)
+
+
+def test_periodic_syncs_are_measured_with_or_without_labels(plane, kstale):
+    with route_controller(plane, "periodic") as routes:
+
+        def unlabelled(exchange):
+            exchange.reply(200, f"{SYNCS} {sum(routes.values(SYNCS))}\n")
+
+        (at_once,) = kstale.json("routes", "--metrics-url", routes.url).items
+        with Server(unlabelled) as old:
+            (measured,) = kstale.json("routes", "--metrics-url", old.url, "--window", "4s").items
+    assert at_once["mode"] == measured["mode"] == "periodic" and at_once["syncsPerHour"] > 0
+    assert measured["syncsPerHour"] == pytest.approx(7200, rel=0.35)
+    assert measured["savedPerHour"] == pytest.approx(measured["syncsPerHour"], abs=1)
+
+
+def test_a_watch_based_controller_that_misses_a_node_is_warned_about(plane, kstale, stage):
+    stage.node()
+    with route_controller(plane, "watch") as working, route_controller(plane, "watch") as blind:
+
+        def warnings():
+            result = kstale.json(
+                "routes",
+                "--metrics-url",
+                working.url,
+                "--metrics-url",
+                blind.url,
+                "--window",
+                "16s",
+            )
+            assert (result.code, {item["mode"] for item in result.items}) == (0, {"watch"})
+            return [
+                bool(item["warning"])
+                for item in sorted(result.items, key=lambda i: i["source"] == blind.url)
+            ]
+
+        # Each Node that existed at the start queues a sync, and they come 10 s apart.
+        eventually(
+            lambda: (
+                sum(blind.values(SYNCS))
+                >= min(2, len(plane.api.call("GET", "/api/v1/nodes")["items"]))
+            )
+        )
+        lists = []
+
+        def add_a_node(exchange):
+            if exchange.route == "/api/v1/nodes" and len(lists) == 1:
+                stage.node()
+            lists.extend([exchange] * (exchange.route == "/api/v1/nodes"))
+
+        with blind.relay.stalled(), ApiProxy(plane, add_a_node) as proxy:
+            kstale.env["KUBECONFIG"] = str(plane.write_kubeconfig("routes", server=proxy.url))
+            assert warnings() == [False, True]
+
+
+def test_without_a_route_controller_routes_cannot_tell(kstale):
+    result = kstale("routes")
+    assert result.code == 3 and "Found no route controller" in result.out
+
+
+def test_alerts_fire_and_compare_sets_now_beside_then(plane, kstale, controllers, tmp_path):
+    # The shipped rules, with their minutes and hours scaled to seconds.
+    rules = re.sub(r"(\[|for: )\d+m\b", r"\g<1>4s", ALERTS.read_text()).replace(
+        "offset 1h", "offset 8s"
+    )
+    (tmp_path / "rules.yaml").write_text(rules)
+    verdicts = [""]
+
+    def firing():
+        return {a["metric"]["alertname"] for a in prometheus.query('ALERTS{alertstate="firing"}')}
+
+    with (
+        Server(lambda e: e.reply(200, verdicts[0])) as textfile,
+        route_controller(plane, "periodic") as routes,
+    ):
+        jobs = job("kcm", controllers), job("node", textfile), job("ccm", routes)
+        words = ("lag", "--metrics-url", controllers.url, "--threshold=1s", "-o", "prometheus")
+        verdicts[0] = kstale(*words).out
+        with Prometheus(plane, *jobs, rules=[tmp_path / "rules.yaml"]) as prometheus:
+            eventually(lambda: prometheus.query(f"count_over_time({SYNCS}[1m]) > 14"))
+            assert not firing()
+            (item,) = kstale.json("routes", "--prometheus", prometheus.url, "--compare=6s").items
+            assert item["syncsPerHour"] == pytest.approx(item["earlierSyncsPerHour"], rel=0.3)
+            with controllers.relay.stalled():
+                verdicts[0] = kstale(*words).out
+                eventually(lambda: firing() == {"KubeCacheStalled", "KubeControllerSkippingSyncs"})
+            routes.stop()
+            routes.flags.append("-route-period=1h")
+            routes.start()
+            eventually(lambda: "KubeRouteSyncRateChanged" in firing())

@@ -1,0 +1,41 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from tests.sandbox.plane import ControlPlane
+from tests.sandbox.running import Kstale
+from tests.sandbox.staging import Stage
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def away_from_this_machines_cluster(monkeypatch, tmp_path):
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "no-kubeconfig"))
+    for name in [name for name in os.environ if name.startswith("KUBERNETES_")]:
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="session")
+def plane():
+    """Shared by the tests whose faults stay in their own namespace. Others override it."""
+    with ControlPlane() as running:
+        yield running
+
+
+@pytest.fixture
+def api(plane):
+    return plane.api
+
+
+@pytest.fixture
+def stage(api):
+    return Stage(api)
+
+
+@pytest.fixture
+def kstale(plane, stage, tmp_path):
+    """kstale, with the test's own namespace as the default."""
+    return Kstale(tmp_path, plane.write_kubeconfig(stage.name, namespace=stage.name))
