@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from kstale import __version__
-from kstale.cli import lag, routes, version
+from kstale.cli import delete, finalizers, lag, owners, routes, version
 from kstale.cli.helping import Command, Group
 
 _HELP = """Find out why a Kubernetes cluster is not doing what you told it.
@@ -47,6 +47,10 @@ def _root(
 def root_command() -> Any:
     app = _group(_HELP)
     app.callback()(_root)
-    for command in (lag.lag, routes.routes, version.version):
+    for command in (lag.lag, finalizers.finalizers, delete.delete, routes.routes, version.version):
         app.command(cls=Command)(command)
+    ownership = _group(owners.HELP)
+    for command in (owners.tree, owners.check):
+        ownership.command(cls=Command)(command)
+    app.add_typer(ownership, name="owners")
     return typer.main.get_command(app)

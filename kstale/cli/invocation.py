@@ -107,6 +107,11 @@ class Invocation:
             page.lines.pop()
         return page
 
+    def show_plan(self, draw: Callable[[Page], None], *, will_ask: bool) -> None:
+        """On stdout only if that is for a person, and whoever is asked can see it there."""
+        hidden = will_ask and not is_terminal(sys.stdout)
+        self.show(draw, on_stderr=hidden or not self.for_people)
+
     def show(self, draw: Callable[[Page], None], *, on_stderr: bool = False) -> None:
         self.terminal.show(self.page(draw, on_stderr=on_stderr), sys.stderr if on_stderr else None)
 

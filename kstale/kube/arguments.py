@@ -33,8 +33,10 @@ def single_argument(words: Sequence[str]) -> tuple[str, str] | None:
     return pairs[0] if pairs else None
 
 
-def find_named(cluster: Cluster, kind: str, name: str) -> Object:
+def find_named(cluster: Cluster, kind: str, name: str, *, all_namespaces: bool = False) -> Object:
     resource = cluster.resources.resolve(kind, cluster.feedback.notice)
+    if all_namespaces and resource.namespaced:
+        raise UsageError("an object cannot be found by name across namespaces; use -n, not -A")
     found = get_object(cluster.client, resource, cluster.namespace, name)
     if found is None:
         place = f" in namespace {cluster.namespace}" if resource.namespaced else ""

@@ -135,7 +135,7 @@ class Transport:
 
 
 def _chunks(answer: urllib3.BaseHTTPResponse, deadline: _Deadline) -> Iterator[bytes]:
-    yield from answer.stream(256 * 1024)
+    yield from answer.stream(256 * 1024, decode_content=True)
     # Without a length, a cut socket looks like the end of the body.
     if deadline.passed:
         raise TimeoutError

@@ -4,12 +4,11 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from kstale.lag.report import Evidence, LagReport, Row, Skip, Status
-from kstale.render.page import Cell, Page, Span, sparkline
+from kstale.render.page import STYLES, Cell, Page, Span, sparkline
 from kstale.support.durations import format_duration
 from kstale.support.errors import Health
 from kstale.support.wording import count, listing
 
-STYLES = {Health.OK: "green", Health.PROBLEM: "red", Health.UNKNOWN: "yellow"}
 _STATUS_STYLES = {Status.STALE: "red", Status.FRESH: "green", Status.IDLE: "dim"}
 
 Trends = Mapping[tuple[str, str, str], Sequence[float]]

@@ -1,14 +1,18 @@
 """Text for a person. All of it passes through here, so that cluster text stays text."""
 
 import textwrap
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
 
 from kstale.kube.errors import Gap
+from kstale.support.errors import Health
 from kstale.support.wording import count, listing, printable, sentence
 
 _BARS = "▁▂▃▄▅▆▇█"
-BRANCH, LAST_BRANCH, TRUNK, NO_TRUNK = "├─ ", "└─ ", "│  ", "   "
+_DEEPEST_INDENT = 40
+STYLES = {Health.OK: "green", Health.PROBLEM: "red", Health.UNKNOWN: "yellow"}
+
+T = TypeVar("T")
 
 
 class Span(NamedTuple):
@@ -38,7 +42,7 @@ class Page:
         rest = " " * len(first) if rest is None else rest
         parts = [printable(text)]
         if self.width and len(first) + len(parts[0]) > self.width:
-            room = max(self.width - len(first), 30)
+            room = max(self.width - max(len(first), len(rest)), 30)
             parts = textwrap.wrap(parts[0], room, break_long_words=False, break_on_hyphens=False)
         for index, part in enumerate(parts):
             self.line(rest if index else first, Span(part, style))
@@ -90,6 +94,20 @@ class Page:
 
     def plain(self) -> str:
         return "".join("".join(span.text for span in line) + "\n" for line in self.lines)
+
+
+def branches(root: T, children: Callable[[T], Sequence[T]]) -> Iterator[tuple[str, str, T]]:
+    """A tree's nodes in drawing order, each with the prefix of its first line and of the others."""
+    pending = [("", "", root, 0)]
+    while pending:
+        first, rest, node, depth = pending.pop()
+        below = children(node)
+        # Past this the indentation would outgrow the content.
+        yield (f"{first}[{depth}] " if depth > _DEEPEST_INDENT else first), rest, node
+        trunk = rest[: 3 * _DEEPEST_INDENT]
+        for position, child in enumerate(reversed(below)):
+            fork, onward = ("├─ ", "│  ") if position else ("└─ ", "   ")
+            pending.append((trunk + fork, trunk + onward, child, depth + 1))
 
 
 def sparkline(values: Sequence[float]) -> str:

@@ -1,4 +1,4 @@
-"""`lag` with no flags, probes and restarts. These disturb a control plane, so they have their own."""
+"""`lag` with no flags, probes and restarts. These need a control plane of their own."""
 
 import json
 import signal

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -89,9 +90,10 @@ class Kstale:
 
 def read_until(stream, wanted):
     """Lines from a running command, up to the first that `wanted` accepts."""
-    seen = []
+    line, deadline = "", time.monotonic() + 90
     for line in stream:
-        seen.append(line)
         if wanted(line):
             return line
-    raise AssertionError(f"the command ended first: {''.join(seen[-20:])}")
+        if time.monotonic() > deadline:
+            break
+    raise AssertionError(f"the line never came; the last was {line[:2000]}")

@@ -1,0 +1,1 @@
+"""Previewing a delete, sending it, and following its cascade."""

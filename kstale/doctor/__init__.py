@@ -1,0 +1,1 @@
+"""Every check at once, from one scan."""

@@ -1,0 +1,1 @@
+"""Stuck deletions: finding them, tracing their causes, and repairing them."""

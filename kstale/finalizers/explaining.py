@@ -1,0 +1,183 @@
+"""Following an object's causes down to their roots."""
+
+from dataclasses import replace
+
+from kstale.finalizers import catalogue
+from kstale.finalizers.causes import Cause, Stuck, roots_of
+from kstale.finalizers.evidence import Evidence
+from kstale.finalizers.liveness import Lookout
+from kstale.finalizers.refusals import Refusals
+from kstale.finalizers.rules import Rule, collection, containers, pods, storage
+from kstale.finalizers.rules.controllers import silent_controller
+from kstale.kube import shapes
+from kstale.kube.objects import FOREGROUND, ORPHAN, Object
+from kstale.kube.resources import CLAIMS, NAMESPACES, PODS
+from kstale.support.durations import format_duration
+
+_RULES: dict[str, Rule] = {
+    FOREGROUND: collection.blocking_dependents,
+    ORPHAN: collection.dependents_to_orphan,
+    catalogue.NAMESPACE_CONTENT: containers.remaining_content,
+    catalogue.DEFINITION_CLEANUP: containers.remaining_instances,
+    catalogue.CLAIM_PROTECTION: storage.claim_in_use,
+    catalogue.VOLUME_PROTECTION: storage.volume_bound,
+    catalogue.ATTACHER_PREFIX: storage.still_attached,
+}
+# Past these, a chain is cut down to its roots: one that branches and rejoins grows exponentially.
+_LARGEST_NESTED = 60
+_DEEPEST = 100
+
+
+class Explainer:
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence = evidence
+        self.lookout = Lookout(evidence)
+        self.refusals = Refusals(evidence)
+        self.now = evidence.cluster.client.now()
+        self._known: dict[str, tuple[Cause, ...]] = {}
+        self._path: list[str] = []
+
+    def explain(self, target: Object) -> Stuck:
+        seconds = None if target.deleted is None else int(self.now - target.deleted)
+        if self._in_grace(target):
+            return Stuck(target, min(seconds or 0, -1), self.keys_of(target), ())
+        causes = self.why(target) if target.deleting else self._vanished(target)
+        return Stuck(target, seconds and max(seconds, 0), self.keys_of(target), causes)
+
+    def keys_of(self, target: Object) -> tuple[str, ...]:
+        """A Namespace has a second list, in its spec."""
+        if target.resource != NAMESPACES:
+            return target.finalizers
+        body = self.evidence.body(NAMESPACES, shapes.Namespace, None, target.name)
+        return (
+            *(body.spec.finalizers if body else [catalogue.NAMESPACE_CONTENT]),
+            *target.finalizers,
+        )
+
+    def why(self, target: Object) -> tuple[Cause, ...]:
+        """Why this object is still there."""
+        if target.uid in self._path or len(self._path) > _DEEPEST:
+            return ()
+        if target.uid not in self._known:
+            self._path.append(target.uid)
+            self._known[target.uid] = (
+                self._why_deleting(target) if target.deleting else self._why_untouched(target)
+            )
+            self._path.pop()
+        return self._known[target.uid]
+
+    def held_by(self, reason: str, holder: Object, message: str) -> Cause:
+        causes = self.why(holder)
+        if sum(cause.size for cause in causes) > _LARGEST_NESTED:
+            causes = tuple(roots_of(causes).values())
+        advice, fix = "", None
+        commands = self.evidence.commands
+        if self._in_grace(holder):
+            message, advice = (
+                f"{message}, which is within its grace period",
+                "Wait for that to end.",
+            )
+        elif holder.deleted is not None and holder.grace:
+            message += (
+                f", {format_duration(max(1, self.now - holder.deleted))} past its grace period"
+            )
+        elif not holder.deleting:
+            message += self._describe_untouched(holder)
+        if not (causes or advice):
+            if holder.deleting:
+                advice, fix = (
+                    "The chain goes on from there:",
+                    commands.kstale("finalizers", holder.label, namespace=holder.namespace),
+                )
+            elif reason in ("ClaimInUse", "VolumeBound"):
+                advice = (
+                    f"The protection is doing its job. If {holder.name} is no longer needed, "
+                    "this previews its delete and asks:"
+                )
+                fix = commands.kstale("delete", holder.label, namespace=holder.namespace)
+            else:
+                advice, fix = (
+                    "Kubernetes should have deleted it. Test whether the controllers keep up:",
+                    commands.kstale("lag", "--probe"),
+                )
+        problem = ("NotReached",) if fix and "--probe" in fix else ()
+        return Cause(
+            reason,
+            holder.ref,
+            message,
+            advice,
+            (fix,) if fix else (),
+            causes,
+            found=holder,
+            guards=True,
+            problem=problem,
+        )
+
+    def _why_deleting(self, target: Object) -> tuple[Cause, ...]:
+        if self._in_grace(target):
+            return ()
+        if vanished := self._vanished(target):
+            return vanished
+        causes = []
+        for key in dict.fromkeys(self.keys_of(target)):
+            rule = _RULES.get(key) or _RULES.get(key.partition("/")[0] + "/")
+            if key == catalogue.NAMESPACE_CONTENT and target.resource != NAMESPACES:
+                rule = None
+            found = (rule(self, target) if rule else []) or [silent_controller(self, target, key)]
+            causes += [replace(cause, finalizer=key) for cause in found]
+        if target.resource == PODS and target.grace:
+            waiting = pods.awaiting_kubelet(self, target)
+            # The Job controller waits for the Pod to stop, so then only the kubelet is to blame.
+            causes = waiting + [
+                c for c in causes if not (waiting and c.finalizer == catalogue.JOB_TRACKING)
+            ]
+        if refusal := self.refusals.of(target):
+            causes.insert(0, refusal)
+        return tuple(causes) or (self._unfinished(target),)
+
+    def _why_untouched(self, target: Object) -> tuple[Cause, ...]:
+        """An object that nobody has deleted can still be waiting for its namespace."""
+        if vanished := self._vanished(target):
+            return vanished
+        namespace = self.evidence.namespace(target.namespace) if target.namespace else None
+        if not (isinstance(namespace, Object) and namespace.deleting):
+            return ()
+        inventory = self.evidence.inventory
+        inventory.load([(PODS, namespace.name)])
+        first = (
+            []
+            if target.resource == PODS or not self.evidence.deletes_pods_first
+            else inventory.of_type(PODS, namespace.name)
+        )
+        if first:
+            users = (self.evidence.users_of(target) or []) if target.resource == CLAIMS else []
+            message = f"namespace/{namespace.name} deletes its Pods first, and waits for"
+            return tuple(
+                self.held_by("NamespaceWaitsForPods", pod, f"{message} {pod.label}")
+                for pod in dict.fromkeys(users + first)
+            )
+        failure = containers.content_failure(self, namespace)
+        return (failure,) if failure else ()
+
+    def _vanished(self, target: Object) -> tuple[Cause, ...]:
+        if target.namespace and self.evidence.namespace(target.namespace) is None:
+            return (containers.vanished_namespace(self, target.namespace),)
+        return ()
+
+    def _describe_untouched(self, holder: Object) -> str:
+        pod = (
+            self.evidence.body(PODS, shapes.Pod, holder.namespace, holder.name)
+            if holder.resource == PODS
+            else None
+        )
+        facts = [f"has finished ({pod.status.phase})"] if pod and pod.finished else []
+        facts += [f"belongs to {reference.ref().label}" for reference in holder.owners[:1]]
+        return f", which {', '.join(facts)}{' and ' if facts else ''}is not being deleted"
+
+    def _unfinished(self, target: Object) -> Cause:
+        command = self.evidence.commands.kstale("delete", target.label, namespace=target.namespace)
+        message = "nothing holds it; the last step of its delete did not happen"
+        return Cause("DeleteUnfinished", target.ref, message, "Send the delete again:", (command,))
+
+    def _in_grace(self, target: Object) -> bool:
+        return bool(target.grace) and target.deleted is not None and target.deleted > self.now

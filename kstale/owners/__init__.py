@@ -1,0 +1,1 @@
+"""The ownership graph, its trees, and the audit of its references."""

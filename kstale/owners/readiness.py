@@ -1,0 +1,64 @@
+"""A word on whether an object is ready, for kinds of any schema."""
+
+from typing import Any
+
+import msgspec
+
+from kstale.kube.bodies import Identity
+from kstale.kube.objects import Shape
+from kstale.kube.resources import Resource
+
+_WITHOUT_STATUS = {
+    *("configmaps", "secrets", "serviceaccounts", "endpoints", "events", "services"),
+    *("controllerrevisions.apps", "endpointslices.discovery.k8s.io", "leases.coordination.k8s.io"),
+}
+_GOOD_PHASES = ("Active", "Available", "Bound", "Running", "Succeeded")
+_REPLICATED = ("Deployment", "ReplicaSet", "StatefulSet", "ReplicationController")
+
+
+class StatusBody(Shape, frozen=True):
+    metadata: Identity
+    # Custom resources put anything here, so it is decoded leniently and one object at a time.
+    spec: msgspec.Raw = msgspec.Raw(b"{}")
+    status: msgspec.Raw = msgspec.Raw(b"{}")
+
+
+class _Replicas(Shape, frozen=True):
+    replicas: int = 1
+
+
+def has_status(resource: Resource) -> bool:
+    return resource.name not in _WITHOUT_STATUS and resource.group != "rbac.authorization.k8s.io"
+
+
+def readiness(resource: Resource, body: StatusBody) -> tuple[str, bool | None]:
+    """The word, and whether it is good. None where the object does not say."""
+    status: Any = msgspec.json.decode(body.status)
+    if not isinstance(status, dict):
+        return "", None
+    built_in = resource.group in ("", "apps")
+    if built_in and resource.kind in (*_REPLICATED, "DaemonSet"):
+        ready = status.get("readyReplicas", status.get("numberReady", 0))
+        wanted = status.get(
+            "desiredNumberScheduled", msgspec.json.decode(body.spec, type=_Replicas).replicas
+        )
+        return f"{ready}/{wanted} ready", ready >= wanted
+    listed = status.get("conditions")
+    conditions = (
+        {str(c.get("type")): c for c in listed if isinstance(c, dict)}
+        if isinstance(listed, list)
+        else {}
+    )
+    phase = status.get("phase")
+    if phase in ("Succeeded", "Failed", "Pending"):
+        return phase, phase == "Succeeded"
+    for kind, good in (("Failed", False), ("Complete", True), ("Suspended", None)):
+        if conditions.get(kind, {}).get("status") == "True":
+            return kind, good
+    for kind in ("Ready", "Available", "Established"):
+        if kind in conditions:
+            reason = conditions[kind].get("reason")
+            if conditions[kind].get("status") == "True":
+                return kind, True
+            return f"Not{kind}" + (f" ({reason})" if reason else ""), False
+    return (phase, phase in _GOOD_PHASES or None) if isinstance(phase, str) else ("", None)

@@ -1,0 +1,57 @@
+"""Ownership as Graphviz and Mermaid text. Arrows run from owner to dependent."""
+
+from kstale.owners.trees import Node, TreeReport
+from kstale.support.wording import printable
+
+
+def to_dot(report: TreeReport) -> str:
+    def quoted(lines: list[str]) -> str:
+        escaped = (
+            printable(x).replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
+            for x in lines
+        )
+        return '"' + "\\n".join(escaped) + '"'
+
+    nodes, edges = _layout(report)
+    lines = ["digraph owners {", "  rankdir=LR;", "  node [shape=box];"]
+    lines += [f"  {key} [label={quoted(label)}];" for key, label in nodes.items()]
+    lines += [
+        f"  {owner} -> {child} [label={quoted([marks])}];"
+        for (owner, child), marks in edges.items()
+    ]
+    return "\n".join([*lines, "}", ""])
+
+
+def to_mermaid(report: TreeReport) -> str:
+    def quoted(lines: list[str]) -> str:
+        escaped = (
+            "".join(c if c.isalnum() or c in " ./-," else f"#{ord(c)};" for c in printable(line))
+            for line in lines
+        )
+        return '"' + "<br>".join(escaped) + '"'
+
+    nodes, edges = _layout(report)
+    lines = ["flowchart LR", *(f"  {key}[{quoted(label)}]" for key, label in nodes.items())]
+    for (owner, child), marks in edges.items():
+        lines.append(f"  {owner} -->{f'|{quoted([marks])}|' if marks else ''} {child}")
+    return "\n".join([*lines, ""])
+
+
+def _layout(report: TreeReport) -> tuple[dict[str, list[str]], dict[tuple[str, str], str]]:
+    keys: dict[str | None, str] = {}
+
+    def key_of(node: Node) -> str:
+        return keys.setdefault(node.object.uid, f"n{len(keys)}")
+
+    nodes, edges = {}, {}
+    for parent, node in report.walk():
+        nodes[key_of(node)] = list(filter(None, [str(node.object), node.status]))
+        if parent:
+            ends = (key_of(node), key_of(parent)) if report.up else (key_of(parent), key_of(node))
+            marks = [
+                "controller" * node.controller,
+                "blocks" * node.block_owner_deletion,
+                node.problem,
+            ]
+            edges[ends] = ", ".join(filter(None, marks))
+    return nodes, edges

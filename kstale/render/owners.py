@@ -1,0 +1,123 @@
+"""The table views of `owners tree` and `owners check`."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from kstale.owners.audit import AuditReport, Finding
+from kstale.owners.references import State
+from kstale.owners.trees import Node, TreeReport
+from kstale.render.page import STYLES, Page, branches, scope_of
+from kstale.support.durations import format_duration
+from kstale.support.wording import count, listing
+
+_FOLD_FROM = 6
+_PROBLEMS = {
+    State.MISSING: "does not exist",
+    State.RECREATED: "replaced by another of that name",
+    State.MISNAMED: "the reference has the wrong name or kind",
+    State.OTHER_NAMESPACE: "invalid across namespaces: the child gets deleted",
+    State.NAMESPACED_OWNER: "invalid for a cluster-scoped child: never collected",
+    State.UNSERVED: "the reference's type is not served: never collected",
+    State.UNREADABLE: "could not be read",
+}
+
+Run = Sequence[Node]
+
+
+def show_trees(page: Page, report: TreeReport, named: bool) -> None:
+    def runs(run: Run) -> list[Run]:
+        folded: list[Run] = []
+        for key, group in groupby(run[0].children, _fold_key):
+            alike = list(group)
+            fold = key and len(alike) >= _FOLD_FROM and not page.wide
+            folded += [alike] if fold else [[node] for node in alike]
+        return folded
+
+    if not report.items:
+        where = "that could be read " if report.gaps else ""
+        page.say(f"No object {where}in {scope_of(report.namespace)} has an owner", "bold")
+    for root in report.items:
+        page.blank()
+        top: Run = [root]
+        for first, rest, run in branches(top, runs):
+            node = run[0]
+            style = "red" if node.problem or node.ready is False else "bold" if node is root else ""
+            page.say(_describe(run, report.namespace), style, first, rest + "  ")
+    if named and not (report.items[0].children or report.items[0].truncated):
+        what = "owners" if report.up else "dependents"
+        page.say(f"It has no {what}{' that could be read' if report.gaps else ''}.")
+    page.gaps(report.gaps)
+
+
+def _fold_key(node: Node) -> object:
+    special = node.children or node.problem or node.cycle or node.truncated or node.owner_count > 1
+    if special or node.ready is False or node.status == "Unknown":
+        return None
+    ref = node.object
+    return (
+        ref.kind,
+        ref.api_version,
+        ref.namespace,
+        node.status,
+        node.controller,
+        node.block_owner_deletion,
+    )
+
+
+def _describe(run: Run, namespace: str | None) -> str:
+    node, ref = run[0], run[0].object
+    name = ref.label if len(run) == 1 else f"{ref.label} and {len(run) - 1:,} more"
+    if ref.namespace != namespace:
+        name += f" in {ref.namespace}" if ref.namespace else " (cluster-scoped)" * bool(namespace)
+    held = f" on {', '.join(node.finalizers)}" if node.deleting and node.finalizers else ""
+    ages = sorted(each.age_seconds for each in run if each.age_seconds is not None)
+    age = " to ".join(dict.fromkeys(map(format_duration, ages[:1] + ages[-1:])))
+    marks = {
+        "controller": node.controller,
+        "blocks": node.block_owner_deletion,
+        f"{node.owner_count} owners": node.owner_count > 1,
+        "cycle": node.cycle,
+        "also shown elsewhere": node.repeated,
+        "more beyond --depth": node.truncated,
+        _PROBLEMS[State(node.problem)] if node.problem else "": node.problem,
+    }
+    notes = ", ".join(mark for mark, applies in marks.items() if applies)
+    return "  ".join(filter(None, [name, node.status + held, age, notes and f"({notes})"]))
+
+
+def audit_headline(report: AuditReport) -> str:
+    scope, bad = scope_of(report.namespace), len(report.bad)
+    if bad:
+        return (
+            f"{bad:,} of {count(report.references, 'owner reference')} in "
+            f"{scope.replace('any namespace', 'the cluster')} {'is' if bad == 1 else 'are'} bad"
+        )
+    partial = " that could be read" if report.gaps else ""
+    wider = "; use -A for all" if report.namespace else ""
+    return f"No bad owner reference among the {report.references:,}{partial} in {scope}{wider}"
+
+
+def show_audit(page: Page, report: AuditReport) -> None:
+    page.say(audit_headline(report), f"bold {STYLES[report.health]}")
+    groups: dict[object, list[Finding]] = {}
+    for finding in report.items:
+        key = (finding.owner, finding.message, finding.object.namespace)
+        groups.setdefault(id(finding) if page.wide else key, []).append(finding)
+    for first, *others in groups.values():
+        children = listing([str(first.object), *(other.object.label for other in others)], 2)
+        page.blank()
+        page.say(
+            f"{children}: {first.consequence}",
+            "yellow" if first.consequence in ("none", "unknown") else "red",
+        )
+        page.say(f"Owner {first.owner.label}: {first.message}", first="  ")
+        for command in first.fix:
+            mends = '"replace"' in command
+            aim = (
+                "mend the reference"
+                if mends
+                else "keep the child, or to manage it by hand, drop the reference"
+            )
+            page.say(f"To {aim}{' (-o wide has the others)' if others else ''}:", first="  ")
+            page.command(command)
+    page.gaps(report.gaps)
