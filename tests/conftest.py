@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from hypothesis import settings
@@ -7,6 +8,8 @@ from tests.sandbox.plane import ControlPlane
 from tests.sandbox.running import Kstale
 from tests.sandbox.staging import Stage
 
+# Started in the background, the tests would pass an ignored SIGINT on to the commands they run.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

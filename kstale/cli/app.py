@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from kstale import __version__
-from kstale.cli import delete, finalizers, lag, owners, routes, version
+from kstale.cli import completion, delete, doctor, finalizers, lag, owners, routes, version
 from kstale.cli.helping import Command, Group
 
 _HELP = """Find out why a Kubernetes cluster is not doing what you told it.
@@ -14,8 +14,17 @@ _HELP = """Find out why a Kubernetes cluster is not doing what you told it.
 Exit codes: 0 nothing is wrong, 1 something is, 2 bad command line, 3 could not tell.
 
 Examples:
+  # I do not know where to look
+  kstale doctor -A
+
   # Are the controllers acting on old data?
   kstale lag
+
+  # Why will this not go away?
+  kstale finalizers namespace/shop
+
+  # What would this delete take with it?
+  kstale delete deployment/web --dry-run
 """
 
 
@@ -47,7 +56,15 @@ def _root(
 def root_command() -> Any:
     app = _group(_HELP)
     app.callback()(_root)
-    for command in (lag.lag, finalizers.finalizers, delete.delete, routes.routes, version.version):
+    for command in (
+        doctor.doctor,
+        lag.lag,
+        finalizers.finalizers,
+        delete.delete,
+        routes.routes,
+        completion.completion,
+        version.version,
+    ):
         app.command(cls=Command)(command)
     ownership = _group(owners.HELP)
     for command in (owners.tree, owners.check):

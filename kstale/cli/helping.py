@@ -17,7 +17,10 @@ def _write_help(command: Any, context: Any, formatter: Any) -> None:
     formatter.write_usage(context.command_path, " ".join([*words, "[FLAGS]"]))
     if subcommands := getattr(command, "commands", None):
         with formatter.section("Commands"):
-            formatter.write_dl([(n, c.help.partition("\n")[0]) for n, c in subcommands.items()])
+            names = sorted(
+                subcommands, key=lambda name: name in ("routes", "completion", "version")
+            )
+            formatter.write_dl([(n, subcommands[n].help.partition("\n")[0]) for n in names])
     for topic, flags in flags_by_topic(command, context).items():
         with formatter.section(topic):
             formatter.write_dl(flags, col_max=28)

@@ -84,8 +84,6 @@ def lag(
         parse_duration(since, "--since") if since else None,
         probe,
     )
-    if not settings.threshold:
-        raise UsageError("--threshold must be more than 0, as every write is in flight for a while")
     if wait_for is not None and (watch or probe or since):
         raise UsageError("--for does not go with --watch, --probe or --since")
     if wait_for is None and name:

@@ -12,6 +12,7 @@ import typer
 
 from kstale.cli.app import root_command
 from kstale.cli.spelling import read_command_line
+from kstale.cli.suggesting import suggest
 from kstale.cli.terminal import Terminal
 from kstale.support.errors import Health, KstaleError, RefusedError, Terminated, UsageError
 from kstale.support.signals import unwind_on_termination
@@ -20,12 +21,12 @@ _EXIT_CODES = {Health.OK: 0, Health.PROBLEM: 1, Health.UNKNOWN: 3}
 _CLOSED_PIPE = 141
 
 
-def main(program: str = "kstale") -> NoReturn:
+def main(program: str = "kstale", lead: Sequence[str] = ()) -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     unwind_on_termination()
-    code = run(sys.argv[1:], program)
+    code = run([*lead, *sys.argv[1:]], program)
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(OSError):
             stream.flush()
@@ -37,9 +38,16 @@ def plugin() -> NoReturn:
     main("kubectl kstale")
 
 
+def complete() -> NoReturn:
+    main(lead=["__complete"])
+
+
 def run(words: Sequence[str], program: str) -> int:
     terminal, root, path = Terminal(), root_command(), []
     try:
+        if words and words[0] == "__complete":
+            terminal.write(suggest(root, words[1:]))
+            return 0
         line = read_command_line(root, words)
         path = line.path
         with root.make_context(program, line.words(), obj=terminal) as context:

@@ -111,6 +111,21 @@ def webhooks(evidence: Evidence) -> Iterator[tuple[Ref, shapes.Webhook]]:
             )
 
 
+def conversion_webhooks(evidence: Evidence) -> Iterator[tuple[Ref, shapes.Webhook]]:
+    """Only of types that failed to list: CRDs are large, and an unused converter harms nothing."""
+    for gap in evidence.inventory.gaps:
+        if found := _converter(evidence, gap):
+            yield found
+
+
+def _converter(evidence: Evidence, gap: Gap) -> tuple[Ref, shapes.Webhook] | None:
+    if gap.reason in ("Forbidden", "DiscoveryFailed") or "." not in gap.resource:
+        return None
+    definition = evidence.body(DEFINITIONS, shapes.Definition, None, gap.resource)
+    webhook = definition.spec.conversion.webhook if definition else None
+    return (definition.metadata.ref(DEFINITIONS), webhook) if definition and webhook else None
+
+
 def webhook_cause(evidence: Evidence, name: str, what: str, denial: str | None = None) -> Cause:
     """For a webhook that the server named in an error: it failed, or with `denial` it said no."""
     unknown = Ref(
@@ -150,16 +165,12 @@ def webhook_cause(evidence: Evidence, name: str, what: str, denial: str | None =
 
 def conversion_cause(evidence: Evidence, gap: Gap) -> Cause | None:
     """For a type that cannot be listed, if its conversion webhook is why."""
-    if gap.reason == "Forbidden" or "." not in gap.resource:
+    if not (found := _converter(evidence, gap)):
         return None
-    definition = evidence.body(DEFINITIONS, shapes.Definition, None, gap.resource)
-    webhook = definition.spec.conversion.webhook if definition else None
-    if not (definition and webhook):
-        return None
+    ref, webhook = found
     service = webhook.client_config.service
     if "conversion" not in gap.message and not service_problem(evidence, service):
         return None
-    ref = definition.metadata.ref(DEFINITIONS)
     patch = '{"spec":{"conversion":{"strategy":"None","webhook":null}}}'
     command = evidence.commands.kubectl("patch", ref.label, "--type=merge", "-p", patch)
     message = f"{gap.resource} is unreadable, not empty: the conversion webhook of its CRD fails"

@@ -8,7 +8,7 @@ from kstale.finalizers.evidence import Evidence
 from kstale.finalizers.liveness import Lookout
 from kstale.finalizers.refusals import Refusals
 from kstale.finalizers.rules import Rule, collection, containers, pods, storage
-from kstale.finalizers.rules.controllers import silent_controller
+from kstale.finalizers.rules.controllers import NOT_REACHED, silent_controller
 from kstale.kube import shapes
 from kstale.kube.objects import FOREGROUND, ORPHAN, Object
 from kstale.kube.resources import CLAIMS, NAMESPACES, PODS
@@ -100,7 +100,7 @@ class Explainer:
                     "Kubernetes should have deleted it. Test whether the controllers keep up:",
                     commands.kstale("lag", "--probe"),
                 )
-        problem = ("NotReached",) if fix and "--probe" in fix else ()
+        problem = NOT_REACHED if fix and "--probe" in fix else ()
         return Cause(
             reason,
             holder.ref,

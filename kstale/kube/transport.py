@@ -104,6 +104,8 @@ class Transport:
         *,
         shown_as: str | None = None,
     ) -> Iterator[Response]:
+        # Not a dict, which would merge repeated headers such as Impersonate-Group.
+        sent = urllib3.HTTPHeaderDict(headers, **{"User-Agent": USER_AGENT})
         with self._slots:
             deadline, answer, outcome = _Deadline(timeout), None, "failed"
             try:
@@ -111,7 +113,7 @@ class Transport:
                     method,
                     url,
                     body=body,
-                    headers={"User-Agent": USER_AGENT, **headers},
+                    headers=sent,
                     timeout=urllib3.Timeout(connect=min(timeout, _CONNECT_TIMEOUT), read=timeout),
                     retries=False,
                     redirect=False,

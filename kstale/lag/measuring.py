@@ -54,7 +54,7 @@ class Meter:
 
         report.items.sort(key=_worst_first)
         report.next = next_steps(report, cluster.commands)
-        verified = any(row.decided for row in report.items if _is_about_manager(row))
+        verified = any(row.decided for row in report.items if is_about_manager(row))
         if concerned and not verified:
             self._admit_ignorance(report, sources)
         # Pods come and go, so sources that kstale found are looked for again after trouble.
@@ -136,7 +136,7 @@ def _check_standbys(report: LagReport, sources: Sources, snapshots: list[Snapsho
             _record(report, sources, Gap(snapshot.source, None, "Standby", message))
 
 
-def _is_about_manager(row: Row) -> bool:
+def is_about_manager(row: Row) -> bool:
     return row.name == CONTROLLER_MANAGER or row.evidence in (Evidence.PROBE, Evidence.GENERATION)
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from kstale.kube.resources import qualified
 from kstale.metrics.snapshots import InformerKey
+from kstale.support.errors import UsageError
 
 # A filtered informer learns of writes outside its filter only from a bookmark, about once a minute.
 FILTERED_ALLOWANCE = 75.0
@@ -16,6 +17,12 @@ class Settings:
     filtered: tuple[str, ...] = ()
     since: float | None = None
     probe: bool = False
+
+    def __post_init__(self) -> None:
+        if not self.threshold:
+            raise UsageError(
+                "--threshold must be more than 0, as every write takes a while to arrive"
+            )
 
     def is_filtered(self, key: InformerKey) -> bool:
         if key.name == "kube-scheduler" and key.resource == "pods":

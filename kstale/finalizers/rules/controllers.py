@@ -8,6 +8,7 @@ from kstale.kube.objects import Object
 from kstale.support.wording import listing
 
 _MANAGER = "kube-controller-manager"
+NOT_REACHED = ("NotReached",)
 
 
 def silent_controller(inquiry: Inquiry, target: Object, key: str) -> Cause:
@@ -64,3 +65,9 @@ def silent_controller(inquiry: Inquiry, target: Object, key: str) -> Cause:
         str(sighting.object),
     )
     return Cause(sighting.liveness, blamed, message, advice, fix, problem=problem)
+
+
+def waits_for_manager(root: Cause) -> bool:
+    """Whether a working kube-controller-manager would have cleared this root cause."""
+    its_work = root.reason in ("DependentNotReleased", "NodeGone")
+    return its_work or root.problem == NOT_REACHED or _MANAGER in root.problem

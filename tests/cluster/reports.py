@@ -1,0 +1,15 @@
+"""Reading the JSON of `finalizers`."""
+
+
+def chains(node):
+    """Each path of reasons from here down to a root."""
+    below = [chain for cause in node["causes"] for chain in chains(cause)] or [()]
+    return [(node["reason"], *chain) for chain in below] if "reason" in node else below
+
+
+def root(node):
+    return root(node["causes"][0]) if node["causes"] else node
+
+
+def results(result):
+    return {item["object"]["name"]: item["result"] for item in result.items}

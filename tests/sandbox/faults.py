@@ -1,0 +1,109 @@
+"""Backends that are gone, for the faults that need one."""
+
+import contextlib
+
+from tests.sandbox.api import ApiFailure
+from tests.sandbox.processes import eventually
+from tests.sandbox.staging import name_of, unique
+
+ADMISSION = "admissionregistration.k8s.io/v1"
+MISSING_SERVICE = {"namespace": "default", "name": "gone"}
+
+
+def _await_refusal(attempt):
+    def refused():
+        try:
+            attempt()
+        except ApiFailure:
+            return True
+        return False
+
+    eventually(refused, "the fault to take effect")
+
+
+def refusing(stage, operation):
+    """Wait until admission refuses this operation on the stage's ConfigMaps."""
+    canary = stage.config_map(unique("canary"))
+    if operation == "DELETE":
+        _await_refusal(lambda: stage.api.delete(canary, dryRun=["All"]))
+    else:
+        _await_refusal(lambda: stage.api.patch(canary, {"data": {"a": unique("b")}}))
+
+
+def matching(stage, operation):
+    rule = {
+        "apiGroups": [""],
+        "apiVersions": ["v1"],
+        "resources": ["configmaps"],
+        "operations": [operation],
+    }
+    return rule, {"matchLabels": {"kubernetes.io/metadata.name": stage.name}}
+
+
+@contextlib.contextmanager
+def dead_webhook(stage, operation):
+    rule, selector = matching(stage, operation)
+    webhook = {
+        "name": f"{unique('guard')}.example.com",
+        "clientConfig": {"service": MISSING_SERVICE},
+        "rules": [rule],
+        "namespaceSelector": selector,
+        "sideEffects": "None",
+        "admissionReviewVersions": ["v1"],
+    }
+    configuration = stage.cluster_object(
+        ADMISSION, "ValidatingWebhookConfiguration", unique("guard"), webhooks=[webhook]
+    )
+    try:
+        refusing(stage, operation)
+        yield configuration
+    finally:
+        _remove(stage, configuration)
+
+
+@contextlib.contextmanager
+def dead_api_service(stage):
+    group = f"{unique('dead')}.example.com"
+    spec = {
+        "group": group,
+        "version": "v1",
+        "service": MISSING_SERVICE,
+        "insecureSkipTLSVerify": True,
+    }
+    spec |= {"groupPriorityMinimum": 100, "versionPriority": 100}
+    service = stage.cluster_object(
+        "apiregistration.k8s.io/v1", "APIService", f"v1.{group}", spec=spec
+    )
+    try:
+        eventually(lambda: stage.api.get(service)["status"].get("conditions"))
+        eventually(lambda: group in str(stage.api.call("GET", "/apis")))
+        yield service
+    finally:
+        _remove(stage, service)
+
+
+@contextlib.contextmanager
+def dead_conversion(stage):
+    definition = stage.definition("Gadget")
+    instance = stage.custom(definition, "old")
+    old = definition["spec"]["versions"][0]
+    webhook = {"clientConfig": {"service": MISSING_SERVICE}, "conversionReviewVersions": ["v1"]}
+    spec = {
+        "versions": [old | {"storage": False}, old | {"name": "v2"}],
+        "conversion": {"strategy": "Webhook", "webhook": webhook},
+    }
+    stage.api.patch(definition, {"spec": spec})
+    try:
+        group = definition["spec"]["group"]
+        eventually(lambda: stage.api.call("GET", f"/apis/{group}/v2"), ignoring=ApiFailure)
+        _await_refusal(lambda: stage.api.get(instance | {"apiVersion": f"{group}/v2"}))
+        yield definition
+    finally:
+        stage.api.patch(definition, {"spec": {"conversion": {"strategy": "None", "webhook": None}}})
+        _remove(stage, definition)
+
+
+def _remove(stage, body):
+    if stage.api.get(body):
+        stage.api.delete(body)
+    eventually(lambda: not stage.api.get(body), f"{name_of(body)} to go", 120)
