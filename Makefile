@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: test lint demo sandbox
+.PHONY: test lint demo sandbox bench generate picture
 
 test: $(INSTALLED)
 	$(BIN)/python -m tests.sandbox.tools
@@ -19,6 +19,15 @@ demo: $(INSTALLED)
 
 sandbox: $(INSTALLED)
 	@$(BIN)/python -m tests.sandbox.explore
+
+bench: $(INSTALLED)
+	$(BIN)/python -m tests.bench $(ARGS)
+
+generate: $(INSTALLED)
+	$(BIN)/python -m tests.manual.generate
+
+picture: $(INSTALLED)
+	$(BIN)/python -m tests.manual.picture
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv

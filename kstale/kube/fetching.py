@@ -1,5 +1,6 @@
 """Reading one object, or a whole list page by page."""
 
+import re
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
@@ -62,7 +63,7 @@ def get_object(
     client: Client, resource: Resource, namespace: str | None, name: str
 ) -> Object | None:
     """The object's metadata, or None if it does not exist."""
-    found = _get(client, resource.path(namespace, name), Partial, METADATA)
+    found = _get(client, resource, namespace, name, Partial, metadata_only=True)
     if found and not found.metadata.name:
         raise RequestError("Malformed", f"the answer for {resource.name}/{name} is no object")
     return to_object(resource, found.metadata) if found else None
@@ -71,8 +72,7 @@ def get_object(
 def get_body(
     client: Client, resource: Resource, shape: type[T], namespace: str | None, name: str
 ) -> T | None:
-    accept = METADATA if is_secret(resource) else JSON
-    return _get(client, resource.path(namespace, name), shape, accept)
+    return _get(client, resource, namespace, name, shape, metadata_only=is_secret(resource))
 
 
 def read_again(client: Client, known: Object) -> Object | None:
@@ -85,13 +85,39 @@ def is_secret(resource: Resource) -> bool:
     return resource.name == "secrets"
 
 
-def _get(client: Client, path: str, shape: type[T], accept: str) -> T | None:
+def _get(
+    client: Client,
+    resource: Resource,
+    namespace: str | None,
+    name: str,
+    shape: type[T],
+    *,
+    metadata_only: bool,
+) -> T | None:
     try:
-        return client.get(path, shape, accept=accept)
+        return client.get(
+            resource.path(namespace, name), shape, accept=METADATA if metadata_only else JSON
+        )
     except ApiError as error:
         if error.code == 404:
             return None
-        raise
+        if error.code != 403:
+            raise
+        refusal = error
+    # A role that grants list on everything had better leave out get, which would cover pods/exec.
+    escaped = re.sub(r"[\\,=]", r"\\\g<0>", name)
+    page_shape: Any = _Page[shape]  # type: ignore[valid-type]
+    query, accept = (
+        {"fieldSelector": f"metadata.name={escaped}"},
+        METADATA_LIST if metadata_only else JSON,
+    )
+    try:
+        items: list[T] = client.get(resource.path(namespace), page_shape, query, accept).items or []
+    except RequestError:
+        raise refusal from None
+    if len(items) > 1:
+        raise refusal  # The server ignored the selector.
+    return items[0] if items else None
 
 
 def _list(

@@ -1,0 +1,1 @@
+"""`make bench`: kstale beside its baselines, on a large cluster."""

@@ -1,0 +1,50 @@
+"""`make picture`: the README's picture, from a real run in the sandbox."""
+
+import io
+
+from rich.console import Console
+from rich.text import Text
+
+from tests.manual.generate import ROOT
+from tests.sandbox.informers import Controllers
+from tests.sandbox.plane import ControlPlane
+from tests.sandbox.running import BIN, environment
+from tests.sandbox.staging import Stage, name_of
+from tests.sandbox.terminal import PseudoTerminal
+
+SVG = """<svg viewBox="0 0 {width} {height}" xmlns="http://www.w3.org/2000/svg">
+<style>
+.{unique_id}-matrix {{ font-family: Menlo, Consolas, monospace; font-size: {char_height}px }}
+.{unique_id}-title {{ font: bold 18px sans-serif }}
+{styles}
+</style>
+<defs>{lines}</defs>
+{chrome}
+<g transform="translate({terminal_x}, {terminal_y})">{backgrounds}
+<g class="{unique_id}-matrix">{matrix}</g></g>
+</svg>
+"""
+
+
+def main():
+    console = Console(record=True, width=108, file=io.StringIO())
+
+    def show(*words):
+        console.print(Text(f"$ kstale {' '.join(words)}", "bold"))
+        env = environment(plane.folder, plane.kubeconfig)
+        with PseudoTerminal([BIN / "kstale", *words], env) as terminal:
+            console.print(Text.from_ansi("\n".join(terminal.screen())))
+
+    with ControlPlane() as plane, Controllers(plane) as controllers:
+        shop = Stage(plane.api, "shop")
+        volume, claim = shop.bound_volume()
+        for body in (shop.pod("db-0", shop.node(ready=False), claim), claim, volume):
+            plane.api.delete(body)
+        with controllers.relay.stalled():
+            show("lag", "--metrics-url", controllers.url)
+        show("finalizers", f"pv/{name_of(volume)}")
+    console.save_svg(ROOT / "docs/picture.svg", title="kstale", code_format=SVG, unique_id="k")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,103 @@
+"""The command line's habits that need no cluster."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+from kstale.cli.app import root_command
+from kstale.cli.spelling import read_command_line
+from kstale.finalizers import catalogue
+from tests.manual.generate import ROOT, generated_files
+from tests.sandbox.running import Kstale
+from tests.sandbox.servers import Server
+
+COMMANDS = [
+    "",
+    "lag",
+    "routes",
+    "finalizers",
+    "owners",
+    "owners tree",
+    "owners check",
+    "delete",
+    "doctor",
+    "completion",
+    "version",
+]
+
+
+@pytest.fixture
+def kstale(tmp_path):
+    return Kstale(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("typed", "parsed"),
+    [
+        ("-n shop owners -ojson tree", "owners tree -n shop -o json"),
+        ("--context lag lag -o=json", "lag --context lag -o json"),
+        ("delete a/b --dry-run=server --wait=false", "delete --dry-run --no-wait -- a/b"),
+        ("delete --cascade a/b --dry-run=none --yes=false", "delete --cascade background -- a/b"),
+        ("finalizers -Av -lapp=a", "finalizers -A -v -l app=a"),
+        ("lag -v 6", "lag -v"),
+        ("help lag", "lag --help"),
+    ],
+)
+def test_kubectls_spellings_are_understood(typed, parsed):
+    assert read_command_line(root_command(), typed.split()).words() == parsed.split()
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_help_page_has_examples(kstale, command):
+    result = kstale(*command.split(), "-h")
+    assert result.code == 0 and re.search(r"Examples:\n(.*\n)*?.*kstale ", result.out)
+    assert max(map(len, result.out.splitlines())) <= 80
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("lga", "lag"),
+        ("lag --threshold 5", "not a duration"),
+        ("lag --threshold 0s", "more than 0"),
+        ("lag -o name", "not one of"),
+        ("lag --tokn=hunter2", "--token"),
+        ("lag --metrics-header hunter2", "Name: value"),
+        ("lag -n", "needs a value"),
+        ("delete pod", "type and a name"),
+        ("delete pod/a --dry-run=maybe", "client, server, none"),
+        ("delete pod/a --cascade=sideways", "not one of"),
+        ("delete pod/a", "--yes"),
+        ("finalizers --force --patch", "one named object"),
+        ("owners tree --depth -1", "number of levels"),
+        ("completion tcsh", "not one of"),
+    ],
+)
+def test_a_wrong_command_line_exits_2_and_says_why(kstale, words, message):
+    result = kstale(*words.split())
+    assert (result.code, result.out) == (2, "")
+    assert message in result.err and "hunter2" not in result.err
+
+
+def test_help_imports_nothing_heavy():
+    script = "import sys, kstale.cli.main as m; m.run(['--help'], 'kstale'); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"kubernetes", "urllib3", "rich", "requests", "msgspec"} & {*loaded}
+
+
+def test_completion_gives_up_quietly_on_a_dead_cluster(kstale):
+    with Server(lambda exchange: exchange.hang()) as server:
+        result = kstale("__complete", "delete", "-s", server.url, "pod/")
+    assert (result.code, result.out, result.err) == (0, ":4\n", "")
+
+
+def test_generated_files_are_current(kstale):
+    assert {path: path.read_text() for path in generated_files()} == generated_files()
+    assert kstale("completion", "powershell").out == (ROOT / "completions/kstale.ps1").read_text()
+
+
+def test_every_catalogued_key_finds_its_own_entry():
+    for entry in catalogue.entries():
+        assert all(catalogue.look_up(key.replace("*", "x")) is entry for key in entry.keys)
