@@ -12,6 +12,10 @@ from typing import NamedTuple
 
 from kstale.support.cycles import find_cycles
 
+# Both keep the work linear. Stopping early can only leave an outcome uncertain.
+_REFINEMENTS = 6
+_NEAREST_ANCESTORS = 32
+
 
 class Policy(StrEnum):
     BACKGROUND = "background"
@@ -82,13 +86,19 @@ class _Model:
             for edge in member.edges if member.collected else ():
                 if edge.owner in members:
                     self.dependents[edge.owner].append((uid, edge))
-        self.ways: dict[str, set[Policy]] = {uid: set() for uid in members}
-        self.survivals: dict[str, set[Fate]] = {uid: {Fate.KEPT} for uid in members}
+        self.ways: dict[str, set[Policy]] = {}
+        self.survivals: dict[str, set[Fate]] = {}
+        self.waiting_for_ever: set[str] = set()
 
     def run(self) -> Prediction:
-        self._flow_down()
+        # Knowing that an owner waits for ever settles the ways of its other dependents.
+        for _ in range(_REFINEMENTS):
+            self._flow_down()
+            must_stay, surely_blocked = self._flow_up(surely=True)
+            if surely_blocked.keys() <= self.waiting_for_ever:
+                break
+            self.waiting_for_ever |= surely_blocked.keys()
         may_stay, blocked_by = self._flow_up(surely=False)
-        must_stay, _ = self._flow_up(surely=True)
         prediction = Prediction(ways=self.ways, blocked_by=blocked_by)
         for uid, ways in self.ways.items():
             fates = prediction.fates[uid] = set(self.survivals[uid])
@@ -100,6 +110,8 @@ class _Model:
 
     def _flow_down(self) -> None:
         """Owners before dependents. What a cycle keeps from its turn always has a solid owner."""
+        self.ways = {uid: set() for uid in self.members}
+        self.survivals = {uid: {Fate.KEPT} for uid in self.members}
         owners_left = Counter(uid for pairs in self.dependents.values() for uid, _ in pairs)
         ready = deque(uid for uid in self.members if uid in self.roots or not owners_left[uid])
         decided = set(ready)
@@ -155,7 +167,8 @@ class _Model:
             effects.add(Effect.REMOVED)
         if Policy.FOREGROUND in ways:
             # The owner does not wait for a dependent that does not block it.
-            effects |= {Effect.WAITING} if edge.blocks else {Effect.WAITING, afterwards}
+            waits = edge.blocks or edge.owner in self.waiting_for_ever
+            effects |= {Effect.WAITING} if waits else {Effect.WAITING, afterwards}
         return effects
 
     def _flow_up(self, *, surely: bool) -> tuple[set[str], dict[str, str]]:
@@ -181,23 +194,36 @@ class _Model:
                         block(edge.owner, uid)
         while pending:
             uid = pending.pop()
-            if self.members[uid].collected and (not surely or self._keeps_references(uid)):
-                for edge in self.members[uid].edges:
-                    if edge.blocks:
-                        block(edge.owner, uid)
+            member = self.members[uid]
+            for edge in member.edges if member.collected else ():
+                if edge.blocks and (not surely or self._keeps_reference(uid, edge.owner)):
+                    block(edge.owner, uid)
         return staying, blocked_by
 
-    def _keeps_references(self, uid: str) -> bool:
-        """Whether it is surely deleted with its blocking references intact."""
+    def _keeps_reference(self, uid: str, owner: str) -> bool:
+        """Whether it is surely deleted with this reference intact."""
         if self.members[uid].deleting:
             return True
         if uid in self.roots:
             return False  # Its DELETE races with the collector.
         # With several owners, one reference can be patched out while another is still solid.
-        sole_owner = len(self.members[uid].edges) == 1
+        others = {edge.owner for edge in self.members[uid].edges} - {owner}
         # The collector unblocks an object that has a dependent deleting in the foreground.
         unblocked = any(self.roots.get(d) is Policy.FOREGROUND for d, _ in self.dependents[uid])
-        return sole_owner and not self.survivals[uid] and not unblocked
+        return not (
+            self.survivals[uid] or unblocked or (others and others - self._deleted_before(owner))
+        )
+
+    def _deleted_before(self, uid: str) -> set[str]:
+        """Its nearest ancestors: an object is deleted only once none of its owners is solid."""
+        found, pending = set[str](), deque([uid])
+        while pending and len(found) < _NEAREST_ANCESTORS:
+            current = pending.popleft()
+            if current in self.members and current not in self.roots:
+                above = {edge.owner for edge in self.members[current].edges if not edge.outside}
+                pending += sorted(above - found)
+                found |= above
+        return found
 
     def _deadlocked(self, surely: bool) -> set[str]:
         """Cycles whose members all wait in the foreground before the collector can unblock one."""

@@ -182,7 +182,7 @@ class Cascade:
                 waits = (
                     f"{FOREGROUND}, waiting for {blocker.label if blocker else 'a cycle of owners'}"
                 )
-                why = f"hangs on {holds.get(uid, waits)}"
+                why = f"held by {holds.get(uid, waits)}"
             elif outcome is not Fate.DELETED and eventually is Fate.DELETED:
                 why = "untouched until the blocked objects before it are gone"
             elif uid in targets:

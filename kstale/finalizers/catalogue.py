@@ -36,4 +36,4 @@ def look_up(key: str) -> Entry | None:
 
 def if_removed(key: str) -> str:
     entry = look_up(key)
-    return entry.if_removed if entry else "whatever its controller would have cleaned up stays"
+    return entry.if_removed if entry else "anything that it was meant to clean up is left behind"

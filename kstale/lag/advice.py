@@ -103,7 +103,7 @@ def next_steps(report: LagReport, commands: Commands) -> list[Step]:
 
 
 def _queues(rows: list[Row]) -> str:
-    names = list(dict.fromkeys(row.type_name for row in rows))
+    names = list(dict.fromkeys(row.resource for row in rows))
     return (
         f"The queue of {names[0]} is" if len(names) == 1 else f"The queues of {listing(names)} are"
     )

@@ -131,6 +131,7 @@ def test_full_objects_null_items_and_expired_pages_change_nothing(plane, kstale,
         page = json.loads(proxy.fetch(exchange)[1])
         if is_target(exchange) and attempt == 1:
             ghost = {"name": "ghost", "uid": "ghost", "deletionTimestamp": "2020-01-01T00:00:00Z"}
+            ghost["creationTimestamp"] = ghost["deletionTimestamp"]
             page = {"metadata": {"continue": "soon-expired"}, "items": [{"metadata": ghost}]}
         return not exchange.reply(200, json.dumps(page | {"items": page["items"] or None}))
 

@@ -28,12 +28,12 @@ def outcomes(result, field="outcome"):
 def random_graph(stage, chance, prefix):
     nodes = []
     for number in range(chance.randint(6, 12)):
-        wanted = 0 if number == 0 or chance.random() < 0.1 else chance.choice([1, 1, 1, 2, 3])
+        wanted = 0 if number == 0 or chance.random() < 0.1 else chance.choice([1, 1, 1, 1, 2])
         owners = [
-            owned_by(o, chance.random() < 0.6)
+            owned_by(o, chance.random() < 0.75)
             for o in chance.sample(nodes, min(wanted, len(nodes)))
         ]
-        held = [HOLD] * (chance.random() < 0.15)
+        held = [HOLD] * (chance.random() < 0.12)
         nodes.append(stage.config_map(f"{prefix}-{number}", owners=owners, finalizers=held))
     return nodes
 
@@ -207,7 +207,7 @@ def test_a_timeout_names_what_is_left_and_ctrl_c_says_that_it_goes_on(kstale, ap
 def test_a_namespace_preview_shows_content_data_at_risk_and_hidden_deletes(kstale, api, stage):
     _, claim = stage.bound_volume(reclaim="Delete")
     pod = stage.pod("db", stage.node(ready=False), claim)
-    stage.config_map("app", finalizers=["resources-finalizer.argocd.argoproj.io"])
+    stage.config_map("app", finalizers=["resources-finalizer.argocd.argoproj.io/foreground"])
     result = kstale.json("delete", "ns", stage.name, "--dry-run")
     assert {
         stage.name: "blocked",

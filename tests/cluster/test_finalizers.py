@@ -41,7 +41,7 @@ def test_healthy_young_and_graceful_deletions_are_not_stuck(kstale, api, stage):
 
 
 def test_an_uninstalled_operator_is_named_and_its_namespace_follows(kstale, explain, api, stage):
-    widget = stage.custom(stage.definition(), "one")
+    widget = stage.custom(stage.definition(), "one", spec={"size": 1})
     api.patch(widget, {"metadata": {"finalizers": [HOLD]}}, "?fieldManager=widget-operator")
     event = {"involvedObject": {"uid": uid_of(widget), "namespace": stage.name}, "type": "Warning"}
     api.delete(widget)
@@ -243,7 +243,7 @@ def test_a_load_balancers_key_goes_only_when_it_is_named(kstale, explain, api, s
 
 def test_a_controller_is_running_down_or_not_looked_for(kstale, explain, api, stage):
     operator = unique("acme") + "-operator"
-    held = stage.config_map("held")
+    held = stage.config_map("held", data={"a": "b"})
     api.patch(held, {"metadata": {"finalizers": [HOLD]}}, f"?fieldManager={operator}")
     api.delete(held)
     blind = stage.user([allow("get list patch", "configmaps")])

@@ -50,8 +50,8 @@ def test_suggestions_name_the_plugin_and_hit_the_same_cluster(plane, kstale, api
         (["--context", ""], "sandbox"),
         (["doctor", "-n", "kube-sy"], "kube-system"),
         (["delete", "configm"], "configmaps/"),
-        (["finalizers", "cm/"], "cm/settings"),
-        (["owners", "tree", "cm", ""], "settings"),
+        (["finalizers", "cm/s"], "cm/settings"),
+        (["owners", "tree", "cm", "s"], "settings"),
     ],
 )
 def test_kubectl_completes_through_the_plugin(kstale, stage, words, expected):

@@ -15,7 +15,7 @@ from tests.sandbox.tools import controllers_program
 def stuck_namespace(api, name):
     """A namespace that waits for a custom resource whose operator is gone."""
     stage = Stage(api, name)
-    bucket = stage.custom(stage.definition("Bucket", "example.com"), "invoices")
+    bucket = stage.custom(stage.definition("Bucket", "example.com"), "invoices", spec={"size": 1})
     api.patch(bucket, {"metadata": {"finalizers": [HOLD]}}, "?fieldManager=bucket-operator")
     api.delete(stage.namespace)
     api.wait_deleting(bucket)
