@@ -15,6 +15,7 @@ from kstale.cli.spelling import read_command_line
 from kstale.cli.suggesting import suggest
 from kstale.cli.terminal import Terminal
 from kstale.support.errors import Health, KstaleError, RefusedError, Terminated, UsageError
+from kstale.support.memory import collect_rarely
 from kstale.support.signals import unwind_on_termination
 
 _EXIT_CODES = {Health.OK: 0, Health.PROBLEM: 1, Health.UNKNOWN: 3}
@@ -26,6 +27,7 @@ def main(program: str = "kstale", lead: Sequence[str] = ()) -> NoReturn:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     unwind_on_termination()
+    collect_rarely()
     code = run([*lead, *sys.argv[1:]], program)
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(OSError):

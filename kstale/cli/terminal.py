@@ -125,9 +125,11 @@ class Terminal:
         from rich.live import Live
 
         self.clear()
+        # While it runs, Live swaps sys.stdout for a proxy that has no encoding.
+        stream = sys.stdout
         with Live(console=Console(), auto_refresh=False) as live:
             self._live = live
             try:
-                yield lambda page: live.update(_styled(page, sys.stdout), refresh=True)
+                yield lambda page: live.update(_styled(page, stream), refresh=True)
             finally:
                 self._live = None

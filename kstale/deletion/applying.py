@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
+from kstale.deletion.cascade import policy_in_force
 from kstale.deletion.collector import Fate, Policy
-from kstale.deletion.preview import DeleteReport, policy_in_force
+from kstale.deletion.preview import DeleteReport
 from kstale.finalizers.diagnosing import explain_remaining
 from kstale.kube import writing
 from kstale.kube.cluster import Cluster

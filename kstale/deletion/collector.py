@@ -7,7 +7,7 @@ Ways flow down from owners; being held up flows back from dependents. Each pass 
 from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import Enum, StrEnum, auto
+from enum import StrEnum, auto
 from typing import NamedTuple
 
 from kstale.support.cycles import find_cycles
@@ -32,7 +32,10 @@ class Fate(StrEnum):
     KEPT = "kept"
 
 
-class Effect(Enum):
+_WORST_FIRST = list(Fate)
+
+
+class Effect(StrEnum):
     """What a reference can look like when the collector comes to its holder."""
 
     SOLID = auto()
@@ -65,7 +68,7 @@ class Prediction:
     blocked_by: dict[str, str] = field(default_factory=dict)
 
     def worst(self, uid: str) -> Fate:
-        return next(fate for fate in Fate if fate in self.fates[uid])
+        return min(self.fates[uid], key=_WORST_FIRST.index)
 
 
 def predict(

@@ -51,6 +51,8 @@ def _dead_node(evidence: Evidence, target: Object) -> str | None:
     pod = evidence.body(PODS, shapes.Pod, target.namespace, target.name)
     if pod is None or pod.finished or not pod.spec.node_name:
         return None
+    if pod.spec.termination_grace_period_seconds == 0:
+        return None
     node = evidence.bodies.one(NODES, shapes.Node, None, pod.spec.node_name)
     if node is None or isinstance(node, Gap) or node.ready:
         return None

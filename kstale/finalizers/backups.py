@@ -12,11 +12,12 @@ import yaml
 from kstale.kube.fetching import is_secret
 from kstale.kube.objects import Object
 from kstale.support.errors import KstaleError
+from kstale.support.files import home
 
 
 def backup_root() -> Path:
     state = Path(os.environ.get("XDG_STATE_HOME", ""))
-    return (state if state.is_absolute() else Path("~/.local/state").expanduser()) / "kstale"
+    return (state if state.is_absolute() else home() / ".local" / "state") / "kstale"
 
 
 class Backups:

@@ -36,6 +36,8 @@ class Explainer:
         self.now = evidence.cluster.client.now()
         self._known: dict[str, tuple[Cause, ...]] = {}
         self._path: list[str] = []
+        self._pod_waits: dict[str, dict[str, Cause]] = {}
+        self._typical_waits: dict[str, list[Cause]] = {}
 
     def explain(self, target: Object) -> Stuck:
         seconds = None if target.deleted is None else int(self.now - target.deleted)
@@ -142,22 +144,26 @@ class Explainer:
         namespace = self.evidence.namespace(target.namespace) if target.namespace else None
         if not (isinstance(namespace, Object) and namespace.deleting):
             return ()
-        inventory = self.evidence.inventory
-        inventory.load([(PODS, namespace.name)])
-        first = (
-            []
-            if target.resource == PODS or not self.evidence.deletes_pods_first
-            else inventory.of_type(PODS, namespace.name)
-        )
-        if first:
+        if target.resource != PODS and (waits := self._waits_for_pods(namespace.name)):
             users = (self.evidence.users_of(target) or []) if target.resource == CLAIMS else []
-            message = f"namespace/{namespace.name} deletes its Pods first, and waits for"
-            return tuple(
-                self.held_by("NamespaceWaitsForPods", pod, f"{message} {pod.label}")
-                for pod in dict.fromkeys(users + first)
-            )
+            # One Pod for each root cause: every object would otherwise list every Pod.
+            own = [waits[pod.uid] for pod in users if pod.uid in waits]
+            return tuple(dict.fromkeys([*own, *self._typical_waits[namespace.name]]))
         failure = containers.content_failure(self, namespace)
         return (failure,) if failure else ()
+
+    def _waits_for_pods(self, namespace: str) -> dict[str, Cause]:
+        if namespace not in self._pod_waits and self.evidence.deletes_pods_first:
+            self.evidence.inventory.load([(PODS, namespace)])
+            lead = f"namespace/{namespace} deletes its Pods first, and waits for"
+            waits = self._pod_waits[namespace] = {
+                pod.uid: self.held_by("NamespaceWaitsForPods", pod, f"{lead} {pod.label}")
+                for pod in self.evidence.inventory.of_type(PODS, namespace)
+            }
+            self._typical_waits[namespace] = [
+                *{frozenset(c.roots): c for c in waits.values()}.values()
+            ]
+        return self._pod_waits.get(namespace, {})
 
     def _vanished(self, target: Object) -> tuple[Cause, ...]:
         if target.namespace and self.evidence.namespace(target.namespace) is None:

@@ -124,7 +124,9 @@ def _objection(
                 f"{key} is in the namespace's spec, which only "
                 "`namespace/NAME --patch --force` edits"
             )
-        if Liveness.RUNNING in reasons or not causes:
+        if not causes:
+            return f"{key} is cleared once the Pod has stopped"
+        if Liveness.RUNNING in reasons:
             return f"the controller of {key} appears to be running"
     if key in consent.keys or in_spec:
         return None

@@ -8,7 +8,6 @@ from kstale.finalizers.causes import Cause
 from kstale.finalizers.evidence import Evidence
 from kstale.kube import writing
 from kstale.kube.errors import ApiError, RequestError
-from kstale.kube.fetching import is_secret
 from kstale.kube.objects import Object, Ref
 from kstale.support.parallel import in_parallel
 from kstale.support.wording import excerpt
@@ -71,37 +70,32 @@ def refusal_in(evidence: Evidence, target: Object, error: RequestError) -> Cause
     """The refuser, if admission or validation is why a write failed."""
     if not isinstance(error, ApiError):
         return None
-    # A refuser sees the whole Secret, and may quote it.
-    discreet = is_secret(target.resource)
-    if refuser := admission_cause(evidence, error.message, _REMOVAL, discreet):
+    if refuser := admission_cause(evidence, error.message, _REMOVAL):
         return refuser
     if error.code == 422 and error.details.get("causes"):
-        detail = "" if discreet else f": {excerpt(error.message)}"
         command = evidence.commands.kubectl("edit", target.label, namespace=target.namespace)
         return Cause(
             "ValidationFailed",
             target.ref,
-            f"validation refuses {_REMOVAL}{detail}",
+            f"validation refuses {_REMOVAL}: {excerpt(error.message)}",
             "Make the object valid first:",
             (command,),
         )
     return None
 
 
-def admission_cause(
-    evidence: Evidence, text: str, what: str, discreet: bool = False
-) -> Cause | None:
+def admission_cause(evidence: Evidence, text: str, what: str) -> Cause | None:
     if match := re.search(r'failed calling webhook "([^"]+)"', text):
         return webhook_cause(evidence, match[1], what)
     if match := re.search(r'admission webhook "([^"]+)" denied the request:? ?(.*)', text):
-        return webhook_cause(evidence, match[1], what, "" if discreet else match[2])
+        return webhook_cause(evidence, match[1], what, match[2])
     if match := re.search(r"ValidatingAdmissionPolicy '([^']+)'.*?denied request: ?(.*)", text):
         ref = Ref(
             "admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy", None, match[1], None
         )
         resource = evidence.cluster.resources.of_kind(ref.api_version, ref.kind)
         policy = evidence.named(resource, None, ref.name) if resource else None
-        message = f"{ref.label} denies {what}" + ("" if discreet else f": {excerpt(match[2])}")
+        message = f"{ref.label} denies {what}: {excerpt(match[2])}"
         command = evidence.commands.kubectl("get", ref.label, "-o", "yaml")
         return Cause(
             "PolicyDenied",

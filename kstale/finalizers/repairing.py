@@ -14,7 +14,7 @@ from kstale.finalizers.refusals import refusal_in
 from kstale.kube import writing
 from kstale.kube.cluster import Cluster
 from kstale.kube.errors import ApiError, RequestError
-from kstale.kube.fetching import get_body, is_secret
+from kstale.kube.fetching import get_body
 from kstale.kube.following import wait_until_gone
 from kstale.kube.objects import Object
 from kstale.support.errors import KstaleError
@@ -34,9 +34,7 @@ def rehearse(evidence: Evidence, actions: Sequence[Action]) -> None:
         if error:
             refuser = refusal_in(evidence, action.item.object, error)
             action.remove, action.finalize = [], []
-            action.refusals.append(
-                refuser.message if refuser else f"the dry run failed: {_told(action, error)}"
-            )
+            action.refusals.append(refuser.message if refuser else f"the dry run failed: {error}")
             action.better += refuser.roots.values() if refuser else ()
     staying: set[str] = set()
     for action in actions:
@@ -73,7 +71,7 @@ def repair(cluster: Cluster, actions: Sequence[Action], backups: Backups, timeou
                 unwritten.item.result, unwritten.item.detail = "failed", f"not patched: {no_backup}"
             break
         item.result = "failed" if error else "patched"
-        item.detail = _told(action, error) if error else item.detail
+        item.detail = error.message if error else item.detail
     _read_back(cluster, actions, timeout)
 
 
@@ -122,11 +120,6 @@ def _is_race(error: RequestError) -> bool:
     # A failed JSON Patch test is a bare 422; a real validation error lists its causes.
     bare = isinstance(error, ApiError) and error.code == 422 and not error.details.get("causes")
     return bare or error.reason == "Conflict"
-
-
-def _told(action: Action, error: RequestError) -> str:
-    quotable = error.reason not in ("Invalid", "BadRequest") and "denied" not in error.message
-    return error.message if quotable or not is_secret(action.item.object.resource) else error.reason
 
 
 def _read_back(cluster: Cluster, actions: Sequence[Action], timeout: float) -> None:

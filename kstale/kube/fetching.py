@@ -13,6 +13,7 @@ from kstale.kube.resources import Resource
 
 PAGE_SIZE = 500
 _RESTARTS = 3
+_MOST_PAGES = 10_000
 # The plain JSON alternative lets a server that cannot trim objects answer at all.
 METADATA = f"application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{JSON}"
 METADATA_LIST = f"application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
@@ -148,6 +149,6 @@ def _list(
         token = page.metadata.next_page
         if not token:
             return items
-        if token in tokens:
-            raise RequestError("Malformed", "the server keeps sending the same page")
+        if token in tokens or len(tokens) >= _MOST_PAGES:
+            raise RequestError("Malformed", "the server's pages do not end")
         tokens.add(token)

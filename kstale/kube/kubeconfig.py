@@ -9,7 +9,7 @@ import msgspec
 import yaml
 
 from kstale.support.errors import KstaleError
-from kstale.support.files import read_text
+from kstale.support.files import home, read_text
 
 
 class _Entry(msgspec.Struct, rename="kebab"):
@@ -107,7 +107,7 @@ def load_kubeconfig(explicit: str | None) -> Kubeconfig:
 def _paths(explicit: str | None) -> list[Path]:
     if explicit:
         return [Path(explicit)]
-    listed = os.environ.get("KUBECONFIG") or str(Path("~/.kube/config").expanduser())
+    listed = os.environ.get("KUBECONFIG") or str(home() / ".kube" / "config")
     return [Path(name) for name in listed.split(os.pathsep) if name and Path(name).exists()]
 
 

@@ -33,6 +33,7 @@ class _Volume(Shape, frozen=True):
 class _PodSpec(Shape, frozen=True):
     node_name: str = ""
     volumes: tuple[_Volume, ...] = ()
+    termination_grace_period_seconds: int | None = None
 
 
 class _Phase(Shape, frozen=True):

@@ -1,10 +1,13 @@
 """Every request that can change the cluster. Those that touch an existing object name its UID."""
 
-from collections.abc import Sequence
+import contextlib
+import re
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from kstale.kube.client import Client, decode_json
-from kstale.kube.fetching import METADATA
+from kstale.kube.errors import ApiError
+from kstale.kube.fetching import METADATA, is_secret
 from kstale.kube.objects import Object, Partial, to_object
 from kstale.kube.resources import Resource
 
@@ -27,7 +30,8 @@ def delete(client: Client, target: Object, policy: str, *, dry_run: bool = False
     # A DELETE with a body ignores ?dryRun= and really deletes.
     if dry_run:
         options["dryRun"] = ["All"]
-    client.request("DELETE", target.path, body=options, accept=METADATA)
+    with _discreetly(target):
+        client.request("DELETE", target.path, body=options, accept=METADATA)
 
 
 def remove_finalizers(
@@ -40,14 +44,15 @@ def remove_finalizers(
         if key in keys:
             path = f"/metadata/finalizers/{index}"
             patch += [{"op": "test", "path": path, "value": key}, {"op": "remove", "path": path}]
-    client.request(
-        "PATCH",
-        target.path,
-        {"fieldManager": _MANAGER, "dryRun": "All" if dry_run else None},
-        body=patch,
-        accept=METADATA,
-        content_type="application/json-patch+json",
-    )
+    with _discreetly(target):
+        client.request(
+            "PATCH",
+            target.path,
+            {"fieldManager": _MANAGER, "dryRun": "All" if dry_run else None},
+            body=patch,
+            accept=METADATA,
+            content_type="application/json-patch+json",
+        )
 
 
 def finalize_namespace(
@@ -58,3 +63,16 @@ def finalize_namespace(
     query = {"fieldManager": _MANAGER, "dryRun": "All" if dry_run else None}
     changed = body | {"spec": {"finalizers": kept}}
     client.request("PUT", f"{target.path}/finalize", query, body=changed)
+
+
+@contextlib.contextmanager
+def _discreetly(target: Object) -> Iterator[None]:
+    """Admission sees a whole Secret, and its refusal may quote it. Keep who refused, not why."""
+    try:
+        yield
+    except ApiError as error:
+        denial = re.search("denied (the )?request|is invalid", error.message)
+        if not (denial and is_secret(target.resource)):
+            raise
+        message = f"{error.message[: denial.end()]}: (reason withheld, as it may quote the Secret)"
+        raise ApiError(error.code, error.reason, message, error.details) from None

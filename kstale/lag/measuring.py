@@ -1,5 +1,7 @@
 """One round of `lag`: every source side by side, then whatever evidence remains."""
 
+import secrets
+
 from kstale.kube.cluster import Cluster
 from kstale.kube.errors import Gap, RequestError
 from kstale.lag.advice import describe_process, next_steps
@@ -28,6 +30,7 @@ class Meter:
         self._cluster, self._options, self._settings = cluster, options, settings
         self._sources: Sources | None = None
         self._memory: Memory = {}
+        self._run = secrets.token_hex(5)
 
     def measure(self) -> LagReport:
         cluster, settings = self._cluster, self._settings
@@ -48,7 +51,7 @@ class Meter:
             CONTROLLER_MANAGER in p.components for p in report.sources
         )
         if settings.probe:
-            report.absorb(run_probes(cluster, settings.threshold))
+            report.absorb(run_probes(cluster, settings.threshold, self._run))
         elif concerned and not any(row.evidence is Evidence.GAUGE for row in manager):
             report.absorb(check_generations(cluster, settings.threshold))
 

@@ -1,7 +1,6 @@
 """Timing the built-in controllers with objects that can never start a Pod."""
 
 import contextlib
-import secrets
 import threading
 import time
 import uuid
@@ -66,8 +65,7 @@ class _Leftover(Shape, frozen=True):
     metadata: _Metadata
 
 
-def run_probes(cluster: Cluster, threshold: float) -> LagReport:
-    run = secrets.token_hex(5)
+def run_probes(cluster: Cluster, threshold: float, run: str) -> LagReport:
     name = f"kstale-probe-{run}"
     cluster.feedback.notice(
         f"Probing with {len(_PROBES)} objects named {name} in namespace {cluster.namespace} "
@@ -82,8 +80,14 @@ def run_probes(cluster: Cluster, threshold: float) -> LagReport:
         try:
             with locks[probe.controller]:
                 if ending.is_set():
-                    raise RequestError("Interrupted", "interrupted")
-                writing.create(cluster.client, probe.resource, cluster.namespace, body)
+                    return _row(probe, Status.UNKNOWN, None, "The probe was interrupted.")
+                sent.add(probe.controller)
+                try:
+                    writing.create(cluster.client, probe.resource, cluster.namespace, body)
+                except ApiError as refusal:
+                    if refusal.code < 500 and refusal.code != 409:
+                        sent.remove(probe.controller)
+                    raise
             return _await_answer(cluster, probe, name, threshold)
         except RequestError as error:
             return _row(probe, Status.UNKNOWN, None, f"The probe could not run: {error}.")
@@ -91,10 +95,10 @@ def run_probes(cluster: Cluster, threshold: float) -> LagReport:
     def remove(probe: _Probe) -> Gap | None:
         # An interrupt must not overtake a create, or the clean-up would miss its object.
         with locks[probe.controller]:
-            return _remove(cluster, probe.resource, name)
+            return _remove(cluster, probe.resource, name) if probe.controller in sent else None
 
     locks = {probe.controller: threading.Lock() for probe in _PROBES}
-    ending = threading.Event()
+    sent, ending = set[str](), threading.Event()
     report = LagReport()
     try:
         report.items = in_parallel(create, _PROBES)
@@ -136,9 +140,12 @@ def _await_answer(cluster: Cluster, probe: _Probe, name: str, threshold: float) 
     started = time.monotonic()
     while True:
         waited = time.monotonic() - started
-        if probe.answered(get_body(cluster.client, probe.resource, Body, cluster.namespace, name)):
+        body = get_body(cluster.client, probe.resource, Body, cluster.namespace, name)
+        if probe.answered(body):
             took = time.monotonic() - started
             return _row(probe, Status.FRESH, took, f"It answered in {format_duration(took)}.")
+        if body is None:
+            return _row(probe, Status.UNKNOWN, None, "Something else deleted the probe.")
         if waited > threshold:
             return _row(probe, Status.STALE, waited, "It did not answer the probe.")
         time.sleep(min(0.01 + waited / 4, 0.5))

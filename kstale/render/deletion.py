@@ -33,7 +33,7 @@ def show_preview(page: Page, report: DeleteReport) -> None:
     _section(page, "Deleted, in this order:", doomed, home, ordered=True)
     _section(
         page,
-        "Will hang until this is cleared:",
+        "Will wait, and hang unless this clears:",
         [i for i in doomed if i.outcome is Fate.BLOCKED and i.certain],
         home,
         "yellow",

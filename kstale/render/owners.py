@@ -35,7 +35,8 @@ def show_trees(page: Page, report: TreeReport, named: bool) -> None:
 
     if not report.items:
         where = "that could be read " if report.gaps else ""
-        page.say(f"No object {where}in {scope_of(report.namespace)} has an owner", "bold")
+        wider = "; use -A for all" if report.namespace else ""
+        page.say(f"No object {where}in {scope_of(report.namespace)} has an owner{wider}", "bold")
     for root in report.items:
         page.blank()
         top: Run = [root]

@@ -6,6 +6,13 @@ from pathlib import Path
 from kstale.support.errors import KstaleError
 
 
+def home() -> Path:
+    try:
+        return Path.home()
+    except RuntimeError:
+        return Path.cwd()  # A container's arbitrary user has none.
+
+
 def read_text(path: str | Path, what: str) -> str:
     try:
         return decode(Path(path).read_bytes())

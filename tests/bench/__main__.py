@@ -132,4 +132,5 @@ def main():
     print(f"\nFinished in {(time.monotonic() - started) / 60:.0f} minutes.")
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -21,6 +21,7 @@ from kstale.render.finalizers import show_stuck
 from kstale.render.owners import show_audit
 from kstale.render.page import Page
 from kstale.support.commands import Commands
+from kstale.support.memory import collect_rarely
 
 MAPS = Resource("", "v1", "configmaps", "ConfigMap", True, frozenset({"list", "watch", "delete"}))
 
@@ -42,6 +43,7 @@ def scan(size, stuck):
 
 
 def main(work, size):
+    collect_rarely()
     inventory = scan(size, size if work == "stuck" else size // 1000)
     evidence, page, started = Evidence(inventory), Page(80), time.perf_counter()
     if work == "preview":

@@ -1,13 +1,17 @@
 """Every command behind a proxy that misbehaves."""
 
+import contextlib
+import gzip
 import json
 import signal
+import threading
 from collections import Counter
 
 import pytest
 
 from kstale.support.parallel import in_parallel
 from tests.sandbox.informers import Controllers
+from tests.sandbox.plane import ControlPlane
 from tests.sandbox.processes import eventually
 from tests.sandbox.servers import ApiProxy
 from tests.sandbox.staging import HOLD, owned_by
@@ -24,6 +28,12 @@ FAULTS = {
     "token expired": lambda e: e.reply(401),
 }
 PASSING = ["429", "429 with Retry-After", "500", "reset", "cut off"]
+
+
+@pytest.fixture(scope="module")
+def plane():
+    with ControlPlane(leader_election=False) as running:
+        yield running
 
 
 @pytest.fixture(scope="module")
@@ -221,3 +231,56 @@ def test_requests_grow_with_types_and_pages_not_with_objects(plane, kstale, stag
     claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
     few, many = requests_after_adding(range(10)), requests_after_adding(range(10, 110))
     assert all(later - earlier < 10 for earlier, later in zip(few, many, strict=True))
+
+
+def test_a_page_past_the_size_limit_is_a_gap(plane, kstale):
+    bomb = gzip.compress(b" " * 2**24) * 64
+
+    def inflate(exchange):
+        return is_target(exchange) and not exchange.reply(200, bomb, {"Content-Encoding": "gzip"})
+
+    with ApiProxy(plane, inflate) as proxy:
+        result = kstale.json("finalizers", "-s", proxy.url)
+    assert (result.code, [gap["reason"] for gap in result.report["gaps"]]) == (3, ["TooLarge"])
+
+
+def test_an_endless_replay_stops_at_its_limit_as_a_lower_bound(plane, kstale, controllers, stage):
+    def flood(exchange):
+        if exchange.route.endswith("/secrets") and "watch" in exchange.query:
+            first = int(exchange.query["resourceVersion"]) + 1
+            event = '{"type":"MODIFIED","object":{"metadata":{"resourceVersion":"%d"}}}\n'
+            return not exchange.reply(200, "".join(event % (first + n) for n in range(120_000)))
+        far_ahead = '{"metadata":{"resourceVersion":"99999999"}}'
+        return exchange.route.endswith("/secrets") and not exchange.reply(200, far_ahead)
+
+    with ApiProxy(plane, flood) as proxy:
+        result = kstale.json(
+            "lag", "--metrics-url", controllers.url, "--threshold=3s", "-s", proxy.url
+        )
+    (row,) = (item for item in result.items if item["resource"] == "secrets")
+    assert row["lowerBound"] and 99_000 < row["unseenEvents"] <= 100_000 and "limit" in row["note"]
+
+
+def test_a_restart_of_the_api_server_is_ridden_out_or_admitted(plane, kstale, commands):
+    stopped = threading.Event()
+
+    def until_it_is_down(exchange):
+        return is_target(exchange) and not stopped.wait()
+
+    with contextlib.ExitStack() as stack:
+        proxies = [stack.enter_context(ApiProxy(plane, until_it_is_down)) for _ in commands]
+        running = [
+            kstale.start(*words, "-ojson", "-s", proxy.url)
+            for words, proxy in zip(commands.values(), proxies, strict=True)
+        ]
+        eventually(lambda: all(any(map(is_target, proxy.requests)) for proxy in proxies))
+        plane.stop_api_server()
+        stopped.set()
+        plane.start_api_server()
+        results = dict(zip(commands, map(kstale.finish, running), strict=True))
+    assert not any(proxy.writes for proxy in proxies)
+    assert all(results[name].code in (1, 3) for name in ("finalizers", "patch", "doctor"))
+    assert all(
+        result.code == 3 or result.report["gaps"] or "held" in result.out
+        for result in results.values()
+    )

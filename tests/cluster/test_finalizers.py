@@ -3,6 +3,7 @@
 import pytest
 
 from tests.cluster.reports import chains, results, root
+from tests.sandbox.api import ApiFailure
 from tests.sandbox.faults import ADMISSION, dead_webhook, matching, refusing
 from tests.sandbox.processes import eventually
 from tests.sandbox.servers import ApiProxy
@@ -267,3 +268,42 @@ def test_a_controller_is_running_down_or_not_looked_for(kstale, explain, api, st
     assert results(kstale.json("finalizers", "cm/held", "--patch", "-y", "--force")) == {
         "held": "gone"
     }
+
+
+def test_validation_that_refuses_the_patch_is_named(explain, api, stage):
+    definition = stage.definition()
+    widget = stage.custom(definition, "one", finalizers=[HOLD])
+    api.delete(widget)
+    versions = definition["spec"]["versions"]
+    rule = {"rule": "self == oldSelf && false", "message": "widgets are frozen"}
+    versions[0]["schema"]["openAPIV3Schema"]["x-kubernetes-validations"] = [rule]
+    api.patch(definition, {"spec": {"versions": versions}})
+
+    def refusal():
+        cause = explain(name_of(definition), "one")["causes"][0]
+        return cause["reason"] == "ValidationFailed" and cause["message"]
+
+    assert "widgets are frozen" in eventually(refusal)
+
+
+def test_a_refusal_never_quotes_a_secret(kstale, api, stage):
+    secret = stage.stuck("held", kind="Secret", stringData={"a": "hunter2"})
+    rule, selector = matching(stage, "*")
+    constraints = {
+        "resourceRules": [rule | {"resources": ["secrets", "configmaps"]}],
+        "namespaceSelector": selector,
+    }
+    validation = {
+        "expression": "request.operation == 'CREATE'",
+        "messageExpression": "'saw ' + oldObject.data.a",
+    }
+    spec = {"matchConstraints": constraints, "validations": [validation]}
+    stage.cluster_object(ADMISSION, "ValidatingAdmissionPolicy", stage.name, spec=spec)
+    binding = {"policyName": stage.name, "validationActions": ["Deny"]}
+    stage.cluster_object(ADMISSION, "ValidatingAdmissionPolicyBinding", stage.name, spec=binding)
+    refusing(stage, "UPDATE")
+    with pytest.raises(ApiFailure, match=secret["data"]["a"]):
+        api.delete(secret)
+    for words in (["finalizers"], ["finalizers", "--patch", "-y"], ["delete", "-y"]):
+        text = kstale(*words, "secret/held").text
+        assert stage.name in text and "withheld" in text and secret["data"]["a"] not in text

@@ -12,7 +12,7 @@ from tests.sandbox.plane import ControlPlane
 from tests.sandbox.processes import eventually, free_port
 from tests.sandbox.running import read_until
 from tests.sandbox.servers import ApiProxy, Server
-from tests.sandbox.staging import name_of, unique
+from tests.sandbox.staging import Stage, name_of, unique
 
 PROBED = "replicasets,deployments,statefulsets,daemonsets,jobs,configmaps,pods,controllerrevisions"
 
@@ -34,13 +34,16 @@ def manager(plane):
 def static_pod(plane, api, stage):
     pods = []
 
-    def create(port, mirror=True, host_network=True, control_plane=True):
-        meta = {"namespace": "kube-system", "labels": {"component": "kube-controller-manager"}}
+    def create(port, mirror=True, host_network=True, control_plane=True, **meta):
+        meta = {
+            "namespace": "kube-system",
+            "labels": {"component": "kube-controller-manager"},
+        } | meta
         meta["annotations"] = {"kubernetes.io/config.mirror": "hash"} if mirror else {}
         node = kubelet.node(stage, control_plane)
         pods.append(stage.pod(unique("kcm"), node, meta=meta, spec={"hostNetwork": host_network}))
         kubelet.ports[name_of(pods[-1])] = port
-        return f"kube-system/{name_of(pods[-1])}:10257"
+        return f"{meta['namespace']}/{name_of(pods[-1])}:10257"
 
     with Kubelet(plane) as kubelet:
         yield create
@@ -132,6 +135,23 @@ def test_the_eks_path_is_used_where_it_is_served(plane, kstale, manager):
     with ApiProxy(plane, eks) as proxy:
         result = kstale.json("lag", "-s", proxy.url)
     assert (result.code, result.items[0]["source"]) == (0, "EKS kube-controller-manager")
+
+
+def test_openshifts_manager_is_found_in_its_own_namespace(kstale, api, static_pod, secured):
+    place = Stage(api, "openshift-kube-controller-manager")
+    definition = place.definition("Route", "route.openshift.io")
+    name = static_pod(
+        secured.port, namespace=place.name, labels={"kube-controller-manager": "true"}
+    )
+    result = kstale.json("lag")
+    api.delete(definition)
+    assert (result.code, result.items[0]["source"]) == (0, name)
+
+
+def test_a_refused_probe_is_unknown_and_warns_of_no_leftovers(kstale, stage):
+    result = kstale.json("lag", "--probe", "--as", stage.user([]))
+    assert (result.code, [item["status"] for item in result.items]) == (3, ["unknown"] * 6)
+    assert "may remain" not in result.text
 
 
 def test_probes_time_a_healthy_manager_and_leave_nothing(plane, kstale, stage):
