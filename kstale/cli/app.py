@@ -7,7 +7,7 @@ import typer
 
 from kstale import __version__
 from kstale.cli import completion, delete, doctor, finalizers, lag, owners, routes, version
-from kstale.cli.helping import Command, Group
+from kstale.cli.classes import Command, Group
 
 _HELP = """Find out why a Kubernetes cluster is not doing what you told it.
 

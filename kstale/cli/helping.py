@@ -2,10 +2,8 @@
 
 from typing import Any
 
-from typer.core import TyperCommand, TyperGroup
 
-
-def _write_help(command: Any, context: Any, formatter: Any) -> None:
+def write_help(command: Any, context: Any, formatter: Any) -> None:
     program = context.find_root().info_name
     description, _, examples = (command.help or "").partition("Examples:\n")
     formatter.write_text(description.strip())
@@ -36,13 +34,3 @@ def flags_by_topic(command: Any, context: Any) -> dict[str, list[tuple[str, str]
             topic = option.rich_help_panel or "Flags"
             topics.setdefault(topic, []).append((usage, f"{option.help}{default}"))
     return dict(sorted(topics.items(), key=lambda item: item[0] != "Flags"))
-
-
-class Command(TyperCommand):
-    def format_help(self, ctx: Any, formatter: Any) -> None:
-        _write_help(self, ctx, formatter)
-
-
-class Group(TyperGroup):
-    def format_help(self, ctx: Any, formatter: Any) -> None:
-        _write_help(self, ctx, formatter)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from kstale.deletion.collector import Fate, Policy
 from kstale.deletion.preview import Alternative, DeleteReport, Item
+from kstale.kube.resources import DEFINITIONS, NAMESPACES
 from kstale.render.finalizers import show_problems
 from kstale.render.page import Page
 from kstale.support.wording import count, listing
@@ -49,7 +50,10 @@ def show_preview(page: Page, report: DeleteReport) -> None:
     blocked = sum(item.outcome is Fate.BLOCKED for item in report.items)
     orphaned = sum(item.eventually is Fate.ORPHANED for item in report.items)
     chosen = Alternative(report.cascade, len(doomed), orphaned, blocked)
-    page.say("; ".join(_difference(other, chosen) for other in report.alternatives) + ".")
+    containers = all(target.resource in (NAMESPACES, DEFINITIONS) for target in report.targets)
+    page.say(
+        "; ".join(_difference(other, chosen, containers) for other in report.alternatives) + "."
+    )
     if report.gaps:
         page.gaps(report.gaps)
         page.say("This preview may therefore be incomplete.", "yellow")
@@ -71,9 +75,11 @@ def _section(
     if groups:
         page.blank()
         page.say(title, f"bold {style}".strip())
-    for position, (first, *others) in enumerate(groups.values()):
+    # The largest first, so that what is cut off is the least of it.
+    runs = sorted(groups.values(), key=lambda run: (run[0].step or 0 if ordered else 0, -len(run)))
+    for position, (first, *others) in enumerate(runs):
         if position == _MOST_LINES and not page.wide:
-            rest = sum(map(len, list(groups.values())[position:]))
+            rest = sum(map(len, runs[position:]))
             page.say(f"and {rest:,} more: see -o wide", first="  ")
             break
         text = first.object.label if first.object.namespace == home else str(first.object)
@@ -82,10 +88,10 @@ def _section(
         page.say(text, first=f"  {first.step}. " if ordered else "  ", rest="     ")
 
 
-def _difference(other: Alternative, chosen: Alternative) -> str:
+def _difference(other: Alternative, chosen: Alternative, containers: bool) -> str:
     same = (other.deleted, other.orphaned) == (chosen.deleted, chosen.orphaned)
     text = "the same" if same else f"{other.deleted:,}"
-    if same and chosen.deleted > 1:
+    if same and chosen.deleted > 1 and not containers:
         text += {Policy.FOREGROUND: ", dependents first", Policy.BACKGROUND: ", owners first"}.get(
             other.cascade, ""
         )

@@ -70,7 +70,7 @@ def compare(env, rounds, baselines, commands, own_clock=False):
             if name in commands
         ]
         print(
-            f"{name:<30}{cost.seconds:8.3f} s {cost.mebibytes:6.0f} MiB  {'; '.join(ratios)}",
+            f"{name:<38}{cost.seconds:8.3f} s {cost.mebibytes:6.0f} MiB  {'; '.join(ratios)}",
             flush=True,
         )
 

@@ -81,10 +81,11 @@ def test_a_wrong_command_line_exits_2_and_says_why(kstale, words, message):
     assert message in result.err and "hunter2" not in result.err
 
 
-def test_help_imports_nothing_heavy():
-    script = "import sys, kstale.cli.main as m; m.run(['--help'], 'kstale'); print(*sys.modules)"
+@pytest.mark.parametrize(("word", "heavy"), [("--help", {"urllib3", "msgspec"}), ("doctor", set())])
+def test_a_run_imports_only_what_it_needs(word, heavy):
+    script = f"import sys, kstale.cli.main as m; m.run([{word!r}], 'kstale'); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert not {"kubernetes", "urllib3", "rich", "requests", "msgspec"} & {*loaded}
+    assert not {"kubernetes", "rich", "requests", "pydantic", *heavy} & {*loaded}
 
 
 def test_completion_gives_up_quietly_on_a_dead_cluster(kstale):
