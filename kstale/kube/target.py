@@ -48,7 +48,9 @@ def choose_target(options: ConnectionOptions) -> Target:
     namespace = options.namespace or context.namespace
     if not (cluster.server or options.server):
         if name:
-            raise KstaleError(f"context {name} names no cluster that has a server")
+            wanted = options.cluster or context.cluster
+            _named(config.clusters, wanted, "cluster")
+            raise KstaleError(f"the kubeconfig's cluster {wanted!r} has no server")
         if not _in_pod():
             raise KstaleError(_no_cluster(list(config.contexts)))
         cluster, user = _pod_credentials()

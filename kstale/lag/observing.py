@@ -84,6 +84,7 @@ def _follow(
         for check in seen.checks:
             # Stale rows are judged again too, so that all figures come from the last snapshot.
             if check in waiting or check.verdict.unseen:
+                check.fences = [fence.realigned(cluster.client.now()) for fence in check.fences]
                 check.judge(seen.last.get(check.first.source))
         waiting = [check for check in seen.checks if not check.verdict.settled]
         if expired or not waiting:

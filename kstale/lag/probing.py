@@ -147,7 +147,7 @@ def _await_answer(cluster: Cluster, probe: _Probe, name: str, threshold: float) 
         if body is None:
             return _row(probe, Status.UNKNOWN, None, "Something else deleted the probe.")
         if waited > threshold:
-            return _row(probe, Status.STALE, waited, "It did not answer the probe.")
+            return _row(probe, Status.STALE, waited, "No controller answered the probe.")
         time.sleep(min(0.01 + waited / 4, 0.5))
 
 

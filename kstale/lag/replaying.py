@@ -1,6 +1,7 @@
 """Asking the API server for the writes that came after a resource version."""
 
-from dataclasses import dataclass, field
+import time
+from dataclasses import dataclass, field, replace
 
 from kstale.kube.client import Client
 from kstale.kube.errors import ApiError, RequestError
@@ -33,6 +34,11 @@ class Fence:
     version: int
     at: float
     """Every write up to the version was made by this time."""
+    taken: float = field(default_factory=time.monotonic)
+
+    def realigned(self, now: float) -> "Fence":
+        """The estimate of the server's clock sharpens over a run, which must not count as lag."""
+        return replace(self, at=now - (time.monotonic() - self.taken))
 
 
 @dataclass

@@ -3,7 +3,10 @@
 import base64
 import json
 import os
+import socket
+import socketserver
 import sys
+import threading
 
 import pytest
 
@@ -14,6 +17,7 @@ from kstale.support.errors import KstaleError
 from kstale.support.parallel import in_parallel
 from tests.sandbox.pki import Authority
 from tests.sandbox.processes import eventually
+from tests.sandbox.relay import splice
 from tests.sandbox.running import Kstale
 from tests.sandbox.servers import ApiProxy, Server, serving
 from tests.sandbox.staging import timestamp
@@ -161,6 +165,24 @@ def test_https_proxy_is_honoured(plane, whoami, monkeypatch):
     assert proxy.requests[0].path == "kubernetes.sandbox:443"
 
 
+def test_a_socks_proxy_is_honoured(plane, whoami):
+    class Socks(socketserver.BaseRequestHandler):
+        def handle(self):
+            for reply in (b"\5\0", b"\5\0\0\1" + bytes(6)):
+                self.request.recv(512)
+                self.request.sendall(reply)
+            with socket.create_connection(("127.0.0.1", plane.port)) as upstream:
+                splice(self.request, upstream)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Socks) as proxy:
+        proxy.daemon_threads = True
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        url = f"socks5://127.0.0.1:{proxy.server_address[1]}"
+        settings = {"server": "https://localhost:1", "tls_server_name": "kubernetes.sandbox"}
+        assert whoami(plane.write_kubeconfig("k", proxy_url=url, **settings)) == "admin"
+        proxy.shutdown()
+
+
 def test_chain_expiry_and_name_are_still_checked(plane, tmp_path):
     bad = {
         "issuer": Authority(tmp_path, "other").issue("a"),
@@ -202,6 +224,7 @@ def test_files_read_the_same_however_they_were_saved(plane, tmp_path, encoding):
         ("users:\n- user: {token: hunter2\n", "not valid YAML at line"),
         ("clusters: hunter2", "$.clusters"),
         ("current-context: gone", "no context 'gone'"),
+        ("{current-context: a, contexts: [{name: a, context: {cluster: b}}]}", "no cluster 'b'"),
         ("", "set KUBECONFIG"),
     ],
 )

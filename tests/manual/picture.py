@@ -1,6 +1,7 @@
 """`make picture`: the README's picture, from a real run in the sandbox."""
 
 import io
+import re
 
 from rich.console import Console
 from rich.text import Text
@@ -12,7 +13,8 @@ from tests.sandbox.running import BIN, environment
 from tests.sandbox.staging import Stage, name_of
 from tests.sandbox.terminal import PseudoTerminal
 
-SVG = """<svg viewBox="0 0 {width} {height}" xmlns="http://www.w3.org/2000/svg">
+SVG = """<svg viewBox="0 0 {width} {height}" xmlns="http://www.w3.org/2000/svg"
+xml:space="preserve">
 <style>
 .{unique_id}-matrix {{ font-family: Menlo, Consolas, monospace; font-size: {char_height}px }}
 .{unique_id}-title {{ font: bold 18px sans-serif }}
@@ -24,6 +26,10 @@ SVG = """<svg viewBox="0 0 {width} {height}" xmlns="http://www.w3.org/2000/svg">
 <g class="{unique_id}-matrix">{matrix}</g></g>
 </svg>
 """
+
+
+def _unbreakable(match):
+    return match[0].replace(" ", "&#160;")
 
 
 def main():
@@ -43,7 +49,11 @@ def main():
         with controllers.relay.stalled():
             show("lag", "--metrics-url", controllers.url)
         show("finalizers", f"pv/{name_of(volume)}")
-    console.save_svg(ROOT / "docs/picture.svg", title="kstale", code_format=SVG, unique_id="k")
+    svg = console.export_svg(title="kstale", code_format=SVG, unique_id="k")
+    # rich leaves plain spaces in unstyled text, which viewers collapse.
+    (ROOT / "docs/picture.svg").write_text(
+        re.sub(r"(?<=>)[^<>\n]+(?=</text>)", _unbreakable, svg), encoding="utf-8"
+    )
 
 
 if __name__ == "__main__":

@@ -40,3 +40,10 @@ def test_skips_are_summed_across_a_restart_and_from_the_first_burst():
     history = [Snapshot("a", at, skips=skips, started=started) for at, started, skips in readings]
     (skip,) = count_skips(Resources([]), history, since=90)
     assert (skip.total, skip.increase) == (12, 21)
+
+
+def test_a_correction_of_the_clock_is_not_lag():
+    fence, writes = Fence(3, NOW), Replay([Write(2, "deleted", None, "x")])
+    corrected = NOW + 60
+    verdict = judge_gauge(1, corrected, writes, [fence.realigned(corrected)], allowance=5)
+    assert verdict.status is Status.BEHIND
