@@ -1,6 +1,7 @@
 """Printing `lag` once, or round after round."""
 
 import contextlib
+import gc
 import sys
 import time
 from collections import deque
@@ -82,6 +83,7 @@ def _rounds(invocation: Invocation, meter: Meter) -> Iterator[LagReport]:
         except RequestError as error:
             report = LagReport(gaps=[error.gap("the API server")])
         yield report
+        gc.collect()  # It is tuned for scans, and would let rounds of garbage pile up.
         # An informer for a type that was installed after the first round reads as unknown.
         if report.undecided and started - discovered > _REDISCOVER_EVERY:
             discovered = started

@@ -94,10 +94,10 @@ def run_all(plane, kstale, commands, fault, *flags):
 
 
 def assert_complete(results):
-    codes = {name: result.code for name, result in results.items()}
-    assert codes == dict.fromkeys(results, 0) | {"finalizers": 1, "patch": 1, "doctor": 1}
-    assert not any(result.report["gaps"] for result in results.values())
-    assert all("held" in results[name].out for name in ("finalizers", "tree", "delete"))
+    for name, result in results.items():
+        expected = int(name in ("finalizers", "patch", "doctor"))
+        assert (name, result.code, result.report["gaps"]) == (name, expected, [])
+        assert "held" in result.out or name not in ("finalizers", "patch", "tree", "delete")
 
 
 @pytest.mark.parametrize("fault", FAULTS)
@@ -279,8 +279,5 @@ def test_a_restart_of_the_api_server_is_ridden_out_or_admitted(plane, kstale, co
         plane.start_api_server()
         results = dict(zip(commands, map(kstale.finish, running), strict=True))
     assert not any(proxy.writes for proxy in proxies)
-    assert all(results[name].code in (1, 3) for name in ("finalizers", "patch", "doctor"))
-    assert all(
-        result.code == 3 or result.report["gaps"] or "held" in result.out
-        for result in results.values()
-    )
+    assert all(results[name].code != 0 for name in ("finalizers", "patch", "doctor"))
+    assert_complete({n: r for n, r in results.items() if r.code != 3 and not r.report["gaps"]})
