@@ -113,7 +113,7 @@ def test_a_watch_based_controller_that_misses_a_node_is_warned_about(plane, ksta
                 "--metrics-url",
                 blind.url,
                 "--window",
-                "16s",
+                "18s",
             )
             assert (result.code, {item["mode"] for item in result.items}) == (0, {"watch"})
             return [
