@@ -16,7 +16,7 @@ from kstale.cli.suggesting import suggest
 from kstale.cli.terminal import Terminal
 from kstale.support.errors import Health, KstaleError, RefusedError, Terminated, UsageError
 from kstale.support.memory import collect_rarely
-from kstale.support.signals import unwind_on_termination
+from kstale.support.signals import ignore_signals, unwind_on_signals
 
 _EXIT_CODES = {Health.OK: 0, Health.PROBLEM: 1, Health.UNKNOWN: 3}
 _CLOSED_PIPE = 141
@@ -26,7 +26,7 @@ def main(program: str = "kstale", lead: Sequence[str] = ()) -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    unwind_on_termination()
+    unwind_on_signals()
     collect_rarely()
     code = run([*lead, *sys.argv[1:]], program)
     for stream in (sys.stdout, sys.stderr):
@@ -64,6 +64,7 @@ def run(words: Sequence[str], program: str) -> int:
         terminal.tell(f"error: {error}")
         return 1 if isinstance(error, RefusedError) else 3
     except KeyboardInterrupt as interrupt:
+        ignore_signals()
         return 128 + (
             interrupt.signal_number if isinstance(interrupt, Terminated) else signal.SIGINT
         )

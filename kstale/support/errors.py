@@ -26,7 +26,7 @@ class RefusedError(KstaleError):
 
 
 class Terminated(KeyboardInterrupt):
-    """SIGTERM or SIGHUP, raised so that it unwinds as Ctrl-C does."""
+    """Ctrl-C, SIGTERM or SIGHUP, raised so that all three unwind alike."""
 
     def __init__(self, signal_number: int) -> None:
         self.signal_number = signal_number

@@ -1,23 +1,57 @@
 """Ending on a signal without skipping the clean-up."""
 
+import _thread
 import contextlib
 import signal
+import sys
+import threading
+import weakref
 from collections.abc import Iterator
 from types import FrameType
+from typing import Any
 
 from kstale.support.errors import Terminated
 
-_TERMINATING = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+_NAMES = ("SIGINT", "SIGTERM", "SIGHUP")
 
 
-def unwind_on_termination() -> None:
+def _heeded() -> list[signal.Signals]:
+    """Less those that are ignored, as under nohup."""
+    numbers = (getattr(signal, name) for name in _NAMES if hasattr(signal, name))
+    return [number for number in numbers if signal.getsignal(number) is not signal.SIG_IGN]
+
+
+def unwind_on_signals() -> None:
+    """Python drops an exception that lands in a destructor, so a dropped one is sent again."""
+
+    def watched(ending: Terminated) -> Terminated:
+        again = threading.Timer(0.02, _send_to_main_thread, [ending.signal_number])
+        again.daemon = True
+        weakref.finalize(ending, again.start)
+        return ending
+
     def handle(number: int, _frame: FrameType | None) -> None:
-        raise Terminated(number)
+        raise watched(Terminated(number))
 
-    for number in _TERMINATING:
-        # nohup's choice stands.
-        if signal.getsignal(number) is not signal.SIG_IGN:
-            signal.signal(number, handle)
+    def report(unraisable: Any) -> None:
+        if unraisable.exc_type is not Terminated:
+            sys.__unraisablehook__(unraisable)
+
+    sys.unraisablehook = report
+    for number in _heeded():
+        signal.signal(number, handle)
+
+
+def ignore_signals() -> None:
+    for number in _heeded():
+        signal.signal(number, signal.SIG_IGN)
+
+
+def _send_to_main_thread(number: int) -> None:
+    if sys.platform == "win32":
+        _thread.interrupt_main(signal.Signals(number))
+    else:
+        signal.pthread_kill(threading.main_thread().ident or 0, number)
 
 
 @contextlib.contextmanager
@@ -30,10 +64,7 @@ def uninterrupted() -> Iterator[None]:
             raise Terminated(number)
         caught.append(number)
 
-    numbers = [
-        n for n in (signal.SIGINT, *_TERMINATING) if signal.getsignal(n) is not signal.SIG_IGN
-    ]
-    previous = {number: signal.signal(number, handle) for number in numbers}
+    previous = {number: signal.signal(number, handle) for number in _heeded()}
     try:
         yield
     finally:
