@@ -72,48 +72,36 @@ class Explainer:
         causes = self.why(holder)
         if sum(cause.size for cause in causes) > _LARGEST_NESTED:
             causes = tuple(roots_of(causes).values())
-        advice, fix = "", None
-        commands = self.evidence.commands
+        message += self._describe(holder)
+        cause = Cause(reason, holder.ref, message, causes=causes, found=holder, guards=True)
         if self._in_grace(holder):
-            message, advice = (
-                f"{message}, which is within its grace period",
-                "Wait for that to end.",
+            return replace(cause, advice="Wait for that to end.")
+        return cause if causes else self._as_root(cause, holder)
+
+    def _describe(self, holder: Object) -> str:
+        if holder.deleted is None:
+            return self._describe_untouched(holder)
+        if self._in_grace(holder):
+            return ", which is within its grace period"
+        overdue = format_duration(max(1, self.now - holder.deleted))
+        return f", {overdue} past its grace period" if holder.grace else ""
+
+    def _as_root(self, cause: Cause, holder: Object) -> Cause:
+        """The chain ends at this holder, so its cause carries the next step."""
+        commands = self.evidence.commands
+        if holder.deleting:
+            fix = commands.kstale("finalizers", holder.label, namespace=holder.namespace)
+            return replace(cause, advice="The chain goes on from there:", fix=(fix,))
+        if cause.reason in ("ClaimInUse", "VolumeBound"):
+            advice = (
+                f"The protection is doing its job. If {holder.name} is no longer needed, "
+                "this previews its delete and asks:"
             )
-        elif holder.deleted is not None and holder.grace:
-            message += (
-                f", {format_duration(max(1, self.now - holder.deleted))} past its grace period"
-            )
-        elif not holder.deleting:
-            message += self._describe_untouched(holder)
-        if not (causes or advice):
-            if holder.deleting:
-                advice, fix = (
-                    "The chain goes on from there:",
-                    commands.kstale("finalizers", holder.label, namespace=holder.namespace),
-                )
-            elif reason in ("ClaimInUse", "VolumeBound"):
-                advice = (
-                    f"The protection is doing its job. If {holder.name} is no longer needed, "
-                    "this previews its delete and asks:"
-                )
-                fix = commands.kstale("delete", holder.label, namespace=holder.namespace)
-            else:
-                advice, fix = (
-                    "Kubernetes should have deleted it. Test whether the controllers keep up:",
-                    commands.kstale("lag", "--probe"),
-                )
-        problem = NOT_REACHED if fix and "--probe" in fix else ()
-        return Cause(
-            reason,
-            holder.ref,
-            message,
-            advice,
-            (fix,) if fix else (),
-            causes,
-            found=holder,
-            guards=True,
-            problem=problem,
-        )
+            fix = commands.kstale("delete", holder.label, namespace=holder.namespace)
+            return replace(cause, advice=advice, fix=(fix,))
+        advice = "Kubernetes should have deleted it. Test whether the controllers keep up:"
+        fix = commands.kstale("lag", "--probe")
+        return replace(cause, advice=advice, fix=(fix,), problem=NOT_REACHED)
 
     def _why_deleting(self, target: Object) -> tuple[Cause, ...]:
         if self._in_grace(target):

@@ -6,7 +6,7 @@ from typing import Any, Protocol, TypeVar
 from kstale.kube.cluster import Cluster
 from kstale.kube.errors import Gap, RequestError
 from kstale.kube.fetching import get_body, list_bodies
-from kstale.kube.objects import Object, Ref, Shape
+from kstale.kube.objects import Object, Ref, Shape, by_type
 from kstale.kube.resources import Resource
 from kstale.support.parallel import in_parallel
 
@@ -64,14 +64,11 @@ class Bodies:
 
     def of(self, objects: Iterable[Object], shape: type[B]) -> tuple[dict[str, B], list[Gap]]:
         """The bodies of many objects, by UID."""
-        by_type: dict[Resource, list[Object]] = {}
-        for each in objects:
-            by_type.setdefault(each.resource, []).append(each)
 
         def fetch(members: list[Object]) -> list[B | Gap | None]:
             return [self.one(o.resource, shape, o.namespace, o.name) for o in members]
 
-        found = [body for bodies in in_parallel(fetch, by_type.values()) for body in bodies if body]
+        found = [body for bodies in in_parallel(fetch, by_type(objects)) for body in bodies if body]
         gaps = list(dict.fromkeys(body for body in found if isinstance(body, Gap)))
         return {body.metadata.uid: body for body in found if not isinstance(body, Gap)}, gaps
 

@@ -6,8 +6,7 @@ from collections.abc import Collection, Sequence
 from kstale.kube.cluster import Cluster
 from kstale.kube.errors import ApiError, Gap, RequestError
 from kstale.kube.fetching import list_objects, read_again
-from kstale.kube.objects import Object
-from kstale.kube.resources import Resource
+from kstale.kube.objects import Object, by_type
 from kstale.support.parallel import in_parallel
 
 _FEW = 4
@@ -19,10 +18,7 @@ def wait_until_gone(
     """What is left, as last seen. Optional UIDs are waited for only while they are deleting."""
     started, left, quiet_rounds = time.monotonic(), list(objects), 0
     while True:
-        by_type: dict[Resource, list[Object]] = {}
-        for each in left:
-            by_type.setdefault(each.resource, []).append(each)
-        answers = in_parallel(lambda members: _still_there(cluster, members), by_type.values())
+        answers = in_parallel(lambda members: _still_there(cluster, members), by_type(left))
         left = [each for members, _ in answers for each in members]
         awaited = [each for each in left if each.deleting or each.uid not in optional]
         quiet_rounds = 0 if awaited else quiet_rounds + 1

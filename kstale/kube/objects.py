@@ -1,6 +1,7 @@
 """Objects as kstale keeps them: identity, deletion state and owners, and nothing else."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from sys import intern
 from typing import Any
@@ -118,6 +119,13 @@ class Object(msgspec.Struct, frozen=True, gc=False, eq=False):
 
     def __str__(self) -> str:
         return f"{self.label} in {self.namespace}" if self.namespace else self.label
+
+
+def by_type(objects: Iterable[Object]) -> list[list[Object]]:
+    groups: dict[Resource, list[Object]] = {}
+    for each in objects:
+        groups.setdefault(each.resource, []).append(each)
+    return list(groups.values())
 
 
 def to_object(resource: Resource, metadata: Metadata) -> Object:
