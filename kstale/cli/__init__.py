@@ -1,1 +1,1 @@
-"""One module per command. They import the work lazily, which keeps --help fast."""
+"""The command line."""

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 import typer
 
 from kstale import __version__
-from kstale.cli import completion, delete, doctor, finalizers, lag, owners, routes, version
-from kstale.cli.classes import Command, Group
+from kstale.cli.commands import completion, delete, doctor, finalizers, lag, owners, routes, version
+from kstale.cli.parsing.typer_classes import Command, Group
 
 _HELP = """Find out why a Kubernetes cluster is not doing what you told it.
 

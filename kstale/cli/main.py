@@ -11,8 +11,8 @@ from typing import NoReturn
 import typer
 
 from kstale.cli.app import root_command
-from kstale.cli.spelling import read_command_line
-from kstale.cli.suggesting import suggest
+from kstale.cli.completion.candidates import suggest
+from kstale.cli.parsing.kubectl_flags import read_command_line
 from kstale.cli.terminal import Terminal
 from kstale.support.errors import Health, KstaleError, RefusedError, Terminated, UsageError
 from kstale.support.memory import collect_rarely
@@ -30,8 +30,9 @@ def main(program: str = "kstale", lead: Sequence[str] = ()) -> NoReturn:
     collect_rarely()
     code = run([*lead, *sys.argv[1:]], program)
     for stream in (sys.stdout, sys.stderr):
-        with contextlib.suppress(OSError):
-            stream.flush()
+        if stream is not None:
+            with contextlib.suppress(OSError):
+                stream.flush()
     # Skips waiting on requests that still hang, and freeing a large scan object by object.
     os._exit(code)
 
@@ -47,12 +48,16 @@ def complete() -> NoReturn:
 def run(words: Sequence[str], program: str) -> int:
     terminal, root, path = Terminal(), root_command(), []
     try:
+        if sys.stdout is None:
+            raise KstaleError("stdout is closed, so there is nowhere to print the result")
         if words and words[0] == "__complete":
             terminal.write(suggest(root, words[1:]))
             return 0
         line = read_command_line(root, words)
         path = line.path
-        with root.make_context(program, line.words(), obj=terminal) as context:
+        with root.make_context(
+            program, line.words(), obj=(terminal, line.public_words())
+        ) as context:
             return _EXIT_CODES[root.invoke(context) or Health.OK]
     except typer.Exit as ending:
         return ending.exit_code

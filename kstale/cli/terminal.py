@@ -44,6 +44,10 @@ def _fit(text: str, stream: TextIO) -> str:
     return text if (stream.encoding or "").lower().startswith("utf") else text.translate(_ASCII)
 
 
+def _is_plain(page: "Page", stream: TextIO) -> bool:
+    return not (page.lines and is_terminal(stream)) or bool(os.environ.get("NO_COLOR"))
+
+
 def _styled(page: "Page", stream: TextIO) -> "Text":
     from rich.text import Text
 
@@ -57,20 +61,50 @@ class Terminal:
         self._status_length = 0
         self._noticed: set[str] = set()
         self._live: Live | None = None
+        self.has_stderr = sys.stderr is not None
+        """False once it is lost. That must not end a run: it may be in the middle of a write."""
         self.shows_progress = is_terminal(sys.stderr) and os.environ.get("TERM") != "dumb"
 
-    def write(self, text: str, stream: TextIO | None = None) -> None:
-        stream = stream or sys.stdout
+    def write(self, text: str) -> None:
         with self._lock:
             self.clear()
-            stream.write(text)
-            stream.flush()
+            sys.stdout.write(text)
+            sys.stdout.flush()
 
-    def show(self, page: "Page", stream: TextIO | None = None) -> None:
-        stream = stream or sys.stdout
-        if not page.lines or not is_terminal(stream) or os.environ.get("NO_COLOR"):
-            self.write(_fit(page.plain(), stream), stream)
+    def _write_stderr(self, text: str) -> None:
+        with self._lock, self._tolerating_lost_stderr():
+            if self.has_stderr:
+                sys.stderr.write(text)
+                sys.stderr.flush()
+
+    @contextlib.contextmanager
+    def _tolerating_lost_stderr(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError:
+            self.has_stderr = False
+
+    def _say(self, text: str) -> None:
+        with self._lock:
+            self.clear()
+            self._write_stderr(text)
+
+    def show(self, page: "Page") -> None:
+        if _is_plain(page, sys.stdout):
+            self.write(_fit(page.plain(), sys.stdout))
+        else:
+            self._print_styled(page, sys.stdout)
+
+    def show_on_stderr(self, page: "Page") -> None:
+        if not self.has_stderr:
             return
+        if _is_plain(page, sys.stderr):
+            self._say(_fit(page.plain(), sys.stderr))
+        else:
+            with self._tolerating_lost_stderr():
+                self._print_styled(page, sys.stderr)
+
+    def _print_styled(self, page: "Page", stream: TextIO) -> None:
         from rich.console import Console
 
         with self._lock:
@@ -83,10 +117,11 @@ class Terminal:
 
         page = Page(width_of(sys.stderr))
         for line in message.split("\n"):
-            page.line(line) if line.startswith(" ") else page.say(line)
-        # Losing the terminal must not abort a clean-up.
-        with contextlib.suppress(OSError):
-            self.write(page.plain(), sys.stderr)
+            if line.startswith(" "):
+                page.line(line)
+            else:
+                page.say(line)
+        self._say(page.plain())
 
     def notice(self, message: str) -> None:
         if message not in self._noticed:
@@ -94,14 +129,13 @@ class Terminal:
             self.tell(message)
 
     def trace(self, request: str) -> None:
-        self.write(printable(request) + "\n", sys.stderr)
+        self._say(printable(request) + "\n")
 
     def progress(self, message: str) -> None:
         if self.shows_progress and not self._live:
             text = _fit(printable(message), sys.stderr)[: (width_of(sys.stderr) or 80) - 1]
-            with self._lock, contextlib.suppress(OSError):
-                sys.stderr.write("\r" + text.ljust(self._status_length))
-                sys.stderr.flush()
+            with self._lock:
+                self._write_stderr("\r" + text.ljust(self._status_length))
                 self._status_length = len(text)
 
     def progress_bar(self, label: str, fraction: float) -> None:
@@ -109,15 +143,15 @@ class Terminal:
         self.progress(f"{label} [{'█' * done}{' ' * (30 - done)}] {fraction:.0%}")
 
     def clear(self) -> None:
-        with self._lock, contextlib.suppress(OSError):
+        with self._lock:
             if self._status_length:
-                sys.stderr.write("\r" + " " * self._status_length + "\r")
-                sys.stderr.flush()
+                self._write_stderr("\r" + " " * self._status_length + "\r")
                 self._status_length = 0
 
     def confirm(self, question: str) -> bool:
-        self.write(f"{printable(question)} [y/N] ", sys.stderr)
-        return sys.stdin.readline().strip().lower() in ("y", "yes")
+        self._say(f"{printable(question)} [y/N] ")
+        # A question that nobody saw is not answered.
+        return self.has_stderr and sys.stdin.readline().strip().lower() in ("y", "yes")
 
     @contextlib.contextmanager
     def live(self) -> Iterator[Callable[["Page"], None]]:

@@ -1,1 +1,1 @@
-"""Previewing a delete, sending it, and following its cascade."""
+"""What a delete will do: the collector's model, the preview and its risks."""

@@ -1,14 +1,17 @@
 """Applying the collector's model to real objects, with their containers and finalizers."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from kstale.cluster.view import View
 from kstale.deletion.collector import Edge, Effect, Fate, Member, Policy, Prediction, predict
 from kstale.deletion.holds import content_of, hold_on
-from kstale.finalizers.evidence import Evidence
-from kstale.kube.objects import FOREGROUND, ORPHAN, Object
-from kstale.kube.resources import DEFINITIONS, NAMESPACES, PODS
-from kstale.owners.references import UNRESOLVABLE, Graph, Link, State
+from kstale.deletion.policies import policy_in_force
+from kstale.links.ownership import UNRESOLVABLE, OwnerLink, Ownership, Validity
+from kstale.links.storage import StorageLinks
+from kstale.model.objects import Object
+from kstale.model.resources import DEFINITIONS, NAMESPACES, PODS
 
 _SOLID, _DANGLING = frozenset({Effect.SOLID}), frozenset({Effect.DANGLING})
 
@@ -22,17 +25,12 @@ class Solution(NamedTuple):
     """The Namespace or CRD that an object goes with."""
 
 
-def policy_in_force(target: Object) -> Policy | None:
-    if ORPHAN in target.finalizers:
-        return Policy.ORPHAN
-    return Policy.FOREGROUND if FOREGROUND in target.finalizers else None
-
-
 class Cascade:
-    def __init__(self, evidence: Evidence, targets: Sequence[Object]) -> None:
-        self._evidence, self.targets = evidence, targets
-        graph, inventory = Graph(evidence.inventory), evidence.inventory
-        inventory.add(targets)
+    def __init__(self, view: View, targets: Sequence[Object]) -> None:
+        self._view = view
+        self._storage = StorageLinks(view)
+        self.targets = targets
+        graph = Ownership(view)
         for target in targets:
             graph.load_around(target)
         self._content: dict[str, Sequence[Object]] = {}
@@ -42,7 +40,7 @@ class Cascade:
             reached = [o for o in graph.descendants(fresh) if o.uid not in self.objects]
             self.objects |= {o.uid: o for o in reached}
             containers = [o for o in reached if o.resource in (NAMESPACES, DEFINITIONS)]
-            self._content |= {o.uid: content_of(evidence, o) for o in containers}
+            self._content |= {o.uid: content_of(view, o) for o in containers}
             fresh = list(
                 {each.uid: each for o in containers for each in self._content[o.uid]}.values()
             )
@@ -58,13 +56,34 @@ class Cascade:
             for uid, each in self.objects.items()
         }
 
-    def _edge(self, link: Link) -> Edge:
+    def entangled_targets(self) -> list[list[Object]]:
+        """The targets in groups whose cascades touch. Only within a group does order matter."""
+        neighbours = defaultdict(list)
+        for uid, each in self.objects.items():
+            others = [reference.uid for reference in each.owners if reference.uid in self.objects]
+            others += [member.uid for member in self._content.get(uid, ())]
+            for other in others:
+                neighbours[uid].append(other)
+                neighbours[other].append(uid)
+        group_of: dict[str, str] = {}
+        groups = defaultdict(list)
+        for target in self.targets:
+            pending = [target.uid]
+            while pending:
+                uid = pending.pop()
+                if uid not in group_of:
+                    group_of[uid] = target.uid
+                    pending += neighbours[uid]
+            groups[group_of[target.uid]].append(target)
+        return list(groups.values())
+
+    def _edge(self, link: OwnerLink) -> Edge:
         outside = _DANGLING
-        if link.state is State.VALID:
+        if link.validity is Validity.VALID:
             outside = frozenset() if link.reference.uid in self.objects else _SOLID
-        elif link.state in UNRESOLVABLE:
+        elif link.validity in UNRESOLVABLE:
             outside = frozenset({Effect.UNRESOLVABLE})
-        elif link.state is State.UNREADABLE:
+        elif link.validity is Validity.UNREADABLE:
             outside = _SOLID | _DANGLING
         return Edge(link.reference.uid, bool(link.reference.block_owner_deletion), outside)
 
@@ -80,7 +99,7 @@ class Cascade:
         while more := {
             each.uid: hold
             for each in doomed
-            if each.uid not in holds and (hold := hold_on(self._evidence, each, remains))
+            if each.uid not in holds and (hold := hold_on(self._view, self._storage, each, remains))
         }:
             holds |= more
             settled, _ = self._with_content(policy, holds)
@@ -89,10 +108,11 @@ class Cascade:
     def _with_content(
         self, policy: Policy, holds: Mapping[str, str]
     ) -> tuple[Prediction, dict[str, Object]]:
-        # The server ignores the policy for a CRD.
-        roots = {
-            t.uid: Policy.BACKGROUND if t.resource == DEFINITIONS else policy for t in self.targets
-        }
+        roots = dict.fromkeys((target.uid for target in self.targets), policy)
+        for target in self.targets:
+            # The server ignores the policy in a CRD's first DELETE.
+            if target.resource == DEFINITIONS and not target.deleting:
+                roots[target.uid] = Policy.BACKGROUND
         containers: dict[str, Object] = {}
         emptied: set[str] = set()
         doubtful: set[str] = set()
@@ -107,7 +127,7 @@ class Cascade:
                 emptied.add(uid)
                 container, content = self.objects[uid], self._content[uid]
                 pods = [each for each in content if each.resource == PODS]
-                if any(pod.uid in holds for pod in pods) and self._evidence.deletes_pods_first:
+                if any(pod.uid in holds for pod in pods) and self._view.deletes_pods_first:
                     content = pods
                 for each in content:
                     own = self._members[each.uid].own_policy

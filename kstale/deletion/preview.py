@@ -4,19 +4,21 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from kstale.causes.report import Stuck
+from kstale.cluster.view import View
 from kstale.deletion.cascade import Cascade
 from kstale.deletion.collector import Fate, Policy, Prediction
-from kstale.deletion.risks import risks_of
-from kstale.finalizers.causes import Stuck
-from kstale.finalizers.evidence import Evidence
-from kstale.kube.errors import Gap
-from kstale.kube.objects import FOREGROUND, Object
-from kstale.kube.resources import PODS
-from kstale.owners.references import UNRESOLVABLE, State
+from kstale.deletion.risks import risks_of, warnings_of
+from kstale.links.ownership import UNRESOLVABLE, Validity
+from kstale.model.gaps import Gap
+from kstale.model.objects import FOREGROUND, Object
+from kstale.model.resources import PODS
+from kstale.model.risks import Risk
+from kstale.support.fields import INTERNAL
 
 
 @dataclass(frozen=True, slots=True)
-class Item:
+class PreviewItem:
     object: Object
     outcome: Fate
     eventually: Fate
@@ -24,6 +26,8 @@ class Item:
     why: str
     step: int | None = None
     """Objects of a lower step are gone first."""
+    container: Object | None = field(default=None, metadata=INTERNAL)
+    """The Namespace or CRD that it goes with."""
 
 
 @dataclass(frozen=True)
@@ -38,18 +42,25 @@ class Alternative:
 class DeleteReport:
     cascade: Policy
     targets: Sequence[Object]
-    items: list[Item] = field(default_factory=list)
+    items: list[PreviewItem] = field(default_factory=list)
     alternatives: list[Alternative] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     result: str = "planned"
     errors: list[str] = field(default_factory=list)
     remaining: list[Stuck] = field(default_factory=list)
+    spared: list[Object] = field(default_factory=list)
+    """Uncertain objects that the collector let live."""
+    journal: str | None = None
     gaps: list[Gap] = field(default_factory=list)
+    risks: list[Risk] = field(default_factory=list, metadata=INTERNAL)
+
+    @property
+    def doomed(self) -> list[PreviewItem]:
+        return [item for item in self.items if item.eventually is Fate.DELETED]
 
 
-def preview(evidence: Evidence, targets: Sequence[Object], policy: Policy) -> DeleteReport:
-    cascade = Cascade(evidence, targets)
-    report = DeleteReport(policy, targets, _items(cascade, policy))
+def preview(view: View, cascade: Cascade, policy: Policy) -> DeleteReport:
+    report = DeleteReport(policy, cascade.targets, _items(cascade, policy))
     for other in Policy:
         if other is not policy:
             final, settled, _, _ = cascade.solve(other)
@@ -63,13 +74,13 @@ def preview(evidence: Evidence, targets: Sequence[Object], policy: Policy) -> De
                     blocked,
                 )
             )
-    doomed = [item.object for item in report.items if item.eventually is Fate.DELETED]
-    report.warnings = risks_of(evidence, doomed)
-    report.gaps = list(dict.fromkeys(evidence.inventory.gaps + evidence.gaps))
+    report.risks = risks_of(view, [item.object for item in report.doomed])
+    report.warnings = warnings_of(report.risks)
+    report.gaps = view.gaps
     return report
 
 
-def _items(cascade: Cascade, policy: Policy) -> list[Item]:
+def _items(cascade: Cascade, policy: Policy) -> list[PreviewItem]:
     final, settled, holds, containers = cascade.solve(policy)
     targets, steps = {target.uid for target in cascade.targets}, _steps(cascade, final, containers)
     items = []
@@ -93,10 +104,14 @@ def _items(cascade: Cascade, policy: Policy) -> list[Item]:
             others = " or ".join(
                 f for f in Fate if f in settled.fates[uid] | final.fates[uid] and f is not outcome
             )
-            unread = any(link.state is State.UNREADABLE for link in cascade.links[uid])
+            unread = any(link.validity is Validity.UNREADABLE for link in cascade.links[uid])
             cause = "an owner that could not be read" if unread else "the collector's order of work"
             why += f"; may be {others} instead, depending on {cause}"
-        items.append(Item(each, outcome, eventually, certain, why, steps.get(uid)))
+        items.append(
+            PreviewItem(
+                each, outcome, eventually, certain, why, steps.get(uid), containers.get(uid)
+            )
+        )
     return sorted(items, key=lambda item: (item.step or len(items) + 1, item.object.order))
 
 
@@ -107,7 +122,7 @@ def _by_owners(cascade: Cascade, uid: str, fate: Fate, final: Prediction) -> str
         return f"owned by {going[0].reference.ref().label}" if going else "already being deleted"
     if fate is Fate.ORPHANED:
         return f"loses its owner {going[0].reference.ref().label}"
-    if not each.resource.collected or any(link.state in UNRESOLVABLE for link in links):
+    if not each.resource.collected or any(link.validity in UNRESOLVABLE for link in links):
         return "the collector never deletes it: see owners check"
     keeper = next((link for link in links if link not in going), None)
     return f"kept by {keeper.reference.ref().label}" if keeper else "its owner stays"

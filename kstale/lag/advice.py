@@ -1,8 +1,9 @@
 """What the figures mean, and what to do next."""
 
-from kstale.lag.report import Evidence, LagReport, Process, Row, Status, Step
+from kstale.lag.report import Evidence, Freshness, LagReport, NextStep, Process, Row
 from kstale.lag.settings import FILTERED_ALLOWANCE
-from kstale.metrics.snapshots import CONTROLLER_MANAGER, Snapshot
+from kstale.metrics.scrapes import Scrape
+from kstale.model.components import CONTROLLER_MANAGER
 from kstale.support.commands import Commands
 from kstale.support.durations import format_duration
 from kstale.support.wording import count, listing
@@ -13,7 +14,7 @@ _LONG_ITEM = 60
 _UNFILTERED = (CONTROLLER_MANAGER, "kube-scheduler", "kube-apiserver")
 
 
-def describe_process(first: Snapshot, last: Snapshot) -> Process:
+def describe_process(first: Scrape, last: Scrape) -> Process:
     notes = []
     if last.leader is False and not last.informers:
         notes.append("It is a standby, and runs no informers until it becomes the leader.")
@@ -40,7 +41,7 @@ def describe_process(first: Snapshot, last: Snapshot) -> Process:
     return Process(last.source, tuple(last.components), last.version, last.leader, tuple(notes))
 
 
-def _queue_notes(first: Snapshot, last: Snapshot) -> list[str]:
+def _queue_notes(first: Scrape, last: Scrape) -> list[str]:
     notes = []
     for name, depth in sorted(last.queue_depths.items()):
         longest = last.longest_running.get(name, 0)
@@ -55,28 +56,30 @@ def _queue_notes(first: Snapshot, last: Snapshot) -> list[str]:
     return notes
 
 
-def next_steps(report: LagReport, commands: Commands) -> list[Step]:
-    stale = report.having(Status.STALE)
+def next_steps(report: LagReport, commands: Commands) -> list[NextStep]:
+    stale = report.having(Freshness.STALE)
     caches = [row for row in stale if row.evidence in (Evidence.GAUGE, Evidence.ACTIVITY)]
     steps = []
     if slow := [row for row in caches if row.queued_items]:
         queued = count(sum(row.queued_items or 0 for row in slow), "event")
         steps.append(
-            Step(
+            NextStep(
                 f"{_queues(slow)} filling ({queued}), so events arrive but are consumed too "
-                "slowly: check the process for CPU throttling or a blocked handler."
+                "slowly: tracker the process for CPU throttling or a blocked handler."
             )
         )
     if dead := [row for row in caches if row.queued_items == 0]:
         steps.append(
-            Step(
-                f"{_queues(dead)} empty, so events are not arriving: check its connection to "
+            NextStep(
+                f"{_queues(dead)} empty, so events are not arriving: tracker its connection to "
                 "the API server. Only a restart of the process forces a new list.",
                 commands.kubectl("get", "--raw", "/readyz?verbose"),
             )
         )
     if any(row.queued_items is None for row in caches):
-        steps.append(Step("Check the process's CPU and its connection to the API server."))
+        steps.append(
+            NextStep("InformerTracker the process's CPU and its connection to the API server.")
+        )
     doubtful = (
         row
         for row in caches
@@ -84,14 +87,14 @@ def next_steps(report: LagReport, commands: Commands) -> list[Step]:
     )
     if row := next(doubtful, None):
         steps.append(
-            Step(
+            NextStep(
                 "If an informer uses a selector or watches one namespace, this much lag is "
                 f"normal: declare it with --filtered {row.name}/{row.resource}."
             )
         )
     if len(caches) < len(stale):
         steps.append(
-            Step(
+            NextStep(
                 "kube-controller-manager is down, cut off or overloaded. See who holds its "
                 "lease, and when it was last renewed:",
                 commands.kubectl(

@@ -3,12 +3,13 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from kstale.kube.errors import Gap
-from kstale.kube.resources import qualified
+from kstale.model.components import CONTROLLER_MANAGER
+from kstale.model.gaps import Gap
+from kstale.model.resources import qualified
 from kstale.support.errors import Health
 
 
-class Status(StrEnum):
+class Freshness(StrEnum):
     """Worst first."""
 
     STALE = "stale"
@@ -32,7 +33,7 @@ class Row:
     name: str
     group: str
     resource: str
-    status: Status
+    status: Freshness
     evidence: Evidence
     store_resource_version: str | None = None
     server_resource_version: str | None = None
@@ -48,8 +49,13 @@ class Row:
         return qualified(self.resource, self.group)
 
     @property
+    def is_about_manager(self) -> bool:
+        by_its_work = self.evidence in (Evidence.PROBE, Evidence.GENERATION)
+        return by_its_work or self.name == CONTROLLER_MANAGER
+
+    @property
     def decided(self) -> bool:
-        return self.status in (Status.FRESH, Status.BEHIND, Status.STALE)
+        return self.status in (Freshness.FRESH, Freshness.BEHIND, Freshness.STALE)
 
 
 @dataclass(frozen=True)
@@ -82,7 +88,7 @@ class Process:
 
 
 @dataclass(frozen=True)
-class Step:
+class NextStep:
     """What to do next, and the command that does it."""
 
     text: str
@@ -95,23 +101,23 @@ class LagReport:
     skips: list[Skip] = field(default_factory=list)
     sources: list[Process] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    next: list[Step] = field(default_factory=list)
+    next: list[NextStep] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
 
     def absorb(self, other: "LagReport") -> None:
         for name, values in vars(other).items():
             getattr(self, name).extend(values)
 
-    def having(self, *statuses: Status) -> list[Row]:
+    def having(self, *statuses: Freshness) -> list[Row]:
         return [row for row in self.items if row.status in statuses]
 
     @property
     def undecided(self) -> list[Row]:
-        vouched = {row.source for row in self.having(Status.FRESH)}
-        idle = [row for row in self.having(Status.IDLE) if row.source not in vouched]
-        return self.having(Status.UNKNOWN, Status.SYNCING) + idle
+        vouched = {row.source for row in self.having(Freshness.FRESH)}
+        idle = [row for row in self.having(Freshness.IDLE) if row.source not in vouched]
+        return self.having(Freshness.UNKNOWN, Freshness.SYNCING) + idle
 
     @property
     def health(self) -> Health:
         unknown = self.gaps or self.undecided or not self.items
-        return Health.of(problem=bool(self.having(Status.STALE)), unknown=bool(unknown))
+        return Health.of(problem=bool(self.having(Freshness.STALE)), unknown=bool(unknown))

@@ -5,13 +5,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
-from kstale.kube.cluster import Cluster
-from kstale.kube.errors import Gap, RequestError
-from kstale.kube.fetching import list_bodies
-from kstale.kube.objects import Shape
-from kstale.kube.resources import NODES
-from kstale.metrics.snapshots import Snapshot, Source, counter_increase, restarted_between
+from kstale.cluster.connection import Cluster
+from kstale.metrics.scrapes import Scrape, Source, counter_increase, restarted_between
 from kstale.metrics.sources import Sources
+from kstale.model.decoding import Shape
+from kstale.model.failures import RequestError
+from kstale.model.gaps import Gap
+from kstale.model.objects import Identity
+from kstale.model.resources import NODES
 from kstale.support.durations import format_duration, parse_time
 from kstale.support.errors import UsageError
 from kstale.support.parallel import in_parallel
@@ -52,9 +53,8 @@ class Period:
     compare: float | None = None
 
 
-class _Metadata(Shape, frozen=True):
-    uid: str
-    creation_timestamp: str
+class _Metadata(Identity, frozen=True):
+    creation_timestamp: str = ""
 
 
 class _Routing(Shape, frozen=True, rename={"pod_cidrs": "podCIDRs"}):
@@ -89,7 +89,7 @@ def measure_routes(
         _from_history(sources, report, first, nodes, period)
     else:
         for now in first.values():
-            birth = Snapshot(now.source, now.started or now.at, started=now.started)
+            birth = Scrape(now.source, now.started or now.at, started=now.started)
             # The first sync comes at start, whether or not a Node has changed.
             report.items.append(_summarize([birth, now], now, _creations(nodes), free_syncs=1))
     return report
@@ -99,7 +99,7 @@ def _over_window(
     cluster: Cluster,
     sources: Sources,
     report: RoutesReport,
-    first: dict[str, Snapshot],
+    first: dict[str, Scrape],
     nodes: dict[str, _Node] | None,
     window: float,
     advance: Callable[[float], None],
@@ -118,17 +118,17 @@ def _over_window(
                 if nodes is not None
                 else []
             )
-            changes += [cluster.client.now()] * len(differing)
+            changes += [cluster.now()] * len(differing)
     last = _read(sources, report)
     for name in sorted(first.keys() & last.keys()):
-        snapshots = [first[name], last[name]]
-        report.items.append(_summarize(snapshots, last[name], None if nodes is None else changes))
+        scrapes = [first[name], last[name]]
+        report.items.append(_summarize(scrapes, last[name], None if nodes is None else changes))
 
 
 def _from_history(
     sources: Sources,
     report: RoutesReport,
-    current: dict[str, Snapshot],
+    current: dict[str, Scrape],
     nodes: dict[str, _Node] | None,
     period: Period,
 ) -> None:
@@ -156,10 +156,10 @@ def _from_history(
 
 
 def _summarize(
-    snapshots: Sequence[Snapshot], now: Snapshot, changed: list[float] | None, free_syncs: int = 0
+    scrapes: Sequence[Scrape], now: Scrape, changed: list[float] | None, free_syncs: int = 0
 ) -> RouteSyncs:
-    start, end = snapshots[0].at, snapshots[-1].at
-    syncs, hours, mode = _syncs_in(snapshots), (end - start) / 3600, _mode(now)
+    start, end = scrapes[0].at, scrapes[-1].at
+    syncs, hours, mode = _syncs_in(scrapes), (end - start) / 3600, _mode(now)
     rate = round(syncs / hours, 1) if hours > 0 else None
     changes = (
         None if changed is None else [at for at in changed if start + free_syncs < at <= end + 1]
@@ -175,35 +175,46 @@ def _summarize(
         what = (
             f"{count(len(overdue), 'Node change')} got no" if overdue else "The Nodes never got a"
         )
-        warning = f"{what} route sync. Check that the controller may list and watch nodes."
+        warning = (
+            f"{what} route sync. InformerTracker that the controller may list and watch nodes."
+        )
     seconds = round(end - start, 1) if hours > 0 else None
     known = None if changes is None else len(changes)
-    return RouteSyncs(now.source, mode, total, rate, seconds, known, saved, None, warning)
+    return RouteSyncs(
+        source=now.source,
+        mode=mode,
+        syncs_total=total,
+        syncs_per_hour=rate,
+        seconds=seconds,
+        node_changes=known,
+        saved_per_hour=saved,
+        warning=warning,
+    )
 
 
-def _syncs_in(snapshots: Sequence[Snapshot]) -> int:
+def _syncs_in(scrapes: Sequence[Scrape]) -> int:
     return sum(
         counter_increase(
             sum(a.route_syncs.values()), sum(b.route_syncs.values()), restarted_between(a, b)
         )
-        for a, b in pairwise(snapshots)
+        for a, b in pairwise(scrapes)
     )
 
 
-def _mode(snapshot: Snapshot) -> str:
-    if "Routes" in snapshot.queue_depths or "node_change" in snapshot.route_syncs:
+def _mode(scrape: Scrape) -> str:
+    if "Routes" in scrape.queue_depths or "node_change" in scrape.route_syncs:
         return "watch"
     # Prometheus may be dropping the workqueue series that tells the modes apart.
-    dropped = snapshot.interval and not snapshot.queue_depths
-    return "unknown" if dropped and "periodic" not in snapshot.route_syncs else "periodic"
+    dropped = scrape.interval and not scrape.queue_depths
+    return "unknown" if dropped and "periodic" not in scrape.route_syncs else "periodic"
 
 
-def _read(sources: Sources, report: RoutesReport) -> dict[str, Snapshot]:
-    def read(source: Source) -> list[Snapshot]:
+def _read(sources: Sources, report: RoutesReport) -> dict[str, Scrape]:
+    def read(source: Source) -> list[Scrape]:
         try:
-            snapshots = source.read()
-            found = [s for s in snapshots if s.route_syncs or "Routes" in s.queue_depths]
-            if found or any(snapshot.leader is False for snapshot in snapshots):
+            scrapes = source.read()
+            found = [s for s in scrapes if s.route_syncs or "Routes" in s.queue_depths]
+            if found or any(scrape.leader is False for scrape in scrapes):
                 return found
             raise RequestError(
                 "NoRouteMetrics", "it runs no route controller that counts its syncs"
@@ -219,11 +230,11 @@ def _read(sources: Sources, report: RoutesReport) -> dict[str, Snapshot]:
 
 
 def _nodes(cluster: Cluster, report: RoutesReport) -> dict[str, _Node] | None:
-    try:
-        return {node.metadata.uid: node for node in list_bodies(cluster.client, NODES, _Node)}
-    except RequestError as error:
-        report.gaps.append(error.gap(NODES.name))
+    nodes = cluster.view().bodies(NODES, _Node)
+    if isinstance(nodes, Gap):
+        report.gaps.append(nodes)
         return None
+    return {node.metadata.uid: node for node in nodes}
 
 
 def _creations(nodes: dict[str, _Node] | None) -> list[float] | None:

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from kstale.kube.resources import qualified
-from kstale.metrics.snapshots import InformerKey
+from kstale.metrics.scrapes import InformerKey
+from kstale.model.resources import qualified
 from kstale.support.errors import UsageError
 
 # A filtered informer learns of writes outside its filter only from a bookmark, about once a minute.
@@ -16,7 +16,6 @@ class Settings:
     window: float = 1.0
     filtered: tuple[str, ...] = ()
     since: float | None = None
-    probe: bool = False
 
     def __post_init__(self) -> None:
         if not self.threshold:

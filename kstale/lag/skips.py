@@ -3,27 +3,27 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-from kstale.kube.resources import Resources
 from kstale.lag.report import Skip
-from kstale.metrics.snapshots import SkipKey, Snapshot, counter_increase, restarted_between
+from kstale.metrics.scrapes import Scrape, SkipKey, counter_increase, restarted_between
+from kstale.model.resources import Resources
 
 _BUCKETS = 20
 
 
 def count_skips(
-    resources: Resources, snapshots: Sequence[Snapshot], since: float | None = None
+    resources: Resources, scrapes: Sequence[Scrape], since: float | None = None
 ) -> list[Skip]:
-    """From one process's snapshots, oldest first. A counter exists only from its first skip."""
-    first, last = snapshots[0], snapshots[-1]
+    """From one process's scrapes, oldest first. A counter exists only from its first skip."""
+    first, last = scrapes[0], scrapes[-1]
     seconds = since or max(last.at - first.at, 0)
     start = last.at - seconds
     if since and first.started and first.started >= start:
         # It started inside the period, so what its first sample counts belongs to the period.
-        snapshots = [Snapshot(first.source, first.started, started=first.started), *snapshots]
+        scrapes = [Scrape(first.source, first.started, started=first.started), *scrapes]
     skips = []
-    for key in sorted({key for snapshot in snapshots for key in snapshot.skips}):
+    for key in sorted({key for scrape in scrapes for key in scrape.skips}):
         buckets = [0] * _BUCKETS
-        for earlier, later in pairwise(snapshots):
+        for earlier, later in pairwise(scrapes):
             step = counter_increase(
                 earlier.skips.get(key, 0),
                 later.skips.get(key, 0),

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from kstale.lag.replaying import Fence, Replay, Write
-from kstale.lag.report import Status
+from kstale.lag.replay import Fence, MissedWrite, Replay
+from kstale.lag.report import Freshness
 from kstale.support.durations import format_duration
 
 # A creationTimestamp is rounded down, so the write may have come this much later.
@@ -13,17 +13,17 @@ _ROUNDING = 1.0
 
 @dataclass(frozen=True)
 class Verdict:
-    status: Status
+    status: Freshness
     unseen: int | None = None
     lag: float | None = None
     lower_bound: bool = False
-    oldest: Write | None = None
+    oldest: MissedWrite | None = None
     note: str | None = None
     settled: bool = True
     """False while a later reading could change it."""
 
 
-FRESH = Verdict(Status.FRESH, 0, 0.0)
+FRESH = Verdict(Freshness.FRESH, 0, 0.0)
 
 
 def judge_gauge(
@@ -35,7 +35,7 @@ def judge_gauge(
         return FRESH
     unseen = [write for write in replay.writes if write.version > store]
     if not unseen:
-        return Verdict(Status.UNKNOWN, note=replay.shortfall) if replay.shortfall else FRESH
+        return Verdict(Freshness.UNKNOWN, note=replay.shortfall) if replay.shortfall else FRESH
 
     oldest, inexact = unseen[0], bool(replay.shortfall)
     # A fence from an earlier round dates every write under it.
@@ -43,7 +43,7 @@ def judge_gauge(
     if at < fence.at:
         # An old sample. Only the writes that preceded it count.
         if oldest.not_before is not None and oldest.not_before + _ROUNDING > at and fenced > at:
-            return Verdict(Status.UNKNOWN, note=replay.shortfall) if inexact else FRESH
+            return Verdict(Freshness.UNKNOWN, note=replay.shortfall) if inexact else FRESH
         known = [f.version for f in fences if f.at <= at]
         known += [w.version for w in unseen if w.created and w.created + _ROUNDING <= at]
         limit = max(known, default=0)
@@ -63,30 +63,32 @@ def judge_gauge(
         estimate = f"that write may be up to {format_duration(at - oldest.not_before + 1)} old"
         note = f"{note}; {estimate}" if note else estimate
     stale = sure_lag > allowance
-    status = Status.STALE if stale else Status.BEHIND
+    status = Freshness.STALE if stale else Freshness.BEHIND
     return Verdict(status, len(unseen), lag, inexact or not exact_lag, oldest, note, stale)
 
 
-def _undated(oldest: Write, at: float, allowance: float) -> Verdict:
+def _undated(oldest: MissedWrite, at: float, allowance: float) -> Verdict:
     if oldest.not_before is not None and at - oldest.not_before <= allowance:
         note = "at most a few seconds behind when it was last scraped"
-        return Verdict(Status.BEHIND, note=note)
+        return Verdict(Freshness.BEHIND, note=note)
     note = "it lacks a write that cannot be dated, and no later sample has come"
-    return Verdict(Status.UNKNOWN, oldest=oldest, note=note, settled=False)
+    return Verdict(Freshness.UNKNOWN, oldest=oldest, note=note, settled=False)
 
 
 def judge_activity(
-    write: Write | None, waited: float, moved: bool, queued: int, allowance: float
+    write: MissedWrite | None, waited: float, moved: bool, queued: int, allowance: float
 ) -> Verdict:
     """Without a gauge: `waited` seconds after a write, has the informer processed anything?"""
     if write is None:
-        return Verdict(Status.IDLE, note="no write came to test it with")
+        return Verdict(Freshness.IDLE, note="no write came to test it with")
     if moved and not queued:
-        return Verdict(Status.FRESH)
+        return Verdict(Freshness.FRESH)
     if moved:
         note = f"it is processing events, but {queued} are queued and their age is not known"
-        return Verdict(Status.UNKNOWN, note=note, settled=False)
+        return Verdict(Freshness.UNKNOWN, note=note, settled=False)
     if waited < 0:
-        return Verdict(Status.UNKNOWN, note="no sample has come since the write", settled=False)
+        return Verdict(Freshness.UNKNOWN, note="no sample has come since the write", settled=False)
     stale = waited > allowance
-    return Verdict(Status.STALE if stale else Status.BEHIND, 1, waited, True, write, None, stale)
+    return Verdict(
+        Freshness.STALE if stale else Freshness.BEHIND, 1, waited, True, write, None, stale
+    )

@@ -12,12 +12,12 @@ from urllib.parse import urlsplit
 import requests
 from prometheus_api_client import PrometheusConnect
 
-from kstale.kube.client import Client
-from kstale.kube.errors import RequestError
+from kstale.connect.client import Client
 from kstale.metrics import samples as names
-from kstale.metrics.access import Address
+from kstale.metrics.addresses import Address
 from kstale.metrics.samples import MAX_SCRAPE_BYTES, Sample
-from kstale.metrics.snapshots import Snapshot, snapshot_of
+from kstale.metrics.scrapes import Scrape, scrape_of
+from kstale.model.failures import RequestError
 from kstale.support.errors import UsageError
 from kstale.support.wording import listing
 
@@ -29,7 +29,7 @@ _OWN_LABELS = ("name", "group", "version", "resource", "controller", "cached_kin
 _TIMED = (names.STORE_VERSION, names.BATCHES, names.ROUTE_SYNCS)
 _COUNTERS = (names.SKIPS, names.CLUSTER_API_SKIPS, names.ROUTE_SYNCS)
 
-Target = tuple[str, str]
+Instance = tuple[str, str]
 
 
 def parse_matchers(texts: Sequence[str]) -> str:
@@ -68,7 +68,7 @@ class Prometheus:
         self._api = PrometheusConnect(_PLACEHOLDER, session=session)
         session.mount(f"{_PLACEHOLDER}/api", _Adapter(address))
 
-    def read(self) -> list[Snapshot]:
+    def read(self) -> list[Scrape]:
         now, skew = self._clock()
         # An instant query leaves out targets that are gone, but hides when a sample was taken.
         present = self._query(self._selector(_TIMED + _COUNTERS + (names.LEADER,)), now)
@@ -76,24 +76,24 @@ class Prometheus:
         within = _same_jobs(labels for labels, _ in present)
         others = [s for s in names.SUFFIXES if s not in (*_TIMED, *_COUNTERS, names.LEADER)]
         context = self._query(self._selector(others, within), now) if present else []
-        times: dict[Target, set[float]] = defaultdict(set)
+        times: dict[Instance, set[float]] = defaultdict(set)
         for labels, points in self._query(f"{self._selector(_TIMED)}[{_LOOKBACK}s]", now):
             times[_target(labels)].update(at for at, _ in points[-2:])
 
-        found: dict[Target, list[Sample]] = {_target(labels): [] for labels, _ in present}
+        found: dict[Instance, list[Sample]] = {_target(labels): [] for labels, _ in present}
         for labels, points in present + context:
             if _target(labels) in found and points:
                 found[_target(labels)].append(_sample(labels, points[0][1]))
         if not found:
             raise RequestError("NoSeries", "it has no current controller series; check --match")
-        snapshots = []
+        scrapes = []
         for target, samples in _one_job_each(found).items():
             *earlier, latest = sorted(times[target])[-2:] or [now]
             interval = latest - earlier[0] if earlier else 30
-            snapshots.append(snapshot_of(_source(target), latest + skew, samples, interval))
-        return snapshots
+            scrapes.append(scrape_of(_source(target), latest + skew, samples, interval))
+        return scrapes
 
-    def history(self, seconds: float, ago: float = 0) -> dict[str, list[Snapshot]]:
+    def history(self, seconds: float, ago: float = 0) -> dict[str, list[Scrape]]:
         """Every scrape of the counters in a period, oldest first, by process."""
         now, skew = self._clock()
         selector = self._selector((*_COUNTERS, names.LEADER))
@@ -104,16 +104,16 @@ class Prometheus:
         if series:
             # Present in every scrape, so it also shows when a counter did not exist yet.
             series += self._query(self._selector((names.STARTED,), within) + period, now - ago)
-        scrapes: dict[Target, dict[float, list[Sample]]] = defaultdict(lambda: defaultdict(list))
+        scraped: dict[Instance, dict[float, list[Sample]]] = defaultdict(lambda: defaultdict(list))
         for labels, points in series:
             for at, value in points:
-                scrapes[_target(labels)][at].append(_sample(labels, value))
+                scraped[_target(labels)][at].append(_sample(labels, value))
         return {
             _source(target): [
-                snapshot_of(_source(target), at + skew, samples)
+                scrape_of(_source(target), at + skew, samples)
                 for at, samples in sorted(by_time.items())
             ]
-            for target, by_time in scrapes.items()
+            for target, by_time in scraped.items()
         }
 
     def _selector(self, suffixes: Iterable[str], extra: str = "") -> str:
@@ -152,11 +152,11 @@ def _same_jobs(series: Iterable[Mapping[str, str]]) -> str:
     return f",job=~{json.dumps('|'.join(sorted(jobs)), ensure_ascii=False)}"
 
 
-def _target(labels: Mapping[str, str]) -> Target:
+def _target(labels: Mapping[str, str]) -> Instance:
     return labels.get("instance", ""), labels.get("job", "")
 
 
-def _source(target: Target) -> str:
+def _source(target: Instance) -> str:
     return f"{target[1]}/{target[0]}"
 
 
@@ -166,13 +166,13 @@ def _sample(labels: Mapping[str, str], value: float) -> Sample:
     return Sample(labels.get("__name__", ""), {**labels, **renamed}, value)
 
 
-def _one_job_each(found: Mapping[Target, list[Sample]]) -> dict[Target, list[Sample]]:
+def _one_job_each(found: Mapping[Instance, list[Sample]]) -> dict[Instance, list[Sample]]:
     """Drop a process's second appearance: k3s is scraped under several jobs, on several ports."""
-    kept: dict[object, Target] = {}
+    kept: dict[object, Instance] = {}
     for target in sorted(found, key=lambda target: (-len(found[target]), target)):
-        snapshot = snapshot_of("", 0, found[target])
+        scrape = scrape_of("", 0, found[target])
         host = target[0].rpartition(":")[0]
-        process = (host, snapshot.started, *snapshot.components) if snapshot.started else target[0]
+        process = (host, scrape.started, *scrape.components) if scrape.started else target[0]
         first = kept.setdefault(process, target)
         if first != target and first[1] == target[1]:
             kept[target] = target

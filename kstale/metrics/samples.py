@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from kstale.kube.errors import RequestError
-from kstale.kube.transport import MIB
+from kstale.connect.transport import MIB
+from kstale.model.failures import RequestError
 from kstale.support.wording import excerpt
 
 MAX_SCRAPE_BYTES = 256 * MIB
@@ -29,8 +29,18 @@ BUILD = "kubernetes_build_info"
 STARTED = "process_start_time_seconds"
 ROUTE_SYNCS = "route_sync_total"
 SUFFIXES = (
-    *(STORE_VERSION, QUEUED_ITEMS, BATCHES, SKIPS, CLUSTER_API_SKIPS, FEATURE),
-    *(QUEUE_DEPTH, QUEUE_LONGEST, LEADER, BUILD, STARTED, ROUTE_SYNCS),
+    STORE_VERSION,
+    QUEUED_ITEMS,
+    BATCHES,
+    SKIPS,
+    CLUSTER_API_SKIPS,
+    FEATURE,
+    QUEUE_DEPTH,
+    QUEUE_LONGEST,
+    LEADER,
+    BUILD,
+    STARTED,
+    ROUTE_SYNCS,
 )
 
 _NAME = re.compile(rb"[ \t]*([A-Za-z_:][A-Za-z0-9_:]*)[ \t{]")

@@ -4,11 +4,17 @@ import re
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from kstale.kube.cluster import Cluster
-from kstale.metrics.access import Address, ApiServerAddress, Authentication, PodAddress, UrlAddress
-from kstale.metrics.locating import locate
-from kstale.metrics.scraping import Scraper
-from kstale.metrics.snapshots import Source
+from kstale.cluster.connection import Cluster
+from kstale.metrics.addresses import (
+    Address,
+    ApiServerAddress,
+    Authentication,
+    PodAddress,
+    UrlAddress,
+)
+from kstale.metrics.control_plane import locate
+from kstale.metrics.scraper import Scraper
+from kstale.metrics.scrapes import Source
 from kstale.support.errors import UsageError
 from kstale.support.wording import public_url
 

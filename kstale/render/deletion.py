@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from kstale.deletion.collector import Fate, Policy
-from kstale.deletion.preview import Alternative, DeleteReport, Item
-from kstale.kube.resources import DEFINITIONS, NAMESPACES
+from kstale.deletion.preview import Alternative, DeleteReport, PreviewItem
+from kstale.model.resources import DEFINITIONS, NAMESPACES
 from kstale.render.finalizers import show_problems
 from kstale.render.page import Page
 from kstale.support.wording import count, listing
@@ -30,7 +30,7 @@ def show_preview(page: Page, report: DeleteReport) -> None:
         f"Deleting {listing(map(str, report.targets))} ({report.cascade}) {tally(report)}", "bold"
     )
     home = report.targets[0].namespace
-    doomed = [item for item in report.items if item.eventually is Fate.DELETED]
+    doomed = report.doomed
     _section(page, "Deleted, in this order:", doomed, home, ordered=True)
     _section(
         page,
@@ -62,12 +62,12 @@ def show_preview(page: Page, report: DeleteReport) -> None:
 def _section(
     page: Page,
     title: str,
-    items: Sequence[Item],
+    items: Sequence[PreviewItem],
     home: str | None,
     style: str = "",
     ordered: bool = False,
 ) -> None:
-    groups: dict[object, list[Item]] = {}
+    groups: dict[object, list[PreviewItem]] = {}
     for item in items:
         each = item.object
         key = (item.step if ordered else item.why, each.resource, home and each.namespace)
@@ -109,7 +109,10 @@ def show_result(page: Page, report: DeleteReport) -> None:
     elif report.result == "requested":
         page.say(f"The server accepted the delete of {targets}. It may not be gone yet.")
     elif report.result == "deleted":
-        page.say(f"Deleted {targets}, and saw the cascade finish.", "green")
+        extent = ", as far as it could be read" if report.gaps else ""
+        page.say(f"Deleted {targets}, and saw the cascade finish{extent}.", "green")
+        if report.spared:
+            page.say(f"The collector spared {listing(map(str, report.spared))}.")
     elif report.result == "timeout":
         left = (
             count(len(report.remaining), "object")
@@ -119,3 +122,5 @@ def show_result(page: Page, report: DeleteReport) -> None:
         page.say(f"Timed out with {left} left. The delete goes on.", "bold red")
         show_problems(page, report.remaining)
         page.gaps(report.gaps)
+    if report.journal and (page.wide or report.errors):
+        page.line(f"Journal: {report.journal}")

@@ -1,6 +1,6 @@
 """The table view of `doctor`."""
 
-from kstale.doctor.examining import DoctorReport
+from kstale.doctor.checks import DoctorReport
 from kstale.render.page import STYLES, Page
 from kstale.support.errors import Health
 from kstale.support.wording import count

@@ -8,9 +8,9 @@ from enum import Enum
 from typing import Any
 
 import msgspec
-import yaml
 
-from kstale.kube.objects import Object
+from kstale.model.objects import Object
+from kstale.support.yaml_text import DEEPEST_YAML, dump_yaml
 
 # Past this depth indentation costs more than the content, and recursive encoders overflow.
 _DEEPEST_INDENTED = 150
@@ -61,10 +61,9 @@ def to_json(kind: str, context: str | None, report: Any, *, one_line: bool = Fal
 
 def to_yaml(kind: str, context: str | None, report: Any) -> str:
     root, depth = document(kind, context, report)
-    if depth > _DEEPEST_INDENTED:
+    if depth > DEEPEST_YAML:
         return "".join(_flat_json(root)) + "\n"  # JSON is YAML too.
-    dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
-    return yaml.dump(root, Dumper=dumper, sort_keys=False, width=1_000_000)
+    return dump_yaml(root)
 
 
 def _flat_json(root: Any) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """`lag`'s verdicts as Prometheus metrics, for a textfile collector."""
 
-from kstale.lag.report import LagReport, Status
-from kstale.metrics.exposing import Gauge, expose
+from kstale.lag.report import Freshness, LagReport
+from kstale.metrics.exposition import Gauge, expose
 from kstale.support.errors import Health
 
 
@@ -13,7 +13,7 @@ def lag_metrics(report: LagReport, context: str | None, now: float) -> str:
     for row in report.items:
         labels = base | {"source": row.source, "name": row.name, "group": row.group}
         labels |= {"resource": row.resource, "evidence": row.evidence}
-        for each in Status:
+        for each in Freshness:
             status.set(labels | {"status": each}, row.status is each)
         lag.set(labels, row.lag_seconds)
         unseen.set(labels, row.unseen_events)

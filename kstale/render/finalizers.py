@@ -1,17 +1,13 @@
-"""The table view of `finalizers`: problems, then the plan and the result of a repair."""
+"""The table view of `finalizers`: what is stuck, and why."""
 
-from collections import Counter
 from collections.abc import Sequence
 
-from kstale.finalizers import catalogue
-from kstale.finalizers.backups import backup_root
-from kstale.finalizers.causes import Cause, FinalizersReport, Stuck, group_problems, roots_of
-from kstale.finalizers.planning import Action
-from kstale.kube.fetching import is_secret
-from kstale.kube.objects import Object
+from kstale.causes.report import FinalizersReport, Stuck, group_problems
+from kstale.controllers import catalogue
+from kstale.model.causes import Cause, roots_of
 from kstale.render.page import STYLES, Page, branches, scope_of
 from kstale.support.durations import format_duration
-from kstale.support.wording import count, listing, sentence
+from kstale.support.wording import count, listing
 
 _MOST_PROBLEMS = 10
 _MOST_BRANCHES = 6
@@ -127,69 +123,3 @@ def show_fixes(page: Page, roots: Sequence[Cause]) -> None:
         page.say(
             f"And {count(len(fixes) - _MOST_BRANCHES, 'more fix', 'more fixes')}: see -o wide."
         )
-
-
-def show_plan(page: Page, actions: Sequence[Action], target: str) -> None:
-    """Every object to be written is named: nobody can consent to "and 499 more"."""
-    page.say(f"Plan for {target}", "bold")
-    by_keys: dict[tuple[str, ...], list[Action]] = {}
-    for action in actions:
-        if action.writes:
-            by_keys.setdefault((*action.remove, *action.finalize), []).append(action)
-    for keys, group in by_keys.items():
-        page.blank()
-        page.say(f"Remove {listing(keys, len(keys))} from:", "bold")
-        for action in group:
-            page.line(f"  {action.item.object}")
-        for key in keys:
-            page.say(f"Without {key}, {catalogue.if_removed(key)}.", "yellow")
-        for action in group:
-            _show_stranded(page, action.stranded)
-    page.blank()
-    if followers := [str(a.item.object) for a in actions if a.will_go and not a.writes]:
-        page.say(f"Kubernetes should then finish {listing(followers)}.")
-    if by_keys:
-        secrets = any(a.writes and is_secret(a.item.object.resource) for a in actions)
-        omitted = " A Secret is saved without its data and annotations." if secrets else ""
-        page.say(f"Each object is first saved under {backup_root()}.{omitted}")
-    _show_refusals(page, actions)
-
-
-def _show_stranded(page: Page, objects: Sequence[Object]) -> None:
-    if objects:
-        page.say("These will be stranded, and return if the namespace's name is used again:", "red")
-        for each in objects:
-            page.line(f"  {each.label}")
-
-
-def _show_refusals(page: Page, actions: Sequence[Action]) -> None:
-    groups: dict[object, list[Action]] = {}
-    for action in actions:
-        if action.refusals:
-            groups.setdefault(tuple(action.refusals), []).append(action)
-    for group in groups.values():
-        page.blank()
-        objects = listing(str(action.item.object) for action in group)
-        page.say(sentence(f"Refused for {objects}: {'; '.join(group[0].refusals)}"), "red")
-    roots = roots_of(tuple(cause for action in actions for cause in action.better))
-    show_fixes(page, list(roots.values()))
-
-
-def show_repair(page: Page, report: FinalizersReport, folder: str | None) -> None:
-    results = Counter(item.result for item in report.items if item.result)
-    page.blank()
-    if not (results.keys() - {"planned", "refused"}):
-        page.say("Nothing was changed.", "bold")
-        page.gaps(report.gaps)
-        return
-    if gone := [str(item.object) for item in report.items if item.result == "gone"]:
-        page.say(f"Gone: {listing(gone, len(gone) if page.wide else 5)}.", "green")
-    details: dict[tuple[str | None, str | None], list[str]] = {}
-    for item in report.stuck:
-        details.setdefault((item.result, item.detail), []).append(str(item.object))
-    for (result, detail), names in details.items():
-        page.say(sentence(f"Remains ({result}): {listing(names)}: {detail}"), "red")
-    if folder:
-        page.line(f"Backups: {folder}")
-    show_problems(page, [item for item in report.stuck if item.result != "refused"])
-    page.gaps(report.gaps)

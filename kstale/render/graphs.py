@@ -1,6 +1,6 @@
 """Ownership as Graphviz and Mermaid text. Arrows run from owner to dependent."""
 
-from kstale.owners.trees import Node, TreeReport
+from kstale.links.trees import TreeNode, TreeReport
 from kstale.support.wording import printable
 
 
@@ -40,7 +40,7 @@ def to_mermaid(report: TreeReport) -> str:
 def _layout(report: TreeReport) -> tuple[dict[str, list[str]], dict[tuple[str, str], str]]:
     keys: dict[str | None, str] = {}
 
-    def key_of(node: Node) -> str:
+    def key_of(node: TreeNode) -> str:
         return keys.setdefault(node.object.uid, f"n{len(keys)}")
 
     nodes, edges = {}, {}
@@ -49,8 +49,8 @@ def _layout(report: TreeReport) -> tuple[dict[str, list[str]], dict[tuple[str, s
         if parent:
             ends = (key_of(node), key_of(parent)) if report.up else (key_of(parent), key_of(node))
             marks = [
-                "controller" * node.controller,
-                "blocks" * node.block_owner_deletion,
+                "controller" if node.controller else None,
+                "blocks" if node.block_owner_deletion else None,
                 node.problem,
             ]
             edges[ends] = ", ".join(filter(None, marks))

@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from kstale.lag.report import Evidence, LagReport, Row, Skip, Status
+from kstale.lag.report import Evidence, Freshness, LagReport, Row, Skip
 from kstale.render.page import STYLES, Cell, Page, Span, sparkline
 from kstale.support.durations import format_duration
 from kstale.support.errors import Health
 from kstale.support.wording import count, listing
 
-_STATUS_STYLES = {Status.STALE: "red", Status.FRESH: "green", Status.IDLE: "dim"}
+_STATUS_STYLES = {Freshness.STALE: "red", Freshness.FRESH: "green", Freshness.IDLE: "dim"}
 
 Trends = Mapping[tuple[str, str, str], Sequence[float]]
 
@@ -25,7 +25,7 @@ def show_lag(page: Page, report: LagReport, every_row: bool, trends: Trends | No
         row
         for row in report.items
         if every_row
-        or row.status not in (Status.FRESH, Status.IDLE)
+        or row.status not in (Freshness.FRESH, Freshness.IDLE)
         or any(trends.get(trend_key(row), ()))
     ]
     if rows:
@@ -58,8 +58,8 @@ def headline(report: LagReport) -> str:
     evidence = sorted({row.evidence for row in report.items})
     noun = "cache" if {*evidence} <= {Evidence.GAUGE, Evidence.ACTIVITY} else "check"
     titles = {process.source: process.title for process in report.sources}
-    stale, total = report.having(Status.STALE), len(report.items)
-    marked = stale or report.undecided or report.having(Status.FRESH, Status.BEHIND)
+    stale, total = report.having(Freshness.STALE), len(report.items)
+    marked = stale or report.undecided or report.having(Freshness.FRESH, Freshness.BEHIND)
     where = listing(dict.fromkeys(titles.get(row.source) or _subject(row) for row in marked))
     if stale or report.undecided:
         verb, state = "is" if len(marked) == 1 else "are", "stale" if stale else "undecided"
@@ -112,7 +112,7 @@ def _bounded(row: Row, figure: str | bool) -> str:
 
 
 def _explain(page: Page, report: LagReport) -> None:
-    rows = report.having(Status.STALE, Status.BEHIND, Status.UNKNOWN, Status.SYNCING)
+    rows = report.having(Freshness.STALE, Freshness.BEHIND, Freshness.UNKNOWN, Freshness.SYNCING)
     missing = [row for row in rows if row.oldest_unseen]
     for row in missing if page.wide else missing[:3]:
         page.say(
@@ -130,7 +130,7 @@ def _explain(page: Page, report: LagReport) -> None:
 
 def _skip(page: Page, report: LagReport, skip: Skip) -> None:
     cache = (skip.source, skip.group, skip.resource)
-    stale = any((r.source, r.group, r.resource) == cache for r in report.having(Status.STALE))
+    stale = any((r.source, r.group, r.resource) == cache for r in report.having(Freshness.STALE))
     if not (stale or skip.increase or page.wide or skip.history):
         return
     text = f"The {skip.controller} controller skipped {count(skip.total, 'sync')}"

@@ -3,25 +3,25 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from kstale.owners.audit import AuditReport, Finding
-from kstale.owners.references import State
-from kstale.owners.trees import Node, TreeReport
+from kstale.links.audit import AuditReport, Finding
+from kstale.links.ownership import Validity
+from kstale.links.trees import TreeNode, TreeReport
 from kstale.render.page import STYLES, Page, branches, scope_of
 from kstale.support.durations import format_duration
 from kstale.support.wording import count, listing
 
 _FOLD_FROM = 6
 _PROBLEMS = {
-    State.MISSING: "does not exist",
-    State.RECREATED: "replaced by another of that name",
-    State.MISNAMED: "the reference has the wrong name or kind",
-    State.OTHER_NAMESPACE: "invalid across namespaces: the child gets deleted",
-    State.NAMESPACED_OWNER: "invalid for a cluster-scoped child: never collected",
-    State.UNSERVED: "the reference's type is not served: never collected",
-    State.UNREADABLE: "could not be read",
+    Validity.MISSING: "does not exist",
+    Validity.RECREATED: "replaced by another of that name",
+    Validity.MISNAMED: "the reference has the wrong name or kind",
+    Validity.OTHER_NAMESPACE: "invalid across namespaces: the child gets deleted",
+    Validity.NAMESPACED_OWNER: "invalid for a cluster-scoped child: never collected",
+    Validity.UNSERVED: "the reference's type is not served: never collected",
+    Validity.UNREADABLE: "could not be read",
 }
 
-Run = Sequence[Node]
+Run = Sequence[TreeNode]
 
 
 def show_trees(page: Page, report: TreeReport, named: bool) -> None:
@@ -50,7 +50,7 @@ def show_trees(page: Page, report: TreeReport, named: bool) -> None:
     page.gaps(report.gaps)
 
 
-def _fold_key(node: Node) -> object:
+def _fold_key(node: TreeNode) -> object:
     special = node.children or node.problem or node.cycle or node.truncated or node.owner_count > 1
     if special or node.ready is False or node.status == "Unknown":
         return None
@@ -69,7 +69,7 @@ def _describe(run: Run, namespace: str | None) -> str:
     node, ref = run[0], run[0].object
     name = ref.label if len(run) == 1 else f"{ref.label} and {len(run) - 1:,} more"
     if ref.namespace != namespace:
-        name += f" in {ref.namespace}" if ref.namespace else " (cluster-scoped)" * bool(namespace)
+        name += f" in {ref.namespace}" if ref.namespace else " (cluster-scoped)"
     held = f" on {', '.join(node.finalizers)}" if node.deleting and node.finalizers else ""
     ages = sorted(each.age_seconds for each in run if each.age_seconds is not None)
     age = " to ".join(dict.fromkeys(map(format_duration, ages[:1] + ages[-1:])))
@@ -80,7 +80,7 @@ def _describe(run: Run, namespace: str | None) -> str:
         "cycle": node.cycle,
         "also shown elsewhere": node.repeated,
         "more beyond --depth": node.truncated,
-        _PROBLEMS[State(node.problem)] if node.problem else "": node.problem,
+        _PROBLEMS[Validity(node.problem)] if node.problem else "": node.problem,
     }
     notes = ", ".join(mark for mark, applies in marks.items() if applies)
     return "  ".join(filter(None, [name, node.status + held, age, notes and f"({notes})"]))
@@ -95,6 +95,8 @@ def audit_headline(report: AuditReport) -> str:
         )
     partial = " that could be read" if report.gaps else ""
     wider = "; use -A for all" if report.namespace else ""
+    if not (report.references or report.gaps):
+        return f"There are no owner references in {scope}{wider}"
     return f"No bad owner reference among the {report.references:,}{partial} in {scope}{wider}"
 
 

@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
-from kstale.kube.errors import Gap
+from kstale.model.gaps import Gap
 from kstale.support.errors import Health
 from kstale.support.wording import count, listing, printable, sentence
 

@@ -13,7 +13,10 @@ def show_routes(page: Page, report: RoutesReport, compare: float | None) -> None
             headers.append(f"{format_duration(compare)} AGO")
         rows = (
             [
-                *(item.source, item.mode, f"{item.syncs_total:,}", _rate(item.syncs_per_hour)),
+                item.source,
+                item.mode,
+                f"{item.syncs_total:,}",
+                _rate(item.syncs_per_hour),
                 format_duration(item.seconds) if item.seconds else "-",
                 _rate(item.earlier_syncs_per_hour),
             ][: len(headers)]

@@ -26,7 +26,7 @@ class RefusedError(KstaleError):
 
 
 class Terminated(KeyboardInterrupt):
-    """Ctrl-C, SIGTERM or SIGHUP, raised so that all three unwind alike."""
+    """Ctrl-C, SIGTERM or another signal, raised so that all of them unwind alike."""
 
     def __init__(self, signal_number: int) -> None:
         self.signal_number = signal_number

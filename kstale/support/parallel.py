@@ -1,7 +1,9 @@
 """Bounded concurrency on daemon threads, so that Ctrl-C never waits for a request."""
 
+import math
 import queue
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
@@ -13,9 +15,10 @@ R = TypeVar("R")
 
 
 def as_finished(
-    work: Callable[[T], R], items: Iterable[T], workers: int = WORKERS
+    work: Callable[[T], R], items: Iterable[T], workers: int = WORKERS, timeout: float = math.inf
 ) -> Iterator[tuple[T, R]]:
     """Each item with its result, as they finish. The first exception ends the rest."""
+    deadline = time.monotonic() + timeout
     waiting = deque(items)
     total = len(waiting)
     finished: queue.SimpleQueue[tuple[T, Any, Exception | None]] = queue.SimpleQueue()
@@ -39,6 +42,8 @@ def as_finished(
                 # Windows delivers Ctrl-C only between waits.
                 item, result, error = finished.get(timeout=0.2)
             except queue.Empty:
+                if time.monotonic() > deadline:
+                    raise TimeoutError from None
                 continue
             if error:
                 raise error

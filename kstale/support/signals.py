@@ -1,18 +1,27 @@
 """Ending on a signal without skipping the clean-up."""
 
 import _thread
-import contextlib
 import signal
 import sys
 import threading
 import weakref
-from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
 from kstale.support.errors import Terminated
 
-_NAMES = ("SIGINT", "SIGTERM", "SIGHUP")
+# Those that end a process unless it handles them, short of a crash.
+_NAMES = (
+    "SIGINT",
+    "SIGTERM",
+    "SIGHUP",
+    "SIGQUIT",
+    "SIGUSR1",
+    "SIGUSR2",
+    "SIGALRM",
+    "SIGXCPU",
+    "SIGBREAK",
+)
 
 
 def _heeded() -> list[signal.Signals]:
@@ -22,16 +31,22 @@ def _heeded() -> list[signal.Signals]:
 
 
 def unwind_on_signals() -> None:
-    """Python drops an exception that lands in a destructor, so a dropped one is sent again."""
+    """The first signal raises Terminated. Later ones would cut the clean-up short, and are ignored.
+
+    Python drops an exception that lands in a destructor, so a dropped one is sent again.
+    """
+    unwinding = weakref.WeakSet[Terminated]()
 
     def watched(ending: Terminated) -> Terminated:
         again = threading.Timer(0.02, _send_to_main_thread, [ending.signal_number])
         again.daemon = True
         weakref.finalize(ending, again.start)
+        unwinding.add(ending)
         return ending
 
     def handle(number: int, _frame: FrameType | None) -> None:
-        raise watched(Terminated(number))
+        if not unwinding:
+            raise watched(Terminated(number))
 
     def report(unraisable: Any) -> None:
         if unraisable.exc_type is not Terminated:
@@ -52,23 +67,3 @@ def _send_to_main_thread(number: int) -> None:
         _thread.interrupt_main(signal.Signals(number))
     else:
         signal.pthread_kill(threading.main_thread().ident or 0, number)
-
-
-@contextlib.contextmanager
-def uninterrupted() -> Iterator[None]:
-    """Put off the first signal until the block ends. A second one is obeyed at once."""
-    caught: list[int] = []
-
-    def handle(number: int, _frame: FrameType | None) -> None:
-        if caught:
-            raise Terminated(number)
-        caught.append(number)
-
-    previous = {number: signal.signal(number, handle) for number in _heeded()}
-    try:
-        yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
-    if caught:
-        raise Terminated(caught[0])

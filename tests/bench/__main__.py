@@ -8,9 +8,8 @@ import tempfile
 import time
 from typing import NamedTuple
 
-from kstale.kube.cluster import Cluster, Feedback
-from kstale.kube.inventory import Inventory
-from kstale.kube.options import ConnectionOptions
+from kstale.cluster.connection import Cluster, Feedback
+from kstale.connect.options import ConnectionOptions
 from tests.bench.filling import fill
 from tests.manual.generate import ROOT
 from tests.sandbox.informers import Controllers
@@ -77,10 +76,10 @@ def compare(env, rounds, baselines, commands, own_clock=False):
 
 def on_cluster(plane, rounds):
     env, kubectl = environment(plane.folder, plane.kubeconfig), program("kubectl")
-    inventory = Inventory(Cluster(ConnectionOptions(str(plane.kubeconfig)), Feedback(), "kstale"))
-    inventory.load_scope(None)
-    types = inventory.types
-    print(f"\n{len(inventory.objects):,} objects of {len(types)} types, {os.cpu_count()} cores")
+    view = Cluster(ConnectionOptions(str(plane.kubeconfig)), Feedback(), "kstale").view()
+    view.scan(None)
+    types = [resource for resource in view.resources.preferred if resource.stored]
+    print(f"\n{len(view.index.objects):,} objects of {len(types)} types, {os.cpu_count()} cores")
 
     def kstale(*lines):
         return {line: [BIN / "kstale", *line.split()] for line in lines}

@@ -2,19 +2,16 @@
 
 import sys
 import time
-from types import SimpleNamespace
 
+from kstale.causes.diagnosis import diagnose_scope
+from kstale.cluster.memory import MemoryReader
+from kstale.cluster.view import View
+from kstale.deletion.cascade import Cascade
 from kstale.deletion.collector import Policy
 from kstale.deletion.preview import preview
-from kstale.finalizers.diagnosing import diagnose_scope
-from kstale.finalizers.evidence import Evidence
-from kstale.finalizers.explaining import Explainer
-from kstale.kube.cluster import Feedback
-from kstale.kube.inventory import Inventory
-from kstale.kube.objects import Object, OwnerReference
-from kstale.kube.resources import NAMESPACES, Resource, Resources
-from kstale.owners.audit import audit
-from kstale.owners.references import Graph
+from kstale.links.audit import audit
+from kstale.model.objects import Object, OwnerReference
+from kstale.model.resources import NAMESPACES, Resource, Resources
 from kstale.render.deletion import show_preview
 from kstale.render.documents import to_json
 from kstale.render.finalizers import show_stuck
@@ -27,32 +24,28 @@ MAPS = Resource("", "v1", "configmaps", "ConfigMap", True, frozenset({"list", "w
 
 
 def scan(size, stuck):
-    client = SimpleNamespace(now=time.time, request=lambda *_, **__: b'{"metadata":{}}')
-    served = Resources([MAPS])
-    cluster = SimpleNamespace(
-        client=client, resources=served, feedback=Feedback(), commands=Commands(), namespace="a"
-    )
-    inventory = Inventory(cluster)
-    inventory.add([Object(NAMESPACES, None, "a", "namespace")])
+    reader = MemoryReader(Resources([MAPS]), [], now=time.time(), minor_version=34)
+    view = View(reader, Commands())
+    view.index.add([Object(NAMESPACES, None, "a", "namespace")])
     for n in range(size):
         parent = str((n - 1) // 10)
         owners = (OwnerReference("v1", "ConfigMap", parent, parent, True, True),) * (n > 0)
         held = {"deleted": 1.0, "finalizers": ("example.com/hold",)} if n >= size - stuck else {}
-        inventory.add([Object(MAPS, "a", str(n), str(n), owners=owners, **held)])
-    return inventory
+        view.index.add([Object(MAPS, "a", str(n), str(n), owners=owners, **held)])
+    return view
 
 
 def main(work, size):
     collect_rarely()
-    inventory = scan(size, size if work == "stuck" else size // 1000)
-    evidence, page, started = Evidence(inventory), Page(80), time.perf_counter()
+    view = scan(size, size if work == "stuck" else size // 1000)
+    page, started = Page(80), time.perf_counter()
     if work == "preview":
-        report = preview(evidence, [inventory.objects["0"]], Policy.FOREGROUND)
+        report = preview(view, Cascade(view, [view.index.objects["0"]]), Policy.FOREGROUND)
         show_preview(page, report)
     else:
-        report = diagnose_scope(Explainer(evidence), None, 60)
+        report = diagnose_scope(view, None, 60)
         show_stuck(page, report)
-        show_audit(page, audit(Graph(inventory), None))
+        show_audit(page, audit(view, None))
     assert report.items and page.plain() and to_json("Report", None, report)
     print(time.perf_counter() - started)
 

@@ -7,7 +7,8 @@ from tests.sandbox.faults import dead_api_service, dead_conversion, dead_webhook
 from tests.sandbox.informers import Controllers
 from tests.sandbox.plane import ControlPlane
 from tests.sandbox.processes import eventually
-from tests.sandbox.staging import HOLD, Stage, name_of, owned_by, uid_of
+from tests.sandbox.running import read_until
+from tests.sandbox.staging import HOLD, Stage, allow, name_of, owned_by, uid_of
 
 
 @pytest.fixture(scope="module")
@@ -127,3 +128,19 @@ def test_several_faults_at_once_each_get_their_answer(kstale, api, stage):
     gone = {name for name, outcome in results(repaired).items() if outcome == "gone"}
     assert {"widget", name_of(definition), "child"} <= gone and repaired.code == 1
     assert all(map(api.get, (balancer, pod, claim, volume)))
+
+
+def test_an_uncertain_object_is_not_called_spared_before_the_collector_has_spoken(
+    plane, kstale, api, stage
+):
+    owner, hidden = stage.config_map("owner"), stage.make("v1", "Secret", "hidden")
+    child = stage.config_map("child", owners=[owned_by(owner), owned_by(hidden)])
+    user = stage.user([allow("get list delete", "configmaps")])
+    with plane.manager_relay.stalled():
+        deleting = kstale.start("delete", "cm/owner", "--yes", "-v", "-ojson", "--as", user)
+        api.wait_gone(owner)
+        read_until(deleting.stderr, lambda line: line.startswith("DELETE"))
+        for _ in range(8):
+            read_until(deleting.stderr, lambda line: "/configmaps/child 200" in line)
+    result = kstale.finish(deleting)
+    assert (result.code, [ref["uid"] for ref in result.report["spared"]]) == (0, [uid_of(child)])

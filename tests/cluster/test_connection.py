@@ -10,9 +10,9 @@ import threading
 
 import pytest
 
-from kstale.kube import target
-from kstale.kube.cluster import Cluster, Feedback
-from kstale.kube.options import ConnectionOptions
+from kstale.cluster.connection import Cluster, Feedback
+from kstale.connect import context
+from kstale.connect.options import ConnectionOptions
 from kstale.support.errors import KstaleError
 from kstale.support.parallel import in_parallel
 from tests.sandbox.pki import Authority
@@ -200,7 +200,7 @@ def test_in_cluster_credentials_are_the_fallback(plane, monkeypatch, tmp_path):
     (tmp_path / "token").write_text(plane.tokens["guest"])
     (tmp_path / "ca.crt").write_text(plane.authority.certificate.read_text())
     (tmp_path / "namespace").write_text("shop")
-    monkeypatch.setattr(target, "SERVICE_ACCOUNT", tmp_path)
+    monkeypatch.setattr(context, "SERVICE_ACCOUNT", tmp_path)
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(plane.port))
     assert (identity(connect())["username"], connect().namespace) == ("guest", "shop")

@@ -6,13 +6,12 @@ from collections import Counter
 
 import pytest
 
+from kstale.cluster.connection import Cluster, Feedback
+from kstale.connect.options import ConnectionOptions
+from kstale.deletion.cascade import Cascade
 from kstale.deletion.collector import Policy
 from kstale.deletion.preview import preview
-from kstale.finalizers.evidence import Evidence
-from kstale.kube.cluster import Cluster, Feedback
-from kstale.kube.inventory import Inventory
-from kstale.kube.options import ConnectionOptions
-from kstale.kube.resources import CONFIG_MAPS
+from kstale.model.resources import CONFIG_MAPS
 from tests.sandbox.processes import eventually
 from tests.sandbox.running import read_until
 from tests.sandbox.servers import ApiProxy
@@ -70,12 +69,13 @@ def test_previews_of_random_graphs_match_the_real_collector(plane, api, stage):
     graphs = [(list(Policy)[n % 3], random_graph(stage, chance, f"g{n}")) for n in range(GRAPHS)]
     settle(api, stage)
     options = ConnectionOptions(kubeconfig=str(plane.kubeconfig), namespace=stage.name)
-    evidence = Evidence(Inventory(Cluster(options, Feedback(), "kstale")))
-    evidence.inventory.load_scope(stage.name)
+    view = Cluster(options, Feedback(), "kstale").view()
+    view.scan(stage.name)
     predicted = {}
     for policy, nodes in graphs:
-        target = evidence.inventory.named(CONFIG_MAPS, stage.name, name_of(nodes[0]))
-        predicted |= {item.object.uid: item for item in preview(evidence, [target], policy).items}
+        target = view.object(CONFIG_MAPS, stage.name, name_of(nodes[0]))
+        items = preview(view, Cascade(view, [target]), policy).items
+        predicted |= {item.object.uid: item for item in items}
     for policy, nodes in graphs:
         api.delete(nodes[0], policy.title())
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.cluster.reports import chains, results, root
 from tests.sandbox.api import ApiFailure
-from tests.sandbox.faults import ADMISSION, dead_webhook, matching, refusing
+from tests.sandbox.faults import ADMISSION, admission_policy, dead_webhook, matching, refusing
 from tests.sandbox.processes import eventually
 from tests.sandbox.servers import ApiProxy
 from tests.sandbox.staging import HOLD, allow, name_of, owned_by, timestamp, uid_of, unique
@@ -164,19 +164,7 @@ def test_a_webhook_that_would_fail_the_patch_is_named_first(plane, kstale, expla
 
 def test_a_policy_that_denies_the_patch_is_named(explain, stage):
     stage.stuck("held")
-    rule, selector = matching(stage, "UPDATE")
-    spec = {
-        "matchConstraints": {"resourceRules": [rule], "namespaceSelector": selector},
-        "validations": [{"expression": "false", "message": "frozen"}],
-    }
-    policy = stage.cluster_object(ADMISSION, "ValidatingAdmissionPolicy", stage.name, spec=spec)
-    stage.cluster_object(
-        ADMISSION,
-        "ValidatingAdmissionPolicyBinding",
-        stage.name,
-        spec={"policyName": stage.name, "validationActions": ["Deny"]},
-    )
-    refusing(stage, "UPDATE")
+    policy = admission_policy(stage, "false")
     cause = explain("cm/held")["causes"][0]
     assert cause["object"]["uid"] == uid_of(policy) and "frozen" in cause["message"]
 

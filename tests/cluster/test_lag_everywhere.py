@@ -176,13 +176,26 @@ def test_a_stalled_manager_shows_in_probes_and_generations(plane, kstale, stage)
     eventually(lambda: plane.api.get(web)["status"].get("observedGeneration"))
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupted_probe_removes_its_objects(plane, kstale, stage, number):
-    with plane.manager_relay.stalled():
-        probing = kstale.start("lag", "--probe", "--threshold", "1m")
-        eventually(lambda: leftovers(plane, stage))
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT])
+def test_a_probe_removes_its_objects_under_any_number_of_signals(plane, kstale, stage, number):
+    def interrupt_again(exchange):
+        if exchange.command == "DELETE":
+            probing.send_signal(number)
+
+    with plane.manager_relay.stalled(), ApiProxy(plane, interrupt_again) as proxy:
+        probing = kstale.start("lag", "--probe", "--threshold", "1m", "-s", proxy.url)
+        eventually(lambda: len(leftovers(plane, stage)) >= 6)
         probing.send_signal(number)
         assert kstale.finish(probing).code == 128 + number
+        assert not leftovers(plane, stage)
+
+
+def test_a_probe_removes_its_objects_when_stderr_is_lost(plane, kstale, stage):
+    with plane.manager_relay.stalled():
+        probing = kstale.start("lag", "--probe", "--threshold=2s", "-v")
+        read_until(probing.stderr, lambda line: line.startswith("POST"))
+        probing.stderr.close()
+        assert "stale" in probing.stdout.read() and probing.wait() == 1
         assert not leftovers(plane, stage)
 
 

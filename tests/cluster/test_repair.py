@@ -1,8 +1,10 @@
 """`finalizers --patch` against other writers, lost replies, signals and a bad backup folder."""
 
+import json
 import signal
 import stat
 import threading
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -10,8 +12,7 @@ import yaml
 
 from tests.sandbox.api import path_of
 from tests.sandbox.processes import eventually
-from tests.sandbox.running import BIN
-from tests.sandbox.servers import ApiProxy
+from tests.sandbox.servers import ApiProxy, Request
 from tests.sandbox.staging import HOLD, uid_of
 
 PATCH = ("finalizers", "--older-than=0s", "--patch")
@@ -61,12 +62,11 @@ def test_no_backup_means_no_write(kstale, api, stage, fault):
     held = stage.stuck("held", data={"a": "b" * 9000})
     if fault == "unwritable":
         (kstale.home / "state").write_text("a file where the folder should be")
-    limit = "ulimit -f 1; " * (fault == "full")
-    result = kstale(
-        *PATCH, "--yes", command=("bash", "-c", limit + 'exec "$@"', "-", BIN / "kstale")
-    )
+    limit = "ulimit -f 1; " if fault == "full" else ""
+    result = kstale.in_shell(f'{limit}exec "$@"', *PATCH, "--yes")
     assert result.code == 1 and "cannot save a backup" in result.out
-    assert api.get(held) and not list(kstale.home.glob("state/kstale/*/*"))
+    assert api.get(held)
+    assert {path.name for path in kstale.home.glob("state/kstale/*/*")} <= {"journal.jsonl"}
 
 
 def test_a_list_that_shifts_under_the_patch_loses_only_the_intended_key(plane, kstale, api, stage):
@@ -82,25 +82,30 @@ def test_a_list_that_shifts_under_the_patch_loses_only_the_intended_key(plane, k
     assert api.get(held)["metadata"]["finalizers"] == ["example.com/c"]
 
 
-def test_a_racing_writer_never_loses_its_finalizer(kstale, api, stage):
+def test_a_racing_writer_never_loses_its_finalizer(plane, kstale, api, stage):
     theirs = [f"example.com/{number}" for number in range(5)]
-    objects = [
-        stage.stuck(f"held-{n}", finalizers=[*theirs, HOLD, "example.com/keep"]) for n in range(15)
-    ]
+    objects = {
+        f"held-{n}": stage.stuck(f"held-{n}", finalizers=[*theirs, HOLD, "example.com/keep"])
+        for n in range(15)
+    }
+    statuses = []
 
-    def race():
-        eventually(lambda: list(kstale.home.glob("state/kstale/*")))
-        for body in objects:
-            for key in theirs:
-                remove_first_key(api, body, key)
+    def get_in_first(exchange):
+        if not is_real_patch(exchange):
+            return False
+        body = objects[exchange.route.rpartition("/")[2]]
+        first = api.get(body)["metadata"]["finalizers"][0]
+        if first in theirs:
+            remove_first_key(api, body, first)
+        status, answer = proxy.fetch(exchange)
+        statuses.append(status)
+        return not exchange.reply(status, answer)
 
-    racer = threading.Thread(target=race)
-    racer.start()
-    kstale(*PATCH, "--yes", "--finalizer", HOLD)
-    racer.join()
-    assert [api.get(body)["metadata"]["finalizers"] for body in objects] == [
-        ["example.com/keep"]
-    ] * 15
+    with ApiProxy(plane, get_in_first) as proxy:
+        kstale(*PATCH, "--yes", "--finalizer", HOLD, "-s", proxy.url)
+    assert Counter(statuses) == {422: 15 * len(theirs), 200: 15}
+    left = [api.get(body)["metadata"]["finalizers"] for body in objects.values()]
+    assert left == [["example.com/keep"]] * 15
 
 
 def test_an_object_recreated_under_the_patch_is_never_touched(plane, kstale, api, stage):
@@ -137,17 +142,55 @@ def test_a_lost_reply_is_settled_by_reading_back(plane, kstale, api, stage, appl
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
-def test_an_interrupted_repair_is_safe_to_repeat(plane, kstale, api, stage, number):
+def test_an_interrupted_repair_leaves_a_true_journal_and_can_be_repeated(
+    plane, kstale, api, stage, number
+):
     objects = [stage.stuck(f"held-{n}") for n in range(4)]
 
     def hang_the_third(exchange):
-        return is_real_patch(exchange) and len(proxy.writes) == 3 and not exchange.hang()
+        return is_real_patch(exchange) and exchange.route.endswith("held-2") and not exchange.hang()
+
+    def steps_with(record):
+        return sorted(line["step"] for line in kstale.journal() if line["record"] == record)
 
     with ApiProxy(plane, hang_the_third) as proxy:
         repairing = kstale.start(*PATCH, "--yes", "-s", proxy.url)
-        eventually(lambda: len(proxy.writes) == 3)
+        eventually(lambda: len(proxy.writes) == 4 and len(steps_with("result")) == 3)
         repairing.send_signal(number)
-        assert kstale.finish(repairing).code in (130, -signal.SIGKILL)
-    assert [bool(api.get(body)) for body in objects] == [False, False, True, True]
-    assert len(list(kstale.home.glob("state/kstale/*/*.yaml"))) == 3
+        result = kstale.finish(repairing)
+    assert [bool(api.get(body)) for body in objects] == [False, False, True, False]
+    assert (steps_with("sending"), steps_with("result")) == ([1, 2, 3, 4], [1, 2, 4])
+    assert len(list(kstale.home.glob("state/kstale/*/*.yaml"))) == 4
+    if number == signal.SIGINT:
+        assert (result.code, kstale.journal()[-1]["ending"]) == (130, "interrupted")
+        assert "3 of 4 writes" in result.err and "journal.jsonl" in result.err
     assert kstale(*PATCH, "--yes").code == 0
+
+
+def test_a_finalizer_that_a_webhook_puts_back_is_not_called_removed(plane, kstale, api, stage):
+    held = stage.stuck("held")
+
+    def accept_without_effect(exchange):
+        return is_real_patch(exchange) and not exchange.reply(200, json.dumps(api.get(held)))
+
+    with ApiProxy(plane, accept_without_effect) as proxy:
+        result = kstale.json(*PATCH, "--yes", "-s", proxy.url)
+    assert (result.code, result.items[0]["result"]) == (1, "failed")
+    assert "kept the finalizer" in result.items[0]["detail"]
+
+
+def test_independent_writes_are_in_flight_together(plane, kstale, stage):
+    for number in range(8):
+        stage.stuck(f"held-{number}")
+        stage.config_map(f"plain-{number}")
+    together = threading.Barrier(8, timeout=20)
+
+    def wait_for_the_others(exchange):
+        if Request(exchange).is_write:
+            together.wait()
+
+    with ApiProxy(plane, wait_for_the_others) as proxy:
+        assert kstale(*PATCH, "--yes", "-s", proxy.url).code == 0
+        names = (f"plain-{number}" for number in range(8))
+        assert kstale("delete", "cm", *names, "--yes", "-s", proxy.url).code == 0
+    assert len(proxy.writes) == 16

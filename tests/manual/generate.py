@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from kstale.cli.app import root_command
-from kstale.cli.helping import flags_by_topic
+from kstale.cli.parsing.help_pages import flags_by_topic
 
 ROOT = Path(__file__).parents[2]
 
@@ -37,7 +37,7 @@ def flag_reference():
 
 
 def generated_files():
-    scripts = (ROOT / "kstale/cli/shells").iterdir()
+    scripts = (ROOT / "kstale/cli/completion/shells").iterdir()
     files = {ROOT / "completions" / script.name: script.read_text() for script in scripts}
     return files | {ROOT / "docs/flags.md": flag_reference()}
 

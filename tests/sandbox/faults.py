@@ -107,3 +107,21 @@ def _remove(stage, body):
     if stage.api.get(body):
         stage.api.delete(body)
     eventually(lambda: not stage.api.get(body), f"{name_of(body)} to go", 120)
+
+
+def admission_policy(stage, expression, resources=("configmaps",), operation="UPDATE", **message):
+    """A policy for the stage's namespace that allows what the CEL expression accepts."""
+    rule, selector = matching(stage, operation)
+    constraints = {
+        "resourceRules": [rule | {"resources": list(resources)}],
+        "namespaceSelector": selector,
+    }
+    # The canary is refused whatever the expression says, which shows when the policy is in force.
+    guarded = f"!oldObject.metadata.name.startsWith('canary') && ({expression})"
+    validation = {"expression": guarded, **(message or {"message": "frozen"})}
+    spec = {"matchConstraints": constraints, "validations": [validation]}
+    policy = stage.cluster_object(ADMISSION, "ValidatingAdmissionPolicy", stage.name, spec=spec)
+    binding = {"policyName": stage.name, "validationActions": ["Deny"]}
+    stage.cluster_object(ADMISSION, "ValidatingAdmissionPolicyBinding", stage.name, spec=binding)
+    refusing(stage, operation)
+    return policy

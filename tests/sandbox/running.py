@@ -82,6 +82,30 @@ class Kstale:
             os.close(keyboard)
             os.close(terminal)
 
+    def at_the_prompt(self, meanwhile, *words):
+        """Run until it asks, call `meanwhile` with all that it has said, and answer yes."""
+        keyboard, terminal = os.openpty()
+        try:
+            child, said = self.start(*words, stdin=terminal), b""
+            while not said.endswith(b"[y/N] "):
+                more = os.read(child.stderr.fileno(), 65536)
+                assert more, f"it ended without asking: {said.decode()}"
+                said += more
+            meanwhile(said.decode())
+            os.write(keyboard, b"y\n")
+            return self.finish(child)
+        finally:
+            os.close(keyboard)
+            os.close(terminal)
+
+    def in_shell(self, script, *words):
+        """Run where the script says "$@"."""
+        return self(*words, command=("bash", "-c", script, "-", BIN / "kstale"))
+
+    def journal(self):
+        (path,) = self.home.glob("state/kstale/*/journal.jsonl")
+        return [json.loads(line) for line in path.read_text().splitlines()]
+
     def paste(self, command):
         """Run a suggested command in a shell."""
         path = os.pathsep.join([str(Path(program("kubectl")).parent), self.env["PATH"]])

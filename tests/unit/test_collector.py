@@ -1,11 +1,14 @@
 """The collector's model against a step-by-step collector that works in random order."""
 
 import random
+from collections import defaultdict
 
 import pytest
 
 from kstale.deletion.collector import Edge, Fate, Member, Policy, predict
 from kstale.support.cycles import find_cycles
+
+MOST_OVERCAUTIOUS = {Policy.BACKGROUND: 0.01, Policy.ORPHAN: 0, Policy.FOREGROUND: 0.035}
 
 
 def simulate(members, policy, held, chance):
@@ -59,8 +62,8 @@ def simulate(members, policy, held, chance):
 
 
 @pytest.mark.parametrize("policy", Policy)
-def test_every_order_of_work_ends_in_a_predicted_state(policy):
-    chance = random.Random(1)
+def test_the_prediction_is_the_states_that_orders_of_work_end_in(policy):
+    chance, objects, overcautious = random.Random(1), 0, 0
     for _ in range(400):
         uids = [str(number) for number in range(chance.randint(2, 8))]
         members = {}
@@ -71,9 +74,29 @@ def test_every_order_of_work_ends_in_a_predicted_state(policy):
             members[uid] = Member([Edge(owner, chance.random() < 0.6) for owner in owners], own)
         held = {uid for uid in uids if chance.random() < 0.25}
         fates = predict(members, {"0": policy}, held).fates
-        for _ in range(8):
+        seen = defaultdict(set)
+        for _ in range(8 if all(len(each) == 1 for each in fates.values()) else 80):
             for uid, fate in simulate(members, policy, held, chance).items():
-                assert fate in fates[uid], (uid, members, held)
+                seen[uid].add(fate)
+        assert all(seen[uid] <= fates[uid] for uid in uids), (members, held)
+        objects += len(uids)
+        overcautious += sum(seen[uid] != fates[uid] for uid in uids)
+    print(f"{policy}: {overcautious} of {objects} have a predicted fate that no run reached")
+    # The model may be unsure where the collector is not, once a foreground delete is involved.
+    assert overcautious <= objects * MOST_OVERCAUTIOUS[policy]
+
+
+def test_without_the_foreground_policy_the_prediction_is_exact():
+    chance = random.Random(3)
+    for policy in [Policy.BACKGROUND, Policy.ORPHAN] * 200:
+        uids = [str(number) for number in range(chance.randint(2, 8))]
+        members = {
+            uid: Member([Edge(o) for o in chance.sample(uids, chance.choice([0, 1, 2]))])
+            for uid in uids
+        }
+        held = {uid for uid in uids if chance.random() < 0.25}
+        ended = simulate(members, policy, held, chance)
+        assert predict(members, {"0": policy}, held).fates == {u: {f} for u, f in ended.items()}
 
 
 def test_cycles_are_exactly_the_nodes_that_reach_themselves():

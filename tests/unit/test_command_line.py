@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from kstale.cli.app import root_command
-from kstale.cli.spelling import read_command_line
-from kstale.finalizers import catalogue
+from kstale.cli.parsing.kubectl_flags import read_command_line
+from kstale.controllers import catalogue
 from tests.manual.generate import ROOT, generated_files
 from tests.sandbox.running import Kstale
 from tests.sandbox.servers import Server
@@ -41,6 +41,9 @@ def kstale(tmp_path):
         ("delete a/b --dry-run=server --wait=false", "delete --dry-run --no-wait -- a/b"),
         ("delete --cascade a/b --dry-run=none --yes=false", "delete --cascade background -- a/b"),
         ("finalizers -Av -lapp=a", "finalizers -A -v -l app=a"),
+        ("delete -y --yes=false --dry-run=none --dry-run", "delete --dry-run"),
+        ("delete --wait=false --wait --no-wait=false", "delete --wait"),
+        ("finalizers -Av --all-namespaces=false -v=0", "finalizers"),
         ("lag -v 6", "lag -v"),
         ("help lag", "lag --help"),
     ],
@@ -102,3 +105,12 @@ def test_generated_files_are_current(kstale):
 def test_every_catalogued_key_finds_its_own_entry():
     for entry in catalogue.entries():
         assert all(catalogue.look_up(key.replace("*", "x")) is entry for key in entry.keys)
+
+
+def test_the_journalled_command_line_has_no_credentials():
+    typed = "lag --token=hunter2 -s me:hunter2@host:1 --metrics-header K:hunter2 --metrics-url http://h/m?k=hunter2"
+    public = read_command_line(root_command(), typed.split()).public_words()
+    assert (
+        " ".join(public)
+        == "lag --token REDACTED -s host:1 --metrics-header REDACTED --metrics-url http://h/m"
+    )

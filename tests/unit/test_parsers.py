@@ -3,20 +3,23 @@ import subprocess
 from itertools import pairwise
 
 import pytest
+import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kstale.kube import watching
-from kstale.kube.arguments import split_arguments
-from kstale.kube.errors import RequestError
-from kstale.kube.proxies import proxy_from_environment
+from kstale.cli.parsing.objects import split_arguments
+from kstale.cluster import watches
+from kstale.connect.proxies import proxy_from_environment
 from kstale.metrics import samples
-from kstale.metrics.access import Authentication, UrlAddress
-from kstale.metrics.snapshots import SkipKey, snapshot_of
+from kstale.metrics.addresses import Authentication, UrlAddress
+from kstale.metrics.scrapes import SkipKey, scrape_of
+from kstale.model.failures import RequestError
+from kstale.model.secrecy import without_reason
 from kstale.support.commands import join
 from kstale.support.durations import format_duration, parse_duration
 from kstale.support.errors import UsageError
 from kstale.support.wording import printable
+from kstale.support.yaml_text import dump_yaml
 
 names = st.from_regex(r"[a-z][a-z0-9.-]{0,8}", fullmatch=True)
 cuts = st.lists(st.integers(0, 2000))
@@ -98,7 +101,7 @@ def test_skips_are_read_under_any_prefix():
     text = (
         b'kcm_job_controller_stale_sync_skips_total{resource="pods"} 2\nstale_sync_skips_total 1\n'
     )
-    skips = snapshot_of("", 0, samples.parse_scrape([text])).skips
+    skips = scrape_of("", 0, samples.parse_scrape([text])).skips
     assert skips == {SkipKey("kcm_job", "", "pods"): 2, SkipKey("unnamed", "", ""): 1}
 
 
@@ -106,15 +109,15 @@ def test_skips_are_read_under_any_prefix():
 def test_watch_events_survive_any_chunking(objects, positions):
     events = ({"type": "ADDED", "object": {"metadata": {"name": name}}} for name in objects)
     data = "".join(json.dumps(event, ensure_ascii=False) + "\n" for event in events).encode()
-    assert [e.metadata.name for e in watching.parse_events(chunked(data, positions))] == objects
+    assert [e.metadata.name for e in watches.parse_events(chunked(data, positions))] == objects
     if data:
         with pytest.raises(RequestError, match="cut off"):
-            list(watching.parse_events([data[:-2]]))
+            list(watches.parse_events([data[:-2]]))
 
 
 def test_an_endless_event_is_refused():
     with pytest.raises(RequestError, match="limit"):
-        list(watching.parse_events(iter(lambda: b"x" * 2**20, None)))
+        list(watches.parse_events(iter(lambda: b"x" * 2**20, None)))
 
 
 @given(st.text())
@@ -152,3 +155,26 @@ def test_no_proxy_follows_gos_rules(monkeypatch, no_proxy, url, proxied):
 def test_kubeconfig_credentials_are_refused_over_plain_http_beyond_loopback():
     with pytest.raises(UsageError, match="unencrypted"):
         UrlAddress(None, "http://metrics.invalid", Authentication(use_kubeconfig=True))
+
+
+@given(st.text("019_.:+-eExXoObyYnN~=< ", max_size=6) | st.text(max_size=6))
+def test_yaml_leaves_plain_only_what_no_reader_retypes(text):
+    dumped = dump_yaml({text: text})
+    assert yaml.safe_load(dumped) == {text: text}
+    if (not text[:1].isalpha() and not text.startswith("/")) or text.lower() in ("y", "n"):
+        assert dumped.count('"') >= 4
+
+
+@pytest.mark.parametrize(
+    ("message", "kept"),
+    [
+        ('admission webhook "a.b" denied the request: hunter2', '"a.b" denied the request'),
+        ("ValidatingAdmissionPolicy 'p' with binding 'b' denied request: hunter2", "'p'"),
+        ('Internal error occurred: failed calling webhook "a.b": got hunter2', '"a.b"'),
+        ('Secret "s" is invalid: data: hunter2', "is invalid"),
+        ("policy 'p' failed: no such key: hunter2", "withheld"),
+        ('secrets "s" is forbidden: User "u" cannot patch resource "secrets"', "cannot patch"),
+    ],
+)
+def test_a_message_about_a_secret_keeps_who_refused_and_not_why(message, kept):
+    assert kept in without_reason(message) and "hunter2" not in without_reason(message)

@@ -1,0 +1,1 @@
+"""Why an object is stuck: the tracer, and a rule for each kind of cause."""

@@ -1,0 +1,176 @@
+"""APIServices and webhooks whose backend is gone."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from kstale.cluster.view import View
+from kstale.model import shapes
+from kstale.model.causes import Cause
+from kstale.model.decoding import Shape
+from kstale.model.gaps import Gap, Missing
+from kstale.model.objects import Identity, Ref
+from kstale.model.resources import DEFINITIONS, SERVICES, Resource
+from kstale.support.wording import excerpt
+
+_SLICES = Resource("discovery.k8s.io", "v1", "endpointslices", "EndpointSlice", namespaced=True)
+API_SERVICES = Resource("apiregistration.k8s.io", "v1", "apiservices", "APIService", False)
+_CONFIGURATIONS = [
+    Resource("admissionregistration.k8s.io", "v1", f"{kind.lower()}s", kind, namespaced=False)
+    for kind in ("ValidatingWebhookConfiguration", "MutatingWebhookConfiguration")
+]
+
+
+class _ServiceSpec(Shape, frozen=True):
+    type: str = ""
+
+
+class _Service(Shape, frozen=True):
+    metadata: Identity
+    spec: _ServiceSpec = _ServiceSpec()
+
+
+class _Labelled(Identity, frozen=True):
+    labels: dict[str, str] = {}
+
+
+class _Endpoint(Shape, frozen=True):
+    conditions: dict[str, bool | None] = {}
+
+
+class _Slice(Shape, frozen=True):
+    metadata: _Labelled
+    endpoints: tuple[_Endpoint, ...] | None = None
+
+
+def service_problem(view: View, wanted: Identity | None) -> Cause | None:
+    """None if it has a ready endpoint, or if that could not be read, which is then a gap."""
+    if wanted is None:
+        return None
+    ref = Ref("v1", "Service", wanted.namespace, wanted.name, None)
+    service = view.body(SERVICES, _Service, wanted.namespace, wanted.name)
+    if isinstance(service, Missing):
+        return Cause("ServiceMissing", ref, f"{ref} does not exist")
+    if isinstance(service, Gap):
+        return None
+    slices = view.bodies(_SLICES, _Slice, wanted.namespace)
+    if isinstance(slices, Gap) or service.spec.type == "ExternalName":
+        return None
+    own = [s for s in slices if s.metadata.labels.get("kubernetes.io/service-name") == wanted.name]
+    if any(e.conditions.get("ready") is not False for s in own for e in s.endpoints or ()):
+        return None
+    return Cause(
+        "ServiceUnready", replace(ref, uid=service.metadata.uid), f"{ref} has no ready endpoint"
+    )
+
+
+def _unavailable(
+    view: View,
+    reason: str,
+    ref: Ref,
+    message: str,
+    service: Identity | None,
+    last_resort: tuple[str, str],
+) -> Cause:
+    """The fix goes on the root, where a reader ends up."""
+    where = service.namespace if service else None
+    look = ("get", "pods,services") if service else ("describe", ref.label)
+    advice = f"Bring its backend back, or {last_resort[0]}:"
+    fix = (view.commands.kubectl(*look, namespace=where), last_resort[1])
+    if root := service_problem(view, service):
+        root = replace(root, advice=advice, fix=fix, problem=(reason, ref.name))
+        return Cause(reason, ref, message, advice, fix, (root,))
+    return Cause(reason, ref, message, advice, fix)
+
+
+def unavailable_api_services(view: View) -> list[Cause]:
+    causes = []
+    listed = view.bodies(API_SERVICES, shapes.ApiService)
+    for api in () if isinstance(listed, Gap) else listed:
+        condition = api.status.condition("Available")
+        if condition and condition.status != "True":
+            ref = api.metadata.ref(API_SERVICES)
+            message = f"{ref.label} is unavailable ({condition.reason})"
+            removal = (
+                "delete the APIService if its product is gone for good",
+                view.commands.kubectl("delete", ref.label),
+            )
+            causes.append(
+                _unavailable(view, "APIServiceUnavailable", ref, message, api.spec.service, removal)
+            )
+    return causes
+
+
+def webhooks(view: View) -> Iterator[tuple[Ref, shapes.Webhook]]:
+    for resource in _CONFIGURATIONS:
+        listed = view.bodies(resource, shapes.WebhookConfiguration)
+        for configuration in () if isinstance(listed, Gap) else listed:
+            for webhook in configuration.webhooks or ():
+                yield configuration.metadata.ref(resource), webhook
+
+
+def conversion_webhooks(
+    view: View, failed_lists: Iterable[Gap]
+) -> Iterator[tuple[Ref, shapes.Webhook]]:
+    """Only of types that failed to list: CRDs are large, and an unused converter harms nothing."""
+    for gap in failed_lists:
+        if found := _converter(view, gap):
+            yield found
+
+
+def _converter(view: View, gap: Gap) -> tuple[Ref, shapes.Webhook] | None:
+    if gap.reason in ("Forbidden", "DiscoveryFailed") or "." not in gap.resource:
+        return None
+    definition = view.body(DEFINITIONS, shapes.Definition, None, gap.resource)
+    if isinstance(definition, Missing | Gap) or definition.spec.conversion.webhook is None:
+        return None
+    return definition.metadata.ref(DEFINITIONS), definition.spec.conversion.webhook
+
+
+def webhook_cause(view: View, name: str, what: str, denial: str | None = None) -> Cause:
+    """For a webhook that the server named in an error: it failed, or with `denial` it said no."""
+    unknown = Ref(
+        "admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", None, name, None
+    )
+    namesakes = [pair for pair in webhooks(view) if pair[1].name == name]
+    # Names repeat across configurations; the one without a backend is the one that failed.
+    namesakes.sort(key=lambda pair: service_problem(view, pair[1].client_config.service) is None)
+    ref, webhook = namesakes[0] if namesakes else (unknown, shapes.Webhook())
+    owner = f" of {ref.label}" if namesakes else ""
+    if denial is not None or not namesakes:
+        message = f"webhook {name}{owner} {'fails' if denial is None else 'denies'} {what}"
+        look = (
+            ("get", ref.label, "-o", "yaml")
+            if namesakes
+            else ("get", ",".join(r.plural for r in _CONFIGURATIONS))
+        )
+        reason = "WebhookUnavailable" if denial is None else "WebhookDenied"
+        return Cause(
+            reason,
+            ref,
+            f"{message}: {excerpt(denial)}" if denial else message,
+            "See what the webhook covers:",
+            (view.commands.kubectl(*look),),
+        )
+    removal = (
+        "delete the configuration if its product is gone for good",
+        view.commands.kubectl("delete", ref.label),
+    )
+    message = f"webhook {name}{owner} does not answer, which fails {what}"
+    return _unavailable(
+        view, "WebhookUnavailable", ref, message, webhook.client_config.service, removal
+    )
+
+
+def conversion_cause(view: View, gap: Gap) -> Cause | None:
+    """For a type that cannot be listed, if its conversion webhook is why."""
+    if not (found := _converter(view, gap)):
+        return None
+    ref, webhook = found
+    service = webhook.client_config.service
+    if "conversion" not in gap.message and not service_problem(view, service):
+        return None
+    patch = '{"spec":{"conversion":{"strategy":"None","webhook":null}}}'
+    command = view.commands.kubectl("patch", ref.label, "--type=merge", "-p", patch)
+    message = f"{gap.resource} is unreadable, not empty: the conversion webhook of its CRD fails"
+    last_resort = ("turn conversion off if every instance is to be deleted", command)
+    return _unavailable(view, "ConversionWebhookUnavailable", ref, message, service, last_resort)

@@ -1,0 +1,107 @@
+"""Finding what is stuck, and explaining each.
+
+The explanation only reads. Given a `dry_run`, a second step asks what would refuse a repair.
+"""
+
+from collections.abc import Iterable, Sequence
+
+from kstale.causes.admission import DryRun, find_refusals
+from kstale.causes.report import FinalizersReport, Stuck
+from kstale.causes.tracer import Tracer
+from kstale.cluster.view import View
+from kstale.model.gaps import Gap, Missing
+from kstale.model.objects import Object
+from kstale.model.resources import CONFIG_MAPS, NAMESPACES, Resource
+from kstale.support.errors import UsageError
+from kstale.support.parallel import in_parallel
+
+
+def diagnose_scope(
+    view: View,
+    namespace: str | None,
+    older_than: float,
+    selector: str | None = None,
+    dry_run: DryRun | None = None,
+) -> FinalizersReport:
+    view.scan(namespace)
+    objects = (
+        _namespace_and_content(view, namespace) if namespace else [*view.index.objects.values()]
+    )
+    leftovers = _leftovers(view, objects, everywhere=not namespace)
+    candidates = {each.uid: each for each in objects if each.deleting} | leftovers
+    if selector is not None:
+        matching = _matching(view, list(candidates.values()), namespace, selector)
+        candidates = {uid: each for uid, each in candidates.items() if uid in matching}
+    latest = view.now() - older_than
+    old = [o for o in candidates.values() if o.uid in leftovers or (o.deleted or 0) <= latest]
+    report = FinalizersReport(namespace, older_than, younger=len(candidates) - len(old))
+    return _completed(report, view, old, dry_run)
+
+
+def diagnose_named(view: View, target: Object, dry_run: DryRun | None = None) -> FinalizersReport:
+    return _completed(FinalizersReport(target.namespace, 0, named=True), view, [target], dry_run)
+
+
+def explain_remaining(
+    view: View, objects: Sequence[Object], dry_run: DryRun | None = None
+) -> list[Stuck]:
+    """For objects that should be gone by now, and were just seen."""
+    view.index.add(objects)
+    return _completed(FinalizersReport(None, 0), view, objects, dry_run).items
+
+
+def read_namespaces_of(view: View, objects: Iterable[Object]) -> None:
+    """All at once, as the tracer would ask for them one after another."""
+    names = {each.namespace for each in objects if each.namespace}
+    unread = (name for name in names if view.index.named(NAMESPACES, None, name) is None)
+    view.with_own_gaps().confirm((NAMESPACES, (None, name)) for name in unread)
+
+
+def _completed(
+    report: FinalizersReport, view: View, objects: Sequence[Object], dry_run: DryRun | None
+) -> FinalizersReport:
+    view.progress("Tracing causes")
+    ordered = sorted(objects, key=lambda each: each.order)
+    read_namespaces_of(view, ordered)
+    tracer = Tracer(view)
+    report.items = [tracer.explain(each) for each in ordered]
+    if dry_run is not None:
+        report.refusals = find_refusals(view, tracer.traced, dry_run)
+    if report.refusals:
+        tracer = Tracer(view, report.refusals)
+        report.items = [tracer.explain(each) for each in ordered]
+    report.gaps = view.gaps
+    return report
+
+
+def _namespace_and_content(view: View, name: str) -> list[Object]:
+    content, own = view.index.in_namespace(name), view.object(NAMESPACES, None, name)
+    if isinstance(own, Missing) and not content:
+        view.note(Gap(NAMESPACES.name, None, "NotFound", f"namespace {name} does not exist"))
+    return [*content, own] if isinstance(own, Object) else content
+
+
+def _leftovers(view: View, objects: list[Object], everywhere: bool) -> dict[str, Object]:
+    """The objects whose namespace no longer exists."""
+    if everywhere and isinstance(view.objects(NAMESPACES), Gap):
+        return {}
+    names = {each.namespace for each in objects if each.namespace}
+    gone = {name for name in names if isinstance(view.object(NAMESPACES, None, name), Missing)}
+    suspects = [each for each in objects if each.namespace in gone]
+    # A namespace that finished during the scan took its content along, so look again.
+    now = view.fresh().read_again(suspects)
+    return {each.uid: each for each in suspects if not isinstance(now[each.uid], Missing)}
+
+
+def _matching(view: View, objects: list[Object], namespace: str | None, selector: str) -> set[str]:
+    def select(resource: Resource) -> Sequence[Object]:
+        selected = view.select(resource, Object, namespace, selector)
+        if not isinstance(selected, Gap):
+            return selected
+        if selected.reason == "BadRequest":
+            raise UsageError(f"-l: {selected.message}")
+        return []
+
+    # With nothing stuck, one list still catches a selector that does not parse.
+    types = {each.resource for each in objects} or {CONFIG_MAPS}
+    return {each.uid for selected in in_parallel(select, types) for each in selected}

@@ -1,0 +1,66 @@
+"""What is stuck, and why."""
+
+from dataclasses import dataclass, field
+
+from kstale.model.causes import Cause, roots_of
+from kstale.model.gaps import Gap
+from kstale.model.objects import Object
+from kstale.support.errors import Health
+from kstale.support.fields import INTERNAL
+
+
+@dataclass
+class Stuck:
+    object: Object
+    deleting_seconds: int | None
+    """None if it is not deleting, and negative for a Pod within its grace period."""
+    finalizers: tuple[str, ...]
+    causes: tuple[Cause, ...]
+    result: str | None = None
+    detail: str | None = None
+    backup: str | None = None
+
+
+@dataclass
+class FinalizersReport:
+    namespace: str | None
+    older_than_seconds: float
+    items: list[Stuck] = field(default_factory=list)
+    younger: int = 0
+    journal: str | None = None
+    gaps: list[Gap] = field(default_factory=list)
+    named: bool = field(default=False, metadata=INTERNAL)
+    refusals: dict[str, Cause] = field(default_factory=dict, metadata=INTERNAL)
+    """What dry runs found, by UID."""
+
+    @property
+    def stuck(self) -> list[Stuck]:
+        return [item for item in self.items if item.causes and item.result != "gone"]
+
+    @property
+    def health(self) -> Health:
+        return Health.of(problem=bool(self.stuck), unknown=bool(self.gaps) and not self.named)
+
+
+def group_problems(items: list[Stuck]) -> list[list[Stuck]]:
+    """The objects that are in no other's chain, grouped by their root causes."""
+    inner, seen = set(), set[Cause]()
+    pending = [cause for item in items for cause in item.causes]
+    while pending:
+        cause = pending.pop()
+        if cause.causes and cause not in seen:
+            seen.add(cause)
+            inner.add(cause.object.uid)
+            pending += cause.causes
+    groups: dict[frozenset[tuple[str, ...]], list[Stuck]] = {}
+    for item in items:
+        if item.object.uid not in inner:
+            groups.setdefault(frozenset(roots_of(item.causes)), []).append(item)
+    # Objects that hold one another are all inner, and must still be shown.
+    shown = set().union(*groups)
+    for item in items:
+        if not shown.issuperset(roots := frozenset(roots_of(item.causes))):
+            groups[roots], shown = [item], shown | roots
+    return sorted(
+        groups.values(), key=lambda members: -sum(c.size for m in members for c in m.causes)
+    )

@@ -1,0 +1,39 @@
+"""One small rule for each kind of cause. `tracer.py` says which key gets which."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from kstale.causes.events import Warnings
+from kstale.cluster.view import View
+from kstale.controllers.finder import ControllerFinder
+from kstale.links.storage import StorageLinks
+from kstale.model.causes import Cause
+from kstale.model.objects import Object
+
+
+class Trace(Protocol):
+    """What a rule may use of the tracer."""
+
+    view: View
+    storage: StorageLinks
+    controllers: ControllerFinder
+    warnings: Warnings
+    now: float
+
+    def held_by(self, reason: str, holder: Object, message: str) -> Cause:
+        """A cause that blames `holder`, and goes on to why that is still there."""
+
+
+Rule = Callable[[Trace, Object], list[Cause]]
+"""What still holds a key on an object. With nothing, the key's controller is to blame."""
+
+
+def unverified(target: Object, what: str) -> Cause:
+    """For a protection whose holders could not be read. It must be assumed to guard something."""
+    return Cause(
+        "Unreadable",
+        target.ref,
+        f"could not read {what}, so what holds it is unknown",
+        guards=True,
+        problem=("Unreadable", what),
+    )

@@ -1,0 +1,102 @@
+"""The garbage collector's two finalizers."""
+
+from kstale.causes.rules import Trace, unverified
+from kstale.links.audit import edit_reference
+from kstale.links.ownership import UNRESOLVABLE, Ownership
+from kstale.model.causes import Cause
+from kstale.model.gaps import Gap
+from kstale.model.index import Index
+from kstale.model.objects import FOREGROUND, Object
+from kstale.support.cycles import find_cycles
+from kstale.support.wording import listing
+
+
+def blocking_dependents(trace: Trace, owner: Object) -> list[Cause]:
+    index, ownership = trace.view.index, Ownership(trace.view)
+    gaps = ownership.load_around(owner)
+    cycle = _cycle_through(index, owner)
+    causes = [_cycle_cause(trace, cycle)] if cycle else []
+    for dependent in _blockers(index, owner):
+        if dependent.uid in cycle:
+            continue
+        name = dependent.label if dependent.namespace == owner.namespace else str(dependent)
+        message = f"waits for its dependent {name}"
+        ignored = any(link.validity in UNRESOLVABLE for link in ownership.links(dependent))
+        if ignored and not dependent.deleting:
+            causes.append(_not_collected(trace, owner, dependent, message))
+        else:
+            causes.append(trace.held_by("BlockingDependent", dependent, message))
+    return causes or _unless_complete(owner, gaps)
+
+
+def _not_collected(trace: Trace, owner: Object, dependent: Object, message: str) -> Cause:
+    position = next(i for i, r in enumerate(dependent.owners) if r.uid == owner.uid)
+    fix = edit_reference(trace.view.commands, dependent, position, "blockOwnerDeletion", False)
+    return Cause(
+        "DependentNotCollected",
+        dependent.ref,
+        f"{message}, which the collector ignores because of a bad owner reference",
+        advice="Let the owner go without it:",
+        fix=(fix,),
+        guards=True,
+    )
+
+
+def dependents_to_orphan(trace: Trace, owner: Object) -> list[Cause]:
+    commands = trace.view.commands
+    gaps = Ownership(trace.view).load_around(owner)
+    causes = []
+    for dependent in trace.view.index.dependents(owner):
+        index = next(i for i, r in enumerate(dependent.owners) if r.uid == owner.uid)
+        causes.append(
+            Cause(
+                "DependentNotReleased",
+                dependent.ref,
+                f"the collector has not yet released {dependent}",
+                "Removing `orphan` would get the dependents deleted. Release each by hand instead; "
+                "if that fails, the error is what stops the collector:",
+                (edit_reference(commands, dependent, index),),
+                guards=True,
+                problem=("DependentNotReleased", owner.uid),
+            )
+        )
+    return causes or _unless_complete(owner, gaps)
+
+
+def _unless_complete(owner: Object, gaps: list[Gap]) -> list[Cause]:
+    return [unverified(owner, listing(gap.resource for gap in gaps))] if gaps else []
+
+
+def _blockers(index: Index, owner: Object) -> list[Object]:
+    return [
+        dependent
+        for dependent in index.dependents(owner)
+        if dependent.resource.collected
+        and any(r.uid == owner.uid and r.block_owner_deletion for r in dependent.owners)
+    ]
+
+
+def _cycle_through(index: Index, owner: Object) -> dict[str, Object]:
+    """The objects that wait for this one in the foreground while it waits for them."""
+
+    def waiting_owners(uid: str) -> list[str]:
+        above = (
+            index.objects.get(r.uid) for r in index.objects[uid].owners if r.block_owner_deletion
+        )
+        return [o.uid for o in above if o and o.deleting and FOREGROUND in o.finalizers]
+
+    cycle = next((c for c in find_cycles([owner.uid], waiting_owners) if owner.uid in c), [])
+    return {o.uid: o for o in sorted((index.objects[uid] for uid in cycle), key=lambda o: o.order)}
+
+
+def _cycle_cause(trace: Trace, cycle: dict[str, Object]) -> Cause:
+    first = next(iter(cycle.values()))
+    index = next(i for i, r in enumerate(first.owners) if r.uid in cycle and r.block_owner_deletion)
+    return Cause(
+        "ForegroundCycle",
+        first.ref,
+        f"{listing((o.label for o in cycle.values()), 5)} own and wait for one another, in a cycle",
+        f"Break it at the reference from {first.name} to {first.owners[index].name}:",
+        (edit_reference(trace.view.commands, first, index, "blockOwnerDeletion", False),),
+        guards=True,
+    )

@@ -1,0 +1,95 @@
+"""Namespaces and CRDs, which wait for what is in them."""
+
+from dataclasses import replace
+
+from kstale.causes.admission import admission_cause
+from kstale.causes.backends import conversion_cause, unavailable_api_services
+from kstale.causes.rules import Trace, unverified
+from kstale.model import shapes
+from kstale.model.causes import Cause
+from kstale.model.gaps import Gap, Missing
+from kstale.model.objects import Object, Ref
+from kstale.model.resources import NAMESPACES, PODS, SECRETS
+from kstale.model.secrecy import without_reason
+from kstale.support.wording import excerpt, listing
+
+
+def remaining_content(trace: Trace, namespace: Object) -> list[Cause]:
+    """From a listing: while Pods remain, the conditions claim that nothing does."""
+    view = trace.view
+    hidden = view.resources.gaps
+    failed_lists = [gap for gap in view.scan(namespace.name) if gap not in hidden]
+    content = [
+        o for o in view.index.in_namespace(namespace.name) if o.resource.collected or o.finalizers
+    ]
+    if any(each.resource == PODS for each in content) and view.deletes_pods_first:
+        content = [each for each in content if each.resource == PODS or each.deleting]
+    causes = [
+        trace.held_by("ContentRemaining", each, f"contains {each.label}")
+        for each in sorted(content, key=lambda o: o.order)
+    ]
+    causes += _unreadable(trace, namespace, failed_lists)
+    blocking = unavailable_api_services(view)
+    if hidden and not blocking:
+        blocking = [unverified(namespace, f"the API {listing(gap.resource for gap in hidden)}")]
+    return causes + [replace(cause, guards=True) for cause in blocking]
+
+
+def content_failure(trace: Trace, namespace: Object) -> Cause | None:
+    """Why the namespace controller's own deletes fail, if it says that they do."""
+    view = trace.view
+    body = view.body(NAMESPACES, shapes.Namespace, None, namespace.name)
+    if isinstance(body, Missing | Gap):
+        return None
+    condition = body.status.condition("NamespaceDeletionContentFailure")
+    if not (condition and condition.status == "True"):
+        return None
+    message = condition.message
+    # A webhook's denial does not say what it was about, so any Secret here may be quoted.
+    secrets = view.with_own_gaps().objects(SECRETS, namespace.name)
+    if isinstance(secrets, Gap) or secrets or "secret" in message.lower():
+        message = without_reason(message)
+    return admission_cause(view, message, "the namespace controller's deletes") or Cause(
+        "ContentDeletionFailed",
+        namespace.ref,
+        f"the namespace controller reports a failure: {excerpt(message)}",
+        advice="See the whole message:",
+        fix=(view.commands.kubectl("describe", namespace.label),),
+    )
+
+
+def remaining_instances(trace: Trace, definition: Object) -> list[Cause]:
+    resource = trace.view.resources.defined_by(definition.name)
+    if resource is None:
+        return [unverified(definition, "its instances, as no version is served")]
+    instances = trace.view.objects(resource)
+    if isinstance(instances, Gap):
+        return _unreadable(trace, definition, [instances])
+    return [
+        trace.held_by("InstanceRemaining", each, f"has the instance {each}")
+        for each in sorted(instances, key=lambda each: each.order)
+    ]
+
+
+def vanished_namespace(trace: Trace, name: str) -> Cause:
+    commands = trace.view.commands
+    return Cause(
+        "NamespaceGone",
+        Ref("v1", "Namespace", None, name, None),
+        f"namespace/{name} no longer exists: it was forced away before its content",
+        "No patch reaches the object until the namespace is back. Recreate it, clear what is "
+        "stuck, then delete it in the normal way:",
+        (
+            commands.kubectl("create", "namespace", name),
+            commands.kstale("finalizers", "--older-than=0s", "--patch", namespace=name),
+            commands.kstale("delete", f"namespace/{name}", namespace=name),
+        ),
+    )
+
+
+def _unreadable(trace: Trace, container: Object, gaps: list[Gap]) -> list[Cause]:
+    explained = {gap.resource: conversion_cause(trace.view, gap) for gap in gaps}
+    causes = [replace(cause, guards=True) for cause in explained.values() if cause]
+    if rest := [resource for resource, cause in explained.items() if not cause]:
+        causes.append(unverified(container, listing(rest)))
+    return causes

@@ -1,0 +1,69 @@
+"""Pods that wait for their kubelet."""
+
+from kstale.causes.rules import Trace, unverified
+from kstale.model import shapes
+from kstale.model.causes import Cause
+from kstale.model.gaps import Gap, Missing
+from kstale.model.objects import Object, Ref
+from kstale.model.resources import NODES, PODS
+from kstale.support.durations import format_duration, parse_time
+
+_OUT_OF_SERVICE = "node.kubernetes.io/out-of-service=nodeshutdown:NoExecute"
+
+
+def awaiting_kubelet(trace: Trace, target: Object) -> list[Cause]:
+    view = trace.view
+    pod = view.body(PODS, shapes.Pod, target.namespace, target.name)
+    if isinstance(pod, Missing | Gap):
+        return [unverified(target, "the Pod")]
+    name = pod.spec.node_name
+    if not name:
+        return []
+    if problem := node_problem(trace, name):
+        return [problem]
+    node = view.body(NODES, shapes.Node, None, name)
+    if isinstance(node, Missing | Gap):
+        return [unverified(target, f"node/{name}")]
+    return [
+        Cause(
+            "KubeletNotDone",
+            node.metadata.ref(NODES),
+            f"node/{name} is Ready, but its kubelet has not confirmed that the Pod "
+            f"stopped{trace.warnings.about(target)}",
+            "A container that will not die or a volume that will not unmount does this. Forcing "
+            "the delete can leave two copies running. See the Pod's "
+            "events, then the kubelet's log:",
+            (view.commands.kubectl("describe", target.label, namespace=target.namespace),),
+        )
+    ]
+
+
+def node_problem(trace: Trace, name: str) -> Cause | None:
+    commands = trace.view.commands
+    node = trace.view.body(NODES, shapes.Node, None, name)
+    if isinstance(node, Missing):
+        advice = (
+            "kube-controller-manager removes such Pods within a minute or two. If not, test it:"
+        )
+        ref = Ref("v1", "Node", None, name, None)
+        return Cause(
+            "NodeGone",
+            ref,
+            f"node/{name} no longer exists",
+            advice,
+            (commands.kstale("lag", "--probe"),),
+        )
+    if isinstance(node, Gap) or node.ready:
+        return None
+    ready = node.status.condition("Ready")
+    since = parse_time(ready.last_transition_time) if ready else None
+    state = "became NotReady" if ready and ready.status == "False" else "stopped reporting"
+    when = f" {format_duration(trace.now - since)} ago" if since else ""
+    return Cause(
+        "NodeNotReady",
+        node.metadata.ref(NODES),
+        f"node/{name} {state}{when}",
+        "Removing a finalizer will not fix this, and forcing the delete can leave two copies "
+        f"running. If {name} is powered off:",
+        (commands.kubectl("taint", "node", name, _OUT_OF_SERVICE),),
+    )

@@ -1,0 +1,65 @@
+"""Claims, volumes and attachments."""
+
+from kstale.causes.rules import Trace, unverified
+from kstale.causes.rules.pods import node_problem
+from kstale.model import shapes
+from kstale.model.causes import Cause
+from kstale.model.gaps import Gap, Missing
+from kstale.model.objects import Object
+from kstale.model.resources import ATTACHMENTS, VOLUMES
+from kstale.support.wording import excerpt
+
+
+def claim_in_use(trace: Trace, claim: Object) -> list[Cause]:
+    mounts = trace.storage.mounts_of(claim)
+    if isinstance(mounts, Gap):
+        return [unverified(claim, "the Pods that may mount it")]
+    return [trace.held_by("ClaimInUse", m.source, f"mounted by {m.source.label}") for m in mounts]
+
+
+def volume_bound(trace: Trace, target: Object) -> list[Cause]:
+    volume = trace.view.body(VOLUMES, shapes.PersistentVolume, None, target.name)
+    if isinstance(volume, Missing | Gap):
+        return [unverified(target, "the volume")]
+    bindings = trace.storage.bindings_of(target)
+    if isinstance(bindings, Gap):
+        return [unverified(target, "its claim")]
+    policy = volume.spec.persistent_volume_reclaim_policy
+    effect = "the data is kept" if policy == "Retain" else "deleting the claim erases the data"
+    note = f"(reclaim policy {policy}: {effect})"
+    return [trace.held_by("VolumeBound", b.source, f"bound to {b.source} {note}") for b in bindings]
+
+
+def still_attached(trace: Trace, target: Object) -> list[Cause]:
+    if target.resource == ATTACHMENTS:
+        return _detach_failure(trace, target)
+    links = trace.storage.attachments_of(target)
+    if isinstance(links, Gap):
+        return [unverified(target, "the volume attachments")]
+    return [_attached(trace, link.source) for link in links]
+
+
+def _attached(trace: Trace, attachment: Object) -> Cause:
+    body = trace.view.body(ATTACHMENTS, shapes.VolumeAttachment, None, attachment.name)
+    node = "a Node" if isinstance(body, Missing | Gap) else f"node/{body.spec.node_name}"
+    return trace.held_by("VolumeAttached", attachment, f"attached to {node} by {attachment.label}")
+
+
+def _detach_failure(trace: Trace, target: Object) -> list[Cause]:
+    attachment = trace.view.body(ATTACHMENTS, shapes.VolumeAttachment, None, target.name)
+    if isinstance(attachment, Gap):
+        return [unverified(target, "the attachment")]
+    if isinstance(attachment, Missing) or attachment.status.detach_error is None:
+        return []
+    node = node_problem(trace, attachment.spec.node_name)
+    return [
+        Cause(
+            "DetachFailed",
+            target.ref,
+            f"detaching fails: {excerpt(attachment.status.detach_error.message)}",
+            advice="Clear the error in the storage system; the attacher then tries again:",
+            fix=(trace.view.commands.kubectl("describe", target.label),),
+            causes=(node,) if node and node.reason == "NodeNotReady" else (),
+            guards=True,
+        )
+    ]

@@ -1,0 +1,195 @@
+"""Following an object's causes down to their roots."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from kstale.causes.events import Warnings
+from kstale.causes.report import Stuck
+from kstale.causes.rules import Rule, collector, containers, pods, storage
+from kstale.causes.rules.controllers import NOT_REACHED, silent_controller
+from kstale.cluster.view import View
+from kstale.controllers import catalogue
+from kstale.controllers.finder import ControllerFinder
+from kstale.links.storage import StorageLinks
+from kstale.model import shapes
+from kstale.model.causes import Cause, roots_of
+from kstale.model.gaps import Gap, Missing
+from kstale.model.objects import FOREGROUND, ORPHAN, Object
+from kstale.model.resources import CLAIMS, NAMESPACES, PODS
+from kstale.support.durations import format_duration
+from kstale.support.wording import listing
+
+_RULES: dict[str, Rule] = {
+    FOREGROUND: collector.blocking_dependents,
+    ORPHAN: collector.dependents_to_orphan,
+    catalogue.NAMESPACE_CONTENT: containers.remaining_content,
+    catalogue.DEFINITION_CLEANUP: containers.remaining_instances,
+    catalogue.CLAIM_PROTECTION: storage.claim_in_use,
+    catalogue.VOLUME_PROTECTION: storage.volume_bound,
+    catalogue.ATTACHER_PREFIX: storage.still_attached,
+}
+# Past these, a chain is cut down to its roots: one that branches and rejoins grows exponentially.
+_LARGEST_NESTED = 60
+_DEEPEST = 100
+
+
+class Tracer:
+    def __init__(self, view: View, refusals: Mapping[str, Cause] | None = None) -> None:
+        """`refusals` are what dry runs found, by UID. The tracer itself only reads."""
+        self.view = view
+        self.storage = StorageLinks(view)
+        self.controllers = ControllerFinder(view)
+        self.warnings = Warnings(view)
+        self.now = view.now()
+        self.traced: list[Object] = []
+        """Every object that a chain has passed through."""
+        self._refusals = refusals or {}
+        # Someone who works in one namespace often may not read the Namespace itself.
+        self._optional = view.with_own_gaps()
+        self._known: dict[str, tuple[Cause, ...]] = {}
+        self._path: list[str] = []
+        self._pod_waits: dict[str, dict[str, Cause]] = {}
+        self._typical_waits: dict[str, list[Cause]] = {}
+
+    def explain(self, target: Object) -> Stuck:
+        seconds = None if target.deleted is None else int(self.now - target.deleted)
+        if self._in_grace(target):
+            return Stuck(target, min(seconds or 0, -1), self.keys_of(target), ())
+        causes = self.why(target) if target.deleting else self._vanished(target)
+        return Stuck(target, seconds and max(seconds, 0), self.keys_of(target), causes)
+
+    def keys_of(self, target: Object) -> tuple[str, ...]:
+        """A Namespace has a second list, in its spec."""
+        if target.resource != NAMESPACES:
+            return target.finalizers
+        body = self.view.body(NAMESPACES, shapes.Namespace, None, target.name)
+        if isinstance(body, Missing | Gap):
+            return (catalogue.NAMESPACE_CONTENT, *target.finalizers)
+        return (*body.spec.finalizers, *target.finalizers)
+
+    def why(self, target: Object) -> tuple[Cause, ...]:
+        """Why this object is still there."""
+        if target.uid in self._path or len(self._path) > _DEEPEST:
+            return ()
+        if target.uid not in self._known:
+            self.traced.append(target)
+            self._path.append(target.uid)
+            self._known[target.uid] = (
+                self._why_deleting(target) if target.deleting else self._why_untouched(target)
+            )
+            self._path.pop()
+        return self._known[target.uid]
+
+    def held_by(self, reason: str, holder: Object, message: str) -> Cause:
+        causes = self.why(holder)
+        if sum(cause.size for cause in causes) > _LARGEST_NESTED:
+            causes = tuple(roots_of(causes).values())
+        message += self._describe(holder)
+        cause = Cause(reason, holder.ref, message, causes=causes, found=holder, guards=True)
+        if self._in_grace(holder):
+            return replace(cause, advice="Wait for that to end.")
+        return cause if causes else self._as_root(cause, holder)
+
+    def _describe(self, holder: Object) -> str:
+        if holder.deleted is None:
+            return self._describe_untouched(holder)
+        if self._in_grace(holder):
+            return ", which is within its grace period"
+        overdue = format_duration(max(1, self.now - holder.deleted))
+        return f", {overdue} past its grace period" if holder.grace else ""
+
+    def _as_root(self, cause: Cause, holder: Object) -> Cause:
+        """The chain ends at this holder, so its cause carries the next step."""
+        commands = self.view.commands
+        if holder.deleting:
+            fix = commands.kstale("finalizers", holder.label, namespace=holder.namespace)
+            return replace(cause, advice="The chain goes on from there:", fix=(fix,))
+        if cause.reason in ("ClaimInUse", "VolumeBound"):
+            advice = (
+                f"The protection is doing its job. If {holder.name} is no longer needed, "
+                "this previews its delete and asks:"
+            )
+            fix = commands.kstale("delete", holder.label, namespace=holder.namespace)
+            return replace(cause, advice=advice, fix=(fix,))
+        advice = "Kubernetes should have deleted it. Test whether the controllers keep up:"
+        fix = commands.kstale("lag", "--probe")
+        return replace(cause, advice=advice, fix=(fix,), problem=NOT_REACHED)
+
+    def _why_deleting(self, target: Object) -> tuple[Cause, ...]:
+        if self._in_grace(target):
+            return ()
+        if vanished := self._vanished(target):
+            return vanished
+        causes = []
+        for key in dict.fromkeys(self.keys_of(target)):
+            rule = _RULES.get(key) or _RULES.get(key.partition("/")[0] + "/")
+            if key == catalogue.NAMESPACE_CONTENT and target.resource != NAMESPACES:
+                rule = None
+            found = (rule(self, target) if rule else []) or [silent_controller(self, target, key)]
+            causes += [replace(cause, finalizer=key) for cause in found]
+        if target.resource == PODS and target.grace:
+            waiting = pods.awaiting_kubelet(self, target)
+            # The Job controller waits for the Pod to stop, so then only the kubelet is to blame.
+            causes = waiting + [
+                c for c in causes if not (waiting and c.finalizer == catalogue.JOB_TRACKING)
+            ]
+        if refusal := self._refusals.get(target.uid):
+            causes.insert(0, refusal)
+        return tuple(causes) or (self._unfinished(target),)
+
+    def _why_untouched(self, target: Object) -> tuple[Cause, ...]:
+        """An object that nobody has deleted can still be waiting for its namespace."""
+        if vanished := self._vanished(target):
+            return vanished
+        namespace = self._namespace_of(target)
+        if not (isinstance(namespace, Object) and namespace.deleting):
+            return ()
+        if target.resource != PODS and (waits := self._waits_for_pods(namespace.name)):
+            mounts = self.storage.mounts_of(target) if target.resource == CLAIMS else []
+            users = [] if isinstance(mounts, Gap) else [mount.source for mount in mounts]
+            # One Pod for each root cause: every object would otherwise list every Pod.
+            own = [waits[pod.uid] for pod in users if pod.uid in waits]
+            return tuple(dict.fromkeys([*own, *self._typical_waits[namespace.name]]))
+        failure = containers.content_failure(self, namespace)
+        return (failure,) if failure else ()
+
+    def _waits_for_pods(self, namespace: str) -> dict[str, Cause]:
+        if namespace not in self._pod_waits and self.view.deletes_pods_first:
+            remaining = self.view.objects(PODS, namespace)
+            lead = f"namespace/{namespace} deletes its Pods first, and waits for"
+            waits = self._pod_waits[namespace] = {
+                pod.uid: self.held_by("NamespaceWaitsForPods", pod, f"{lead} {pod.label}")
+                for pod in (() if isinstance(remaining, Gap) else remaining)
+            }
+            self._typical_waits[namespace] = [
+                *{frozenset(c.roots): c for c in waits.values()}.values()
+            ]
+        return self._pod_waits.get(namespace, {})
+
+    def _vanished(self, target: Object) -> tuple[Cause, ...]:
+        if target.namespace and isinstance(self._namespace_of(target), Missing):
+            return (containers.vanished_namespace(self, target.namespace),)
+        return ()
+
+    def _namespace_of(self, target: Object) -> Object | Missing | Gap | None:
+        if target.namespace is None:
+            return None
+        return self._optional.object(NAMESPACES, None, target.namespace)
+
+    def _describe_untouched(self, holder: Object) -> str:
+        facts = []
+        if holder.resource == PODS:
+            pod = self.view.body(PODS, shapes.Pod, holder.namespace, holder.name)
+            if isinstance(pod, shapes.Pod) and pod.finished:
+                facts.append(f"has finished ({pod.status.phase})")
+        if holder.owners:
+            facts.append(f"belongs to {holder.owners[0].ref().label}")
+        return f", which {listing([*facts, 'is not being deleted'])}"
+
+    def _unfinished(self, target: Object) -> Cause:
+        command = self.view.commands.kstale("delete", target.label, namespace=target.namespace)
+        message = "nothing holds it; the last step of its delete did not happen"
+        return Cause("DeleteUnfinished", target.ref, message, "Send the delete again:", (command,))
+
+    def _in_grace(self, target: Object) -> bool:
+        return bool(target.grace) and target.deleted is not None and target.deleted > self.now

@@ -1,0 +1,1 @@
+"""The only code that writes: plans, the executor, backups and the journal."""

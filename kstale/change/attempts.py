@@ -1,0 +1,90 @@
+"""One step's write: read, check, send with a precondition, and settle a doubtful reply."""
+
+from collections.abc import Callable
+
+import msgspec
+
+from kstale.change.plan import Result, Step, StepResult
+from kstale.change.writes import Stored
+from kstale.cluster.connection import Cluster
+from kstale.model.decoding import decode_json
+from kstale.model.failures import ApiError, Rejection, RequestError
+from kstale.model.gaps import Gap, Missing
+from kstale.model.objects import Object, Partial, to_object
+from kstale.support.errors import KstaleError
+
+_MOST_CONFLICTS = 8
+_DONE = StepResult(Result.DONE)
+
+
+def rehearse(cluster: Cluster, step: Step) -> StepResult:
+    """A server-side dry run of the very write that is planned."""
+    return _attempt(cluster, step, lambda _current: None, dry_run=True)
+
+
+def apply(cluster: Cluster, step: Step, before_sending: Callable[[Stored], None]) -> StepResult:
+    """`before_sending` can stop the write by raising KstaleError."""
+    return _attempt(cluster, step, before_sending, dry_run=False)
+
+
+def _attempt(
+    cluster: Cluster, step: Step, before_sending: Callable[[Stored], None], *, dry_run: bool
+) -> StepResult:
+    for _ in range(_MOST_CONFLICTS):
+        current = _read(cluster, step.target)
+        if isinstance(current, Missing):
+            return _DONE
+        if isinstance(current, Gap):
+            message = f"it could not be read first: {current.message}"
+            return _failed(Rejection(current.reason, message, answered=False))
+        try:
+            if step.write.is_needed(step.target, current):
+                before_sending(current)
+                step.write.send(cluster.client, current, dry_run=dry_run)
+            return _DONE
+        except RequestError as error:
+            if not _is_conflict(error):
+                return _settle(cluster, step, current, error, dry_run=dry_run)
+        except KstaleError as error:
+            return _failed(Rejection("Refused", str(error)))
+    return _failed(Rejection("Conflict", f"it changed under the write {_MOST_CONFLICTS} times"))
+
+
+def _is_conflict(error: RequestError) -> bool:
+    if not isinstance(error, ApiError) or "denied" in error.message:
+        return False
+    # A failed JSON Patch test is a 422 without the causes that validation would list.
+    return error.code == 409 or (error.code == 422 and not error.details.get("causes"))
+
+
+def _settle(
+    cluster: Cluster, step: Step, before: Stored, error: RequestError, *, dry_run: bool
+) -> StepResult:
+    """The reply may have been lost after the server had acted, so look instead of sending again."""
+    rejection = Rejection.of(error)
+    if isinstance(error, ApiError) and error.says_missing(step.target.resource, step.target.name):
+        return _DONE
+    if dry_run:
+        return _failed(rejection)
+    after = _read(cluster, step.target)
+    if isinstance(after, Gap):
+        if rejection.answered:
+            return _failed(rejection)
+        return StepResult(Result.UNKNOWN, f"it may or may not have happened: {error}", rejection)
+    if isinstance(after, Missing) or after.object.uid != before.object.uid:
+        return _DONE
+    return _DONE if step.write.has_landed(before, after) else _failed(rejection)
+
+
+def _failed(rejection: Rejection) -> StepResult:
+    return StepResult(Result.FAILED, rejection.message, rejection)
+
+
+def _read(cluster: Cluster, target: Object) -> Stored | Missing | Gap:
+    body = cluster.reader.get(target.resource, msgspec.Raw, target.namespace, target.name)
+    if isinstance(body, Missing | Gap):
+        return body
+    try:
+        return Stored(to_object(target.resource, decode_json(body, Partial).metadata), bytes(body))
+    except RequestError as error:
+        return error.gap(target.resource.name, target.namespace)

@@ -1,0 +1,142 @@
+"""The one way to change a cluster: rehearse, show, confirm, decide again, write, verify."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from kstale.change.dry_runs import rehearse_steps
+from kstale.change.journal import Journal
+from kstale.change.plan import Plan, Planner, Rejections, Result, StepId, StepResult, withdrawals
+from kstale.change.run_folder import RunFolder
+from kstale.change.runner import StepRunner
+from kstale.change.verification import Remains, read_back, wait_until_gone
+from kstale.change.writes import Write
+from kstale.cluster.connection import Cluster
+from kstale.cluster.view import View
+from kstale.model.failures import Rejection, RequestError
+from kstale.support.wording import count
+
+D = TypeVar("D")
+
+# After a failure the rest may never go, so it is not waited for in full.
+_WAIT_AFTER_FAILURE = 5.0
+
+
+@dataclass(frozen=True)
+class Options:
+    command: Sequence[str]
+    """The command line without credentials, for the journal."""
+    dry_run: bool
+    asks: bool
+    """Whether a person answers the prompt, as opposed to --yes."""
+    timeout: float
+    verifies: bool = True
+
+
+@dataclass
+class Outcome(Generic[D]):
+    plan: Plan[D]
+    """The one that was shown."""
+    fresh: Plan[D] | None = None
+    """The one decided after the answer. None if the run ended before the prompt."""
+    results: dict[StepId, StepResult] = field(default_factory=dict)
+    remains: Remains | None = None
+    journal: Path | None = None
+
+    @property
+    def all_done(self) -> bool:
+        return all(each.result is Result.DONE for each in self.results.values())
+
+
+def execute(
+    cluster: Cluster,
+    view: View,
+    planner: Planner[D],
+    options: Options,
+    show: Callable[[Plan[D]], None],
+    confirm: Callable[[Plan[D]], None],
+) -> Outcome[D]:
+    """`confirm` raises RefusedError to decline."""
+    plan, rejections = _rehearsed(cluster, view, planner)
+    show(plan)
+    if options.dry_run or not plan.steps:
+        return Outcome(plan)
+    confirm(plan)
+
+    cluster.feedback.progress("Checking that the plan still holds")
+    # If this fails, the reads that follow say so.
+    with contextlib.suppress(RequestError):
+        cluster.reader.rediscover()
+    fresh = planner(view.fresh(), rejections)
+
+    outcome = Outcome(plan, fresh)
+    folder = RunFolder(cluster.context.name)
+    journal = Journal(cluster, folder)
+    try:
+        journal.begin(options.command, plan.steps)
+        runner = StepRunner(cluster, folder, journal, options.timeout)
+        outcome.results = runner.results
+        _write(runner, plan, fresh, options)
+        if options.verifies:
+            timeout = 0 if runner.outages.is_down else options.timeout
+            outcome.remains = _verify(view, plan, fresh, runner.results, timeout)
+            for target in {step.target.uid: step.target for step in plan.steps}.values():
+                journal.verified(target, outcome.remains)
+    except BaseException as ending:
+        journal.end("interrupted" if isinstance(ending, KeyboardInterrupt) else "error")
+        cluster.feedback.notice(_stopped(outcome, journal))
+        raise
+    journal.end("finished")
+    outcome.journal = journal.path
+    return outcome
+
+
+def _rehearsed(cluster: Cluster, view: View, planner: Planner[D]) -> tuple[Plan[D], Rejections]:
+    """A plan whose every write has passed a dry run. A rejection can change the other steps."""
+    rejections: dict[StepId, Rejection] = {}
+    tried: set[tuple[StepId, Write]] = set()
+    while True:
+        plan = planner(view, rejections)
+        untried = [step for step in plan.steps if (step.id, step.write) not in tried]
+        tried.update((step.id, step.write) for step in untried)
+        cluster.feedback.progress("Rehearsing")
+        rejected = rehearse_steps(cluster, untried)
+        if not rejected:
+            return plan, rejections
+        rejections |= rejected
+
+
+def _write(runner: StepRunner, plan: Plan[D], fresh: Plan[D], options: Options) -> None:
+    withdrawn = withdrawals(plan, fresh, asked=options.asks)
+    for step in plan.steps:
+        if step.id in withdrawn:
+            runner.withdraw(step, withdrawn[step.id])
+    confirmed = {step.id for step in plan.steps} - withdrawn.keys()
+    runner.run([step for step in fresh.steps if step.id in confirmed])
+
+
+def _verify(
+    view: View, plan: Plan[D], fresh: Plan[D], results: dict[StepId, StepResult], timeout: float
+) -> Remains:
+    expected = list(fresh.expected)
+    done = {step for step, each in results.items() if each.result is Result.DONE}
+    if any(step.id not in done for step in fresh.steps):
+        written = {step.uid for step in done}
+        expected = [each for each in expected if each.object.uid in written]
+        timeout = min(timeout, _WAIT_AFTER_FAILURE)
+    remains = wait_until_gone(view, expected, timeout)
+
+    awaited = {each.object.uid for each in expected}
+    mentioned = [*(each.object for each in plan.expected), *plan.staying]
+    others = read_back(view, (each for each in mentioned if each.uid not in awaited))
+    remains.present |= others.present
+    remains.unreadable |= others.unreadable
+    return remains
+
+
+def _stopped(outcome: Outcome[D], journal: Journal) -> str:
+    done = sum(each.result is Result.DONE for each in list(outcome.results.values()))
+    text = f"\nStopped with {done:,} of {count(len(outcome.plan.steps), 'write')} known to be made."
+    return f"{text} The journal has each step:\n  {journal.path}" if journal.path else text

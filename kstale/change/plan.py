@@ -1,0 +1,115 @@
+"""What is to be written, in what order, and at what risk."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+from typing import Generic, NamedTuple, TypeVar
+
+from kstale.change.writes import Write
+from kstale.cluster.view import View
+from kstale.model.failures import Rejection
+from kstale.model.gaps import Gap
+from kstale.model.objects import Object, Ref
+from kstale.model.risks import Risk
+from kstale.support.wording import listing
+
+D = TypeVar("D")
+D_co = TypeVar("D_co", covariant=True)
+
+
+class StepId(NamedTuple):
+    uid: str
+    action: str
+
+
+@dataclass(frozen=True)
+class Step:
+    target: Object
+    write: Write
+    needs: frozenset[StepId] = frozenset()
+    """Earlier steps that must have succeeded."""
+    awaits: tuple[Object, ...] = ()
+    """Objects that must be gone first."""
+    risks: frozenset[Risk] = frozenset()
+
+    @property
+    def id(self) -> StepId:
+        return StepId(self.target.uid, self.write.action)
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """An object that should go once the steps are done."""
+
+    object: Object
+    certain: bool = True
+    container: Object | None = None
+
+
+@dataclass(frozen=True)
+class Plan(Generic[D_co]):
+    details: D_co
+    """What the command shows. The executor does not look at it."""
+    steps: tuple[Step, ...] = ()
+    expected: tuple[Expectation, ...] = ()
+    staying: tuple[Object, ...] = ()
+    """Objects that are read back afterwards, but not waited for."""
+    refusals: Mapping[str, str] = field(default_factory=dict)
+    """Why an object has no step, or not every step, by UID."""
+    casualties: frozenset[Ref] = frozenset()
+    """What goes along with the targets, and must not grow once a person has said yes."""
+    gaps: tuple[Gap, ...] = ()
+
+
+Rejections = Mapping[StepId, Rejection]
+Planner = Callable[[View, Rejections], Plan[D]]
+"""Plans from a View alone, leaving out the steps that a dry run has rejected."""
+
+
+class Result(StrEnum):
+    DONE = "done"
+    FAILED = "failed"
+    UNKNOWN = "unknown"
+    """It was sent, and neither a reply nor a later read says what became of it."""
+    SKIPPED = "skipped"
+    WITHDRAWN = "withdrawn"
+    """It was confirmed, but fresh reads decided against it."""
+
+
+@dataclass(frozen=True)
+class StepResult:
+    result: Result
+    detail: str | None = None
+    rejection: Rejection | None = None
+    backup: Path | None = None
+
+
+def withdrawals(confirmed: Plan[D], fresh: Plan[D], *, asked: bool) -> dict[StepId, str]:
+    """The confirmed steps that must not be made after all, and why.
+
+    With --yes nobody has weighed the gaps and the casualties, so then they may grow.
+    """
+    change = _worsening(confirmed, fresh) if asked else None
+    again = {step.id: step for step in fresh.steps}
+    reasons = {}
+    for step in confirmed.steps:
+        now = again.get(step.id)
+        if now is None or not step.write.covers(now.write):
+            reasons[step.id] = fresh.refusals.get(step.target.uid, "what holds it has changed")
+        elif not now.risks <= step.risks:
+            risk = min(now.risks - step.risks, key=str)
+            reasons[step.id] = f"there is a new risk for {risk.object}: {risk.message}"
+        elif change:
+            reasons[step.id] = change
+    return reasons
+
+
+def _worsening(confirmed: Plan[D], fresh: Plan[D]) -> str | None:
+    shown = {expectation.object.uid for expectation in confirmed.expected}
+    if more := sorted(str(ref) for ref in fresh.casualties if ref.uid not in shown):
+        return f"{listing(more)} would now go too"
+    known = {gap.resource for gap in confirmed.gaps}
+    if unread := sorted({gap.resource for gap in fresh.gaps} - known):
+        return f"{listing(unread)} can no longer be read"
+    return None

@@ -1,0 +1,124 @@
+"""Which of a stuck object's finalizers may be removed, and why the others may not."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+
+from kstale.causes.admission import REFUSAL_REASONS
+from kstale.causes.report import Stuck
+from kstale.causes.rules.controllers import REASONS
+from kstale.controllers import catalogue
+from kstale.controllers.controller import ControllerState
+from kstale.model.causes import Cause, roots_of
+from kstale.model.objects import Object
+
+# These keep a Pod whatever is done to its finalizers, but do not make a patch fail.
+_NO_OBSTACLE_TO_PATCH = ("NodeNotReady", "NodeGone", "KubeletNotDone", "Unreadable")
+
+
+@dataclass(frozen=True)
+class Consent:
+    keys: Collection[str] = ()
+    forced: str | None = None
+    """The UID of the one object that --force applies to."""
+
+
+@dataclass
+class Decision:
+    item: Stuck
+    remove: list[str] = field(default_factory=list)
+    finalize: list[str] = field(default_factory=list)
+    """Keys of a Namespace's spec."""
+    refusals: list[str] = field(default_factory=list)
+    better: list[Cause] = field(default_factory=list)
+    """The root causes to fix instead."""
+    stranded: list[Object] = field(default_factory=list)
+
+    @property
+    def writes(self) -> bool:
+        return bool(self.remove or self.finalize)
+
+    @property
+    def will_go(self) -> bool:
+        return not self.refusals
+
+    def refuse(self, reason: str, causes: Iterable[Cause] = ()) -> None:
+        if reason not in self.refusals:
+            self.refusals.append(reason)
+            self.better += roots_of(tuple(causes)).values()
+
+
+def decide(item: Stuck, consent: Consent, earlier: Mapping[str, Decision]) -> Decision:
+    """`earlier` has the decisions for the objects that hold this one, by UID."""
+    decision, target = Decision(item), item.object
+    # These are not about any one finalizer: a dead node, a refuser, a vanished namespace.
+    general = [cause for cause in item.causes if cause.finalizer is None]
+    refusers = [cause for cause in general if target.deleting and cause.reason in REFUSAL_REASONS]
+    obstacles = [cause for cause in general if cause not in refusers]
+    for cause in obstacles:
+        decision.refuse(cause.message, [cause])
+    if target.deleting and all(cause.reason in _NO_OBSTACLE_TO_PATCH for cause in obstacles):
+        for key in dict.fromkeys(item.finalizers):
+            _decide_key(decision, key, consent, earlier)
+    # The diagnosis tried another write, or another object. A planned write gets its own dry run.
+    for cause in refusers:
+        if not (decision.writes or cause.inferred):
+            decision.refuse(cause.message, [cause])
+    return decision
+
+
+def _decide_key(
+    decision: Decision, key: str, consent: Consent, earlier: Mapping[str, Decision]
+) -> None:
+    target = decision.item.object
+    causes = [cause for cause in decision.item.causes if cause.finalizer == key]
+    unresolved = [cause for cause in causes if not _resolves(cause, earlier)]
+    if causes and not unresolved:
+        return  # Kubernetes clears it once the roots are gone.
+    in_spec = key not in target.finalizers
+    objection = None
+    if consent.keys and key not in consent.keys:
+        objection = f"{key} is not among the finalizers that --finalizer names"
+    elif target.uid != consent.forced:
+        objection = _needs_force(key, unresolved, in_spec)
+    if not (objection or key in consent.keys or in_spec):
+        objection = _needs_naming(key, unresolved)
+    if objection:
+        decision.refuse(objection, unresolved)
+    elif in_spec:
+        decision.finalize.append(key)
+    else:
+        decision.remove.append(key)
+
+
+def _resolves(cause: Cause, decisions: Mapping[str, Decision]) -> bool:
+    """Whether the decisions so far remove this cause."""
+    if cause.found is None:
+        return False
+    if cause.found.deleting:
+        return cause.found.uid in decisions and decisions[cause.found.uid].will_go
+    return bool(cause.causes) and all(_resolves(below, decisions) for below in cause.causes)
+
+
+def _needs_force(key: str, causes: list[Cause], in_spec: bool) -> str | None:
+    if guard := next((cause for cause in causes if cause.guards), None):
+        return f"{key} still guards something: {guard.message}"
+    if in_spec:
+        return (
+            f"{key} is in the namespace's spec, which only `namespace/NAME --patch --force` edits"
+        )
+    if not causes:
+        return f"{key} is cleared once the Pod has stopped"
+    if any(cause.reason == REASONS[ControllerState.RUNNING] for cause in causes):
+        return f"the controller of {key} appears to be running"
+    return None
+
+
+def _needs_naming(key: str, causes: list[Cause]) -> str | None:
+    entry = catalogue.look_up(key)
+    if entry and entry.guards_data:
+        return f"without {key}, {entry.if_removed}; to accept that, pass --finalizer {key}"
+    if any(cause.reason == REASONS[ControllerState.UNKNOWN] for cause in causes):
+        return (
+            f"the controller of {key} could not be looked for; to go ahead, pass --finalizer {key}"
+        )
+    return None

@@ -1,0 +1,86 @@
+"""Every request that can change the cluster. Those that touch an existing object name its UID."""
+
+import contextlib
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+from kstale.cluster.pages import METADATA
+from kstale.connect.client import Client
+from kstale.deletion.collector import Policy
+from kstale.model.decoding import decode_json
+from kstale.model.failures import ApiError
+from kstale.model.objects import Object, Partial, to_object
+from kstale.model.resources import SECRETS, Resource
+from kstale.model.secrecy import WITHHELD, without_reason
+
+_MANAGER = "kstale"
+
+
+def create(client: Client, resource: Resource, namespace: str, body: dict[str, Any]) -> Object:
+    query = {"fieldManager": _MANAGER}
+    answer = client.request("POST", resource.path(namespace), query, body=body, accept=METADATA)
+    return _object_in(answer, resource)
+
+
+def delete(client: Client, target: Object, policy: Policy, *, dry_run: bool = False) -> Object:
+    """Returns the object as the DELETE left it. Where the answer is a Status, that has no UID."""
+    options: dict[str, Any] = {
+        "apiVersion": "v1",
+        "kind": "DeleteOptions",
+        "propagationPolicy": policy.title(),
+        "preconditions": {"uid": target.uid},
+    }
+    # A DELETE with a body ignores ?dryRun= and really deletes.
+    if dry_run:
+        options["dryRun"] = ["All"]
+    with _discreetly(target):
+        answer = client.request("DELETE", target.path, body=options, accept=METADATA)
+    return _object_in(answer, target.resource)
+
+
+def remove_finalizers(
+    client: Client, target: Object, keys: Collection[str], *, dry_run: bool
+) -> Object:
+    """Remove these keys and no other. If the list or the object has changed, it fails with 422."""
+    patch: list[dict[str, str]] = [{"op": "test", "path": "/metadata/uid", "value": target.uid}]
+    # From the end, so that no removal moves the next key.
+    for index, key in reversed(list(enumerate(target.finalizers))):
+        if key in keys:
+            path = f"/metadata/finalizers/{index}"
+            patch += [{"op": "test", "path": path, "value": key}, {"op": "remove", "path": path}]
+    with _discreetly(target):
+        answer = client.request(
+            "PATCH",
+            target.path,
+            {"fieldManager": _MANAGER, "dryRun": "All" if dry_run else None},
+            body=patch,
+            accept=METADATA,
+            content_type="application/json-patch+json",
+        )
+    return _object_in(answer, target.resource)
+
+
+def finalize_namespace(
+    client: Client, target: Object, body: dict[str, Any], kept: Sequence[str], *, dry_run: bool
+) -> None:
+    """Set spec.finalizers. The UID and version in `body` are the precondition."""
+    query = {"fieldManager": _MANAGER, "dryRun": "All" if dry_run else None}
+    changed = body | {"spec": {"finalizers": list(kept)}}
+    client.request("PUT", f"{target.path}/finalize", query, body=changed)
+
+
+def _object_in(answer: bytes, resource: Resource) -> Object:
+    return to_object(resource, decode_json(answer, Partial).metadata)
+
+
+@contextlib.contextmanager
+def _discreetly(target: Object) -> Iterator[None]:
+    try:
+        yield
+    except ApiError as error:
+        if target.resource != SECRETS or error.code == 401:
+            raise
+        message = without_reason(error.message)
+        if message == WITHHELD:
+            message = f"HTTP {error.code} {error.reason} {WITHHELD}"
+        raise ApiError(error.code, error.reason, message, error.details) from None

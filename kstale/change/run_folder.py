@@ -1,0 +1,35 @@
+"""The folder that holds one run's journal and backups."""
+
+import os
+import re
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+from kstale.support.files import home
+
+
+def state_root() -> Path:
+    state = Path(os.environ.get("XDG_STATE_HOME", ""))
+    return (state if state.is_absolute() else home() / ".local" / "state") / "kstale"
+
+
+def safe_name(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9.-]", "-", text)[:60]
+
+
+class RunFolder:
+    def __init__(self, context: str | None) -> None:
+        moment = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
+        self._prefix = f"{moment}-{safe_name(context or 'cluster')}-"
+        self._lock = threading.Lock()
+        self._path: Path | None = None
+
+    def path(self) -> Path:
+        """Made at the first call, and private. Raises OSError."""
+        with self._lock:
+            if self._path is None:
+                state_root().mkdir(mode=0o700, parents=True, exist_ok=True)
+                self._path = Path(tempfile.mkdtemp(prefix=self._prefix, dir=state_root()))
+            return self._path

@@ -1,0 +1,86 @@
+"""Making a confirmed plan's writes: side by side, each after the steps that it needs."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from kstale.change import attempts
+from kstale.change.backups import save_backup
+from kstale.change.dry_runs import GIVE_UP_AFTER
+from kstale.change.journal import Journal
+from kstale.change.plan import Expectation, Result, Step, StepId, StepResult
+from kstale.change.run_folder import RunFolder
+from kstale.change.verification import wait_until_gone
+from kstale.change.writes import Stored
+from kstale.cluster.connection import Cluster
+from kstale.cluster.outages import GAVE_UP, OutageCounter
+from kstale.model.objects import Object
+from kstale.support.parallel import as_finished
+from kstale.support.wording import listing
+
+
+class StepRunner:
+    def __init__(
+        self, cluster: Cluster, folder: RunFolder, journal: Journal, patience: float
+    ) -> None:
+        """`patience` is how long a step waits for the objects that must go before it."""
+        self._cluster = cluster
+        self._folder = folder
+        self._journal = journal
+        self._patience = patience
+        self.outages = OutageCounter(GIVE_UP_AFTER)
+        self.results: dict[StepId, StepResult] = {}
+        self._targets: dict[StepId, Object] = {}
+
+    def withdraw(self, step: Step, reason: str) -> None:
+        self._record(step, StepResult(Result.WITHDRAWN, reason))
+
+    def run(self, steps: Sequence[Step]) -> None:
+        total = len(steps) + len(self.results)
+        for wave in _waves(steps):
+            for _ in as_finished(lambda step: self._record(step, self._run_one(step)), wave):
+                self._cluster.feedback.progress(f"Writing: {len(self.results):,} of {total:,}")
+
+    def _record(self, step: Step, result: StepResult) -> None:
+        self._targets[step.id] = step.target
+        self.results[step.id] = result
+        self._journal.finished(step, result)
+
+    def _run_one(self, step: Step) -> StepResult:
+        if obstacle := self._obstacle(step):
+            return StepResult(Result.SKIPPED, obstacle)
+        backups: list[Path] = []
+
+        def before_sending(current: Stored) -> None:
+            if step.write.backs_up:
+                backups.append(save_backup(self._folder, current))
+            self._journal.sending(step, backups[-1] if backups else None)
+
+        result = attempts.apply(self._cluster, step, before_sending)
+        self.outages.record(result.rejection.reason if result.rejection else None)
+        return replace(result, backup=backups[-1] if backups else None)
+
+    def _obstacle(self, step: Step) -> str | None:
+        if self.outages.is_down:
+            return GAVE_UP
+        for needed in sorted(step.needs):
+            if needed not in self.results:
+                return "it now needs a change that was not in the plan"
+            if self.results[needed].result is not Result.DONE:
+                return f"the change to {self._targets[needed]} had to come first, and was not made"
+        awaited = [Expectation(each) for each in step.awaits]
+        remains = wait_until_gone(self._cluster.view(), awaited, self._patience)
+        if left := [str(each) for each in step.awaits if each.uid in remains]:
+            return f"{listing(left)} had to go first, and did not"
+        return None
+
+
+def _waves(steps: Sequence[Step]) -> list[list[Step]]:
+    """No step shares a wave with one that it needs. A plan lists those earlier."""
+    numbers: dict[StepId, int] = {}
+    waves = defaultdict(list)
+    for step in steps:
+        numbers[step.id] = 1 + max((numbers.get(needed, 0) for needed in step.needs), default=0)
+        waves[numbers[step.id]].append(step)
+    return [waves[number] for number in sorted(waves)]

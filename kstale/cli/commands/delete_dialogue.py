@@ -1,0 +1,49 @@
+"""What `delete` shows and asks while the executor runs."""
+
+from kstale.change.delete import DeletePlanner, conclude_delete
+from kstale.change.dry_runs import removal_dry_run
+from kstale.change.executor import Options, execute
+from kstale.change.plan import Plan
+from kstale.cli.invocation import Invocation
+from kstale.cluster.view import View
+from kstale.deletion.preview import DeleteReport
+from kstale.render.deletion import show_preview, show_result, tally
+from kstale.support.errors import Health
+
+
+def run_delete(
+    invocation: Invocation, view: View, planner: DeletePlanner, options: Options
+) -> Health:
+    cluster = invocation.cluster
+    confirmed = False
+
+    def show(plan: Plan[DeleteReport]) -> None:
+        if invocation.for_people or not options.dry_run:
+            will_ask = options.asks and not options.dry_run
+            invocation.show_plan(lambda page: show_preview(page, plan.details), will_ask=will_ask)
+
+    def confirm(plan: Plan[DeleteReport]) -> None:
+        nonlocal confirmed
+        invocation.confirm(f"This {tally(plan.details)}", yes=not options.asks)
+        confirmed = True
+
+    try:
+        outcome = execute(cluster, view, planner, options, show, confirm)
+    except KeyboardInterrupt:
+        if confirmed:
+            target = planner.targets[0]
+            command = cluster.commands.kstale(
+                "finalizers", target.label, namespace=target.namespace
+            )
+            invocation.terminal.tell(
+                f"The delete goes on, if it was sent. To see where it stands:\n  {command}"
+            )
+        raise
+    report, health = conclude_delete(view, outcome, removal_dry_run(cluster))
+    doomed = [item.object for item in report.doomed if health is Health.OK]
+    spared = {each.uid for each in report.spared}
+    names = (each for each in doomed if each.uid not in spared)
+    invocation.emit("DeleteReport", report, lambda page: show_result(page, report), names)
+    if invocation.output == "name" and health is not Health.OK:
+        invocation.show(lambda page: show_result(page, report), on_stderr=True)
+    return health

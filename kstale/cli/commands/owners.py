@@ -1,0 +1,80 @@
+"""`kstale owners tree` and `kstale owners check`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from kstale.cli.commands.shared_flags import with_shared_flags
+from kstale.cli.parsing.flags import FORMATS, AllNamespaces, OneObject
+from kstale.support.errors import Health, UsageError
+
+if TYPE_CHECKING:
+    from kstale.cli.invocation import Invocation
+
+HELP = """Draw ownership, and audit owner references.
+
+Examples:
+  kstale owners tree deployment/web
+  kstale owners check -A
+"""
+
+
+@with_shared_flags((*FORMATS, "name", "dot", "mermaid"))
+def tree(
+    invocation: "Invocation",
+    words: OneObject = None,
+    all_namespaces: AllNamespaces = False,
+    up: Annotated[bool, typer.Option("--up", help="Show owners instead of dependents.")] = False,
+    depth: Annotated[
+        str | None,
+        typer.Option("--depth", metavar="N", help="Stop this many levels from the root."),
+    ] = None,
+) -> Health:
+    """Show what an object owns, or what owns it.
+
+    With no object, every tree in the namespace. -o wide unfolds runs of healthy siblings.
+
+    Examples:
+      kstale owners tree deployment/web
+
+      # Where does this Pod come from?
+      kstale owners tree pod/web-7d9c-x2x --up
+
+      # As a picture
+      kstale owners tree -n shop -o dot | dot -Tsvg > shop.svg
+    """
+    from kstale.cli.parsing.objects import single_argument
+    from kstale.links.trees import build_trees
+    from kstale.render.graphs import to_dot, to_mermaid
+    from kstale.render.owners import show_trees
+
+    if depth is not None and not (depth.isdecimal() and len(depth) < 10):
+        raise UsageError(f"--depth: {depth!r} is not a number of levels")
+    named, view = single_argument(words or ()), invocation.cluster.view()
+    root = invocation.find(view, [named], all_namespaces=all_namespaces)[0] if named else None
+    scope = invocation.scope(all_namespaces)
+    report = build_trees(view, root, scope, up=up, depth=int(depth) if depth else None)
+    if drawing := {"dot": to_dot, "mermaid": to_mermaid}.get(invocation.output):
+        invocation.emit_text(drawing(report), report)
+    else:
+        objects = (node.found for _, node in report.walk() if node.found)
+        invocation.emit(
+            "OwnersTreeReport", report, lambda p: show_trees(p, report, bool(root)), objects
+        )
+    return Health.OK
+
+
+@with_shared_flags((*FORMATS, "name"))
+def check(invocation: "Invocation", all_namespaces: AllNamespaces = False) -> Health:
+    """Find bad owner references, and say what the garbage collector will do.
+
+    Examples:
+      kstale owners check -A
+    """
+    from kstale.links.audit import audit
+    from kstale.render.owners import show_audit
+
+    report = audit(invocation.cluster.view(), invocation.scope(all_namespaces))
+    objects = (finding.object for finding in report.bad)
+    invocation.emit("OwnersCheckReport", report, lambda page: show_audit(page, report), objects)
+    return report.health

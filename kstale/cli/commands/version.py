@@ -1,0 +1,27 @@
+"""`kstale version`."""
+
+import json
+from typing import TYPE_CHECKING
+
+from kstale import __version__
+from kstale.cli.commands.shared_flags import with_shared_flags
+
+if TYPE_CHECKING:
+    from kstale.cli.invocation import Invocation
+
+
+@with_shared_flags()
+def version(invocation: "Invocation") -> None:
+    """Print kstale's version.
+
+    Examples:
+      kstale version -o json
+    """
+    report = {"apiVersion": "kstale/v1", "kind": "VersionReport", "context": None}
+    document: dict[str, object] = {**report, "version": __version__, "items": [], "gaps": []}
+    if invocation.output == "json":
+        invocation.terminal.write(json.dumps(document, indent=2) + "\n")
+    elif invocation.output == "yaml":
+        invocation.terminal.write("".join(f"{k}: {json.dumps(v)}\n" for k, v in document.items()))
+    else:
+        invocation.terminal.write(f"kstale {__version__}\n")

@@ -1,0 +1,94 @@
+"""Printing `lag` once, or round after round."""
+
+import contextlib
+import gc
+import sys
+import time
+from collections import deque
+from collections.abc import Iterator
+from typing import NoReturn
+
+from kstale.cli.invocation import Invocation
+from kstale.cli.terminal import is_terminal
+from kstale.lag.monitor import LagMonitor
+from kstale.lag.report import Freshness, LagReport
+from kstale.model.failures import RequestError
+from kstale.render.documents import to_json
+from kstale.render.exposition import lag_metrics
+from kstale.render.lag import headline, show_lag, trend_key
+from kstale.render.page import Page
+from kstale.support.wording import listing, printable
+
+_ROUND = 2.0
+_TREND_LENGTH = 20
+_REDISCOVER_EVERY = 30
+
+
+def emit_lag(invocation: Invocation, report: LagReport, every_row: bool) -> None:
+    if invocation.output == "prometheus":
+        cluster = invocation.cluster
+        invocation.emit_text(lag_metrics(report, cluster.context.name, cluster.now()), report)
+    else:
+        invocation.emit("LagReport", report, lambda page: show_lag(page, report, every_row))
+
+
+def watch_lag(invocation: Invocation, monitor: LagMonitor, every_row: bool) -> NoReturn:
+    if invocation.for_people and is_terminal(sys.stdout):
+        _show_live(invocation, monitor, every_row)
+    for report in _rounds(invocation, monitor):
+        if invocation.output == "json":
+            context = invocation.cluster.context.name
+            invocation.terminal.write(to_json("LagReport", context, report, one_line=True))
+        elif invocation.for_people:
+            details = [
+                f"{row.resource} {row.lag_seconds:.0f}s" for row in report.having(Freshness.STALE)
+            ]
+            details += [f"could not read {gap.resource}: {gap.message}" for gap in report.gaps]
+            record = f"{_clock('%Y-%m-%dT%H:%M:%SZ')} {report.health.value} {headline(report)}"
+            invocation.terminal.write(
+                printable(record + (f": {listing(details)}" if details else "")) + "\n"
+            )
+        else:
+            invocation.terminal.write("---\n" if invocation.output == "yaml" else "\n")
+            emit_lag(invocation, report, every_row)
+    raise AssertionError("the rounds never end")
+
+
+def _show_live(invocation: Invocation, monitor: LagMonitor, every_row: bool) -> None:
+    trends: dict[tuple[str, str, str], deque[float]] = {}
+
+    def draw(page: Page) -> None:
+        page.say(f"{invocation.cluster.context} at {_clock('%H:%M:%S')} UTC; Ctrl-C ends", "dim")
+        show_lag(page, report, every_row, trends)
+
+    with invocation.terminal.live() as update:
+        for report in _rounds(invocation, monitor):
+            # Only current rows keep a trend, so memory stays level as pods come and go.
+            if report.items:
+                keys = map(trend_key, report.items)
+                trends = {key: trends.get(key) or deque(maxlen=_TREND_LENGTH) for key in keys}
+            for row in report.items:
+                trends[trend_key(row)].append(row.lag_seconds or 0)
+            update(invocation.page(draw))
+
+
+def _rounds(invocation: Invocation, monitor: LagMonitor) -> Iterator[LagReport]:
+    cluster, discovered = invocation.cluster, time.monotonic()
+    while True:
+        started = time.monotonic()
+        try:
+            report = monitor.measure()
+        except RequestError as error:
+            report = LagReport(gaps=[error.gap("the API server")])
+        yield report
+        gc.collect()  # It is tuned for scans, and would let rounds of garbage pile up.
+        # An informer for a type that was installed after the first round reads as unknown.
+        if report.undecided and started - discovered > _REDISCOVER_EVERY:
+            discovered = started
+            with contextlib.suppress(RequestError):
+                cluster.reader.rediscover()
+        time.sleep(max(0, started + _ROUND - time.monotonic()))
+
+
+def _clock(layout: str) -> str:
+    return time.strftime(layout, time.gmtime())

@@ -1,0 +1,34 @@
+"""Names for completion, from the kubeconfig and the cluster."""
+
+import functools
+from typing import Any
+
+from kstale.cli.parsing.connection import connection_options
+from kstale.cluster.connection import Cluster, Feedback
+from kstale.connect.kubeconfig import load_kubeconfig
+from kstale.model.gaps import Gap
+from kstale.model.resources import NAMESPACES
+
+
+class ClusterNames:
+    def __init__(self, flags: dict[str, Any]) -> None:
+        self._options = connection_options(flags, interactive=False)
+
+    @functools.cached_property
+    def _cluster(self) -> Cluster:
+        return Cluster(self._options, Feedback(), "kstale")
+
+    def kubeconfig_names(self, section: str) -> list[str]:
+        return list(getattr(load_kubeconfig(self._options.kubeconfig), section))
+
+    def names(self, kind: str) -> list[str]:
+        cluster = self._cluster
+        resource = NAMESPACES if kind == NAMESPACES.name else cluster.resources.resolve(kind)
+        found = cluster.view().objects(resource, cluster.namespace if resource.namespaced else None)
+        return [] if isinstance(found, Gap) else [each.name for each in found]
+
+    def objects(self, partial: str) -> list[str]:
+        kind, slash, _ = partial.partition("/")
+        if slash:
+            return [f"{kind}/{name}" for name in self.names(kind)]
+        return [f"{r.name}/" for r in self._cluster.resources.preferred if "list" in r.verbs]

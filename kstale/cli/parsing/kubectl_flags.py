@@ -1,0 +1,128 @@
+"""Rewriting the spellings that kubectl users type into those that the parser knows."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from kstale.support.errors import UsageError
+from kstale.support.wording import public_url
+
+_TRUTH = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
+_DRY_RUN = {"client": True, "server": True, "none": False}
+_CASCADE_VALUES = ("background", "foreground", "orphan", "true", "false")
+_SECRET_FLAGS = ("--token", "--metrics-header")
+_URL_FLAGS = ("-s", "--server", "--metrics-url", "--prometheus")
+_OPPOSITES = {"--wait": "--no-wait", "--no-wait": "--wait"}
+
+Option = tuple[str, str | bool]
+"""A flag with its value, or a switch that is on or off."""
+
+
+@dataclass
+class CommandLine:
+    command: Any
+    path: list[str] = field(default_factory=list)
+    options: list[tuple[str, str | None]] = field(default_factory=list)
+    arguments: list[str] = field(default_factory=list)
+
+    def words(self) -> list[str]:
+        """The command's name first, so that flags may be typed before it."""
+        flags = [word for option in self.options for word in option if word is not None]
+        if not hasattr(self.command, "commands"):
+            return [*self.path, *flags, *(["--", *self.arguments] if self.arguments else [])]
+        if self.arguments:
+            return [*self.path, self.arguments[0]]  # An unknown command, for the parser to name.
+        if "--version" in flags:
+            return [*self.path, "--version"]
+        return [*self.path, "--help"]
+
+    def public_words(self) -> list[str]:
+        """The same command without credentials."""
+        words = [*self.path, *self.arguments]
+        for name, value in self.options:
+            if value is None:
+                words.append(name)
+            elif name in _SECRET_FLAGS:
+                words += [name, "REDACTED"]
+            else:
+                words += [name, _without_login(value) if name in _URL_FLAGS else value]
+        return words
+
+
+def _without_login(address: str) -> str:
+    return public_url(address if "://" in address else f"//{address}").removeprefix("//")
+
+
+def _options_of(command: Any) -> Iterator[Any]:
+    yield from (p for p in command.params if p.param_type_name == "option")
+    for child in getattr(command, "commands", {}).values():
+        yield from _options_of(child)
+
+
+def valued_flags(root: Any) -> set[str]:
+    return {name for option in _options_of(root) if not option.is_flag for name in option.opts}
+
+
+def read_command_line(root: Any, words: Sequence[str]) -> CommandLine:
+    line, valued, rest = CommandLine(root), valued_flags(root), list(words)
+    while rest:
+        word = rest.pop(0)
+        if word == "--":
+            line.arguments += rest
+            break
+        if word.startswith("-") and word != "-":
+            for name, value in _read_option(word, rest, valued):
+                _set(line, root, name, value)
+        elif not line.arguments and word in getattr(line.command, "commands", {}):
+            line.command = line.command.commands[word]
+            line.path.append(word)
+        elif word == "help" and not (line.path or line.arguments):
+            line.options.append(("--help", None))
+        else:
+            line.arguments.append(word)
+    return line
+
+
+def _set(line: CommandLine, root: Any, name: str, value: str | bool) -> None:
+    """The last value of a switch wins, under whichever of its names it was given."""
+    if isinstance(value, str):
+        line.options.append((name, value))
+        return
+    spellings = {name}
+    for option in _options_of(root):
+        if name in (*option.opts, *option.secondary_opts):
+            spellings.update(option.opts, option.secondary_opts)
+    line.options = [option for option in line.options if option[0] not in spellings]
+    if value:
+        line.options.append((name, None))
+    elif name in _OPPOSITES:
+        line.options.append((_OPPOSITES[name], None))
+
+
+def _read_option(word: str, rest: list[str], valued: set[str]) -> list[Option]:
+    if match := re.fullmatch(r"--?v=?(\d+)", word):
+        return [("-v", int(match[1]) > 0)]
+    if word in ("-v", "--v") and rest and rest[0].isdecimal():
+        return [("-v", int(rest.pop(0)) > 0)]
+    name, equals, value = word.partition("=")
+    if not word.startswith("--") and len(name) > 2:
+        # -ojson, or switches run together as in -Av.
+        if word[:2] in valued:
+            return [(word[:2], word[2:])]
+        return [(word[:2], True), *_read_option(f"-{word[2:]}", rest, valued)]
+    if name == "--cascade" and not equals and not (rest and rest[0].lower() in _CASCADE_VALUES):
+        return [(name, "background")]
+    if name in valued:
+        if not (equals or rest):
+            raise UsageError(f"{name} needs a value")
+        return [(name, value if equals else rest.pop(0))]
+    if not equals:
+        return [(name, True)]
+    meanings = _TRUTH | _DRY_RUN if name == "--dry-run" else _TRUTH
+    if value.lower() not in meanings:
+        if name == "--dry-run":
+            raise UsageError(f"--dry-run: {value!r} is not one of client, server, none")
+        # An unknown flag's value may be a secret, so only the name goes on.
+        return [(f"{name}=", True)]
+    return [(name, meanings[value.lower()])]

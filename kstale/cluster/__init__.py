@@ -1,0 +1,1 @@
+"""Reading a cluster: the Reader, the View over it, discovery and watches."""

@@ -1,0 +1,62 @@
+"""Fields beyond metadata, fetched a list at a time and remembered."""
+
+from typing import Any, Protocol, TypeVar
+
+from kstale.cluster.places import Place
+from kstale.cluster.reader import Reader
+from kstale.model.gaps import MISSING, Gap, Missing
+from kstale.model.objects import Identity
+from kstale.model.resources import Resource
+
+# Up to this many objects or namespaces are read one by one; more take one wider list.
+_FEW = 4
+
+
+class Body(Protocol):
+    @property
+    def metadata(self) -> Identity: ...
+
+
+B = TypeVar("B", bound=Body)
+
+
+class Bodies:
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        self._lists: dict[tuple[Resource, type, str | None], dict[Place, Any] | Gap] = {}
+        self._singles: dict[tuple[Resource, type], dict[Place, Any]] = {}
+
+    def listed(self, resource: Resource, shape: type[B], namespace: str | None) -> list[B] | Gap:
+        found = self._list(resource, shape, namespace)
+        if isinstance(found, Gap):
+            return found
+        return [body for (place, _), body in found.items() if namespace in (None, place)]
+
+    def one(
+        self, resource: Resource, shape: type[B], namespace: str | None, name: str
+    ) -> B | Missing | Gap:
+        singles: dict[Place, B | Missing | Gap] = self._singles.setdefault((resource, shape), {})
+        if (namespace, name) not in singles:
+            if len(singles) >= _FEW or (resource, shape, namespace) in self._lists:
+                found = self._list(resource, shape, namespace)
+                return found if isinstance(found, Gap) else found.get((namespace, name), MISSING)
+            singles[namespace, name] = self._reader.get(resource, shape, namespace, name)
+        return singles[namespace, name]
+
+    def _list(
+        self, resource: Resource, shape: type[B], namespace: str | None
+    ) -> dict[Place, B] | Gap:
+        key = (resource, shape, namespace)
+        if key not in self._lists and namespace:
+            narrow = sum(other[:2] == (resource, shape) for other in list(self._lists))
+            if narrow >= _FEW or (resource, shape, None) in self._lists:
+                everywhere = self._list(resource, shape, None)
+                if not isinstance(everywhere, Gap):
+                    return everywhere
+        if key not in self._lists:
+            found = self._reader.list(resource, shape, namespace)
+            if isinstance(found, Gap):
+                self._lists[key] = found
+            else:
+                self._lists[key] = {(b.metadata.namespace, b.metadata.name): b for b in found}
+        return self._lists[key]

@@ -1,0 +1,157 @@
+"""One cached reading of a cluster. Code that decides sees this, and nothing else."""
+
+import copy
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
+
+from kstale.cluster.bodies import B, Bodies
+from kstale.cluster.places import Place, read_places
+from kstale.cluster.reader import Reader
+from kstale.cluster.scan import Scan
+from kstale.model.gaps import MISSING, Gap, Missing
+from kstale.model.objects import Object
+from kstale.model.resources import Resource, Resources
+from kstale.support.commands import Commands
+from kstale.support.parallel import as_finished
+
+T = TypeVar("T")
+
+_PODS_FIRST_FROM_MINOR = 33
+
+
+class View:
+    """An answer is a value, MISSING or a Gap. Every Gap that it hands out is also in `gaps`."""
+
+    def __init__(
+        self,
+        reader: Reader,
+        commands: Commands,
+        progress: Callable[[str], None] = lambda _message: None,
+    ) -> None:
+        self._reader = reader
+        self.commands = commands
+        self.progress = progress
+        self._scan = Scan(reader, progress)
+        self.index = self._scan.index
+        """Every object whose metadata has been read. Not being in it proves nothing."""
+        self._bodies = Bodies(reader)
+        self._confirmed: dict[tuple[Resource, Place], Object | Missing | Gap] = {}
+        self._minor_version = functools.cache(reader.minor_version)
+        self._scanned: dict[tuple[str | None, bool], list[Gap]] = {}
+        self._gaps: dict[tuple[str, str | None], Gap] = {}
+
+    def fresh(self) -> "View":
+        """A View of the same cluster that has read nothing yet."""
+        return View(self._reader, self.commands, self.progress)
+
+    def with_own_gaps(self) -> "View":
+        """The same reading, for a question whose gaps must not count against another's."""
+        branch = copy.copy(self)
+        branch._scanned = {}
+        branch._gaps = {}
+        return branch
+
+    @property
+    def gaps(self) -> list[Gap]:
+        """One for each type and namespace, however many questions it failed."""
+        return list(self._gaps.values())
+
+    def note(self, gap: Gap) -> None:
+        self._gaps.setdefault((gap.resource, gap.namespace), gap)
+
+    @property
+    def resources(self) -> Resources:
+        return self._reader.resources()
+
+    def now(self) -> float:
+        return self._reader.now()
+
+    @property
+    def deletes_pods_first(self) -> bool:
+        """Whether a terminating namespace leaves its other content alone while a Pod remains."""
+        minor = self._minor_version()
+        return isinstance(minor, Gap) or minor >= _PODS_FIRST_FROM_MINOR
+
+    def scan(self, namespace: str | None, *, cluster_scoped: bool = False) -> list[Gap]:
+        """Put a namespace's content in the index, or with None everything. Returns what failed."""
+        if (namespace, cluster_scoped) not in self._scanned:
+            wide = cluster_scoped or namespace is None
+            types = [r for r in self.resources.preferred if r.stored and (r.namespaced or wide)]
+            gaps = [*self.resources.gaps, *self._scan.load((r, namespace) for r in types)]
+            self._scanned[namespace, cluster_scoped] = gaps
+            for gap in gaps:
+                self.note(gap)
+        return self._scanned[namespace, cluster_scoped]
+
+    def preload(self, resource: Resource, namespace: str | None = None) -> None:
+        """List a type, so that later questions about it cost nothing. A failure is no gap yet."""
+        self._scan.load([(resource, namespace)])
+
+    def objects(self, resource: Resource, namespace: str | None = None) -> list[Object] | Gap:
+        for gap in self._scan.load([(resource, namespace)]):
+            return self._noted(gap)
+        return self.index.of_type(resource, namespace)
+
+    def object(
+        self, resource: Resource, namespace: str | None, name: str
+    ) -> Object | Missing | Gap:
+        """An object that the scan lacks may be newer than the scan, so it is asked for."""
+        namespace = namespace if resource.namespaced else None
+        if (known := self.index.named(resource, namespace, name)) is not None:
+            return known
+        return self.confirm([(resource, (namespace, name))])[resource, (namespace, name)]
+
+    def confirm(
+        self, wanted: Iterable[tuple[Resource, Place]]
+    ) -> dict[tuple[Resource, Place], Object | Missing | Gap]:
+        """What is at these places, asked after the scan and whatever it found."""
+        keys = list(wanted)
+        unread: dict[Resource, set[Place]] = defaultdict(set)
+        for resource, place in keys:
+            if (resource, place) not in self._confirmed:
+                unread[resource].add(place)
+        for resource, found in as_finished(
+            lambda resource: read_places(self._reader, resource, unread[resource]), unread
+        ):
+            self._confirmed.update(((resource, place), each) for place, each in found.items())
+            self.index.add(each for each in found.values() if isinstance(each, Object))
+        return {key: self._noted(self._confirmed[key]) for key in keys}
+
+    def current(self, objects: Sequence[Object]) -> dict[str, Object | Missing | Gap]:
+        """This View's reading of objects that may come from another, by UID."""
+        known = self.index.objects
+        unread = self.read_again(each for each in objects if each.uid not in known)
+        return {each.uid: known.get(each.uid) or unread[each.uid] for each in objects}
+
+    def read_again(self, objects: Iterable[Object]) -> dict[str, Object | Missing | Gap]:
+        """By UID. An object is missing even where another has taken its name."""
+        keys = {each.uid: (each.resource, (each.namespace, each.name)) for each in objects}
+        answers = self.confirm(keys.values())
+        now = {uid: answers[key] for uid, key in keys.items()}
+        return {
+            uid: MISSING if isinstance(found, Object) and found.uid != uid else found
+            for uid, found in now.items()
+        }
+
+    def body(
+        self, resource: Resource, shape: type[B], namespace: str | None, name: str
+    ) -> B | Missing | Gap:
+        return self._noted(self._bodies.one(resource, shape, namespace, name))
+
+    def bodies(
+        self, resource: Resource, shape: type[B], namespace: str | None = None
+    ) -> list[B] | Gap:
+        return self._noted(self._bodies.listed(resource, shape, namespace))
+
+    def select(
+        self, resource: Resource, shape: type[T], namespace: str | None, selector: str
+    ) -> Sequence[T] | Gap:
+        """The server applies the selector, so that it means what it does in kubectl."""
+        return self._noted(self._reader.list(resource, shape, namespace, selector))
+
+    def _noted(self, answer: T) -> T:
+        if isinstance(answer, Gap):
+            self.note(answer)
+        return answer

@@ -1,0 +1,1 @@
+"""Reaching the API server: kubeconfig, credentials, TLS, proxies and HTTP."""

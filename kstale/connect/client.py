@@ -1,0 +1,217 @@
+"""Authenticated requests to the API server, with retries and the server's own clock."""
+
+import contextlib
+import itertools
+import json
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from email.utils import parsedate_to_datetime
+from http import HTTPStatus
+from typing import Any, TypeVar
+from urllib.parse import quote, urlencode
+
+from urllib3 import HTTPHeaderDict
+
+from kstale.connect.context import Context
+from kstale.connect.credentials import Credential, Credentials
+from kstale.connect.options import DEFAULT_TIMEOUT, ConnectionOptions
+from kstale.connect.proxies import proxy_from_environment
+from kstale.connect.tls import KeyPair, load_pem, tls_context
+from kstale.connect.transport import MIB, RequestLog, Response, Transport
+from kstale.model.decoding import decode_json
+from kstale.model.failures import ApiError, TransportError
+from kstale.support.errors import KstaleError
+from kstale.support.wording import excerpt
+
+JSON = "application/json"
+MAX_PAGE_BYTES = 256 * MIB
+_BACKOFF = (0.1, 0.4)
+_THROTTLED_BACKOFF = (0.2, 0.4, 0.8, 1.6, 3.2)
+
+T = TypeVar("T")
+Query = Mapping[str, str | int | None]
+
+
+class Client:
+    def __init__(
+        self, context: Context, options: ConnectionOptions, trace: RequestLog | None
+    ) -> None:
+        self.context = context
+        self.timeout = options.request_timeout or DEFAULT_TIMEOUT
+        self.trace = trace
+        self.credentials = Credentials(context, interactive=options.interactive)
+        self.proxy = context.cluster.proxy_url or proxy_from_environment(context.server)
+        self._transports: dict[KeyPair | None, Transport] = {}
+        self._lock = threading.Lock()
+        self._clock_offset: float | None = None
+
+    def now(self) -> float:
+        """The API server's time, up to a second early. This machine's clock may be far off."""
+        offset = self._clock_offset
+        return time.time() if offset is None else time.monotonic() + offset
+
+    def get(self, path: str, shape: type[T], query: Query | None = None, accept: str = JSON) -> T:
+        return decode_json(self.request("GET", path, query, accept=accept), shape)
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        query: Query | None = None,
+        *,
+        body: Any = None,
+        accept: str = JSON,
+        content_type: str = JSON,
+        limit: int = MAX_PAGE_BYTES,
+    ) -> bytes:
+        headers = {"Accept": accept}
+        if not self.context.cluster.disable_compression:
+            headers["Accept-Encoding"] = "gzip"
+        if body is not None:
+            headers["Content-Type"] = content_type
+        payload = None if body is None else json.dumps(body).encode()
+        return self.exchange(method, path, query, headers, lambda r: r.read(limit), payload)
+
+    def exchange(
+        self,
+        method: str,
+        path: str,
+        query: Query | None,
+        headers: Mapping[str, str],
+        consume: Callable[[Response], T],
+        body: bytes | None = None,
+        extra_time: float = 0,
+    ) -> T:
+        """What `consume` makes of a successful answer. All attempts share one time-out."""
+        url = self.url(path, query)
+        deadline = time.monotonic() + self.timeout + extra_time
+        renewed = False
+        for attempt in itertools.count():
+            credential, retry_after = self.credentials.current(), None
+            try:
+                with self._open(credential, method, url, headers, body, deadline) as response:
+                    if response.status < 300:
+                        return consume(response)
+                    retry_after = response.headers.get("Retry-After")
+                    raise failure_of(response.status, response.read(MIB))
+            except (ApiError, TransportError) as error:
+                if isinstance(error, ApiError) and error.code == 401:
+                    started = time.monotonic()
+                    if renewed or not self.credentials.renew(credential):
+                        raise self._unauthorized() from None
+                    renewed, deadline = True, deadline + time.monotonic() - started
+                    continue
+                delay = _retry_delay(method, error, retry_after, attempt)
+                if delay is None or time.monotonic() + delay >= deadline:
+                    raise
+                time.sleep(delay)
+        raise AssertionError("unreachable")
+
+    def url(self, path: str, query: Query | None = None) -> str:
+        given = {key: value for key, value in (query or {}).items() if value is not None}
+        return self.context.server + path + (f"?{urlencode(given)}" if given else "")
+
+    def identity_headers(self, credential: Credential) -> list[tuple[str, str]]:
+        user = self.context.user
+        pairs = [("Impersonate-User", user.as_user), ("Impersonate-Uid", user.as_uid)]
+        pairs += [("Impersonate-Group", group) for group in user.as_groups]
+        for key, values in user.as_user_extra.items():
+            pairs += [(f"Impersonate-Extra-{quote(key, safe='')}", value) for value in values]
+        if not all(value.isprintable() for _, value in pairs):
+            raise KstaleError("a name to impersonate holds a control character")
+        # Headers leave as Latin-1, and the server reads them as UTF-8.
+        encoded = [(key, value.encode().decode("latin-1")) for key, value in pairs if value]
+        return [*credential.headers.items(), *encoded]
+
+    def transport(self, credential: Credential) -> Transport:
+        with self._lock:
+            if credential.key_pair not in self._transports:
+                cluster = self.context.cluster
+                authority = load_pem(
+                    cluster.certificate_authority_data,
+                    cluster.certificate_authority,
+                    "certificate authority",
+                )
+                insecure = cluster.insecure_skip_tls_verify
+                transport = Transport(
+                    tls_context(authority, insecure=insecure, key_pair=credential.key_pair),
+                    server_name=cluster.tls_server_name or None,
+                    proxy=self.proxy,
+                    trace=self.trace,
+                )
+                self._transports = {credential.key_pair: transport}
+            return self._transports[credential.key_pair]
+
+    @contextlib.contextmanager
+    def _open(
+        self,
+        credential: Credential,
+        method: str,
+        url: str,
+        headers: Mapping[str, str],
+        body: bytes | None,
+        deadline: float,
+    ) -> Iterator[Response]:
+        sent = HTTPHeaderDict([*headers.items(), *self.identity_headers(credential)])
+        timeout = max(deadline - time.monotonic(), 0.01)
+        transport = self.transport(credential)
+        with transport.open(method, url, sent, timeout, body, shown_as=url) as response:
+            self._set_clock(response.headers.get("Date"))
+            yield response
+
+    def _set_clock(self, date: str | None) -> None:
+        try:
+            offset = parsedate_to_datetime(date or "").timestamp() - time.monotonic()
+        except ValueError:
+            return
+        # Date is rounded down, so the highest reading is the best, unless the clock was set back.
+        known = self._clock_offset
+        if known is None or offset > known or offset < known - 5:
+            self._clock_offset = offset
+
+    def _unauthorized(self) -> ApiError:
+        advice = "log in again"
+        if self.context.user.auth_provider:
+            advice = "run any kubectl command to refresh the oidc token"
+        return ApiError(401, "Unauthorized", f"the server rejected your credentials; {advice}")
+
+
+def failure_of(code: int, body: bytes) -> ApiError:
+    """The error in a Status, or in whatever a proxy sent instead."""
+    try:
+        phrase = HTTPStatus(code).phrase
+    except ValueError:
+        phrase = "Failure"
+    reason = phrase.replace(" ", "")
+    try:
+        status = json.loads(body)
+        if status["kind"] == "Status":
+            details = status.get("details")
+            return ApiError(
+                code,
+                str(status.get("reason") or reason),
+                excerpt(str(status.get("message") or phrase), 1000),
+                details if isinstance(details, dict) else None,
+            )
+    except (ValueError, KeyError, TypeError, RecursionError):
+        pass
+    text = excerpt(body.decode(errors="replace"), 200)
+    detail = f": {text}" if text and not text.startswith(("<", "{")) else ""
+    return ApiError(code, reason, f"HTTP {code} {phrase}{detail}")
+
+
+def _retry_delay(
+    method: str, error: ApiError | TransportError, retry_after: str | None, attempt: int
+) -> float | None:
+    code = error.code if isinstance(error, ApiError) else 0
+    # Only a 429 proves that a write was not applied.
+    if method != "GET" and code != 429:
+        return None
+    told = retry_after and retry_after.isdecimal() and len(retry_after) < 10
+    if code == 429 or (code >= 500 and told):
+        if attempt >= len(_THROTTLED_BACKOFF):
+            return None
+        return int(retry_after) if retry_after and told else _THROTTLED_BACKOFF[attempt]
+    transient = error.transient if isinstance(error, TransportError) else code >= 500
+    return _BACKOFF[attempt] if transient and attempt < len(_BACKOFF) else None

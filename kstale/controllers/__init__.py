@@ -1,0 +1,1 @@
+"""Who removes a finalizer, and whether it works."""

@@ -1,0 +1,217 @@
+"""The checks, each boiled down to one line and the command that digs deeper."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from kstale.causes.admission import DryRun
+from kstale.causes.backends import (
+    conversion_webhooks,
+    service_problem,
+    unavailable_api_services,
+    webhooks,
+)
+from kstale.causes.diagnosis import diagnose_scope
+from kstale.causes.report import FinalizersReport
+from kstale.causes.rules.controllers import waits_for_manager
+from kstale.cluster.view import View
+from kstale.lag.report import Freshness, LagReport, Row
+from kstale.links.audit import AuditReport, audit
+from kstale.model.causes import Cause, roots_of
+from kstale.model.failures import RequestError
+from kstale.model.gaps import Gap
+from kstale.model.objects import Ref
+from kstale.support.commands import Commands
+from kstale.support.durations import format_duration
+from kstale.support.errors import Health
+from kstale.support.parallel import in_parallel
+from kstale.support.wording import count, listing
+
+_WORST_FIRST = [Health.PROBLEM, Health.UNKNOWN, Health.OK]
+
+
+@dataclass(frozen=True)
+class Check:
+    check: str
+    status: Health
+    summary: str
+    next: str
+
+
+@dataclass
+class DoctorReport:
+    namespace: str | None
+    items: list[Check] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)
+
+    @property
+    def health(self) -> Health:
+        return self.items[0].status
+
+
+def examine(
+    view: View,
+    measure_lag: Callable[[], LagReport],
+    namespace: str | None,
+    older_than: float,
+    source_words: Sequence[str],
+    dry_run: DryRun | None = None,
+) -> DoctorReport:
+    commands = view.commands
+    # Discovery fails once here, instead of once for each check.
+    _ = view.resources
+    lag = LagReport()
+
+    def measure() -> None:
+        try:
+            lag.absorb(measure_lag())
+        except RequestError as error:
+            lag.gaps.append(error.gap("metrics"))
+
+    tasks: list[Callable[[], object]] = [measure, lambda: view.scan(namespace)]
+    in_parallel(lambda task: task(), tasks)
+    # A gap makes unknown only the check that met it.
+    references = audit(view.with_own_gaps(), namespace)
+    stuck = diagnose_scope(view.with_own_gaps(), namespace, older_than, dry_run=dry_run)
+    api_view, webhook_view = view.with_own_gaps(), view.with_own_gaps()
+    scope = () if namespace else ("-A",)
+    age = () if older_than == 60 else (f"--older-than={older_than:.0f}s",)
+    checks = [
+        _api_services(api_view),
+        _webhooks(webhook_view, stuck.gaps),
+        _lag(lag, commands, source_words),
+        _stuck(stuck, lag.having(Freshness.STALE), commands.kstale("finalizers", *scope, *age)),
+        _references(references, commands.kstale("owners", "check", *scope)),
+    ]
+    gaps = [*lag.gaps, *stuck.gaps, *references.gaps, *api_view.gaps, *webhook_view.gaps]
+    checks.sort(key=lambda check: _WORST_FIRST.index(check.status))
+    return DoctorReport(namespace, checks, list(dict.fromkeys(gaps)))
+
+
+def _lag(report: LagReport, commands: Commands, source_words: Sequence[str]) -> Check:
+    words = list(source_words)
+    if stale := report.having(Freshness.STALE):
+        worst = format_duration(max(row.lag_seconds or 0 for row in stale))
+        summary = (
+            f"{listing(dict.fromkeys(row.name for row in stale))}: stale on "
+            f"{listing(dict.fromkeys(row.resource for row in stale))}, by {worst}"
+        )
+    elif report.health is Health.OK:
+        summary = _all_good(len(report.items), "cache", "keeping up", partial=False)
+    elif report.undecided:
+        summary = f"{len(report.undecided)} of {count(len(report.items), 'cache')} undecided"
+    elif words:
+        summary = "a metrics source gave no answer"
+    else:
+        summary, words = "no metrics show the controller-manager's caches", ["--probe"]
+    return Check("lag", report.health, summary, commands.kstale("lag", *words))
+
+
+def _stuck(report: FinalizersReport, stale: list[Row], command: str) -> Check:
+    if not report.stuck:
+        summary = "nothing that could be read is stuck" if report.gaps else "nothing is stuck"
+        return Check("finalizers", report.health, summary, command)
+    first, *others = roots_of(tuple(c for item in report.stuck for c in item.causes)).values()
+    summary = f"{count(len(report.stuck), 'object is', 'objects are')} stuck: {first.message}"
+    summary += f"; and {count(len(others), 'more cause')}" if others else ""
+    blamed = [
+        name
+        for item in report.stuck
+        if (
+            name := _stale_culprit(
+                item.object.added_by,
+                item.object.resource.name,
+                [*roots_of(item.causes).values()],
+                stale,
+            )
+        )
+    ]
+    if blamed:
+        summary += (
+            f". The stale {listing(dict.fromkeys(blamed))} may explain "
+            f"{len(blamed):,} of them: fix that first"
+        )
+    return Check("finalizers", report.health, summary, command)
+
+
+def _stale_culprit(
+    added_by: Sequence[tuple[str, str]], type_name: str, roots: list[Cause], stale: list[Row]
+) -> str | None:
+    if any(row.is_about_manager for row in stale) and any(map(waits_for_manager, roots)):
+        return "kube-controller-manager"
+    managers = {manager for _, manager in added_by}
+    return next(
+        (row.name for row in stale if row.type_name == type_name and row.name in managers), None
+    )
+
+
+def _references(report: AuditReport, command: str) -> Check:
+    if not report.bad:
+        summary = _all_good(report.references, "owner reference", "valid", bool(report.gaps))
+    else:
+        doomed = {f.object.uid for f in report.bad if f.consequence == "deleted"}
+        leaked = {f.object.uid for f in report.bad if f.consequence == "leaked"}
+        summary = (
+            f"{count(len(report.bad), 'bad owner reference')}: the collector will delete "
+            f"{count(len(doomed), 'object')} and leak {len(leaked):,}"
+        )
+    return Check("owners", report.health, summary, command)
+
+
+def _api_services(view: View) -> Check:
+    broken = unavailable_api_services(view)
+    unknown = view.gaps or view.resources.gaps
+    summary = "not all could be read" if unknown else "all are available"
+    if broken:
+        summary = (
+            f"{listing(c.object.name for c in broken)} unavailable, so no "
+            "namespace can finish deleting"
+        )
+    words = ("describe", broken[0].object.label) if broken else ("get", "apiservices")
+    return Check(
+        "apiservices",
+        Health.of(problem=bool(broken), unknown=bool(unknown)),
+        summary,
+        view.commands.kubectl(*words),
+    )
+
+
+def _webhooks(view: View, failed_lists: Sequence[Gap]) -> Check:
+    hooks = [*webhooks(view), *conversion_webhooks(view, failed_lists)]
+    by_service = [(ref, hook) for ref, hook in hooks if hook.client_config.service is not None]
+    failing: dict[Ref, Cause] = {}
+    ignored = 0
+    for ref, hook in by_service:
+        cause = service_problem(view, hook.client_config.service)
+        if cause and hook.failure_policy == "Ignore":
+            ignored += 1
+        elif cause:
+            failing[ref] = cause
+    parts = []
+    if failing:
+        failures = (
+            f"{ref.name} fails requests, as {cause.message}" for ref, cause in failing.items()
+        )
+        parts.append(listing(failures, 2))
+    elif view.gaps:
+        parts.append("not all could be read")
+    elif not hooks:
+        parts.append("there are no webhooks")
+    elif ready := len(by_service) - ignored:
+        parts.append(f"{count(ready, 'webhook has', 'webhooks have')} a ready Service")
+    if ignored:
+        parts.append(f"{ignored} without a backend, but set to be ignored")
+    if by_url := len(hooks) - len(by_service):
+        parts.append(f"{by_url} called by URL, not checked")
+    every = "validatingwebhookconfigurations,mutatingwebhookconfigurations"
+    words = ("describe", next(iter(failing)).label) if failing else ("get", every)
+    status = Health.of(problem=bool(failing), unknown=bool(view.gaps))
+    return Check("webhooks", status, "; ".join(parts), view.commands.kubectl(*words))
+
+
+def _all_good(number: int, noun: str, state: str, partial: bool) -> str:
+    readable = " that could be read" if partial else ""
+    if number == 0:
+        return f"there are no {noun}s{readable}"
+    if number == 1:
+        return f"the one {noun}{readable} is {state}"
+    return f"all {count(number, noun)}{readable} are {state}"

@@ -1,1 +1,0 @@
-"""Stuck deletions: finding them, tracing their causes, and repairing them."""

@@ -1,1 +1,0 @@
-"""Reaching the API server: credentials, HTTP, discovery, reads and writes."""

@@ -1,0 +1,168 @@
+"""Following one informer through a measurement."""
+
+from dataclasses import dataclass, field, replace
+
+from kstale.cluster.connection import Cluster
+from kstale.lag.replay import Fence, MissedWrite, Replay, replay, restore_digits, take_fence
+from kstale.lag.report import Evidence, Freshness, Row
+from kstale.lag.settings import FILTERED_ALLOWANCE, Settings
+from kstale.lag.verdicts import Verdict, judge_activity, judge_gauge
+from kstale.metrics.scrapes import InformerKey, Scrape, restarted_between
+from kstale.model.failures import RequestError
+from kstale.model.resources import Resource, Resources
+from kstale.support.durations import format_duration
+from kstale.support.wording import sentence
+
+
+def resource_of(resources: Resources, key: InformerKey) -> Resource | None:
+    def guessed(resource: Resource) -> bool:
+        # Cluster API derives the plural from the kind.
+        kind = resource.kind.lower()
+        plurals = (kind, f"{kind}s", f"{kind}es", f"{kind[:-1]}ies")
+        return resource.group == key.group and key.resource in plurals
+
+    return resources.find(key.group, key.resource) or next(
+        filter(guessed, resources.preferred), None
+    )
+
+
+@dataclass(eq=False)
+class InformerTracker:
+    """Call `fence`, read the source, call `replay`, then `judge` each later scrape."""
+
+    key: InformerKey
+    resource: Resource | None
+    first: Scrape
+    settings: Settings
+    fences: list[Fence] = field(default_factory=list)
+    """Earlier rounds' fences that the cache has yet to pass, then this round's."""
+    failure: str | None = None
+    foreign: bool = False
+    history: Replay | None = None
+    live_write: MissedWrite | None = None
+    live_write_at: float = 0
+    store: int | None = None
+    queued: int | None = None
+    verdict: Verdict = field(default_factory=lambda: Verdict(Freshness.UNKNOWN, settled=False))
+
+    @property
+    def has_gauge(self) -> bool:
+        return self.key in self.first.store_versions
+
+    @property
+    def unordered(self) -> bool:
+        """Without AtomicFIFO a list leaves the gauge at any object's version, or 0 for none."""
+        return self.first.gates.get("AtomicFIFO") is False
+
+    def fence(self, cluster: Cluster) -> None:
+        if self.resource is None:
+            self.failure = "the API server does not serve this resource, or hid it from discovery"
+            return
+        try:
+            self.fences.append(take_fence(cluster, self.resource))
+        except RequestError as error:
+            self.failure = str(error)
+
+    def replay(self, cluster: Cluster, scrape: Scrape) -> None:
+        if self.failure or self.resource is None:
+            return
+        fence = self.fences[-1].version
+        store = restore_digits(scrape.store_versions.get(self.key, 0), fence)
+        try:
+            self.foreign = store > fence and store > take_fence(cluster, self.resource).version
+        except RequestError as error:
+            self.failure = str(error)
+        if store > 0:
+            # Never from 0, which would replay every existing object as created.
+            behind = store < fence
+            self.history = replay(cluster, self.resource, store, fence) if behind else Replay()
+        missed = self.history is None or bool(self.history.writes)
+        if not self.has_gauge or (self.unordered and missed):
+            self._await_write(cluster, self.resource, fence)
+
+    def _await_write(self, cluster: Cluster, resource: Resource, fence: int) -> None:
+        until = cluster.now() + self.settings.window
+        while True:
+            live = replay(cluster, resource, fence, fence)
+            self.live_write, self.live_write_at = live.later, cluster.now()
+            if live.shortfall and not live.later:
+                self.failure = live.shortfall
+            if live.later or live.shortfall or cluster.now() >= until - 0.1:
+                return
+
+    def judge(self, scrape: Scrape | None) -> None:
+        if self.failure:
+            self.verdict = Verdict(Freshness.UNKNOWN, note=self.failure)
+        elif scrape is None or self.key not in scrape.informers:
+            self.verdict = Verdict(
+                Freshness.UNKNOWN, note="its series vanished during the measurement"
+            )
+        elif restarted_between(self.first, scrape):
+            self.verdict = Verdict(Freshness.UNKNOWN, note="it restarted during the measurement")
+        else:
+            self.queued = scrape.queued.get(self.key)
+            self.verdict = self._by_gauge(scrape) if self.has_gauge else self._by_activity(scrape)
+
+    def _by_gauge(self, scrape: Scrape) -> Verdict:
+        gauge = restore_digits(scrape.store_versions.get(self.key, 0), self.fences[-1].version)
+        self.store = max(self.store or 0, gauge)
+        if self.history is None and self.unordered and scrape.batches.get(self.key, 1) == 0:
+            return self._by_activity(scrape)
+        if self.history is None and self.store < self.fences[-1].version:
+            return Verdict(Freshness.SYNCING, note="its first list had not finished")
+        allowance = self.settings.allowance(self.key)
+        verdict = judge_gauge(
+            self.store, scrape.at, self.history or Replay(), self.fences, allowance
+        )
+        if not (self.unordered and verdict.unseen):
+            return verdict
+        if self.live_write:
+            return self._by_activity(scrape)
+        note = "its gauge trails, which with AtomicFIFO off does not show that the cache does"
+        return Verdict(Freshness.UNKNOWN, note=note)
+
+    def _by_activity(self, scrape: Scrape) -> Verdict:
+        moved = scrape.batches.get(self.key, 0) > self.first.batches.get(self.key, 0)
+        waited = scrape.at - self.live_write_at
+        allowance = self.settings.allowance(self.key)
+        if not self.live_write and self.queued and not moved:
+            note = f"{self.queued} events are queued, and none was processed"
+            return Verdict(Freshness.UNKNOWN, note=note, settled=False)
+        # Movement in a scrape from before the write says nothing about that write.
+        moved = moved and (waited >= 0 or not self.live_write)
+        return judge_activity(self.live_write, waited, moved, self.queued or 0, allowance)
+
+    def row(self) -> Row:
+        verdict, key = self.verdict, self.key
+        notes = [verdict.note]
+        if verdict.status is Freshness.BEHIND and self.settings.is_filtered(key):
+            allowed = format_duration(FILTERED_ALLOWANCE)
+            notes.append(f"it is filtered, so it may trail for {allowed}, until its next bookmark")
+        return Row(
+            source=self.first.source,
+            name=key.name,
+            group=key.group,
+            resource=self.resource.plural if self.resource else key.resource,
+            status=verdict.status,
+            evidence=Evidence.GAUGE if self.has_gauge else Evidence.ACTIVITY,
+            store_resource_version=None if self.store is None else str(self.store),
+            server_resource_version=str(self.fences[-1].version) if self.fences else None,
+            unseen_events=verdict.unseen,
+            lag_seconds=None if verdict.lag is None else round(verdict.lag, 3),
+            lower_bound=verdict.lower_bound,
+            note=" ".join(sentence(note) for note in notes if note) or None,
+            oldest_unseen=self._describe(verdict.oldest),
+            queued_items=self.queued,
+        )
+
+    def give_up(self, reason: str) -> None:
+        if not self.verdict.settled:
+            self.verdict = replace(
+                self.verdict, status=Freshness.UNKNOWN, note=reason, settled=True
+            )
+
+    def _describe(self, write: MissedWrite | None) -> str | None:
+        if not (write and self.resource):
+            return None
+        place = f" in {write.namespace}" if write.namespace else ""
+        return f"{write.verb} {self.resource.kind.lower()}/{write.name}{place}"

@@ -1,0 +1,108 @@
+"""Measuring every informer of one source: fence, scrape, replay, and scrape again while behind."""
+
+import time
+from dataclasses import dataclass, field
+
+from kstale.cluster.connection import Cluster
+from kstale.lag.evidence.gauge import InformerTracker, resource_of
+from kstale.lag.replay import Fence
+from kstale.lag.settings import Settings
+from kstale.metrics.scrapes import InformerKey, Scrape, Source
+from kstale.model.failures import RequestError
+from kstale.support.parallel import in_parallel
+from kstale.support.wording import count
+
+_SIDE_BY_SIDE = 64
+_POLL = 0.25
+_LONGEST_SAMPLE_WAIT = 90
+_REMEMBERED_FENCES = 32
+FOREIGN = "these metrics are ahead of this API server, so they come from another cluster"
+
+Memory = dict[tuple[str, InformerKey], list[Fence]]
+"""Fences that a cache had not passed in earlier rounds. They date the writes that it lacks."""
+
+
+@dataclass
+class Observation:
+    first: dict[str, Scrape]
+    last: dict[str, Scrape]
+    trackers: list[InformerTracker] = field(default_factory=list)
+    failure: RequestError | None = None
+    """A read that failed after the first had worked."""
+
+
+def observe(cluster: Cluster, source: Source, settings: Settings, memory: Memory) -> Observation:
+    started = time.monotonic()
+    first = _read(source)
+    seen = Observation(first, first)
+    seen.trackers = trackers = [
+        InformerTracker(
+            key,
+            resource_of(cluster.resources, key),
+            scrape,
+            settings,
+            [*memory.get((name, key), ())],
+        )
+        for name, scrape in first.items()
+        for key in scrape.informers
+    ]
+    if not trackers:
+        return seen
+    try:
+        in_parallel(lambda tracker: tracker.fence(cluster), trackers)
+        fenced = time.monotonic()
+        seen.last = _read(source)
+        # A quiet watch costs its full second, so they all run side by side.
+        in_parallel(
+            lambda tracker: tracker.replay(
+                cluster, seen.last.get(tracker.first.source, tracker.first)
+            ),
+            trackers,
+            _SIDE_BY_SIDE,
+        )
+        for name in {tracker.first.source for tracker in trackers if tracker.foreign}:
+            for tracker in trackers:
+                tracker.failure = FOREIGN if tracker.first.source == name else tracker.failure
+        time.sleep(max(0, started + settings.window - time.monotonic()))
+        _follow(cluster, source, seen, fenced, settings)
+    except RequestError as error:
+        seen.failure = error
+        for tracker in trackers:
+            tracker.give_up("its source stopped answering during the measurement")
+    return seen
+
+
+def _follow(
+    cluster: Cluster, source: Source, seen: Observation, fenced: float, settings: Settings
+) -> None:
+    interval = max(scrape.interval for scrape in seen.first.values())
+    # Prometheus can settle a doubt only with a sample taken after the threshold.
+    patience = settings.threshold + min(2 * interval, _LONGEST_SAMPLE_WAIT) + 2 * _POLL
+    deadline = (time.monotonic() if any(c.live_write for c in seen.trackers) else fenced) + patience
+    waiting = seen.trackers
+    while True:
+        expired = time.monotonic() >= deadline
+        seen.last = _read(source)
+        for tracker in seen.trackers:
+            # Stale rows are judged again too, so that all figures come from the last scrape.
+            if tracker in waiting or tracker.verdict.unseen:
+                tracker.fences = [fence.realigned(cluster.now()) for fence in tracker.fences]
+                tracker.judge(seen.last.get(tracker.first.source))
+        waiting = [tracker for tracker in seen.trackers if not tracker.verdict.settled]
+        if expired or not waiting:
+            return
+        cluster.feedback.progress(f"Waiting for {count(len(waiting), 'cache')} to catch up")
+        time.sleep(min(max(_POLL, interval / 10), 2))
+
+
+def remember(trackers: list[InformerTracker]) -> Memory:
+    memory = {}
+    for tracker in trackers:
+        if tracker.verdict.unseen and tracker.verdict.oldest:
+            ahead = [f for f in tracker.fences if f.version >= tracker.verdict.oldest.version]
+            memory[tracker.first.source, tracker.key] = ahead[:_REMEMBERED_FENCES]
+    return memory
+
+
+def _read(source: Source) -> dict[str, Scrape]:
+    return {scrape.source: scrape for scrape in source.read()}

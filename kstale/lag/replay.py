@@ -1,0 +1,128 @@
+"""Asking the API server for the writes that came after a resource version."""
+
+import time
+from dataclasses import dataclass, field, replace
+
+from kstale.cluster.connection import Cluster
+from kstale.cluster.watches import WatchEvent, current_version, watch
+from kstale.model.failures import ApiError, RequestError
+from kstale.model.gaps import Gap
+from kstale.model.objects import managed_fields
+from kstale.model.resources import Resource
+from kstale.support.durations import parse_time
+
+MAX_EVENTS = 100_000
+_MAX_WATCHES = 5
+_GAUGE_MODULUS = 10**15
+_VERBS = {"ADDED": "created", "MODIFIED": "changed", "DELETED": "deleted"}
+
+
+@dataclass(frozen=True, slots=True)
+class MissedWrite:
+    version: int
+    verb: str
+    namespace: str | None
+    name: str
+    created: float | None = None
+    """For a create, its time, rounded down to the second."""
+    not_before: float | None = None
+    """The write came no earlier, but perhaps much later: a delete leaves no time of its own."""
+
+
+@dataclass(frozen=True)
+class Fence:
+    version: int
+    at: float
+    """Every write up to the version was made by this time."""
+    taken: float = field(default_factory=time.monotonic)
+
+    def realigned(self, now: float) -> "Fence":
+        """The estimate of the server's clock sharpens over a run, which must not count as lag."""
+        return replace(self, at=now - (time.monotonic() - self.taken))
+
+
+@dataclass
+class Replay:
+    writes: list[MissedWrite] = field(default_factory=list)
+    """Those up to the fence."""
+    later: MissedWrite | None = None
+    """The first write past the fence."""
+    shortfall: str | None = None
+    """Why `writes` may be incomplete."""
+
+
+def take_fence(cluster: Cluster, resource: Resource) -> Fence:
+    version = current_version(cluster, resource)
+    if not _is_number(version):
+        raise RequestError("Opaque", "this API's resource versions cannot be compared")
+    return Fence(int(version), cluster.now())
+
+
+def restore_digits(gauge: int, near: int) -> int:
+    """The gauge keeps 15 digits. The version closest to `near` that ends in them."""
+    if gauge <= 0 or near < _GAUGE_MODULUS // 2:
+        return gauge
+    laps = max(0, (near - gauge + _GAUGE_MODULUS // 2) // _GAUGE_MODULUS)
+    return gauge + laps * _GAUGE_MODULUS
+
+
+def replay(cluster: Cluster, resource: Resource, after: int, fence: int) -> Replay:
+    found = Replay()
+    position = after
+
+    def handle(event: WatchEvent) -> bool:
+        nonlocal position
+        if not _is_number(event.metadata.resource_version):
+            raise RequestError("Opaque", "this API's resource versions cannot be compared")
+        version = int(event.metadata.resource_version)
+        if event.type in _VERBS and version > fence:
+            found.later = _to_write(event, version)
+        elif event.type in _VERBS and version > position:
+            found.writes.append(_to_write(event, version))
+        position = max(position, version)
+        if len(found.writes) >= MAX_EVENTS:
+            found.shortfall = f"the replay stopped at its limit of {MAX_EVENTS:,} writes"
+        return not found.shortfall and (position < fence or (after == fence and not found.later))
+
+    try:
+        for _ in range(_MAX_WATCHES):
+            ending = watch(cluster, resource, position, 1, handle)
+            # A watch has no end marker. Only a full second that ends in silence shows the end.
+            if ending is None or (ending.lasted > 0.7 and ending.quiet_for > 0.25):
+                return found
+        found.shortfall = "the server kept ending the replay early"
+    except RequestError as error:
+        if isinstance(error, ApiError) and error.code == 410 and not found.writes:
+            return _from_list(cluster, resource, after, fence)
+        found.shortfall = f"the replay failed: {error}"
+    return found
+
+
+def _from_list(cluster: Cluster, resource: Resource, after: int, fence: int) -> Replay:
+    """With the history gone, objects newer than the cache are still writes that it missed."""
+    shortfall = "the server no longer has the history since this cache's version"
+    listed = cluster.view().objects(resource)
+    if isinstance(listed, Gap):
+        return Replay(shortfall=f"{shortfall}, and a list failed: {listed.message}")
+    objects = [each for each in listed if _is_number(each.resource_version)]
+    writes = [
+        MissedWrite(int(o.resource_version), "wrote", o.namespace, o.name, not_before=o.created)
+        for o in objects
+        if after < int(o.resource_version) <= fence
+    ]
+    return Replay(sorted(writes, key=lambda write: write.version), shortfall=shortfall)
+
+
+def _to_write(event: WatchEvent, version: int) -> MissedWrite:
+    metadata = event.metadata
+    born = parse_time(metadata.creation_timestamp)
+    created = born if event.type == "ADDED" else None
+    edits = [] if created else [parse_time(entry.time) for entry in managed_fields(metadata)]
+    not_before = max(filter(None, [born, *edits]), default=None)
+    return MissedWrite(
+        version, _VERBS[event.type], metadata.namespace, metadata.name, created, not_before
+    )
+
+
+def _is_number(text: str) -> bool:
+    return text.isascii() and text.isdecimal() and len(text) < 100

@@ -1,0 +1,75 @@
+"""Waiting until caches have seen one object's current version."""
+
+import time
+
+from kstale.cluster.connection import Cluster
+from kstale.lag.evidence.gauge import resource_of
+from kstale.lag.evidence.informers import FOREIGN
+from kstale.lag.replay import restore_digits, take_fence
+from kstale.lag.report import Evidence, Freshness, LagReport, Row
+from kstale.metrics.scrapes import Source
+from kstale.metrics.sources import Sources
+from kstale.model.failures import RequestError
+from kstale.model.gaps import Gap
+from kstale.model.objects import Object
+from kstale.support.errors import KstaleError
+from kstale.support.parallel import in_parallel
+
+
+def wait_until_seen(
+    cluster: Cluster, sources: Sources, target: Object, timeout: float
+) -> LagReport:
+    if not target.resource_version.isdecimal():
+        raise KstaleError(f"the resource version of {target} cannot be compared")
+    started, needed = time.monotonic(), set[str]()
+    while True:
+        waited, report = time.monotonic() - started, LagReport(notes=[*sources.notes])
+        parts = in_parallel(lambda s: _read(cluster, s, target, started), sources.members)
+        for source, part in zip(sources.members, parts, strict=True):
+            if part.items:
+                needed.add(source.name)
+            elif not (sources.named or source.name in needed):
+                part = LagReport(notes=[f"{gap.resource}: {gap.message}." for gap in part.gaps])
+            report.absorb(part)
+        # A source that is restarting may be back in time; one without the gauge will not be.
+        failing = any(gap.reason in ("Unreachable", "ConnectionLost") for gap in report.gaps)
+        if waited >= timeout or not (failing or report.having(Freshness.STALE, Freshness.SYNCING)):
+            break
+        cluster.feedback.progress(f"Waiting for the caches to see {target}")
+        time.sleep(min(0.05 + waited / 10, 1))
+    if not (report.items or report.gaps):
+        message = "no source has a resource version gauge for this type"
+        report.gaps.append(Gap(target.resource.name, None, "NoGauge", message))
+    return report
+
+
+def _read(cluster: Cluster, source: Source, target: Object, started: float) -> LagReport:
+    wanted, resource, rows = int(target.resource_version), target.resource, []
+    waited = round(time.monotonic() - started, 3)
+    try:
+        for scrape in source.read():
+            for key, gauge in scrape.store_versions.items():
+                if resource_of(cluster.resources, key) != resource:
+                    continue
+                store = restore_digits(gauge, wanted)
+                if store > wanted and store > take_fence(cluster, resource).version:
+                    raise RequestError("OtherCluster", FOREIGN)
+                seen = store >= wanted
+                rows.append(
+                    Row(
+                        source=scrape.source,
+                        name=key.name,
+                        group=resource.group,
+                        resource=resource.plural,
+                        status=Freshness.FRESH if seen else Freshness.STALE,
+                        evidence=Evidence.GAUGE,
+                        store_resource_version=str(store),
+                        server_resource_version=target.resource_version,
+                        lag_seconds=0 if seen else waited,
+                        lower_bound=not seen,
+                        note=f"It has {'' if seen else 'not '}seen version {wanted} of {target}.",
+                    )
+                )
+    except RequestError as error:
+        return LagReport(gaps=[error.gap(source.name)])
+    return LagReport(rows)

@@ -1,0 +1,1 @@
+"""How objects refer to one another: ownership and storage, the audit, and trees."""

@@ -1,0 +1,107 @@
+"""What each owner reference means to the garbage collector."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+
+from kstale.cluster.places import Place
+from kstale.cluster.view import View
+from kstale.model.gaps import Gap, Missing
+from kstale.model.objects import Object, OwnerReference, Ref
+from kstale.model.resources import NAMESPACES, Resource, group_of
+
+
+class Validity(StrEnum):
+    VALID = "Valid"
+    MISSING = "OwnerMissing"
+    RECREATED = "OwnerRecreated"
+    MISNAMED = "OwnerMisnamed"
+    OTHER_NAMESPACE = "OwnerInOtherNamespace"
+    NAMESPACED_OWNER = "NamespacedOwnerOfClusterObject"
+    UNSERVED = "OwnerTypeNotServed"
+    UNREADABLE = "OwnerUnreadable"
+
+
+DANGLING = (Validity.MISSING, Validity.RECREATED, Validity.MISNAMED, Validity.OTHER_NAMESPACE)
+UNRESOLVABLE = (Validity.NAMESPACED_OWNER, Validity.UNSERVED)
+
+
+@dataclass(frozen=True, slots=True)
+class OwnerLink:
+    reference: OwnerReference
+    validity: Validity
+    owner: Object | None
+    """The object with that UID, even where the reference does not lead to it."""
+    ref: Ref | None = None
+    """For a reference that is not valid, the place where the collector looks."""
+
+
+class Ownership:
+    def __init__(self, view: View) -> None:
+        self.view = view
+        self.index = view.index
+        self._resources = view.resources
+        self._absent: set[tuple[Resource, Place]] = set()
+
+    def links(self, child: Object) -> list[OwnerLink]:
+        return [self.link(child, reference) for reference in child.owners]
+
+    def link(self, child: Object, reference: OwnerReference) -> OwnerLink:
+        owner = self.index.objects.get(reference.uid)
+        resource = self._resources.of_kind(reference.api_version, reference.kind)
+        namespace = child.namespace if resource is None or resource.namespaced else None
+        if resource is None:
+            hidden = self._resources.gap_for(group_of(reference.api_version))
+            validity = Validity.UNREADABLE if hidden else Validity.UNSERVED
+            if hidden:
+                self.view.note(hidden)
+        elif resource.namespaced and not child.namespace:
+            validity = Validity.NAMESPACED_OWNER
+        elif owner and (owner.resource.kind, owner.name) != (resource.kind, reference.name):
+            validity = Validity.MISNAMED
+        elif owner and owner.namespace != namespace:
+            validity = Validity.OTHER_NAMESPACE
+        elif owner:
+            return OwnerLink(reference, Validity.VALID, owner)
+        elif self.index.named(resource, namespace, reference.name):
+            validity = Validity.RECREATED
+        elif (resource, (namespace, reference.name)) in self._absent:
+            validity = Validity.MISSING
+        else:
+            validity = Validity.UNREADABLE
+        return OwnerLink(reference, validity, owner, reference.ref(namespace))
+
+    def fetch_owners(self, children: Iterable[Object]) -> None:
+        """Ask for each owner that the scan lacks. It may be newer, or outside the scan."""
+        wanted = set()
+        for child in children:
+            for reference in child.owners:
+                if reference.uid in self.index.objects:
+                    continue
+                resource = self._resources.of_kind(reference.api_version, reference.kind)
+                if resource and (child.namespace or not resource.namespaced):
+                    namespace = child.namespace if resource.namespaced else None
+                    wanted.add((resource, (namespace, reference.name)))
+        answers = self.view.confirm(wanted)
+        self._absent.update(key for key, found in answers.items() if isinstance(found, Missing))
+
+    def descendants(self, roots: Iterable[Object]) -> list[Object]:
+        """The roots, and all that name one of them as an owner at any remove."""
+        found = list(roots)
+        seen = {root.uid for root in found}
+        for owner in found:
+            for child in self.index.dependents(owner):
+                if child.uid not in seen:
+                    seen.add(child.uid)
+                    found.append(child)
+        return found
+
+    def load_around(self, root: Object) -> list[Gap]:
+        """Scan for everything that can depend on this object. Returns what could hide some."""
+        if root.namespace:
+            # A cluster-scoped dependent is invalid, but can still block a foreground delete.
+            return self.view.scan(root.namespace, cluster_scoped=True)
+        gaps = self.view.scan(None)
+        # Someone who may not list everywhere may still list here.
+        self.view.scan(root.name if root.resource == NAMESPACES else self.view.commands.namespace)
+        return gaps

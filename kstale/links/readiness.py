@@ -1,0 +1,74 @@
+"""A word on whether an object is ready, for kinds of any schema."""
+
+from typing import Any
+
+import msgspec
+
+from kstale.model.decoding import Shape
+from kstale.model.objects import Identity
+from kstale.model.resources import Resource
+
+_WITHOUT_STATUS = {
+    "configmaps",
+    "controllerrevisions.apps",
+    "endpoints",
+    "endpointslices.discovery.k8s.io",
+    "events",
+    "leases.coordination.k8s.io",
+    "secrets",
+    "serviceaccounts",
+    "services",
+}
+_GOOD_PHASES = ("Active", "Available", "Bound", "Running", "Succeeded")
+_REPLICATED = ("Deployment", "ReplicaSet", "StatefulSet", "ReplicationController")
+
+
+class StatusBody(Shape, frozen=True):
+    metadata: Identity
+    # Custom resources put anything here, so it is decoded leniently and one object at a time.
+    spec: msgspec.Raw = msgspec.Raw(b"{}")
+    status: msgspec.Raw = msgspec.Raw(b"{}")
+
+
+class _Replicas(Shape, frozen=True):
+    replicas: int = 1
+
+
+def has_status(resource: Resource) -> bool:
+    return resource.name not in _WITHOUT_STATUS and resource.group != "rbac.authorization.k8s.io"
+
+
+def readiness(resource: Resource, body: StatusBody) -> tuple[str, bool | None]:
+    """The word, and whether it is good. None where the object does not say."""
+    try:
+        status: Any = msgspec.json.decode(body.status)
+    except (RecursionError, msgspec.DecodeError):
+        return "Unknown", None
+    if not isinstance(status, dict):
+        return "", None
+    built_in = resource.group in ("", "apps")
+    if built_in and resource.kind in (*_REPLICATED, "DaemonSet"):
+        ready = status.get("readyReplicas", status.get("numberReady", 0))
+        wanted = status.get(
+            "desiredNumberScheduled", msgspec.json.decode(body.spec, type=_Replicas).replicas
+        )
+        return f"{ready}/{wanted} ready", ready >= wanted
+    listed = status.get("conditions")
+    conditions = (
+        {str(c.get("type")): c for c in listed if isinstance(c, dict)}
+        if isinstance(listed, list)
+        else {}
+    )
+    phase = status.get("phase")
+    if phase in ("Succeeded", "Failed", "Pending"):
+        return phase, phase == "Succeeded"
+    for kind, good in (("Failed", False), ("Complete", True), ("Suspended", None)):
+        if conditions.get(kind, {}).get("status") == "True":
+            return kind, good
+    for kind in ("Ready", "Available", "Established"):
+        if kind in conditions:
+            reason = conditions[kind].get("reason")
+            if conditions[kind].get("status") == "True":
+                return kind, True
+            return f"Not{kind}" + (f" ({reason})" if reason else ""), False
+    return (phase, phase in _GOOD_PHASES or None) if isinstance(phase, str) else ("", None)

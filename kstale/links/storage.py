@@ -1,0 +1,83 @@
+"""Who uses a claim or a volume. Explanations and previews both ask here."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from kstale.cluster.view import View
+from kstale.model import shapes
+from kstale.model.gaps import Gap, Missing
+from kstale.model.objects import Object
+from kstale.model.resources import ATTACHMENTS, CLAIMS, PODS, VOLUMES, Resource
+
+
+@dataclass(frozen=True)
+class Link:
+    """One object refers to another, other than as its owner."""
+
+    source: Object
+    verb: str
+    """Such as mounts."""
+    target: Object
+
+
+class StorageLinks:
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self._mounts: dict[str | None, dict[str, list[str]] | Gap] = {}
+
+    def mounts_of(self, claim: Object) -> list[Link] | Gap:
+        """From the Pods that keep this claim from going."""
+        if claim.namespace not in self._mounts:
+            self._mounts[claim.namespace] = self._pod_names_by_claim(claim.namespace)
+        by_claim = self._mounts[claim.namespace]
+        if isinstance(by_claim, Gap):
+            return by_claim
+        return self._links(PODS, claim.namespace, by_claim.get(claim.name, []), "mounts", claim)
+
+    def bindings_of(self, volume: Object) -> list[Link] | Gap:
+        """From the claim that this volume is bound to, if there is one."""
+        body = self._view.body(VOLUMES, shapes.PersistentVolume, None, volume.name)
+        if isinstance(body, Gap):
+            return body
+        if isinstance(body, Missing) or body.status.phase != "Bound":
+            return []
+        claim = body.spec.claim_ref
+        if claim is None:
+            return []
+        return self._links(CLAIMS, claim.namespace, [claim.name], "binds", volume)
+
+    def attachments_of(self, volume: Object) -> list[Link] | Gap:
+        attachments = self._view.bodies(ATTACHMENTS, shapes.VolumeAttachment)
+        if isinstance(attachments, Gap):
+            return attachments
+        names = [
+            each.metadata.name
+            for each in attachments
+            if each.spec.source.persistent_volume_name == volume.name
+        ]
+        return self._links(ATTACHMENTS, None, names, "attaches", volume)
+
+    def _pod_names_by_claim(self, namespace: str | None) -> dict[str, list[str]] | Gap:
+        pods = self._view.bodies(PODS, shapes.Pod, namespace)
+        if isinstance(pods, Gap):
+            return pods
+        names = defaultdict(list)
+        for pod in pods:
+            for claim in pod.claims:
+                names[claim].append(pod.metadata.name)
+        return names
+
+    def _links(
+        self, resource: Resource, namespace: str | None, names: list[str], verb: str, target: Object
+    ) -> list[Link] | Gap:
+        if names:
+            # One list answers for every name. If it fails, each is still asked for.
+            self._view.preload(resource, namespace)
+        links = []
+        for name in names:
+            source = self._view.object(resource, namespace, name)
+            if isinstance(source, Gap):
+                return source
+            if isinstance(source, Object):
+                links.append(Link(source, verb, target))
+        return links

@@ -1,0 +1,211 @@
+"""Laying the graph out as trees. An object is expanded once, however many paths reach it."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from kstale.cluster.view import View
+from kstale.links.ownership import OwnerLink, Ownership, Validity
+from kstale.links.readiness import StatusBody, has_status, readiness
+from kstale.model.gaps import Gap, Missing
+from kstale.model.objects import Object, Ref, by_type
+from kstale.support.cycles import find_cycles
+from kstale.support.fields import INTERNAL
+from kstale.support.parallel import in_parallel
+
+
+@dataclass(slots=True)
+class TreeNode:
+    object: Ref
+    status: str = ""
+    ready: bool | None = None
+    age_seconds: int | None = None
+    deleting: bool = False
+    finalizers: tuple[str, ...] = ()
+    controller: bool = False
+    block_owner_deletion: bool = False
+    owner_count: int = 0
+    problem: str | None = None
+    """Why the reference between this node and its parent is not valid."""
+    cycle: bool = False
+    repeated: bool = False
+    truncated: bool = False
+    children: list["TreeNode"] = field(default_factory=list)
+    found: Object | None = field(default=None, metadata=INTERNAL)
+
+
+@dataclass
+class TreeReport:
+    namespace: str | None
+    up: bool
+    items: list[TreeNode] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)
+
+    def walk(self) -> Iterator[tuple[TreeNode | None, TreeNode]]:
+        """Each node with its parent, depth first."""
+        pending: list[tuple[TreeNode | None, TreeNode]] = [
+            (None, root) for root in reversed(self.items)
+        ]
+        while pending:
+            parent, node = pending.pop()
+            yield parent, node
+            pending += [(node, child) for child in reversed(node.children)]
+
+
+def build_trees(
+    view: View, root: Object | None, namespace: str | None, *, up: bool, depth: int | None
+) -> TreeReport:
+    graph, index = Ownership(view), view.index
+    if root is None:
+        view.scan(namespace)
+        members = index.in_namespace(namespace) if namespace else [*index.objects.values()]
+        _fetch_ancestors(graph, members)
+    elif up:
+        _fetch_ancestors(graph, [root])
+    else:
+        graph.load_around(root)
+    report = TreeReport(root.namespace if root else namespace, up)
+    layout = Layout(graph, up, depth, view.now())
+    report.items = layout.trees([root]) if root else layout.forest(members)
+    _add_readiness(view, report)
+    report.gaps = view.gaps
+    return report
+
+
+def _fetch_ancestors(graph: Ownership, objects: Sequence[Object]) -> None:
+    seen, known = {each.uid for each in objects}, graph.index.objects
+    while objects:
+        graph.fetch_owners(objects)
+        above = {r.uid for child in objects for r in child.owners if r.uid in known} - seen
+        seen |= above
+        objects = [known[uid] for uid in above]
+
+
+class Layout:
+    def __init__(self, graph: Ownership, up: bool, depth: int | None, now: float) -> None:
+        self._graph, self._up, self._depth, self._now = graph, up, depth, now
+        self._expanded: set[str] = set()
+        objects = graph.index.objects
+
+        def owners(uid: str) -> list[str]:
+            return [r.uid for r in objects[uid].owners if r.uid in objects]
+
+        inner = (o.uid for o in objects.values() if o.owners and graph.index.dependents(o))
+        self._cycle_of = {uid: group[0] for group in find_cycles(inner, owners) for uid in group}
+
+    def trees(self, roots: Sequence[Object]) -> list[TreeNode]:
+        return [self._grow(self._node(root)) for root in roots]
+
+    def forest(self, members: Sequence[Object]) -> list[TreeNode]:
+        """Every tree that has one of these objects in it."""
+        index = self._graph.index
+        if self._up:
+            tops = [m for m in members if m.owners and not index.dependents(m)]
+        else:
+            tops = [o for o in index.objects.values() if not o.owners and index.dependents(o)]
+        trees = self.trees(sorted(tops, key=lambda top: top.order))
+        if not self._up:
+            trees += self._under_absent_owners()
+        # A cycle that hangs from nothing has no top; any member will do.
+        reached = (
+            {o.uid for o in self._graph.descendants(tops)}
+            if self._depth is not None and not self._up
+            else set()
+        )
+        for member in sorted((index.objects[uid] for uid in self._cycle_of), key=lambda m: m.order):
+            if member.uid not in self._expanded and member.uid not in reached:
+                trees += self.trees([member])
+                reached |= {o.uid for o in self._graph.descendants([member])}
+        return trees
+
+    def _under_absent_owners(self) -> list[TreeNode]:
+        absent: dict[str, TreeNode] = {}
+        for child in sorted(
+            (
+                o
+                for o in self._graph.index.objects.values()
+                if any(r.uid not in self._graph.index.objects for r in o.owners)
+            ),
+            key=lambda o: o.order,
+        ):
+            for link in self._graph.links(child):
+                if link.owner is None:
+                    top = absent.setdefault(link.reference.uid, self._node(None, link))
+                    top.controller = top.block_owner_deletion = False
+                    top.truncated = self._depth == 0
+                    if not top.truncated:
+                        node = self._node(child, link)
+                        node.problem = None
+                        top.children.append(self._grow(node, level=1))
+        return list(absent.values())
+
+    def _grow(self, top: TreeNode, level: int = 0) -> TreeNode:
+        # Breadth first, so that an object is expanded where --depth leaves it the most room.
+        pending: deque[tuple[TreeNode, TreeNode | None, int]] = deque([(top, None, level)])
+        while pending:
+            node, parent, level = pending.popleft()
+            if node.found is None:
+                continue
+            uid = node.found.uid
+            if uid in self._expanded:
+                group = self._cycle_of.get(uid)
+                node.cycle = bool(
+                    group and parent and self._cycle_of.get(parent.object.uid or "") == group
+                )
+                node.repeated = not node.cycle
+                continue
+            neighbours = self._neighbours(node.found)
+            if level == self._depth:
+                node.truncated = bool(neighbours)
+                continue
+            self._expanded.add(uid)
+            node.children = neighbours
+            pending += [(child, node, level + 1) for child in neighbours]
+        return top
+
+    def _neighbours(self, found: Object) -> list[TreeNode]:
+        if self._up:
+            return [self._node(link.owner, link) for link in self._graph.links(found)]
+        return [
+            self._node(
+                child, self._graph.link(child, next(r for r in child.owners if r.uid == found.uid))
+            )
+            for child in sorted(self._graph.index.dependents(found), key=lambda child: child.order)
+        ]
+
+    def _node(self, found: Object | None, link: OwnerLink | None = None) -> TreeNode:
+        if found:
+            node = TreeNode(
+                found.ref, deleting=found.deleting, finalizers=found.finalizers, found=found
+            )
+            node.age_seconds = (
+                None if found.created is None else max(0, int(self._now - found.created))
+            )
+            node.owner_count = len(found.owners)
+        else:
+            assert link and link.ref
+            node = TreeNode(
+                link.ref,
+                "Missing" if link.validity in (Validity.MISSING, Validity.RECREATED) else "Unknown",
+            )
+        if link:
+            node.controller = bool(link.reference.controller)
+            node.block_owner_deletion = bool(link.reference.block_owner_deletion)
+            node.problem = None if link.validity is Validity.VALID else link.validity
+        return node
+
+
+def _add_readiness(view: View, report: TreeReport) -> None:
+    def read(members: list[Object]) -> list[StatusBody | Missing | Gap]:
+        return [view.body(o.resource, StatusBody, o.namespace, o.name) for o in members]
+
+    shown = [(node, node.found) for _, node in report.walk() if node.found]
+    answers = in_parallel(read, by_type({each for _, each in shown if has_status(each.resource)}))
+    bodies = {b.metadata.uid: b for found in answers for b in found if isinstance(b, StatusBody)}
+    for node, each in shown:
+        if each.uid in bodies:
+            node.status, node.ready = readiness(each.resource, bodies[each.uid])
+        elif has_status(each.resource):
+            node.status = "Unknown"
+        if each.deleting:
+            node.status, node.ready = "Terminating", False

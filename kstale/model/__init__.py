@@ -1,0 +1,1 @@
+"""The things that kstale reasons about. No I/O."""

@@ -1,0 +1,66 @@
+"""Failed requests."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from kstale.model.gaps import Gap
+from kstale.model.resources import Resource
+from kstale.support.errors import KstaleError
+
+
+class RequestError(KstaleError):
+    """One request failed. Whoever can go on without it records a gap."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+        self.message = message
+
+    def gap(self, resource: str, namespace: str | None = None) -> Gap:
+        return Gap(resource, namespace, self.reason, self.message)
+
+
+class TransportError(RequestError):
+    """No whole answer arrived, so a write may or may not have happened."""
+
+    @property
+    def transient(self) -> bool:
+        return self.reason in ("Unreachable", "ConnectionLost")
+
+
+class ApiError(RequestError):
+    """The server answered with a failure."""
+
+    def __init__(
+        self, code: int, reason: str, message: str, details: dict[str, Any] | None = None
+    ) -> None:
+        super().__init__(reason, message)
+        self.code = code
+        self.details = details or {}
+
+    def says_missing(self, resource: Resource, name: str) -> bool:
+        """A bare 404 can be a gateway's, and the 404 of a write can be about the namespace."""
+        kind = str(self.details.get("kind", "")).lower()
+        named = self.details.get("name") == name
+        return self.code == 404 and named and kind in (resource.plural, resource.kind.lower())
+
+
+@dataclass(frozen=True)
+class Rejection:
+    """Why a write, or its dry run, did not go through."""
+
+    reason: str
+    message: str
+    answered: bool = True
+    """The server said no, as opposed to saying nothing."""
+    invalid: bool = False
+    """Validation refused it."""
+
+    @classmethod
+    def of(cls, error: RequestError) -> "Rejection":
+        if not isinstance(error, ApiError):
+            return cls(error.reason, error.message, answered=False)
+        overloaded = error.code in (429, 500, 502, 503, 504) and "webhook" not in error.message
+        # A failed JSON Patch test is a bare 422; a real validation error lists its causes.
+        invalid = error.code == 422 and bool(error.details.get("causes"))
+        return cls(error.reason, error.message, answered=not overloaded, invalid=invalid)

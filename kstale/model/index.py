@@ -1,0 +1,39 @@
+"""Objects by UID, by owner and by place."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from kstale.model.objects import Object
+from kstale.model.resources import Resource
+
+
+class Index:
+    def __init__(self, objects: Iterable[Object] = ()) -> None:
+        self.objects: dict[str, Object] = {}
+        self._dependents: dict[str, list[Object]] = defaultdict(list)
+        self._places: dict[str | None, dict[Resource, dict[str, Object]]] = {}
+        self.add(objects)
+
+    def add(self, objects: Iterable[Object]) -> None:
+        for new in objects:
+            # Some types are served under two groups; the first one listed stands.
+            if new.uid and new.uid not in self.objects:
+                self.objects[new.uid] = new
+                place = self._places.setdefault(new.namespace, {})
+                place.setdefault(new.resource, {})[new.name] = new
+                for uid in {reference.uid for reference in new.owners}:
+                    self._dependents[uid].append(new)
+
+    def dependents(self, owner: Object) -> list[Object]:
+        """Whatever names this UID as an owner, rightly or not."""
+        return self._dependents.get(owner.uid, [])
+
+    def named(self, resource: Resource, namespace: str | None, name: str) -> Object | None:
+        return self._places.get(namespace, {}).get(resource, {}).get(name)
+
+    def in_namespace(self, namespace: str | None) -> list[Object]:
+        return [o for named in self._places.get(namespace, {}).values() for o in named.values()]
+
+    def of_type(self, resource: Resource, namespace: str | None = None) -> list[Object]:
+        places = [self._places.get(namespace, {})] if namespace else self._places.values()
+        return [o for place in places for o in place.get(resource, {}).values()]

@@ -1,0 +1,159 @@
+"""Objects as kstale keeps them: identity, deletion state and owners, and nothing else."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from sys import intern
+from typing import Any
+
+import msgspec
+
+from kstale.model.decoding import Shape, decode_json
+from kstale.model.resources import Resource, group_of, qualified
+from kstale.support.durations import parse_time
+
+ORPHAN = "orphan"
+FOREGROUND = "foregroundDeletion"
+
+
+@dataclass(frozen=True)
+class Ref:
+    api_version: str
+    kind: str
+    namespace: str | None
+    name: str
+    uid: str | None
+
+    @property
+    def label(self) -> str:
+        """Such as deployment.apps/web: what kubectl prints, and accepts."""
+        return f"{qualified(self.kind.lower(), group_of(self.api_version))}/{self.name}"
+
+    def __str__(self) -> str:
+        return f"{self.label} in {self.namespace}" if self.namespace else self.label
+
+
+class Identity(Shape, frozen=True):
+    name: str = ""
+    namespace: str | None = None
+    uid: str = ""
+
+    def ref(self, resource: Resource) -> Ref:
+        return Ref(resource.api_version, resource.kind, self.namespace, self.name, self.uid)
+
+
+class OwnerReference(Shape, frozen=True):
+    api_version: str = ""
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+    controller: bool | None = None
+    block_owner_deletion: bool | None = None
+
+    def ref(self, namespace: str | None = None) -> Ref:
+        return Ref(self.api_version, self.kind, namespace, self.name, self.uid)
+
+
+class Metadata(Shape, frozen=True):
+    """No annotations: last-applied-configuration can hold a Secret's plaintext."""
+
+    name: str = ""
+    namespace: str | None = None
+    uid: str = ""
+    resource_version: str = ""
+    generation: int = 0
+    creation_timestamp: str | None = None
+    deletion_timestamp: str | None = None
+    deletion_grace_period_seconds: int | None = None
+    finalizers: tuple[str, ...] | None = None
+    owner_references: tuple[OwnerReference, ...] | None = None
+    managed_fields: msgspec.Raw = msgspec.Raw(b"null")
+
+
+class Partial(Shape, frozen=True):
+    metadata: Metadata = Metadata()
+
+
+class ManagedFields(Shape, frozen=True):
+    manager: str = ""
+    time: str | None = None
+    fields_v1: dict[str, Any] | None = None
+
+
+def managed_fields(metadata: Metadata) -> list[ManagedFields]:
+    if bytes(metadata.managed_fields) == b"null":
+        return []
+    return decode_json(metadata.managed_fields, list[ManagedFields])
+
+
+class Object(msgspec.Struct, frozen=True, gc=False, eq=False):
+    resource: Resource
+    namespace: str | None
+    name: str
+    uid: str
+    resource_version: str = ""
+    created: float | None = None
+    deleted: float | None = None
+    """The deletionTimestamp. For a Pod, that is the end of its grace period."""
+    grace: int = 0
+    finalizers: tuple[str, ...] = ()
+    owners: tuple[OwnerReference, ...] = ()
+    added_by: tuple[tuple[str, str], ...] = ()
+    """Pairs of a finalizer and a field manager that owns it."""
+
+    @property
+    def deleting(self) -> bool:
+        return self.deleted is not None
+
+    @property
+    def ref(self) -> Ref:
+        resource = self.resource
+        return Ref(resource.api_version, resource.kind, self.namespace, self.name, self.uid)
+
+    @property
+    def label(self) -> str:
+        return f"{qualified(self.resource.kind.lower(), self.resource.group)}/{self.name}"
+
+    @property
+    def path(self) -> str:
+        return self.resource.path(self.namespace, self.name)
+
+    @property
+    def order(self) -> tuple[str, str, str, str]:
+        return (self.namespace or "", self.resource.kind, self.resource.group, self.name)
+
+    def __str__(self) -> str:
+        return f"{self.label} in {self.namespace}" if self.namespace else self.label
+
+
+def by_type(objects: Iterable[Object]) -> list[list[Object]]:
+    groups: dict[Resource, list[Object]] = {}
+    for each in objects:
+        groups.setdefault(each.resource, []).append(each)
+    return list(groups.values())
+
+
+def to_object(resource: Resource, metadata: Metadata) -> Object:
+    return Object(
+        resource,
+        intern(metadata.namespace) if metadata.namespace else None,
+        metadata.name,
+        metadata.uid,
+        metadata.resource_version,
+        parse_time(metadata.creation_timestamp),
+        parse_time(metadata.deletion_timestamp),
+        metadata.deletion_grace_period_seconds or 0,
+        metadata.finalizers or (),
+        metadata.owner_references or (),
+        _finalizer_managers(metadata) if metadata.finalizers else (),
+    )
+
+
+def _finalizer_managers(metadata: Metadata) -> tuple[tuple[str, str], ...]:
+    pairs = []
+    for entry in managed_fields(metadata):
+        owned = (entry.fields_v1 or {}).get("f:metadata", {}).get("f:finalizers", ())
+        for key in metadata.finalizers or ():
+            if f"v:{json.dumps(key, ensure_ascii=False)}" in owned:
+                pairs.append((key, entry.manager))
+    return tuple(pairs)

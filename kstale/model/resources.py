@@ -1,0 +1,162 @@
+"""The resource types that a cluster serves, and how kubectl's names for them resolve."""
+
+import difflib
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from urllib.parse import quote
+
+from kstale.model.gaps import Gap
+from kstale.support.errors import KstaleError, UsageError
+from kstale.support.wording import listing
+
+
+@dataclass(frozen=True)
+class Resource:
+    """A type at one version. Versions of one type are equal: they serve the same objects."""
+
+    group: str
+    version: str = field(compare=False)
+    plural: str
+    kind: str = field(compare=False)
+    namespaced: bool = field(compare=False)
+    verbs: frozenset[str] = field(default=frozenset(), compare=False)
+    singular: str = field(default="", compare=False)
+    short_names: tuple[str, ...] = field(default=(), compare=False)
+
+    @property
+    def api_version(self) -> str:
+        return f"{self.group}/{self.version}" if self.group else self.version
+
+    @property
+    def name(self) -> str:
+        """Such as deployments.apps."""
+        return qualified(self.plural, self.group)
+
+    @property
+    def collected(self) -> bool:
+        """Whether the garbage collector watches this type."""
+        events = self.plural == "events" and self.group in ("", "events.k8s.io")
+        return not events and {"delete", "list", "watch"} <= self.verbs
+
+    @property
+    def stored(self) -> bool:
+        """False for views such as PodMetrics, and for the second name of Events."""
+        is_view = not {"watch", "delete"} & self.verbs
+        return "list" in self.verbs and not is_view and self.name != "events.events.k8s.io"
+
+    def path(self, namespace: str | None = None, name: str | None = None) -> str:
+        parts = ["apis", self.group, self.version] if self.group else ["api", self.version]
+        if namespace and self.namespaced:
+            parts += ["namespaces", namespace]
+        parts += [self.plural, name] if name else [self.plural]
+        return "".join(f"/{_segment(part)}" for part in parts)
+
+
+PODS = Resource("", "v1", "pods", "Pod", namespaced=True)
+NODES = Resource("", "v1", "nodes", "Node", namespaced=False)
+NAMESPACES = Resource("", "v1", "namespaces", "Namespace", namespaced=False)
+CONFIG_MAPS = Resource("", "v1", "configmaps", "ConfigMap", namespaced=True)
+SECRETS = Resource("", "v1", "secrets", "Secret", namespaced=True)
+EVENTS = Resource("", "v1", "events", "Event", namespaced=True)
+SERVICES = Resource("", "v1", "services", "Service", namespaced=True)
+LEASES = Resource("coordination.k8s.io", "v1", "leases", "Lease", namespaced=True)
+ATTACHMENTS = Resource("storage.k8s.io", "v1", "volumeattachments", "VolumeAttachment", False)
+CLAIMS = Resource("", "v1", "persistentvolumeclaims", "PersistentVolumeClaim", namespaced=True)
+VOLUMES = Resource("", "v1", "persistentvolumes", "PersistentVolume", namespaced=False)
+JOBS = Resource("batch", "v1", "jobs", "Job", namespaced=True)
+DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS, DAEMON_SETS = (
+    Resource("apps", "v1", f"{kind.lower()}s", kind, namespaced=True)
+    for kind in ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet")
+)
+DEFINITIONS = Resource(
+    "apiextensions.k8s.io", "v1", "customresourcedefinitions", "CustomResourceDefinition", False
+)
+
+
+def _segment(text: str) -> str:
+    # A dot segment would be resolved away, and name another path.
+    return text.replace(".", "%252E") if text in (".", "..") else quote(text, safe="")
+
+
+def qualified(name: str, group: str) -> str:
+    return f"{name}.{group}" if group else name
+
+
+def group_of(api_version: str) -> str:
+    return api_version.rpartition("/")[0]
+
+
+class Resources:
+    """Every served version of every type, in kubectl's order of preference."""
+
+    def __init__(
+        self, served: Iterable[Resource], gaps: Iterable[Gap] = (), groups: Iterable[str] = ()
+    ) -> None:
+        self.served = list(served)
+        self.gaps = list(gaps)
+        self.groups = set(groups)
+        self._by_name: dict[tuple[str, str], Resource] = {}
+        self._by_kind: dict[tuple[str, str], Resource] = {}
+        for resource in self.served:
+            preferred = self._by_name.setdefault((resource.group, resource.plural), resource)
+            # The garbage collector accepts a kind in lower case too.
+            for kind in (resource.kind, resource.kind.lower()):
+                self._by_kind.setdefault((resource.api_version, kind), preferred)
+        self.preferred = list(self._by_name.values())
+
+    def find(self, group: str, plural: str) -> Resource | None:
+        return self._by_name.get((group, plural))
+
+    def of_kind(self, api_version: str, kind: str) -> Resource | None:
+        return self._by_kind.get((api_version, kind))
+
+    def defined_by(self, definition_name: str) -> Resource | None:
+        plural, _, group = definition_name.partition(".")
+        return self.find(group, plural)
+
+    def gap_for(self, group: str) -> Gap | None:
+        """The failed discovery that may hide types of this group."""
+        return next(
+            (g for g in self.gaps if g.resource == "*" or group_of(g.resource) == group), None
+        )
+
+    def resolve(self, text: str, warn: Callable[[str], None] = lambda _: None) -> Resource:
+        name, _, qualifier = text.lower().partition(".")
+        for scope in self._scopes(qualifier):
+            for names_of in (_long_names, _short_names):
+                matches = list(dict.fromkeys(r for r in scope if name in names_of(r)))
+                if len(matches) > 1 and names_of is _short_names:
+                    others = listing(r.name for r in matches[1:])
+                    warn(f"{text} means {matches[0].name} here, but could also mean {others}")
+                if matches:
+                    return matches[0]
+        raise self._unknown(text)
+
+    def _scopes(self, qualifier: str) -> Iterator[list[Resource]]:
+        if not qualifier:
+            yield self.preferred
+            return
+        version, dot, group = qualifier.partition(".")
+        if dot:
+            yield [r for r in self.served if (r.version, r.group) == (version, group)]
+        yield [r for r in self.preferred if r.group == qualifier]
+        yield [r for r in self.preferred if r.group.startswith(qualifier)]
+
+    def _unknown(self, text: str) -> KstaleError:
+        names = {n: r.name for r in self.preferred[::-1] for n in (*_long_names(r), r.name)}
+        close = difflib.get_close_matches(text.lower(), names, n=1, cutoff=0.7)
+        message = f"the server has no resource type {text!r}"
+        if close:
+            message += f"; did you mean {names[close[0]]}?"
+        if not self.gaps:
+            return UsageError(message)
+        failed = listing(gap.resource for gap in self.gaps)
+        return KstaleError(f"{message} (discovery of {failed} failed, so it may be there)")
+
+
+def _long_names(resource: Resource) -> tuple[str, ...]:
+    return (resource.plural, resource.singular or resource.plural, resource.kind.lower())
+
+
+def _short_names(resource: Resource) -> tuple[str, ...]:
+    return resource.short_names

@@ -1,0 +1,14 @@
+"""Harm that a change can do beyond what it names."""
+
+from dataclasses import dataclass
+
+from kstale.model.objects import Ref
+
+
+@dataclass(frozen=True)
+class Risk:
+    reason: str
+    object: Ref
+    """What suffers."""
+    message: str
+    """What happens to it. Objects that suffer alike have the same message."""

@@ -1,0 +1,154 @@
+"""The fields of built-in kinds that explain deletions."""
+
+from kstale.model.decoding import Shape
+from kstale.model.objects import Identity
+
+
+class Condition(Shape, frozen=True):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+    last_transition_time: str | None = None
+
+
+class ObjectStatus(Shape, frozen=True):
+    phase: str = ""
+    conditions: tuple[Condition, ...] | None = None
+
+    def condition(self, kind: str) -> Condition | None:
+        return next((c for c in self.conditions or () if c.type == kind), None)
+
+
+class _ClaimSource(Shape, frozen=True):
+    claim_name: str = ""
+
+
+class _Volume(Shape, frozen=True):
+    name: str = ""
+    persistent_volume_claim: _ClaimSource | None = None
+    ephemeral: Shape | None = None
+
+
+class _PodSpec(Shape, frozen=True):
+    node_name: str = ""
+    volumes: tuple[_Volume, ...] = ()
+    termination_grace_period_seconds: int | None = None
+
+
+class _Phase(Shape, frozen=True):
+    phase: str = ""
+
+
+class Pod(Shape, frozen=True):
+    metadata: Identity
+    spec: _PodSpec = _PodSpec()
+    status: _Phase = _Phase()
+
+    @property
+    def finished(self) -> bool:
+        return self.status.phase in ("Succeeded", "Failed")
+
+    @property
+    def claims(self) -> list[str]:
+        """Those it protects, which it does from being scheduled until it is gone."""
+        volumes = self.spec.volumes if self.spec.node_name else ()
+        named = [v.persistent_volume_claim.claim_name for v in volumes if v.persistent_volume_claim]
+        return named + [
+            f"{self.metadata.name}-{v.name}" for v in volumes if v.ephemeral is not None
+        ]
+
+
+class Node(Shape, frozen=True):
+    metadata: Identity
+    status: ObjectStatus = ObjectStatus()
+
+    @property
+    def ready(self) -> bool:
+        condition = self.status.condition("Ready")
+        return condition is not None and condition.status == "True"
+
+
+class _VolumeSpec(Shape, frozen=True):
+    claim_ref: Identity | None = None
+    persistent_volume_reclaim_policy: str = ""
+
+
+class PersistentVolume(Shape, frozen=True):
+    metadata: Identity
+    spec: _VolumeSpec = _VolumeSpec()
+    status: ObjectStatus = ObjectStatus()
+
+
+class _AttachmentSource(Shape, frozen=True):
+    persistent_volume_name: str = ""
+
+
+class _AttachmentSpec(Shape, frozen=True):
+    node_name: str = ""
+    source: _AttachmentSource = _AttachmentSource()
+
+
+class _AttachmentStatus(Shape, frozen=True):
+    detach_error: Condition | None = None
+
+
+class VolumeAttachment(Shape, frozen=True):
+    metadata: Identity
+    spec: _AttachmentSpec = _AttachmentSpec()
+    status: _AttachmentStatus = _AttachmentStatus()
+
+
+class _NamespaceSpec(Shape, frozen=True):
+    finalizers: tuple[str, ...] = ()
+
+
+class Namespace(Shape, frozen=True):
+    metadata: Identity
+    spec: _NamespaceSpec = _NamespaceSpec()
+    status: ObjectStatus = ObjectStatus()
+
+
+class ServiceReference(Shape, frozen=True):
+    service: Identity | None = None
+
+
+class ApiService(Shape, frozen=True):
+    metadata: Identity
+    spec: ServiceReference = ServiceReference()
+    status: ObjectStatus = ObjectStatus()
+
+
+class Webhook(Shape, frozen=True):
+    name: str = ""
+    client_config: ServiceReference = ServiceReference()
+    failure_policy: str = "Fail"
+
+
+class WebhookConfiguration(Shape, frozen=True):
+    metadata: Identity
+    webhooks: tuple[Webhook, ...] | None = None
+
+
+class _Conversion(Shape, frozen=True):
+    webhook: Webhook | None = None
+
+
+class _DefinitionSpec(Shape, frozen=True):
+    conversion: _Conversion = _Conversion()
+
+
+class Definition(Shape, frozen=True):
+    metadata: Identity
+    spec: _DefinitionSpec = _DefinitionSpec()
+    status: ObjectStatus = ObjectStatus()
+
+
+class Event(Shape, frozen=True):
+    metadata: Identity
+    involved_object: Identity = Identity()
+    type: str = ""
+    reason: str = ""
+    message: str = ""
+    last_timestamp: str | None = None
+    event_time: str | None = None

@@ -1,1 +1,0 @@
-"""The ownership graph, its trees, and the audit of its references."""

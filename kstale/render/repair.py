@@ -1,0 +1,98 @@
+"""The table view of `finalizers --patch`: the plan, and the result."""
+
+from collections.abc import Sequence
+
+from kstale.causes.report import FinalizersReport
+from kstale.change.executor import Outcome
+from kstale.change.plan import Plan
+from kstale.change.repair import Decisions
+from kstale.change.repair_rules import Decision
+from kstale.change.run_folder import state_root
+from kstale.controllers import catalogue
+from kstale.model.causes import roots_of
+from kstale.model.resources import SECRETS
+from kstale.render.finalizers import show_fixes, show_problems
+from kstale.render.page import Page
+from kstale.support.wording import listing, sentence
+
+
+def show_plan(page: Page, plan: Plan[Decisions], context: str) -> None:
+    """Every object to be written is named: nobody can consent to "and 499 more"."""
+    decisions = plan.details
+    page.say(f"Plan for {context}", "bold")
+    by_keys: dict[tuple[str, ...], list[Decision]] = {}
+    for decision in decisions:
+        if decision.writes:
+            by_keys.setdefault((*decision.remove, *decision.finalize), []).append(decision)
+    for keys, group in by_keys.items():
+        _show_removal(page, keys, group, complete=not plan.gaps)
+    page.blank()
+    if followers := [str(d.item.object) for d in decisions if d.will_go and not d.writes]:
+        page.say(f"Kubernetes should then finish {listing(followers)}.")
+    if by_keys:
+        secrets = any(step.target.resource == SECRETS for step in plan.steps)
+        omitted = " A Secret is saved without its data and annotations." if secrets else ""
+        page.say(f"Each object is first saved under {state_root()}.{omitted}")
+    _show_refusals(page, decisions)
+    if plan.gaps:
+        page.gaps(plan.gaps)
+        page.say("This plan may therefore be incomplete.", "yellow")
+
+
+def _show_removal(
+    page: Page, keys: Sequence[str], group: Sequence[Decision], *, complete: bool
+) -> None:
+    noun = "finalizer" if len(keys) == 1 else "finalizers"
+    quoted = listing((f'"{key}"' for key in keys), len(keys))
+    page.blank()
+    if len(group) == 1:
+        page.say(f"Remove the {noun} {quoted} from {group[0].item.object}", "bold")
+    else:
+        page.say(f"Remove the {noun} {quoted} from {len(group):,} objects:", "bold")
+        for decision in group:
+            page.line(f"  {decision.item.object}")
+    for key in keys:
+        page.say(f"Without {key}, {catalogue.if_removed(key)}.", "yellow")
+    for decision in group:
+        if decision.stranded:
+            page.say(
+                "These will be stranded, and return if the namespace's name is used again:", "red"
+            )
+            for each in decision.stranded:
+                page.line(f"  {each.label}")
+        if decision.finalize and not complete:
+            page.say("Whatever it holds that could not be read is stranded unseen.", "red")
+
+
+def _show_refusals(page: Page, decisions: Sequence[Decision]) -> None:
+    groups: dict[object, list[Decision]] = {}
+    for decision in decisions:
+        if decision.refusals:
+            groups.setdefault(tuple(decision.refusals), []).append(decision)
+    for group in groups.values():
+        page.blank()
+        objects = listing(str(decision.item.object) for decision in group)
+        page.say(sentence(f"Refused for {objects}: {'; '.join(group[0].refusals)}"), "red")
+    roots = roots_of(tuple(cause for decision in decisions for cause in decision.better))
+    show_fixes(page, list(roots.values()))
+
+
+def show_repair(page: Page, report: FinalizersReport, outcome: Outcome[Decisions]) -> None:
+    page.blank()
+    if outcome.fresh is None:
+        page.say("Nothing was changed.", "bold")
+        return
+    if gone := [str(item.object) for item in report.items if item.result == "gone"]:
+        page.say(f"Gone: {listing(gone, len(gone) if page.wide else 5)}.", "green")
+    details: dict[tuple[str | None, str | None], list[str]] = {}
+    for item in report.stuck:
+        details.setdefault((item.result, item.detail), []).append(str(item.object))
+    for (result, detail), names in details.items():
+        listed = listing(names, len(names) if page.wide else 5)
+        page.say(sentence(f"Remains ({result}): {listed}: {detail}"), "red")
+    if outcome.journal:
+        page.line(f"Journal and backups: {outcome.journal.parent}")
+    show_problems(page, [item for item in report.stuck if item.result != "refused"])
+    page.gaps(report.gaps)
+    if report.gaps and not report.stuck:
+        page.say("The repair worked, but more may be stuck among what could not be read.", "yellow")

@@ -1,0 +1,384 @@
+"""Plans that must stop, or say so, when the cluster does not do as planned."""
+
+import json
+import re
+import threading
+from pathlib import Path
+
+import pytest
+
+from tests.cluster.reports import results
+from tests.sandbox.faults import admission_policy
+from tests.sandbox.processes import eventually
+from tests.sandbox.running import read_until
+from tests.sandbox.servers import ApiProxy, Request
+from tests.sandbox.staging import HOLD, Stage, allow, name_of, owned_by, uid_of, unique
+
+PATCH = ("finalizers", "--older-than=0s", "--patch")
+GATEWAY_404S = {
+    "plain": "404 page not found",
+    "status without a name": '{"kind":"Status","reason":"NotFound","code":404,"details":{}}',
+    "status about the namespace": '{"kind":"Status","reason":"NotFound","code":404,'
+    '"details":{"name":"held-0","kind":"namespaces"}}',
+}
+
+
+def after_the_first_write(proxy, exchange):
+    return exchange.command == "GET" and bool(proxy.writes) and "/configmaps" in exchange.route
+
+
+@pytest.mark.parametrize("objects", [1, 12], ids=["by get", "by list"])
+@pytest.mark.parametrize("body", GATEWAY_404S.values(), ids=GATEWAY_404S)
+def test_a_gateways_404_is_not_gone(plane, kstale, stage, body, objects):
+    names = [
+        name_of(stage.config_map(f"held-{n}", finalizers=[HOLD, "example.com/b"]))
+        for n in range(objects)
+    ]
+
+    def run(*words):
+        def lost(exchange):
+            return after_the_first_write(proxy, exchange) and not exchange.reply(404, body)
+
+        with ApiProxy(plane, lost) as proxy:
+            return kstale.json(*words, "--yes", "--timeout=1s", "-s", proxy.url)
+
+    deleted = run("delete", "cm", *names)
+    assert deleted.code != 0 and deleted.report["result"] != "deleted"
+    for name in names:
+        stage.api.call("DELETE", f"/api/v1/namespaces/{stage.name}/configmaps/{name}")
+    repaired = run(*PATCH, "--finalizer", HOLD)
+    assert repaired.code != 0 and "gone" not in results(repaired).values()
+
+
+def test_one_404_from_a_gateway_is_ridden_out(plane, kstale, api, stage):
+    held, failed = stage.stuck("held"), set()
+
+    def once_for_each_path(exchange):
+        first = exchange.command == "GET" and "/configmaps" in exchange.route
+        first = first and exchange.path not in failed
+        failed.add(exchange.path)
+        return first and not exchange.reply(404, "404 page not found")
+
+    with ApiProxy(plane, once_for_each_path) as proxy:
+        result = kstale.json(*PATCH, "--yes", "-s", proxy.url)
+    assert (result.code, results(result), api.get(held)) == (0, {"held": "gone"}, None)
+
+
+def test_a_404_for_a_custom_type_means_gone_only_if_its_definition_is(plane, kstale, api, stage):
+    definition = stage.definition()
+    for number in range(12):
+        stage.custom(definition, f"w-{number}", finalizers=[HOLD])
+
+    def lost(exchange):
+        return (
+            proxy.writes
+            and "/widgets" in exchange.route
+            and "definitions" not in exchange.route
+            and not exchange.reply(404)
+        )
+
+    names = [f"w-{number}" for number in range(12)]
+    with ApiProxy(plane, lambda e: e.command == "GET" and lost(e)) as proxy:
+        result = kstale(
+            "delete", name_of(definition), *names, "-y", "--timeout=1s", "-s", proxy.url
+        )
+    assert result.code != 0 and "Deleted widget" not in result.out
+    api.delete(definition)
+    eventually(lambda: len(kstale.json("finalizers", "--older-than=0s").items) == 12)
+    assert kstale("finalizers", "crd", name_of(definition), "--patch", "--yes").code == 0
+
+
+def terminating_namespace(stage):
+    """With one object that a repair can clear, and one that only forcing gets past."""
+    held = stage.config_map("held", finalizers=[HOLD])
+    guarded = stage.make(
+        "v1", "Secret", "guarded", finalizers=["service.kubernetes.io/load-balancer-cleanup"]
+    )
+    stage.api.delete(stage.namespace)
+    stage.api.wait_deleting(held, guarded)
+    return held
+
+
+def test_a_namespace_is_not_finalized_after_a_patch_of_its_content_failed(kstale, api, stage):
+    admission_policy(stage, "request.dryRun")
+    held = terminating_namespace(stage)
+    result = kstale.json("finalizers", "ns", stage.name, "--patch", "--force", "--yes")
+    assert api.get(stage.namespace)["spec"]["finalizers"] == ["kubernetes"] and api.get(held)
+    namespace = next(item for item in result.items if item["object"]["name"] == stage.name)
+    assert (result.code, namespace["result"]) == (1, "failed")
+    assert "configmap/held" in namespace["detail"] and "not attempted" in namespace["detail"]
+
+
+def test_a_namespace_is_not_finalized_while_content_that_was_to_go_remains(
+    plane, kstale, api, stage
+):
+    held = terminating_namespace(stage)
+    gone = api.get(held)
+    gone["metadata"]["finalizers"] = []
+
+    def pretend(exchange):
+        patch = exchange.command == "PATCH" and "dryRun" not in exchange.query
+        return patch and not exchange.reply(200, json.dumps(gone))
+
+    with ApiProxy(plane, pretend) as proxy:
+        words = ("finalizers", "ns", stage.name, "--patch", "--force", "--yes", "--timeout=1s")
+        result = kstale(*words, "-s", proxy.url)
+    assert result.code == 1 and "had to go first" in result.out and api.get(stage.namespace)
+
+
+def test_gaps_come_before_the_prompt_and_count_in_the_exit_code(kstale, api, stage):
+    rules = [
+        allow("*", "configmaps namespaces namespaces/finalize pods"),
+        allow("list", "*", "apps,coordination.k8s.io"),
+    ]
+    user = stage.user(rules, everywhere=True)
+    terminating_namespace(stage)
+    shown = []
+    words = ("finalizers", "ns", stage.name, "--patch", "--force", "--as", user, "-owide")
+    result = kstale.at_the_prompt(shown.append, *words)
+    assert re.search(r"Could not read .*\bsecrets\b", shown[0]) and "stranded unseen" in shown[0]
+    assert (result.code, api.get(stage.namespace)) == (3, None)
+
+
+def test_a_repair_beside_unreadable_types_exits_3(kstale, stage):
+    stage.stuck("held")
+    rules = [allow("*", "configmaps"), allow("list", "*", "apps,coordination.k8s.io")]
+    result = kstale.json(*PATCH, "--yes", "--as", stage.user(rules, everywhere=True))
+    assert (result.code, results(result)) == (3, {"held": "gone"})
+
+
+def test_a_controller_that_comes_back_under_the_prompt_keeps_its_finalizer(kstale, api, stage):
+    operator = f"{unique('acme')}-operator"
+    held, other = stage.config_map("held", data={"a": "b"}), stage.stuck("other")
+    api.patch(held, {"metadata": {"finalizers": [HOLD]}}, f"?fieldManager={operator}")
+    api.delete(held)
+    stage.workload("Deployment", operator)
+    (pod,) = stage.pods(1)
+
+    def become_ready(_said):
+        api.set_status(pod, phase="Running", conditions=[{"type": "Ready", "status": "True"}])
+        path = f"/apis/apps/v1/namespaces/{stage.name}/deployments/{operator}"
+        eventually(lambda: api.call("GET", path)["status"].get("readyReplicas"))
+
+    result = kstale.at_the_prompt(become_ready, *PATCH, "-ojson")
+    assert (result.code, results(result)) == (1, {"held": "refused", "other": "gone"})
+    assert "appears to be running" in result.items[0]["detail"]
+    assert api.get(held) and not api.get(other)
+
+
+def test_a_delete_that_has_grown_under_the_prompt_is_not_sent(kstale, api, stage):
+    owner = stage.config_map("owner")
+    result = kstale.at_the_prompt(
+        lambda _: stage.config_map("late", owners=[owned_by(owner)]), "delete", "cm/owner"
+    )
+    assert result.code == 1 and "configmap/late" in result.out and api.get(owner)
+
+
+def test_a_replaced_pod_does_not_stop_a_confirmed_delete(kstale, api, stage):
+    stage.workload("Deployment", "web")
+    (pod,) = stage.pods(1)
+
+    def replace_it(_said):
+        api.delete(pod)
+        eventually(lambda: uid_of(stage.pods(1)[0]) != uid_of(pod))
+
+    assert kstale.at_the_prompt(replace_it, "delete", "deploy/web").code == 0
+
+
+def test_a_volume_that_turns_to_delete_under_the_prompt_stops_it(kstale, api, stage):
+    volume, claim = stage.bound_volume(reclaim="Retain")
+    change = {"spec": {"persistentVolumeReclaimPolicy": "Delete"}}
+    result = kstale.at_the_prompt(lambda _: api.patch(volume, change), "delete", "pvc/data")
+    assert result.code == 1 and "erased" in result.out and not api.is_deleting(claim)
+
+
+def test_the_rehearsal_is_of_the_very_write_that_is_planned(kstale, api, stage):
+    held = stage.stuck("held", finalizers=["example.com/a", "example.com/b"])
+    admission_policy(
+        stage, "has(object.metadata.finalizers) && 'example.com/a' in object.metadata.finalizers"
+    )
+    words = ("finalizers", "cm/held", "--patch", "--yes", "--finalizer")
+    assert results(kstale.json(*words, "example.com/a")) == {"held": "refused"}
+    assert results(kstale.json(*words, "example.com/b")) == {"held": "patched"}
+    assert api.get(held)["metadata"]["finalizers"] == ["example.com/a"]
+
+
+def test_a_sample_explains_but_does_not_refuse(kstale, stage):
+    for name in "abcd":
+        stage.stuck(name)
+    admission_policy(stage, "oldObject.metadata.name == 'd'")
+    result = kstale.json(*PATCH, "--yes")
+    assert results(result) == {"a": "refused", "b": "refused", "c": "refused", "d": "gone"}
+
+
+@pytest.mark.parametrize("kind", ["pod", "namespace"])
+def test_orphan_is_refused_where_the_server_would_ignore_it(kstale, api, stage, kind):
+    if kind == "pod":
+        owner = stage.pod("polite", stage.node(), grace=600)
+    else:
+        other = Stage(api)
+        other.config_map("held", finalizers=[HOLD])
+        owner = other.namespace
+    stage.config_map("child", owners=[owned_by(owner)])
+    api.delete(owner)
+    words = ("delete", kind, name_of(owner), "--no-wait", "--yes")
+    for policy in ("orphan", "foreground"):
+        result = kstale(*words, f"--cascade={policy}")
+        assert result.code == 1 and "ignores a second policy" in result.err
+    assert kstale(*words).code == 0
+
+
+def test_orphan_that_loses_the_race_with_another_delete_says_so(plane, kstale, api, stage):
+    pod = stage.pod("polite", stage.node(), grace=600)
+
+    def get_in_first(exchange):
+        if Request(exchange).is_write:
+            api.delete(pod)
+
+    with ApiProxy(plane, get_in_first) as proxy:
+        result = kstale(
+            "delete", "pod/polite", "--cascade=orphan", "-y", "--no-wait", "-s", proxy.url
+        )
+    assert result.code == 1 and "ignored --cascade=orphan" in result.out
+
+
+@pytest.mark.parametrize("flags", ["--yes --yes=false", "-y --yes=0", "--yes -y=false"])
+def test_the_last_value_of_yes_wins(kstale, api, stage, flags):
+    body = stage.config_map("a")
+    assert kstale("delete", "cm/a", *flags.split()).code == 2 and api.get(body)
+
+
+def test_kubectl_reads_a_backup_and_a_report_as_the_same_strings(plane, kstale, api, stage):
+    words = [
+        "012345678901",
+        "1234e56",
+        "N",
+        "0o17",
+        "y",
+        "1_000",
+        "0b1",
+        "1:20",
+        ".5",
+        "~",
+        "=",
+        "Off",
+    ]
+    data = {f"k{number}": word for number, word in enumerate(words)} | {"y": "key", "1e3": "key"}
+    stage.stuck("1234e56", data=data)
+    assert 'name: "1234e56"' in kstale("finalizers", "--older-than=0s", "-oyaml").out
+    (item,) = kstale.json(*PATCH, "--yes").items
+    read = plane.kubectl(
+        "create", "--dry-run=client", "--validate=false", "-ojson", "-f", item["backup"]
+    )
+    assert json.loads(read)["data"] == data
+
+
+def test_a_repair_goes_on_and_is_journalled_when_stderr_is_lost(plane, kstale, api, stage):
+    objects = [stage.stuck(f"held-{number}") for number in range(3)]
+    closed = threading.Event()
+
+    def hold_the_writes(exchange):
+        if Request(exchange).is_write:
+            closed.wait()
+
+    with ApiProxy(plane, hold_the_writes) as proxy:
+        repairing = kstale.start(*PATCH, "--yes", "-v", "-s", proxy.url)
+        read_until(repairing.stderr, lambda line: "This removes" in line)
+        repairing.stderr.close()
+        closed.set()
+        assert "Gone" in repairing.stdout.read() and repairing.wait() == 0
+    assert not any(map(api.get, objects)) and kstale.journal()[-1]["ending"] == "finished"
+
+
+def test_a_dead_server_is_given_up_on_and_what_was_not_done_is_listed(plane, kstale, stage):
+    for number in range(60):
+        stage.stuck(f"held-{number}")
+    unanswered = []
+
+    def die_at_the_first_write(exchange):
+        if proxy.writes:
+            unanswered.append(exchange.route)
+            return not exchange.hang()
+        return False
+
+    with ApiProxy(plane, die_at_the_first_write) as proxy:
+        result = kstale.json(*PATCH, "--yes", "--request-timeout=2s", "-s", proxy.url)
+    skipped = [item for item in result.items if "stopped answering" in item["detail"]]
+    assert (result.code, set(results(result).values())) == (1, {"failed"})
+    assert len(skipped) >= 40 and len(unanswered) < 45
+
+
+def nested(depth):
+    value = "core"
+    for _ in range(depth):
+        value = {"a": value}
+    return value
+
+
+def test_a_deeply_nested_resource_is_drawn_backed_up_and_repaired(plane, kstale, api, stage):
+    deep = stage.custom(
+        stage.definition(), "deep", finalizers=[HOLD], spec=nested(400), status=nested(400)
+    )
+    api.delete(deep)
+    name = f"widget.{deep['apiVersion'][:-3]}/deep"
+    assert kstale("owners", "tree", name).code == 0
+    result = kstale.json("finalizers", name, "--patch", "--yes")
+    assert (result.code, results(result)) == (0, {"deep": "gone"})
+    assert json.loads(Path(result.items[0]["backup"]).read_text())["spec"] == nested(400)
+
+
+def test_a_resource_too_deep_to_decode_is_a_gap(plane, kstale):
+    page = '{"metadata":{},"items":[{"spec":' + "[" * 50_000 + "]" * 50_000 + "}]}"
+    with ApiProxy(plane, lambda e: e.route.endswith("/pods") and not e.reply(200, page)) as proxy:
+        result = kstale("finalizers", "-s", proxy.url)
+    assert result.code == 3 and "nested too deeply" in result.out
+
+
+def test_closed_streams_give_a_clear_error_or_a_result(kstale, api, stage):
+    body = stage.config_map("a")
+    blind = kstale.in_shell('exec "$@" >&-', "delete", "cm/a", "--yes")
+    assert blind.code == 3 and "stdout is closed" in blind.err and api.get(body)
+    assert kstale.in_shell('exec "$@" <&-', "delete", "cm/a").code == 2
+    quiet = kstale.in_shell('exec "$@" 2>&-', "delete", "cm/a", "--yes", "-v")
+    assert quiet.code == 0 and "Deleted" in quiet.out and not api.get(body)
+
+
+def test_neither_a_namespaces_condition_nor_an_event_quotes_a_secret(kstale, api, stage):
+    secret = stage.make("v1", "Secret", "login", stringData={"a": "hunter2"})
+    held = stage.stuck("held", kind="Secret", stringData={"a": "hunter2"})
+    value = secret["data"]["a"]
+    about = {"uid": uid_of(held), "namespace": stage.name}
+    stage.make(
+        "v1", "Event", "e", involvedObject=about, type="Warning", reason="Saw", message=value
+    )
+    texts = [kstale.json("finalizers", "secret/held").text]
+    admission_policy(
+        stage,
+        "false",
+        ["secrets", "configmaps"],
+        "DELETE",
+        messageExpression="'saw ' + (has(oldObject.data) ? oldObject.data.a : '')",
+    )
+    api.delete(stage.namespace)
+    eventually(lambda: value in str(api.get(stage.namespace)))
+    for words in ([], ["-ojson"], ["--patch", "--yes"]):
+        texts.append(kstale("finalizers", "ns", stage.name, *words).text)
+    assert all("withheld" in text and value not in text for text in texts[:3])
+    assert value not in texts[3]
+
+
+def test_the_read_back_grows_with_types_plus_objects(plane, kstale, api, stage):
+    def requests_for(count):
+        label = unique("batch")
+        for _ in range(count):
+            place = Stage(api)
+            api.patch(place.namespace, {"metadata": {"labels": {"batch": label}}})
+            terminating_namespace(place)
+        with ApiProxy(plane) as proxy:
+            result = kstale.json(*PATCH, "-A", "-l", f"batch={label}", "--yes", "-s", proxy.url)
+        assert sum(item["result"] == "gone" for item in result.items) == count
+        return len(proxy.requests)
+
+    few, many = requests_for(4), requests_for(14)
+    # A namespace has more than 30 types, and here two objects.
+    assert (many - few) / 10 < 15

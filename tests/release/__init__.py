@@ -1,0 +1,1 @@
+"""What released versions answered and stored, which every later version must honour."""

@@ -1,0 +1,81 @@
+"""Clusters in memory, for table tests of the code that decides."""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from kstale.cluster.memory import MemoryReader
+from kstale.cluster.view import View
+from kstale.model import resources
+from kstale.model.resources import Resource, Resources
+from kstale.support.commands import Commands
+from tests.sandbox.staging import owned_by
+
+NOW = 1_800_000_000
+WIDGETS = Resource("acme.io", "v1", "widgets", "Widget", namespaced=True)
+_KNOWN = [value for value in vars(resources).values() if isinstance(value, Resource)]
+SERVED = Resources(
+    replace(each, verbs=frozenset({"list", "watch", "delete"})) for each in [*_KNOWN, WIDGETS]
+)
+
+
+def ago(seconds):
+    return datetime.fromtimestamp(NOW - seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def body(kind, name, *finalizers, deleted=None, grace=0, owners=(), namespace="shop", **fields):
+    """`deleted` is how many seconds ago its deletionTimestamp was."""
+    resource = next(each for each in SERVED.preferred if each.kind == kind)
+    metadata = {
+        "name": name,
+        "namespace": namespace if resource.namespaced else None,
+        "uid": name,
+        "finalizers": finalizers,
+        "ownerReferences": [owned_by(owner, block=True) for owner in owners],
+        "deletionTimestamp": None if deleted is None else ago(deleted),
+        "deletionGracePeriodSeconds": grace,
+    }
+    return {"apiVersion": resource.api_version, "kind": kind, "metadata": metadata, **fields}
+
+
+def stuck(kind, name, *finalizers, **fields):
+    return body(kind, name, *finalizers, deleted=3600, **fields)
+
+
+def view_of(*bodies, unreadable=(), minor_version=34):
+    """Namespace shop exists, unless one of the bodies is it."""
+    everything = [body("Namespace", "shop"), *bodies]
+    reader = MemoryReader(
+        SERVED, everything, now=NOW, minor_version=minor_version, unreadable=unreadable
+    )
+    return View(reader, Commands())
+
+
+def find(view, wanted):
+    resource = SERVED.of_kind(wanted["apiVersion"], wanted["kind"])
+    return view.object(resource, wanted["metadata"]["namespace"], wanted["metadata"]["name"])
+
+
+def node(name="worker", ready="True"):
+    return body("Node", name, status={"conditions": [{"type": "Ready", "status": ready}]})
+
+
+def pod(name, claim=None, node="worker", **fields):
+    volumes = [{"persistentVolumeClaim": {"claimName": claim}}] if claim else []
+    return body("Pod", name, spec={"nodeName": node, "volumes": volumes}, **fields)
+
+
+def volume(*finalizers, policy="Retain", phase="Bound", **fields):
+    claim = {"namespace": "shop", "name": "data", "uid": "data"}
+    spec = {"claimRef": claim, "persistentVolumeReclaimPolicy": policy}
+    return body(
+        "PersistentVolume", "disk", *finalizers, spec=spec, status={"phase": phase}, **fields
+    )
+
+
+def operator(ready):
+    """The controller of acme.io's finalizers, by its name."""
+    return body("Deployment", "acme-operator", status={"readyReplicas": ready})
+
+
+def terminating_namespace():
+    return stuck("Namespace", "shop", spec={"finalizers": ["kubernetes"]})

@@ -1,0 +1,133 @@
+"""Each rule, on a cluster in memory. The first object of a case is the one explained."""
+
+import pytest
+
+from kstale.causes.diagnosis import diagnose_scope
+from kstale.causes.tracer import Tracer
+from kstale.controllers import catalogue
+from kstale.model.failures import Rejection
+from kstale.model.resources import CLAIMS, DEPLOYMENTS, EVENTS, LEASES, NODES, PODS, SECRETS
+from tests.bench.filling import NAMESPACES
+from tests.unit.in_memory import (
+    WIDGETS,
+    ago,
+    body,
+    find,
+    node,
+    operator,
+    pod,
+    stuck,
+    terminating_namespace,
+    view_of,
+    volume,
+)
+
+KEY = "acme.io/cleanup"
+CLAIM = stuck("PersistentVolumeClaim", "data", catalogue.CLAIM_PROTECTION)
+WIDGET = stuck("Widget", "w", KEY)
+OWNER = stuck("ConfigMap", "owner", "foregroundDeletion")
+ORPHANING = stuck("ConfigMap", "owner", "orphan")
+BOUND = volume(catalogue.VOLUME_PROTECTION, deleted=60)
+DEFINITION = stuck("CustomResourceDefinition", "widgets.acme.io", catalogue.DEFINITION_CLEANUP)
+OVERDUE = pod("db", "data", deleted=60, grace=30)
+
+
+def lease(age):
+    spec = {"holderIdentity": "x", "renewTime": ago(age), "leaseDurationSeconds": 15}
+    return body("Lease", "1234.acme.io", spec=spec)
+
+
+def chains(causes):
+    return [
+        " > ".join(filter(None, [cause.reason, below]))
+        for cause in causes
+        for below in chains(cause.causes) or [""]
+    ]
+
+
+def explain(bodies, **settings):
+    view = view_of(*bodies, **settings)
+    return chains(Tracer(view).explain(find(view, bodies[0])).causes), view.gaps
+
+
+@pytest.mark.parametrize(
+    ("bodies", "expected"),
+    [
+        ([body("Widget", "w", KEY)], []),
+        ([WIDGET], ["ControllerNotVisible"]),
+        ([WIDGET, operator(ready=1)], ["ControllerRunning"]),
+        ([WIDGET, operator(ready=0)], ["ControllerDown"]),
+        ([WIDGET, lease(age=2)], ["ControllerRunning"]),
+        ([WIDGET, lease(age=3600)], ["ControllerDown"]),
+        ([stuck("Widget", "w")], ["DeleteUnfinished"]),
+        ([stuck("Widget", "w", KEY, namespace="gone")], ["NamespaceGone"]),
+        ([pod("db", deleted=-20, grace=30), node()], []),
+        ([OVERDUE, node()], ["KubeletNotDone"]),
+        ([OVERDUE, node(ready="Unknown")], ["NodeNotReady"]),
+        ([OVERDUE], ["NodeGone"]),
+        ([CLAIM, pod("db", "data")], ["ClaimInUse"]),
+        (
+            [CLAIM, pod("db", "other"), pod("unscheduled", "data", node="")],
+            ["ControllerNotVisible"],
+        ),
+        ([BOUND, CLAIM, OVERDUE, node(ready="False")], ["VolumeBound > ClaimInUse > NodeNotReady"]),
+        ([BOUND], ["ControllerNotVisible"]),
+        (
+            [OWNER, stuck("Widget", "w", KEY, owners=[OWNER])],
+            ["BlockingDependent > ControllerNotVisible"],
+        ),
+        ([ORPHANING, body("Widget", "w", owners=[ORPHANING])], ["DependentNotReleased"]),
+        ([DEFINITION, WIDGET], ["InstanceRemaining > ControllerNotVisible"]),
+        ([terminating_namespace(), WIDGET], ["ContentRemaining > ControllerNotVisible"]),
+    ],
+)
+def test_the_chain_of_causes(bodies, expected):
+    assert explain(bodies) == (expected, [])
+
+
+@pytest.mark.parametrize(
+    ("bodies", "unreadable", "expected"),
+    [
+        ([WIDGET], DEPLOYMENTS, "ControllerUnknown"),
+        ([WIDGET, operator(ready=0)], LEASES, "ControllerUnknown"),
+        ([CLAIM], PODS, "Unreadable"),
+        ([BOUND], CLAIMS, "Unreadable"),
+        ([OVERDUE], NODES, "Unreadable"),
+        ([OWNER], WIDGETS, "Unreadable"),
+        ([ORPHANING], WIDGETS, "Unreadable"),
+        ([DEFINITION], WIDGETS, "Unreadable"),
+        ([terminating_namespace()], SECRETS, "Unreadable"),
+    ],
+)
+def test_what_could_not_be_read_is_never_taken_for_absent(bodies, unreadable, expected):
+    found, gaps = explain(bodies, unreadable=[unreadable])
+    assert (found, [gap.resource for gap in gaps]) == ([expected], [unreadable.name])
+
+
+@pytest.mark.parametrize("unreadable", [EVENTS, NAMESPACES])
+def test_what_only_adds_detail_is_no_gap(unreadable):
+    assert explain([WIDGET], unreadable=[unreadable]) == (["ControllerNotVisible"], [])
+
+
+@pytest.mark.parametrize(("minor_version", "branches"), [(32, 2), (33, 1)])
+def test_from_1_33_a_namespace_waits_for_its_pods_alone(minor_version, branches):
+    bodies = [terminating_namespace(), OVERDUE, body("ConfigMap", "untouched")]
+    assert len(explain(bodies, minor_version=minor_version)[0]) == branches
+
+
+@pytest.mark.parametrize(
+    ("denied", "expected"),
+    [("abc", {"a": False, "b": False, "c": False, "d": True}), ("ab", {"a": False, "b": False})],
+)
+def test_only_a_unanimous_sample_speaks_for_the_rest(denied, expected):
+    view = view_of(*(stuck("Widget", name, KEY) for name in "abcd"))
+    denial = Rejection("Forbidden", "ValidatingAdmissionPolicy 'p' denied request: no")
+    asked = []
+
+    def dry_run(objects):
+        asked.extend(each.name for each in objects)
+        return [denial if each.name in denied else None for each in objects]
+
+    refusals = diagnose_scope(view, "shop", 60, dry_run=dry_run).refusals
+    assert asked == ["a", "b", "c"]
+    assert {uid: cause.inferred for uid, cause in refusals.items()} == expected

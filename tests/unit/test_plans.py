@@ -1,0 +1,199 @@
+"""Planning, refusing and deciding again, on clusters in memory."""
+
+import contextlib
+
+import pytest
+
+from kstale.causes.diagnosis import diagnose_named
+from kstale.change.delete import DeletePlanner
+from kstale.change.plan import Expectation, StepId, withdrawals
+from kstale.change.repair import RepairPlanner
+from kstale.change.repair_rules import Consent
+from kstale.change.verification import find_spared, read_back
+from kstale.controllers import catalogue
+from kstale.deletion.collector import Policy
+from kstale.model.failures import Rejection
+from kstale.model.resources import CONFIG_MAPS, LEASES, PODS
+from kstale.support.errors import RefusedError
+from tests.sandbox.staging import name_of
+from tests.unit.in_memory import (
+    WIDGETS,
+    body,
+    find,
+    node,
+    operator,
+    pod,
+    stuck,
+    terminating_namespace,
+    view_of,
+    volume,
+)
+
+KEY = "acme.io/cleanup"
+BALANCER = "service.kubernetes.io/load-balancer-cleanup"
+WIDGET = stuck("Widget", "w", KEY)
+CLAIM = stuck("PersistentVolumeClaim", "data", catalogue.CLAIM_PROTECTION)
+SERVICE = stuck("Service", "web", BALANCER)
+OWNER = stuck("ConfigMap", "owner", "foregroundDeletion", "other.io/own")
+DENIAL = Rejection("Forbidden", "no")
+
+
+def repair(bodies, keys=(), force=False, rejected=(), **settings):
+    """The planner for the first object, and its plan."""
+    view = view_of(*bodies, **settings)
+    target = find(view, bodies[0])
+    planner = RepairPlanner(
+        diagnose_named(view, target), Consent(keys, target.uid if force else None)
+    )
+    return planner, planner(view, {StepId(uid, "removeFinalizers"): DENIAL for uid in rejected})
+
+
+def writes(plan):
+    return [(step.target.name, *step.write.keys) for step in plan.steps]
+
+
+@pytest.mark.parametrize(
+    ("bodies", "options", "expected"),
+    [
+        ([WIDGET], {}, [("w", KEY)]),
+        ([WIDGET, operator(ready=0)], {}, [("w", KEY)]),
+        ([WIDGET, operator(ready=1)], {"force": True}, [("w", KEY)]),
+        ([WIDGET], {"unreadable": [LEASES], "keys": [KEY]}, [("w", KEY)]),
+        ([SERVICE], {"keys": [BALANCER]}, [("web", BALANCER)]),
+        ([terminating_namespace(), WIDGET], {}, [("w", KEY)]),
+        ([terminating_namespace(), WIDGET], {"force": True}, [("w", KEY)]),
+        ([terminating_namespace(), SERVICE], {"force": True}, [("shop", "kubernetes")]),
+        (
+            [OWNER, stuck("Widget", "w", KEY, owners=[OWNER])],
+            {},
+            [("w", KEY), ("owner", "other.io/own")],
+        ),
+    ],
+)
+def test_what_a_repair_writes(bodies, options, expected):
+    assert writes(repair(bodies, **options)[1]) == expected
+
+
+@pytest.mark.parametrize(
+    ("bodies", "options", "reason"),
+    [
+        ([WIDGET, operator(ready=1)], {"keys": [KEY]}, "appears to be running"),
+        ([WIDGET], {"unreadable": [LEASES]}, "could not be looked for"),
+        ([WIDGET], {"keys": ["other.io/key"]}, "not among"),
+        ([WIDGET], {"rejected": ["w"]}, "the dry run failed"),
+        ([SERVICE], {"force": True}, "to accept that"),
+        ([CLAIM, pod("db", "data")], {"keys": [catalogue.CLAIM_PROTECTION]}, "still guards"),
+        ([CLAIM], {"unreadable": [PODS], "keys": [catalogue.CLAIM_PROTECTION]}, "could not read"),
+        ([terminating_namespace()], {}, "--force"),
+        ([terminating_namespace(), WIDGET], {"rejected": ["w"]}, "still guards"),
+        ([stuck("Widget", "w", KEY, namespace="gone")], {"force": True}, "no longer exists"),
+        ([pod("db", deleted=60, grace=30), node(ready="Unknown")], {"force": True}, "node/worker"),
+    ],
+)
+def test_what_a_repair_refuses(bodies, options, reason):
+    _, plan = repair(bodies, **options)
+    assert not plan.steps and reason in plan.refusals[name_of(bodies[0])]
+
+
+def test_finalizing_a_namespace_needs_its_contents_steps_and_names_the_stranded():
+    _, plan = repair([terminating_namespace(), WIDGET, SERVICE], force=True)
+    patch, finalize = plan.steps
+    assert (finalize.needs, [each.name for each in finalize.awaits]) == ({patch.id}, ["w"])
+    assert [risk.object.name for risk in finalize.risks if risk.reason == "Stranded"] == ["web"]
+
+
+@pytest.mark.parametrize(
+    ("later", "unreadable", "reason"),
+    [
+        ([WIDGET], [], None),
+        ([WIDGET, operator(ready=1)], [], "appears to be running"),
+        ([WIDGET], [LEASES], "could not be looked for"),
+        ([WIDGET], [WIDGETS], "could not be read again"),
+        ([stuck("Widget", "w", KEY, "other.io/new")], [], "has changed"),
+    ],
+)
+def test_a_repair_is_decided_again(later, unreadable, reason):
+    planner, confirmed = repair([WIDGET])
+    fresh = planner(view_of(*later, unreadable=unreadable), {})
+    reasons = list(withdrawals(confirmed, fresh, asked=False).values())
+    assert [reason in each for each in reasons] == ([True] if reason else [])
+
+
+def delete(view, *bodies, policy=Policy.BACKGROUND, chosen=True):
+    planner = DeletePlanner([find(view, each) for each in bodies], policy, chosen)
+    return planner, planner(view, {})
+
+
+TOP = body("ConfigMap", "root")
+LEAF = body("Widget", "leaf", owners=[TOP])
+IN_GRACE = pod("db", deleted=-20, grace=30)
+
+
+@pytest.mark.parametrize(
+    ("bodies", "options", "refusal"),
+    [
+        ([body("ConfigMap", "a", "orphan")], {"chosen": False}, "--cascade=orphan"),
+        ([body("ConfigMap", "a", "orphan")], {}, None),
+        ([IN_GRACE], {"policy": Policy.ORPHAN}, "ignores a second policy"),
+        ([IN_GRACE], {"policy": Policy.FOREGROUND}, None),
+        (
+            [IN_GRACE, body("Widget", "w", owners=[IN_GRACE])],
+            {"policy": Policy.FOREGROUND},
+            "ignores",
+        ),
+        ([terminating_namespace()], {"policy": Policy.ORPHAN}, "ignores a second policy"),
+        ([terminating_namespace()], {}, None),
+        ([WIDGET], {"policy": Policy.ORPHAN}, None),
+    ],
+)
+def test_which_policies_a_delete_refuses(bodies, options, refusal):
+    with pytest.raises(RefusedError, match=refusal) if refusal else contextlib.nullcontext():
+        assert len(delete(view_of(*bodies), bodies[0], **options)[1].steps) == 1
+
+
+def test_only_targets_whose_cascades_touch_wait_for_one_another():
+    alone = body("ConfigMap", "alone")
+    _, plan = delete(view_of(TOP, LEAF, alone), TOP, alone, LEAF)
+    needs = {step.target.name: [each.uid for each in step.needs] for step in plan.steps}
+    assert needs == {"root": [], "alone": [], "leaf": ["root"]}
+
+
+@pytest.mark.parametrize(
+    ("later", "unreadable", "if_asked", "with_yes"),
+    [
+        ([TOP], [], False, False),
+        ([], [], False, False),
+        ([TOP, LEAF], [], True, False),
+        ([TOP], [WIDGETS], True, False),
+        ([TOP], [CONFIG_MAPS], True, True),
+        (
+            [TOP, body("PersistentVolumeClaim", "data", owners=[TOP]), volume(policy="Delete")],
+            [],
+            True,
+            True,
+        ),
+        ([TOP | {"metadata": TOP["metadata"] | {"uid": "new"}}], [], True, True),
+    ],
+)
+def test_what_withdraws_a_confirmed_delete(later, unreadable, if_asked, with_yes):
+    planner, confirmed = delete(view_of(TOP), TOP)
+    fresh = planner(view_of(*later, unreadable=unreadable), {})
+    withdrawn = [bool(withdrawals(confirmed, fresh, asked=asked)) for asked in (True, False)]
+    assert withdrawn == [if_asked, with_yes]
+
+
+@pytest.mark.parametrize(
+    ("middle", "spared"),
+    [
+        (body("Widget", "middle", owners=[TOP]), set()),
+        (stuck("Widget", "middle", KEY), set()),
+        (body("Widget", "middle"), {"middle", "leaf"}),
+    ],
+)
+def test_an_uncertain_object_is_spared_once_it_hangs_from_nothing_that_goes(middle, spared):
+    leaf = body("Widget", "leaf", owners=[middle])
+    before, after = view_of(TOP, middle, leaf), view_of(middle, leaf)
+    expected = [
+        Expectation(find(before, each), certain=each is TOP) for each in (TOP, middle, leaf)
+    ]
+    assert find_spared(expected, read_back(after, [each.object for each in expected])) == spared
