@@ -2,11 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: test lint demo sandbox bench generate picture
+.PHONY: test test-latest lint demo sandbox bench bench-latest generate picture
 
 test: $(INSTALLED)
 	$(BIN)/python -m tests.sandbox.tools
 	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
+
+test-latest: export KSTALE_SANDBOX_RELEASE = latest
+test-latest: $(INSTALLED)
+	$(BIN)/python -m tests.sandbox.tools
+	$(BIN)/pytest --numprocesses 3 --dist loadfile $(or $(ARGS),tests/cluster)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -22,6 +27,9 @@ sandbox: $(INSTALLED)
 
 bench: $(INSTALLED)
 	$(BIN)/python -m tests.bench $(ARGS)
+
+bench-latest: export KSTALE_SANDBOX_RELEASE = latest
+bench-latest: bench
 
 generate: $(INSTALLED)
 	$(BIN)/python -m tests.manual.generate

@@ -13,7 +13,8 @@ groups:
           description: Run `kstale lag` for the cause.
 
       # Short bursts of skips are normal, hence the long `for`. rate() drops the metric's name,
-      # which is all that tells the controllers apart, so it is copied to a label first.
+      # which is all that tells the controllers apart, so it is copied to a label first. Google's
+      # managed Prometheus rejects the regex: there, write one such rule for each controller.
       - record: controller:stale_sync_skips:total
         expr: >-
           label_replace({__name__=~".+_controller_stale_sync_skips_total"},

@@ -11,5 +11,5 @@ rules:
     resources: [jobs]
     verbs: [create, delete, get, list]
   - apiGroups: [""]
-    resources: [configmaps]
+    resources: [configmaps, pods]
     verbs: [create, delete, get, list]

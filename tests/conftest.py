@@ -4,14 +4,18 @@ import signal
 import pytest
 from hypothesis import settings
 
+from tests.sandbox.kubelet import Kubelet
 from tests.sandbox.plane import ControlPlane
 from tests.sandbox.running import Kstale
-from tests.sandbox.staging import Stage
+from tests.sandbox.staging import Stage, name_of, unique
+from tests.sandbox.tools import LATEST
 
 # Started in the background, the tests would pass an ignored SIGINT on to the commands they run.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+# `make test-latest` runs these.
+collect_ignore = [] if LATEST else ["cluster/test_lag_latest.py"]
 
 
 @pytest.fixture(autouse=True)
@@ -42,3 +46,24 @@ def stage(api):
 def kstale(plane, stage, tmp_path):
     """kstale, with the test's own namespace as the default."""
     return Kstale(tmp_path, plane.write_kubeconfig(stage.name, namespace=stage.name))
+
+
+@pytest.fixture
+def static_pod(plane, api, stage):
+    pods = []
+
+    def create(port, mirror=True, host_network=True, control_plane=True, **meta):
+        meta = {
+            "namespace": "kube-system",
+            "labels": {"component": "kube-controller-manager"},
+        } | meta
+        meta["annotations"] = {"kubernetes.io/config.mirror": "hash"} if mirror else {}
+        node = kubelet.node(stage, control_plane)
+        pods.append(stage.pod(unique("kcm"), node, meta=meta, spec={"hostNetwork": host_network}))
+        kubelet.ports[name_of(pods[-1])] = port
+        return f"{meta['namespace']}/{name_of(pods[-1])}:10257"
+
+    with Kubelet(plane) as kubelet:
+        yield create
+    for pod in pods:
+        api.delete(pod, gracePeriodSeconds=0)

@@ -9,11 +9,10 @@ from kstale.model.causes import Cause
 from kstale.model.decoding import Shape
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import Identity, Ref
-from kstale.model.resources import DEFINITIONS, SERVICES, Resource
+from kstale.model.resources import API_SERVICES, DEFINITIONS, SERVICES, Resource
 from kstale.support.wording import excerpt
 
 _SLICES = Resource("discovery.k8s.io", "v1", "endpointslices", "EndpointSlice", namespaced=True)
-API_SERVICES = Resource("apiregistration.k8s.io", "v1", "apiservices", "APIService", False)
 _CONFIGURATIONS = [
     Resource("admissionregistration.k8s.io", "v1", f"{kind.lower()}s", kind, namespaced=False)
     for kind in ("ValidatingWebhookConfiguration", "MutatingWebhookConfiguration")

@@ -7,13 +7,19 @@ import msgspec
 from kstale.change.plan import Result, Step, StepResult
 from kstale.change.writes import Stored
 from kstale.cluster.connection import Cluster
+from kstale.cluster.outages import OutageCounter
 from kstale.model.decoding import decode_json
 from kstale.model.failures import ApiError, Rejection, RequestError
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import Object, Partial, to_object
+from kstale.model.resources import NAMESPACES
 from kstale.support.errors import KstaleError
 
 _MOST_CONFLICTS = 8
+# Writes run side by side, so a dead server costs one round of time-outs.
+_GIVE_UP_AFTER = 4
+# The server may still be working on such a request.
+_STILL_RUNNING = ("Timeout", "GatewayTimeout", "ServerTimeout")
 _DONE = StepResult(Result.DONE)
 
 
@@ -33,7 +39,7 @@ def _attempt(
     for _ in range(_MOST_CONFLICTS):
         current = _read(cluster, step.target)
         if isinstance(current, Missing):
-            return _DONE
+            return _gone_already(step)
         if isinstance(current, Gap):
             message = f"it could not be read first: {current.message}"
             return _failed(Rejection(current.reason, message, answered=False))
@@ -63,7 +69,7 @@ def _settle(
     """The reply may have been lost after the server had acted, so look instead of sending again."""
     rejection = Rejection.of(error)
     if isinstance(error, ApiError) and error.says_missing(step.target.resource, step.target.name):
-        return _DONE
+        return _gone_already(step)
     if dry_run:
         return _failed(rejection)
     after = _read(cluster, step.target)
@@ -71,9 +77,17 @@ def _settle(
         if rejection.answered:
             return _failed(rejection)
         return StepResult(Result.UNKNOWN, f"it may or may not have happened: {error}", rejection)
-    if isinstance(after, Missing) or after.object.uid != before.object.uid:
+    gone = isinstance(after, Missing) or after.object.uid != before.object.uid
+    if gone or (isinstance(after, Stored) and step.write.has_landed(before, after)):
         return _DONE
-    return _DONE if step.write.has_landed(before, after) else _failed(rejection)
+    if error.reason in _STILL_RUNNING:
+        return StepResult(Result.UNKNOWN, f"it has not happened, but still may: {error}", rejection)
+    return _failed(rejection)
+
+
+def _gone_already(step: Step) -> StepResult:
+    loss = step.write.lost_if_gone(step.target)
+    return _failed(Rejection("Overtaken", loss)) if loss else _DONE
 
 
 def _failed(rejection: Rejection) -> StepResult:
@@ -88,3 +102,13 @@ def _read(cluster: Cluster, target: Object) -> Stored | Missing | Gap:
         return Stored(to_object(target.resource, decode_json(body, Partial).metadata), bytes(body))
     except RequestError as error:
         return error.gap(target.resource.name, target.namespace)
+
+
+def watch_for_outage(cluster: Cluster) -> OutageCounter:
+    """One failing API or webhook is no dead server, so a plain read has the last word."""
+
+    def read_something_else() -> str | None:
+        found = cluster.reader.get(NAMESPACES, Object, None, "default")
+        return found.reason if isinstance(found, Gap) else None
+
+    return OutageCounter(_GIVE_UP_AFTER, second_opinion=read_something_else)

@@ -10,7 +10,8 @@ import msgspec
 from kstale.change.run_folder import RunFolder, safe_name, state_root
 from kstale.change.writes import Stored
 from kstale.model.decoding import decode_json
-from kstale.model.resources import SECRETS
+from kstale.model.resources import NAMESPACES, SECRETS
+from kstale.model.secrecy import without_reason
 from kstale.support.errors import KstaleError
 from kstale.support.yaml_text import DEEPEST_YAML, depth_of, dump_yaml
 
@@ -38,6 +39,11 @@ def _as_yaml(stored: Stored) -> str:
     body = decode_json(stored.body, dict[str, Any])
     if resource == SECRETS:
         body = {"metadata": {k: v for k, v in body["metadata"].items() if k != "annotations"}}
+    if resource == NAMESPACES:
+        for condition in body.get("status", {}).get("conditions", ()):
+            # It quotes whatever refused the delete of its content, which may be a Secret.
+            if condition.get("reason") == "ContentDeletionFailed":
+                condition["message"] = without_reason(condition.get("message", ""))
     # The items of a list do not carry their type.
     document = {"apiVersion": resource.api_version, "kind": resource.kind} | body
     if depth_of(document) > DEEPEST_YAML:

@@ -35,6 +35,8 @@ class DeletePlanner:
     targets: Sequence[Object]
     policy: Policy
     policy_chosen: bool
+    first_view: View
+    """It tells an object that is new since the preview from one that was left out of it."""
 
     def __call__(self, view: View, rejections: Rejections) -> Plan[DeleteReport]:
         """All or nothing: the preview of some targets is not a part of the preview of all."""
@@ -63,10 +65,21 @@ class DeletePlanner:
                 Expectation(item.object, item.certain or item.object.uid in named, item.container)
                 for item in report.doomed
             ),
+            staying=tuple(item.object for item in report.items if item.object.uid not in doomed),
             casualties=frozenset(
-                item.object.ref for item in report.doomed if not _is_routine(item.object, doomed)
+                item.object.ref
+                for item in report.doomed
+                if not self._is_routine(item.object, doomed)
             ),
             gaps=tuple(report.gaps),
+        )
+
+    def _is_routine(self, target: Object, doomed: Collection[str]) -> bool:
+        """Events, and the Pods that a doomed workload replaces, appear while a prompt is open."""
+        if target.uid in self.first_view.index.objects:
+            return False
+        return target.resource == EVENTS or any(
+            r.controller and r.uid in doomed for r in target.owners
         )
 
     def _obstacles(
@@ -106,11 +119,6 @@ class DeletePlanner:
                 needs = frozenset({step.id})
 
 
-def _is_routine(target: Object, doomed: Collection[str]) -> bool:
-    """Events, and the Pods that a doomed workload replaces, come and go while a prompt is open."""
-    return target.resource == EVENTS or any(r.controller and r.uid in doomed for r in target.owners)
-
-
 def conclude_delete(
     view: View, outcome: Outcome[DeleteReport], dry_run: DryRun
 ) -> tuple[DeleteReport, Health]:
@@ -122,14 +130,17 @@ def conclude_delete(
     fresh, remains = outcome.fresh, outcome.remains
     if not outcome.all_done:
         results = {step.uid: result for step, result in outcome.results.items()}
-        return report, _record_failures(report, fresh, results)
-    report = replace(fresh.details, journal=report.journal)
+        return report, _record_failures(report, results)
+    again = {item.object.uid for item in fresh.details.items}
+    items = [*fresh.details.items, *(i for i in report.items if i.object.uid not in again)]
+    report = replace(fresh.details, items=items, journal=report.journal)
     if remains is None:
         report.result = "requested"
         return report, Health.OK
 
     report.spared = remains.spared
-    expected = [each.object.uid for each in fresh.expected]
+    report.lost = [each for each in outcome.plan.staying if each.uid not in remains]
+    expected = [each.object.uid for each in outcome.expected]
     left = [remains.present[uid] for uid in expected if uid in remains.present]
     gaps = [remains.unreadable[uid] for uid in expected if uid in remains.unreadable]
     report.gaps = list(dict.fromkeys(report.gaps + gaps))
@@ -138,9 +149,7 @@ def conclude_delete(
     return report, Health.of(problem=bool(left), unknown=bool(gaps))
 
 
-def _record_failures(
-    report: DeleteReport, fresh: Plan[DeleteReport], results: Mapping[str, StepResult]
-) -> Health:
+def _record_failures(report: DeleteReport, results: Mapping[str, StepResult]) -> Health:
     by_result: dict[tuple[Result, str | None], list[str]] = defaultdict(list)
     for target in report.targets:
         if each := results.get(target.uid):
@@ -149,6 +158,5 @@ def _record_failures(
         report.errors.append(sentence(_FAILURES[result].format(listing(names, 10), detail)))
     kinds = {result for result, _ in by_result}
     report.result = "refused" if kinds == {Result.WITHDRAWN} else "failed"
-    unreadable = not fresh.steps and bool(fresh.gaps)
-    unknown = unreadable or kinds <= {Result.DONE, Result.UNKNOWN}
-    return Health.UNKNOWN if unknown else Health.PROBLEM
+    refused = Result.FAILED in kinds or (Result.WITHDRAWN in kinds and Result.SKIPPED not in kinds)
+    return Health.PROBLEM if refused else Health.UNKNOWN

@@ -4,19 +4,17 @@ from collections.abc import Sequence
 
 from kstale.causes.admission import DryRun
 from kstale.change import attempts, requests
+from kstale.change.attempts import watch_for_outage
 from kstale.change.plan import Step, StepId
 from kstale.cluster.connection import Cluster
-from kstale.cluster.outages import GAVE_UP, OutageCounter
+from kstale.cluster.outages import GAVE_UP
 from kstale.model.failures import Rejection, RequestError
 from kstale.model.objects import Object
 from kstale.support.parallel import as_finished, in_parallel
 
-# Requests run side by side, so a dead server costs one round of time-outs.
-GIVE_UP_AFTER = 4
-
 
 def rehearse_steps(cluster: Cluster, steps: Sequence[Step]) -> dict[StepId, Rejection]:
-    outages = OutageCounter(GIVE_UP_AFTER)
+    outages = watch_for_outage(cluster)
 
     def rehearse(step: Step) -> Rejection | None:
         if outages.is_down:
@@ -30,7 +28,7 @@ def rehearse_steps(cluster: Cluster, steps: Sequence[Step]) -> dict[StepId, Reje
 
 def removal_dry_run(cluster: Cluster) -> DryRun:
     """For a diagnosis: would the server let an object's finalizers be removed?"""
-    outages = OutageCounter(GIVE_UP_AFTER)
+    outages = watch_for_outage(cluster)
 
     def ask(target: Object) -> Rejection | None:
         if outages.is_down:

@@ -8,7 +8,8 @@ from typing import Generic, TypeVar
 
 from kstale.change.dry_runs import rehearse_steps
 from kstale.change.journal import Journal
-from kstale.change.plan import Plan, Planner, Rejections, Result, StepId, StepResult, withdrawals
+from kstale.change.plan import Expectation, Plan, Planner, Rejections, Result, StepId, StepResult
+from kstale.change.recheck import recheck
 from kstale.change.run_folder import RunFolder
 from kstale.change.runner import StepRunner
 from kstale.change.verification import Remains, read_back, wait_until_gone
@@ -42,6 +43,7 @@ class Outcome(Generic[D]):
     fresh: Plan[D] | None = None
     """The one decided after the answer. None if the run ended before the prompt."""
     results: dict[StepId, StepResult] = field(default_factory=dict)
+    expected: Sequence[Expectation] = ()
     remains: Remains | None = None
     journal: Path | None = None
 
@@ -65,23 +67,30 @@ def execute(
         return Outcome(plan)
     confirm(plan)
 
-    cluster.feedback.progress("Checking that the plan still holds")
-    # If this fails, the reads that follow say so.
-    with contextlib.suppress(RequestError):
-        cluster.reader.rediscover()
-    fresh = planner(view.fresh(), rejections)
-
-    outcome = Outcome(plan, fresh)
+    outcome = Outcome(plan)
     folder = RunFolder(cluster.context.name)
     journal = Journal(cluster, folder)
     try:
         journal.begin(options.command, plan.steps)
+        cluster.feedback.progress("Checking that the plan still holds")
+        # If this fails, the types are taken to be as they were.
+        with contextlib.suppress(RequestError):
+            cluster.reader.rediscover()
+        view = view.fresh()
+        outcome.fresh = planner(view, rejections)
+        decided = recheck(view, plan, outcome.fresh, asked=options.asks)
+        outcome.expected = decided.expected
+
         runner = StepRunner(cluster, folder, journal, options.timeout)
         outcome.results = runner.results
-        _write(runner, plan, fresh, options)
+        for step in plan.steps:
+            if step.id in decided.settled:
+                runner.record(step, decided.settled[step.id])
+        runner.run(decided.steps)
+
         if options.verifies:
             timeout = 0 if runner.outages.is_down else options.timeout
-            outcome.remains = _verify(view, plan, fresh, runner.results, timeout)
+            outcome.remains = _verify(view, outcome, timeout)
             for target in {step.target.uid: step.target for step in plan.steps}.values():
                 journal.verified(target, outcome.remains)
     except BaseException as ending:
@@ -108,28 +117,17 @@ def _rehearsed(cluster: Cluster, view: View, planner: Planner[D]) -> tuple[Plan[
         rejections |= rejected
 
 
-def _write(runner: StepRunner, plan: Plan[D], fresh: Plan[D], options: Options) -> None:
-    withdrawn = withdrawals(plan, fresh, asked=options.asks)
-    for step in plan.steps:
-        if step.id in withdrawn:
-            runner.withdraw(step, withdrawn[step.id])
-    confirmed = {step.id for step in plan.steps} - withdrawn.keys()
-    runner.run([step for step in fresh.steps if step.id in confirmed])
-
-
-def _verify(
-    view: View, plan: Plan[D], fresh: Plan[D], results: dict[StepId, StepResult], timeout: float
-) -> Remains:
-    expected = list(fresh.expected)
-    done = {step for step, each in results.items() if each.result is Result.DONE}
-    if any(step.id not in done for step in fresh.steps):
-        written = {step.uid for step in done}
+def _verify(view: View, outcome: Outcome[D], timeout: float) -> Remains:
+    expected = outcome.expected
+    if not outcome.all_done:
+        sent = (Result.DONE, Result.UNKNOWN)
+        written = {step.uid for step, each in outcome.results.items() if each.result in sent}
         expected = [each for each in expected if each.object.uid in written]
         timeout = min(timeout, _WAIT_AFTER_FAILURE)
     remains = wait_until_gone(view, expected, timeout)
 
     awaited = {each.object.uid for each in expected}
-    mentioned = [*(each.object for each in plan.expected), *plan.staying]
+    mentioned = [*(each.object for each in outcome.plan.expected), *outcome.plan.staying]
     others = read_back(view, (each for each in mentioned if each.uid not in awaited))
     remains.present |= others.present
     remains.unreadable |= others.unreadable

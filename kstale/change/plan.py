@@ -12,7 +12,6 @@ from kstale.model.failures import Rejection
 from kstale.model.gaps import Gap
 from kstale.model.objects import Object, Ref
 from kstale.model.risks import Risk
-from kstale.support.wording import listing
 
 D = TypeVar("D")
 D_co = TypeVar("D_co", covariant=True)
@@ -54,7 +53,7 @@ class Plan(Generic[D_co]):
     steps: tuple[Step, ...] = ()
     expected: tuple[Expectation, ...] = ()
     staying: tuple[Object, ...] = ()
-    """Objects that are read back afterwards, but not waited for."""
+    """Objects that are meant to remain. They are read back afterwards, but not waited for."""
     refusals: Mapping[str, str] = field(default_factory=dict)
     """Why an object has no step, or not every step, by UID."""
     casualties: frozenset[Ref] = frozenset()
@@ -83,33 +82,3 @@ class StepResult:
     detail: str | None = None
     rejection: Rejection | None = None
     backup: Path | None = None
-
-
-def withdrawals(confirmed: Plan[D], fresh: Plan[D], *, asked: bool) -> dict[StepId, str]:
-    """The confirmed steps that must not be made after all, and why.
-
-    With --yes nobody has weighed the gaps and the casualties, so then they may grow.
-    """
-    change = _worsening(confirmed, fresh) if asked else None
-    again = {step.id: step for step in fresh.steps}
-    reasons = {}
-    for step in confirmed.steps:
-        now = again.get(step.id)
-        if now is None or not step.write.covers(now.write):
-            reasons[step.id] = fresh.refusals.get(step.target.uid, "what holds it has changed")
-        elif not now.risks <= step.risks:
-            risk = min(now.risks - step.risks, key=str)
-            reasons[step.id] = f"there is a new risk for {risk.object}: {risk.message}"
-        elif change:
-            reasons[step.id] = change
-    return reasons
-
-
-def _worsening(confirmed: Plan[D], fresh: Plan[D]) -> str | None:
-    shown = {expectation.object.uid for expectation in confirmed.expected}
-    if more := sorted(str(ref) for ref in fresh.casualties if ref.uid not in shown):
-        return f"{listing(more)} would now go too"
-    known = {gap.resource for gap in confirmed.gaps}
-    if unread := sorted({gap.resource for gap in fresh.gaps} - known):
-        return f"{listing(unread)} can no longer be read"
-    return None

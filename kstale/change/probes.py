@@ -4,19 +4,21 @@ import contextlib
 import secrets
 import threading
 import time
+from collections.abc import Callable
 
 from kstale.change import requests
 from kstale.cluster.connection import Cluster
 from kstale.deletion.collector import Policy
 from kstale.lag.evidence.probe import LABEL, PROBES, Probe, await_answer, probe_manifest, probe_row
-from kstale.lag.report import Freshness, LagReport, Row
+from kstale.lag.report import Freshness, LagReport
 from kstale.model.decoding import Shape
-from kstale.model.failures import ApiError, RequestError
+from kstale.model.failures import Rejection, RequestError
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import Identity, Object
-from kstale.model.resources import Resource
+from kstale.model.resources import PODS, Resource
 from kstale.support.errors import KstaleError
 from kstale.support.parallel import as_finished, in_parallel
+from kstale.support.wording import sentence
 
 EXPIRES = "kstale/expires"
 _LEFTOVER_AFTER = 60
@@ -41,11 +43,13 @@ class Prober:
         self._threshold = threshold
         self._run = secrets.token_hex(5)
         self._name = f"kstale-probe-{self._run}"
-        self._locks = {probe.controller: threading.Lock() for probe in PROBES}
-        self._may_exist: dict[str, Probe] = {}
+        self._locks = {probe.resource: threading.Lock() for probe in PROBES}
+        self._may_exist: dict[Resource, Probe] = {}
+        self._unanswered: set[Resource] = set()
+        """Creates that the server may still carry out, so that a miss proves nothing."""
         self._ending = False
 
-    def __call__(self) -> LagReport:
+    def __call__(self, then: Callable[[], LagReport]) -> LagReport:
         cluster = self._cluster
         cluster.feedback.notice(
             f"Probing with {len(PROBES)} objects named {self._name} in namespace "
@@ -56,38 +60,53 @@ class Prober:
         report = LagReport()
         self._ending = False
         try:
-            report.items = in_parallel(self._measure, PROBES)
+            for part in in_parallel(self._measure, PROBES):
+                report.absorb(part)
+            report.absorb(then())
         finally:
             self._ending = True
             try:
-                report.gaps = self._clean_up()
+                report.gaps += self._clean_up()
             except KeyboardInterrupt:
                 # That was the first signal, and later ones are ignored.
                 self._clean_up()
                 raise
         return report
 
-    def _measure(self, probe: Probe) -> Row:
+    def _measure(self, probe: Probe) -> LagReport:
+        report = LagReport()
         try:
             self._create(probe)
         except RequestError as error:
-            return probe_row(probe, Freshness.UNKNOWN, None, f"The probe could not run: {error}.")
-        return await_answer(self._cluster, probe, self._name, self._threshold)
+            if probe.resource == PODS and Rejection.of(error).answered:
+                # Far more guards Pods than the other types: rights, quotas and policies.
+                report.not_tested(
+                    sentence(f"Pods were not tested by a probe, as it was refused: {error}")
+                )
+            else:
+                note = f"The probe could not run: {error}."
+                report.items.append(probe_row(probe, Freshness.UNKNOWN, None, note))
+        else:
+            report.items.append(await_answer(self._cluster, probe, self._name, self._threshold))
+        return report
 
     def _create(self, probe: Probe) -> None:
         cluster = self._cluster
         expires = int(cluster.now() + self._threshold + cluster.client.timeout + _LEFTOVER_AFTER)
         labels = {LABEL: self._run, EXPIRES: str(expires), "app.kubernetes.io/managed-by": "kstale"}
-        with self._locks[probe.controller]:
+        with self._locks[probe.resource]:
             if self._ending:
                 raise RequestError("Interrupted", "it was interrupted")
-            self._may_exist[probe.controller] = probe
+            self._may_exist[probe.resource] = probe
             try:
                 manifest = probe_manifest(probe, self._name, labels)
                 requests.create(cluster.client, probe.resource, cluster.namespace, manifest)
-            except ApiError as refusal:
-                if refusal.code < 500 and refusal.code != 409:
-                    del self._may_exist[probe.controller]
+            except RequestError as error:
+                refused = Rejection.of(error).answered and error.reason != "AlreadyExists"
+                if refused or error.reason in ("Unreachable", "TooManyRequests"):
+                    del self._may_exist[probe.resource]
+                elif error.reason != "AlreadyExists":
+                    self._unanswered.add(probe.resource)
                 raise
 
     def _clean_up(self) -> list[Gap]:
@@ -95,10 +114,10 @@ class Prober:
         cluster.feedback.progress("Removing the probes")
         with contextlib.suppress(TimeoutError):
             for probe, reason in as_finished(self._remove, PROBES, timeout=_LONGEST_CLEAN_UP):
-                reasons[probe.controller] = reason
+                reasons[probe.resource] = reason
         gaps = []
         for probe in list(self._may_exist.values()):
-            reason = reasons.get(probe.controller) or "the server did not answer"
+            reason = reasons.get(probe.resource) or "the server did not answer"
             label = f"{probe.resource.name}/{self._name}"
             command = cluster.commands.kubectl("delete", label, namespace=cluster.namespace)
             cluster.feedback.notice(f"A probe may remain ({reason}). To remove it:\n  {command}")
@@ -110,29 +129,34 @@ class Prober:
         """Why it may remain."""
         reason = None
         # The clean-up must not overtake a create, or it would miss the object.
-        with self._locks[probe.controller]:
+        with self._locks[probe.resource]:
             for attempt in range(_REMOVAL_ATTEMPTS):
-                if probe.controller not in self._may_exist:
+                if probe.resource not in self._may_exist:
                     return None
                 time.sleep(attempt / 2)
-                reason = _remove_once(self._cluster, probe.resource, self._name)
+                reason = self._remove_once(probe.resource)
                 if reason is None:
-                    del self._may_exist[probe.controller]
+                    del self._may_exist[probe.resource]
         return reason
 
-
-def _remove_once(cluster: Cluster, resource: Resource, name: str) -> str | None:
-    """None once it is known to be gone."""
-    try:
-        found = cluster.reader.get(resource, Object, cluster.namespace, name)
-        if isinstance(found, Object):
-            requests.delete(cluster.client, found, Policy.BACKGROUND)
-            found = cluster.reader.get(resource, Object, cluster.namespace, name)
-    except KstaleError as error:
-        return str(error)
-    if isinstance(found, Missing):
-        return None
-    return found.message if isinstance(found, Gap) else "a finalizer holds it"
+    def _remove_once(self, resource: Resource) -> str | None:
+        """None once it is known to be gone."""
+        cluster = self._cluster
+        try:
+            found = cluster.reader.get(resource, Object, cluster.namespace, self._name)
+            if isinstance(found, Object):
+                self._unanswered.discard(resource)
+                requests.delete(cluster.client, found, Policy.BACKGROUND)
+                found = cluster.reader.get(resource, Object, cluster.namespace, self._name)
+        except KstaleError as error:
+            return str(error)
+        if isinstance(found, Missing):
+            return (
+                "its create got no answer, and may still happen"
+                if resource in self._unanswered
+                else None
+            )
+        return found.message if isinstance(found, Gap) else "a finalizer holds it"
 
 
 def _sweep(cluster: Cluster, resource: Resource) -> None:

@@ -1,6 +1,6 @@
 """The plan of `finalizers --patch`: from the roots of each chain outward."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from kstale.causes.admission import refusal_in
@@ -98,7 +98,7 @@ def _steps_of(
     target = decision.item.object
     if decision.remove:
         write = RemoveFinalizers(tuple(decision.remove))
-        step = Step(target, write, needs, risks=frozenset(_risks(target, decision.remove)))
+        step = Step(target, write, needs, risks=frozenset(_risks(decision, decision.remove)))
         yield step
         needs = frozenset({step.id})
     if decision.finalize:
@@ -106,12 +106,19 @@ def _steps_of(
         content = view.index.in_namespace(target.name)
         going = {o.uid: o for o in content if o.uid in earlier and earlier[o.uid].will_go}
         decision.stranded = [each for each in content if each.uid not in going]
-        risks = _risks(target, decision.finalize)
+        risks = _risks(decision, decision.finalize)
         risks += [Risk("Stranded", each.ref, _STRANDED) for each in decision.stranded]
+        unseen = (f"any {gap.resource} in it are stranded unseen" for gap in view.scan(target.name))
+        risks += [Risk("Stranded", target.ref, message) for message in unseen]
         write = FinalizeNamespace(tuple(decision.finalize))
         yield Step(target, write, needs, awaits=tuple(going.values()), risks=frozenset(risks))
 
 
-def _risks(target: Object, keys: Iterable[str]) -> list[Risk]:
-    messages = (f"without {key}, {catalogue.if_removed(key)}" for key in keys)
-    return [Risk("ExternalLeak", target.ref, message) for message in messages]
+def _risks(decision: Decision, keys: Collection[str]) -> list[Risk]:
+    ref = decision.item.object.ref
+    risks = [Risk("ExternalLeak", ref, f"without {k}, {catalogue.if_removed(k)}") for k in keys]
+    for cause in decision.overridden:
+        if cause.finalizer in keys:
+            message = f"--force would take {cause.finalizer} from it ({cause.reason})"
+            risks.append(Risk("Overridden", cause.object, message))
+    return risks

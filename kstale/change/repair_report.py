@@ -11,6 +11,8 @@ from kstale.change.executor import Outcome
 from kstale.change.plan import Result, StepResult
 from kstale.change.repair import Decisions
 from kstale.cluster.view import View
+from kstale.controllers.finder import SEARCHED_TYPES
+from kstale.model.causes import roots_of
 from kstale.support.errors import Health
 from kstale.support.wording import listing
 
@@ -54,6 +56,8 @@ def conclude_repair(
             item.result, item.detail = "gone", None
         elif uid in explained:
             _record_presence(item, explained[uid], fresh.refusals.get(uid))
+            if decision.will_go and any(each.result is Result.UNKNOWN for each in results[uid]):
+                unverified.add(uid)
         elif (
             all(each.result in (Result.DONE, Result.UNKNOWN) for each in results[uid])
             and decision.will_go
@@ -62,7 +66,16 @@ def conclude_repair(
             item.result = "failed" if item.result == "planned" else item.result
             item.detail = item.detail or "it could not be read back"
     problem = any(item.object.uid not in unverified for item in report.stuck)
-    return report, Health.of(problem=problem, unknown=bool(report.gaps))
+    return report, Health.of(problem=problem, unknown=bool(unverified) or _gaps_matter(report))
+
+
+def _gaps_matter(report: FinalizersReport) -> bool:
+    """For a named object, --finalizer has waived a failed search for its controller."""
+    searched = {resource.name for resource in SEARCHED_TYPES}
+    if not report.named or any(gap.resource not in searched for gap in report.gaps):
+        return bool(report.gaps)
+    roots = roots_of(tuple(cause for item in report.items for cause in item.causes))
+    return any(root.reason == "Unreadable" for root in roots.values())
 
 
 def _record_writes(item: Stuck, results: Sequence[StepResult]) -> None:

@@ -32,6 +32,8 @@ class Decision:
     better: list[Cause] = field(default_factory=list)
     """The root causes to fix instead."""
     stranded: list[Object] = field(default_factory=list)
+    overridden: list[Cause] = field(default_factory=list)
+    """What would have stopped a removal, but for --force."""
 
     @property
     def writes(self) -> bool:
@@ -84,7 +86,9 @@ def _decide_key(
         objection = _needs_naming(key, unresolved)
     if objection:
         decision.refuse(objection, unresolved)
-    elif in_spec:
+        return
+    decision.overridden += (cause for cause in unresolved if cause.guards or _is_running(cause))
+    if in_spec:
         decision.finalize.append(key)
     else:
         decision.remove.append(key)
@@ -99,6 +103,10 @@ def _resolves(cause: Cause, decisions: Mapping[str, Decision]) -> bool:
     return bool(cause.causes) and all(_resolves(below, decisions) for below in cause.causes)
 
 
+def _is_running(cause: Cause) -> bool:
+    return cause.reason == REASONS[ControllerState.RUNNING]
+
+
 def _needs_force(key: str, causes: list[Cause], in_spec: bool) -> str | None:
     if guard := next((cause for cause in causes if cause.guards), None):
         return f"{key} still guards something: {guard.message}"
@@ -108,7 +116,7 @@ def _needs_force(key: str, causes: list[Cause], in_spec: bool) -> str | None:
         )
     if not causes:
         return f"{key} is cleared once the Pod has stopped"
-    if any(cause.reason == REASONS[ControllerState.RUNNING] for cause in causes):
+    if any(map(_is_running, causes)):
         return f"the controller of {key} appears to be running"
     return None
 

@@ -6,15 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from kstale.change import attempts
+from kstale.change.attempts import watch_for_outage
 from kstale.change.backups import save_backup
-from kstale.change.dry_runs import GIVE_UP_AFTER
 from kstale.change.journal import Journal
 from kstale.change.plan import Expectation, Result, Step, StepId, StepResult
 from kstale.change.run_folder import RunFolder
 from kstale.change.verification import wait_until_gone
 from kstale.change.writes import Stored
 from kstale.cluster.connection import Cluster
-from kstale.cluster.outages import GAVE_UP, OutageCounter
+from kstale.cluster.outages import GAVE_UP
 from kstale.model.objects import Object
 from kstale.support.parallel import as_finished
 from kstale.support.wording import listing
@@ -29,20 +29,17 @@ class StepRunner:
         self._folder = folder
         self._journal = journal
         self._patience = patience
-        self.outages = OutageCounter(GIVE_UP_AFTER)
+        self.outages = watch_for_outage(cluster)
         self.results: dict[StepId, StepResult] = {}
         self._targets: dict[StepId, Object] = {}
-
-    def withdraw(self, step: Step, reason: str) -> None:
-        self._record(step, StepResult(Result.WITHDRAWN, reason))
 
     def run(self, steps: Sequence[Step]) -> None:
         total = len(steps) + len(self.results)
         for wave in _waves(steps):
-            for _ in as_finished(lambda step: self._record(step, self._run_one(step)), wave):
+            for _ in as_finished(lambda step: self.record(step, self._run_one(step)), wave):
                 self._cluster.feedback.progress(f"Writing: {len(self.results):,} of {total:,}")
 
-    def _record(self, step: Step, result: StepResult) -> None:
+    def record(self, step: Step, result: StepResult) -> None:
         self._targets[step.id] = step.target
         self.results[step.id] = result
         self._journal.finished(step, result)

@@ -16,6 +16,10 @@ from kstale.support.errors import RefusedError
 from kstale.support.fields import INTERNAL
 
 REPLACED = "it was replaced after the preview, and the new object was left alone"
+_OVERTAKEN = (
+    "another delete came first, so the server ignored --cascade=orphan, and its dependents may "
+    "not survive"
+)
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,10 @@ class Write(ABC):
     @abstractmethod
     def covers(self, other: "Write") -> bool:
         """Whether consent to this write is consent to the other."""
+
+    def lost_if_gone(self, planned: Object) -> str | None:
+        """What is wrong if the object goes before this write is sent. Mostly nothing."""
+        return None
 
 
 @dataclass(frozen=True)
@@ -114,10 +122,11 @@ class Delete(Write):
         # Another DELETE can come between the read and this one.
         ignored = ignores_policy(after) and policy_in_force(after) is not Policy.ORPHAN
         if self.policy is Policy.ORPHAN and ignored and not current.object.deleting:
-            raise RefusedError(
-                "another delete came first, so the server ignored --cascade=orphan, and its "
-                "dependents will be deleted"
-            )
+            raise RefusedError(_OVERTAKEN)
+
+    def lost_if_gone(self, planned: Object) -> str | None:
+        overtaken = self.policy is Policy.ORPHAN and policy_in_force(planned) is not Policy.ORPHAN
+        return _OVERTAKEN if overtaken else None
 
     def has_landed(self, before: Stored, after: Stored) -> bool:
         policy = policy_in_force(after.object) or Policy.BACKGROUND

@@ -4,7 +4,7 @@ import msgspec
 
 from kstale.connect.client import Client
 from kstale.model.failures import RequestError
-from kstale.model.gaps import Gap
+from kstale.model.gaps import EVERY_GROUP, Gap
 from kstale.model.resources import Resource, Resources
 from kstale.support.parallel import in_parallel
 
@@ -53,11 +53,14 @@ class _Root(msgspec.Struct):
 
 
 def discover(client: Client) -> Resources:
-    def read_root(path: str) -> _Root | RequestError:
+    def read_root(path: str, *, again: bool = False) -> _Root | RequestError:
         try:
             return client.get(path, _Root, accept=_ACCEPT)
         except RequestError as error:
-            return error
+            # Every API server has both paths, so a 404 is a gateway's.
+            return (
+                read_root(path, again=True) if error.reason == "NotFound" and not again else error
+            )
 
     # Before the threads start, so that a login prompt has the terminal to itself.
     client.credentials.current()
@@ -69,7 +72,7 @@ def discover(client: Client) -> Resources:
     groups = set()
     for root in roots:
         if isinstance(root, RequestError):
-            gaps.append(root.gap("*"))
+            gaps.append(root.gap(EVERY_GROUP))
             continue
         aggregated = root.kind == "APIGroupDiscoveryList"
         for group, version in _aggregated(root) if aggregated else _legacy(client, root):

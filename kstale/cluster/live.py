@@ -11,7 +11,7 @@ from kstale.cluster.reader import decoded_as, finished
 from kstale.connect.client import JSON, Client
 from kstale.model.decoding import Shape, decode_json
 from kstale.model.failures import ApiError, RequestError
-from kstale.model.gaps import MISSING, Gap, Missing
+from kstale.model.gaps import EVERY_GROUP, MISSING, Gap, Missing
 from kstale.model.objects import Object, Partial
 from kstale.model.resources import DEFINITIONS, Resource, Resources
 
@@ -35,8 +35,12 @@ class LiveReader:
             return self._resources
 
     def rediscover(self) -> Resources:
-        self._resources = discover(self._client)
-        return self._resources
+        found = discover(self._client)
+        for gap in found.gaps:
+            if gap.resource == EVERY_GROUP:
+                raise RequestError(gap.reason, gap.message)  # The last answer is the better one.
+        self._resources = found
+        return found
 
     def now(self) -> float:
         return self._client.now()

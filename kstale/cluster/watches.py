@@ -1,4 +1,4 @@
-"""Metadata-only watches, and the versions to start them from."""
+"""Metadata-only watches."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import msgspec
 
 from kstale.cluster.connection import Cluster
-from kstale.cluster.pages import METADATA, read_page
+from kstale.cluster.pages import METADATA
 from kstale.connect.client import failure_of
 from kstale.connect.transport import MIB, Response
 from kstale.model.decoding import decode_json
 from kstale.model.failures import RequestError, TransportError
-from kstale.model.objects import Metadata, Object, Partial
+from kstale.model.objects import Metadata, Partial
 from kstale.model.resources import Resource
 
 MAX_EVENT_BYTES = 16 * MIB
@@ -39,11 +39,6 @@ class Ending:
 
     lasted: float
     quiet_for: float
-
-
-def current_version(cluster: Cluster, resource: Resource) -> str:
-    """The server's resource version now, for the price of one object."""
-    return read_page(cluster.client, resource, Object, None, {"limit": 1}).resource_version
 
 
 def watch(

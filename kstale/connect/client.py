@@ -1,6 +1,7 @@
 """Authenticated requests to the API server, with retries and the server's own clock."""
 
 import contextlib
+import copy
 import itertools
 import json
 import threading
@@ -18,7 +19,7 @@ from kstale.connect.credentials import Credential, Credentials
 from kstale.connect.options import DEFAULT_TIMEOUT, ConnectionOptions
 from kstale.connect.proxies import proxy_from_environment
 from kstale.connect.tls import KeyPair, load_pem, tls_context
-from kstale.connect.transport import MIB, RequestLog, Response, Transport
+from kstale.connect.transport import MAX_CONNECTIONS, MIB, RequestLog, Response, Transport
 from kstale.model.decoding import decode_json
 from kstale.model.failures import ApiError, TransportError
 from kstale.support.errors import KstaleError
@@ -42,9 +43,21 @@ class Client:
         self.trace = trace
         self.credentials = Credentials(context, interactive=options.interactive)
         self.proxy = context.cluster.proxy_url or proxy_from_environment(context.server)
+        self._connections = MAX_CONNECTIONS
         self._transports: dict[KeyPair | None, Transport] = {}
         self._lock = threading.Lock()
         self._clock_offset: float | None = None
+
+    def on_new_connection(self) -> "Client":
+        """The same identity on one connection of its own, and so at one of the API servers."""
+        pinned = copy.copy(self)
+        pinned._connections = 1
+        pinned._transports = {}
+        return pinned
+
+    def close(self) -> None:
+        for transport in self._transports.values():
+            transport.close()
 
     def now(self) -> float:
         """The API server's time, up to a second early. This machine's clock may be far off."""
@@ -139,6 +152,7 @@ class Client:
                     server_name=cluster.tls_server_name or None,
                     proxy=self.proxy,
                     trace=self.trace,
+                    connections=self._connections,
                 )
                 self._transports = {credential.key_pair: transport}
             return self._transports[credential.key_pair]

@@ -5,7 +5,8 @@ import socket
 import ssl
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from http.client import HTTPException
 from typing import Any
@@ -23,6 +24,7 @@ MAX_CONNECTIONS = 64
 MIB = 1024 * 1024
 USER_AGENT = f"kstale/{__version__}"
 _CONNECT_TIMEOUT = 10.0
+_CHUNK = 256 * 1024
 
 warnings.filterwarnings("ignore", category=exceptions.InsecureRequestWarning)
 
@@ -77,13 +79,14 @@ class Transport:
         proxy: str | None = None,
         dial: Dial | None = None,
         trace: RequestLog | None = None,
+        connections: int = MAX_CONNECTIONS,
     ) -> None:
         self.tls = tls
         self._trace = trace
-        self._slots = threading.BoundedSemaphore(MAX_CONNECTIONS)
+        self._slots = threading.BoundedSemaphore(connections)
         self._pools = _pool_manager(
             proxy,
-            maxsize=MAX_CONNECTIONS,
+            maxsize=connections,
             ssl_context=tls,
             cert_reqs=tls.verify_mode,
             server_hostname=server_name,
@@ -137,10 +140,32 @@ class Transport:
 
 
 def _chunks(answer: urllib3.BaseHTTPResponse, deadline: _Deadline) -> Iterator[bytes]:
-    yield from answer.stream(256 * 1024, decode_content=True)
-    # Without a length, a cut socket looks like the end of the body.
-    if deadline.passed:
-        raise TimeoutError
+    def received() -> Iterator[bytes]:
+        yield from answer.stream(_CHUNK, decode_content=False)
+        # Without a length, a cut socket looks like the end of the body.
+        if deadline.passed:
+            raise TimeoutError
+
+    gzipped = answer.headers.get("Content-Encoding", "").lower() in ("gzip", "x-gzip")
+    return inflate(received()) if gzipped else received()
+
+
+def inflate(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """urllib3 accepts a gzip stream that stops short of its trailer, which hides a cut."""
+    member = None
+    for chunk in chunks:
+        data = chunk
+        while data:
+            if member is None or member.eof:
+                member = zlib.decompressobj(wbits=zlib.MAX_WBITS | 16)
+            try:
+                # A piece at a time, so that the size limits hold however well it compresses.
+                yield member.decompress(data, _CHUNK)
+            except zlib.error:
+                raise TransportError("Malformed", "the answer is not valid gzip") from None
+            data = member.unused_data if member.eof else member.unconsumed_tail
+    if member is not None and not member.eof:
+        raise TransportError("ConnectionLost", "the answer was cut off: its gzip has no trailer")
 
 
 def _pool_manager(proxy: str | None, **settings: Any) -> urllib3.PoolManager:
@@ -193,8 +218,6 @@ def _explain(error: Exception, url: str, timeout: float, timed_out: bool) -> Tra
         return TransportError("TLSFailed", f"TLS with {host} failed: {detail}")
     if isinstance(error, exceptions.LocationValueError):
         return TransportError("InvalidURL", f"{public_url(url)} is not a valid URL")
-    if isinstance(error, exceptions.DecodeError):
-        return TransportError("Malformed", f"the answer from {host} is not valid gzip")
     return TransportError("ConnectionLost", f"the answer from {host} was cut off")
 
 

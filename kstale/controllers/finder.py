@@ -17,7 +17,7 @@ from kstale.model.resources import DAEMON_SETS, DEPLOYMENTS, LEASES, STATEFUL_SE
 from kstale.support.durations import format_duration, parse_time
 from kstale.support.parallel import in_parallel
 
-_WORKLOADS = (DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS)
+SEARCHED_TYPES = (DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS, LEASES)
 _CLOCK_SKEW = 15
 # Managers that are tools or default binary names, and domains that name no product.
 _UNINFORMATIVE = re.compile(
@@ -109,9 +109,8 @@ class ControllerFinder:
 
     @functools.cached_property
     def _candidates(self) -> dict[Resource, list[_Candidate] | Gap]:
-        kinds = (*_WORKLOADS, LEASES)
-        listed = in_parallel(lambda kind: self._view.bodies(kind, _Candidate), kinds)
-        return dict(zip(kinds, listed, strict=True))
+        listed = in_parallel(lambda kind: self._view.bodies(kind, _Candidate), SEARCHED_TYPES)
+        return dict(zip(SEARCHED_TYPES, listed, strict=True))
 
     def _find(self, key: str, managers: tuple[str, ...]) -> Controller:
         names = _Names.for_key(key, managers)

@@ -8,7 +8,7 @@ from kstale.causes.report import Stuck
 from kstale.cluster.view import View
 from kstale.deletion.cascade import Cascade
 from kstale.deletion.collector import Fate, Policy, Prediction
-from kstale.deletion.risks import risks_of, warnings_of
+from kstale.deletion.risks import in_terminating_namespace, risks_of, warnings_of
 from kstale.links.ownership import UNRESOLVABLE, Validity
 from kstale.model.gaps import Gap
 from kstale.model.objects import FOREGROUND, Object
@@ -50,6 +50,8 @@ class DeleteReport:
     remaining: list[Stuck] = field(default_factory=list)
     spared: list[Object] = field(default_factory=list)
     """Uncertain objects that the collector let live."""
+    lost: list[Object] = field(default_factory=list)
+    """Objects that were to survive, and have gone all the same."""
     journal: str | None = None
     gaps: list[Gap] = field(default_factory=list)
     risks: list[Risk] = field(default_factory=list, metadata=INTERNAL)
@@ -75,6 +77,8 @@ def preview(view: View, cascade: Cascade, policy: Policy) -> DeleteReport:
                 )
             )
     report.risks = risks_of(view, [item.object for item in report.doomed])
+    survivors = [item.object for item in report.items if item.eventually is not Fate.DELETED]
+    report.risks += in_terminating_namespace(view, survivors)
     report.warnings = warnings_of(report.risks)
     report.gaps = view.gaps
     return report

@@ -8,7 +8,7 @@ from kstale.controllers import catalogue
 from kstale.model import shapes
 from kstale.model.gaps import Gap
 from kstale.model.objects import Object
-from kstale.model.resources import CLAIMS, VOLUMES
+from kstale.model.resources import CLAIMS, NAMESPACES, VOLUMES
 from kstale.model.risks import Risk
 from kstale.support.wording import listing
 
@@ -24,6 +24,16 @@ def risks_of(view: View, doomed: Sequence[Object]) -> list[Risk]:
                 )
                 risks.append(Risk("ExternalDelete", each.ref, message))
     return list(dict.fromkeys(risks))
+
+
+def in_terminating_namespace(view: View, survivors: Sequence[Object]) -> list[Risk]:
+    message = "surviving this delete is no help: the namespace is being deleted, and takes it along"
+    risks = []
+    for each in survivors:
+        namespace = view.index.named(NAMESPACES, None, each.namespace or "")
+        if namespace is not None and namespace.deleting:
+            risks.append(Risk("NamespaceDeleting", each.ref, message))
+    return risks
 
 
 def _erased_volumes(view: View, doomed: Sequence[Object]) -> list[Risk]:

@@ -14,7 +14,7 @@ from kstale.causes.diagnosis import diagnose_scope
 from kstale.causes.report import FinalizersReport
 from kstale.causes.rules.controllers import waits_for_manager
 from kstale.cluster.view import View
-from kstale.lag.report import Freshness, LagReport, Row
+from kstale.lag.report import Evidence, LagReport, Row
 from kstale.links.audit import AuditReport, audit
 from kstale.model.causes import Cause, roots_of
 from kstale.model.failures import RequestError
@@ -24,7 +24,7 @@ from kstale.support.commands import Commands
 from kstale.support.durations import format_duration
 from kstale.support.errors import Health
 from kstale.support.parallel import in_parallel
-from kstale.support.wording import count, listing
+from kstale.support.wording import count, listing, sentence
 
 _WORST_FIRST = [Health.PROBLEM, Health.UNKNOWN, Health.OK]
 
@@ -79,7 +79,7 @@ def examine(
         _api_services(api_view),
         _webhooks(webhook_view, stuck.gaps),
         _lag(lag, commands, source_words),
-        _stuck(stuck, lag.having(Freshness.STALE), commands.kstale("finalizers", *scope, *age)),
+        _stuck(stuck, lag.first_stale_hops, commands.kstale("finalizers", *scope, *age)),
         _references(references, commands.kstale("owners", "check", *scope)),
     ]
     gaps = [*lag.gaps, *stuck.gaps, *references.gaps, *api_view.gaps, *webhook_view.gaps]
@@ -89,20 +89,30 @@ def examine(
 
 def _lag(report: LagReport, commands: Commands, source_words: Sequence[str]) -> Check:
     words = list(source_words)
-    if stale := report.having(Freshness.STALE):
-        worst = format_duration(max(row.lag_seconds or 0 for row in stale))
-        summary = (
-            f"{listing(dict.fromkeys(row.name for row in stale))}: stale on "
-            f"{listing(dict.fromkeys(row.resource for row in stale))}, by {worst}"
-        )
+    if stale := report.first_stale_hops:
+        stalled = [row for row in stale if row.evidence is Evidence.WATCH_CACHE]
+        worst = format_duration(max(row.lag_seconds or 0 for row in stalled or stale))
+        resources = listing(dict.fromkeys(row.resource for row in stalled or stale))
+        names = listing(dict.fromkeys(row.name for row in stale))
+        summary = f"{names}: stale on {resources}, by {worst}"
+        if stalled:
+            summary = (
+                f"the API server's watch cache of {resources} is stale, by {worst} or more, so the "
+                "controllers that read it are blind"
+            )
     elif report.health is Health.OK:
         summary = _all_good(len(report.items), "cache", "keeping up", partial=False)
     elif report.undecided:
         summary = f"{len(report.undecided)} of {count(len(report.items), 'cache')} undecided"
     elif words:
-        summary = "a metrics source gave no answer"
+        summary = (
+            f"{report.gaps[0].resource}: {report.gaps[0].message}"
+            if report.gaps
+            else "nothing was measured"
+        )
     else:
         summary, words = "no metrics show the controller-manager's caches", ["--probe"]
+    summary = " ".join([sentence(summary), *report.caveats]) if report.caveats else summary
     return Check("lag", report.health, summary, commands.kstale("lag", *words))
 
 
@@ -136,6 +146,9 @@ def _stuck(report: FinalizersReport, stale: list[Row], command: str) -> Check:
 def _stale_culprit(
     added_by: Sequence[tuple[str, str]], type_name: str, roots: list[Cause], stale: list[Row]
 ) -> str | None:
+    stalled = {row.type_name for row in stale if row.evidence is Evidence.WATCH_CACHE}
+    if type_name in stalled or (stalled and any(map(waits_for_manager, roots))):
+        return "watch cache"
     if any(row.is_about_manager for row in stale) and any(map(waits_for_manager, roots)):
         return "kube-controller-manager"
     managers = {manager for _, manager in added_by}

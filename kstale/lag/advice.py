@@ -1,9 +1,9 @@
 """What the figures mean, and what to do next."""
 
-from kstale.lag.report import Evidence, Freshness, LagReport, NextStep, Process, Row
+from kstale.lag.report import Evidence, LagReport, NextStep, Process, Row
 from kstale.lag.settings import FILTERED_ALLOWANCE
 from kstale.metrics.scrapes import Scrape
-from kstale.model.components import CONTROLLER_MANAGER
+from kstale.model.components import API_SERVER, CONTROLLER_MANAGER, SCHEDULER
 from kstale.support.commands import Commands
 from kstale.support.durations import format_duration
 from kstale.support.wording import count, listing
@@ -11,7 +11,7 @@ from kstale.support.wording import count, listing
 _RECENT_START = 120
 _DEEP_QUEUE = 100
 _LONG_ITEM = 60
-_UNFILTERED = (CONTROLLER_MANAGER, "kube-scheduler", "kube-apiserver")
+_UNFILTERED = (CONTROLLER_MANAGER, SCHEDULER, API_SERVER)
 
 
 def describe_process(first: Scrape, last: Scrape) -> Process:
@@ -34,7 +34,7 @@ def describe_process(first: Scrape, last: Scrape) -> Process:
         g for g, on in last.gates.items() if g.startswith("StaleControllerConsistency") and not on
     ]
     # Every component reports every gate, but these two run none of the gated controllers.
-    if off and not (last.components and {*last.components} <= {"kube-scheduler", "kube-apiserver"}):
+    if off and not (last.components and {*last.components} <= {SCHEDULER, API_SERVER}):
         verb = "is" if len(off) == 1 else "are"
         notes.append(f"{listing(sorted(off), 5)} {verb} off, so syncs go ahead on stale data.")
     notes += _queue_notes(first, last)
@@ -57,9 +57,26 @@ def _queue_notes(first: Scrape, last: Scrape) -> list[str]:
 
 
 def next_steps(report: LagReport, commands: Commands) -> list[NextStep]:
-    stale = report.having(Freshness.STALE)
+    stale = report.first_stale_hops
     caches = [row for row in stale if row.evidence in (Evidence.GAUGE, Evidence.ACTIVITY)]
     steps = []
+    if stalled := [row.type_name for row in stale if row.evidence is Evidence.WATCH_CACHE]:
+        steps.append(
+            NextStep(
+                f"Whatever watches {listing(stalled)} through that API server is blind, though "
+                "kubectl get looks right. Restarting a controller will not help: restart the API "
+                "server, or on a managed cluster ask the provider to. To find it:",
+                commands.kubectl(
+                    "get",
+                    "pods",
+                    "-l",
+                    f"component={API_SERVER}",
+                    "-o",
+                    "wide",
+                    namespace="kube-system",
+                ),
+            )
+        )
     if slow := [row for row in caches if row.queued_items]:
         queued = count(sum(row.queued_items or 0 for row in slow), "event")
         steps.append(
@@ -92,7 +109,7 @@ def next_steps(report: LagReport, commands: Commands) -> list[NextStep]:
                 f"normal: declare it with --filtered {row.name}/{row.resource}."
             )
         )
-    if len(caches) < len(stale):
+    if any(row.evidence in (Evidence.PROBE, Evidence.GENERATION) for row in stale):
         steps.append(
             NextStep(
                 "kube-controller-manager is down, cut off or overloaded. See who holds its "

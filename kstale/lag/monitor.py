@@ -1,24 +1,33 @@
 """One round of `lag`: every source side by side, then whatever evidence remains."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterable
 
 from kstale.cluster.connection import Cluster
 from kstale.lag.advice import describe_process, next_steps
+from kstale.lag.evidence.gauge import Replays
 from kstale.lag.evidence.generation import check_generations
 from kstale.lag.evidence.informers import Memory, Observation, observe, remember
+from kstale.lag.evidence.watch_cache import Stalls, WatchCaches
+from kstale.lag.hops import CONTROLLER_MANAGER_TYPES, add_watch_caches, cached_types
 from kstale.lag.report import Evidence, Freshness, LagReport, NextStep, Row
-from kstale.lag.settings import Settings
-from kstale.lag.skips import count_skips
-from kstale.metrics.scrapes import Scrape, Source
+from kstale.lag.settings import SIDE_BY_SIDE, Settings
+from kstale.lag.skips import RISES_IN_A_ROW, count_skips, doubt_fresh_rows
+from kstale.metrics.scrapes import Scrape, Source, doubts_of
 from kstale.metrics.sources import SourceOptions, Sources, open_sources
 from kstale.model.components import CLOUD_MANAGER, CONTROLLER_MANAGER, SCHEDULER
 from kstale.model.failures import RequestError
 from kstale.model.gaps import Gap
+from kstale.model.resources import Resource
 from kstale.support.errors import Health, UsageError
 from kstale.support.parallel import in_parallel
 
 COMPONENTS = (CONTROLLER_MANAGER, SCHEDULER, CLOUD_MANAGER)
-_NO_INFORMERS = "it has no informer metrics, which need client-go 1.36 and named informers"
+_NO_METRICS = ("NoInformerMetrics", "NoSeries")
+_NO_INFORMERS = "it has no informer metrics, which need client-go 0.36 and named informers"
+
+Probing = Callable[[Callable[[], LagReport]], LagReport]
+"""Runs the probes, and then the given measurement while their objects still exist."""
 
 
 class LagMonitor:
@@ -29,7 +38,7 @@ class LagMonitor:
         cluster: Cluster,
         options: SourceOptions,
         settings: Settings,
-        probe: Callable[[], LagReport] | None = None,
+        probe: Probing | None = None,
     ) -> None:
         """Probing writes, so it is handed in from the code that may."""
         if settings.since and not options.prometheus:
@@ -37,47 +46,74 @@ class LagMonitor:
         self._cluster, self._options, self._settings = cluster, options, settings
         self._sources: Sources | None = None
         self._memory: Memory = {}
+        self._stalls: Stalls = {}
         self._probe = probe
 
     def measure(self) -> LagReport:
-        cluster, settings = self._cluster, self._settings
+        cluster = self._cluster
         cluster.feedback.progress("Measuring")
         sources = self._sources or open_sources(cluster, self._options, COMPONENTS)
         # Discovery also sets the clock, and fails once here instead of once per source.
         _ = cluster.resources
-        outcomes = in_parallel(self._observe, sources.members)
-        seen = [outcome for outcome in outcomes if isinstance(outcome, Observation)]
-        self._memory = remember(
-            [tracker for observation in seen for tracker in observation.trackers]
-        )
-
-        report = LagReport(notes=[*sources.notes])
-        for source, outcome in zip(sources.members, outcomes, strict=True):
-            self._add(report, sources, source, outcome)
-        _check_standbys(report, sources, [s for o in seen for s in o.last.values()])
-        manager = [row for row in report.items if row.name == CONTROLLER_MANAGER]
-        concerned = not sources.named or any(
-            CONTROLLER_MANAGER in p.components for p in report.sources
-        )
-        if self._probe is not None:
-            report.absorb(self._probe())
-        elif concerned and not any(row.evidence is Evidence.GAUGE for row in manager):
-            report.absorb(check_generations(cluster.view(), settings.threshold))
-
+        with contextlib.closing(
+            WatchCaches(cluster, self._settings.threshold, self._stalls)
+        ) as caches:
+            if self._probe is None:
+                report = self._gather(sources, caches)
+            else:
+                # A probe is a write, which shows up a stalled cache that had missed none yet.
+                report = self._probe(lambda: self._gather(sources, caches))
+        self._stalls = caches.stalls
+        add_watch_caches(report, caches.findings)
         report.items.sort(key=_worst_first)
         report.next = next_steps(report, cluster.commands)
         verified = any(row.decided for row in report.items if row.is_about_manager)
-        if concerned and not verified:
+        if _concerns_manager(report, sources) and not verified:
             self._admit_ignorance(report, sources)
         # Pods come and go, so sources that kstale found are looked for again after trouble.
         self._sources = sources if sources.named or report.health is not Health.UNKNOWN else None
         return report
 
-    def _observe(self, source: Source) -> Observation | RequestError:
-        try:
-            return observe(self._cluster, source, self._settings, self._memory)
-        except RequestError as error:
-            return error
+    def _gather(self, sources: Sources, caches: WatchCaches) -> LagReport:
+        cluster, report = self._cluster, LagReport(notes=[*sources.notes])
+
+        def check_caches(types: Iterable[Resource]) -> None:
+            in_parallel(caches.check, types, SIDE_BY_SIDE)
+
+        tasks = [lambda: self._observe_all(report, sources, caches)]
+        if not sources.named:
+            tasks.append(lambda: check_caches(cached_types(cluster.view())))
+        in_parallel(lambda task: task(), tasks)
+
+        without_metrics = any(gap.reason in _NO_METRICS for gap in report.gaps)
+        if without_metrics:
+            check_caches(cached_types(cluster.view()))
+        gauged = any(
+            r.name == CONTROLLER_MANAGER and r.evidence is Evidence.GAUGE for r in report.items
+        )
+        wanted = without_metrics or _concerns_manager(report, sources)
+        if self._probe is not None:
+            check_caches(CONTROLLER_MANAGER_TYPES)
+        elif wanted and not gauged:
+            report.absorb(check_generations(cluster.view(), self._settings.threshold))
+            check_caches(CONTROLLER_MANAGER_TYPES)
+        return report
+
+    def _observe_all(self, report: LagReport, sources: Sources, caches: WatchCaches) -> None:
+        replays = Replays()
+
+        def observe_one(source: Source) -> Observation | RequestError:
+            try:
+                return observe(self._cluster, source, self._settings, self._memory, caches, replays)
+            except RequestError as error:
+                return error
+
+        outcomes = in_parallel(observe_one, sources.members)
+        seen = [outcome for outcome in outcomes if isinstance(outcome, Observation)]
+        self._memory = remember([each for observation in seen for each in observation.trackers])
+        for source, outcome in zip(sources.members, outcomes, strict=True):
+            self._add(report, sources, source, outcome)
+        _check_standbys(report, sources, [s for o in seen for s in o.last.values()])
 
     def _add(
         self, report: LagReport, sources: Sources, source: Source, seen: Observation | RequestError
@@ -87,39 +123,50 @@ class LagMonitor:
             return
         if seen.failure:
             report.gaps.append(seen.failure.gap(source.name))
-        report.items += [tracker.row() for tracker in seen.trackers]
-        history = {}
-        if sources.prometheus and source is sources.prometheus and self._settings.since:
-            try:
-                history = sources.prometheus.history(self._settings.since)
-            except RequestError as error:
-                report.gaps.append(error.gap(source.name))
+        resources, since = self._cluster.resources, self._settings.since
+        rows = [tracker.row() for tracker in seen.trackers]
+        history = self._history(report, sources, seen) if source is sources.prometheus else {}
         for name, first in seen.first.items():
             last = seen.last.get(name, first)
-            since = self._settings.since if name in history else None
-            report.skips += count_skips(
-                self._cluster.resources, history.get(name, [first, last]), since
-            )
+            report.gaps += doubts_of(first, last)
+            scrapes = history.get(name) or seen.recent.get(name) or [first, last]
+            report.skips += count_skips(resources, scrapes, since if name in history else None)
+            rows = doubt_fresh_rows(resources, rows, scrapes)
             # Prometheus also knows many processes that have nothing to do with the question.
-            if (
-                last.informers
-                or last.skips
-                or CONTROLLER_MANAGER in last.components
-                or (sources.named and not last.interval)
-            ):
+            relevant = last.informers or last.skips or CONTROLLER_MANAGER in last.components
+            if relevant or (sources.named and not last.interval):
                 report.sources.append(describe_process(first, last))
+        report.items += rows
         if not seen.trackers and not all(s.leader is False for s in seen.first.values()):
             _record(report, sources, Gap(source.name, None, "NoInformerMetrics", _NO_INFORMERS))
+
+    def _history(
+        self, report: LagReport, sources: Sources, seen: Observation
+    ) -> dict[str, list[Scrape]]:
+        """The skips over --since, or else over the last few scrapes."""
+        intervals = [scrape.interval for scrape in seen.last.values() if scrape.skips]
+        seconds = self._settings.since or max(intervals, default=0) * (RISES_IN_A_ROW + 1.5)
+        if not (sources.prometheus and seconds):
+            return {}
+        try:
+            return sources.prometheus.history(seconds)
+        except RequestError as error:
+            report.gaps.append(error.gap(sources.prometheus.name))
+            return {}
 
     def _admit_ignorance(self, report: LagReport, sources: Sources) -> None:
         if not sources.named:
             message = "its metrics are not reachable from here"
             report.gaps.append(Gap(CONTROLLER_MANAGER, None, "NoEvidence", message))
-        if self._probe is None:
+        if self._probe is None and not report.first_stale_hops:
             text = "This times its controllers on any cluster, with a few harmless objects:"
             if not sources.named:
                 text = f"If its metrics are elsewhere, pass --prometheus or --metrics-url. {text}"
             report.next.append(NextStep(text, self._cluster.commands.kstale("lag", "--probe")))
+
+
+def _concerns_manager(report: LagReport, sources: Sources) -> bool:
+    return not sources.named or any(CONTROLLER_MANAGER in p.components for p in report.sources)
 
 
 def _record(report: LagReport, sources: Sources, gap: Gap) -> None:

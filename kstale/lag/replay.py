@@ -1,10 +1,10 @@
 """Asking the API server for the writes that came after a resource version."""
 
-import time
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from kstale.cluster.connection import Cluster
-from kstale.cluster.watches import WatchEvent, current_version, watch
+from kstale.cluster.watches import WatchEvent, watch
+from kstale.lag.fences import version_number
 from kstale.model.failures import ApiError, RequestError
 from kstale.model.gaps import Gap
 from kstale.model.objects import managed_fields
@@ -28,17 +28,9 @@ class MissedWrite:
     not_before: float | None = None
     """The write came no earlier, but perhaps much later: a delete leaves no time of its own."""
 
-
-@dataclass(frozen=True)
-class Fence:
-    version: int
-    at: float
-    """Every write up to the version was made by this time."""
-    taken: float = field(default_factory=time.monotonic)
-
-    def realigned(self, now: float) -> "Fence":
-        """The estimate of the server's clock sharpens over a run, which must not count as lag."""
-        return replace(self, at=now - (time.monotonic() - self.taken))
+    def describe(self, resource: Resource) -> str:
+        place = f" in {self.namespace}" if self.namespace else ""
+        return f"{self.verb} {resource.kind.lower()}/{self.name}{place}"
 
 
 @dataclass
@@ -49,13 +41,6 @@ class Replay:
     """The first write past the fence."""
     shortfall: str | None = None
     """Why `writes` may be incomplete."""
-
-
-def take_fence(cluster: Cluster, resource: Resource) -> Fence:
-    version = current_version(cluster, resource)
-    if not _is_number(version):
-        raise RequestError("Opaque", "this API's resource versions cannot be compared")
-    return Fence(int(version), cluster.now())
 
 
 def restore_digits(gauge: int, near: int) -> int:
@@ -72,9 +57,7 @@ def replay(cluster: Cluster, resource: Resource, after: int, fence: int) -> Repl
 
     def handle(event: WatchEvent) -> bool:
         nonlocal position
-        if not _is_number(event.metadata.resource_version):
-            raise RequestError("Opaque", "this API's resource versions cannot be compared")
-        version = int(event.metadata.resource_version)
+        version = version_number(event.metadata.resource_version)
         if event.type in _VERBS and version > fence:
             found.later = _to_write(event, version)
         elif event.type in _VERBS and version > position:
@@ -104,7 +87,7 @@ def _from_list(cluster: Cluster, resource: Resource, after: int, fence: int) -> 
     listed = cluster.view().objects(resource)
     if isinstance(listed, Gap):
         return Replay(shortfall=f"{shortfall}, and a list failed: {listed.message}")
-    objects = [each for each in listed if _is_number(each.resource_version)]
+    objects = [each for each in listed if each.resource_version.isdecimal()]
     writes = [
         MissedWrite(int(o.resource_version), "wrote", o.namespace, o.name, not_before=o.created)
         for o in objects
@@ -122,7 +105,3 @@ def _to_write(event: WatchEvent, version: int) -> MissedWrite:
     return MissedWrite(
         version, _VERBS[event.type], metadata.namespace, metadata.name, created, not_before
     )
-
-
-def _is_number(text: str) -> bool:
-    return text.isascii() and text.isdecimal() and len(text) < 100

@@ -7,6 +7,7 @@ from kstale.model.components import CONTROLLER_MANAGER
 from kstale.model.gaps import Gap
 from kstale.model.resources import qualified
 from kstale.support.errors import Health
+from kstale.support.fields import INTERNAL
 
 
 class Freshness(StrEnum):
@@ -25,6 +26,7 @@ class Evidence(StrEnum):
     ACTIVITY = "activity"
     GENERATION = "generation"
     PROBE = "probe"
+    WATCH_CACHE = "watch-cache"
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,11 @@ class Row:
     note: str | None = None
     oldest_unseen: str | None = None
     queued_items: int | None = None
+    connections: int | None = None
+    """How many connections a watch cache was read through."""
+    connections_behind: int | None = None
+    follows_from: str | None = None
+    """The type whose stale watch cache accounts for this row."""
 
     @property
     def type_name(self) -> str:
@@ -103,6 +110,17 @@ class LagReport:
     notes: list[str] = field(default_factory=list)
     next: list[NextStep] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
+    caveats: list[str] = field(default_factory=list, metadata=INTERNAL)
+    """The notes that are shown even beside a healthy verdict."""
+
+    def not_tested(self, text: str) -> None:
+        """For evidence that the released roles need not be able to read, and so is no gap."""
+        self.notes.append(text)
+        self.caveats.append(text)
+
+    @property
+    def first_stale_hops(self) -> list[Row]:
+        return [row for row in self.having(Freshness.STALE) if row.follows_from is None]
 
     def absorb(self, other: "LagReport") -> None:
         for name, values in vars(other).items():

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from kstale.cluster.connection import Cluster
+from kstale.metrics.samples import ROUTE_SYNCS
 from kstale.metrics.scrapes import Scrape, Source, counter_increase, restarted_between
 from kstale.metrics.sources import Sources
 from kstale.model.decoding import Shape
@@ -16,7 +17,7 @@ from kstale.model.resources import NODES
 from kstale.support.durations import format_duration, parse_time
 from kstale.support.errors import UsageError
 from kstale.support.parallel import in_parallel
-from kstale.support.wording import count
+from kstale.support.wording import count, listing
 
 GATE = "CloudControllerManagerWatchBasedRoutesReconciliation"
 _MIN_SYNC_GAP = 10
@@ -37,6 +38,11 @@ class RouteSyncs:
     saved_per_hour: float | None = None
     earlier_syncs_per_hour: float | None = None
     warning: str | None = None
+    syncs: int = 0
+    """Over `seconds`, as are `failures`."""
+    failures: int | None = None
+    """None where the counter has no outcome label."""
+    failures_total: int | None = None
 
 
 @dataclass
@@ -189,6 +195,9 @@ def _summarize(
         node_changes=known,
         saved_per_hour=saved,
         warning=warning,
+        syncs=syncs,
+        failures=None if now.route_failures is None else _failures_in(scrapes),
+        failures_total=now.route_failures,
     )
 
 
@@ -197,6 +206,13 @@ def _syncs_in(scrapes: Sequence[Scrape]) -> int:
         counter_increase(
             sum(a.route_syncs.values()), sum(b.route_syncs.values()), restarted_between(a, b)
         )
+        for a, b in pairwise(scrapes)
+    )
+
+
+def _failures_in(scrapes: Sequence[Scrape]) -> int:
+    return sum(
+        counter_increase(a.route_failures or 0, b.route_failures or 0, restarted_between(a, b))
         for a, b in pairwise(scrapes)
     )
 
@@ -213,6 +229,9 @@ def _read(sources: Sources, report: RoutesReport) -> dict[str, Scrape]:
     def read(source: Source) -> list[Scrape]:
         try:
             scrapes = source.read()
+            for scrape in scrapes:
+                if any(ROUTE_SYNCS in doubt for doubt in scrape.doubts):
+                    raise RequestError("DoubtfulMetrics", listing(scrape.doubts))
             found = [s for s in scrapes if s.route_syncs or "Routes" in s.queue_depths]
             if found or any(scrape.leader is False for scrape in scrapes):
                 return found

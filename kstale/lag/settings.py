@@ -8,6 +8,8 @@ from kstale.support.errors import UsageError
 
 # A filtered informer learns of writes outside its filter only from a bookmark, about once a minute.
 FILTERED_ALLOWANCE = 75.0
+# A quiet type costs its watch a full second, and its fence a tenth, but no work.
+SIDE_BY_SIDE = 64
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,15 @@
 """Syncs that controllers skipped while a cache lacked their own last write."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 
-from kstale.lag.report import Skip
+from kstale.lag.report import Freshness, Row, Skip
 from kstale.metrics.scrapes import Scrape, SkipKey, counter_increase, restarted_between
 from kstale.model.resources import Resources
 
 _BUCKETS = 20
+RISES_IN_A_ROW = 3
 
 
 def count_skips(
@@ -46,6 +48,36 @@ def count_skips(
             )
         )
     return skips
+
+
+def rising_caches(resources: Resources, scrapes: Sequence[Scrape]) -> dict[tuple[str, str], str]:
+    """The caches whose skips rose from each scrape to the next, each with the controller."""
+    return {
+        _cache_of(resources, key): key.controller
+        for key in scrapes[-1].skips
+        if all(
+            later.skips.get(key, 0) > earlier.skips.get(key, 0)
+            for earlier, later in pairwise(scrapes)
+        )
+    }
+
+
+def doubt_fresh_rows(resources: Resources, rows: list[Row], scrapes: Sequence[Scrape]) -> list[Row]:
+    """A controller that keeps finding its cache behind knows something that the gauge does not."""
+    if len(scrapes) <= RISES_IN_A_ROW:
+        return rows
+    rising = rising_caches(resources, scrapes[-RISES_IN_A_ROW - 1 :])
+
+    def doubted(row: Row) -> Row:
+        controller = rising.get((row.group, row.resource))
+        if row.source != scrapes[-1].source or row.status is not Freshness.FRESH or not controller:
+            return row
+        note = f"It reads fresh, but the {controller} controller keeps finding it behind."
+        return replace(
+            row, status=Freshness.UNKNOWN, unseen_events=None, lag_seconds=None, note=note
+        )
+
+    return list(map(doubted, rows))
 
 
 def _cache_of(resources: Resources, key: SkipKey) -> tuple[str, str]:

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from kstale.lag.replay import Fence, MissedWrite, Replay
+from kstale.lag.fences import Fence
+from kstale.lag.replay import MissedWrite, Replay
 from kstale.lag.report import Freshness
 from kstale.support.durations import format_duration
 

@@ -1,19 +1,27 @@
 """Waiting until caches have seen one object's current version."""
 
+import contextlib
 import time
+from dataclasses import replace
 
 from kstale.cluster.connection import Cluster
+from kstale.lag.advice import next_steps
 from kstale.lag.evidence.gauge import resource_of
 from kstale.lag.evidence.informers import FOREIGN
-from kstale.lag.replay import restore_digits, take_fence
+from kstale.lag.evidence.watch_cache import WatchCaches
+from kstale.lag.fences import take_fence
+from kstale.lag.replay import restore_digits
 from kstale.lag.report import Evidence, Freshness, LagReport, Row
-from kstale.metrics.scrapes import Source
+from kstale.metrics.scrapes import Source, doubts_of
 from kstale.metrics.sources import Sources
 from kstale.model.failures import RequestError
 from kstale.model.gaps import Gap
 from kstale.model.objects import Object
 from kstale.support.errors import KstaleError
 from kstale.support.parallel import in_parallel
+
+# The wait is over by then, so the cache gets only a moment more.
+_LAST_LOOK = 0.5
 
 
 def wait_until_seen(
@@ -37,10 +45,23 @@ def wait_until_seen(
             break
         cluster.feedback.progress(f"Waiting for the caches to see {target}")
         time.sleep(min(0.05 + waited / 10, 1))
+    if report.having(Freshness.STALE):
+        _blame_the_first_hop(cluster, report, target)
     if not (report.items or report.gaps):
         message = "no source has a resource version gauge for this type"
         report.gaps.append(Gap(target.resource.name, None, "NoGauge", message))
     return report
+
+
+def _blame_the_first_hop(cluster: Cluster, report: LagReport, target: Object) -> None:
+    with contextlib.closing(WatchCaches(cluster, _LAST_LOOK, stalls={})) as caches:
+        finding = caches.check(target.resource, has_informer=True)
+    if finding.row.status is Freshness.STALE and finding.position < int(target.resource_version):
+        unseen = report.having(Freshness.STALE)
+        name = target.resource.name
+        rows = [replace(row, follows_from=name) if row in unseen else row for row in report.items]
+        report.items = [finding.row, *rows]
+        report.next = next_steps(report, cluster.commands)
 
 
 def _read(cluster: Cluster, source: Source, target: Object, started: float) -> LagReport:
@@ -48,6 +69,8 @@ def _read(cluster: Cluster, source: Source, target: Object, started: float) -> L
     waited = round(time.monotonic() - started, 3)
     try:
         for scrape in source.read():
+            if any(resource_of(cluster.resources, key) == resource for key in scrape.doubtful):
+                return LagReport(gaps=doubts_of(scrape))
             for key, gauge in scrape.store_versions.items():
                 if resource_of(cluster.resources, key) != resource:
                     continue

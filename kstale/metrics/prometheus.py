@@ -4,8 +4,9 @@ import io
 import json
 import math
 import re
+import time
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -15,20 +16,53 @@ from prometheus_api_client import PrometheusConnect
 from kstale.connect.client import Client
 from kstale.metrics import samples as names
 from kstale.metrics.addresses import Address
-from kstale.metrics.samples import MAX_SCRAPE_BYTES, Sample
+from kstale.metrics.samples import MAX_SCRAPE_BYTES, Sample, suffix_of
 from kstale.metrics.scrapes import Scrape, scrape_of
-from kstale.model.failures import RequestError
+from kstale.model.failures import ApiError, RequestError
 from kstale.support.errors import UsageError
+from kstale.support.parallel import in_parallel
 from kstale.support.wording import listing
 
 _PLACEHOLDER = "http://prometheus.invalid"
 _LOOKBACK = 300
 _MATCHER = r'\s*[A-Za-z_]\w*\s*(?:=~|!~|!=|=)\s*(?:"(?:[^"\\\n]|\\.)*"|\'(?:[^\'\\\n]|\\.)*\')\s*'
 _CLUSTER_LABELS = ("cluster", "cluster_name", "cluster_id", "k8s_cluster", "k8s_cluster_name")
-_OWN_LABELS = ("name", "group", "version", "resource", "controller", "cached_kind", "trigger")
+_OWN_LABELS = (
+    "name",
+    "group",
+    "version",
+    "resource",
+    "controller",
+    "cached_kind",
+    "trigger",
+    "outcome",
+)
 _TIMED = (names.STORE_VERSION, names.BATCHES, names.ROUTE_SYNCS)
 _COUNTERS = (names.SKIPS, names.CLUSTER_API_SKIPS, names.ROUTE_SYNCS)
 
+_NAMES_LIFETIME = 60
+# For a server that will not list its metrics.
+_UPSTREAM_NAMES = (
+    f"informer_{names.STORE_VERSION}",
+    f"informer_{names.QUEUED_ITEMS}",
+    f"informer_{names.BATCHES}",
+    f"daemonset_controller_{names.SKIPS}",
+    f"horizontal_pod_autoscaler_controller_{names.SKIPS}",
+    f"job_controller_{names.SKIPS}",
+    f"replicaset_controller_{names.SKIPS}",
+    f"statefulset_controller_{names.SKIPS}",
+    f"capi_{names.CLUSTER_API_SKIPS}",
+    f"route_controller_{names.ROUTE_SYNCS}",
+    names.FEATURE,
+    names.QUEUE_DEPTH,
+    names.QUEUE_LONGEST,
+    names.LEADER,
+    names.BUILD,
+    names.STARTED,
+)
+
+Series = tuple[dict[str, str], list[tuple[float, float]]]
+"""Labels, and pairs of a time and a value."""
 Instance = tuple[str, str]
 
 
@@ -63,6 +97,8 @@ class _Adapter(requests.adapters.BaseAdapter):
 class Prometheus:
     def __init__(self, name: str, client: Client, address: Address, matchers: str) -> None:
         self.name, self._client, self._matchers = name, client, matchers
+        self._names: list[str] = []
+        self._names_expire = -math.inf
         session = requests.Session()
         session.trust_env = False
         self._api = PrometheusConnect(_PLACEHOLDER, session=session)
@@ -71,14 +107,15 @@ class Prometheus:
     def read(self) -> list[Scrape]:
         now, skew = self._clock()
         # An instant query leaves out targets that are gone, but hides when a sample was taken.
-        present = self._query(self._selector(_TIMED + _COUNTERS + (names.LEADER,)), now)
+        # The times come first: a scrape that lands in between must not make a gauge look old.
+        times: dict[Instance, set[float]] = defaultdict(set)
+        for labels, points in self._select(_TIMED, now, period=f"[{_LOOKBACK}s]"):
+            times[_target(labels)].update(at for at, _ in points[-2:])
+        present = self._select((*_TIMED, *_COUNTERS, names.LEADER), now)
         _require_one_cluster(labels for labels, _ in present)
         within = _same_jobs(labels for labels, _ in present)
         others = [s for s in names.SUFFIXES if s not in (*_TIMED, *_COUNTERS, names.LEADER)]
-        context = self._query(self._selector(others, within), now) if present else []
-        times: dict[Instance, set[float]] = defaultdict(set)
-        for labels, points in self._query(f"{self._selector(_TIMED)}[{_LOOKBACK}s]", now):
-            times[_target(labels)].update(at for at, _ in points[-2:])
+        context = self._select(others, now, within) if present else []
 
         found: dict[Instance, list[Sample]] = {_target(labels): [] for labels, _ in present}
         for labels, points in present + context:
@@ -96,14 +133,13 @@ class Prometheus:
     def history(self, seconds: float, ago: float = 0) -> dict[str, list[Scrape]]:
         """Every scrape of the counters in a period, oldest first, by process."""
         now, skew = self._clock()
-        selector = self._selector((*_COUNTERS, names.LEADER))
         period = f"[{math.ceil(seconds)}s]"
-        series = self._query(selector + period, now - ago)
+        series = self._select((*_COUNTERS, names.LEADER), now - ago, period=period)
         _require_one_cluster(labels for labels, _ in series)
         within = _same_jobs(labels for labels, _ in series)
         if series:
             # Present in every scrape, so it also shows when a counter did not exist yet.
-            series += self._query(self._selector((names.STARTED,), within) + period, now - ago)
+            series += self._select([names.STARTED], now - ago, within, period)
         scraped: dict[Instance, dict[float, list[Sample]]] = defaultdict(lambda: defaultdict(list))
         for labels, points in series:
             for at, value in points:
@@ -116,8 +152,35 @@ class Prometheus:
             for target, by_time in scraped.items()
         }
 
-    def _selector(self, suffixes: Iterable[str], extra: str = "") -> str:
-        return f'{{__name__=~"(.+_)?({"|".join(suffixes)})"{self._matchers}{extra}}}'
+    def _select(
+        self, suffixes: Collection[str], at: float, extra: str = "", period: str = ""
+    ) -> list[Series]:
+        """A query for each metric, as Google's managed service rejects a regex on the name."""
+        matchers = f"{self._matchers}{extra}".removeprefix(",")
+        rest = f"{{{matchers}}}{period}" if matchers else period
+        queries = [name + rest for name in self._metric_names() if suffix_of(name) in suffixes]
+        return [
+            series
+            for found in in_parallel(lambda q: self._query(q, at), queries)
+            for series in found
+        ]
+
+    def _metric_names(self) -> list[str]:
+        """Any prefix is accepted, so ask which exist. A counter can appear at any time."""
+        if time.monotonic() > self._names_expire:
+            try:
+                listed = [
+                    name for name in self._api.all_metrics() if re.fullmatch(r"\w+", name, re.ASCII)
+                ]
+                found = [
+                    *filter(suffix_of, listed),
+                    *(n for n in _UPSTREAM_NAMES if n.endswith(names.SKIPS)),
+                ]
+            except (ApiError, ValueError, KeyError, TypeError):
+                found = list(_UPSTREAM_NAMES)
+            self._names = sorted(set(found))
+            self._names_expire = time.monotonic() + _NAMES_LIFETIME
+        return self._names
 
     def _clock(self) -> tuple[float, float]:
         """Prometheus's time, and what to add to it to get the API server's."""
@@ -126,17 +189,16 @@ class Prometheus:
         if not (answer and answer[0][1]):
             raise _not_prometheus()
         now = answer[0][1][0][1]
+        if not math.isfinite(now):
+            raise _not_prometheus()
         return now, before - now
 
-    def _query(
-        self, query: str, at: float | None
-    ) -> list[tuple[dict[str, str], list[tuple[float, float]]]]:
+    def _query(self, query: str, at: float | None) -> list[Series]:
         try:
             result = self._api.custom_query(query, {} if at is None else {"time": at})
             series = [(dict(s["metric"]), s.get("values") or [s["value"]]) for s in result]
             return [
-                (labels, [(float(t), float(v)) for t, v in points if math.isfinite(float(v))])
-                for labels, points in series
+                (labels, [(float(t), float(v)) for t, v in points]) for labels, points in series
             ]
         except (ValueError, KeyError, TypeError, AttributeError):
             raise _not_prometheus() from None

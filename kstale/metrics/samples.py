@@ -1,6 +1,5 @@
 """Picking the few series that matter out of a scrape."""
 
-import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
@@ -71,7 +70,7 @@ def parse_scrape(chunks: Iterable[bytes]) -> list[Sample]:
             if len(wanted) > MAX_SERIES:
                 raise RequestError("TooLarge", f"the scrape passed the {MAX_SERIES:,} series limit")
     samples = (sample for line in wanted for sample in _parse_line(line))
-    return [s for s in samples if suffix_of(s.name) and math.isfinite(s.value)]
+    return [s for s in samples if suffix_of(s.name)]
 
 
 def _lines(chunks: Iterable[bytes]) -> Iterator[bytes]:

@@ -1,11 +1,18 @@
 """What one process reported at one moment."""
 
-from collections.abc import Iterable
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from kstale.metrics import samples as names
 from kstale.metrics.samples import Sample, suffix_of
+from kstale.model.gaps import Gap
+from kstale.support.wording import listing
+
+# Beside an informer's own series, these decide a verdict. The rest only add detail.
+_DECISIVE = (names.SKIPS, names.CLUSTER_API_SKIPS, names.LEADER, names.ROUTE_SYNCS)
 
 
 class InformerKey(NamedTuple):
@@ -41,12 +48,17 @@ class Scrape:
     elections: dict[str, bool] = field(default_factory=dict)
     route_syncs: dict[str, int] = field(default_factory=dict)
     """By trigger, which is empty before 1.37."""
+    route_failures: int | None = None
+    """None before 1.37, which has no outcome label."""
+    doubts: list[str] = field(default_factory=list)
+    """Why some of its series cannot be trusted. Those are left out."""
+    doubtful: set[InformerKey] = field(default_factory=set)
     version: str | None = None
     started: float | None = None
 
     @property
     def informers(self) -> list[InformerKey]:
-        return sorted(self.store_versions.keys() | self.batches.keys())
+        return sorted(self.store_versions.keys() | self.batches.keys() | self.doubtful)
 
     @property
     def leader(self) -> bool | None:
@@ -68,21 +80,61 @@ class Source(Protocol):
 
 def scrape_of(source: str, at: float, samples: Iterable[Sample], interval: float = 0) -> Scrape:
     scrape = Scrape(source, at, interval)
+    series = defaultdict(list)
     for sample in samples:
-        _add(scrape, sample)
+        series[_identity(sample)].append(sample)
+    for first, *repeats in series.values():
+        doubt = _doubt(first, repeats)
+        if doubt is None:
+            _add(scrape, first)
+        elif _informer_of(first) or suffix_of(first.name) in _DECISIVE:
+            about = f" for {first.labels['resource']}" if first.labels.get("resource") else ""
+            scrape.doubts.append(f"{first.name}{about} {doubt}")
+            if informer := _informer_of(first):
+                scrape.doubtful.add(informer)
     return scrape
+
+
+def doubts_of(*scrapes: Scrape) -> list[Gap]:
+    """For scrapes of one process."""
+    doubts = dict.fromkeys(doubt for scrape in scrapes for doubt in scrape.doubts)
+    return [Gap(scrapes[0].source, None, "DoubtfulMetrics", listing(doubts))] if doubts else []
+
+
+def _informer_of(sample: Sample) -> InformerKey | None:
+    key = InformerKey(*(sample.labels.get(label, "") for label in InformerKey._fields))
+    suffix = suffix_of(sample.name)
+    if suffix in (names.STORE_VERSION, names.QUEUED_ITEMS) and key.resource:
+        return key
+    # Other programs have a processing latency too.
+    return key if suffix == names.BATCHES and key.resource and key.name and key.version else None
+
+
+def _identity(sample: Sample) -> Hashable:
+    """An informer has one value, whatever prefixes and further labels its series carry."""
+    if informer := _informer_of(sample):
+        return suffix_of(sample.name), informer
+    return sample.name, frozenset(sample.labels.items())
+
+
+def _doubt(first: Sample, repeats: list[Sample]) -> str | None:
+    if not math.isfinite(first.value) or first.value < 0:
+        return f"is {first.value}".replace("nan", "NaN")
+    if any(repeat.value != first.value for repeat in repeats):
+        return "appears more than once, with different values"
+    return None
 
 
 def _add(scrape: Scrape, sample: Sample) -> None:
     labels, whole = sample.labels, int(sample.value)
-    name, group, resource, version = (labels.get(label, "") for label in InformerKey._fields)
-    informer = InformerKey(name, group, resource, version)
+    name, group, resource = (labels.get(label, "") for label in ("name", "group", "resource"))
+    informer = _informer_of(sample)
     match suffix_of(sample.name):
-        case names.STORE_VERSION if resource:
+        case names.STORE_VERSION if informer:
             scrape.store_versions[informer] = whole
-        case names.QUEUED_ITEMS if resource:
+        case names.QUEUED_ITEMS if informer:
             scrape.queued[informer] = whole
-        case names.BATCHES if resource and name and version:
+        case names.BATCHES if informer:
             scrape.batches[informer] = whole
         case names.SKIPS:
             prefix = sample.name.removesuffix(names.SKIPS).rstrip("_").removesuffix("_controller")
@@ -108,6 +160,9 @@ def _add(scrape: Scrape, sample: Sample) -> None:
         case names.ROUTE_SYNCS:
             trigger = labels.get("trigger", "")
             scrape.route_syncs[trigger] = scrape.route_syncs.get(trigger, 0) + whole
+            if "outcome" in labels:
+                failed = whole if labels["outcome"] == "error" else 0
+                scrape.route_failures = (scrape.route_failures or 0) + failed
 
 
 def counter_increase(before: int, after: int, restarted: bool = False) -> int:

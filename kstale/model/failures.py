@@ -61,6 +61,9 @@ class Rejection:
         if not isinstance(error, ApiError):
             return cls(error.reason, error.message, answered=False)
         overloaded = error.code in (429, 500, 502, 503, 504) and "webhook" not in error.message
+        astray = error.code == 404 and not error.details.get("name")  # A gateway's.
         # A failed JSON Patch test is a bare 422; a real validation error lists its causes.
         invalid = error.code == 422 and bool(error.details.get("causes"))
-        return cls(error.reason, error.message, answered=not overloaded, invalid=invalid)
+        return cls(
+            error.reason, error.message, answered=not (overloaded or astray), invalid=invalid
+        )

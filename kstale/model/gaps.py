@@ -5,6 +5,9 @@ Neither is None or false, so `if found:` cannot stand in for telling them apart:
 
 from dataclasses import dataclass
 
+EVERY_GROUP = "*"
+"""The resource of a Gap for the list of API groups itself."""
+
 
 @dataclass(frozen=True)
 class Gap:

@@ -74,6 +74,17 @@ class Partial(Shape, frozen=True):
     metadata: Metadata = Metadata()
 
 
+class Stamp(Identity, frozen=True):
+    resource_version: str = ""
+    creation_timestamp: str | None = None
+
+
+class Stamped(Shape, frozen=True):
+    """The least that tells two readings of a list apart."""
+
+    metadata: Stamp = Stamp()
+
+
 class ManagedFields(Shape, frozen=True):
     manager: str = ""
     time: str | None = None

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from urllib.parse import quote
 
-from kstale.model.gaps import Gap
+from kstale.model.gaps import EVERY_GROUP, Gap
 from kstale.support.errors import KstaleError, UsageError
 from kstale.support.wording import listing
 
@@ -68,6 +68,7 @@ DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS, DAEMON_SETS = (
     Resource("apps", "v1", f"{kind.lower()}s", kind, namespaced=True)
     for kind in ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet")
 )
+API_SERVICES = Resource("apiregistration.k8s.io", "v1", "apiservices", "APIService", False)
 DEFINITIONS = Resource(
     "apiextensions.k8s.io", "v1", "customresourcedefinitions", "CustomResourceDefinition", False
 )
@@ -117,7 +118,8 @@ class Resources:
     def gap_for(self, group: str) -> Gap | None:
         """The failed discovery that may hide types of this group."""
         return next(
-            (g for g in self.gaps if g.resource == "*" or group_of(g.resource) == group), None
+            (g for g in self.gaps if g.resource == EVERY_GROUP or group_of(g.resource) == group),
+            None,
         )
 
     def resolve(self, text: str, warn: Callable[[str], None] = lambda _: None) -> Resource:

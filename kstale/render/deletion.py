@@ -122,5 +122,8 @@ def show_result(page: Page, report: DeleteReport) -> None:
         page.say(f"Timed out with {left} left. The delete goes on.", "bold red")
         show_problems(page, report.remaining)
         page.gaps(report.gaps)
+    if report.lost:
+        names = listing(map(str, report.lost))
+        page.say(f"Meant to survive, but gone all the same: {names}.", "red")
     if report.journal and (page.wide or report.errors):
         page.line(f"Journal: {report.journal}")

@@ -10,6 +10,8 @@ from kstale.support.errors import Health
 from kstale.support.wording import count, listing
 
 _STATUS_STYLES = {Freshness.STALE: "red", Freshness.FRESH: "green", Freshness.IDLE: "dim"}
+_QUIET = (Freshness.FRESH, Freshness.IDLE)
+_MOST_UNKNOWN_CACHES = 8
 
 Trends = Mapping[tuple[str, str, str], Sequence[float]]
 
@@ -25,9 +27,14 @@ def show_lag(page: Page, report: LagReport, every_row: bool, trends: Trends | No
         row
         for row in report.items
         if every_row
-        or row.status not in (Freshness.FRESH, Freshness.IDLE)
-        or any(trends.get(trend_key(row), ()))
+        or (
+            _is_listed(page, row)
+            and (row.status not in _QUIET or any(trends.get(trend_key(row), ())))
+        )
     ]
+    unchecked = [r for r in rows if _is_watch_cache(r) and r.status is Freshness.UNKNOWN]
+    if len(unchecked) > _MOST_UNKNOWN_CACHES and not (every_row or page.wide):
+        rows = [row for row in rows if row not in unchecked]  # They are named below the table.
     if rows:
         page.blank()
         _table(page, report, rows, trends)
@@ -39,10 +46,13 @@ def show_lag(page: Page, report: LagReport, every_row: bool, trends: Trends | No
         prefix = f"{process.source}: " if len(report.sources) > 1 else ""
         for note in process.notes:
             page.say(prefix + note)
-    if report.notes and (page.wide or report.health is Health.UNKNOWN):
+    for caveat in report.caveats:
+        page.say(caveat, "yellow")
+    tried = [note for note in report.notes if note not in report.caveats]
+    if tried and (page.wide or report.health is Health.UNKNOWN):
         page.blank()
         page.say("Tried:")
-        for note in report.notes:
+        for note in tried:
             page.say(note, first="- ")
     page.gaps(report.gaps)
     for step in report.next:
@@ -52,22 +62,55 @@ def show_lag(page: Page, report: LagReport, every_row: bool, trends: Trends | No
             page.command(step.command)
 
 
+def _is_watch_cache(row: Row) -> bool:
+    return row.evidence is Evidence.WATCH_CACHE
+
+
+def _is_listed(page: Page, row: Row) -> bool:
+    return page.wide or row.follows_from is None
+
+
 def headline(report: LagReport) -> str:
+    """The first hop that is in trouble, or else all that was verified."""
     if not report.items:
         return "Nothing could be measured, so the lag is unknown"
-    evidence = sorted({row.evidence for row in report.items})
-    noun = "cache" if {*evidence} <= {Evidence.GAUGE, Evidence.ACTIVITY} else "check"
-    titles = {process.source: process.title for process in report.sources}
-    stale, total = report.having(Freshness.STALE), len(report.items)
-    marked = stale or report.undecided or report.having(Freshness.FRESH, Freshness.BEHIND)
-    where = listing(dict.fromkeys(titles.get(row.source) or _subject(row) for row in marked))
-    if stale or report.undecided:
-        verb, state = "is" if len(marked) == 1 else "are", "stale" if stale else "undecided"
-        return f"{len(marked)} of {count(total, noun)} {verb} {state} in {where}"
-    tally = Counter(row.status for row in report.items)
+    caches = [row for row in report.items if _is_watch_cache(row)]
+    others = [row for row in report.items if not _is_watch_cache(row)]
+    stale = [row for row in report.first_stale_hops if not _is_watch_cache(row)]
+    if stalled := [row.type_name for row in caches if row.status is Freshness.STALE]:
+        subject = "cache of {} is" if len(stalled) == 1 else "caches of {} are"
+        text = f"The API server's watch {subject.format(listing(stalled))} stale"
+        return f"{text}; besides, {_share(report, stale, others, 'stale')}" if stale else text
+    if stale:
+        return _share(report, stale, others, "stale")
+    if undecided := [row for row in report.undecided if not _is_watch_cache(row)]:
+        return _share(report, undecided, others, "undecided")
+    if unknown := sum(row.status is Freshness.UNKNOWN for row in caches):
+        return f"{unknown} of the API server's {len(caches)} watch caches could not be checked"
+    if not others:
+        return "The API server's caches are fresh, but the controllers' lag is unknown"
+    tally = Counter(row.status for row in others)
     counts = ", ".join(f"{number} {status}" for status, number in reversed(tally.items()))
     partial = " that could be read" if report.gaps else ""
-    return f"No {noun}{partial} is stale in {where}: {counts}, by {listing(evidence)}"
+    where = _places(report, [row for row in others if row.decided])
+    evidence = listing(sorted({row.evidence for row in others}))
+    return f"No {_noun(others)}{partial} is stale in {where}: {counts}, by {evidence}"
+
+
+def _share(report: LagReport, marked: Sequence[Row], rows: Sequence[Row], state: str) -> str:
+    verb = "is" if len(marked) == 1 else "are"
+    total = count(len(rows), _noun(rows))
+    return f"{len(marked)} of {total} {verb} {state} in {_places(report, marked)}"
+
+
+def _noun(rows: Sequence[Row]) -> str:
+    only_informers = all(row.evidence in (Evidence.GAUGE, Evidence.ACTIVITY) for row in rows)
+    return "cache" if only_informers else "check"
+
+
+def _places(report: LagReport, rows: Sequence[Row]) -> str:
+    titles = {process.source: process.title for process in report.sources}
+    return listing(dict.fromkeys(titles.get(row.source) or _subject(row) for row in rows))
 
 
 def _subject(row: Row) -> str:
@@ -76,7 +119,10 @@ def _subject(row: Row) -> str:
 
 
 def _table(page: Page, report: LagReport, rows: Sequence[Row], trends: Trends) -> None:
-    names = {(row.source, row.name) for row in report.items}
+    # The API server's caches are always there, and need a column only when one of them is shown.
+    hidden = not any(map(_is_watch_cache, rows))
+    others = [row for row in report.items if not _is_watch_cache(row)]
+    names = {(row.source, row.name) for row in (others if hidden else rows)}
     columns: dict[str, list[Cell]] = {}
     if page.wide or len({name for _, name in names}) < len(names):
         columns["SOURCE"] = [row.source for row in rows]
@@ -112,7 +158,7 @@ def _bounded(row: Row, figure: str | bool) -> str:
 
 
 def _explain(page: Page, report: LagReport) -> None:
-    rows = report.having(Freshness.STALE, Freshness.BEHIND, Freshness.UNKNOWN, Freshness.SYNCING)
+    rows = [row for row in report.items if row.status not in _QUIET and _is_listed(page, row)]
     missing = [row for row in rows if row.oldest_unseen]
     for row in missing if page.wide else missing[:3]:
         page.say(
@@ -126,12 +172,28 @@ def _explain(page: Page, report: LagReport) -> None:
             by_note.setdefault(note, []).append(row.resource)
     for note, resources in by_note.items():
         page.say(f"{listing(dict.fromkeys(resources))}: {note}")
+    followers = [row for row in report.items if row.follows_from and row.status is Freshness.STALE]
+    if followers and not page.wide:
+        page.say(f"Stale because of that: {listing(dict.fromkeys(map(_follower, followers)), 5)}.")
+    caches = [row for row in report.items if _is_watch_cache(row)]
+    if fresh := sum(row.status is Freshness.FRESH for row in caches):
+        share = f"{fresh} of {len(caches)}" if fresh < len(caches) else f"all {fresh}"
+        page.say(f"The API server's watch caches: {share} fresh.", "dim")
+
+
+def _follower(row: Row) -> str:
+    if row.evidence is Evidence.PROBE:
+        return f"the {row.resource} probe"
+    if row.evidence is Evidence.GENERATION:
+        return f"the status of {count(row.unseen_events or 0, row.name)}"
+    return f"the {row.resource} informer of {row.name}"
 
 
 def _skip(page: Page, report: LagReport, skip: Skip) -> None:
     cache = (skip.source, skip.group, skip.resource)
-    stale = any((r.source, r.group, r.resource) == cache for r in report.having(Freshness.STALE))
-    if not (stale or skip.increase or page.wide or skip.history):
+    rows = report.having(Freshness.STALE, Freshness.UNKNOWN)
+    troubled = any((row.source, row.group, row.resource) == cache for row in rows)
+    if not (troubled or skip.increase or page.wide or skip.history):
         return
     text = f"The {skip.controller} controller skipped {count(skip.total, 'sync')}"
     text += f" waiting for the {skip.resource} cache"
@@ -140,5 +202,5 @@ def _skip(page: Page, report: LagReport, skip: Skip) -> None:
             f" ({skip.increase / skip.seconds:.1f}/s)" if skip.increase and not skip.history else ""
         )
         text += f", {skip.increase:,} in the last {format_duration(skip.seconds)}{rate}"
-    text += "." if stale else ". Skips alone are no fault."
+    text += "." if troubled else ". Skips alone are no fault."
     page.say(f"{text} {sparkline(skip.history)}".rstrip())

@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
-from kstale.model.gaps import Gap
+from kstale.model.gaps import EVERY_GROUP, Gap
 from kstale.support.errors import Health
 from kstale.support.wording import count, listing, printable, sentence
 
@@ -84,6 +84,7 @@ class Page:
             same = all(gap.message == first.message for gap in members)
             namespaces = {gap.namespace for gap in members}
             place = f" in {first.namespace}" if first.namespace and len(namespaces) == 1 else ""
+            names = ["the list of API groups" if name == EVERY_GROUP else name for name in names]
             what = listing(names, len(names) if self.wide else 3)
             self.say(
                 sentence(

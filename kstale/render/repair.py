@@ -54,6 +54,8 @@ def _show_removal(
     for key in keys:
         page.say(f"Without {key}, {catalogue.if_removed(key)}.", "yellow")
     for decision in group:
+        if forced := [cause.message for cause in decision.overridden]:
+            page.say(sentence(f"--force overrides this: {listing(forced)}"), "red")
         if decision.stranded:
             page.say(
                 "These will be stranded, and return if the namespace's name is used again:", "red"
@@ -91,8 +93,11 @@ def show_repair(page: Page, report: FinalizersReport, outcome: Outcome[Decisions
         listed = listing(names, len(names) if page.wide else 5)
         page.say(sentence(f"Remains ({result}): {listed}: {detail}"), "red")
     if outcome.journal:
-        page.line(f"Journal and backups: {outcome.journal.parent}")
+        saved = " and backups" if any(item.backup for item in report.items) else ""
+        page.line(f"Journal{saved}: {outcome.journal.parent}")
     show_problems(page, [item for item in report.stuck if item.result != "refused"])
     page.gaps(report.gaps)
     if report.gaps and not report.stuck:
-        page.say("The repair worked, but more may be stuck among what could not be read.", "yellow")
+        page.say(
+            "The repair worked, but did not take into account what could not be read.", "yellow"
+        )

@@ -7,6 +7,7 @@ from kstale.support.wording import count
 
 
 def show_routes(page: Page, report: RoutesReport, compare: float | None) -> None:
+    _show_failures(page, report)
     if report.items:
         headers = ["SOURCE", "MODE", "SYNCS", "PER HOUR", "OVER"]
         if compare:
@@ -42,6 +43,29 @@ def show_routes(page: Page, report: RoutesReport, compare: float | None) -> None
         for note in report.notes:
             page.say(note, first="- ")
     page.gaps(report.gaps)
+
+
+def _show_failures(page: Page, report: RoutesReport) -> None:
+    for item in report.items:
+        # Without a period, as when the start time is not exported, the totals stand in.
+        failed, syncs = (
+            (item.failures, item.syncs) if item.syncs else (item.failures_total, item.syncs_total)
+        )
+        if failed:
+            period = (
+                f" in the last {format_duration(item.seconds)}"
+                if item.syncs and item.seconds
+                else ""
+            )
+            page.say(
+                f"{failed:,} of {count(syncs, 'route sync')} failed{period}, in {item.source}",
+                "bold red",
+            )
+            page.say(
+                "While syncs fail, a new Node gets no route. The cloud's error is in the "
+                "log of cloud-controller-manager."
+            )
+            page.blank()
 
 
 def _rate(rate: float | None) -> str:

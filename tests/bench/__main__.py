@@ -1,4 +1,5 @@
 import argparse
+import json
 import os
 import shutil
 import statistics
@@ -6,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from typing import NamedTuple
 
 from kstale.cluster.connection import Cluster, Feedback
@@ -40,8 +42,8 @@ def run(command, env, own_clock):
             stdout=subprocess.PIPE if own_clock else subprocess.DEVNULL,
             stderr=subprocess.PIPE,
         )
-        # kstale exits 1 for the stuck objects.
-        if done.returncode not in ((0, 1) if command[0] == BIN / "kstale" else (0,)):
+        # kstale exits 1 for the stuck objects, and 3 for the lag of the absent manager.
+        if done.returncode not in ((0, 1, 3) if command[0] == BIN / "kstale" else (0,)):
             raise RuntimeError(f"{command[:3]} exited {done.returncode}: {done.stderr[-500:]}")
         seconds, peak = map(float, figures.read().split())
     return Cost(
@@ -106,20 +108,35 @@ def on_cluster(plane, rounds):
         {"kubectl": [kubectl, "get", "ns", "default"]},
         kstale("--help", "__complete fin"),
     )
-    with Controllers(plane) as controllers:
-        compare(
-            env, rounds * 3, {}, {"lag": [BIN / "kstale", "lag", "--metrics-url", controllers.url]}
-        )
     for line in scans:
         trace = subprocess.run([*scans[line], "-v"], env=env, capture_output=True, text=True).stderr
         print(f"{line}: {len(trace.splitlines())} requests")
 
 
+def lag_on_cluster(plane, rounds):
+    env = environment(plane.folder, plane.kubeconfig)
+    with Controllers(plane) as controllers:
+        commands = {
+            "lag --metrics-url": [BIN / "kstale", "lag", "--metrics-url", controllers.url],
+            "lag": [BIN / "kstale", "lag"],
+        }
+        compare(env, rounds * 3, {}, commands)
+        for name, command in commands.items():
+            done = subprocess.run(
+                [*command, "-v", "-ojson"], env=env, capture_output=True, text=True
+            )
+            statuses = Counter(item["status"] for item in json.loads(done.stdout)["items"])
+            print(f"{name}: {len(done.stderr.splitlines())} requests, {dict(statuses)}")
+
+
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--rounds", type=int, default=3)
-    rounds, started = parser.parse_args().rounds, time.monotonic()
-    for work, size in (("scan", 500_000), ("stuck", 5_000), ("preview", 20_000)):
+    parser.add_argument("--lag-only", action="store_true")
+    options, started = parser.parse_args(), time.monotonic()
+    rounds = options.rounds
+    sizes = {} if options.lag_only else {"scan": 500_000, "stuck": 5_000, "preview": 20_000}
+    for work, size in sizes.items():
         command = [sys.executable, "-m", "tests.bench.synthetic", work]
         small, large = ({f"{work} of {n:,}": [*command, str(n)]} for n in (size // 10, size))
         compare({}, rounds, small, large, own_clock=True)
@@ -127,7 +144,9 @@ def main():
     with ControlPlane(manager=False) as plane:
         print("\nFilling the sandbox", flush=True)
         fill(plane.api)
-        on_cluster(plane, rounds)
+        if not options.lag_only:
+            on_cluster(plane, rounds)
+        lag_on_cluster(plane, rounds)
     print(f"\nFinished in {(time.monotonic() - started) / 60:.0f} minutes.")
 
 

@@ -257,7 +257,7 @@ def test_an_endless_replay_stops_at_its_limit_as_a_lower_bound(plane, kstale, co
         result = kstale.json(
             "lag", "--metrics-url", controllers.url, "--threshold=3s", "-s", proxy.url
         )
-    (row,) = (item for item in result.items if item["resource"] == "secrets")
+    (row,) = (item for item in result.controllers if item["resource"] == "secrets")
     assert row["lowerBound"] and 99_000 < row["unseenEvents"] <= 100_000 and "limit" in row["note"]
 
 

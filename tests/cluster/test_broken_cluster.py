@@ -28,7 +28,7 @@ def test_doctor_calls_a_cluster_healthy_only_on_evidence(plane, kstale):
     with Controllers(plane) as controllers:
         result = kstale.json("doctor", "-A", "-v", "--metrics-url", controllers.url)
     assert (result.code, list(statuses(result).values())) == (0, ["ok"] * 5)
-    assert result.err.count("/api/v1/secrets?limit=500") == 1
+    assert result.err.count("/api/v1/endpoints?limit=500") == 1
 
 
 def test_a_foreground_cycle_is_printed_once_with_the_reference_to_break(plane, kstale, api, stage):

@@ -4,6 +4,7 @@ import json
 import re
 import signal
 import time
+from collections import Counter
 from datetime import datetime
 
 import pytest
@@ -15,6 +16,7 @@ from tests.sandbox.processes import eventually
 from tests.sandbox.running import read_until
 from tests.sandbox.servers import ApiProxy, Server
 from tests.sandbox.staging import allow, unique
+from tests.sandbox.tools import LATEST
 
 
 @pytest.fixture
@@ -29,7 +31,7 @@ def lag(kstale, controllers):
 
 
 def row(result, resource):
-    (found,) = (item for item in result.items if item["resource"] == resource)
+    (found,) = (item for item in result.controllers if item["resource"] == resource)
     return found
 
 
@@ -41,8 +43,8 @@ def test_no_informer_is_stale_in_twenty_runs_under_constant_writes(lag, api, sta
     with constant_writes(api, stage.name):
         for _ in range(20):
             result = lag()
-            assert [item["status"] for item in result.items] == ["fresh"] * BUILT_IN_INFORMERS
-            assert result.code == 0
+            assert [item["status"] for item in result.controllers] == ["fresh"] * BUILT_IN_INFORMERS
+            assert (result.code, len(result.watch_caches)) == (0, BUILT_IN_INFORMERS)
 
 
 def test_creates_updates_and_deletes_are_counted_exactly(lag, controllers, api, stage):
@@ -88,10 +90,9 @@ def test_writes_made_during_the_measurement_are_not_counted(plane, lag, controll
     with controllers.relay.stalled(), ApiProxy(plane, write_after_the_fence) as proxy:
         secret(stage)
         assert row(lag("-s", proxy.url, "--threshold", "1s"), "secrets")["unseenEvents"] == 1
-    lists = [
-        r for r in proxy.requests if "watch" not in r.query and r.route not in ("/api", "/apis")
-    ]
-    assert {request.query["limit"] for request in lists} == {"1"}
+    # Only an old etcd leaves a healthy cache's position behind, and makes kstale compare lists.
+    lists = [r for r in proxy.requests if "watch" not in r.query and r.route.count("/") > 2]
+    assert not LATEST or {request.query.get("limit") for request in lists} == {"1"}
     assert not proxy.writes
 
 
@@ -142,7 +143,7 @@ def test_an_informer_that_has_not_listed_yet_is_syncing(plane, kstale):
 
     with Controllers(plane, stalled=True, ready=exported) as controllers:
         result = kstale.json("lag", "--metrics-url", controllers.url)
-    assert (result.code, {item["status"] for item in result.items}) == (3, {"syncing"})
+    assert (result.code, {item["status"] for item in result.controllers}) == (3, {"syncing"})
 
 
 def test_gates_that_are_off_are_named_and_raise_no_false_alarm(plane, kstale, api, stage):
@@ -158,7 +159,7 @@ def test_gates_that_are_off_are_named_and_raise_no_false_alarm(plane, kstale, ap
         healthy = kstale.json(*words)
         with controllers.relay.stalled(), constant_writes(api, stage.name):
             assert row(kstale.json(*words), "secrets")["status"] == "stale"
-    assert not {"stale", "syncing"} & {item["status"] for item in healthy.items}
+    assert not {"stale", "syncing"} & {item["status"] for item in healthy.controllers}
     assert "AtomicFIFO is off" in healthy.out
     assert "StaleControllerConsistencyHeartbeat is off" in healthy.out
 
@@ -189,7 +190,7 @@ def test_metrics_from_another_cluster_are_unknown(kstale, controllers):
 
     with Server(ahead) as server:
         result = kstale.json("lag", "--metrics-url", server.url)
-    assert (result.code, {item["status"] for item in result.items}) == (3, {"unknown"})
+    assert (result.code, {item["status"] for item in result.controllers}) == (3, {"unknown"})
     assert "another cluster" in row(result, "secrets")["note"]
 
 
@@ -205,15 +206,16 @@ def test_a_replay_that_is_cut_short_is_never_fresh(plane, lag, stage):
 
 def test_every_format_carries_the_same_verdicts(kstale, controllers):
     words = ("lag", "--metrics-url", controllers.url)
+    rows = 2 * BUILT_IN_INFORMERS  # Each informer, and the watch cache before it.
     document = yaml.safe_load(kstale(*words, "-oyaml").out)
     assert (document["kind"], document["context"], document["gaps"]) == ("LagReport", "sandbox", [])
-    assert len(document["items"]) == BUILT_IN_INFORMERS
-    assert kstale(*words, "-o=wide", "--all").out.count("   fresh   ") == BUILT_IN_INFORMERS
+    assert len(document["items"]) == rows
+    assert kstale(*words, "-o=wide", "--all").out.count("   fresh   ") == rows
     families = {
         f.name: f for f in text_string_to_metric_families(kstale(*words, "-o", "prometheus").out)
     }
     held = [s.labels["status"] for s in families["kstale_cache_status"].samples if s.value]
-    assert held == ["fresh"] * BUILT_IN_INFORMERS
+    assert held == ["fresh"] * rows
 
 
 def test_for_waits_until_the_cache_has_seen_the_object(kstale, controllers, stage):
@@ -223,7 +225,7 @@ def test_for_waits_until_the_cache_has_seen_the_object(kstale, controllers, stag
         late = kstale.json(*words, "secret", "mine", "--timeout", "1s")
         waiting = kstale.start(*words, "secret/mine", "-v")
         read_until(waiting.stderr, lambda line: "/metrics 200" in line)
-    assert (late.code, [item["status"] for item in late.items]) == (1, ["stale"])
+    assert (late.code, [item["status"] for item in late.controllers]) == (1, ["stale"])
     assert kstale.finish(waiting).code == 0
     uncached = kstale(*words, "clusterrole/admin")
     assert uncached.code == 3 and "no source has a resource version gauge" in uncached.out
@@ -239,7 +241,8 @@ def test_watch_prints_a_record_a_round_and_outlives_the_controller(kstale, contr
         return read_until(watcher.stdout, lambda line: wanted(json.loads(line)))
 
     def secrets(report, field):
-        return next((i[field] for i in report["items"] if i["resource"] == "secrets"), None)
+        rows = (i for i in report["items"] if (i["resource"], i["name"]) == ("secrets", "sandbox"))
+        return next((row[field] for row in rows), None)
 
     try:
         until(lambda report: secrets(report, "status") == "fresh")
@@ -254,3 +257,31 @@ def test_watch_prints_a_record_a_round_and_outlives_the_controller(kstale, contr
     finally:
         watcher.send_signal(signal.SIGINT)
     assert kstale.finish(watcher).code == 130
+
+
+@pytest.mark.parametrize(("rises", "status"), [(1, "fresh"), (1000, "unknown")])
+def test_skips_that_keep_rising_beside_a_fresh_cache_are_not_health(
+    kstale, controllers, rises, status
+):
+    def with_skips(exchange):
+        skipped = min(len(server.requests) - 1, rises)
+        counter = f'job_controller_stale_sync_skips_total{{group="",resource="pods"}} {skipped}\n'
+        exchange.reply(200, controllers.scrape() + counter)
+
+    with Server(with_skips) as server:
+        result = kstale.json("lag", "--metrics-url", server.url, "--threshold=2s")
+        server.requests.clear()
+        table = kstale("lag", "--metrics-url", server.url, "--threshold=2s").out
+    assert (row(result, "pods")["status"], result.code) == (status, 3 if rises > 1 else 0)
+    assert "The job controller skipped" in table and ("no fault" in table) == (rises == 1)
+
+
+def test_informers_at_one_version_share_a_replay(plane, kstale, controllers, stage):
+    stage.config_map("moves-the-fence")
+    with controllers.relay.stalled(), ApiProxy(plane) as proxy:
+        urls = [f"--metrics-url={controllers.url}?copy={number}" for number in range(3)]
+        secret(stage)
+        result = kstale.json("lag", *urls, "--threshold=1s", "-s", proxy.url)
+    assert [i["unseenEvents"] for i in result.controllers if i["resource"] == "secrets"] == [1] * 3
+    watches = Counter(r.route for r in proxy.requests if "watch" in r.query)
+    assert watches["/api/v1/secrets"] == 1

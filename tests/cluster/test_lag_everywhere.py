@@ -6,13 +6,14 @@ from datetime import datetime
 
 import pytest
 
+from tests.sandbox.api import ApiFailure
 from tests.sandbox.informers import Controllers
-from tests.sandbox.kubelet import Kubelet
 from tests.sandbox.plane import ControlPlane
 from tests.sandbox.processes import eventually, free_port
 from tests.sandbox.running import read_until
 from tests.sandbox.servers import ApiProxy, Server
-from tests.sandbox.staging import Stage, name_of, unique
+from tests.sandbox.staging import Stage, allow, unique
+from tests.sandbox.tools import LATEST
 
 PROBED = "replicasets,deployments,statefulsets,daemonsets,jobs,configmaps,pods,controllerrevisions"
 
@@ -31,27 +32,6 @@ def manager(plane):
 
 
 @pytest.fixture
-def static_pod(plane, api, stage):
-    pods = []
-
-    def create(port, mirror=True, host_network=True, control_plane=True, **meta):
-        meta = {
-            "namespace": "kube-system",
-            "labels": {"component": "kube-controller-manager"},
-        } | meta
-        meta["annotations"] = {"kubernetes.io/config.mirror": "hash"} if mirror else {}
-        node = kubelet.node(stage, control_plane)
-        pods.append(stage.pod(unique("kcm"), node, meta=meta, spec={"hostNetwork": host_network}))
-        kubelet.ports[name_of(pods[-1])] = port
-        return f"{meta['namespace']}/{name_of(pods[-1])}:10257"
-
-    with Kubelet(plane) as kubelet:
-        yield create
-    for pod in pods:
-        api.delete(pod, gracePeriodSeconds=0)
-
-
-@pytest.fixture
 def secured(plane, manager):
     with Server(lambda exchange: exchange.reply(200, manager.scrape()), plane.serving) as server:
         yield server
@@ -66,7 +46,7 @@ def leftovers(plane, stage):
 def test_a_static_pod_is_found_and_told_who_asks(plane, kstale, static_pod, secured, tmp_path):
     name = static_pod(secured.port)
     result = kstale.json("lag")
-    assert (result.code, {item["source"] for item in result.items}) == (0, {name})
+    assert (result.code, {item["source"] for item in result.controllers}) == (0, {name})
     assert f"Sending your credentials to {name}" in result.err
     assert secured.requests[-1].headers["Authorization"] == f"Bearer {plane.tokens['admin']}"
     (tmp_path / "token").write_text("for-metrics")
@@ -82,11 +62,12 @@ def test_a_pod_that_merely_has_the_label_is_sent_nothing(kstale, static_pod, sec
     assert "was sent nothing" in result.out
 
 
+@pytest.mark.skipif(LATEST, reason="this one has the gauge: see test_lag_latest.py")
 def test_the_real_manager_answers_through_the_tunnel_but_has_no_gauge(plane, kstale, static_pod):
     static_pod(plane.manager_port)
     result = kstale("lag")
     assert result.code == 3
-    assert ":10257: it has no informer metrics" in result.out
+    assert ":10257: it has no informer metrics, which need client-go 0.36" in result.out
     assert "API server /metrics" in result.out and "EKS" in result.out
     assert "kstale lag --probe --context sandbox" in result.out
 
@@ -134,7 +115,7 @@ def test_the_eks_path_is_used_where_it_is_served(plane, kstale, manager):
 
     with ApiProxy(plane, eks) as proxy:
         result = kstale.json("lag", "-s", proxy.url)
-    assert (result.code, result.items[0]["source"]) == (0, "EKS kube-controller-manager")
+    assert (result.code, result.controllers[0]["source"]) == (0, "EKS kube-controller-manager")
 
 
 def test_openshifts_manager_is_found_in_its_own_namespace(kstale, api, static_pod, secured):
@@ -145,19 +126,62 @@ def test_openshifts_manager_is_found_in_its_own_namespace(kstale, api, static_po
     )
     result = kstale.json("lag")
     api.delete(definition)
-    assert (result.code, result.items[0]["source"]) == (0, name)
+    assert (result.code, result.controllers[0]["source"]) == (0, name)
 
 
 def test_a_refused_probe_is_unknown_and_warns_of_no_leftovers(kstale, stage):
     result = kstale.json("lag", "--probe", "--as", stage.user([]))
-    assert (result.code, [item["status"] for item in result.items]) == (3, ["unknown"] * 6)
+    assert (result.code, [item["status"] for item in result.controllers]) == (3, ["unknown"] * 6)
     assert "may remain" not in result.text
+
+
+def test_the_pod_probe_passes_restricted_pod_security_and_is_gated(plane, kstale, api, stage):
+    labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+    api.patch(stage.namespace, {"metadata": {"labels": labels}})
+
+    def plain_pods_are_refused():
+        with pytest.raises(ApiFailure, match="PodSecurity"):
+            stage.pod(unique("plain"))
+        return True
+
+    eventually(plain_pods_are_refused, ignoring=pytest.fail.Exception)
+    with ApiProxy(plane) as proxy:
+        result = kstale.json("lag", "--probe", "-s", proxy.url)
+    assert (result.code, [i["status"] for i in result.controllers if i["resource"] == "pods"]) == (
+        0,
+        ["fresh"],
+    )
+    (sent,) = (r for r in proxy.writes if r.method == "POST" and r.route.endswith("/pods"))
+    assert json.loads(sent.body)["spec"]["schedulingGates"]
+
+
+def test_the_released_probe_role_still_exits_0_and_hears_that_pods_were_not_tested(kstale, stage):
+    verbs = "create delete get list"
+    rules = [
+        allow(verbs, "daemonsets deployments replicasets statefulsets", "apps"),
+        allow(verbs, "jobs", "batch"),
+        allow(verbs, "configmaps"),
+    ]
+    result = kstale("lag", "--probe", "--as", stage.user(rules))
+    assert result.code == 0 and "Pods were not tested" in result.out
+    assert "were not tested, as you may not list them" in result.out
+
+
+def test_a_probe_that_answers_after_the_threshold_is_not_fresh(plane, kstale):
+    def read_late(exchange):
+        if exchange.command == "GET" and "/jobs/kstale-probe-" in exchange.route:
+            exchange.server.closing.wait(2.5)
+
+    with ApiProxy(plane, read_late) as proxy:
+        result = kstale.json("lag", "--probe", "--threshold=2s", "-s", proxy.url)
+    (job,) = (item for item in result.controllers if item["name"] == "job")
+    assert (result.code, job["status"]) == (3, "unknown") and "past the threshold" in job["note"]
 
 
 def test_probes_time_a_healthy_manager_and_leave_nothing(plane, kstale, stage):
     stage.node()
     result = kstale.json("lag", "--probe")
-    assert (result.code, [item["status"] for item in result.items]) == (0, ["fresh"] * 6)
+    assert (result.code, [item["status"] for item in result.controllers]) == (0, ["fresh"] * 7)
     assert "context sandbox" in result.err
     eventually(lambda: not leftovers(plane, stage))
     events = plane.kubectl("get", "events", "-n", stage.name)
@@ -170,8 +194,8 @@ def test_a_stalled_manager_shows_in_probes_and_generations(plane, kstale, stage)
         assert not leftovers(plane, stage)
         web = stage.workload("Deployment", "web", replicas=0)
         passive = kstale.json("lag", "--threshold", "1s")
-    assert (probed.code, [item["status"] for item in probed.items]) == (1, ["stale"] * 6)
-    (item,) = passive.items
+    assert (probed.code, [item["status"] for item in probed.controllers]) == (1, ["stale"] * 7)
+    (item,) = passive.controllers
     assert (passive.code, item["evidence"], item["resource"]) == (1, "generation", "deployments")
     eventually(lambda: plane.api.get(web)["status"].get("observedGeneration"))
 
@@ -184,7 +208,7 @@ def test_a_probe_removes_its_objects_under_any_number_of_signals(plane, kstale, 
 
     with plane.manager_relay.stalled(), ApiProxy(plane, interrupt_again) as proxy:
         probing = kstale.start("lag", "--probe", "--threshold", "1m", "-s", proxy.url)
-        eventually(lambda: len(leftovers(plane, stage)) >= 6)
+        eventually(lambda: len(leftovers(plane, stage)) >= 7)
         probing.send_signal(number)
         assert kstale.finish(probing).code == 128 + number
         assert not leftovers(plane, stage)
@@ -223,10 +247,18 @@ def test_watch_outlives_the_api_server_and_lost_history_is_a_lower_bound(plane, 
         finally:
             watcher.kill()
     assert datetime.fromisoformat(first.split()[0])
-    rows = {item["resource"]: item for item in result.items}
+    rows = {item["resource"]: item for item in result.controllers}
     assert [rows["secrets"][k] for k in ("status", "unseenEvents", "lowerBound")] == [
         "stale",
         1,
         True,
     ]
     assert rows["podtemplates"]["status"] == "unknown"
+
+
+def test_a_probe_whose_create_got_no_answer_may_remain(plane, kstale):
+    with ApiProxy(
+        plane, lambda e: e.command == "POST" and e.route.endswith("/jobs") and not e.hang()
+    ) as proxy:
+        result = kstale.json("lag", "--probe", "--request-timeout=3s", "-s", proxy.url)
+    assert result.code == 3 and "delete jobs.batch/kstale-probe-" in result.err

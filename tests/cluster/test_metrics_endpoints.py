@@ -35,6 +35,12 @@ def controllers(plane):
             lambda e: e.reply(200, gzip.compress(b"#" * 10**7), {"Content-Encoding": "gzip"}),
             "limit",
         ),
+        (
+            lambda e: e.reply(
+                200, gzip.compress(f"{GAUGE}\n".encode())[:-8], {"Content-Encoding": "gzip"}
+            ),
+            "no trailer",
+        ),
         (lambda e: e.drip(), "no whole answer"),
     ],
 )
@@ -46,7 +52,7 @@ def test_a_bad_endpoint_gets_one_message_and_others_still_report(
         result = kstale.json("lag", *urls, "--request-timeout", "4s")
     (gap,) = result.report["gaps"]
     assert message in gap["message"]
-    assert (result.code, len(result.items)) == (3, BUILT_IN_INFORMERS)
+    assert (result.code, len(result.controllers)) == (3, BUILT_IN_INFORMERS)
 
 
 def test_an_unreachable_endpoint_is_named_without_its_secrets(kstale):
@@ -86,8 +92,8 @@ def test_the_silence_of_a_real_1_36_scrape_is_not_health(kstale):
     with serving(quiet) as server:
         result = kstale.json("lag", "--metrics-url", server.url)
     assert result.code != 0
-    assert {item["evidence"] for item in result.items} == {"activity"}
-    assert "fresh" not in {item["status"] for item in result.items}
+    assert {item["evidence"] for item in result.controllers} == {"activity"}
+    assert "fresh" not in {item["status"] for item in result.controllers}
     assert "no resource version gauge" in result.out
 
 
@@ -97,7 +103,7 @@ def test_without_the_gauge_activity_tells_a_stalled_informer(kstale, controllers
 
     def statuses():
         result = kstale.json("lag", "--metrics-url", server.url, "--threshold", "2s")
-        found = {item["resource"]: item["status"] for item in result.items}
+        found = {item["resource"]: item["status"] for item in result.controllers}
         return result.code, found["secrets"], found["podtemplates"]
 
     with Server(as_1_36) as server, constant_writes(api, stage.name, pause=0.2):
@@ -116,3 +122,21 @@ def test_cluster_api_skips_are_tied_to_the_cached_kind(kstale, controllers, stag
     (skip,) = (skip for skip in result.report["skips"] if skip["controller"] == "machineset")
     assert (skip["group"], skip["resource"], skip["total"]) == (group, "machines", 4)
     assert result.code == 0
+
+
+@pytest.mark.parametrize(
+    ("replacement", "message"),
+    [
+        (r"\1 NaN", "is NaN"),
+        (r"\1 +Inf", "is inf"),
+        (r"\1 -1", "is -1"),
+        (r"\g<0>\n\1 1", "more than once"),
+    ],
+)
+def test_a_doubtful_gauge_is_a_gap_and_never_health(kstale, controllers, replacement, message):
+    gauge = r'(informer_store_resource_version\{.*"pods".*\}) \S+'
+    with Server(lambda e: e.reply(200, re.sub(gauge, replacement, controllers.scrape()))) as server:
+        result = kstale.json("lag", "--metrics-url", server.url)
+    (gap,) = result.report["gaps"]
+    unknown = [item["resource"] for item in result.controllers if item["status"] != "fresh"]
+    assert (result.code, unknown) == (3, ["pods"]) and message in gap["message"]

@@ -28,7 +28,7 @@ def test_a_long_scrape_interval_raises_no_false_alarm(plane, kstale, controllers
     ):
         for _ in range(3):
             result = kstale.json("lag", "--prometheus", prometheus.url, "--threshold", "2s")
-            assert (result.code, len(result.items)) == (0, BUILT_IN_INFORMERS), result.out
+            assert (result.code, len(result.controllers)) == (0, BUILT_IN_INFORMERS), result.out
 
 
 def test_a_stall_is_found_in_one_replica_despite_relabelling(plane, kstale, controllers, stage):
@@ -47,7 +47,7 @@ def test_a_stall_is_found_in_one_replica_despite_relabelling(plane, kstale, cont
             ).out
     secrets = {
         i["source"]: (i["name"], i["status"], i["unseenEvents"])
-        for i in result.items
+        for i in result.controllers
         if i["resource"] == "secrets"
     }
     assert secrets == {
@@ -97,6 +97,7 @@ def test_periodic_syncs_are_measured_with_or_without_labels(plane, kstale):
         with Server(unlabelled) as old:
             (measured,) = kstale.json("routes", "--metrics-url", old.url, "--window", "4s").items
     assert at_once["mode"] == measured["mode"] == "periodic" and at_once["syncsPerHour"] > 0
+    assert (at_once["failures"], measured["failures"]) == (0, None)
     assert measured["syncsPerHour"] == pytest.approx(7200, rel=0.35)
     assert measured["savedPerHour"] == pytest.approx(measured["syncsPerHour"], abs=1)
 
@@ -175,3 +176,53 @@ def test_alerts_fire_and_compare_sets_now_beside_then(plane, kstale, controllers
             routes.flags.append("-route-period=1h")
             routes.start()
             eventually(lambda: "KubeRouteSyncRateChanged" in firing())
+
+
+def test_failed_route_syncs_are_said_first(plane, kstale):
+    with Controllers(
+        plane,
+        "-routes=periodic",
+        "-route-period=100ms",
+        "-route-error=denied",
+        ready=lambda c: sum(c.values(SYNCS)) > 3,
+    ) as failing:
+        (item,) = kstale.json("routes", "--metrics-url", failing.url).items
+        table = kstale("routes", "--metrics-url", failing.url, "--window=1s")
+    assert item["failuresTotal"] == item["failures"] == item["syncsTotal"]
+    assert table.code == 0 and re.match(r"(\d+) of \1 route syncs failed in the last", table.out)
+
+
+@pytest.mark.parametrize("lists_names", [True, False])
+def test_queries_name_their_metrics(plane, kstale, controllers, lists_names):
+    def prefixed(exchange):
+        name = "acme_store_resource_version" if lists_names else "informer_store_resource_version"
+        exchange.reply(200, controllers.scrape().replace("informer_store_resource_version", name))
+
+    def like_googles(exchange):
+        if "__name__" in exchange.query.get("query", "") or not (lists_names or exchange.query):
+            return exchange.reply(400)
+        return exchange.reply(200, urllib3.request("GET", prometheus.url + exchange.path).data)
+
+    with (
+        Server(prefixed) as target,
+        Prometheus(plane, job("a", target)) as prometheus,
+        Server(like_googles) as front,
+    ):
+        result = kstale.json("lag", "--prometheus", front.url, "--since=1m")
+    assert (result.code, [i["evidence"] for i in result.controllers]) == (
+        0,
+        ["gauge"] * BUILT_IN_INFORMERS,
+    )
+
+
+def test_skips_that_keep_rising_in_prometheus_are_not_health(plane, kstale, controllers):
+    def with_skips(exchange):
+        counter = (
+            f'job_controller_stale_sync_skips_total{{resource="pods"}} {len(target.requests)}\n'
+        )
+        exchange.reply(200, controllers.scrape() + counter)
+
+    with Server(with_skips) as target, Prometheus(plane, job("a", target)) as prometheus:
+        eventually(lambda: len(target.requests) > 5)
+        result = kstale.json("lag", "--prometheus", prometheus.url)
+    assert [i["resource"] for i in result.controllers if i["status"] == "unknown"] == ["pods"]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from kstale.support.parallel import in_parallel
 from tests.cluster.reports import results
 from tests.sandbox.faults import admission_policy
 from tests.sandbox.processes import eventually
@@ -364,16 +365,18 @@ def test_neither_a_namespaces_condition_nor_an_event_quotes_a_secret(kstale, api
     for words in ([], ["-ojson"], ["--patch", "--yes"]):
         texts.append(kstale("finalizers", "ns", stage.name, *words).text)
     assert all("withheld" in text and value not in text for text in texts[:3])
-    assert value not in texts[3]
+    forced = kstale.json("finalizers", "ns", stage.name, "--patch", "--force", "--yes")
+    saved = "".join(path.read_text() for path in kstale.home.glob("state/kstale/*/*"))
+    assert "ContentDeletionFailed" in saved and value not in texts[3] + forced.text + saved
 
 
 def test_the_read_back_grows_with_types_plus_objects(plane, kstale, api, stage):
     def requests_for(count):
         label = unique("batch")
-        for _ in range(count):
-            place = Stage(api)
+        places = [Stage(api) for _ in range(count)]
+        for place in places:
             api.patch(place.namespace, {"metadata": {"labels": {"batch": label}}})
-            terminating_namespace(place)
+        in_parallel(terminating_namespace, places)
         with ApiProxy(plane) as proxy:
             result = kstale.json(*PATCH, "-A", "-l", f"batch={label}", "--yes", "-s", proxy.url)
         assert sum(item["result"] == "gone" for item in result.items) == count
@@ -382,3 +385,52 @@ def test_the_read_back_grows_with_types_plus_objects(plane, kstale, api, stage):
     few, many = requests_for(4), requests_for(14)
     # A namespace has more than 30 types, and here two objects.
     assert (many - few) / 10 < 15
+
+
+def test_orphan_that_is_overtaken_under_the_prompt_says_so(kstale, api, stage):
+    owner = stage.config_map("owner")
+    stage.config_map("child", owners=[owned_by(owner)])
+    words = ("delete", "cm/owner", "--cascade=orphan")
+    result = kstale.at_the_prompt(lambda _: api.delete(owner), *words)
+    assert result.code == 1 and "another delete came first" in result.out
+
+
+def test_a_write_that_times_out_is_unknown_and_not_failed(plane, kstale, stage):
+    stage.config_map("plain")
+    stage.stuck("held")
+    with ApiProxy(plane, lambda e: Request(e).is_write and not e.hang()) as proxy:
+        flags = ("--yes", "--request-timeout=2s", "--timeout=1s", "-s", proxy.url)
+        deleted = kstale("delete", "cm/plain", *flags)
+        assert [line["result"] for line in kstale.journal() if "result" in line] == ["unknown"]
+        patched = kstale(*PATCH, *flags)
+    assert [(r.code, "still may" in r.out) for r in (deleted, patched)] == [(3, True)] * 2
+
+
+def test_one_failing_type_does_not_stop_the_repair_of_others(plane, kstale, stage):
+    for number in range(24):
+        stage.stuck(f"map-{number}")
+    stage.stuck("login", kind="Secret")
+
+    def fail_config_maps(exchange):
+        return (
+            exchange.command == "PATCH"
+            and "/configmaps/" in exchange.route
+            and not exchange.reply(503)
+        )
+
+    with ApiProxy(plane, fail_config_maps) as proxy:
+        assert results(kstale.json(*PATCH, "--yes", "-s", proxy.url))["login"] == "gone"
+
+
+def test_a_gateways_404_for_a_dry_run_is_no_refusal(plane, kstale, stage):
+    stage.config_map("a")
+    with ApiProxy(plane, lambda e: e.command == "DELETE" and not e.reply(404)) as proxy:
+        result = kstale.json("delete", "cm/a", "--yes", "-s", proxy.url)
+    assert (result.code, result.report["result"]) == (3, "failed")
+
+
+def test_naming_the_finalizer_waives_the_search_for_its_controller(kstale, stage):
+    stage.stuck("held")
+    user = stage.user([allow("*", "configmaps")])
+    words = ("finalizers", "cm/held", "--patch", "--yes", "--finalizer", HOLD, "--as", user)
+    assert kstale(*words).code == 0

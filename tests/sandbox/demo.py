@@ -1,5 +1,6 @@
-"""`make demo`: break a real control plane in three ways, and let kstale explain each."""
+"""`make demo`: break a real control plane in several ways, and let kstale explain each."""
 
+import contextlib
 import shlex
 import subprocess
 import sys
@@ -9,7 +10,6 @@ from tests.sandbox.plane import ControlPlane
 from tests.sandbox.processes import eventually
 from tests.sandbox.running import BIN, environment
 from tests.sandbox.staging import HOLD, Stage
-from tests.sandbox.tools import controllers_program
 
 
 def stuck_namespace(api, name):
@@ -22,35 +22,73 @@ def stuck_namespace(api, name):
     return stage
 
 
+def show(plane, title, *words, expect=0):
+    print(f"\n# {title}\n$ {shlex.join(['kstale', *words])}", flush=True)
+    env = environment(plane.folder, plane.kubeconfig) | {"TERM": "xterm"}
+    code = subprocess.run([BIN / "kstale", *words], env=env).returncode
+    if code != expect:
+        sys.exit(f"The demo expected exit code {expect}, and got {code}.")
+
+
+def stalled_watch_cache(plane):
+    with plane.watch_caches["/pods"].stalled():
+        stage = Stage(plane.api, "batch")
+        stage.workload("ReplicaSet", "workers", replicas=2)
+        stage.pods(2)
+        show(plane, "The API server's cache of Pods has stalled", "lag", expect=1)
+    show(plane, "It is released, and probes time the controllers", "lag", "--probe")
+
+
+def deletions(plane):
+    shop = Stage(plane.api, "shop")
+    shop.workload("Deployment", "web", replicas=3)
+    plane.api.patch(shop.pods(3)[0], {"metadata": {"finalizers": [HOLD]}})
+    show(plane, "What a Deployment owns", "owners", "tree", "deploy/web", "-n", "shop")
+    preview = ("delete", "deploy/web", "-n", "shop", "--cascade=foreground", "--dry-run")
+    show(plane, "What deleting it would do", *preview)
+
+    legacy = stuck_namespace(plane.api, "legacy")
+    eventually(lambda: plane.api.get(legacy.namespace)["status"].get("conditions"))
+    show(plane, "A namespace that will not go", "finalizers", "ns/legacy", expect=1)
+    show(plane, "Its repair", "finalizers", "ns/legacy", "--patch", "--yes")
+
+
+def stalled_informers(plane):
+    with Controllers(plane) as controllers, constant_writes(plane.api, "default"):
+        lag = ("lag", "--metrics-url", controllers.url)
+        show(plane, "Healthy informers, under constant writes", *lag)
+        with controllers.relay.stalled():
+            show(plane, "Their connection is stalled", *lag, expect=1)
+        show(plane, "And released", *lag)
+
+
 def main():
-    def step(title, *words, expect=0):
-        print(f"\n# {title}\n$ {shlex.join(['kstale', *words])}", flush=True)
-        env = environment(plane.folder, plane.kubeconfig) | {"TERM": "xterm"}
-        code = subprocess.run([BIN / "kstale", *words], env=env).returncode
-        if code != expect:
-            sys.exit(f"The demo expected exit code {expect}, and got {code}.")
-
-    controllers_program()
-    print("Starting etcd, kube-apiserver, kube-controller-manager and the informers.", flush=True)
-    with ControlPlane() as plane, Controllers(plane) as controllers:
-        shop, lag = Stage(plane.api, "shop"), ("lag", "--metrics-url", controllers.url)
-        with constant_writes(plane.api, "default"):
-            step("Healthy informers, under constant writes", *lag)
-            with controllers.relay.stalled():
-                step("Their connection is stalled", *lag, expect=1)
-            step("And released", *lag)
-
-        shop.workload("Deployment", "web", replicas=3)
-        plane.api.patch(shop.pods(3)[0], {"metadata": {"finalizers": [HOLD]}})
-        step("What a Deployment owns", "owners", "tree", "deploy/web", "-n", "shop")
-        preview = ("delete", "deploy/web", "-n", "shop", "--cascade=foreground", "--dry-run")
-        step("What deleting it would do", *preview)
-
-        legacy = stuck_namespace(plane.api, "legacy")
-        eventually(lambda: plane.api.get(legacy.namespace)["status"].get("conditions"))
-        step("A namespace that will not go", "finalizers", "ns/legacy", expect=1)
-        step("Its repair", "finalizers", "ns/legacy", "--patch", "--yes")
+    print("Starting etcd, kube-apiserver and kube-controller-manager.", flush=True)
+    with ControlPlane(stallable=["/pods"]) as plane:
+        # Only the last scenes need the Go program, which takes minutes to build the first time.
+        command = ["nice", sys.executable, "-m", "tests.sandbox.tools"]
+        log = plane.folder / "build.log"
+        with log.open("w") as output, subprocess.Popen(command, stderr=output) as build:
+            try:
+                stalled_watch_cache(plane)
+                deletions(plane)
+                follow_build(build, log)
+            finally:
+                build.terminate()
+        stalled_informers(plane)
     print("\nThe sandbox is stopped and removed.")
+
+
+def follow_build(build, log):
+    if build.poll() is None:
+        print("\nThe last scenes need real informers, which are still being built.", flush=True)
+    with log.open() as progress:
+        while build.poll() is None:
+            print(progress.read(), end="", flush=True)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                build.wait(1)
+    if build.returncode:
+        sys.exit(log.read_text())
 
 
 if __name__ == "__main__":

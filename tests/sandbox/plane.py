@@ -1,4 +1,4 @@
-"""etcd, kube-apiserver and kube-controller-manager on free loopback ports."""
+"""etcd, kube-apiserver, kube-controller-manager and kube-scheduler on free loopback ports."""
 
 import contextlib
 import secrets
@@ -10,6 +10,7 @@ import urllib3
 import yaml
 
 from tests.sandbox.api import Api, ApiFailure
+from tests.sandbox.etcd_relay import EtcdRelay
 from tests.sandbox.pki import Authority
 from tests.sandbox.processes import Process, eventually, free_port
 from tests.sandbox.relay import Relay
@@ -21,7 +22,9 @@ _CONTROLLERS = "*,-node-lifecycle-controller,-taint-eviction-controller"
 
 
 class ControlPlane:
-    def __init__(self, *, manager=True, leader_election=True):
+    def __init__(self, *, manager=True, leader_election=True, stallable=()):
+        """`stallable` names types, such as apps/deployments or /pods, for `watch_caches`."""
+        self._stallable = stallable
         self._with_manager, self._leader_election = manager, leader_election
         self.cleanup = contextlib.ExitStack()
 
@@ -47,11 +50,13 @@ class ControlPlane:
         self.api = Api(self.url, self.authority.certificate, self.tokens["admin"])
         self.kubeconfig = self.write_kubeconfig("kubeconfig")
         self._signing_key = self.authority.issue("service-accounts")[1]
-        self._api_server = self._define_api_server(self._start_etcd())
+        self._etcd_port = self._start_etcd()
+        self.watch_caches = {name: self._etcd_relay() for name in self._stallable}
+        self._api_server = self._define_api_server(self.port, self.watch_caches)
         self.start_api_server()
         self.manager_relay = Relay(self.port)
         self.cleanup.callback(self.manager_relay.close)
-        self._manager = self._define_manager()
+        self._manager = self._define_manager(self.manager_port)
         if self._with_manager:
             self.start_manager()
 
@@ -102,8 +107,49 @@ class ControlPlane:
     def stop_manager(self):
         self._manager.stop()
 
+    @contextlib.contextmanager
+    def another_api_server(self):
+        """The port of a second one on the same etcd. Its caches cannot be stalled."""
+        port = free_port()
+        api = Api(f"https://127.0.0.1:{port}", self.authority.certificate, self.tokens["admin"])
+        with self._define_api_server(port, {}).running(
+            lambda: api.call("GET", "/readyz") == "ok", NOT_UP
+        ):
+            yield port
+
+    @contextlib.contextmanager
+    def standby_manager(self):
+        """The port of a second controller-manager."""
+        port = free_port()
+        with self._define_manager(port).running(
+            lambda: "leader_election" in self.metrics(port), NOT_UP
+        ):
+            yield port
+
+    @contextlib.contextmanager
+    def scheduler(self):
+        """Its port. Only the tests that ask have one, as the others place Pods themselves."""
+        port = free_port()
+        flags = self._component_flags(port) | {
+            "kubeconfig": self.kubeconfig,
+            "leader-elect": "false",
+        }
+        process = self.process("scheduler", _command("kube-scheduler", flags))
+        with process.running(lambda: self.metrics(port, "/readyz") == "ok", NOT_UP):
+            yield port
+
+    def metrics(self, port, path="/metrics"):
+        url = f"https://127.0.0.1:{port}"
+        return Api(url, self.authority.certificate, self.tokens["admin"]).call("GET", path)
+
+    def _etcd_relay(self):
+        relay = EtcdRelay(self._etcd_port)
+        self.cleanup.callback(relay.close)
+        return relay
+
     def _start_etcd(self):
-        url, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
+        port = free_port()
+        url, peer = f"http://127.0.0.1:{port}", f"http://127.0.0.1:{free_port()}"
         flags = {
             "data-dir": self.folder / "etcd",
             "listen-client-urls": url,
@@ -116,14 +162,14 @@ class ControlPlane:
         self.process("etcd", _command("etcd", flags)).start(
             lambda: urllib3.request("GET", f"{url}/health", retries=False).status == 200, NOT_UP
         )
-        return url
+        return port
 
-    def _define_api_server(self, etcd_url):
+    def _define_api_server(self, port, relays):
         groups = {"admin": "system:masters", "manager": "system:masters", "guest": "guests"}
         tokens = self.folder / "tokens.csv"
         tokens.write_text("".join(f"{t},{u},{u},{groups[u]}\n" for u, t in self.tokens.items()))
-        flags = self._serving_flags(self.port) | {
-            "etcd-servers": etcd_url,
+        flags = self._serving_flags(port) | {
+            "etcd-servers": f"http://127.0.0.1:{self._etcd_port}",
             "advertise-address": "127.0.0.1",
             "client-ca-file": self.authority.certificate,
             "token-auth-file": tokens,
@@ -136,13 +182,24 @@ class ControlPlane:
             "kubelet-preferred-address-types": "InternalIP",
             "disable-admission-plugins": "ServiceAccount",
         }
-        return self.process("kube-apiserver", _command("kube-apiserver", flags))
+        if relays:
+            flags["etcd-servers-overrides"] = ",".join(f"{n}#{r.url}" for n, r in relays.items())
+        return self.process(f"kube-apiserver-{port}", _command("kube-apiserver", flags))
 
-    def _define_manager(self):
+    def _define_manager(self, port):
         user = {"token": self.tokens["manager"]}
         relayed = self.write_kubeconfig("manager", user=user, server=self.manager_relay.url)
-        flags = self._serving_flags(self.manager_port) | {
+        flags = self._component_flags(port) | {
             "kubeconfig": relayed,
+            "controllers": _CONTROLLERS,
+            "flex-volume-plugin-dir": self.folder / "volume-plugins",
+            "kube-api-qps": 500,
+            "kube-api-burst": 1000,
+        }
+        return self.process(f"manager-{port}", _command("kube-controller-manager", flags))
+
+    def _component_flags(self, port):
+        return self._serving_flags(port) | {
             # Not through the relay, so that /metrics answers during a stall.
             "authentication-kubeconfig": self.kubeconfig,
             "authorization-kubeconfig": self.kubeconfig,
@@ -152,12 +209,7 @@ class ControlPlane:
             # Long enough that a busy test machine does not cost it the lease.
             "leader-elect-lease-duration": "90s",
             "leader-elect-renew-deadline": "60s",
-            "controllers": _CONTROLLERS,
-            "flex-volume-plugin-dir": self.folder / "volume-plugins",
-            "kube-api-qps": 500,
-            "kube-api-burst": 1000,
         }
-        return self.process("manager", _command("kube-controller-manager", flags))
 
     def _serving_flags(self, port):
         return {

@@ -1,5 +1,6 @@
 """Starting programs, waiting for conditions, and leaving nothing behind."""
 
+import contextlib
 import functools
 import itertools
 import random
@@ -74,6 +75,14 @@ class Process:
         except BaseException:
             self.stop()
             raise
+
+    @contextlib.contextmanager
+    def running(self, ready, ignoring):
+        self.start(ready, ignoring)
+        try:
+            yield
+        finally:
+            self.stop()
 
     def stop(self):
         # The API server can take a minute over SIGTERM.

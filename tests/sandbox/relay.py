@@ -1,6 +1,7 @@
 """A TCP relay that can hold back the server's bytes, which stalls a client's watches for real."""
 
 import contextlib
+import itertools
 import socket
 import threading
 
@@ -24,8 +25,10 @@ def splice(client, server, flowing=None):
 
 
 class Relay:
-    def __init__(self, upstream_port):
-        self._upstream = ("127.0.0.1", upstream_port)
+    """With several ports, it is a round-robin load balancer."""
+
+    def __init__(self, *upstream_ports):
+        self._upstreams = itertools.cycle(("127.0.0.1", port) for port in upstream_ports)
         self._flowing = threading.Event()
         self._flowing.set()
         self._listener = socket.create_server(("127.0.0.1", 0))
@@ -56,14 +59,19 @@ class Relay:
         with contextlib.suppress(OSError):
             while True:
                 client, _ = self._listener.accept()
-                threading.Thread(target=self._serve, args=(client,), daemon=True).start()
+                threading.Thread(
+                    target=self._serve, args=(client, next(self._upstreams)), daemon=True
+                ).start()
 
-    def _serve(self, client):
+    def _serve(self, client, upstream):
         with (
             client,
             contextlib.suppress(OSError),
-            socket.create_connection(self._upstream) as server,
+            socket.create_connection(upstream) as server,
         ):
             for end in (client, server):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            splice(client, server, self._flowing)
+            self._splice(client, server)
+
+    def _splice(self, client, server):
+        splice(client, server, self._flowing)

@@ -28,6 +28,16 @@ class Result:
         return self.report["items"]
 
     @property
+    def watch_caches(self):
+        """The rows of `lag` for the API server's caches, by resource."""
+        return {i["resource"]: i for i in self.items if i["evidence"] == "watch-cache"}
+
+    @property
+    def controllers(self):
+        """The rows of `lag` that are not about the API server."""
+        return [item for item in self.items if item["name"] != "kube-apiserver"]
+
+    @property
     def text(self):
         return self.out + self.err
 

@@ -12,16 +12,15 @@ from pathlib import Path
 import rattler
 from filelock import FileLock
 
-PACKAGES = [
-    "kubernetes-server ==1.34.3",
-    "kubernetes-client ==1.34.3",
-    "etcd ==3.4.16",
-    "prometheus ==2.34.0",
-    "go-nocgo ==1.26.3",
-    "zsh ==5.9",
-    "fish ==4.6.0",
-]
-GO_SOURCES = Path(__file__).parent / "controllers"
+# In groups, so that the demo can start before the rest has arrived.
+_CONTROL_PLANE = ["kubernetes-server ==1.34.3", "etcd ==3.4.16"]
+_GO = ["go-nocgo ==1.26.3"]
+_OTHERS = ["kubernetes-client ==1.34.3", "prometheus ==2.34.0", "zsh ==5.9", "fish ==4.6.0"]
+_CONTROL_PLANE_PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
+
+LATEST_VERSION = "v1.37.2"
+LATEST = os.environ.get("KSTALE_SANDBOX_RELEASE") == "latest"
+"""Whether the sandbox runs the control plane that is built from latest/go.mod."""
 CACHE = Path(
     os.environ.get("KSTALE_SANDBOX_CACHE")
     or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "kstale-sandbox")
@@ -32,9 +31,9 @@ def _digest(parts):
     return hashlib.sha256(b"\0".join(parts)).hexdigest()[:12]
 
 
-def _lock():
+def _lock(path):
     CACHE.mkdir(parents=True, exist_ok=True)
-    return FileLock(CACHE / "lock")
+    return FileLock(f"{path}.lock")
 
 
 def conda_prefix(packages):
@@ -47,7 +46,7 @@ def conda_prefix(packages):
             records, prefix, cache_dir=CACHE / "packages", show_progress=sys.stderr.isatty()
         )
 
-    with _lock():
+    with _lock(prefix):
         if not (prefix / "complete").exists():
             print(f"Installing {', '.join(packages)} into {CACHE}", file=sys.stderr)
             shutil.rmtree(prefix, ignore_errors=True)
@@ -58,22 +57,48 @@ def conda_prefix(packages):
 
 @functools.cache
 def program(name):
-    return str(conda_prefix(PACKAGES) / "bin" / name)
+    if name not in _CONTROL_PLANE_PROGRAMS:
+        return str(conda_prefix(_GO if name == "go" else _OTHERS) / "bin" / name)
+    if LATEST:
+        # Go names a program after the last part of its path, which for etcd is "server".
+        return str(latest_programs() / ("server" if name == "etcd" else name))
+    return str(conda_prefix(_CONTROL_PLANE) / "bin" / name)
 
 
 @functools.cache
 def controllers_program():
-    sources = sorted(GO_SOURCES.iterdir())
-    binary = CACHE / f"controllers-{_digest(path.read_bytes() for path in sources)}"
-    go = program("go")
-    with _lock():
-        if not binary.exists():
-            _build(go, binary)
-    return str(binary)
+    return str(
+        _built("controllers", "the sandbox's Go controllers (a few minutes)", ["."]) / "controllers"
+    )
 
 
-def _build(go, binary):
-    print("Building the sandbox's Go controllers (a few minutes, once)", file=sys.stderr)
+@functools.cache
+def latest_programs():
+    major, minor, _ = LATEST_VERSION.removeprefix("v").split(".")
+    version = {"gitVersion": LATEST_VERSION, "gitMajor": major, "gitMinor": minor}
+    flags = " ".join(f"-X k8s.io/component-base/version.{k}={v}" for k, v in version.items())
+    title = f"Kubernetes {LATEST_VERSION} and etcd (about 15 minutes on two cores)"
+    return _built("latest", title, [f"-ldflags=-s -w {flags}", "tool"])
+
+
+def _built(module, title, arguments):
+    """The folder with a Go module's programs, built once for each state of its sources."""
+    sources = Path(__file__).parent / module
+    parts = [
+        *(path.read_bytes() for path in sorted(sources.iterdir())),
+        *map(str.encode, arguments),
+    ]
+    folder = CACHE / f"built-{module}-{_digest(parts)}"
+    with _lock(folder):
+        if not folder.exists():
+            print(f"Building {title}, once", file=sys.stderr)
+            unfinished = folder.with_suffix(".partial")
+            _go_build(sources, ["-o", f"{unfinished}/", *arguments])
+            unfinished.rename(folder)
+    return folder
+
+
+def _go_build(sources, arguments):
     environment = {name: value for name, value in os.environ.items() if name != "GOROOT"} | {
         "GOPATH": str(CACHE / "go"),
         "GOCACHE": str(CACHE / "go-build"),
@@ -81,11 +106,9 @@ def _build(go, binary):
         "GOTOOLCHAIN": "local",
         "CGO_ENABLED": "0",
     }
-    unfinished = binary.with_suffix(".partial")
-    command = [go, "build", "-v", "-o", unfinished, "."]
-    output = []
+    command, output = [program("go"), "build", "-v", *arguments], []
     with subprocess.Popen(
-        command, cwd=GO_SOURCES, env=environment, stderr=subprocess.PIPE, text=True
+        command, cwd=sources, env=environment, stderr=subprocess.PIPE, text=True
     ) as build:
         for line in build.stderr:
             output.append(line)
@@ -93,8 +116,8 @@ def _build(go, binary):
                 print(f"  {len(output)} packages, now {line.strip()}", file=sys.stderr)
     if build.returncode:
         raise RuntimeError("the Go build failed:\n" + "".join(output[-30:]))
-    unfinished.rename(binary)
 
 
 if __name__ == "__main__":
     controllers_program()
+    program("kube-apiserver")

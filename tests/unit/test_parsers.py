@@ -1,3 +1,4 @@
+import gzip
 import json
 import subprocess
 from itertools import pairwise
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from kstale.cli.parsing.objects import split_arguments
 from kstale.cluster import watches
 from kstale.connect.proxies import proxy_from_environment
+from kstale.connect.transport import inflate
 from kstale.metrics import samples
 from kstale.metrics.addresses import Authentication, UrlAddress
 from kstale.metrics.scrapes import SkipKey, scrape_of
@@ -178,3 +180,11 @@ def test_yaml_leaves_plain_only_what_no_reader_retypes(text):
 )
 def test_a_message_about_a_secret_keeps_who_refused_and_not_why(message, kept):
     assert kept in without_reason(message) and "hunter2" not in without_reason(message)
+
+
+@given(st.lists(st.binary(max_size=50), min_size=1, max_size=3), cuts, st.integers(1, 8))
+def test_gzip_is_whole_or_an_error_wherever_chunks_end(members, positions, lost):
+    data = b"".join(map(gzip.compress, members))
+    assert b"".join(inflate(chunked(data, positions))) == b"".join(members)
+    with pytest.raises(RequestError, match="no trailer"):
+        list(inflate(chunked(data[:-lost], positions)))

@@ -6,7 +6,8 @@ import pytest
 
 from kstale.causes.diagnosis import diagnose_named
 from kstale.change.delete import DeletePlanner
-from kstale.change.plan import Expectation, StepId, withdrawals
+from kstale.change.plan import Expectation, Result, StepId
+from kstale.change.recheck import recheck
 from kstale.change.repair import RepairPlanner
 from kstale.change.repair_rules import Consent
 from kstale.change.verification import find_spared, read_back
@@ -46,6 +47,10 @@ def repair(bodies, keys=(), force=False, rejected=(), **settings):
         diagnose_named(view, target), Consent(keys, target.uid if force else None)
     )
     return planner, planner(view, {StepId(uid, "removeFinalizers"): DENIAL for uid in rejected})
+
+
+def decide_again(planner, confirmed, view, asked=False):
+    return recheck(view, confirmed, planner(view, {}), asked=asked)
 
 
 def writes(plan):
@@ -114,13 +119,13 @@ def test_finalizing_a_namespace_needs_its_contents_steps_and_names_the_stranded(
 )
 def test_a_repair_is_decided_again(later, unreadable, reason):
     planner, confirmed = repair([WIDGET])
-    fresh = planner(view_of(*later, unreadable=unreadable), {})
-    reasons = list(withdrawals(confirmed, fresh, asked=False).values())
+    decided = decide_again(planner, confirmed, view_of(*later, unreadable=unreadable))
+    reasons = [each.detail for each in decided.settled.values()]
     assert [reason in each for each in reasons] == ([True] if reason else [])
 
 
 def delete(view, *bodies, policy=Policy.BACKGROUND, chosen=True):
-    planner = DeletePlanner([find(view, each) for each in bodies], policy, chosen)
+    planner = DeletePlanner([find(view, each) for each in bodies], policy, chosen, view)
     return planner, planner(view, {})
 
 
@@ -177,8 +182,8 @@ def test_only_targets_whose_cascades_touch_wait_for_one_another():
 )
 def test_what_withdraws_a_confirmed_delete(later, unreadable, if_asked, with_yes):
     planner, confirmed = delete(view_of(TOP), TOP)
-    fresh = planner(view_of(*later, unreadable=unreadable), {})
-    withdrawn = [bool(withdrawals(confirmed, fresh, asked=asked)) for asked in (True, False)]
+    view = view_of(*later, unreadable=unreadable)
+    withdrawn = [not decide_again(planner, confirmed, view, asked).steps for asked in (True, False)]
     assert withdrawn == [if_asked, with_yes]
 
 
@@ -197,3 +202,44 @@ def test_an_uncertain_object_is_spared_once_it_hangs_from_nothing_that_goes(midd
         Expectation(find(before, each), certain=each is TOP) for each in (TOP, middle, leaf)
     ]
     assert find_spared(expected, read_back(after, [each.object for each in expected])) == spared
+
+
+def test_a_namespace_is_not_finalized_once_its_content_is_out_of_sight():
+    bodies = [terminating_namespace(), WIDGET, SERVICE]
+    planner, confirmed = repair(bodies, force=True)
+    decided = decide_again(planner, confirmed, view_of(*bodies, unreadable=[WIDGETS]))
+    assert [each.result for each in decided.settled.values()] == [Result.SKIPPED, Result.WITHDRAWN]
+
+
+def test_a_prerequisite_that_went_by_itself_is_met():
+    planner, confirmed = repair([terminating_namespace(), WIDGET, SERVICE], force=True)
+    decided = decide_again(planner, confirmed, view_of(terminating_namespace(), SERVICE))
+    assert [each.result for each in decided.settled.values()] == [Result.DONE]
+    assert [step.needs for step in decided.steps] == [set(decided.settled)]
+
+
+def test_force_does_not_cover_a_controller_that_came_back():
+    planner, confirmed = repair([WIDGET, operator(ready=0)], force=True)
+    assert not decide_again(planner, confirmed, view_of(WIDGET, operator(ready=1))).steps
+
+
+@pytest.mark.parametrize("asked", [True, False])
+def test_what_was_shown_as_kept_is_never_deleted_unannounced(asked):
+    other = body("ConfigMap", "other")
+    before, after = (body("Secret", "precious", owners=o) for o in ([TOP, other], [TOP]))
+    after["metadata"]["ownerReferences"][0]["controller"] = True
+    planner, confirmed = delete(view_of(TOP, other, before), TOP)
+    assert not decide_again(planner, confirmed, view_of(TOP, other, after), asked).steps
+
+
+@pytest.mark.parametrize("unreadable", [[], [WIDGETS]])
+def test_what_the_second_preview_lost_sight_of_is_still_followed(unreadable):
+    last = stuck("Service", "last", KEY, owners=[LEAF])
+    planner, confirmed = delete(view_of(TOP, LEAF, last), TOP)
+    decided = decide_again(planner, confirmed, view_of(TOP, last, unreadable=unreadable))
+    assert {each.object.name for each in decided.expected} == {"root", "leaf", "last"}
+
+
+def test_an_orphan_in_a_terminating_namespace_is_warned_of():
+    _, plan = delete(view_of(terminating_namespace(), TOP, LEAF), TOP, policy=Policy.ORPHAN)
+    assert "the namespace is being deleted" in plan.details.warnings[0]

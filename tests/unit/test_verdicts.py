@@ -1,11 +1,15 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kstale.lag.replay import Fence, MissedWrite, Replay, restore_digits
+from kstale.cluster.pages import Listing
+from kstale.lag.evidence.watch_cache import missed_writes
+from kstale.lag.fences import Fence
+from kstale.lag.replay import MissedWrite, Replay, restore_digits
 from kstale.lag.report import Freshness
 from kstale.lag.skips import count_skips
 from kstale.lag.verdicts import judge_gauge
 from kstale.metrics.scrapes import Scrape, SkipKey
+from kstale.model.objects import Stamp, Stamped
 from kstale.model.resources import Resources
 
 NOW = 1000.0
@@ -68,3 +72,26 @@ def test_a_correction_of_the_clock_is_not_lag():
     corrected = NOW + 60
     verdict = judge_gauge(1, corrected, writes, [fence.realigned(corrected)], allowance=5)
     assert verdict.status is Freshness.BEHIND
+
+
+@given(st.lists(st.tuples(st.sampled_from("abcd"), st.booleans()), max_size=12), st.data())
+def test_a_watch_cache_lacks_exactly_the_objects_that_differ(history, data):
+    """Each entry writes an object, or with True deletes it if it exists."""
+    states = [{}]
+    for version, (name, deletes) in enumerate(history, start=1):
+        state = dict(states[-1])
+        old = state.pop(name, None)
+        if not (deletes and old):
+            state[name] = Stamp(name, None, old.uid if old else f"{name}{version}", str(version))
+        states.append(state)
+
+    def listing_at(version):
+        return Listing([Stamped(stamp) for stamp in states[version].values()], str(version))
+
+    revision, position = (data.draw(st.integers(0, len(history))) for _ in range(2))
+    missed = missed_writes(listing_at(revision), listing_at(position))
+    stored, cached = states[revision], states[position]
+    differing = {name for name in "abcd" if stored.get(name) != cached.get(name)}
+    assert {write.name for write in missed} == (differing if position < revision else set())
+    gone = {stamp.uid for stamp in cached.values()} - {stamp.uid for stamp in stored.values()}
+    assert sum(write.verb == "deleted" for write in missed) == (len(gone) if missed else 0)

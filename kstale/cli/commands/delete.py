@@ -64,5 +64,7 @@ def delete(
         invocation.command_line, dry_run=dry_run, asks=not yes, timeout=seconds, verifies=wait
     )
     view = invocation.cluster.view()
-    planner = DeletePlanner(invocation.find(view, named), policy, policy_chosen=cascade is not None)
+    planner = DeletePlanner(
+        invocation.find(view, named), policy, policy_chosen=cascade is not None, first_view=view
+    )
     return run_delete(invocation, view, planner, options)

@@ -36,7 +36,7 @@ def run_delete(
                 "finalizers", target.label, namespace=target.namespace
             )
             invocation.terminal.tell(
-                f"The delete goes on, if it was sent. To see where it stands:\n  {command}"
+                f"The delete goes on wherever it was sent. To see where it stands:\n  {command}"
             )
         raise
     report, health = conclude_delete(view, outcome, removal_dry_run(cluster))

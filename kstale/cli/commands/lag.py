@@ -32,7 +32,7 @@ def lag(
         bool,
         typer.Option(
             "--probe",
-            help="Also time the built-in controllers, with six short-lived objects.",
+            help="Also time the built-in controllers, with seven short-lived objects.",
         ),
     ] = False,
     watch: Annotated[
@@ -53,9 +53,10 @@ def lag(
         str | None, duration("--since", "Count skips over this period. Needs --prometheus.")
     ] = None,
 ) -> Health:
-    """Measure how far controllers' caches trail the API server.
+    """Measure how far caches trail the truth in etcd.
 
-    With no source flag, kstale looks for the control plane's metrics by itself.
+    With no source flag, kstale checks the API server's cache of every type, and looks for the
+    control plane's metrics by itself.
 
     Examples:
       # The best answer that this cluster allows

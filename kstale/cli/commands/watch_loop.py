@@ -11,7 +11,7 @@ from typing import NoReturn
 from kstale.cli.invocation import Invocation
 from kstale.cli.terminal import is_terminal
 from kstale.lag.monitor import LagMonitor
-from kstale.lag.report import Freshness, LagReport
+from kstale.lag.report import LagReport
 from kstale.model.failures import RequestError
 from kstale.render.documents import to_json
 from kstale.render.exposition import lag_metrics
@@ -20,6 +20,7 @@ from kstale.render.page import Page
 from kstale.support.wording import listing, printable
 
 _ROUND = 2.0
+_LONGEST_REST = 10.0
 _TREND_LENGTH = 20
 _REDISCOVER_EVERY = 30
 
@@ -40,9 +41,7 @@ def watch_lag(invocation: Invocation, monitor: LagMonitor, every_row: bool) -> N
             context = invocation.cluster.context.name
             invocation.terminal.write(to_json("LagReport", context, report, one_line=True))
         elif invocation.for_people:
-            details = [
-                f"{row.resource} {row.lag_seconds:.0f}s" for row in report.having(Freshness.STALE)
-            ]
+            details = [f"{row.resource} {row.lag_seconds:.0f}s" for row in report.first_stale_hops]
             details += [f"could not read {gap.resource}: {gap.message}" for gap in report.gaps]
             record = f"{_clock('%Y-%m-%dT%H:%M:%SZ')} {report.health.value} {headline(report)}"
             invocation.terminal.write(
@@ -87,7 +86,9 @@ def _rounds(invocation: Invocation, monitor: LagMonitor) -> Iterator[LagReport]:
             discovered = started
             with contextlib.suppress(RequestError):
                 cluster.reader.rediscover()
-        time.sleep(max(0, started + _ROUND - time.monotonic()))
+        # A slow round is a sign of a large or struggling cluster, so it earns a longer rest.
+        took = time.monotonic() - started
+        time.sleep(max(_ROUND - took, min(took / 2, _LONGEST_REST)))
 
 
 def _clock(layout: str) -> str:

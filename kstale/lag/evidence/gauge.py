@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field, replace
 
 from kstale.cluster.connection import Cluster
-from kstale.lag.replay import Fence, MissedWrite, Replay, replay, restore_digits, take_fence
+from kstale.lag.evidence.watch_cache import CacheFinding, WatchCaches
+from kstale.lag.fences import Fence, take_fence
+from kstale.lag.replay import MissedWrite, Replay, replay, restore_digits
 from kstale.lag.report import Evidence, Freshness, Row
 from kstale.lag.settings import FILTERED_ALLOWANCE, Settings
 from kstale.lag.verdicts import Verdict, judge_activity, judge_gauge
@@ -11,7 +13,11 @@ from kstale.metrics.scrapes import InformerKey, Scrape, restarted_between
 from kstale.model.failures import RequestError
 from kstale.model.resources import Resource, Resources
 from kstale.support.durations import format_duration
+from kstale.support.once import Once
 from kstale.support.wording import sentence
+
+Replays = Once[tuple[Resource, int], Replay]
+"""Informers of one type that stand at one version lack the same writes."""
 
 
 def resource_of(resources: Resources, key: InformerKey) -> Resource | None:
@@ -37,6 +43,8 @@ class InformerTracker:
     fences: list[Fence] = field(default_factory=list)
     """Earlier rounds' fences that the cache has yet to pass, then this round's."""
     failure: str | None = None
+    upstream: CacheFinding | None = None
+    """The API server's cache of the same type."""
     foreign: bool = False
     history: Replay | None = None
     live_write: MissedWrite | None = None
@@ -54,31 +62,40 @@ class InformerTracker:
         """Without AtomicFIFO a list leaves the gauge at any object's version, or 0 for none."""
         return self.first.gates.get("AtomicFIFO") is False
 
-    def fence(self, cluster: Cluster) -> None:
+    def fence(self, caches: WatchCaches) -> None:
         if self.resource is None:
             self.failure = "the API server does not serve this resource, or hid it from discovery"
             return
         try:
-            self.fences.append(take_fence(cluster, self.resource))
+            self.fences.append(caches.fence(self.resource))
         except RequestError as error:
             self.failure = str(error)
 
-    def replay(self, cluster: Cluster, scrape: Scrape) -> None:
-        if self.failure or self.resource is None:
+    def replay(
+        self, cluster: Cluster, scrape: Scrape, caches: WatchCaches, replays: Replays
+    ) -> None:
+        resource = self.resource
+        if resource is None:
+            return
+        # A replay reads the API server's cache, so its silence counts only once that is fresh.
+        self.upstream = caches.check(resource, has_informer=True)
+        if self.failure or self.upstream.row.status is not Freshness.FRESH:
             return
         fence = self.fences[-1].version
         store = restore_digits(scrape.store_versions.get(self.key, 0), fence)
         try:
-            self.foreign = store > fence and store > take_fence(cluster, self.resource).version
+            self.foreign = store > fence and store > take_fence(cluster, resource).version
         except RequestError as error:
             self.failure = str(error)
-        if store > 0:
-            # Never from 0, which would replay every existing object as created.
-            behind = store < fence
-            self.history = replay(cluster, self.resource, store, fence) if behind else Replay()
+        if store >= fence:
+            self.history = Replay()
+        elif store > 0:  # Never from 0, which would replay every existing object as created.
+            self.history = replays.get(
+                (resource, store), lambda: replay(cluster, resource, store, fence)
+            )
         missed = self.history is None or bool(self.history.writes)
         if not self.has_gauge or (self.unordered and missed):
-            self._await_write(cluster, self.resource, fence)
+            self._await_write(cluster, resource, fence)
 
     def _await_write(self, cluster: Cluster, resource: Resource, fence: int) -> None:
         until = cluster.now() + self.settings.window
@@ -97,11 +114,32 @@ class InformerTracker:
             self.verdict = Verdict(
                 Freshness.UNKNOWN, note="its series vanished during the measurement"
             )
+        elif self.key in self.first.doubtful | scrape.doubtful:
+            self.verdict = Verdict(Freshness.UNKNOWN, note="its metrics cannot be trusted")
+        elif self.upstream and self.upstream.row.status is not Freshness.FRESH:
+            self.verdict = self._by_upstream(self.upstream, scrape)
         elif restarted_between(self.first, scrape):
             self.verdict = Verdict(Freshness.UNKNOWN, note="it restarted during the measurement")
         else:
             self.queued = scrape.queued.get(self.key)
             self.verdict = self._by_gauge(scrape) if self.has_gauge else self._by_activity(scrape)
+
+    def _by_upstream(self, upstream: CacheFinding, scrape: Scrape) -> Verdict:
+        cache = upstream.row
+        if cache.status is not Freshness.STALE:
+            return Verdict(Freshness.UNKNOWN, note="the API server's cache before it is unknown")
+        if self.has_gauge:
+            self.store = restore_digits(scrape.store_versions.get(self.key, 0), upstream.position)
+            lacks = self.store <= upstream.position
+        else:
+            lacks = cache.connections_behind == cache.connections
+        if not lacks:
+            note = "it may be reading another API server, until its watch is next renewed"
+            return Verdict(Freshness.UNKNOWN, note=note)
+        note = "the API server's cache has not passed the writes on"
+        return Verdict(
+            Freshness.STALE, cache.unseen_events, cache.lag_seconds, lower_bound=True, note=note
+        )
 
     def _by_gauge(self, scrape: Scrape) -> Verdict:
         gauge = restore_digits(scrape.store_versions.get(self.key, 0), self.fences[-1].version)
@@ -133,7 +171,8 @@ class InformerTracker:
         return judge_activity(self.live_write, waited, moved, self.queued or 0, allowance)
 
     def row(self) -> Row:
-        verdict, key = self.verdict, self.key
+        verdict, key, resource = self.verdict, self.key, self.resource
+        blind = self.upstream is not None and self.upstream.row.status is Freshness.STALE
         notes = [verdict.note]
         if verdict.status is Freshness.BEHIND and self.settings.is_filtered(key):
             allowed = format_duration(FILTERED_ALLOWANCE)
@@ -151,8 +190,11 @@ class InformerTracker:
             lag_seconds=None if verdict.lag is None else round(verdict.lag, 3),
             lower_bound=verdict.lower_bound,
             note=" ".join(sentence(note) for note in notes if note) or None,
-            oldest_unseen=self._describe(verdict.oldest),
+            oldest_unseen=verdict.oldest.describe(resource)
+            if verdict.oldest and resource
+            else None,
             queued_items=self.queued,
+            follows_from=resource.name if resource and blind else None,
         )
 
     def give_up(self, reason: str) -> None:
@@ -160,9 +202,3 @@ class InformerTracker:
             self.verdict = replace(
                 self.verdict, status=Freshness.UNKNOWN, note=reason, settled=True
             )
-
-    def _describe(self, write: MissedWrite | None) -> str | None:
-        if not (write and self.resource):
-            return None
-        place = f" in {write.namespace}" if write.namespace else ""
-        return f"{write.verb} {self.resource.kind.lower()}/{write.name}{place}"

@@ -4,15 +4,18 @@ import time
 from dataclasses import dataclass, field
 
 from kstale.cluster.connection import Cluster
-from kstale.lag.evidence.gauge import InformerTracker, resource_of
-from kstale.lag.replay import Fence
-from kstale.lag.settings import Settings
+from kstale.lag.evidence.gauge import InformerTracker, Replays, resource_of
+from kstale.lag.evidence.watch_cache import WatchCaches
+from kstale.lag.fences import Fence
+from kstale.lag.report import Freshness
+from kstale.lag.settings import SIDE_BY_SIDE, Settings
+from kstale.lag.skips import RISES_IN_A_ROW, rising_caches
 from kstale.metrics.scrapes import InformerKey, Scrape, Source
 from kstale.model.failures import RequestError
 from kstale.support.parallel import in_parallel
 from kstale.support.wording import count
 
-_SIDE_BY_SIDE = 64
+_LONGEST_SKIP_PAUSE = 5.0
 _POLL = 0.25
 _LONGEST_SAMPLE_WAIT = 90
 _REMEMBERED_FENCES = 32
@@ -27,11 +30,20 @@ class Observation:
     first: dict[str, Scrape]
     last: dict[str, Scrape]
     trackers: list[InformerTracker] = field(default_factory=list)
+    recent: dict[str, list[Scrape]] = field(default_factory=dict)
+    """For each process, the spaced scrapes that show whether its skips keep rising."""
     failure: RequestError | None = None
     """A read that failed after the first had worked."""
 
 
-def observe(cluster: Cluster, source: Source, settings: Settings, memory: Memory) -> Observation:
+def observe(
+    cluster: Cluster,
+    source: Source,
+    settings: Settings,
+    memory: Memory,
+    caches: WatchCaches,
+    replays: Replays,
+) -> Observation:
     started = time.monotonic()
     first = _read(source)
     seen = Observation(first, first)
@@ -46,25 +58,26 @@ def observe(cluster: Cluster, source: Source, settings: Settings, memory: Memory
         for name, scrape in first.items()
         for key in scrape.informers
     ]
-    if not trackers:
+    if not (trackers or any(scrape.skips for scrape in first.values())):
         return seen
     try:
-        in_parallel(lambda tracker: tracker.fence(cluster), trackers)
+        in_parallel(lambda tracker: tracker.fence(caches), trackers, SIDE_BY_SIDE)
         fenced = time.monotonic()
         seen.last = _read(source)
         # A quiet watch costs its full second, so they all run side by side.
         in_parallel(
             lambda tracker: tracker.replay(
-                cluster, seen.last.get(tracker.first.source, tracker.first)
+                cluster, seen.last.get(tracker.first.source, tracker.first), caches, replays
             ),
             trackers,
-            _SIDE_BY_SIDE,
+            SIDE_BY_SIDE,
         )
         for name in {tracker.first.source for tracker in trackers if tracker.foreign}:
             for tracker in trackers:
                 tracker.failure = FOREIGN if tracker.first.source == name else tracker.failure
         time.sleep(max(0, started + settings.window - time.monotonic()))
         _follow(cluster, source, seen, fenced, settings)
+        _follow_skips(cluster, source, seen, settings)
     except RequestError as error:
         seen.failure = error
         for tracker in trackers:
@@ -93,6 +106,28 @@ def _follow(
             return
         cluster.feedback.progress(f"Waiting for {count(len(waiting), 'cache')} to catch up")
         time.sleep(min(max(_POLL, interval / 10), 2))
+
+
+def _follow_skips(cluster: Cluster, source: Source, seen: Observation, settings: Settings) -> None:
+    """A burst of skips is normal, so a counter that rose is read again until it rests."""
+    direct = [name for name, last in seen.last.items() if name in seen.first and not last.interval]
+    seen.recent = {name: [seen.first[name], seen.last[name]] for name in direct}
+    for _ in range(RISES_IN_A_ROW - 1):
+        fresh = {
+            t.resource for t in seen.trackers if t.verdict.status is Freshness.FRESH and t.resource
+        }
+        rising = {
+            cache
+            for scrapes in seen.recent.values()
+            for cache in rising_caches(cluster.resources, scrapes)
+        }
+        if not rising & {(resource.group, resource.plural) for resource in fresh}:
+            return
+        cluster.feedback.progress("Watching skipped syncs")
+        time.sleep(min(settings.threshold / 2, _LONGEST_SKIP_PAUSE))
+        seen.last = _read(source)
+        for name in seen.recent.keys() & seen.last.keys():
+            seen.recent[name].append(seen.last[name])
 
 
 def remember(trackers: list[InformerTracker]) -> Memory:

@@ -1,4 +1,4 @@
-"""Timing the built-in controllers with objects that can never start a Pod.
+"""Timing the built-in controllers with objects that can never start a container.
 
 change/probes.py creates and removes them.
 """
@@ -47,6 +47,8 @@ PROBES = (
     Probe("daemonset", resources.DAEMON_SETS, {}, _observed),
     Probe("job", resources.JOBS, {"suspend": True, "parallelism": 0}, _has_condition),
     Probe("garbage-collector", resources.CONFIG_MAPS, None, lambda body: body is None),
+    # The collector shares the controller-manager's Pod informer with every Pod controller.
+    Probe("garbage-collector", resources.PODS, None, lambda body: body is None),
 )
 
 
@@ -58,19 +60,13 @@ def probe_manifest(probe: Probe, name: str, labels: dict[str, str]) -> Manifest:
         "kind": resource.kind,
         "metadata": metadata,
     }
+    pod = _pod_that_never_starts(own)
     if probe.spec is None:
         absent = {"name": f"{name}-absent", "uid": str(uuid.uuid4())}
         metadata["ownerReferences"] = [{"apiVersion": "v1", "kind": "ConfigMap", **absent}]
+        if resource == resources.PODS:
+            body["spec"] = pod | {"schedulingGates": [{"name": LABEL}]}
         return body
-    restricted = {
-        "allowPrivilegeEscalation": False,
-        "capabilities": {"drop": ["ALL"]},
-        "runAsNonRoot": True,
-        "seccompProfile": {"type": "RuntimeDefault"},
-    }
-    container = {"name": "never", "image": "kstale.invalid/never:0", "securityContext": restricted}
-    # No Node has this label.
-    pod: Manifest = {"nodeSelector": own, "containers": [container]}
     # Each selector differs, or the Deployment would adopt the ReplicaSet.
     selected = own | {"kstale/controller": probe.controller}
     body["spec"] = probe.spec | {"template": {"metadata": {"labels": selected}, "spec": pod}}
@@ -79,6 +75,22 @@ def probe_manifest(probe: Probe, name: str, labels: dict[str, str]) -> Manifest:
     else:
         body["spec"]["selector"] = {"matchLabels": selected}
     return body
+
+
+def _pod_that_never_starts(no_node_has: dict[str, str]) -> Manifest:
+    """It passes the restricted Pod Security level."""
+    restricted = {
+        "allowPrivilegeEscalation": False,
+        "capabilities": {"drop": ["ALL"]},
+        "runAsNonRoot": True,
+        "seccompProfile": {"type": "RuntimeDefault"},
+    }
+    container = {"name": "never", "image": "kstale.invalid/never:0", "securityContext": restricted}
+    return {
+        "nodeSelector": no_node_has,
+        "containers": [container],
+        "automountServiceAccountToken": False,
+    }
 
 
 def await_answer(cluster: Cluster, probe: Probe, name: str, threshold: float) -> Row:
@@ -92,6 +104,11 @@ def await_answer(cluster: Cluster, probe: Probe, name: str, threshold: float) ->
         body = None if isinstance(found, Missing) else found
         if probe.answered(body):
             took = time.monotonic() - started
+            if took > threshold:
+                note = (
+                    f"Its answer was first seen after {format_duration(took)}, past the threshold."
+                )
+                return probe_row(probe, Freshness.UNKNOWN, None, note)
             return probe_row(
                 probe, Freshness.FRESH, took, f"It answered in {format_duration(took)}."
             )
@@ -99,7 +116,7 @@ def await_answer(cluster: Cluster, probe: Probe, name: str, threshold: float) ->
             return probe_row(probe, Freshness.UNKNOWN, None, "Something else deleted the probe.")
         if waited > threshold:
             return probe_row(probe, Freshness.STALE, waited, "No controller answered the probe.")
-        time.sleep(min(0.01 + waited / 4, 0.5))
+        time.sleep(min(0.01 + waited / 4, 0.5, threshold - waited + 0.001))
 
 
 def probe_row(probe: Probe, status: Freshness, lag: float | None, note: str) -> Row:

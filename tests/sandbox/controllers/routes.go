@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"net"
 	"time"
@@ -17,6 +18,7 @@ import (
 )
 
 var routePeriod = flag.Duration("route-period", 10*time.Second, "time between periodic route syncs")
+var routeError = flag.String("route-error", "", "make the cloud fail every call with this error")
 
 // runRoutes runs upstream's route controller against upstream's fake cloud.
 func runRoutes(ctx context.Context, client kubernetes.Interface, watching *rest.Config) {
@@ -29,6 +31,9 @@ func runRoutes(ctx context.Context, client kubernetes.Interface, watching *rest.
 	check(err)
 	factory := informers.NewSharedInformerFactory(kubernetes.NewForConfigOrDie(watching), 0)
 	cloud := &fake.Cloud{RouteMap: map[string]*fake.Route{}}
+	if *routeError != "" {
+		cloud.Err = errors.New(*routeError)
+	}
 	controller := must(route.New(cloud, client, factory.Core().V1().Nodes(), "sandbox", []*net.IPNet{podRange}))
 	factory.Start(ctx.Done())
 	controller.Run(ctx, *routePeriod, controllersmetrics.NewControllerManagerMetrics("cloud-controller-manager"))

@@ -1,0 +1,228 @@
+"""Whether the API server's own cache of a type holds everything that etcd does.
+
+The cache's position proves nothing by trailing: with an old etcd, that of a quiet type never
+moves. So one that trails is judged by what it holds.
+"""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from kstale.cluster.connection import Cluster
+from kstale.cluster.outages import GAVE_UP, OutageCounter
+from kstale.cluster.pages import Listing
+from kstale.cluster.watch_caches import CacheReader, CacheReaders, all_stored
+from kstale.lag.fences import Fence, take_fence, version_number
+from kstale.lag.replay import MissedWrite
+from kstale.lag.report import Evidence, Freshness, Row
+from kstale.lag.settings import SIDE_BY_SIDE
+from kstale.model.components import API_SERVER
+from kstale.model.failures import RequestError
+from kstale.model.objects import Stamped
+from kstale.model.resources import Resource
+from kstale.support.durations import parse_time
+from kstale.support.once import Once
+from kstale.support.parallel import as_finished
+from kstale.support.wording import listing, sentence
+
+SOURCE = "API server"
+CONNECTIONS = 8
+_POLL = 0.25
+# A creationTimestamp is rounded down, so the write may have come this much later.
+_ROUNDING = 1.0
+
+Stalls = dict[Resource, tuple[int, float]]
+"""Where a cache stood, and since when by this machine's monotonic clock it has lacked a write."""
+
+
+@dataclass(frozen=True)
+class CacheFinding:
+    row: Row
+    position: int = 0
+    """That of the connection furthest behind."""
+    failure: RequestError | None = None
+
+
+def missed_writes(stored: Listing[Stamped], cached: Listing[Stamped]) -> list[MissedWrite]:
+    """What etcd had, and a later reading of the cache lacks. One write for each object."""
+    revision, position = map(version_number, (stored.resource_version, cached.resource_version))
+    if position >= revision:
+        return []
+    in_cache = {item.metadata.uid: item.metadata for item in cached.items}
+    writes = []
+    for item in stored.items:
+        stamp = item.metadata
+        version, known = version_number(stamp.resource_version), in_cache.pop(stamp.uid, None)
+        if version > position and known is None:
+            created = parse_time(stamp.creation_timestamp)
+            writes.append(MissedWrite(version, "created", stamp.namespace, stamp.name, created))
+        elif version > position:
+            writes.append(MissedWrite(version, "changed", stamp.namespace, stamp.name))
+    # A delete leaves no version, but it came no later than the list.
+    writes += [MissedWrite(revision, "deleted", s.namespace, s.name) for s in in_cache.values()]
+    return sorted(writes, key=lambda write: write.version)
+
+
+class WatchCaches:
+    """One round's evidence. Each type is fenced and checked once, whoever asks."""
+
+    def __init__(self, cluster: Cluster, threshold: float, stalls: Stalls) -> None:
+        self._cluster = cluster
+        self._threshold = threshold
+        self._earlier_stalls = stalls
+        self.stalls: Stalls = {}
+        self._readers = CacheReaders.open(cluster, CONNECTIONS)
+        self._outages = OutageCounter(SIDE_BY_SIDE + 8, ("Timeout", "Unreachable"))
+        self._fences = Once[Resource, Fence]()
+        self._checks = Once[tuple[Resource, bool], CacheFinding]()
+        self.findings: dict[Resource, CacheFinding] = {}
+
+    def close(self) -> None:
+        self._readers.close()
+
+    def fence(self, resource: Resource) -> Fence:
+        return self._fences.get(resource, lambda: self._take_fence(resource))
+
+    def check(self, resource: Resource, *, has_informer: bool = False) -> CacheFinding:
+        """Custom types can run to hundreds, so one without an informer takes fewer samples."""
+        built_in = "." not in resource.group or resource.group.endswith(".k8s.io")
+        thorough = has_informer or built_in
+        finding = self._checks.get((resource, thorough), lambda: self._check(resource, thorough))
+        if thorough or resource not in self.findings:
+            self.findings[resource] = finding
+        return finding
+
+    def _take_fence(self, resource: Resource) -> Fence:
+        if self._outages.is_down:
+            raise RequestError("Skipped", GAVE_UP)
+        try:
+            fence = take_fence(self._cluster, resource)
+        except RequestError as error:
+            self._outages.record(error.reason)
+            raise
+        self._outages.record(None)
+        return fence
+
+    def _check(self, resource: Resource, thorough: bool) -> CacheFinding:
+        try:
+            fence = self.fence(resource)
+            every = thorough and not fence.empty
+            readers = self._readers.pinned if every else self._readers.one_for_each_server
+            finding = self._follow(resource, fence, readers)
+            if finding.row.status is Freshness.STALE and not every:
+                # Count the connections that are behind, unless no new one reaches that server.
+                recount = self._follow(resource, fence, self._readers.pinned)
+                return recount if recount.row.status is Freshness.STALE else finding
+            return finding
+        except RequestError as error:
+            note = sentence(f"the API server's cache could not be checked: {error}")
+            return CacheFinding(_row(resource, Freshness.UNKNOWN, note=note), failure=error)
+
+    def _follow(self, resource: Resource, fence: Fence, readers: list[CacheReader]) -> CacheFinding:
+        positions = _positions(resource, readers)
+        if min(positions.values()) >= fence.version:
+            return _fresh(resource, fence, positions)
+        nothing = Listing[Stamped]([], str(fence.version))
+        stored = nothing if fence.empty else all_stored(self._cluster, resource)
+        listed, compared, missed = time.monotonic(), 0, list[MissedWrite]()
+        while True:
+            # A cache's content follows from its position, so the last one speaks for the rest.
+            last = min(positions, key=positions.__getitem__)
+            if positions[last] != compared:
+                cached = last.content(resource)
+                compared = positions[last] = version_number(cached.resource_version)
+                missed = missed_writes(stored, cached)
+            if not missed and min(positions.values()) >= compared:
+                return _fresh(resource, fence, positions)
+            since = self._lacking_since(resource, compared, listed)
+            lag = self._sure_lag(missed, since)
+            if missed and lag > self._threshold:
+                self.stalls[resource] = (compared, since)
+                return _stale(resource, stored, missed, lag, positions, compared)
+            if time.monotonic() - listed > 2 * self._threshold + 1:
+                raise RequestError("Unsettled", "its position kept changing")
+            if missed:
+                self._cluster.feedback.progress(f"Waiting for the watch cache of {resource.name}")
+                time.sleep(_POLL)
+            positions = _positions(resource, list(positions))
+
+    def _lacking_since(self, resource: Resource, position: int, listed: float) -> float:
+        earlier_position, since = (self._earlier_stalls | self.stalls).get(resource, (None, listed))
+        return since if earlier_position == position else listed
+
+    def _sure_lag(self, missed: list[MissedWrite], since: float) -> float:
+        now = self._cluster.now()
+        ages = [now - write.created - _ROUNDING for write in missed if write.created]
+        return max([time.monotonic() - since, *ages])
+
+
+def _positions(resource: Resource, readers: list[CacheReader]) -> dict[CacheReader, int]:
+    if len(readers) == 1:
+        return {readers[0]: version_number(readers[0].position(resource))}
+    return dict(as_finished(lambda reader: version_number(reader.position(resource)), readers))
+
+
+def _row(resource: Resource, status: Freshness, **figures: Any) -> Row:
+    return Row(
+        source=SOURCE,
+        name=API_SERVER,
+        group=resource.group,
+        resource=resource.plural,
+        status=status,
+        evidence=Evidence.WATCH_CACHE,
+        **figures,
+    )
+
+
+def _fresh(resource: Resource, fence: Fence, positions: dict[CacheReader, int]) -> CacheFinding:
+    position = min(positions.values())
+    row = _row(
+        resource,
+        Freshness.FRESH,
+        store_resource_version=str(position),
+        server_resource_version=str(fence.version),
+        unseen_events=0,
+        lag_seconds=0.0,
+        connections=len(positions),
+        connections_behind=0,
+    )
+    return CacheFinding(row, position)
+
+
+def _stale(
+    resource: Resource,
+    stored: Listing[Stamped],
+    missed: list[MissedWrite],
+    lag: float,
+    positions: dict[CacheReader, int],
+    position: int,
+) -> CacheFinding:
+    # The version of a delete is not known, so only the very same position surely lacks it.
+    needed = max([position + 1, *(w.version for w in missed if w.verb != "deleted")])
+    behind = [reader for reader, at in positions.items() if at < needed]
+    note = None
+    if len(behind) < len(positions):
+        note = f"{len(behind)} of {len(positions)} connections reached a cache that is behind"
+        servers = {reader.server for reader in positions} - {""}
+        stalled = sorted({reader.server for reader in behind} - {""})
+        if len(servers) > len(stalled) > 0:
+            note += (
+                f": {len(stalled)} of the {len(servers)} API servers seen, at {listing(stalled)}."
+            )
+        else:
+            note += ", so only some of the API servers are."
+    row = _row(
+        resource,
+        Freshness.STALE,
+        store_resource_version=str(position),
+        server_resource_version=stored.resource_version,
+        unseen_events=len(missed),
+        lag_seconds=round(lag, 3),
+        # A list shows only the last write to each object.
+        lower_bound=True,
+        note=note,
+        oldest_unseen=missed[0].describe(resource),
+        connections=len(positions),
+        connections_behind=len(behind),
+    )
+    return CacheFinding(row, position)

@@ -1,0 +1,35 @@
+"""Fences: resource versions that every earlier write lies at or under."""
+
+import time
+from dataclasses import dataclass, field, replace
+
+from kstale.cluster.connection import Cluster
+from kstale.cluster.watch_caches import first_stored
+from kstale.model.failures import RequestError
+from kstale.model.resources import Resource
+
+
+@dataclass(frozen=True)
+class Fence:
+    version: int
+    at: float
+    """Every write up to the version was made by this time."""
+    empty: bool = False
+    """The type had no objects."""
+    taken: float = field(default_factory=time.monotonic)
+
+    def realigned(self, now: float) -> "Fence":
+        """The estimate of the server's clock sharpens over a run, which must not count as lag."""
+        return replace(self, at=now - (time.monotonic() - self.taken))
+
+
+def take_fence(cluster: Cluster, resource: Resource) -> Fence:
+    page = first_stored(cluster, resource)
+    empty = not (page.items or page.next_page)
+    return Fence(version_number(page.resource_version), cluster.now(), empty)
+
+
+def version_number(text: str) -> int:
+    if not (text.isascii() and text.isdecimal() and len(text) < 100):
+        raise RequestError("Opaque", "this API's resource versions cannot be compared")
+    return int(text)
