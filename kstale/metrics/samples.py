@@ -42,6 +42,7 @@ SUFFIXES = (
     ROUTE_SYNCS,
 )
 
+_BOM = b"\xef\xbb\xbf"
 _NAME = re.compile(rb"[ \t]*([A-Za-z_:][A-Za-z0-9_:]*)[ \t{]")
 _ENDINGS = tuple(suffix.encode() for suffix in SUFFIXES)
 _METRIC_LINE = re.compile(rb'#|[\w:]+\s*(\{.*\}\s*|\s)[-+.\dIN]\S*(\s+\S+)?(\s+#.*)?$|\{"')
@@ -59,26 +60,33 @@ def suffix_of(name: str) -> str | None:
 
 def parse_scrape(chunks: Iterable[bytes]) -> list[Sample]:
     """Filtering by name first makes an API server's scrape some 80 times cheaper to parse."""
-    wanted = []
+    wanted: list[bytes] = []
     checked = False
-    for line in _lines(chunks):
-        if not checked and line.strip():
-            _check_is_metrics(line)
+    for block in _whole_lines(chunks):
+        if not checked and (text := block.removeprefix(_BOM).lstrip()):
+            _check_is_metrics(text.partition(b"\n")[0])
             checked = True
-        if (name := _NAME.match(line)) and name[1].endswith(_ENDINGS):
-            wanted.append(line.decode(errors="replace").strip())
-            if len(wanted) > MAX_SERIES:
-                raise RequestError("TooLarge", f"the scrape passed the {MAX_SERIES:,} series limit")
-    samples = (sample for line in wanted for sample in _parse_line(line))
-    return [s for s in samples if suffix_of(s.name)]
+        wanted += _wanted_lines(block.removeprefix(_BOM))
+        if len(wanted) > MAX_SERIES:
+            raise RequestError("TooLarge", f"the scrape passed the {MAX_SERIES:,} series limit")
+    lines = (line.decode(errors="replace").strip() for line in wanted)
+    return [sample for line in lines for sample in _parse_line(line) if suffix_of(sample.name)]
 
 
-def _lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
+def _wanted_lines(block: bytes) -> list[bytes]:
+    # Most blocks of a large scrape hold none, which a search shows faster than a loop.
+    if not any(ending in block for ending in _ENDINGS):
+        return []
+    lines = block.split(b"\n")
+    return [line for line in lines if (name := _NAME.match(line)) and name[1].endswith(_ENDINGS)]
+
+
+def _whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
     rest, size = b"", 0
     for chunk in chunks:
         size += len(chunk)
-        *lines, rest = (rest + chunk).split(b"\n")
-        yield from (line.removeprefix(b"\xef\xbb\xbf") for line in lines)
+        block, _, rest = (rest + chunk).rpartition(b"\n")
+        yield block
         if size > MAX_SCRAPE_BYTES or len(rest) > _MAX_LINE_BYTES:
             limits = f"{MAX_SCRAPE_BYTES // MIB} MiB in all, {_MAX_LINE_BYTES // MIB} MiB a line"
             raise RequestError("TooLarge", f"the scrape passed a size limit ({limits})")

@@ -34,7 +34,7 @@ def resource_of(resources: Resources, key: InformerKey) -> Resource | None:
 
 @dataclass(eq=False)
 class InformerTracker:
-    """Call `fence`, read the source, call `replay`, then `judge` each later scrape."""
+    """Call `fence` and `replay`, then `judge` each later scrape."""
 
     key: InformerKey
     resource: Resource | None
@@ -71,9 +71,7 @@ class InformerTracker:
         except RequestError as error:
             self.failure = str(error)
 
-    def replay(
-        self, cluster: Cluster, scrape: Scrape, caches: WatchCaches, replays: Replays
-    ) -> None:
+    def replay(self, cluster: Cluster, caches: WatchCaches, replays: Replays) -> None:
         resource = self.resource
         if resource is None:
             return
@@ -82,7 +80,7 @@ class InformerTracker:
         if self.failure or self.upstream.row.status is not Freshness.FRESH:
             return
         fence = self.fences[-1].version
-        store = restore_digits(scrape.store_versions.get(self.key, 0), fence)
+        store = restore_digits(self.first.store_versions.get(self.key, 0), fence)
         try:
             self.foreign = store > fence and store > take_fence(cluster, resource).version
         except RequestError as error:

@@ -1,4 +1,4 @@
-"""Measuring every informer of one source: fence, scrape, replay, and scrape again while behind."""
+"""Measuring every informer of one source: scrape, fence, replay, and scrape again while behind."""
 
 import time
 from dataclasses import dataclass, field
@@ -63,12 +63,9 @@ def observe(
     try:
         in_parallel(lambda tracker: tracker.fence(caches), trackers, SIDE_BY_SIDE)
         fenced = time.monotonic()
-        seen.last = _read(source)
         # A quiet watch costs its full second, so they all run side by side.
         in_parallel(
-            lambda tracker: tracker.replay(
-                cluster, seen.last.get(tracker.first.source, tracker.first), caches, replays
-            ),
+            lambda tracker: tracker.replay(cluster, caches, replays),
             trackers,
             SIDE_BY_SIDE,
         )
