@@ -4,7 +4,7 @@ import contextlib
 import secrets
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from kstale.change import requests
 from kstale.cluster.connection import Cluster
@@ -47,9 +47,10 @@ class Prober:
         self._may_exist: dict[Resource, Probe] = {}
         self._unanswered: set[Resource] = set()
         """Creates that the server may still carry out, so that a miss proves nothing."""
+        self._created: list[Object] = []
         self._ending = False
 
-    def __call__(self, then: Callable[[], LagReport]) -> LagReport:
+    def __call__(self, then: Callable[[Sequence[Object]], LagReport]) -> LagReport:
         cluster = self._cluster
         cluster.feedback.notice(
             f"Probing with {len(PROBES)} objects named {self._name} in namespace "
@@ -58,11 +59,11 @@ class Prober:
         )
         in_parallel(lambda probe: _sweep(cluster, probe.resource), PROBES)
         report = LagReport()
-        self._ending = False
+        self._ending, self._created = False, []
         try:
             for part in in_parallel(self._measure, PROBES):
                 report.absorb(part)
-            report.absorb(then())
+            report.absorb(then(self._created))
         finally:
             self._ending = True
             try:
@@ -76,7 +77,7 @@ class Prober:
     def _measure(self, probe: Probe) -> LagReport:
         report = LagReport()
         try:
-            self._create(probe)
+            self._create_within_quota(probe)
         except RequestError as error:
             if probe.resource == PODS and Rejection.of(error).answered:
                 # Far more guards Pods than the other types: rights, quotas and policies.
@@ -90,7 +91,16 @@ class Prober:
             report.items.append(await_answer(self._cluster, probe, self._name, self._threshold))
         return report
 
-    def _create(self, probe: Probe) -> None:
+    def _create_within_quota(self, probe: Probe) -> None:
+        """A quota demands sizes, and a LimitRange can refuse small ones, so try both ways."""
+        try:
+            self._create(probe, sized=False)
+        except RequestError as error:
+            if "must specify" not in str(error):
+                raise
+            self._create(probe, sized=True)
+
+    def _create(self, probe: Probe, *, sized: bool) -> None:
         cluster = self._cluster
         expires = int(cluster.now() + self._threshold + cluster.client.timeout + _LEFTOVER_AFTER)
         labels = {LABEL: self._run, EXPIRES: str(expires), "app.kubernetes.io/managed-by": "kstale"}
@@ -99,8 +109,10 @@ class Prober:
                 raise RequestError("Interrupted", "it was interrupted")
             self._may_exist[probe.resource] = probe
             try:
-                manifest = probe_manifest(probe, self._name, labels)
-                requests.create(cluster.client, probe.resource, cluster.namespace, manifest)
+                manifest = probe_manifest(probe, self._name, labels, sized=sized)
+                self._created.append(
+                    requests.create(cluster.client, probe.resource, cluster.namespace, manifest)
+                )
             except RequestError as error:
                 refused = Rejection.of(error).answered and error.reason != "AlreadyExists"
                 if refused or error.reason in ("Unreachable", "TooManyRequests"):

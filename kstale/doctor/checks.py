@@ -102,6 +102,7 @@ def _lag(report: LagReport, commands: Commands, source_words: Sequence[str]) -> 
             )
     elif report.health is Health.OK:
         summary = _all_good(len(report.items), "cache", "keeping up", partial=False)
+        summary += "; only the types that the source watches were checked" if words else ""
     elif report.undecided:
         summary = f"{len(report.undecided)} of {count(len(report.items), 'cache')} undecided"
     elif words:

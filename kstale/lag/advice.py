@@ -1,6 +1,6 @@
 """What the figures mean, and what to do next."""
 
-from kstale.lag.report import Evidence, LagReport, NextStep, Process, Row
+from kstale.lag.report import Evidence, Freshness, LagReport, NextStep, Process, Row
 from kstale.lag.settings import FILTERED_ALLOWANCE
 from kstale.metrics.scrapes import Scrape
 from kstale.model.components import API_SERVER, CONTROLLER_MANAGER, SCHEDULER
@@ -65,7 +65,8 @@ def next_steps(report: LagReport, commands: Commands) -> list[NextStep]:
             NextStep(
                 f"Whatever watches {listing(stalled)} through that API server is blind, though "
                 "kubectl get looks right. Restarting a controller will not help: restart the API "
-                "server, or on a managed cluster ask the provider to. To find it:",
+                "server, or on a managed cluster ask the provider to. Where API servers run as "
+                "Pods, this lists them:",
                 commands.kubectl(
                     "get",
                     "pods",
@@ -82,21 +83,19 @@ def next_steps(report: LagReport, commands: Commands) -> list[NextStep]:
         steps.append(
             NextStep(
                 f"{_queues(slow)} filling ({queued}), so events arrive but are consumed too "
-                "slowly: tracker the process for CPU throttling or a blocked handler."
+                "slowly: check the process for CPU throttling or a blocked handler."
             )
         )
     if dead := [row for row in caches if row.queued_items == 0]:
         steps.append(
             NextStep(
-                f"{_queues(dead)} empty, so events are not arriving: tracker its connection to "
+                f"{_queues(dead)} empty, so events are not arriving: check its connection to "
                 "the API server. Only a restart of the process forces a new list.",
                 commands.kubectl("get", "--raw", "/readyz?verbose"),
             )
         )
     if any(row.queued_items is None for row in caches):
-        steps.append(
-            NextStep("InformerTracker the process's CPU and its connection to the API server.")
-        )
+        steps.append(NextStep("Check the process's CPU and its connection to the API server."))
     doubtful = (
         row
         for row in caches
@@ -109,17 +108,31 @@ def next_steps(report: LagReport, commands: Commands) -> list[NextStep]:
                 f"normal: declare it with --filtered {row.name}/{row.resource}."
             )
         )
-    if any(row.evidence in (Evidence.PROBE, Evidence.GENERATION) for row in stale):
+    if silent := [r for r in stale if r.evidence in (Evidence.PROBE, Evidence.GENERATION)]:
         steps.append(
             NextStep(
-                "kube-controller-manager is down, cut off or overloaded. See who holds its "
-                "lease, and when it was last renewed:",
+                f"{_suspects(report, silent)} See who holds its lease, and when it was last "
+                "renewed:",
                 commands.kubectl(
                     "describe", f"lease/{CONTROLLER_MANAGER}", namespace="kube-system"
                 ),
             )
         )
     return steps
+
+
+def _suspects(report: LagReport, silent: list[Row]) -> str:
+    fresh = report.having(Freshness.FRESH)
+    cleared = {row.type_name for row in fresh if row.evidence is Evidence.WATCH_CACHE}
+    types = list(dict.fromkeys(row.type_name for row in silent))
+    answered = any(row.evidence is Evidence.PROBE for row in fresh)
+    fault = f"has lost its watch of {listing(types)}" if answered else "is down, cut off"
+    if unchecked := [name for name in types if name not in cleared]:
+        return (
+            f"Either the API server's cache of {listing(unchecked)} has stalled, which could not "
+            f"be checked, or kube-controller-manager {fault} or is overloaded."
+        )
+    return f"kube-controller-manager {fault} or {'is ' if answered else ''}overloaded."
 
 
 def _queues(rows: list[Row]) -> str:

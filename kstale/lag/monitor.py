@@ -1,7 +1,7 @@
 """One round of `lag`: every source side by side, then whatever evidence remains."""
 
 import contextlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from kstale.cluster.connection import Cluster
 from kstale.lag.advice import describe_process, next_steps
@@ -18,6 +18,7 @@ from kstale.metrics.sources import SourceOptions, Sources, open_sources
 from kstale.model.components import CLOUD_MANAGER, CONTROLLER_MANAGER, SCHEDULER
 from kstale.model.failures import RequestError
 from kstale.model.gaps import Gap
+from kstale.model.objects import Object
 from kstale.model.resources import Resource
 from kstale.support.errors import Health, UsageError
 from kstale.support.parallel import in_parallel
@@ -26,8 +27,8 @@ COMPONENTS = (CONTROLLER_MANAGER, SCHEDULER, CLOUD_MANAGER)
 _NO_METRICS = ("NoInformerMetrics", "NoSeries")
 _NO_INFORMERS = "it has no informer metrics, which need client-go 0.36 and named informers"
 
-Probing = Callable[[Callable[[], LagReport]], LagReport]
-"""Runs the probes, and then the given measurement while their objects still exist."""
+Probing = Callable[[Callable[[Sequence[Object]], LagReport]], LagReport]
+"""Runs the probes, and then the given measurement, which is told what they created."""
 
 
 class LagMonitor:
@@ -62,7 +63,7 @@ class LagMonitor:
                 report = self._gather(sources, caches)
             else:
                 # A probe is a write, which shows up a stalled cache that had missed none yet.
-                report = self._probe(lambda: self._gather(sources, caches))
+                report = self._probe(lambda probes: self._gather(sources, caches, probes))
         self._stalls = caches.stalls
         add_watch_caches(report, caches.findings)
         report.items.sort(key=_worst_first)
@@ -74,8 +75,11 @@ class LagMonitor:
         self._sources = sources if sources.named or report.health is not Health.UNKNOWN else None
         return report
 
-    def _gather(self, sources: Sources, caches: WatchCaches) -> LagReport:
+    def _gather(
+        self, sources: Sources, caches: WatchCaches, probes: Sequence[Object] = ()
+    ) -> LagReport:
         cluster, report = self._cluster, LagReport(notes=[*sources.notes])
+        caches.probes = {each.resource: each for each in probes}
 
         def check_caches(types: Iterable[Resource]) -> None:
             in_parallel(caches.check, types, SIDE_BY_SIDE)

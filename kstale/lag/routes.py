@@ -181,9 +181,7 @@ def _summarize(
         what = (
             f"{count(len(overdue), 'Node change')} got no" if overdue else "The Nodes never got a"
         )
-        warning = (
-            f"{what} route sync. InformerTracker that the controller may list and watch nodes."
-        )
+        warning = f"{what} route sync. Check that the controller may list and watch nodes."
     seconds = round(end - start, 1) if hours > 0 else None
     known = None if changes is None else len(changes)
     return RouteSyncs(

@@ -10,6 +10,8 @@ from kstale.model.resources import Resources
 
 _BUCKETS = 20
 RISES_IN_A_ROW = 3
+# A cache that is known to be behind accounts for its skips.
+DOUBTED_BY_SKIPS = (Freshness.FRESH, Freshness.IDLE)
 
 
 def count_skips(
@@ -70,9 +72,9 @@ def doubt_fresh_rows(resources: Resources, rows: list[Row], scrapes: Sequence[Sc
 
     def doubted(row: Row) -> Row:
         controller = rising.get((row.group, row.resource))
-        if row.source != scrapes[-1].source or row.status is not Freshness.FRESH or not controller:
+        if row.source != scrapes[-1].source or row.status not in DOUBTED_BY_SKIPS or not controller:
             return row
-        note = f"It reads fresh, but the {controller} controller keeps finding it behind."
+        note = f"It reads {row.status}, but the {controller} controller keeps finding it behind."
         return replace(
             row, status=Freshness.UNKNOWN, unseen_events=None, lag_seconds=None, note=note
         )

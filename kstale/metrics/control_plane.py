@@ -62,7 +62,9 @@ def locate(
             sources.append(Scraper(f"EKS {component}", client, ApiServerAddress(client, path)))
     if CONTROLLER_MANAGER in components and _EKS_GROUP not in cluster.resources.groups:
         notes.append(f"EKS metrics: the server has no API group {_EKS_GROUP}.")
-    sources.append(Scraper("API server /metrics", client, ApiServerAddress(client, "/metrics")))
+    # Behind a load balancer, scrapes on different connections would be of different processes.
+    one_server = ApiServerAddress(client.on_new_connection(), "/metrics")
+    sources.append(Scraper("API server /metrics", client, one_server))
     return sources, notes
 
 

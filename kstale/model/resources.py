@@ -9,6 +9,9 @@ from kstale.model.gaps import EVERY_GROUP, Gap
 from kstale.support.errors import KstaleError, UsageError
 from kstale.support.wording import listing
 
+# The types named below must behave as their discovered twins do, whichever was listed first.
+_USUAL_VERBS = frozenset({"create", "delete", "get", "list", "patch", "update", "watch"})
+
 
 @dataclass(frozen=True)
 class Resource:
@@ -19,7 +22,7 @@ class Resource:
     plural: str
     kind: str = field(compare=False)
     namespaced: bool = field(compare=False)
-    verbs: frozenset[str] = field(default=frozenset(), compare=False)
+    verbs: frozenset[str] = field(default=_USUAL_VERBS, compare=False)
     singular: str = field(default="", compare=False)
     short_names: tuple[str, ...] = field(default=(), compare=False)
 

@@ -110,7 +110,10 @@ def _noun(rows: Sequence[Row]) -> str:
 
 def _places(report: LagReport, rows: Sequence[Row]) -> str:
     titles = {process.source: process.title for process in report.sources}
-    return listing(dict.fromkeys(titles.get(row.source) or _subject(row) for row in rows))
+    titled = [titles[row.source] for row in rows if row.source in titles]
+    others = [_subject(row) for row in rows if row.source not in titles]
+    unnamed = [name for name in others if not any(name in title for title in titled)]
+    return listing(dict.fromkeys([*titled, *unnamed]))
 
 
 def _subject(row: Row) -> str:
@@ -161,9 +164,8 @@ def _explain(page: Page, report: LagReport) -> None:
     rows = [row for row in report.items if row.status not in _QUIET and _is_listed(page, row)]
     missing = [row for row in rows if row.oldest_unseen]
     for row in missing if page.wide else missing[:3]:
-        page.say(
-            f"{row.resource}: its oldest unseen write {row.oldest_unseen}. {row.note or ''}".strip()
-        )
+        oldest = f"The oldest unseen write to {row.resource}: {row.oldest_unseen}."
+        page.say(f"{oldest} {row.note or ''}".strip())
     by_note: dict[str, list[str]] = {}
     for row in rows:
         if row.note and not row.oldest_unseen:
@@ -177,8 +179,7 @@ def _explain(page: Page, report: LagReport) -> None:
         page.say(f"Stale because of that: {listing(dict.fromkeys(map(_follower, followers)), 5)}.")
     caches = [row for row in report.items if _is_watch_cache(row)]
     if fresh := sum(row.status is Freshness.FRESH for row in caches):
-        share = f"{fresh} of {len(caches)}" if fresh < len(caches) else f"all {fresh}"
-        page.say(f"The API server's watch caches: {share} fresh.", "dim")
+        page.say(f"The API server's watch caches: {fresh} fresh, of {len(caches)} checked.", "dim")
 
 
 def _follower(row: Row) -> str:

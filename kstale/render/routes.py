@@ -31,7 +31,7 @@ def show_routes(page: Page, report: RoutesReport, compare: float | None) -> None
         prefix = f"{item.source}: " if len(report.items) > 1 else ""
         if item.warning:
             page.say(prefix + item.warning, "red")
-        if item.saved_per_hour:
+        if item.saved_per_hour and not item.failures:
             page.say(
                 f"{prefix}With {count(item.node_changes or 0, 'Node change')} seen in that time, "
                 f"the gate {GATE} would save up to {_rate(item.saved_per_hour)} syncs an hour."

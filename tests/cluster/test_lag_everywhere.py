@@ -262,3 +262,11 @@ def test_a_probe_whose_create_got_no_answer_may_remain(plane, kstale):
     ) as proxy:
         result = kstale.json("lag", "--probe", "--request-timeout=3s", "-s", proxy.url)
     assert result.code == 3 and "delete jobs.batch/kstale-probe-" in result.err
+
+
+def test_the_pod_probe_meets_a_quota_that_demands_sizes(kstale, api, stage):
+    hard = {"requests.cpu": "1", "limits.memory": "1Gi"}
+    quota = stage.make("v1", "ResourceQuota", "sizes", spec={"hard": hard})
+    eventually(lambda: api.get(quota)["status"].get("used"))
+    result = kstale.json("lag", "--probe")
+    assert [i["status"] for i in result.controllers if i["resource"] == "pods"] == ["fresh"]

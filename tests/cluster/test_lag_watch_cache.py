@@ -1,6 +1,8 @@
 """The API server's own watch cache, stalled for real between the server and etcd."""
 
 import contextlib
+import json
+import time
 
 import pytest
 
@@ -13,6 +15,7 @@ from tests.sandbox.servers import ApiProxy, serving
 from tests.sandbox.staging import allow
 
 FAST = "--threshold=2s"
+CONTENT_QUERY = {"resourceVersion", "resourceVersionMatch"}
 
 
 @pytest.fixture(scope="module")
@@ -169,9 +172,57 @@ def test_one_stalled_server_of_two_is_found_and_counted(plane, kstale, balancer,
         for _ in range(3):
             healthy = kstale.json("lag", "-s", balancer.url)
             assert {item["status"] for item in healthy.watch_caches.values()} == {"fresh"}
+            assert "restarted" not in healthy.text
     with plane.watch_caches["/pods"].stalled():
         stage.pod("unseen")
         result = kstale.json("lag", FAST, "-s", balancer.url)
     cache = result.watch_caches["pods"]
     assert (result.code, cache["connectionsBehind"], cache["connections"]) == (1, 4, 8)
     assert f"1 of the 2 API servers seen, at 127.0.0.1:{plane.port}" in cache["note"]
+
+
+def test_a_probe_that_is_gone_again_still_shows_up_the_other_server(kstale, plane, stage):
+    """The controller-manager reads a healthy server, and so collects the probe at once."""
+    frozen = stage.api.call("GET", "/api/v1/pods")
+
+    def as_a_stalled_server(exchange):
+        cached = exchange.route == "/api/v1/pods" and "resourceVersionMatch" in exchange.query
+        return cached and not exchange.reply(200, json.dumps(frozen))
+
+    with ApiProxy(plane, as_a_stalled_server) as proxy:
+        result = kstale.json("lag", "--probe", FAST, "-s", proxy.url)
+    assert (result.code, first_hops(result)) == (1, [("kube-apiserver", "pods")])
+    assert result.watch_caches["pods"]["oldestUnseen"].startswith("created pod/kstale-probe-")
+
+
+def test_a_slow_download_is_no_lag(plane, kstale, controllers, api, stage):
+    secret = stage.make("v1", "Secret", "login")
+    eventually(lambda: controllers.has_seen("secrets", secret))
+    stall = contextlib.ExitStack()
+
+    def slowly(exchange):
+        if exchange.route != "/api/v1/secrets" or set(exchange.query) != CONTENT_QUERY:
+            return False
+        answer = api.call("GET", exchange.path)
+        stall.close()
+        time.sleep(3)  # The slow link is the fault that is staged.
+        return not exchange.reply(200, json.dumps(answer))
+
+    with stall, ApiProxy(plane, slowly) as proxy:
+        stall.enter_context(plane.watch_caches["/secrets"].stalled())
+        api.patch(secret, {"metadata": {"labels": {"a": "b"}}})
+        result = kstale.json("lag", "--metrics-url", controllers.url, FAST, "-s", proxy.url)
+    assert any(set(request.query) == CONTENT_QUERY for request in proxy.requests)
+    assert result.watch_caches["secrets"]["status"] == "fresh"
+
+
+def test_a_silent_probe_behind_an_unchecked_cache_names_both_suspects(plane, kstale, stage):
+    def forbidden(exchange):
+        return exchange.route == "/api/v1/pods" and not exchange.reply(403)
+
+    with plane.watch_caches["/pods"].stalled(), ApiProxy(plane, forbidden) as proxy:
+        result = kstale.json("lag", "--probe", FAST, "-s", proxy.url)
+    assert result.report["next"][0]["text"].startswith(
+        "Either the API server's cache of pods has stalled, which could not be checked, or "
+        "kube-controller-manager has lost its watch of pods or is overloaded."
+    )

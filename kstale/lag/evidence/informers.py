@@ -7,9 +7,8 @@ from kstale.cluster.connection import Cluster
 from kstale.lag.evidence.gauge import InformerTracker, Replays, resource_of
 from kstale.lag.evidence.watch_cache import WatchCaches
 from kstale.lag.fences import Fence
-from kstale.lag.report import Freshness
 from kstale.lag.settings import SIDE_BY_SIDE, Settings
-from kstale.lag.skips import RISES_IN_A_ROW, rising_caches
+from kstale.lag.skips import DOUBTED_BY_SKIPS, RISES_IN_A_ROW, rising_caches
 from kstale.metrics.scrapes import InformerKey, Scrape, Source
 from kstale.model.failures import RequestError
 from kstale.support.parallel import in_parallel
@@ -110,15 +109,15 @@ def _follow_skips(cluster: Cluster, source: Source, seen: Observation, settings:
     direct = [name for name, last in seen.last.items() if name in seen.first and not last.interval]
     seen.recent = {name: [seen.first[name], seen.last[name]] for name in direct}
     for _ in range(RISES_IN_A_ROW - 1):
-        fresh = {
-            t.resource for t in seen.trackers if t.verdict.status is Freshness.FRESH and t.resource
+        calm = {
+            t.resource for t in seen.trackers if t.verdict.status in DOUBTED_BY_SKIPS and t.resource
         }
         rising = {
             cache
             for scrapes in seen.recent.values()
             for cache in rising_caches(cluster.resources, scrapes)
         }
-        if not rising & {(resource.group, resource.plural) for resource in fresh}:
+        if not rising & {(resource.group, resource.plural) for resource in calm}:
             return
         cluster.feedback.progress("Watching skipped syncs")
         time.sleep(min(settings.threshold / 2, _LONGEST_SKIP_PAUSE))

@@ -52,7 +52,7 @@ PROBES = (
 )
 
 
-def probe_manifest(probe: Probe, name: str, labels: dict[str, str]) -> Manifest:
+def probe_manifest(probe: Probe, name: str, labels: dict[str, str], *, sized: bool) -> Manifest:
     resource, own = probe.resource, {LABEL: labels[LABEL]}
     metadata: Manifest = {"name": name, "labels": labels}
     body: Manifest = {
@@ -61,6 +61,9 @@ def probe_manifest(probe: Probe, name: str, labels: dict[str, str]) -> Manifest:
         "metadata": metadata,
     }
     pod = _pod_that_never_starts(own)
+    if sized:
+        nothing = {"cpu": "0", "memory": "0"}
+        pod["containers"][0]["resources"] = {"requests": nothing, "limits": nothing}
     if probe.spec is None:
         absent = {"name": f"{name}-absent", "uid": str(uuid.uuid4())}
         metadata["ownerReferences"] = [{"apiVersion": "v1", "kind": "ConfigMap", **absent}]

@@ -18,7 +18,7 @@ from kstale.lag.report import Evidence, Freshness, Row
 from kstale.lag.settings import SIDE_BY_SIDE
 from kstale.model.components import API_SERVER
 from kstale.model.failures import RequestError
-from kstale.model.objects import Stamped
+from kstale.model.objects import Object, Stamped
 from kstale.model.resources import Resource
 from kstale.support.durations import parse_time
 from kstale.support.once import Once
@@ -76,6 +76,8 @@ class WatchCaches:
         self._fences = Once[Resource, Fence]()
         self._checks = Once[tuple[Resource, bool], CacheFinding]()
         self.findings: dict[Resource, CacheFinding] = {}
+        self.probes: dict[Resource, Object] = {}
+        """A probe that is gone again is in neither list, so only its version can show a miss."""
 
     def close(self) -> None:
         self._readers.close()
@@ -106,7 +108,7 @@ class WatchCaches:
     def _check(self, resource: Resource, thorough: bool) -> CacheFinding:
         try:
             fence = self.fence(resource)
-            every = thorough and not fence.empty
+            every = thorough and (resource in self.probes or not fence.empty)
             readers = self._readers.pinned if every else self._readers.one_for_each_server
             finding = self._follow(resource, fence, readers)
             if finding.row.status is Freshness.STALE and not every:
@@ -125,35 +127,45 @@ class WatchCaches:
         nothing = Listing[Stamped]([], str(fence.version))
         stored = nothing if fence.empty else all_stored(self._cluster, resource)
         listed, compared, missed = time.monotonic(), 0, list[MissedWrite]()
+        # An answer is only as new as its request, however long it takes to download.
+        asked = listed
         while True:
             # A cache's content follows from its position, so the last one speaks for the rest.
             last = min(positions, key=positions.__getitem__)
             if positions[last] != compared:
+                asked = time.monotonic()
                 cached = last.content(resource)
                 compared = positions[last] = version_number(cached.resource_version)
-                missed = missed_writes(stored, cached)
+                missed = missed_writes(stored, cached) or self._missed_probe(resource, compared)
             if not missed and min(positions.values()) >= compared:
                 return _fresh(resource, fence, positions)
             since = self._lacking_since(resource, compared, listed)
-            lag = self._sure_lag(missed, since)
+            lag = self._sure_lag(missed, since, asked)
             if missed and lag > self._threshold:
                 self.stalls[resource] = (compared, since)
                 return _stale(resource, stored, missed, lag, positions, compared)
-            if time.monotonic() - listed > 2 * self._threshold + 1:
+            if asked - listed > 2 * self._threshold + 1:
                 raise RequestError("Unsettled", "its position kept changing")
             if missed:
                 self._cluster.feedback.progress(f"Waiting for the watch cache of {resource.name}")
                 time.sleep(_POLL)
+            asked = time.monotonic()
             positions = _positions(resource, list(positions))
+
+    def _missed_probe(self, resource: Resource, position: int) -> list[MissedWrite]:
+        probe = self.probes.get(resource)
+        if probe is None or (version := version_number(probe.resource_version)) <= position:
+            return []
+        return [MissedWrite(version, "created", probe.namespace, probe.name)]
 
     def _lacking_since(self, resource: Resource, position: int, listed: float) -> float:
         earlier_position, since = (self._earlier_stalls | self.stalls).get(resource, (None, listed))
         return since if earlier_position == position else listed
 
-    def _sure_lag(self, missed: list[MissedWrite], since: float) -> float:
-        now = self._cluster.now()
-        ages = [now - write.created - _ROUNDING for write in missed if write.created]
-        return max([time.monotonic() - since, *ages])
+    def _sure_lag(self, missed: list[MissedWrite], since: float, asked: float) -> float:
+        then = self._cluster.now() - (time.monotonic() - asked)
+        ages = [then - write.created - _ROUNDING for write in missed if write.created]
+        return max([asked - since, *ages])
 
 
 def _positions(resource: Resource, readers: list[CacheReader]) -> dict[CacheReader, int]:
