@@ -1,7 +1,9 @@
 """`make demo`: break a real control plane in several ways, and let kstale explain each."""
 
 import contextlib
+import os
 import shlex
+import signal
 import subprocess
 import sys
 
@@ -68,13 +70,17 @@ def main():
         # Only the last scenes need the Go program, which takes minutes to build the first time.
         command = ["nice", sys.executable, "-m", "tests.sandbox.tools"]
         log = plane.folder / "build.log"
-        with log.open("w") as output, subprocess.Popen(command, stderr=output) as build:
+        with (
+            log.open("w") as output,
+            subprocess.Popen(command, stderr=output, process_group=0) as build,
+        ):
             try:
                 stalled_watch_cache(plane)
                 deletions(plane)
                 follow_build(build, log)
             finally:
-                build.terminate()
+                if build.poll() is None:
+                    os.killpg(build.pid, signal.SIGTERM)  # The compiler is its child.
         stalled_informers(plane)
     print("\nThe sandbox is stopped and removed.")
 
