@@ -10,8 +10,10 @@ from tests.sandbox.running import Kstale
 from tests.sandbox.staging import Stage, name_of, unique
 from tests.sandbox.tools import LATEST
 
-# Started in the background, the tests would pass an ignored SIGINT on to the commands they run.
+# Started in the background, the tests would pass ignored signals on to the commands they run.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGQUIT, signal.SIG_DFL)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 # `make test-latest` runs these.
