@@ -1,22 +1,28 @@
 """APIServices and webhooks whose backend is gone."""
 
+import json
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from kstale.cluster.view import View
+from kstale.links.webhooks import Admission, is_called_for, webhooks
 from kstale.model import shapes
 from kstale.model.causes import Cause
 from kstale.model.decoding import Shape
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import Identity, Ref
-from kstale.model.resources import API_SERVICES, DEFINITIONS, SERVICES, Resource
+from kstale.model.resources import (
+    API_SERVICES,
+    DEFINITIONS,
+    MUTATING_WEBHOOKS,
+    SERVICES,
+    VALIDATING_WEBHOOKS,
+    Resource,
+)
 from kstale.support.wording import excerpt
 
 _SLICES = Resource("discovery.k8s.io", "v1", "endpointslices", "EndpointSlice", namespaced=True)
-_CONFIGURATIONS = [
-    Resource("admissionregistration.k8s.io", "v1", f"{kind.lower()}s", kind, namespaced=False)
-    for kind in ("ValidatingWebhookConfiguration", "MutatingWebhookConfiguration")
-]
 
 
 class _ServiceSpec(Shape, frozen=True):
@@ -99,14 +105,6 @@ def unavailable_api_services(view: View) -> list[Cause]:
     return causes
 
 
-def webhooks(view: View) -> Iterator[tuple[Ref, shapes.Webhook]]:
-    for resource in _CONFIGURATIONS:
-        listed = view.bodies(resource, shapes.WebhookConfiguration)
-        for configuration in () if isinstance(listed, Gap) else listed:
-            for webhook in configuration.webhooks or ():
-                yield configuration.metadata.ref(resource), webhook
-
-
 def conversion_webhooks(
     view: View, failed_lists: Iterable[Gap]
 ) -> Iterator[tuple[Ref, shapes.Webhook]]:
@@ -125,13 +123,17 @@ def _converter(view: View, gap: Gap) -> tuple[Ref, shapes.Webhook] | None:
     return definition.metadata.ref(DEFINITIONS), definition.spec.conversion.webhook
 
 
-def webhook_cause(view: View, name: str, what: str, denial: str | None = None) -> Cause:
+def webhook_cause(
+    view: View, name: str, request: Admission, what: str, denial: str | None = None
+) -> Cause:
     """For a webhook that the server named in an error: it failed, or with `denial` it said no."""
     unknown = Ref(
         "admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", None, name, None
     )
-    namesakes = [pair for pair in webhooks(view) if pair[1].name == name]
-    # Names repeat across configurations; the one without a backend is the one that failed.
+    # Names repeat across configurations. Of those that were called, one without a backend failed.
+    namesakes = [
+        (ref, w) for ref, w in webhooks(view) if w.name == name and is_called_for(view, w, request)
+    ]
     namesakes.sort(key=lambda pair: service_problem(view, pair[1].client_config.service) is None)
     ref, webhook = namesakes[0] if namesakes else (unknown, shapes.Webhook())
     owner = f" of {ref.label}" if namesakes else ""
@@ -140,7 +142,7 @@ def webhook_cause(view: View, name: str, what: str, denial: str | None = None) -
         look = (
             ("get", ref.label, "-o", "yaml")
             if namesakes
-            else ("get", ",".join(r.plural for r in _CONFIGURATIONS))
+            else ("get", ",".join(r.plural for r in (VALIDATING_WEBHOOKS, MUTATING_WEBHOOKS)))
         )
         reason = "WebhookUnavailable" if denial is None else "WebhookDenied"
         return Cause(
@@ -173,3 +175,25 @@ def conversion_cause(view: View, gap: Gap) -> Cause | None:
     message = f"{gap.resource} is unreadable, not empty: the conversion webhook of its CRD fails"
     last_resort = ("turn conversion off if every instance is to be deleted", command)
     return _unavailable(view, "ConversionWebhookUnavailable", ref, message, service, last_resort)
+
+
+def dropped_version_cause(view: View, gap: Gap) -> Cause | None:
+    """For a type that cannot be listed, if its CRD no longer has the version that is stored."""
+    stored = re.search(r"from an invalid group/version: [^/\s]+/([a-z0-9]+)", gap.message)
+    definition = view.body(DEFINITIONS, shapes.Definition, None, gap.resource) if stored else None
+    if not (stored and isinstance(definition, shapes.Definition)):
+        return None
+    ref = definition.metadata.ref(DEFINITIONS)
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    version = {"name": stored[1], "served": False, "storage": False, "schema": schema}
+    patch = json.dumps(
+        [{"op": "add", "path": "/spec/versions/-", "value": version}], separators=(",", ":")
+    )
+    return Cause(
+        "StoredVersionDropped",
+        ref,
+        f"{gap.resource} is unreadable, not empty: its objects are stored as {stored[1]}, "
+        f"which {ref.label} no longer has",
+        advice=f"Put the version {stored[1]} back:",
+        fix=(view.commands.kubectl("patch", ref.label, "--type=json", "-p", patch),),
+    )

@@ -1,11 +1,13 @@
 """Finding what is stuck, and explaining each.
 
-The explanation only reads. Given a `dry_run`, a second step asks what would refuse a repair.
+The explanation only reads. Given `LiveQuestions`, a second step asks those, and it is traced again.
 """
 
 from collections.abc import Iterable, Sequence
 
-from kstale.causes.admission import DryRun, find_refusals
+from kstale.causes.admission import find_refusals
+from kstale.causes.live import LiveQuestions
+from kstale.causes.logs import quote_logs
 from kstale.causes.report import FinalizersReport, Stuck
 from kstale.causes.tracer import Tracer
 from kstale.cluster.view import View
@@ -15,18 +17,20 @@ from kstale.model.resources import CONFIG_MAPS, NAMESPACES, Resource
 from kstale.support.errors import UsageError
 from kstale.support.parallel import in_parallel
 
+DEFAULT_AGE = 60
+
 
 def diagnose_scope(
     view: View,
     namespace: str | None,
     older_than: float,
     selector: str | None = None,
-    dry_run: DryRun | None = None,
+    live: LiveQuestions | None = None,
+    only: Resource | None = None,
 ) -> FinalizersReport:
-    view.scan(namespace)
-    objects = (
-        _namespace_and_content(view, namespace) if namespace else [*view.index.objects.values()]
-    )
+    if only is not None and not only.namespaced:
+        namespace = None
+    objects = _in_scope(view, namespace, only)
     leftovers = _leftovers(view, objects, everywhere=not namespace)
     candidates = {each.uid: each for each in objects if each.deleting} | leftovers
     if selector is not None:
@@ -35,19 +39,26 @@ def diagnose_scope(
     latest = view.now() - older_than
     old = [o for o in candidates.values() if o.uid in leftovers or (o.deleted or 0) <= latest]
     report = FinalizersReport(namespace, older_than, younger=len(candidates) - len(old))
-    return _completed(report, view, old, dry_run)
+    if older_than != DEFAULT_AGE:
+        report.scope_words += (f"--older-than={older_than:.0f}s",)
+    if selector is not None:
+        report.scope_words += ("-l", selector)
+    return _completed(report, view, old, live)
 
 
-def diagnose_named(view: View, target: Object, dry_run: DryRun | None = None) -> FinalizersReport:
-    return _completed(FinalizersReport(target.namespace, 0, named=True), view, [target], dry_run)
+def diagnose_named(
+    view: View, targets: Sequence[Object], live: LiveQuestions | None = None
+) -> FinalizersReport:
+    namespace = next((target.namespace for target in targets if target.namespace), None)
+    return _completed(FinalizersReport(namespace, 0, named=True), view, targets, live)
 
 
 def explain_remaining(
-    view: View, objects: Sequence[Object], dry_run: DryRun | None = None
+    view: View, objects: Sequence[Object], live: LiveQuestions | None = None
 ) -> list[Stuck]:
     """For objects that should be gone by now, and were just seen."""
     view.index.add(objects)
-    return _completed(FinalizersReport(None, 0), view, objects, dry_run).items
+    return _completed(FinalizersReport(None, 0), view, objects, live).items
 
 
 def read_namespaces_of(view: View, objects: Iterable[Object]) -> None:
@@ -58,35 +69,54 @@ def read_namespaces_of(view: View, objects: Iterable[Object]) -> None:
 
 
 def _completed(
-    report: FinalizersReport, view: View, objects: Sequence[Object], dry_run: DryRun | None
+    report: FinalizersReport, view: View, objects: Sequence[Object], live: LiveQuestions | None
 ) -> FinalizersReport:
     view.progress("Tracing causes")
     ordered = sorted(objects, key=lambda each: each.order)
     read_namespaces_of(view, ordered)
     tracer = Tracer(view)
     report.items = [tracer.explain(each) for each in ordered]
-    if dry_run is not None:
-        report.refusals = find_refusals(view, tracer.traced, dry_run)
-    if report.refusals:
-        tracer = Tracer(view, report.refusals)
+    if live and live.dry_run:
+        report.live = find_refusals(view, tracer.traced, live.dry_run)
+    if report.live.writes_need_no_namespace:
+        tracer = Tracer(view, report.live)
+        report.items = [tracer.explain(each) for each in ordered]
+    if live and live.read_log:
+        report.live.logs, report.notes = quote_logs(tracer, live.read_log)
+    if report.live.refusals or report.live.logs:
+        tracer = Tracer(view, report.live)
         report.items = [tracer.explain(each) for each in ordered]
     report.gaps = view.gaps
     return report
 
 
-def _namespace_and_content(view: View, name: str) -> list[Object]:
-    content, own = view.index.in_namespace(name), view.object(NAMESPACES, None, name)
+def _in_scope(view: View, namespace: str | None, only: Resource | None) -> list[Object]:
+    if only is None:
+        view.scan(namespace)
+        content = (
+            view.index.in_namespace(namespace) if namespace else [*view.index.objects.values()]
+        )
+    else:
+        listed = view.objects(only, namespace)
+        content = [] if isinstance(listed, Gap) else listed
+    if namespace is None:
+        return content
+    own = (view if only is None else view.with_own_gaps()).object(NAMESPACES, None, namespace)
     if isinstance(own, Missing) and not content:
-        view.note(Gap(NAMESPACES.name, None, "NotFound", f"namespace {name} does not exist"))
-    return [*content, own] if isinstance(own, Object) else content
+        view.note(Gap(NAMESPACES.name, None, "NotFound", f"namespace {namespace} does not exist"))
+    return [*content, own] if isinstance(own, Object) and only is None else content
 
 
 def _leftovers(view: View, objects: list[Object], everywhere: bool) -> dict[str, Object]:
     """The objects whose namespace no longer exists."""
-    if everywhere and isinstance(view.objects(NAMESPACES), Gap):
+    if everywhere and isinstance(view.with_own_gaps().objects(NAMESPACES), Gap):
         return {}
     names = {each.namespace for each in objects if each.namespace}
-    gone = {name for name in names if isinstance(view.object(NAMESPACES, None, name), Missing)}
+    gone = {
+        name
+        for name in names
+        if isinstance(view.with_own_gaps().object(NAMESPACES, None, name), Missing)
+    }
     suspects = [each for each in objects if each.namespace in gone]
     # A namespace that finished during the scan took its content along, so look again.
     now = view.fresh().read_again(suspects)

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass, field
 
+from kstale.causes.live import LiveFindings
 from kstale.model.causes import Cause, roots_of
 from kstale.model.gaps import Gap
 from kstale.model.objects import Object
+from kstale.model.risks import Risk
 from kstale.support.errors import Health
 from kstale.support.fields import INTERNAL
 
@@ -27,11 +29,14 @@ class FinalizersReport:
     older_than_seconds: float
     items: list[Stuck] = field(default_factory=list)
     younger: int = 0
+    risks: list[Risk] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
     journal: str | None = None
     gaps: list[Gap] = field(default_factory=list)
     named: bool = field(default=False, metadata=INTERNAL)
-    refusals: dict[str, Cause] = field(default_factory=dict, metadata=INTERNAL)
-    """What dry runs found, by UID."""
+    live: LiveFindings = field(default_factory=LiveFindings, metadata=INTERNAL)
+    scope_words: tuple[str, ...] = field(default=(), metadata=INTERNAL)
+    """The flags that select the same objects again, but for the namespace."""
 
     @property
     def stuck(self) -> list[Stuck]:

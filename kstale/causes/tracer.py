@@ -1,21 +1,24 @@
 """Following an object's causes down to their roots."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
-from kstale.causes.events import Warnings
+from kstale.causes.live import LiveFindings
 from kstale.causes.report import Stuck
-from kstale.causes.rules import Rule, collector, containers, pods, storage
-from kstale.causes.rules.controllers import NOT_REACHED, silent_controller
+from kstale.causes.rules import Rule, collector, containers, nodes, pods, protections, storage
+from kstale.causes.rules.controllers import NOT_REACHED, REASONS, waiting_for_controller
+from kstale.causes.warnings import warning_of
 from kstale.cluster.view import View
 from kstale.controllers import catalogue
-from kstale.controllers.finder import ControllerFinder
+from kstale.controllers.controller import Controller, ControllerState
+from kstale.controllers.finder import ControllerFinder, is_built_in
+from kstale.controllers.quotes import quotes_about
+from kstale.links.data_loss import DataLoss
 from kstale.links.storage import StorageLinks
 from kstale.model import shapes
-from kstale.model.causes import Cause, roots_of
+from kstale.model.causes import Cause, Quote, roots_of
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import FOREGROUND, ORPHAN, Object
-from kstale.model.resources import CLAIMS, NAMESPACES, PODS
+from kstale.model.resources import CLAIMS, NAMESPACES, NODES, PODS, VOLUMES
 from kstale.support.durations import format_duration
 from kstale.support.wording import listing
 
@@ -26,7 +29,20 @@ _RULES: dict[str, Rule] = {
     catalogue.DEFINITION_CLEANUP: containers.remaining_instances,
     catalogue.CLAIM_PROTECTION: storage.claim_in_use,
     catalogue.VOLUME_PROTECTION: storage.volume_bound,
+    # A provisioner acts only on a volume that is released, so until then it only waits.
+    catalogue.PROVISIONER: storage.volume_bound,
+    catalogue.IN_TREE_PROVISIONER: storage.volume_bound,
     catalogue.ATTACHER_PREFIX: storage.still_attached,
+    "kubernetes.io/vac-protection": protections.class_in_use,
+    "resource.kubernetes.io/delete-protection": protections.device_claim_in_use,
+    "networking.k8s.io/service-cidr-finalizer": protections.address_range_in_use,
+    "scheduling.k8s.io/podgroup-protection": protections.pod_group_in_use,
+    "provisioner.storage.kubernetes.io/cloning-protection": protections.being_copied,
+    "provisioner.storage.kubernetes.io/volumesnapshot-as-source-protection": (
+        protections.being_copied
+    ),
+    "snapshot.storage.kubernetes.io/volumesnapshot-as-source-protection": protections.being_copied,
+    "snapshot.storage.kubernetes.io/pvc-as-source-protection": protections.being_snapshotted,
 }
 # Past these, a chain is cut down to its roots: one that branches and rejoins grows exponentially.
 _LARGEST_NESTED = 60
@@ -34,18 +50,19 @@ _DEEPEST = 100
 
 
 class Tracer:
-    def __init__(self, view: View, refusals: Mapping[str, Cause] | None = None) -> None:
-        """`refusals` are what dry runs found, by UID. The tracer itself only reads."""
+    def __init__(self, view: View, live: LiveFindings | None = None) -> None:
+        """The tracer itself only reads. `live` is what an earlier step found by other means."""
         self.view = view
         self.storage = StorageLinks(view)
         self.controllers = ControllerFinder(view)
-        self.warnings = Warnings(view)
         self.now = view.now()
         self.traced: list[Object] = []
         """Every object that a chain has passed through."""
-        self._refusals = refusals or {}
+        self.waits: list[tuple[Object, Controller]] = []
+        self._live = live or LiveFindings()
         # Someone who works in one namespace often may not read the Namespace itself.
         self._optional = view.with_own_gaps()
+        self._data_loss = DataLoss(self._optional, StorageLinks(self._optional))
         self._known: dict[str, tuple[Cause, ...]] = {}
         self._path: list[str] = []
         self._pod_waits: dict[str, dict[str, Cause]] = {}
@@ -66,6 +83,15 @@ class Tracer:
         if isinstance(body, Missing | Gap):
             return (catalogue.NAMESPACE_CONTENT, *target.finalizers)
         return (*body.spec.finalizers, *target.finalizers)
+
+    def controller_of(self, target: Object, key: str) -> Controller:
+        controller = self.controllers.of_finalizer(target, key)
+        self.waits.append((target, controller))
+        return controller
+
+    def quotes_about(self, target: Object) -> list[Quote]:
+        said = quotes_about(self.controllers.activity, target, self.now)
+        return said + self._live.logs.get(target.uid, [])
 
     def why(self, target: Object) -> tuple[Cause, ...]:
         """Why this object is still there."""
@@ -104,13 +130,15 @@ class Tracer:
         if holder.deleting:
             fix = commands.kstale("finalizers", holder.label, namespace=holder.namespace)
             return replace(cause, advice="The chain goes on from there:", fix=(fix,))
-        if cause.reason in ("ClaimInUse", "VolumeBound"):
+        if cause.reason in ("ClaimInUse", "VolumeBound", "InUse"):
             advice = (
                 f"The protection is doing its job. If {holder.name} is no longer needed, "
                 "this previews its delete and asks:"
             )
             fix = commands.kstale("delete", holder.label, namespace=holder.namespace)
-            return replace(cause, advice=advice, fix=(fix,))
+            return warning_of(
+                self._data_loss.at_stake(holder), replace(cause, advice=advice, fix=(fix,))
+            )
         advice = "Kubernetes should have deleted it. Test whether the controllers keep up:"
         fix = commands.kstale("lag", "--probe")
         return replace(cause, advice=advice, fix=(fix,), problem=NOT_REACHED)
@@ -118,14 +146,16 @@ class Tracer:
     def _why_deleting(self, target: Object) -> tuple[Cause, ...]:
         if self._in_grace(target):
             return ()
-        if vanished := self._vanished(target):
+        if not self._live.writes_need_no_namespace and (vanished := self._vanished(target)):
             return vanished
+        refusal = self._live.refusals.get(target.uid)
         causes = []
         for key in dict.fromkeys(self.keys_of(target)):
-            rule = _RULES.get(key) or _RULES.get(key.partition("/")[0] + "/")
-            if key == catalogue.NAMESPACE_CONTENT and target.resource != NAMESPACES:
-                rule = None
-            found = (rule(self, target) if rule else []) or [silent_controller(self, target, key)]
+            found = self._holders(target, key)
+            # Kubernetes is refused as well, so there is no need to suspect it.
+            explained = refusal and not refusal.inferred and is_built_in(key, target.resource)
+            if not (found or explained):
+                found = self._waiting(target, key)
             causes += [replace(cause, finalizer=key) for cause in found]
         if target.resource == PODS and target.grace:
             waiting = pods.awaiting_kubelet(self, target)
@@ -133,9 +163,25 @@ class Tracer:
             causes = waiting + [
                 c for c in causes if not (waiting and c.finalizer == catalogue.JOB_TRACKING)
             ]
-        if refusal := self._refusals.get(target.uid):
+        if refusal:
             causes.insert(0, refusal)
-        return tuple(causes) or (self._unfinished(target),)
+        risks = self._data_loss.at_stake(target)
+        return tuple(warning_of(risks, cause) for cause in causes or [self._unfinished(target)])
+
+    def _holders(self, target: Object, key: str) -> list[Cause]:
+        rule = _RULES.get(key) or _RULES.get(key.partition("/")[0] + "/")
+        misplaced = (key == catalogue.NAMESPACE_CONTENT and target.resource != NAMESPACES) or (
+            rule is storage.volume_bound and target.resource != VOLUMES
+        )
+        return rule(self, target) if rule and not misplaced else []
+
+    def _waiting(self, target: Object, key: str) -> list[Cause]:
+        causes = waiting_for_controller(self, target, key)
+        if target.resource != NODES or not (undrained := nodes.undrained_pods(self, target)):
+            return causes
+        return undrained + [
+            each for each in causes if each.reason != REASONS[ControllerState.RUNNING]
+        ]
 
     def _why_untouched(self, target: Object) -> tuple[Cause, ...]:
         """An object that nobody has deleted can still be waiting for its namespace."""

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from kstale.causes.admission import DryRun
 from kstale.causes.diagnosis import explain_remaining
+from kstale.causes.live import DryRun, LiveQuestions
 from kstale.change.executor import Outcome
 from kstale.change.plan import Expectation, Plan, Rejections, Result, Step, StepId, StepResult
 from kstale.change.writes import REPLACED, Delete
@@ -145,7 +145,7 @@ def conclude_delete(
     gaps = [remains.unreadable[uid] for uid in expected if uid in remains.unreadable]
     report.gaps = list(dict.fromkeys(report.gaps + gaps))
     report.result = "timeout" if left or gaps else "deleted"
-    report.remaining = explain_remaining(view.fresh(), left, dry_run)
+    report.remaining = explain_remaining(view.fresh(), left, LiveQuestions(dry_run))
     return report, Health.of(problem=bool(left), unknown=bool(gaps))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from kstale.causes.admission import DryRun
+from kstale.causes.live import DryRun
 from kstale.change import attempts, requests
 from kstale.change.attempts import watch_for_outage
 from kstale.change.plan import Step, StepId

@@ -1,6 +1,7 @@
 """The one way to change a cluster: rehearse, show, confirm, decide again, write, verify."""
 
 import contextlib
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -72,6 +73,7 @@ def execute(
     journal = Journal(cluster, folder)
     try:
         journal.begin(options.command, plan.steps)
+        _let_evidence_ripen(cluster, view, plan)
         cluster.feedback.progress("Checking that the plan still holds")
         # If this fails, the types are taken to be as they were.
         with contextlib.suppress(RequestError):
@@ -115,6 +117,15 @@ def _rehearsed(cluster: Cluster, view: View, planner: Planner[D]) -> tuple[Plan[
         if not rejected:
             return plan, rejections
         rejections |= rejected
+
+
+def _let_evidence_ripen(cluster: Cluster, view: View, plan: Plan[D]) -> None:
+    if (rest := plan.not_before - cluster.now()) > 0:
+        cluster.feedback.notice(
+            "The deletion has only just begun. "
+            f"Waiting up to {math.ceil(rest)}s for a sign of life from its controller."
+        )
+        wait_until_gone(view, [Expectation(step.target) for step in plan.steps], rest)
 
 
 def _verify(view: View, outcome: Outcome[D], timeout: float) -> Remains:

@@ -58,7 +58,15 @@ class Plan(Generic[D_co]):
     """Why an object has no step, or not every step, by UID."""
     casualties: frozenset[Ref] = frozenset()
     """What goes along with the targets, and must not grow once a person has said yes."""
+    not_before: float = 0
+    """The cluster's time until which the evidence is too young to act on."""
     gaps: tuple[Gap, ...] = ()
+
+    @property
+    def risks(self) -> list[Risk]:
+        """A loss of data first."""
+        risks = {risk for step in self.steps for risk in step.risks}
+        return sorted(risks, key=lambda risk: (risk.reason != "DataLoss", str(risk)))
 
 
 Rejections = Mapping[StepId, Rejection]

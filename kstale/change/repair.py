@@ -1,23 +1,30 @@
 """The plan of `finalizers --patch`: from the roots of each chain outward."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import functools
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from kstale.causes.admission import refusal_in
 from kstale.causes.diagnosis import read_namespaces_of
 from kstale.causes.report import FinalizersReport
+from kstale.causes.rules.controllers import REASONS
 from kstale.causes.tracer import Tracer
 from kstale.change.plan import Expectation, Plan, Rejections, Step, StepId
 from kstale.change.repair_rules import Consent, Decision, decide
 from kstale.change.writes import FinalizeNamespace, RemoveFinalizers
 from kstale.cluster.view import View
 from kstale.controllers import catalogue
+from kstale.controllers.controller import ControllerState
+from kstale.deletion.aftermath import aftermath_of
+from kstale.links.data_loss import DataLoss
+from kstale.links.storage import StorageLinks
 from kstale.model.gaps import Gap
 from kstale.model.objects import Object
 from kstale.model.risks import Risk
 
 Decisions = list[Decision]
 
+_TIME_TO_ANSWER = 15
 _STRANDED = "it will be stranded in storage"
 
 
@@ -30,7 +37,8 @@ class RepairPlanner:
         answers = view.current([item.object for item in self.diagnosis.stuck])
         stuck = [each for each in answers.values() if isinstance(each, Object)]
         read_namespaces_of(view, stuck)
-        tracer = Tracer(view, self.diagnosis.refusals)
+        tracer = Tracer(view, self.diagnosis.live)
+        foresee = functools.partial(aftermath_of, view, DataLoss(view, StorageLinks(view)))
         decisions: dict[str, Decision] = {}
         steps: list[Step] = []
         # For each object, the nearest steps at or below it in its chains.
@@ -39,7 +47,7 @@ class RepairPlanner:
             holders = (cause.found.uid for cause in tracer.why(target) if cause.found)
             needs = frozenset(step for uid in holders for step in last_steps.get(uid, ()))
             if tracer.why(target) and (target.uid in answers or self._is_old(target, tracer.now)):
-                decision = decide(tracer.explain(target), self.consent, decisions)
+                decision = decide(tracer.explain(target), self.consent, decisions, foresee)
                 _drop_rejected(view, decision, rejections)
                 for step in _steps_of(view, decision, decisions, needs):
                     steps.append(step)
@@ -57,8 +65,19 @@ class RepairPlanner:
             expected=tuple(Expectation(d.item.object) for d in decisions.values() if d.will_go),
             staying=tuple(d.item.object for d in decisions.values() if not d.will_go),
             refusals=refusals,
+            not_before=max(self._waits_for_a_sign(decisions.values()), default=0),
             gaps=tuple(view.gaps),
         )
+
+    def _waits_for_a_sign(self, decisions: Iterable[Decision]) -> Iterator[float]:
+        """A controller outside the cluster is absent until it has had the time to answer."""
+        for decision in decisions:
+            target, absent = decision.item.object, REASONS[ControllerState.ABSENT]
+            unseen = any(
+                c.reason == absent and c.finalizer in decision.remove for c in decision.item.causes
+            )
+            if unseen and target.deleted is not None and target.uid != self.consent.forced:
+                yield target.deleted - target.grace + _TIME_TO_ANSWER
 
     def _is_old(self, target: Object, now: float) -> bool:
         """Whether an object further down a chain counts as stuck, and may be patched too."""
@@ -115,8 +134,11 @@ def _steps_of(
 
 
 def _risks(decision: Decision, keys: Collection[str]) -> list[Risk]:
-    ref = decision.item.object.ref
-    risks = [Risk("ExternalLeak", ref, f"without {k}, {catalogue.if_removed(k)}") for k in keys]
+    ref, resource = decision.item.object.ref, decision.item.object.resource
+    risks = [*decision.aftermath.risks]
+    risks += [
+        Risk("ExternalLeak", ref, f"without {k}, {catalogue.if_removed(k, resource)}") for k in keys
+    ]
     for cause in decision.overridden:
         if cause.finalizer in keys:
             message = f"--force would take {cause.finalizer} from it ({cause.reason})"

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from kstale.causes.admission import DryRun
 from kstale.causes.diagnosis import explain_remaining
+from kstale.causes.live import DryRun, LiveQuestions
 from kstale.causes.report import FinalizersReport, Stuck
 from kstale.change.executor import Outcome
 from kstale.change.plan import Result, StepResult
@@ -30,6 +30,8 @@ def conclude_repair(
     items = {item.object.uid: item for item in diagnosis.items}
     items |= {uid: decision.item for uid, decision in planned.items()}
     report = replace(diagnosis, items=list(items.values()), gaps=list(outcome.plan.gaps))
+    refused = (risk for each in planned.values() for risk in each.aftermath.risks)
+    report.risks = list(dict.fromkeys([*outcome.plan.risks, *refused]))
     for uid, decision in planned.items():
         decision.item.result = "planned" if decision.writes or decision.will_go else "refused"
         decision.item.detail = outcome.plan.refusals.get(uid)
@@ -46,7 +48,8 @@ def conclude_repair(
         results[step.target.uid].append(outcome.results[step.id])
     present = [remains.present[uid] for uid in planned if uid in remains.present]
     explained = {
-        item.object.uid: item for item in explain_remaining(view.fresh(), present, dry_run)
+        item.object.uid: item
+        for item in explain_remaining(view.fresh(), present, LiveQuestions(dry_run))
     }
     unverified = set()
     for uid, decision in planned.items():
@@ -66,16 +69,22 @@ def conclude_repair(
             item.result = "failed" if item.result == "planned" else item.result
             item.detail = item.detail or "it could not be read back"
     problem = any(item.object.uid not in unverified for item in report.stuck)
-    return report, Health.of(problem=problem, unknown=bool(unverified) or _gaps_matter(report))
+    return report, Health.of(
+        problem=problem, unknown=bool(unverified) or _gaps_matter(diagnosis, report)
+    )
 
 
-def _gaps_matter(report: FinalizersReport) -> bool:
-    """For a named object, --finalizer has waived a failed search for its controller."""
-    searched = {resource.name for resource in SEARCHED_TYPES}
-    if not report.named or any(gap.resource not in searched for gap in report.gaps):
+def _gaps_matter(diagnosis: FinalizersReport, report: FinalizersReport) -> bool:
+    """For named objects, only those that hide a holder.
+
+    The rest hid the controller or the aftermath. Where that mattered, --finalizer had to waive it.
+    """
+    if not report.named:
         return bool(report.gaps)
+    searched = {resource.name for resource in SEARCHED_TYPES}
     roots = roots_of(tuple(cause for item in report.items for cause in item.causes))
-    return any(root.reason == "Unreadable" for root in roots.values())
+    hidden_holder = any(root.reason == "Unreadable" for root in roots.values())
+    return hidden_holder or any(gap.resource not in searched for gap in diagnosis.gaps)
 
 
 def _record_writes(item: Stuck, results: Sequence[StepResult]) -> None:

@@ -1,6 +1,6 @@
 """Which of a stuck object's finalizers may be removed, and why the others may not."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from kstale.causes.admission import REFUSAL_REASONS
@@ -8,8 +8,11 @@ from kstale.causes.report import Stuck
 from kstale.causes.rules.controllers import REASONS
 from kstale.controllers import catalogue
 from kstale.controllers.controller import ControllerState
+from kstale.deletion.aftermath import Aftermath
 from kstale.model.causes import Cause, roots_of
 from kstale.model.objects import Object
+from kstale.model.resources import Resource
+from kstale.support.wording import listing
 
 # These keep a Pod whatever is done to its finalizers, but do not make a patch fail.
 _NO_OBSTACLE_TO_PATCH = ("NodeNotReady", "NodeGone", "KubeletNotDone", "Unreadable")
@@ -32,6 +35,7 @@ class Decision:
     better: list[Cause] = field(default_factory=list)
     """The root causes to fix instead."""
     stranded: list[Object] = field(default_factory=list)
+    aftermath: Aftermath = field(default_factory=Aftermath)
     overridden: list[Cause] = field(default_factory=list)
     """What would have stopped a removal, but for --force."""
 
@@ -49,7 +53,12 @@ class Decision:
             self.better += roots_of(tuple(causes)).values()
 
 
-def decide(item: Stuck, consent: Consent, earlier: Mapping[str, Decision]) -> Decision:
+def decide(
+    item: Stuck,
+    consent: Consent,
+    earlier: Mapping[str, Decision],
+    foresee: Callable[[Object, Collection[str]], Aftermath],
+) -> Decision:
     """`earlier` has the decisions for the objects that hold this one, by UID."""
     decision, target = Decision(item), item.object
     # These are not about any one finalizer: a dead node, a refuser, a vanished namespace.
@@ -57,15 +66,30 @@ def decide(item: Stuck, consent: Consent, earlier: Mapping[str, Decision]) -> De
     refusers = [cause for cause in general if target.deleting and cause.reason in REFUSAL_REASONS]
     obstacles = [cause for cause in general if cause not in refusers]
     for cause in obstacles:
-        decision.refuse(cause.message, [cause])
+        decision.refuse(cause.headline, [cause])
     if target.deleting and all(cause.reason in _NO_OBSTACLE_TO_PATCH for cause in obstacles):
         for key in dict.fromkeys(item.finalizers):
             _decide_key(decision, key, consent, earlier)
+    if decision.remove:
+        decision.aftermath = foresee(target, decision.remove)
+        _refuse_unnamed_loss(decision, consent)
     # The diagnosis tried another write, or another object. A planned write gets its own dry run.
     for cause in refusers:
         if not (decision.writes or cause.inferred):
-            decision.refuse(cause.message, [cause])
+            decision.refuse(cause.headline, [cause])
     return decision
+
+
+def _refuse_unnamed_loss(decision: Decision, consent: Consent) -> None:
+    losses = decision.aftermath.losses
+    if losses and not consent.keys:
+        loss = listing(f"on {risk.object.label}, {risk.message}" for risk in losses)
+        flags = " ".join(f"--finalizer {key}" for key in decision.remove)
+        roots = [cause for cause in decision.item.causes if cause.finalizer in decision.remove]
+        decision.remove = []
+        decision.refuse(
+            f"removing its finalizers risks data: {loss}; to accept that, pass {flags}", roots
+        )
 
 
 def _decide_key(
@@ -83,11 +107,11 @@ def _decide_key(
     elif target.uid != consent.forced:
         objection = _needs_force(key, unresolved, in_spec)
     if not (objection or key in consent.keys or in_spec):
-        objection = _needs_naming(key, unresolved)
+        objection = _needs_naming(key, target.resource, unresolved)
     if objection:
         decision.refuse(objection, unresolved)
         return
-    decision.overridden += (cause for cause in unresolved if cause.guards or _is_running(cause))
+    decision.overridden += (cause for cause in unresolved if cause.guards or cause.objection)
     if in_spec:
         decision.finalize.append(key)
     else:
@@ -103,30 +127,24 @@ def _resolves(cause: Cause, decisions: Mapping[str, Decision]) -> bool:
     return bool(cause.causes) and all(_resolves(below, decisions) for below in cause.causes)
 
 
-def _is_running(cause: Cause) -> bool:
-    return cause.reason == REASONS[ControllerState.RUNNING]
-
-
 def _needs_force(key: str, causes: list[Cause], in_spec: bool) -> str | None:
     if guard := next((cause for cause in causes if cause.guards), None):
-        return f"{key} still guards something: {guard.message}"
+        return f"{key} still guards something: {guard.headline}"
     if in_spec:
         return (
             f"{key} is in the namespace's spec, which only `namespace/NAME --patch --force` edits"
         )
     if not causes:
-        return f"{key} is cleared once the Pod has stopped"
-    if any(map(_is_running, causes)):
-        return f"the controller of {key} appears to be running"
-    return None
+        return f"{key} is for Kubernetes to clear, once the rest is resolved"
+    return next((cause.objection for cause in causes if cause.objection), None)
 
 
-def _needs_naming(key: str, causes: list[Cause]) -> str | None:
-    entry = catalogue.look_up(key)
+def _needs_naming(key: str, resource: Resource, causes: list[Cause]) -> str | None:
+    entry = catalogue.look_up(key, resource)
     if entry and entry.guards_data:
         return f"without {key}, {entry.if_removed}; to accept that, pass --finalizer {key}"
     if any(cause.reason == REASONS[ControllerState.UNKNOWN] for cause in causes):
         return (
-            f"the controller of {key} could not be looked for; to go ahead, pass --finalizer {key}"
+            f"the state of the controller of {key} is unknown; to go ahead, pass --finalizer {key}"
         )
     return None

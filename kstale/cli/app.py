@@ -6,7 +6,17 @@ from typing import Annotated, Any
 import typer
 
 from kstale import __version__
-from kstale.cli.commands import completion, delete, doctor, finalizers, lag, owners, routes, version
+from kstale.cli.commands import (
+    completion,
+    controllers,
+    delete,
+    doctor,
+    finalizers,
+    lag,
+    owners,
+    routes,
+    version,
+)
 from kstale.cli.parsing.typer_classes import Command, Group
 
 _HELP = """Find out why a Kubernetes cluster is not doing what you told it.
@@ -60,6 +70,7 @@ def root_command() -> Any:
         doctor.doctor,
         lag.lag,
         finalizers.finalizers,
+        controllers.controllers,
         delete.delete,
         routes.routes,
         completion.completion,

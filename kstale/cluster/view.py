@@ -89,6 +89,9 @@ class View:
         """List a type, so that later questions about it cost nothing. A failure is no gap yet."""
         self._scan.load([(resource, namespace)])
 
+    def cannot_list(self, resource: Resource, namespace: str | None) -> bool:
+        return bool(self._scan.load([(resource, namespace)]))
+
     def objects(self, resource: Resource, namespace: str | None = None) -> list[Object] | Gap:
         for gap in self._scan.load([(resource, namespace)]):
             return self._noted(gap)

@@ -3,19 +3,34 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from kstale.controllers.workloads import Lease, Workload
 from kstale.model.objects import Ref
 
 
 class ControllerState(StrEnum):
-    RUNNING = "running"
+    """Worst first."""
+
+    FORBIDDEN = "forbidden"
+    LEADERLESS = "leaderless"
     DOWN = "down"
-    ABSENT = "absent"
     UNKNOWN = "unknown"
+    ABSENT = "absent"
+    RUNNING = "running"
 
 
 @dataclass(frozen=True)
 class Controller:
     state: ControllerState
-    object: Ref | None = None
-    """Its workload, or else its Lease."""
-    evidence: tuple[str, ...] = ()
+    evidence: tuple[str, ...]
+    """What decides the state comes first, and then why it is taken for the controller."""
+    workload: Workload | None = None
+    lease: Lease | None = None
+    fix: tuple[str, ...] = ()
+    """Commands that bring it back, or that show why it is not working."""
+    may_be_running: bool = False
+    """For an unknown one: one of the workloads that it could be is running."""
+
+    @property
+    def object(self) -> Ref | None:
+        found = self.workload or self.lease
+        return found.ref if found else None

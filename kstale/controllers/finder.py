@@ -1,154 +1,254 @@
-"""Whether a finalizer's controller can be seen running.
-
-No API maps a key to its controller, so this matches names. It can miss one; it says so.
-"""
+"""Finding a controller, and judging whether it works. docs/controllers.md has the method."""
 
 import functools
-import re
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import replace
 
 from kstale.cluster.view import View
 from kstale.controllers import catalogue
+from kstale.controllers.activity import Activity, Sign
+from kstale.controllers.candidates import Candidate, Candidates, Question, find_candidates
 from kstale.controllers.controller import Controller, ControllerState
-from kstale.model.decoding import Shape
-from kstale.model.gaps import Gap
-from kstale.model.objects import Identity
-from kstale.model.resources import DAEMON_SETS, DEPLOYMENTS, LEASES, STATEFUL_SETS, Resource
-from kstale.support.durations import format_duration, parse_time
-from kstale.support.parallel import in_parallel
+from kstale.controllers.rights import RBAC_TYPES, Rights
+from kstale.controllers.workloads import WORKLOAD_TYPES, Lease, Workloads
+from kstale.model import shapes
+from kstale.model.components import CONTROLLER_MANAGER
+from kstale.model.objects import Object
+from kstale.model.resources import EVENTS, LEASES, NAMESPACES, PODS, VOLUMES, Resource
+from kstale.support.commands import Commands
+from kstale.support.durations import format_duration
 
-SEARCHED_TYPES = (DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS, LEASES)
-_CLOCK_SKEW = 15
-# Managers that are tools or default binary names, and domains that name no product.
-_UNINFORMATIVE = re.compile(
-    r"kubectl.*|helm|kstale|kopf|manager|controller|operator|main|app|server|argocd-controller"
-    r"|python.*|go-http-client|openapi-generator|before-first-apply|ancient-changes|unknown"
-    r"|example|kubernetes|k8s|x-k8s|github|google|aws|finalizers?|.{0,2}"
-)
-_CONTROLLER_WORDS = ("operator", "controller", "manager")
-
-
-class _Container(Shape, frozen=True):
-    image: str = ""
-
-
-class _PodSpec(Shape, frozen=True):
-    containers: tuple[_Container, ...] = ()
-
-
-class _Template(Shape, frozen=True):
-    spec: _PodSpec = _PodSpec()
-
-
-class _Spec(Shape, frozen=True):
-    template: _Template = _Template()
-    holder_identity: str | None = None
-    renew_time: str | None = None
-    lease_duration_seconds: int | None = None
-
-
-class _Status(Shape, frozen=True):
-    ready_replicas: int = 0
-    number_ready: int = 0
-
-
-class _Candidate(Shape, frozen=True):
-    """A workload or a Lease."""
-
-    metadata: Identity
-    spec: _Spec = _Spec()
-    status: _Status = _Status()
-
-
-@dataclass(frozen=True)
-class _Names:
-    """What a finalizer's controller may be called."""
-
-    exact: tuple[str, ...]
-    product: str
-    """A word from the key's domain. It counts only beside a word such as "operator"."""
-    domain: str
-
-    @classmethod
-    def for_key(cls, key: str, managers: tuple[str, ...]) -> "_Names":
-        entry = catalogue.look_up(key)
-        # The catalogue knows who removes a key; a manager is only who added it.
-        if entry and entry.workloads:
-            return cls(entry.workloads, product="", domain="")
-        lowered = (manager.lower() for manager in managers)
-        exact = tuple(name for name in lowered if not _UNINFORMATIVE.fullmatch(name))
-        labels = key.partition("/")[0].lower().split(".")[-2:]
-        if len(labels) < 2 or _UNINFORMATIVE.fullmatch(labels[0]):
-            return cls(exact, product="", domain="")
-        return cls(exact, product=labels[0], domain=".".join(labels))
-
-    def match(self, name: str, *other_texts: str) -> bool:
-        wanted = list(self.exact)
-        if self.product and any(word in name for word in _CONTROLLER_WORDS):
-            wanted.append(self.product)
-        texts = [f"-{_dashed(text)}-" for text in (name, *other_texts)]
-        return any(f"-{_dashed(word)}-" in text for word in wanted for text in texts)
-
-    def match_workload(self, workload: _Candidate) -> bool:
-        containers = workload.spec.template.spec.containers
-        images = [each.image.rpartition("/")[2].partition(":")[0] for each in containers]
-        return self.match(f"{workload.metadata.namespace}-{workload.metadata.name}", *images)
-
-    def match_lease(self, lease: _Candidate) -> bool:
-        if lease.metadata.namespace == "kube-node-lease":
-            return False
-        if self.domain and lease.metadata.name.endswith(f".{self.domain}"):
-            return True
-        return self.match(lease.metadata.name, lease.spec.holder_identity or "")
+SEARCHED_TYPES = (*WORKLOAD_TYPES, LEASES, *RBAC_TYPES, EVENTS, PODS)
+# controller-runtime retries a failing object up to 17 minutes apart.
+_LONGEST_SILENCE = 20 * 60
+# Writes and deletions are dated to the second.
+_ROUNDING = 1
 
 
 class ControllerFinder:
+    """It reads nothing until it is asked."""
+
     def __init__(self, view: View) -> None:
         self._view = view
-        self.find = functools.cache(self._find)
+        self.activity = Activity(view)
+        self._rights = functools.cache(lambda: Rights(view))
+        self._candidates = functools.cache(self._find_candidates)
 
     @functools.cached_property
-    def _candidates(self) -> dict[Resource, list[_Candidate] | Gap]:
-        listed = in_parallel(lambda kind: self._view.bodies(kind, _Candidate), SEARCHED_TYPES)
-        return dict(zip(SEARCHED_TYPES, listed, strict=True))
+    def workloads(self) -> Workloads:
+        return Workloads(self._view)
 
-    def _find(self, key: str, managers: tuple[str, ...]) -> Controller:
-        names = _Names.for_key(key, managers)
-        found: list[Controller] = []
-        saw_everything = True
-        for resource, candidates in self._candidates.items():
-            if isinstance(candidates, Gap):
-                saw_everything = False
-            elif resource == LEASES:
-                leases = filter(names.match_lease, candidates)
-                found += (_judge_lease(lease, self._view.now()) for lease in leases)
-            else:
-                workloads = filter(names.match_workload, candidates)
-                found += (_judge_workload(resource, workload) for workload in workloads)
-        for controller in found:
-            if controller.state is ControllerState.RUNNING:
-                return controller
-        if not saw_everything:
-            return Controller(ControllerState.UNKNOWN)
-        return found[0] if found else Controller(ControllerState.ABSENT)
+    def of_finalizer(self, target: Object, key: str) -> Controller:
+        question = Question(
+            target.resource, target.namespace, key, target.managers_of(key), self._driver(target)
+        )
+        candidates = self._candidates(question)
+        if is_built_in(key, target.resource):
+            return self._judge(question, candidates, sign=None)
+        began = (target.deleted or 0) - target.grace
+        signs = self.activity.signs_on(target, key, any_status=candidates.serves_the_type)
+        sign = self._newest(each for each in signs if each.time >= began)
+        sure = sign is not None and sign.time >= began + _ROUNDING
+        controller = self._judge(question, candidates, sign if sure else None)
+        if controller.state is not ControllerState.ABSENT:
+            return controller
+        if sign is not None and not sure:
+            doubt = f"{sign.what} in the second that the deletion began, perhaps in answer to it"
+            return Controller(ControllerState.UNKNOWN, (doubt, *controller.evidence))
+        if not self.activity.has_read(target):
+            return Controller(ControllerState.UNKNOWN, ("its writes and Events could not be read",))
+        return controller
+
+    def of_type(self, resource: Resource) -> Controller:
+        question = Question(resource)
+        candidates = self._candidates(question)
+        controller = self._judge(question, candidates, sign=None)
+        if controller.state is ControllerState.RUNNING or not self._view.index.of_type(resource):
+            return controller
+        return self._judge(
+            question, candidates, self._newest(self.activity.signs_on_type(resource))
+        )
+
+    def of_control_plane(self) -> Controller:
+        question = Question(NAMESPACES, key=catalogue.NAMESPACE_CONTENT)
+        return self._judge(question, self._candidates(question), sign=None)
+
+    def _find_candidates(self, question: Question) -> Candidates:
+        return find_candidates(self._view, self.workloads, self._rights, question)
+
+    def _driver(self, target: Object) -> str:
+        if target.resource != VOLUMES:
+            return ""
+        volume = self._view.body(VOLUMES, shapes.PersistentVolume, None, target.name)
+        return (
+            volume.spec.csi.driver
+            if isinstance(volume, shapes.PersistentVolume) and volume.spec.csi
+            else ""
+        )
+
+    def _newest(self, signs: Iterable[Sign]) -> Sign | None:
+        oldest = self._view.now() - _LONGEST_SILENCE
+        return max((sign for sign in signs if sign.time >= oldest), default=None)
+
+    def _judge(self, question: Question, candidates: Candidates, sign: Sign | None) -> Controller:
+        if not candidates.workloads:
+            return self._without_workload(candidates, sign)
+        judged = [
+            self._judge_workload(question, each, candidates.leases, sign)
+            for each in candidates.workloads
+        ]
+        judged.sort(key=lambda each: list(ControllerState).index(each.state))
+        worst, best = judged[0], judged[-1]
+        if candidates.doubtful and sign is None and best.state is ControllerState.RUNNING:
+            doubt = f"{_abandoned(candidates)}, but {best.object} may write the type too"
+            return replace(
+                best, state=ControllerState.UNKNOWN, evidence=(doubt,), may_be_running=True
+            )
+        if worst.state is best.state or ControllerState.RUNNING is not best.state:
+            return worst
+        if sign is not None and worst.workload and sign.time > worst.workload.changed + _ROUNDING:
+            return best
+        doubt = f"it is one of two: {worst.evidence[0]}, while {best.evidence[0]}"
+        return replace(worst, state=ControllerState.UNKNOWN, evidence=(doubt,), may_be_running=True)
+
+    def _judge_workload(
+        self, question: Question, candidate: Candidate, named: list[Lease], sign: Sign | None
+    ) -> Controller:
+        workload, now, commands = candidate.workload, self._view.now(), self._view.commands
+        unheld = [lease for lease in named if self.workloads.holders[lease] is None]
+        # Leases of old versions stay behind, so the freshest speaks.
+        lease = max(
+            [*self.workloads.leases_of(workload), *unheld],
+            key=lambda each: each.renewed,
+            default=None,
+        )
+        ref, leads = workload.ref, lease is not None and lease.expires > now
+
+        def found(state: ControllerState, finding: str, *fix: str) -> Controller:
+            return Controller(state, (finding, candidate.why), workload, lease, fix)
+
+        def on_workload(*words: str) -> str:
+            return commands.kubectl(*words, namespace=ref.namespace)
+
+        logs = on_workload("logs", ref.label, "--all-containers", "--tail=50")
+        if not workload.ready:
+            down_since = workload.changed
+            if (
+                lease
+                and leads
+                and (lease.renewed > down_since + _ROUNDING or lease.created >= down_since)
+            ):
+                return found(
+                    ControllerState.RUNNING,
+                    f"{ref} has no ready Pod, but {lease.ref.label} is being renewed",
+                    logs,
+                )
+            if sign and sign.time > down_since + _ROUNDING:
+                return found(
+                    ControllerState.RUNNING, f"{ref} has no ready Pod, but {_told(sign, now)}", logs
+                )
+            if not (self.workloads.saw_all and self.workloads.saw_all_leases):
+                return found(
+                    ControllerState.UNKNOWN,
+                    f"{ref} has no ready Pod, but not everything could be read",
+                )
+            if workload.wanted == 0:
+                return found(
+                    ControllerState.DOWN,
+                    f"{ref} is scaled to zero",
+                    on_workload("scale", ref.label, "--replicas=1"),
+                )
+            return found(
+                ControllerState.DOWN, f"{ref} has no ready Pod", on_workload("describe", ref.label)
+            )
+        if self._lacks_rights(question, candidate):
+            place = f" in {question.namespace}" if question.namespace else ""
+            finding = (
+                f"{ref} runs as {workload.account}, "
+                f"which may not patch or update {question.resource.name}{place}"
+            )
+            return found(
+                ControllerState.FORBIDDEN, finding, *_restoring(commands, question, candidate)
+            )
+        if lease and not leads and not (sign and sign.time > lease.expires):
+            finding = f"{ref} has a ready Pod, but {_expired(lease, now)}, so no replica is leading"
+            restart = ("delete",) if ref.kind == "Pod" else ("rollout", "restart")
+            return found(ControllerState.LEADERLESS, finding, on_workload(*restart, ref.label))
+        renewing = f", and is renewing {lease.ref.label}" if lease and leads else ""
+        return found(ControllerState.RUNNING, f"{ref} has {workload.ready} ready{renewing}", logs)
+
+    def _lacks_rights(self, question: Question, candidate: Candidate) -> bool:
+        account = candidate.workload.account
+        if candidate.role is None and account.name == "default":
+            return False  # Found by name, and it may have credentials of its own.
+        if not question.key and candidate.role and self._rights().grants_of(candidate.role):
+            return False  # Until a finalizer waits, writing the status may be all that it needs.
+        rights = self._rights()
+        return rights.saw_all and not rights.may_write(
+            account, question.resource, question.namespace
+        )
+
+    def _without_workload(self, candidates: Candidates, sign: Sign | None) -> Controller:
+        now = self._view.now()
+        lease = max(candidates.leases, key=lambda each: each.renewed, default=None)
+        if lease and lease.expires > now:
+            evidence = (f"{lease.ref} is being renewed", "the Lease was found by name")
+            describe = self._view.commands.kubectl(
+                "describe", lease.ref.label, namespace=lease.ref.namespace
+            )
+            return Controller(ControllerState.RUNNING, evidence, lease=lease, fix=(describe,))
+        if sign is not None:
+            evidence = (
+                _told(sign, now),
+                "no workload is in sight, so it may run outside the cluster",
+            )
+            return Controller(ControllerState.RUNNING, evidence)
+        if not (
+            self.workloads.saw_all
+            and self.workloads.saw_all_leases
+            and (not candidates.used_rights or self._rights().saw_all)
+        ):
+            return Controller(
+                ControllerState.UNKNOWN, ("not every workload, Lease and role could be read",)
+            )
+        traces = [_abandoned(candidates)] if candidates.abandoned else []
+        traces += [_expired(lease, now)] if lease else []
+        return Controller(ControllerState.ABSENT, tuple(traces))
 
 
-def _judge_lease(lease: _Candidate, now: float) -> Controller:
-    ref, renewed = lease.metadata.ref(LEASES), parse_time(lease.spec.renew_time)
-    if not (lease.spec.holder_identity and renewed):
-        return Controller(ControllerState.DOWN, ref, (f"{ref} has no holder",))
-    if now - renewed < (lease.spec.lease_duration_seconds or 0) + _CLOCK_SKEW:
-        return Controller(ControllerState.RUNNING, ref, (f"{ref} is being renewed",))
-    age = format_duration(now - renewed)
-    return Controller(ControllerState.DOWN, ref, (f"{ref} was last renewed {age} ago",))
+def is_built_in(key: str, resource: Resource) -> bool:
+    entry = catalogue.look_up(key, resource)
+    return entry is not None and CONTROLLER_MANAGER in entry.workloads
 
 
-def _judge_workload(resource: Resource, workload: _Candidate) -> Controller:
-    ref = workload.metadata.ref(resource)
-    if ready := workload.status.ready_replicas or workload.status.number_ready:
-        return Controller(ControllerState.RUNNING, ref, (f"{ref} has {ready} ready",))
-    return Controller(ControllerState.DOWN, ref, (f"{ref} has no ready Pod",))
+def _told(sign: Sign, now: float) -> str:
+    return f"{sign.what} {format_duration(max(1, now - sign.time))} ago"
 
 
-def _dashed(text: str) -> str:
-    return re.sub("[^a-z0-9]+", "-", text.lower())
+def _expired(lease: Lease, now: float) -> str:
+    if not lease.holder:
+        return f"{lease.ref} has no holder"
+    return f"{lease.ref} was last renewed {format_duration(now - lease.renewed)} ago"
+
+
+def _abandoned(candidates: Candidates) -> str:
+    grant = candidates.abandoned[0]
+    return f"{grant.role.ref.label} is bound to {grant.account}, which nothing runs as"
+
+
+def _restoring(commands: Commands, question: Question, candidate: Candidate) -> list[str]:
+    account, role = candidate.workload.account, candidate.role
+    who = f"{account.namespace}:{account.name}"
+    if role is None or not role.lets_write(question.resource):
+        if role is not None:
+            return [commands.kubectl("edit", role.ref.label, namespace=role.ref.namespace)]
+        ask = ("auth", "can-i", "--list", f"--as=system:serviceaccount:{who}")
+        return [commands.kubectl(*ask, namespace=question.namespace)]
+    kind = role.ref.kind.lower()
+    binding = (
+        "create",
+        f"{kind}binding",
+        f"{role.ref.name}-{account.name}",
+        f"--{kind}={role.ref.name}",
+    )
+    return [commands.kubectl(*binding, f"--serviceaccount={who}", namespace=role.ref.namespace)]

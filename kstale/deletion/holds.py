@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 
 from kstale.cluster.view import View
 from kstale.controllers import catalogue
-from kstale.links.storage import Link, StorageLinks
+from kstale.links.link import Link
+from kstale.links.storage import StorageLinks
 from kstale.model import shapes
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import FOREGROUND, ORPHAN, Object

@@ -9,7 +9,9 @@ from kstale.cluster.view import View
 from kstale.deletion.cascade import Cascade
 from kstale.deletion.collector import Fate, Policy, Prediction
 from kstale.deletion.risks import in_terminating_namespace, risks_of, warnings_of
+from kstale.links.data_loss import DataLoss
 from kstale.links.ownership import UNRESOLVABLE, Validity
+from kstale.links.storage import StorageLinks
 from kstale.model.gaps import Gap
 from kstale.model.objects import FOREGROUND, Object
 from kstale.model.resources import PODS
@@ -54,7 +56,7 @@ class DeleteReport:
     """Objects that were to survive, and have gone all the same."""
     journal: str | None = None
     gaps: list[Gap] = field(default_factory=list)
-    risks: list[Risk] = field(default_factory=list, metadata=INTERNAL)
+    risks: list[Risk] = field(default_factory=list)
 
     @property
     def doomed(self) -> list[PreviewItem]:
@@ -76,7 +78,9 @@ def preview(view: View, cascade: Cascade, policy: Policy) -> DeleteReport:
                     blocked,
                 )
             )
-    report.risks = risks_of(view, [item.object for item in report.doomed])
+    report.risks = risks_of(
+        DataLoss(view, StorageLinks(view)), [item.object for item in report.doomed]
+    )
     survivors = [item.object for item in report.items if item.eventually is not Fate.DELETED]
     report.risks += in_terminating_namespace(view, survivors)
     report.warnings = warnings_of(report.risks)

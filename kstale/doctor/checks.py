@@ -3,19 +3,15 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from kstale.causes.admission import DryRun
-from kstale.causes.backends import (
-    conversion_webhooks,
-    service_problem,
-    unavailable_api_services,
-    webhooks,
-)
-from kstale.causes.diagnosis import diagnose_scope
+from kstale.causes.backends import conversion_webhooks, service_problem, unavailable_api_services
+from kstale.causes.diagnosis import DEFAULT_AGE, diagnose_scope
+from kstale.causes.live import DryRun, LiveQuestions
 from kstale.causes.report import FinalizersReport
 from kstale.causes.rules.controllers import waits_for_manager
 from kstale.cluster.view import View
 from kstale.lag.report import Evidence, LagReport, Row
 from kstale.links.audit import AuditReport, audit
+from kstale.links.webhooks import webhooks
 from kstale.model.causes import Cause, roots_of
 from kstale.model.failures import RequestError
 from kstale.model.gaps import Gap
@@ -71,10 +67,10 @@ def examine(
     in_parallel(lambda task: task(), tasks)
     # A gap makes unknown only the check that met it.
     references = audit(view.with_own_gaps(), namespace)
-    stuck = diagnose_scope(view.with_own_gaps(), namespace, older_than, dry_run=dry_run)
+    stuck = diagnose_scope(view.with_own_gaps(), namespace, older_than, live=LiveQuestions(dry_run))
     api_view, webhook_view = view.with_own_gaps(), view.with_own_gaps()
     scope = () if namespace else ("-A",)
-    age = () if older_than == 60 else (f"--older-than={older_than:.0f}s",)
+    age = () if older_than == DEFAULT_AGE else (f"--older-than={older_than:.0f}s",)
     checks = [
         _api_services(api_view),
         _webhooks(webhook_view, stuck.gaps),
@@ -122,7 +118,7 @@ def _stuck(report: FinalizersReport, stale: list[Row], command: str) -> Check:
         summary = "nothing that could be read is stuck" if report.gaps else "nothing is stuck"
         return Check("finalizers", report.health, summary, command)
     first, *others = roots_of(tuple(c for item in report.stuck for c in item.causes)).values()
-    summary = f"{count(len(report.stuck), 'object is', 'objects are')} stuck: {first.message}"
+    summary = f"{count(len(report.stuck), 'object is', 'objects are')} stuck: {first.headline}"
     summary += f"; and {count(len(others), 'more cause')}" if others else ""
     blamed = [
         name

@@ -7,10 +7,8 @@ from dataclasses import replace
 from kstale.cluster.view import View
 from kstale.lag.evidence.watch_cache import CacheFinding
 from kstale.lag.report import Evidence, Freshness, LagReport, Row
-from kstale.model import shapes
-from kstale.model.gaps import Gap
+from kstale.links.webhooks import extension_groups
 from kstale.model.resources import (
-    API_SERVICES,
     CONFIG_MAPS,
     DAEMON_SETS,
     DEPLOYMENTS,
@@ -44,12 +42,7 @@ _NOT_TESTABLE = {
 
 def cached_types(view: View) -> list[Resource]:
     """Less Events, which have no cache, and the types of other servers behind an APIService."""
-    services = view.bodies(API_SERVICES, shapes.ApiService)
-    extensions = {
-        service.metadata.name.partition(".")[2]
-        for service in (() if isinstance(services, Gap) else services)
-        if service.spec.service is not None
-    }
+    extensions = extension_groups(view)
     return [
         resource
         for resource in view.resources.preferred

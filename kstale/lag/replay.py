@@ -100,7 +100,11 @@ def _to_write(event: WatchEvent, version: int) -> MissedWrite:
     metadata = event.metadata
     born = parse_time(metadata.creation_timestamp)
     created = born if event.type == "ADDED" else None
-    edits = [] if created else [parse_time(entry.time) for entry in managed_fields(metadata)]
+    edits = (
+        []
+        if created
+        else [parse_time(entry.time) for entry in managed_fields(metadata.managed_fields)]
+    )
     not_before = max(filter(None, [born, *edits]), default=None)
     return MissedWrite(
         version, _VERBS[event.type], metadata.namespace, metadata.name, created, not_before

@@ -1,23 +1,13 @@
 """Who uses a claim or a volume. Explanations and previews both ask here."""
 
 from collections import defaultdict
-from dataclasses import dataclass
 
 from kstale.cluster.view import View
+from kstale.links.link import Link
 from kstale.model import shapes
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import Object
 from kstale.model.resources import ATTACHMENTS, CLAIMS, PODS, VOLUMES, Resource
-
-
-@dataclass(frozen=True)
-class Link:
-    """One object refers to another, other than as its owner."""
-
-    source: Object
-    verb: str
-    """Such as mounts."""
-    target: Object
 
 
 class StorageLinks:
@@ -33,6 +23,13 @@ class StorageLinks:
         if isinstance(by_claim, Gap):
             return by_claim
         return self._links(PODS, claim.namespace, by_claim.get(claim.name, []), "mounts", claim)
+
+    def claims_of(self, pod: Object) -> list[Object]:
+        """The claims that this Pod keeps from going, as far as they could be read."""
+        body = self._view.body(PODS, shapes.Pod, pod.namespace, pod.name)
+        names = body.claims if isinstance(body, shapes.Pod) else []
+        claims = (self._view.object(CLAIMS, pod.namespace, name) for name in names)
+        return [claim for claim in claims if isinstance(claim, Object)]
 
     def bindings_of(self, volume: Object) -> list[Link] | Gap:
         """From the claim that this volume is bound to, if there is one."""

@@ -1,10 +1,28 @@
 """Chains of causes."""
 
 import functools
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 from kstale.model.objects import Object, Ref
+from kstale.support.durations import format_duration
 from kstale.support.fields import INTERNAL
+
+
+@dataclass(frozen=True)
+class Quote:
+    """A controller's own words about an object."""
+
+    source: str
+    """Such as "condition Ready", "event FailedKillPod" or "log"."""
+    text: str
+    age_seconds: int | None = None
+
+    @property
+    def attribution(self) -> str:
+        if self.age_seconds is None:
+            return self.source
+        return f"{self.source}, {format_duration(self.age_seconds)} ago"
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +36,15 @@ class Cause:
     causes: tuple["Cause", ...] = ()
     finalizer: str | None = None
     """The key that this explains, on the object one level up."""
+    quotes: tuple[Quote, ...] = ()
+    """Newest first. The message ends with them too."""
+    brief: str = field(default="", metadata=INTERNAL)
+    """The message without the quotes."""
+    objection: str = field(default="", metadata=INTERNAL)
+    """Why the key must stay although it guards nothing that is known: its controller can finish."""
+    removable: bool = field(default=False, metadata=INTERNAL)
+    """Its fix offers to remove the key."""
+    erases_data: bool = field(default=False, metadata=INTERNAL)
     found: Object | None = field(default=None, metadata=INTERNAL)
     guards: bool = field(default=False, metadata=INTERNAL)
     """The key is a protection, and is still doing its job."""
@@ -26,10 +53,19 @@ class Cause:
     problem: tuple[str, ...] = field(default=(), metadata=INTERNAL)
     """Equal for roots that are one problem, where they blame different objects."""
 
+    @property
+    def headline(self) -> str:
+        return self.brief or self.message
+
+    def quoting(self, quotes: Sequence[Quote]) -> "Cause":
+        said = "".join(f'; {quote.attribution}: "{quote.text}"' for quote in quotes)
+        return replace(self, message=self.message + said, brief=self.message, quotes=tuple(quotes))
+
     @functools.cached_property
     def roots(self) -> dict[tuple[str, ...], "Cause"]:
         if not self.causes:
-            return {self.problem or (self.reason, str(self.object)): self}
+            problem = self.problem or (self.reason, str(self.object))
+            return {(*problem, "DataLoss") if self.erases_data else problem: self}
         return roots_of(self.causes)
 
     @functools.cached_property

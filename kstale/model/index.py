@@ -34,6 +34,10 @@ class Index:
     def in_namespace(self, namespace: str | None) -> list[Object]:
         return [o for named in self._places.get(namespace, {}).values() for o in named.values()]
 
+    def has_any(self, resource: Resource, namespace: str | None) -> bool:
+        places = [self._places.get(namespace, {})] if namespace else self._places.values()
+        return any(resource in place for place in places)
+
     def of_type(self, resource: Resource, namespace: str | None = None) -> list[Object]:
         places = [self._places.get(namespace, {})] if namespace else self._places.values()
         return [o for place in places for o in place.get(resource, {}).values()]

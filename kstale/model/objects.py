@@ -88,13 +88,12 @@ class Stamped(Shape, frozen=True):
 class ManagedFields(Shape, frozen=True):
     manager: str = ""
     time: str | None = None
+    subresource: str = ""
     fields_v1: dict[str, Any] | None = None
 
 
-def managed_fields(metadata: Metadata) -> list[ManagedFields]:
-    if bytes(metadata.managed_fields) == b"null":
-        return []
-    return decode_json(metadata.managed_fields, list[ManagedFields])
+def managed_fields(raw: msgspec.Raw) -> list[ManagedFields]:
+    return decode_json(raw, list[ManagedFields]) if bytes(raw) != b"null" else []
 
 
 class Object(msgspec.Struct, frozen=True, gc=False, eq=False):
@@ -129,6 +128,9 @@ class Object(msgspec.Struct, frozen=True, gc=False, eq=False):
     def path(self) -> str:
         return self.resource.path(self.namespace, self.name)
 
+    def managers_of(self, finalizer: str) -> tuple[str, ...]:
+        return tuple(manager for key, manager in self.added_by if key == finalizer)
+
     @property
     def order(self) -> tuple[str, str, str, str]:
         return (self.namespace or "", self.resource.kind, self.resource.group, self.name)
@@ -162,7 +164,7 @@ def to_object(resource: Resource, metadata: Metadata) -> Object:
 
 def _finalizer_managers(metadata: Metadata) -> tuple[tuple[str, str], ...]:
     pairs = []
-    for entry in managed_fields(metadata):
+    for entry in managed_fields(metadata.managed_fields):
         owned = (entry.fields_v1 or {}).get("f:metadata", {}).get("f:finalizers", ())
         for key in metadata.finalizers or ():
             if f"v:{json.dumps(key, ensure_ascii=False)}" in owned:

@@ -9,6 +9,24 @@ from kstale.model.gaps import EVERY_GROUP, Gap
 from kstale.support.errors import KstaleError, UsageError
 from kstale.support.wording import listing
 
+_BUILT_IN_GROUPS = {
+    "admissionregistration",
+    "apiextensions",
+    "apiregistration",
+    "certificates",
+    "coordination",
+    "discovery",
+    "events",
+    "flowcontrol.apiserver",
+    "internal.apiserver",
+    "networking",
+    "node",
+    "rbac.authorization",
+    "resource",
+    "scheduling",
+    "storage",
+    "storagemigration",
+}
 # The types named below must behave as their discovered twins do, whichever was listed first.
 _USUAL_VERBS = frozenset({"create", "delete", "get", "list", "patch", "update", "watch"})
 
@@ -42,6 +60,11 @@ class Resource:
         return not events and {"delete", "list", "watch"} <= self.verbs
 
     @property
+    def built_in(self) -> bool:
+        """Custom types can be under k8s.io too, such as the Gateway API's, so those are named."""
+        return "." not in self.group or self.group.removesuffix(".k8s.io") in _BUILT_IN_GROUPS
+
+    @property
     def stored(self) -> bool:
         """False for views such as PodMetrics, and for the second name of Events."""
         is_view = not {"watch", "delete"} & self.verbs
@@ -71,6 +94,10 @@ DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS, DAEMON_SETS = (
     Resource("apps", "v1", f"{kind.lower()}s", kind, namespaced=True)
     for kind in ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet")
 )
+VALIDATING_WEBHOOKS, MUTATING_WEBHOOKS = [
+    Resource("admissionregistration.k8s.io", "v1", f"{kind.lower()}s", kind, namespaced=False)
+    for kind in ("ValidatingWebhookConfiguration", "MutatingWebhookConfiguration")
+]
 API_SERVICES = Resource("apiregistration.k8s.io", "v1", "apiservices", "APIService", False)
 DEFINITIONS = Resource(
     "apiextensions.k8s.io", "v1", "customresourcedefinitions", "CustomResourceDefinition", False

@@ -12,3 +12,5 @@ class Risk:
     """What suffers."""
     message: str
     """What happens to it. Objects that suffer alike have the same message."""
+    fix: tuple[str, ...] = ()
+    """Commands that avert it."""

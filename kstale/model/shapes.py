@@ -1,7 +1,9 @@
 """The fields of built-in kinds that explain deletions."""
 
 from kstale.model.decoding import Shape
-from kstale.model.objects import Identity
+from kstale.model.objects import Identity, Stamp
+from kstale.model.selectors import Selector
+from kstale.support.durations import parse_time
 
 
 class Condition(Shape, frozen=True):
@@ -40,8 +42,12 @@ class _Phase(Shape, frozen=True):
     phase: str = ""
 
 
+class _PodMetadata(Identity, frozen=True):
+    deletion_grace_period_seconds: int | None = None
+
+
 class Pod(Shape, frozen=True):
-    metadata: Identity
+    metadata: _PodMetadata
     spec: _PodSpec = _PodSpec()
     status: _Phase = _Phase()
 
@@ -54,6 +60,8 @@ class Pod(Shape, frozen=True):
         """Those it protects, which it does from being scheduled until it is gone."""
         volumes = self.spec.volumes if self.spec.node_name else ()
         named = [v.persistent_volume_claim.claim_name for v in volumes if v.persistent_volume_claim]
+        if self.metadata.deletion_grace_period_seconds == 0:
+            return named  # It has stopped, which frees the claims of its ephemeral volumes.
         return named + [
             f"{self.metadata.name}-{v.name}" for v in volumes if v.ephemeral is not None
         ]
@@ -69,7 +77,12 @@ class Node(Shape, frozen=True):
         return condition is not None and condition.status == "True"
 
 
+class _CsiSource(Shape, frozen=True):
+    driver: str = ""
+
+
 class _VolumeSpec(Shape, frozen=True):
+    csi: _CsiSource | None = None
     claim_ref: Identity | None = None
     persistent_volume_reclaim_policy: str = ""
 
@@ -119,10 +132,19 @@ class ApiService(Shape, frozen=True):
     status: ObjectStatus = ObjectStatus()
 
 
+class WebhookRule(Shape, frozen=True):
+    operations: tuple[str, ...] = ()
+    api_groups: tuple[str, ...] = ()
+    resources: tuple[str, ...] = ()
+
+
 class Webhook(Shape, frozen=True):
     name: str = ""
     client_config: ServiceReference = ServiceReference()
     failure_policy: str = "Fail"
+    rules: tuple[WebhookRule, ...] | None = None
+    namespace_selector: Selector = Selector()
+    object_selector: Selector = Selector()
 
 
 class WebhookConfiguration(Shape, frozen=True):
@@ -135,6 +157,7 @@ class _Conversion(Shape, frozen=True):
 
 
 class _DefinitionSpec(Shape, frozen=True):
+    versions: tuple[Identity, ...] = ()
     conversion: _Conversion = _Conversion()
 
 
@@ -144,11 +167,34 @@ class Definition(Shape, frozen=True):
     status: ObjectStatus = ObjectStatus()
 
 
+class _EventSource(Shape, frozen=True):
+    component: str = ""
+
+
+class _EventSeries(Shape, frozen=True):
+    last_observed_time: str | None = None
+
+
 class Event(Shape, frozen=True):
-    metadata: Identity
+    metadata: Stamp
     involved_object: Identity = Identity()
     type: str = ""
     reason: str = ""
     message: str = ""
     last_timestamp: str | None = None
     event_time: str | None = None
+    series: _EventSeries | None = None
+    source: _EventSource = _EventSource()
+    reporting_component: str = ""
+
+    @property
+    def time(self) -> float:
+        repeated = self.series.last_observed_time if self.series else None
+        text = (
+            repeated or self.last_timestamp or self.event_time or self.metadata.creation_timestamp
+        )
+        return parse_time(text) or 0
+
+    @property
+    def reporter(self) -> str:
+        return self.reporting_component or self.source.component

@@ -8,6 +8,7 @@ from kstale.deletion.preview import Alternative, DeleteReport, PreviewItem
 from kstale.model.resources import DEFINITIONS, NAMESPACES
 from kstale.render.finalizers import show_problems
 from kstale.render.page import Page
+from kstale.render.risks import show_risks
 from kstale.support.wording import count, listing
 
 _MOST_LINES = 15
@@ -45,8 +46,7 @@ def show_preview(page: Page, report: DeleteReport) -> None:
         page, "Uncertain:", [item for item in report.items if not item.certain], home, "yellow"
     )
     page.blank()
-    for warning in report.warnings:
-        page.say(warning, "red")
+    show_risks(page, report.risks)
     blocked = sum(item.outcome is Fate.BLOCKED for item in report.items)
     orphaned = sum(item.eventually is Fate.ORPHANED for item in report.items)
     chosen = Alternative(report.cascade, len(doomed), orphaned, blocked)

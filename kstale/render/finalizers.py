@@ -1,18 +1,23 @@
 """The table view of `finalizers`: what is stuck, and why."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 
+from kstale.causes.bulk import repair_all
 from kstale.causes.report import FinalizersReport, Stuck, group_problems
 from kstale.controllers import catalogue
-from kstale.model.causes import Cause, roots_of
+from kstale.model.causes import Cause, Quote, roots_of
 from kstale.render.page import STYLES, Page, branches, scope_of
+from kstale.support.commands import Commands
 from kstale.support.durations import format_duration
-from kstale.support.wording import count, listing
+from kstale.support.wording import count, ends_of, listing
 
 _MOST_PROBLEMS = 10
 _MOST_BRANCHES = 6
 
 Alike = Sequence[Cause]
+Widen = Callable[[Sequence[Stuck], Cause], Cause]
+"""Makes a root's fix cover all the members of its problem."""
 
 
 def stuck_headline(report: FinalizersReport) -> str:
@@ -30,12 +35,17 @@ def stuck_headline(report: FinalizersReport) -> str:
     )
 
 
-def show_stuck(page: Page, report: FinalizersReport) -> None:
+def show_stuck(page: Page, report: FinalizersReport, commands: Commands) -> None:
     if not report.named:
         page.say(stuck_headline(report), f"bold {STYLES[report.health]}")
-    elif not report.stuck:
-        _show_healthy(page, report.items[0])
-    show_problems(page, report.stuck)
+    else:
+        for item in report.items:
+            if not item.causes:
+                _show_healthy(page, item)
+    show_problems(page, report.stuck, functools.partial(repair_all, commands, report))
+    for note in report.notes:
+        page.blank()
+        page.say(note, "yellow")
     if report.younger:
         page.blank()
         age = format_duration(report.older_than_seconds)
@@ -54,8 +64,8 @@ def _show_healthy(page: Page, item: Stuck) -> None:
         )
     page.say(f"{item.object} {state}. It has {count(len(item.finalizers), 'finalizer')}.", "bold")
     for key in item.finalizers:
-        entry = catalogue.look_up(key)
-        managers = [manager for added, manager in item.object.added_by if added == key]
+        entry = catalogue.look_up(key, item.object.resource)
+        managers = item.object.managers_of(key)
         origin = f" Added by {listing(managers)}." if managers else ""
         role = (
             f"Removed by {entry.handler}. Without it, {entry.if_removed}."
@@ -65,20 +75,20 @@ def _show_healthy(page: Page, item: Stuck) -> None:
         page.say(f"{key}: {role}{origin}", first="- ")
 
 
-def show_problems(page: Page, items: list[Stuck]) -> None:
+def show_problems(page: Page, items: list[Stuck], widen: Widen = lambda _, root: root) -> None:
     problems = group_problems([item for item in items if item.causes])
     for position, members in enumerate(problems):
         page.blank()
         if position == _MOST_PROBLEMS and not page.wide:
             page.say(f"And {count(len(problems) - position, 'more problem')}: see -o wide.")
             return
-        _show_problem(page, members)
+        _show_problem(page, members, widen)
     if waiting := [item for item in items if not item.causes]:
         page.blank()
         page.say(f"Not stuck, but not gone yet: {listing(str(item.object) for item in waiting)}.")
 
 
-def _show_problem(page: Page, members: list[Stuck]) -> None:
+def _show_problem(page: Page, members: list[Stuck], widen: Widen) -> None:
     first = max(
         members, key=lambda item: (sum(c.size for c in item.causes), item.deleting_seconds or 0)
     )
@@ -93,12 +103,20 @@ def _show_problem(page: Page, members: list[Stuck]) -> None:
 
     top: Alike = [Cause("", first.object.ref, _opening(first), causes=first.causes)]
     for lead, rest, alike in branches(top, lambda alike: fold(alike[0].causes)):
-        more = f" (and {len(alike) - 1:,} more like it)" if len(alike) > 1 else ""
+        others_alike = len({(cause.object, cause.headline) for cause in alike}) - 1
+        more = f" (and {others_alike:,} more like it)" if others_alike else ""
         style = "bold" if alike is top else "" if alike[0].causes else "red"
-        page.say(alike[0].message + more, style, lead, rest)
+        page.say(alike[0].headline + more, style, lead, rest)
+        show_quotes(page, alike[0].quotes, rest + ("│  " if alike[0].causes else ""))
     if others := [str(item.object) for item in members if item is not first]:
         page.say(f"The same holds {listing(others, len(others) if page.wide else 2)}.")
-    show_fixes(page, list(roots_of(first.causes).values()))
+    show_fixes(page, [widen(members, root) for root in roots_of(first.causes).values()])
+
+
+def show_quotes(page: Page, quotes: Sequence[Quote], indent: str) -> None:
+    for quote in quotes:
+        text = quote.text if page.wide else ends_of(quote.text)
+        page.say(f'{quote.attribution}: "{text}"', "yellow", indent, indent + "  ")
 
 
 def _opening(item: Stuck) -> str:

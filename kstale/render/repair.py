@@ -10,14 +10,18 @@ from kstale.change.repair_rules import Decision
 from kstale.change.run_folder import state_root
 from kstale.controllers import catalogue
 from kstale.model.causes import roots_of
+from kstale.model.objects import Object, by_type
 from kstale.model.resources import SECRETS
-from kstale.render.finalizers import show_fixes, show_problems
+from kstale.render.finalizers import show_fixes, show_problems, show_quotes
 from kstale.render.page import Page
-from kstale.support.wording import listing, sentence
+from kstale.render.risks import show_risks
+from kstale.support.wording import count, listing, sentence
+
+_MOST_LINES = 8
+_MOST_QUOTES = 3
 
 
 def show_plan(page: Page, plan: Plan[Decisions], context: str) -> None:
-    """Every object to be written is named: nobody can consent to "and 499 more"."""
     decisions = plan.details
     page.say(f"Plan for {context}", "bold")
     by_keys: dict[tuple[str, ...], list[Decision]] = {}
@@ -49,21 +53,52 @@ def _show_removal(
         page.say(f"Remove the {noun} {quoted} from {group[0].item.object}", "bold")
     else:
         page.say(f"Remove the {noun} {quoted} from {len(group):,} objects:", "bold")
-        for decision in group:
-            page.line(f"  {decision.item.object}")
-    for key in keys:
-        page.say(f"Without {key}, {catalogue.if_removed(key)}.", "yellow")
+        _show_objects(page, [decision.item.object for decision in group])
+    quotes = {
+        q.text: q for d in group for c in d.item.causes if c.finalizer in keys for q in c.quotes
+    }
+    if quotes:
+        page.say("The controller's last words:")
+        show_quotes(page, list(quotes.values())[: None if page.wide else _MOST_QUOTES], "  ")
+    types = dict.fromkeys(decision.item.object.resource for decision in group)
+    for consequence in dict.fromkeys(
+        f"Without {k}, {catalogue.if_removed(k, r)}." for k in keys for r in types
+    ):
+        page.say(consequence, "yellow")
+    if deleted := list({o.uid: o for d in group for o in d.aftermath.deleted}.values()):
+        page.say(f"The garbage collector then deletes {count(len(deleted), 'object')}:")
+        _show_objects(page, deleted)
+    show_risks(page, [risk for decision in group for risk in decision.aftermath.risks])
     for decision in group:
-        if forced := [cause.message for cause in decision.overridden]:
+        if forced := [cause.headline for cause in decision.overridden]:
             page.say(sentence(f"--force overrides this: {listing(forced)}"), "red")
         if decision.stranded:
             page.say(
                 "These will be stranded, and return if the namespace's name is used again:", "red"
             )
-            for each in decision.stranded:
-                page.line(f"  {each.label}")
+            _show_objects(page, decision.stranded)
         if decision.finalize and not complete:
             page.say("Whatever it holds that could not be read is stranded unseen.", "red")
+
+
+def _show_objects(page: Page, objects: Sequence[Object]) -> None:
+    """Many are counted by type and place, so that the plan and the prompt share a screen."""
+    if page.wide or len(objects) <= _MOST_LINES:
+        for each in objects:
+            page.line(f"  {each}")
+        return
+    for members in sorted(by_type(objects), key=len, reverse=True)[:_MOST_LINES]:
+        places = listing(sorted({each.namespace for each in members if each.namespace}), 2)
+        names = listing((each.name for each in members), 2)
+        page.say(
+            f"{len(members):,} {members[0].resource.name}{places and ' in '}{places}: {names}",
+            first="  ",
+            rest="    ",
+        )
+    rest = len(by_type(objects)) - _MOST_LINES
+    page.say(
+        f"{f'And {rest} more types. ' if rest > 0 else ''}-o wide names each.", "dim", first="  "
+    )
 
 
 def _show_refusals(page: Page, decisions: Sequence[Decision]) -> None:

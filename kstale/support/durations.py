@@ -1,6 +1,7 @@
 """Durations and timestamps, as Kubernetes writes them."""
 
 import re
+import time
 from datetime import datetime
 
 from kstale.support.errors import UsageError
@@ -44,3 +45,7 @@ def parse_time(text: str | None) -> float | None:
         return datetime.fromisoformat(text).timestamp() if text else None
     except (ValueError, OverflowError, OSError):
         return None
+
+
+def utc_now(layout: str) -> str:
+    return time.strftime(layout, time.gmtime())

@@ -39,3 +39,9 @@ def public_url(url: str) -> str:
     except ValueError:
         return "an invalid URL"
     return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="", fragment="").geturl()
+
+
+def ends_of(text: str, most: int = 300) -> str:
+    """Go wraps errors outermost first, so the cause is at the end. The middle is what goes."""
+    line = " ".join(text.split())
+    return line if len(line) <= most else f"{line[: most // 4]} ... {line[-most * 3 // 4 :]}"

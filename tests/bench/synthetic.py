@@ -44,7 +44,7 @@ def main(work, size):
         show_preview(page, report)
     else:
         report = diagnose_scope(view, None, 60)
-        show_stuck(page, report)
+        show_stuck(page, report, view.commands)
         show_audit(page, audit(view, None))
     assert report.items and page.plain() and to_json("Report", None, report)
     print(time.perf_counter() - started)

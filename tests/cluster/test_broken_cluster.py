@@ -3,12 +3,14 @@
 import pytest
 
 from tests.cluster.reports import chains, results, root
+from tests.sandbox.api import ApiFailure
 from tests.sandbox.faults import dead_api_service, dead_conversion, dead_webhook
 from tests.sandbox.informers import Controllers
 from tests.sandbox.plane import ControlPlane
 from tests.sandbox.processes import eventually
 from tests.sandbox.running import read_until
 from tests.sandbox.staging import HOLD, Stage, allow, name_of, owned_by, uid_of
+from tests.sandbox.tools import LATEST
 
 
 @pytest.fixture(scope="module")
@@ -118,7 +120,7 @@ def test_several_faults_at_once_each_get_their_answer(kstale, api, stage):
     assert found[name_of(definition)] == [("InstanceRemaining", "ControllerNotVisible")]
     assert found["owner"] == [("BlockingDependent", "ControllerNotVisible")]
     assert found["guarded"][0] == ("WebhookUnavailable", "ServiceMissing")
-    assert found["leftover"] == [("NamespaceGone",)]
+    assert found["leftover"] == [("ControllerNotVisible" if LATEST else "NamespaceGone",)]
     assert {"ConversionWebhookUnavailable", "APIServiceUnavailable"} <= {
         c[0] for c in found[converted.name]
     }
@@ -144,3 +146,24 @@ def test_an_uncertain_object_is_not_called_spared_before_the_collector_has_spoke
             read_until(deleting.stderr, lambda line: "/configmaps/child 200" in line)
     result = kstale.finish(deleting)
     assert (result.code, [ref["uid"] for ref in result.report["spared"]]) == (0, [uid_of(child)])
+
+
+def test_a_dropped_stored_version_is_named_with_the_command_that_puts_it_back(kstale, api, stage):
+    definition = stage.definition("Relic")
+    stage.custom(definition, "old")
+    old = definition["spec"]["versions"][0]
+    api.patch(definition, {"spec": {"versions": [old | {"storage": False}, old | {"name": "v2"}]}})
+    api.set_status(definition, storedVersions=["v2"])
+    api.patch(definition, {"spec": {"versions": [old | {"name": "v2"}]}})
+    group = definition["spec"]["group"]
+    eventually(lambda: f"{group}/v1" not in str(api.call("GET", "/apis")))
+    api.delete(stage.namespace)
+
+    def dropped():
+        causes = kstale.json("finalizers", "ns", stage.name).items[0]["causes"]
+        return [cause for cause in causes if cause["reason"] == "StoredVersionDropped"]
+
+    (cause,) = eventually(dropped)
+    assert cause["object"]["uid"] == uid_of(definition) and "stored as v1" in cause["message"]
+    assert kstale.paste(cause["fix"][0]).code == 0
+    eventually(lambda: api.call("GET", f"/apis/{group}/v2/relics"), ignoring=ApiFailure)

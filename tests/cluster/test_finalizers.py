@@ -8,6 +8,7 @@ from tests.sandbox.faults import ADMISSION, admission_policy, dead_webhook, matc
 from tests.sandbox.processes import eventually
 from tests.sandbox.servers import ApiProxy
 from tests.sandbox.staging import HOLD, allow, name_of, owned_by, timestamp, uid_of, unique
+from tests.sandbox.tools import LATEST
 
 LOAD_BALANCER = "service.kubernetes.io/load-balancer-cleanup"
 
@@ -44,7 +45,8 @@ def test_healthy_young_and_graceful_deletions_are_not_stuck(kstale, api, stage):
 def test_an_uninstalled_operator_is_named_and_its_namespace_follows(kstale, explain, api, stage):
     widget = stage.custom(stage.definition(), "one", spec={"size": 1})
     api.patch(widget, {"metadata": {"finalizers": [HOLD]}}, "?fieldManager=widget-operator")
-    event = {"involvedObject": {"uid": uid_of(widget), "namespace": stage.name}, "type": "Warning"}
+    about = {"uid": uid_of(widget), "namespace": stage.name}
+    event = {"involvedObject": about, "type": "Warning", "lastTimestamp": timestamp(60)}
     api.delete(widget)
     stage.make("v1", "Event", "e", reason="CleanupFailed", message="bucket not empty", **event)
     message = root(explain("widgets." + widget["apiVersion"][:-3], "one"))["message"]
@@ -195,6 +197,9 @@ def test_leftovers_of_a_forced_namespace_need_it_back_first(kstale, api, stage):
     assert "will be stranded" in forced.out and "  configmap/held" in forced.out
     assert not api.get(stage.namespace)
     result = kstale.json("finalizers", "--patch", "--yes")
+    if LATEST:  # It accepts the patch without the namespace, as a dry run shows.
+        assert (result.code, results(result), api.get(held)) == (0, {"held": "gone"}, None)
+        return
     cause = root(result.items[0])
     assert (result.code, results(result)) == (1, {"held": "refused"})
     assert (cause["reason"], cause["object"]["uid"]) == ("NamespaceGone", None)

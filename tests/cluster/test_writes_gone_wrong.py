@@ -16,6 +16,10 @@ from tests.sandbox.servers import ApiProxy, Request
 from tests.sandbox.staging import HOLD, Stage, allow, name_of, owned_by, uid_of, unique
 
 PATCH = ("finalizers", "--older-than=0s", "--patch")
+FINDS_CONTROLLERS = [
+    allow("list", "*", "apps,coordination.k8s.io,rbac.authorization.k8s.io"),
+    allow("list", "events persistentvolumeclaims"),
+]
 GATEWAY_404S = {
     "plain": "404 page not found",
     "status without a name": '{"kind":"Status","reason":"NotFound","code":404,"details":{}}',
@@ -130,7 +134,7 @@ def test_a_namespace_is_not_finalized_while_content_that_was_to_go_remains(
 def test_gaps_come_before_the_prompt_and_count_in_the_exit_code(kstale, api, stage):
     rules = [
         allow("*", "configmaps namespaces namespaces/finalize pods"),
-        allow("list", "*", "apps,coordination.k8s.io"),
+        *FINDS_CONTROLLERS,
     ]
     user = stage.user(rules, everywhere=True)
     terminating_namespace(stage)
@@ -143,7 +147,7 @@ def test_gaps_come_before_the_prompt_and_count_in_the_exit_code(kstale, api, sta
 
 def test_a_repair_beside_unreadable_types_exits_3(kstale, stage):
     stage.stuck("held")
-    rules = [allow("*", "configmaps"), allow("list", "*", "apps,coordination.k8s.io")]
+    rules = [allow("*", "configmaps"), *FINDS_CONTROLLERS]
     result = kstale.json(*PATCH, "--yes", "--as", stage.user(rules, everywhere=True))
     assert (result.code, results(result)) == (3, {"held": "gone"})
 
@@ -163,7 +167,7 @@ def test_a_controller_that_comes_back_under_the_prompt_keeps_its_finalizer(kstal
 
     result = kstale.at_the_prompt(become_ready, *PATCH, "-ojson")
     assert (result.code, results(result)) == (1, {"held": "refused", "other": "gone"})
-    assert "appears to be running" in result.items[0]["detail"]
+    assert "is running" in result.items[0]["detail"]
     assert api.get(held) and not api.get(other)
 
 

@@ -10,6 +10,7 @@ _CLUSTER_SCOPED = {
     "APIService", "ClusterRole", "ClusterRoleBinding", "CustomResourceDefinition", "Namespace",
     "Node", "PersistentVolume", "StorageClass", "ValidatingAdmissionPolicy", "VolumeAttachment",
     "ValidatingAdmissionPolicyBinding", "ValidatingWebhookConfiguration", "PriorityClass",
+    "MutatingWebhookConfiguration", "ServiceCIDR", "VolumeAttributesClass",
 }  # fmt: skip
 
 

@@ -68,7 +68,7 @@ def main():
     print("Starting etcd, kube-apiserver and kube-controller-manager.", flush=True)
     with ControlPlane(stallable=["/pods"]) as plane:
         # Only the last scenes need the Go program, which takes minutes to build the first time.
-        command = ["nice", sys.executable, "-m", "tests.sandbox.tools"]
+        command = ["nice", sys.executable, "-m", "tests.sandbox.tools", "--demo"]
         log = plane.folder / "build.log"
         with (
             log.open("w") as output,

@@ -40,17 +40,21 @@ def matching(stage, operation):
     return rule, {"matchLabels": {"kubernetes.io/metadata.name": stage.name}}
 
 
-@contextlib.contextmanager
-def dead_webhook(stage, operation):
+def webhook_for(stage, operation, client, resource="configmaps"):
     rule, selector = matching(stage, operation)
-    webhook = {
+    return {
         "name": f"{unique('guard')}.example.com",
-        "clientConfig": {"service": MISSING_SERVICE},
-        "rules": [rule],
+        "clientConfig": client,
+        "rules": [rule | {"resources": [resource]}],
         "namespaceSelector": selector,
         "sideEffects": "None",
         "admissionReviewVersions": ["v1"],
     }
+
+
+@contextlib.contextmanager
+def dead_webhook(stage, operation):
+    webhook = webhook_for(stage, operation, {"service": MISSING_SERVICE})
     configuration = stage.cluster_object(
         ADMISSION, "ValidatingWebhookConfiguration", unique("guard"), webhooks=[webhook]
     )

@@ -1,4 +1,4 @@
-"""A stand-in kubelet that serves only port-forward, to ports on loopback."""
+"""A stand-in kubelet that serves only logs, and port-forwards to ports on loopback."""
 
 import base64
 import contextlib
@@ -10,19 +10,29 @@ import threading
 from websocket import ABNF
 
 from tests.sandbox.servers import Server
+from tests.sandbox.staging import timestamp
 
 _HANDSHAKE_SALT = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
 
 
 class Kubelet(Server):
     def __init__(self, plane):
-        super().__init__(self._forward, plane.serving)
+        super().__init__(self._serve, plane.serving)
+        self.logs = {}
+        """The file that holds each pod's log."""
         self.ports = {}
         """The local port behind each pod's name."""
 
     def node(self, stage, control_plane=True):
         labels = {"node-role.kubernetes.io/control-plane": ""} if control_plane else None
         return stage.node(labels=labels, daemonEndpoints={"kubeletEndpoint": {"Port": self.port}})
+
+    def _serve(self, exchange):
+        if not exchange.route.startswith("/containerLogs/"):
+            self._forward(exchange)
+            return
+        lines = self.logs[exchange.route.split("/")[-2]].read_text().splitlines(keepends=True)
+        exchange.reply(200, "".join(f"{timestamp()} {line}" for line in lines))
 
     def _forward(self, exchange):
         exchange.close_connection = True

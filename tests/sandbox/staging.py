@@ -116,7 +116,16 @@ class Stage:
         eventually(lambda: self.api.get(claim)["status"].get("phase") == "Bound", "the binding")
         return volume, claim
 
-    def definition(self, kind="Widget", group=None, scope="Namespaced", wait=True, **names):
+    def definition(
+        self,
+        kind="Widget",
+        group=None,
+        scope="Namespaced",
+        wait=True,
+        status=False,
+        meta=None,
+        **names,
+    ):
         group = group or f"{unique('g')}.example.com"
         plural = f"{kind.lower()}s"
         schema = {
@@ -128,8 +137,14 @@ class Stage:
             "names": {"kind": kind, "plural": plural, **names},
             "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}],
         }
+        if status:
+            spec["versions"][0]["subresources"] = {"status": {}}
         definition = self.cluster_object(
-            "apiextensions.k8s.io/v1", "CustomResourceDefinition", f"{plural}.{group}", spec=spec
+            "apiextensions.k8s.io/v1",
+            "CustomResourceDefinition",
+            f"{plural}.{group}",
+            meta=meta,
+            spec=spec,
         )
         path = collection_path({"apiVersion": f"{group}/v1", "kind": kind, "metadata": {}})
         if wait:

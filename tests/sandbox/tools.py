@@ -73,6 +73,13 @@ def controllers_program():
 
 
 @functools.cache
+def operator_program():
+    return str(
+        _built("manager", "a controller-runtime operator (a minute or two)", ["."]) / "manager"
+    )
+
+
+@functools.cache
 def latest_programs():
     major, minor, _ = LATEST_VERSION.removeprefix("v").split(".")
     version = {"gitVersion": LATEST_VERSION, "gitMajor": major, "gitMinor": minor}
@@ -120,4 +127,6 @@ def _go_build(sources, arguments):
 
 if __name__ == "__main__":
     controllers_program()
+    if "--demo" not in sys.argv:
+        operator_program()
     program("kube-apiserver")

@@ -1,10 +1,10 @@
 """Clusters in memory, for table tests of the code that decides."""
 
-from dataclasses import replace
 from datetime import UTC, datetime
 
 from kstale.cluster.memory import MemoryReader
 from kstale.cluster.view import View
+from kstale.controllers.rights import RBAC_TYPES
 from kstale.model import resources
 from kstale.model.resources import Resource, Resources
 from kstale.support.commands import Commands
@@ -12,17 +12,24 @@ from tests.sandbox.staging import owned_by
 
 NOW = 1_800_000_000
 WIDGETS = Resource("acme.io", "v1", "widgets", "Widget", namespaced=True)
+_OTHERS = [
+    Resource("helm.toolkit.fluxcd.io", "v2", "helmreleases", "HelmRelease", namespaced=True),
+    Resource("s3.services.k8s.aws", "v1", "buckets", "Bucket", namespaced=True),
+    Resource("scheduling.k8s.io", "v1", "podgroups", "PodGroup", namespaced=True),
+    Resource("cluster.x-k8s.io", "v1", "clusters", "Cluster", namespaced=True),
+    Resource("cluster.x-k8s.io", "v1", "machines", "Machine", namespaced=True),
+]
 _KNOWN = [value for value in vars(resources).values() if isinstance(value, Resource)]
-SERVED = Resources(
-    replace(each, verbs=frozenset({"list", "watch", "delete"})) for each in [*_KNOWN, WIDGETS]
-)
+SERVED = Resources([*_KNOWN, *RBAC_TYPES, WIDGETS, *_OTHERS])
 
 
 def ago(seconds):
     return datetime.fromtimestamp(NOW - seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def body(kind, name, *finalizers, deleted=None, grace=0, owners=(), namespace="shop", **fields):
+def body(
+    kind, name, *finalizers, deleted=None, grace=0, owners=(), namespace="shop", meta=None, **fields
+):
     """`deleted` is how many seconds ago its deletionTimestamp was."""
     resource = next(each for each in SERVED.preferred if each.kind == kind)
     metadata = {
@@ -34,7 +41,12 @@ def body(kind, name, *finalizers, deleted=None, grace=0, owners=(), namespace="s
         "deletionTimestamp": None if deleted is None else ago(deleted),
         "deletionGracePeriodSeconds": grace,
     }
-    return {"apiVersion": resource.api_version, "kind": kind, "metadata": metadata, **fields}
+    return {
+        "apiVersion": resource.api_version,
+        "kind": kind,
+        "metadata": metadata | (meta or {}),
+        **fields,
+    }
 
 
 def stuck(kind, name, *finalizers, **fields):

@@ -3,8 +3,10 @@
 import pytest
 
 from kstale.causes.diagnosis import diagnose_scope
+from kstale.causes.live import LiveQuestions
 from kstale.causes.tracer import Tracer
 from kstale.controllers import catalogue
+from kstale.controllers.rights import RBAC_TYPES
 from kstale.model.failures import Rejection
 from kstale.model.resources import CLAIMS, DEPLOYMENTS, EVENTS, LEASES, NODES, PODS, SECRETS
 from tests.bench.filling import NAMESPACES
@@ -30,6 +32,18 @@ ORPHANING = stuck("ConfigMap", "owner", "orphan")
 BOUND = volume(catalogue.VOLUME_PROTECTION, deleted=60)
 DEFINITION = stuck("CustomResourceDefinition", "widgets.acme.io", catalogue.DEFINITION_CLEANUP)
 OVERDUE = pod("db", "data", deleted=60, grace=30)
+EPHEMERAL_CLAIM = stuck("PersistentVolumeClaim", "db-scratch", catalogue.CLAIM_PROTECTION)
+GROUP = stuck("PodGroup", "gang", "scheduling.k8s.io/podgroup-protection")
+IN_GROUP = {"schedulingGroup": {"podGroupName": "gang"}}
+SOURCE = stuck(
+    "PersistentVolumeClaim", "data", "provisioner.storage.kubernetes.io/cloning-protection"
+)
+CLONE = {"dataSource": {"kind": "PersistentVolumeClaim", "name": "data"}}
+
+
+def with_ephemeral_volume(grace):
+    spec = {"nodeName": "worker", "volumes": [{"name": "scratch", "ephemeral": {}}]}
+    return body("Pod", "db", deleted=60, grace=grace, spec=spec)
 
 
 def lease(age):
@@ -58,7 +72,7 @@ def explain(bodies, **settings):
         ([WIDGET, operator(ready=1)], ["ControllerRunning"]),
         ([WIDGET, operator(ready=0)], ["ControllerDown"]),
         ([WIDGET, lease(age=2)], ["ControllerRunning"]),
-        ([WIDGET, lease(age=3600)], ["ControllerDown"]),
+        ([WIDGET, lease(age=3600)], ["ControllerNotVisible"]),
         ([stuck("Widget", "w")], ["DeleteUnfinished"]),
         ([stuck("Widget", "w", KEY, namespace="gone")], ["NamespaceGone"]),
         ([pod("db", deleted=-20, grace=30), node()], []),
@@ -72,6 +86,27 @@ def explain(bodies, **settings):
         ),
         ([BOUND, CLAIM, OVERDUE, node(ready="False")], ["VolumeBound > ClaimInUse > NodeNotReady"]),
         ([BOUND], ["ControllerNotVisible"]),
+        ([EPHEMERAL_CLAIM, with_ephemeral_volume(grace=30)], ["ClaimInUse > NodeGone"]),
+        ([EPHEMERAL_CLAIM, with_ephemeral_volume(grace=0)], ["ControllerNotVisible"]),
+        (
+            [
+                GROUP,
+                body("Pod", "a", spec=IN_GROUP),
+                body("Pod", "b", spec=IN_GROUP, status={"phase": "Failed"}),
+            ],
+            ["InUse"],
+        ),
+        (
+            [
+                SOURCE,
+                body("PersistentVolumeClaim", "copy", spec=CLONE, status={"phase": "Pending"}),
+            ],
+            ["InUse"],
+        ),
+        (
+            [SOURCE, body("PersistentVolumeClaim", "copy", spec=CLONE, status={"phase": "Bound"})],
+            ["ControllerNotVisible"],
+        ),
         (
             [OWNER, stuck("Widget", "w", KEY, owners=[OWNER])],
             ["BlockingDependent > ControllerNotVisible"],
@@ -90,6 +125,9 @@ def test_the_chain_of_causes(bodies, expected):
     [
         ([WIDGET], DEPLOYMENTS, "ControllerUnknown"),
         ([WIDGET, operator(ready=0)], LEASES, "ControllerUnknown"),
+        ([WIDGET], EVENTS, "ControllerUnknown"),
+        ([WIDGET], RBAC_TYPES[0], "ControllerUnknown"),
+        ([GROUP], PODS, "Unreadable"),
         ([CLAIM], PODS, "Unreadable"),
         ([BOUND], CLAIMS, "Unreadable"),
         ([OVERDUE], NODES, "Unreadable"),
@@ -106,7 +144,8 @@ def test_what_could_not_be_read_is_never_taken_for_absent(bodies, unreadable, ex
 
 @pytest.mark.parametrize("unreadable", [EVENTS, NAMESPACES])
 def test_what_only_adds_detail_is_no_gap(unreadable):
-    assert explain([WIDGET], unreadable=[unreadable]) == (["ControllerNotVisible"], [])
+    found = explain([WIDGET, operator(ready=0)], unreadable=[unreadable])
+    assert found == (["ControllerDown"], [])
 
 
 @pytest.mark.parametrize(("minor_version", "branches"), [(32, 2), (33, 1)])
@@ -128,6 +167,6 @@ def test_only_a_unanimous_sample_speaks_for_the_rest(denied, expected):
         asked.extend(each.name for each in objects)
         return [denial if each.name in denied else None for each in objects]
 
-    refusals = diagnose_scope(view, "shop", 60, dry_run=dry_run).refusals
+    refusals = diagnose_scope(view, "shop", 60, live=LiveQuestions(dry_run)).live.refusals
     assert asked == ["a", "b", "c"]
     assert {uid: cause.inferred for uid, cause in refusals.items()} == expected

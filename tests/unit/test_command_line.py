@@ -8,7 +8,6 @@ import pytest
 
 from kstale.cli.app import root_command
 from kstale.cli.parsing.kubectl_flags import read_command_line
-from kstale.controllers import catalogue
 from tests.manual.generate import ROOT, generated_files
 from tests.sandbox.running import Kstale
 from tests.sandbox.servers import Server
@@ -23,6 +22,7 @@ COMMANDS = [
     "owners check",
     "delete",
     "doctor",
+    "controllers",
     "completion",
     "version",
 ]
@@ -74,6 +74,10 @@ def test_every_help_page_has_examples(kstale, command):
         ("delete pod/a --cascade=sideways", "not one of"),
         ("delete pod/a", "--yes"),
         ("finalizers --force --patch", "one named object"),
+        ("finalizers cm/a cm/b --force --patch -y", "one named object"),
+        ("finalizers -w --patch -y", "does not go with"),
+        ("finalizers cm/a -l a=b", "not both"),
+        ("controllers deploy/web", "one type"),
         ("owners tree --depth -1", "number of levels"),
         ("completion tcsh", "not one of"),
     ],
@@ -100,11 +104,6 @@ def test_completion_gives_up_quietly_on_a_dead_cluster(kstale):
 def test_generated_files_are_current(kstale):
     assert {path: path.read_text() for path in generated_files()} == generated_files()
     assert kstale("completion", "powershell").out == (ROOT / "completions/kstale.ps1").read_text()
-
-
-def test_every_catalogued_key_finds_its_own_entry():
-    for entry in catalogue.entries():
-        assert all(catalogue.look_up(key.replace("*", "x")) is entry for key in entry.keys)
 
 
 def test_the_journalled_command_line_has_no_credentials():

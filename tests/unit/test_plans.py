@@ -14,10 +14,11 @@ from kstale.change.verification import find_spared, read_back
 from kstale.controllers import catalogue
 from kstale.deletion.collector import Policy
 from kstale.model.failures import Rejection
-from kstale.model.resources import CONFIG_MAPS, LEASES, PODS
+from kstale.model.resources import CLAIMS, CONFIG_MAPS, LEASES, PODS, VOLUMES
 from kstale.support.errors import RefusedError
 from tests.sandbox.staging import name_of
 from tests.unit.in_memory import (
+    NOW,
     WIDGETS,
     body,
     find,
@@ -44,7 +45,7 @@ def repair(bodies, keys=(), force=False, rejected=(), **settings):
     view = view_of(*bodies, **settings)
     target = find(view, bodies[0])
     planner = RepairPlanner(
-        diagnose_named(view, target), Consent(keys, target.uid if force else None)
+        diagnose_named(view, [target]), Consent(keys, target.uid if force else None)
     )
     return planner, planner(view, {StepId(uid, "removeFinalizers"): DENIAL for uid in rejected})
 
@@ -82,8 +83,8 @@ def test_what_a_repair_writes(bodies, options, expected):
 @pytest.mark.parametrize(
     ("bodies", "options", "reason"),
     [
-        ([WIDGET, operator(ready=1)], {"keys": [KEY]}, "appears to be running"),
-        ([WIDGET], {"unreadable": [LEASES]}, "could not be looked for"),
+        ([WIDGET, operator(ready=1)], {"keys": [KEY]}, "is running"),
+        ([WIDGET], {"unreadable": [LEASES]}, "is unknown"),
         ([WIDGET], {"keys": ["other.io/key"]}, "not among"),
         ([WIDGET], {"rejected": ["w"]}, "the dry run failed"),
         ([SERVICE], {"force": True}, "to accept that"),
@@ -111,8 +112,8 @@ def test_finalizing_a_namespace_needs_its_contents_steps_and_names_the_stranded(
     ("later", "unreadable", "reason"),
     [
         ([WIDGET], [], None),
-        ([WIDGET, operator(ready=1)], [], "appears to be running"),
-        ([WIDGET], [LEASES], "could not be looked for"),
+        ([WIDGET, operator(ready=1)], [], "is running"),
+        ([WIDGET], [LEASES], "is unknown"),
         ([WIDGET], [WIDGETS], "could not be read again"),
         ([stuck("Widget", "w", KEY, "other.io/new")], [], "has changed"),
     ],
@@ -243,3 +244,57 @@ def test_what_the_second_preview_lost_sight_of_is_still_followed(unreadable):
 def test_an_orphan_in_a_terminating_namespace_is_warned_of():
     _, plan = delete(view_of(terminating_namespace(), TOP, LEAF), TOP, policy=Policy.ORPHAN)
     assert "the namespace is being deleted" in plan.details.warnings[0]
+
+
+def test_only_a_young_deletion_with_an_absent_controller_waits_for_a_sign():
+    young = body("Widget", "w", KEY, deleted=4)
+    assert repair([young])[1].not_before == NOW + 11
+    assert repair([WIDGET])[1].not_before < NOW
+    assert repair([young, operator(ready=0)])[1].not_before == 0
+
+
+@pytest.mark.parametrize(
+    ("others", "unreadable", "needs_naming"),
+    [
+        (
+            [body("PersistentVolumeClaim", "data", owners=[WIDGET]), volume(policy="Delete")],
+            [],
+            True,
+        ),
+        (
+            [body("PersistentVolumeClaim", "data", owners=[WIDGET]), volume(policy="Retain")],
+            [],
+            False,
+        ),
+        (
+            [
+                body("PersistentVolumeClaim", "data", owners=[WIDGET, TOP]),
+                TOP,
+                volume(policy="Delete"),
+            ],
+            [],
+            False,
+        ),
+        ([pod("db", "data", owners=[WIDGET]), CLAIM, volume(policy="Delete")], [], True),
+        (
+            [
+                pod("db", "data", owners=[WIDGET]),
+                pod("other", "data"),
+                CLAIM,
+                volume(policy="Delete"),
+            ],
+            [],
+            False,
+        ),
+        ([body("PersistentVolumeClaim", "data", owners=[WIDGET])], [VOLUMES], True),
+        ([], [CLAIMS], True),
+    ],
+)
+def test_a_removal_that_may_erase_data_needs_its_finalizer_named(others, unreadable, needs_naming):
+    for force in (False, True):
+        assert (
+            bool(repair([WIDGET, *others], force=force, unreadable=unreadable)[1].steps)
+            != needs_naming
+        )
+    named = repair([WIDGET, *others], keys=[KEY], unreadable=unreadable)[1]
+    assert named.steps and (named.risks[0].reason == "DataLoss") == needs_naming

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Protocol
 
-from kstale.causes.events import Warnings
 from kstale.cluster.view import View
+from kstale.controllers.controller import Controller
 from kstale.controllers.finder import ControllerFinder
 from kstale.links.storage import StorageLinks
-from kstale.model.causes import Cause
+from kstale.model.causes import Cause, Quote
 from kstale.model.objects import Object
 
 
@@ -17,8 +17,11 @@ class Trace(Protocol):
     view: View
     storage: StorageLinks
     controllers: ControllerFinder
-    warnings: Warnings
     now: float
+
+    def controller_of(self, target: Object, key: str) -> Controller: ...
+
+    def quotes_about(self, target: Object) -> list[Quote]: ...
 
     def held_by(self, reason: str, holder: Object, message: str) -> Cause:
         """A cause that blames `holder`, and goes on to why that is still there."""

@@ -3,15 +3,16 @@
 from dataclasses import replace
 
 from kstale.causes.admission import admission_cause
-from kstale.causes.backends import conversion_cause, unavailable_api_services
+from kstale.causes.backends import conversion_cause, dropped_version_cause, unavailable_api_services
 from kstale.causes.rules import Trace, unverified
+from kstale.links.webhooks import Admission
 from kstale.model import shapes
 from kstale.model.causes import Cause
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import Object, Ref
 from kstale.model.resources import NAMESPACES, PODS, SECRETS
 from kstale.model.secrecy import without_reason
-from kstale.support.wording import excerpt, listing
+from kstale.support.wording import ends_of, listing
 
 
 def remaining_content(trace: Trace, namespace: Object) -> list[Cause]:
@@ -49,10 +50,12 @@ def content_failure(trace: Trace, namespace: Object) -> Cause | None:
     secrets = view.with_own_gaps().objects(SECRETS, namespace.name)
     if isinstance(secrets, Gap) or secrets or "secret" in message.lower():
         message = without_reason(message)
-    return admission_cause(view, message, "the namespace controller's deletes") or Cause(
+    return admission_cause(
+        view, message, Admission("DELETE", namespace.name), "the namespace controller's deletes"
+    ) or Cause(
         "ContentDeletionFailed",
         namespace.ref,
-        f"the namespace controller reports a failure: {excerpt(message)}",
+        f"the namespace controller reports a failure: {ends_of(message)}",
         advice="See the whole message:",
         fix=(view.commands.kubectl("describe", namespace.label),),
     )
@@ -88,7 +91,10 @@ def vanished_namespace(trace: Trace, name: str) -> Cause:
 
 
 def _unreadable(trace: Trace, container: Object, gaps: list[Gap]) -> list[Cause]:
-    explained = {gap.resource: conversion_cause(trace.view, gap) for gap in gaps}
+    explained = {
+        gap.resource: dropped_version_cause(trace.view, gap) or conversion_cause(trace.view, gap)
+        for gap in gaps
+    }
     causes = [replace(cause, guards=True) for cause in explained.values() if cause]
     if rest := [resource for resource, cause in explained.items() if not cause]:
         causes.append(unverified(container, listing(rest)))

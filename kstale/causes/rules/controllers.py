@@ -1,10 +1,17 @@
-"""Any key that nothing visible holds: its controller has not done its part."""
+"""A finalizer that nothing visible holds: its controller has not done its part."""
 
-from kstale.causes.rules import Trace
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from kstale.causes.rules import Trace, unverified
 from kstale.controllers import catalogue
 from kstale.controllers.controller import Controller, ControllerState
-from kstale.model.causes import Cause
+from kstale.controllers.finder import is_built_in
+from kstale.controllers.pauses import Pause, find_pause
+from kstale.model.causes import Cause, Quote
 from kstale.model.components import CONTROLLER_MANAGER
+from kstale.model.gaps import Gap
 from kstale.model.objects import Object
 from kstale.support.commands import Commands
 from kstale.support.wording import listing
@@ -13,69 +20,142 @@ NOT_REACHED = ("NotReached",)
 REASONS = {
     ControllerState.RUNNING: "ControllerRunning",
     ControllerState.DOWN: "ControllerDown",
+    ControllerState.LEADERLESS: "ControllerLeaderless",
+    ControllerState.FORBIDDEN: "ControllerForbidden",
     ControllerState.ABSENT: "ControllerNotVisible",
     ControllerState.UNKNOWN: "ControllerUnknown",
 }
 _STATES = {
-    ControllerState.RUNNING: "its controller appears to be running",
-    ControllerState.DOWN: "its controller appears to be down",
+    ControllerState.RUNNING: "its controller is running",
+    ControllerState.DOWN: "its controller is down",
+    ControllerState.LEADERLESS: "its controller has no leader",
+    ControllerState.FORBIDDEN: "its controller has lost its rights",
     ControllerState.ABSENT: "no such controller is visible, though one may run outside the cluster",
-    ControllerState.UNKNOWN: "its controller could not be looked for",
+    ControllerState.UNKNOWN: "its controller's state is unknown",
+}
+_REAL_FIXES = {
+    ControllerState.RUNNING: "Leave the finalizer in place, and see why it does not finish",
+    ControllerState.LEADERLESS: "Restart it, and it will finish",
+    ControllerState.FORBIDDEN: "Give it its rights back, and it will finish",
+    ControllerState.UNKNOWN: "Leave the finalizer in place until you know which it is",
 }
 
 
-def silent_controller(trace: Trace, target: Object, key: str) -> Cause:
-    entry = catalogue.look_up(key)
-    managers = tuple(manager for added, manager in target.added_by if added == key)
-    controller = trace.controllers.find(key, managers)
+def waiting_for_controller(trace: Trace, target: Object, key: str) -> list[Cause]:
+    controller = trace.controller_of(target, key)
+    cause = _controller_cause(trace, target, key, controller)
+    if is_built_in(key, target.resource):
+        return [cause]
+    document = trace.controllers.activity.document(target)
+    if isinstance(document, Gap):
+        return [cause, unverified(target, "whether it is paused")]
+    pause = find_pause(trace.view, target.resource, document)
+    if pause is None:
+        return [cause]
+    paused = _paused(target, key, pause).quoting(cause.quotes)
+    if controller.state is ControllerState.RUNNING:
+        return [paused]
+    # Nothing offers to remove the finalizer of what somebody has paused.
+    return [
+        paused,
+        replace(cause, advice="", fix=(), removable=False) if cause.removable else cause,
+    ]
+
+
+def _paused(target: Object, key: str, pause: Pause) -> Cause:
+    entry = catalogue.look_up(key, target.resource)
+    place = "" if pause.object.uid == target.uid else f" of {pause.object.label}"
+    effect = f" It then deletes {entry.also_deletes}." if entry and entry.also_deletes else ""
+    return Cause(
+        "Paused",
+        pause.object,
+        f"finalizer {key} waits, as {pause.marker}{place} has paused its controller",
+        advice="Find out why it was paused. Once that is lifted, the controller can finish."
+        f"{effect} To lift it:",
+        fix=(pause.lift,),
+        objection=f"{pause.marker}{place} has paused it",
+        problem=("Paused", key, pause.marker),
+    )
+
+
+def _controller_cause(trace: Trace, target: Object, key: str, controller: Controller) -> Cause:
+    entry, state = catalogue.look_up(key, target.resource), controller.state
     message = f"finalizer {key}"
-    if managers:
+    if managers := target.managers_of(key):
         message += f", added by {listing(managers)}"
     if entry:
         message += f", is for {entry.handler} to remove"
-    message += f": {_STATES[controller.state]}"
+    message += f": {_STATES[state]}"
     if controller.evidence:
-        message += f" ({listing(controller.evidence)})"
+        message += f" ({controller.evidence[0]})"
 
-    built_in = entry is not None and CONTROLLER_MANAGER in entry.workloads
+    built_in, quotes = is_built_in(key, target.resource), trace.quotes_about(target)
+    can_finish = (
+        state not in (ControllerState.DOWN, ControllerState.ABSENT, ControllerState.UNKNOWN)
+        or controller.may_be_running
+    )
     if built_in:
         advice = f"{CONTROLLER_MANAGER} should clear this. Test whether it keeps up:"
-        fix = [trace.view.commands.kstale("lag", "--probe")]
+        fix: tuple[str, ...] = (trace.view.commands.kstale("lag", "--probe"),)
+    elif can_finish:
+        describe = trace.view.commands.kubectl("describe", target.label, namespace=target.namespace)
+        advice, fix = f"{_REAL_FIXES[state]}:", controller.fix or (describe,)
+        if state is ControllerState.RUNNING and quotes:
+            advice = (
+                "Leave the finalizer in place. Clear what the controller reports, "
+                "and it will finish. For more:"
+            )
     else:
-        advice, fix = _next_step(trace.view.commands, target, key, controller)
-    reason = REASONS[controller.state]
+        advice, fix = _offer_removal(trace.view.commands, target, key, controller)
+    leaderless = controller.lease if state is ControllerState.LEADERLESS else None
     return Cause(
-        reason,
-        controller.object or target.ref,
-        message + trace.warnings.about(target),
+        REASONS[state],
+        leaderless.ref if leaderless else controller.object or target.ref,
+        message,
         advice=advice,
-        fix=tuple(fix),
-        problem=(reason, CONTROLLER_MANAGER if built_in else key, str(controller.object)),
-    )
+        fix=fix,
+        objection=_STATES[state].replace("its controller", f"the controller of {key}")
+        if can_finish
+        else "",
+        removable=not (built_in or can_finish),
+        problem=(
+            REASONS[state],
+            CONTROLLER_MANAGER if built_in else key,
+            str(controller.object),
+            gist_of(quotes, target),
+        ),
+    ).quoting(quotes)
 
 
-def _next_step(
+def _offer_removal(
     commands: Commands, target: Object, key: str, controller: Controller
-) -> tuple[str, list[str]]:
-    consequence, found = catalogue.if_removed(key), controller.object
+) -> tuple[str, tuple[str, ...]]:
+    consequence = catalogue.if_removed(key, target.resource)
     remove = commands.kstale(
         "finalizers", target.label, "--patch", "--finalizer", key, namespace=target.namespace
     )
-    if found is None:
-        advice = f"If its controller is gone for good, remove the finalizer; then {consequence}:"
-        return advice, [remove]
-    describe = commands.kubectl("describe", found.label, namespace=found.namespace)
     if controller.state is ControllerState.DOWN:
         advice = "Bring the controller back, and it will finish."
-        return f"{advice} If you remove the finalizer instead, {consequence}:", [describe, remove]
-    logs = commands.kubectl(
-        "logs", found.label, "--all-containers", "--tail=50", namespace=found.namespace
+        return f"{advice} If you remove the finalizer instead, {consequence}:", (
+            *controller.fix,
+            remove,
+        )
+    return f"If its controller is gone for good, remove the finalizer; then {consequence}:", (
+        remove,
     )
-    advice = "Leave the finalizer in place, and see why the controller does not finish:"
-    return advice, [describe if found.kind == "Lease" else logs]
+
+
+def gist_of(quotes: Sequence[Quote], target: Object) -> str:
+    """Equal for objects of which the same is said, whatever their names and the figures."""
+    said = next((quote.text for quote in quotes if quote.source != "log"), "")
+    for own in filter(None, (target.uid, target.name, target.namespace)):
+        said = re.sub(rf"(?<![\w-]){re.escape(own)}(?![\w-])", "", said)
+    return re.sub(r"\b[0-9a-f]*[0-9][0-9a-f]*\b|[0-9]+", "", said)
 
 
 def waits_for_manager(root: Cause) -> bool:
     """Whether a working kube-controller-manager would have cleared this root cause."""
-    its_work = root.reason in ("DependentNotReleased", "NodeGone")
+    its_work = root.reason == "DependentNotReleased" or (
+        root.reason == "NodeGone" and not root.problem
+    )
     return its_work or root.problem == NOT_REACHED or CONTROLLER_MANAGER in root.problem

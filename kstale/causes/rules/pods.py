@@ -1,6 +1,7 @@
 """Pods that wait for their kubelet."""
 
 from kstale.causes.rules import Trace, unverified
+from kstale.causes.rules.controllers import gist_of
 from kstale.model import shapes
 from kstale.model.causes import Cause
 from kstale.model.gaps import Gap, Missing
@@ -24,17 +25,18 @@ def awaiting_kubelet(trace: Trace, target: Object) -> list[Cause]:
     node = view.body(NODES, shapes.Node, None, name)
     if isinstance(node, Missing | Gap):
         return [unverified(target, f"node/{name}")]
+    quotes = trace.quotes_about(target)
     return [
         Cause(
             "KubeletNotDone",
             node.metadata.ref(NODES),
-            f"node/{name} is Ready, but its kubelet has not confirmed that the Pod "
-            f"stopped{trace.warnings.about(target)}",
+            f"node/{name} is Ready, but its kubelet has not confirmed that the Pod stopped",
             "A container that will not die or a volume that will not unmount does this. Forcing "
             "the delete can leave two copies running. See the Pod's "
             "events, then the kubelet's log:",
             (view.commands.kubectl("describe", target.label, namespace=target.namespace),),
-        )
+            problem=("KubeletNotDone", name, gist_of(quotes, target)),
+        ).quoting(quotes)
     ]
 
 

@@ -1,13 +1,15 @@
 """Claims, volumes and attachments."""
 
+from dataclasses import replace
+
 from kstale.causes.rules import Trace, unverified
 from kstale.causes.rules.pods import node_problem
+from kstale.controllers import catalogue
 from kstale.model import shapes
-from kstale.model.causes import Cause
+from kstale.model.causes import Cause, Quote
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import Object
 from kstale.model.resources import ATTACHMENTS, VOLUMES
-from kstale.support.wording import excerpt
 
 
 def claim_in_use(trace: Trace, claim: Object) -> list[Cause]:
@@ -46,20 +48,32 @@ def _attached(trace: Trace, attachment: Object) -> Cause:
 
 
 def _detach_failure(trace: Trace, target: Object) -> list[Cause]:
+    commands = trace.view.commands
     attachment = trace.view.body(ATTACHMENTS, shapes.VolumeAttachment, None, target.name)
     if isinstance(attachment, Gap):
         return [unverified(target, "the attachment")]
     if isinstance(attachment, Missing) or attachment.status.detach_error is None:
         return []
     node = node_problem(trace, attachment.spec.node_name)
-    return [
-        Cause(
-            "DetachFailed",
-            target.ref,
-            f"detaching fails: {excerpt(attachment.status.detach_error.message)}",
-            advice="Clear the error in the storage system; the attacher then tries again:",
-            fix=(trace.view.commands.kubectl("describe", target.label),),
-            causes=(node,) if node and node.reason == "NodeNotReady" else (),
-            guards=True,
+    if node and node.reason == "NodeGone":
+        key = next(key for key in target.finalizers if key.startswith(catalogue.ATTACHER_PREFIX))
+        remove = commands.kstale(
+            "finalizers", target.label, "--patch", "--force", "--finalizer", key
         )
-    ]
+        advice = (
+            "The driver may never detach from a machine that is gone. Make sure in the storage "
+            "system that the disk is detached, and only then remove the finalizer:"
+        )
+        node = replace(
+            node, problem=("NodeGone", "attachment", node.object.name), advice=advice, fix=(remove,)
+        )
+    cause = Cause(
+        "DetachFailed",
+        target.ref,
+        "detaching fails",
+        advice="Clear the error in the storage system; the attacher then tries again:",
+        fix=(commands.kubectl("describe", target.label),),
+        causes=(node,) if node else (),
+        guards=True,
+    )
+    return [cause.quoting([Quote("status.detachError", attachment.status.detach_error.message)])]

@@ -52,6 +52,7 @@ def delete(
     from kstale.change.executor import Options
     from kstale.cli.commands.delete_dialogue import run_delete
     from kstale.cli.parsing.objects import split_arguments
+    from kstale.controllers import catalogue
     from kstale.deletion.collector import Policy
 
     given = "background" if cascade is None else _OLD_SPELLINGS.get(cascade.lower(), cascade)
@@ -60,6 +61,7 @@ def delete(
     if not (named := split_arguments(words or ())):
         raise UsageError("name what to delete, such as deployment/web")
     invocation.require_consent_possible(yes or dry_run)
+    catalogue.users_own()
     options = Options(
         invocation.command_line, dry_run=dry_run, asks=not yes, timeout=seconds, verifies=wait
     )

@@ -27,6 +27,7 @@ def doctor(
     """
     from kstale.change.dry_runs import removal_dry_run
     from kstale.cli.parsing.sources import source_options, source_words
+    from kstale.controllers import catalogue
     from kstale.doctor.checks import examine
     from kstale.lag.monitor import LagMonitor
     from kstale.lag.settings import Settings
@@ -34,6 +35,7 @@ def doctor(
 
     settings = Settings(parse_duration(threshold, "--threshold"))
     age = parse_duration(older_than, "--older-than")
+    catalogue.users_own()
     options, cluster = source_options(invocation.flags), invocation.cluster
     report = examine(
         cluster.view(),

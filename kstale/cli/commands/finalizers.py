@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kstale.cli.commands.shared_flags import with_shared_flags
-from kstale.cli.parsing.flags import FORMATS, AllNamespaces, DryRunFlag, OneObject, Yes, duration
+from kstale.cli.parsing.flags import FORMATS, AllNamespaces, DryRunFlag, Yes, duration
 from kstale.support.durations import parse_duration
 from kstale.support.errors import Health, UsageError
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 @with_shared_flags((*FORMATS, "name"))
 def finalizers(
     invocation: "Invocation",
-    words: OneObject = None,
+    words: Annotated[list[str] | None, typer.Argument(metavar="[TYPE | TYPE/NAME...]")] = None,
     all_namespaces: AllNamespaces = False,
     selector: Annotated[
         str | None,
@@ -25,6 +25,13 @@ def finalizers(
         ),
     ] = None,
     older_than: Annotated[str, duration("--older-than", "Leave out younger deletions.")] = "1m",
+    logs: Annotated[
+        bool, typer.Option("--logs", help="Quote the controller's log too. Logs can hold secrets.")
+    ] = False,
+    watch: Annotated[
+        bool,
+        typer.Option("-w", "--watch", help="Follow the deletions, of any age, until none is left."),
+    ] = False,
     patch: Annotated[
         bool, typer.Option("--patch", help="Plan a repair, ask, and carry it out.")
     ] = False,
@@ -48,46 +55,62 @@ def finalizers(
       kstale finalizers -A
       kstale finalizers namespace/shop
 
+      # Follow a teardown until nothing is left
+      kstale finalizers -n shop -w
+
       # See the repair plan, then carry it out
       kstale finalizers namespace/shop --patch --dry-run
       kstale finalizers namespace/shop --patch
     """
-    from kstale.causes.diagnosis import diagnose_named, diagnose_scope
-    from kstale.change.dry_runs import removal_dry_run
-    from kstale.cli.parsing.objects import single_argument
+    from kstale.cli.commands.selection import Selection
+    from kstale.controllers import catalogue
     from kstale.render.finalizers import show_stuck
 
-    named = single_argument(words or ())
     age, patience = parse_duration(older_than, "--older-than"), parse_duration(timeout, "--timeout")
+    selection = Selection(
+        invocation,
+        words or (),
+        all_namespaces=all_namespaces,
+        selector=selector,
+        older_than=0 if watch else age,
+        logs=logs,
+    )
     if not patch and (keys or dry_run or yes or force):
         raise UsageError("--finalizer, --dry-run, --yes and --force go with --patch")
-    if force and not named:
+    if force and len(selection.names) != 1:
         raise UsageError("--force takes one named object, such as pvc/data")
-    if named and selector is not None:
-        raise UsageError("name an object or pass -l, not both")
+    if patch and watch:
+        raise UsageError("--watch only looks; it does not go with --patch")
     if patch:
         invocation.require_consent_possible(yes or dry_run)
+    catalogue.users_own()
+    if watch:
+        from kstale.cli.commands.teardown import follow_teardown
 
-    view, ask_admission = invocation.cluster.view(), removal_dry_run(invocation.cluster)
-    target = invocation.find(view, [named], all_namespaces=all_namespaces)[0] if named else None
-    if target:
-        report = diagnose_named(view, target, ask_admission)
-    else:
-        report = diagnose_scope(
-            view, invocation.scope(all_namespaces), age, selector, ask_admission
-        )
+        return follow_teardown(invocation, selection)
+
+    view = invocation.cluster.view()
+    report = selection.diagnose(view)
+    unstuck = [item for item in report.items if patch and report.named and not item.causes]
+    for item in unstuck:
+        item.result, item.detail = "refused", "it is not stuck"
+        invocation.terminal.tell(f"Refused: {item.object} is not stuck, so its finalizers stay.")
     if patch and report.stuck:
         from kstale.change.executor import Options
         from kstale.change.repair import RepairPlanner
         from kstale.change.repair_rules import Consent
         from kstale.cli.commands.repair_dialogue import run_repair
 
-        consent = Consent(keys or (), forced=target.uid if target and force else None)
+        consent = Consent(keys or (), forced=report.items[0].object.uid if force else None)
         options = Options(invocation.command_line, dry_run=dry_run, asks=not yes, timeout=patience)
-        return run_repair(invocation, view, RepairPlanner(report, consent), options)
-    if patch and target:
-        report.items[0].result, report.items[0].detail = "refused", "it is not stuck"
-        invocation.terminal.tell(f"Refused: {target} is not stuck, so its finalizers stay.")
-    objects = (item.object for item in report.stuck)
-    invocation.emit("FinalizersReport", report, lambda page: show_stuck(page, report), objects)
-    return Health.PROBLEM if patch and target else report.health
+        health = run_repair(invocation, view, RepairPlanner(report, consent), options)
+    else:
+        objects = (item.object for item in report.stuck)
+        invocation.emit(
+            "FinalizersReport",
+            report,
+            lambda page: show_stuck(page, report, view.commands),
+            objects,
+        )
+        health = report.health
+    return Health.PROBLEM if unstuck else health

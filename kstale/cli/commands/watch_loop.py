@@ -17,6 +17,7 @@ from kstale.render.documents import to_json
 from kstale.render.exposition import lag_metrics
 from kstale.render.lag import headline, show_lag, trend_key
 from kstale.render.page import Page
+from kstale.support.durations import utc_now
 from kstale.support.wording import listing, printable
 
 _ROUND = 2.0
@@ -43,7 +44,7 @@ def watch_lag(invocation: Invocation, monitor: LagMonitor, every_row: bool) -> N
         elif invocation.for_people:
             details = [f"{row.resource} {row.lag_seconds:.0f}s" for row in report.first_stale_hops]
             details += [f"could not read {gap.resource}: {gap.message}" for gap in report.gaps]
-            record = f"{_clock('%Y-%m-%dT%H:%M:%SZ')} {report.health.value} {headline(report)}"
+            record = f"{utc_now('%Y-%m-%dT%H:%M:%SZ')} {report.health.value} {headline(report)}"
             invocation.terminal.write(
                 printable(record + (f": {listing(details)}" if details else "")) + "\n"
             )
@@ -57,7 +58,7 @@ def _show_live(invocation: Invocation, monitor: LagMonitor, every_row: bool) -> 
     trends: dict[tuple[str, str, str], deque[float]] = {}
 
     def draw(page: Page) -> None:
-        page.say(f"{invocation.cluster.context} at {_clock('%H:%M:%S')} UTC; Ctrl-C ends", "dim")
+        page.say(f"{invocation.cluster.context} at {utc_now('%H:%M:%S')} UTC; Ctrl-C ends", "dim")
         show_lag(page, report, every_row, trends)
 
     with invocation.terminal.live() as update:
@@ -89,7 +90,3 @@ def _rounds(invocation: Invocation, monitor: LagMonitor) -> Iterator[LagReport]:
         # A slow round is a sign of a large or struggling cluster, so it earns a longer rest.
         took = time.monotonic() - started
         time.sleep(max(_ROUND - took, min(took / 2, _LONGEST_REST)))
-
-
-def _clock(layout: str) -> str:
-    return time.strftime(layout, time.gmtime())

@@ -68,7 +68,14 @@ def _arguments(line: CommandLine, options: dict[str, Any], partial: str) -> list
     metavar = "".join(
         p.metavar or "" for p in line.command.params if p.param_type_name == "argument"
     )
-    given, several = line.arguments, metavar.endswith("...")
+    given, several = line.arguments, "..." in metavar
+    if metavar == "[TYPE]":
+        types = (
+            []
+            if given
+            else _ask(line, options, lambda live: live.objects(partial.partition("/")[0]))
+        )
+        return [name.removesuffix("/") for name in types]
     if "TYPE/NAME" not in metavar:
         return metavar.split("|") if metavar and not given else []
     if given and "/" not in given[0] and (several or len(given) == 1):

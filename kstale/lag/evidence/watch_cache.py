@@ -87,8 +87,7 @@ class WatchCaches:
 
     def check(self, resource: Resource, *, has_informer: bool = False) -> CacheFinding:
         """Custom types can run to hundreds, so one without an informer takes fewer samples."""
-        built_in = "." not in resource.group or resource.group.endswith(".k8s.io")
-        thorough = has_informer or built_in
+        thorough = has_informer or resource.built_in
         finding = self._checks.get((resource, thorough), lambda: self._check(resource, thorough))
         if thorough or resource not in self.findings:
             self.findings[resource] = finding

@@ -1,0 +1,56 @@
+"""One command that repairs all the objects of a problem."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from kstale.causes.report import FinalizersReport, Stuck
+from kstale.model.causes import Cause, roots_of
+from kstale.support.commands import Commands
+
+_MOST_NAMES = 8
+
+
+def repair_all(
+    commands: Commands, report: FinalizersReport, members: Sequence[Stuck], root: Cause
+) -> Cause:
+    """The root cause, with its offer to remove one finalizer widened to all that it stands for."""
+    problem = next(iter(root.roots))
+    held = _roots_like(members, problem)
+    if not (root.removable and root.finalizer) or len(held) < 2:
+        return root
+    objects = [member.object for member in members]
+    namespaces = {each.namespace for each in objects} - {None}
+    one_place = len(namespaces) < 2
+    namespace = next(iter(namespaces), None) if one_place else None
+    key: tuple[str, ...] = ("--finalizer", root.finalizer)
+    if one_place and (report.named or len(objects) <= _MOST_NAMES):
+        scope = tuple(each.label for each in objects)
+    else:
+        types = {each.resource.name for each in objects}
+        scope = (*(types if len(types) == 1 else ()), *report.scope_words)
+        scope += () if namespace and all(each.namespace for each in objects) else ("-A",)
+        # Naming the key would also consent to a loss of data in another problem.
+        others = roots_of(tuple(cause for item in report.stuck for cause in item.causes)).values()
+        if not root.erases_data and any(
+            r.erases_data and r.finalizer == root.finalizer for r in others
+        ):
+            key = ()
+    command = commands.kstale("finalizers", *scope, "--patch", *key, namespace=namespace)
+    retain = dict.fromkeys(
+        fix for each in held if each.erases_data for fix in each.fix[:-1] if "Retain" in fix
+    )
+    advice = f"{root.advice.removesuffix(':')}. The last command covers all {len(held):,} objects:"
+    return replace(root, advice=advice, fix=(*dict.fromkeys([*retain, *root.fix[:-1]]), command))
+
+
+def _roots_like(members: Sequence[Stuck], problem: tuple[str, ...]) -> set[Cause]:
+    found, seen = set(), set[Cause]()
+    pending = [cause for member in members for cause in member.causes]
+    while pending:
+        cause = pending.pop()
+        if cause not in seen and problem in cause.roots:
+            seen.add(cause)
+            pending += cause.causes
+            if not cause.causes:
+                found.add(cause)
+    return found

@@ -1,0 +1,29 @@
+"""What only a live cluster can answer. Each is a step after the tracing, and is optional."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from kstale.model.causes import Cause, Quote
+from kstale.model.failures import Rejection
+from kstale.model.gaps import Gap
+from kstale.model.objects import Object, Ref
+
+DryRun = Callable[[Sequence[Object]], Sequence[Rejection | None]]
+"""Asks a server whether it would let each object's finalizers be removed."""
+ReadLog = Callable[[Ref, str], Sequence[tuple[float | None, str]] | Gap]
+"""The last lines of a Pod's container, each with its time."""
+
+
+@dataclass(frozen=True)
+class LiveQuestions:
+    dry_run: DryRun | None = None
+    read_log: ReadLog | None = None
+
+
+@dataclass
+class LiveFindings:
+    refusals: dict[str, Cause] = field(default_factory=dict)
+    """By UID, as are the logs."""
+    logs: dict[str, list[Quote]] = field(default_factory=dict)
+    writes_need_no_namespace: bool = False
+    """From 1.37, what a vanished namespace left behind can be patched."""

@@ -1,0 +1,45 @@
+"""`kstale controllers`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from kstale.cli.commands.shared_flags import with_shared_flags
+from kstale.support.errors import Health, UsageError
+
+if TYPE_CHECKING:
+    from kstale.cli.invocation import Invocation
+
+
+@with_shared_flags()
+def controllers(
+    invocation: "Invocation",
+    words: Annotated[list[str] | None, typer.Argument(metavar="[TYPE]")] = None,
+) -> Health:
+    """Show who serves each custom type, and whether it works.
+
+    It looks at the whole cluster. Controllers that need no attention are counted, not listed.
+
+    Examples:
+      # Is any operator down?
+      kstale controllers
+
+      # Who serves this type, and how is that known?
+      kstale controllers certificates.cert-manager.io
+    """
+    from kstale.controllers import catalogue
+    from kstale.controllers.survey import survey
+    from kstale.render.controllers import show_controllers
+
+    if words and (len(words) > 1 or "/" in words[0] or "," in words[0]):
+        raise UsageError("controllers takes one type, such as certificates.cert-manager.io")
+    catalogue.users_own()
+    view = invocation.cluster.view()
+    only = view.resources.resolve(words[0], invocation.terminal.notice) if words else None
+    report = survey(view, only)
+    invocation.emit(
+        "ControllersReport",
+        report,
+        lambda page: show_controllers(page, report, view.commands, one_type=bool(only)),
+    )
+    return report.health

@@ -1,0 +1,59 @@
+"""Which objects `finalizers` looks at: some by name, one type, or a whole scope."""
+
+import functools
+from collections.abc import Sequence
+
+from kstale.causes.diagnosis import diagnose_named, diagnose_scope
+from kstale.causes.live import LiveQuestions
+from kstale.causes.report import FinalizersReport
+from kstale.change.dry_runs import removal_dry_run
+from kstale.cli.invocation import Invocation
+from kstale.cli.parsing.objects import split_arguments
+from kstale.cluster.pod_logs import read_log
+from kstale.cluster.view import View
+from kstale.model.objects import Object
+from kstale.support.errors import UsageError
+
+
+class Selection:
+    def __init__(
+        self,
+        invocation: Invocation,
+        words: Sequence[str],
+        *,
+        all_namespaces: bool,
+        selector: str | None,
+        older_than: float,
+        logs: bool,
+    ) -> None:
+        self._invocation = invocation
+        self._all_namespaces = all_namespaces
+        self._selector = selector
+        self._older_than = older_than
+        self._logs = logs
+        self._type = words[0] if len(words) == 1 and "/" not in words[0] else None
+        self.names = [] if self._type else split_arguments(words)
+        self._named: list[Object] | None = None
+        if self.names and selector is not None:
+            raise UsageError("name objects or pass -l, not both")
+        if self._type is not None and (not self._type or "," in self._type):
+            raise UsageError("finalizers takes one type; with none, it looks at all")
+
+    def diagnose(self, view: View) -> FinalizersReport:
+        """From the second call on, a named object that has gone is left out."""
+        invocation, cluster = self._invocation, self._invocation.cluster
+        live = LiveQuestions(
+            removal_dry_run(cluster), functools.partial(read_log, cluster) if self._logs else None
+        )
+        if not self.names:
+            only = (
+                view.resources.resolve(self._type, invocation.terminal.notice)
+                if self._type
+                else None
+            )
+            namespace = invocation.scope(self._all_namespaces)
+            return diagnose_scope(view, namespace, self._older_than, self._selector, live, only)
+        if self._named is None:
+            self._named = invocation.find(view, self.names, all_namespaces=self._all_namespaces)
+        current = view.current(self._named).values()
+        return diagnose_named(view, [each for each in current if isinstance(each, Object)], live)

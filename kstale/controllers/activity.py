@@ -1,0 +1,109 @@
+"""What has been written and said about an object. It shows life even from outside the cluster."""
+
+import re
+from collections import defaultdict
+from typing import NamedTuple
+
+from kstale.cluster.view import View
+from kstale.controllers.reading import read_widely
+from kstale.model import shapes
+from kstale.model.documents import Document, DocumentMetadata
+from kstale.model.failures import RequestError
+from kstale.model.gaps import Gap, Missing
+from kstale.model.objects import ManagedFields, Object, managed_fields
+from kstale.model.resources import EVENTS, Resource
+from kstale.support.durations import parse_time
+
+_TOOLS = re.compile(r"kubectl.*|helm|kstale|k9s|before-first-apply|ancient-changes")
+# These report on any object, whoever holds its finalizer.
+_BYSTANDERS = re.compile(
+    r"kubelet|.*scheduler|kyverno.*|gatekeeper.*|cluster-autoscaler|kube-proxy"
+    r"|(garbage-collector|node|persistentvolume|attachdetach|endpoint|endpoint-slice|taint-eviction"
+    r"|job|cronjob|deployment|replicaset|statefulset|daemonset)-controller"
+)
+
+
+class Sign(NamedTuple):
+    time: float
+    what: str
+    """Such as "kopf wrote the status of widget/a"."""
+
+
+class Activity:
+    def __init__(self, view: View) -> None:
+        # What only adds detail is no gap. `has_read` makes it one where silence is the evidence.
+        self._view = view
+        self._optional = view.with_own_gaps()
+        self._events: dict[str, dict[str, list[shapes.Event]]] = {}
+        self._status_writes: dict[Resource, list[Sign]] = {}
+
+    def document(self, target: Object) -> Document | Gap:
+        """An object that has just gone has nothing to say."""
+        found = self._view.body(target.resource, Document, target.namespace, target.name)
+        return Document(DocumentMetadata()) if isinstance(found, Missing) else found
+
+    def events(self, target: Object) -> list[shapes.Event]:
+        namespace = target.namespace or "default"
+        if namespace not in self._events:
+            listed = self._optional.bodies(EVENTS, shapes.Event, namespace)
+            self._events[namespace] = defaultdict(list)
+            for event in () if isinstance(listed, Gap) else listed:
+                self._events[namespace][event.involved_object.uid].append(event)
+        return self._events[namespace][target.uid]
+
+    def has_read(self, target: Object) -> bool:
+        namespace = target.namespace or "default"
+        events_gap = any(
+            g.resource == EVENTS.name and g.namespace == namespace for g in self._optional.gaps
+        )
+        if events_gap:
+            self._view.bodies(EVENTS, shapes.Event, namespace)
+        return not (events_gap or isinstance(self.document(target), Gap))
+
+    def signs_on(self, target: Object, key: str, *, any_status: bool) -> list[Sign]:
+        """With `any_status`, whoever writes the status of its type counts too."""
+        signs = [
+            Sign(
+                event.time,
+                f"{event.reporter or 'something'} reported {event.reason} on {target.label}",
+            )
+            for event in self.events(target)
+            if not _BYSTANDERS.fullmatch(event.reporter)
+        ]
+        document = self.document(target)
+        entries = [] if isinstance(document, Gap) else _entries(document)
+        for entry, written in entries:
+            # Adding the finalizer is no sign, and it can come in the second of the delete.
+            later = written > (target.deleted or 0)
+            if (entry.manager in target.managers_of(key) and later) or (
+                any_status and _is_status(entry)
+            ):
+                signs.append(Sign(written, f"{entry.manager} wrote to {target.label}"))
+        return signs + (self.signs_on_type(target.resource) if any_status else [])
+
+    def signs_on_type(self, resource: Resource) -> list[Sign]:
+        """The newest write to the status of any object of a custom type."""
+        if resource not in self._status_writes:
+            documents, _ = read_widely(self._optional, resource, Document)
+            signs = (
+                Sign(written, f"{entry.manager} wrote the status of {each.metadata.ref(resource)}")
+                for each in documents
+                for entry, written in _entries(each)
+                if _is_status(entry)
+            )
+            self._status_writes[resource] = sorted(signs)[-1:]
+        return self._status_writes[resource]
+
+
+def _entries(document: Document) -> list[tuple[ManagedFields, float]]:
+    try:
+        entries = managed_fields(document.metadata.managed_fields)
+    except RequestError:
+        return []
+    return [(e, parse_time(e.time) or 0) for e in entries if not _TOOLS.fullmatch(e.manager)]
+
+
+def _is_status(entry: ManagedFields) -> bool:
+    # Without a status subresource, an author can write the status along with the spec.
+    fields = entry.fields_v1 or {}
+    return entry.subresource == "status" or ("f:status" in fields and "f:spec" not in fields)

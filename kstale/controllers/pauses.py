@@ -1,0 +1,78 @@
+"""Whether an object's controller has been told to leave it alone."""
+
+import json
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any
+
+from kstale.cluster.view import View
+from kstale.controllers import catalogue
+from kstale.model.documents import Document, dig, loosely, mappings_in
+from kstale.model.objects import Ref
+from kstale.model.resources import Resource
+from kstale.support.commands import Commands
+
+_CLUSTER_API = "cluster.x-k8s.io"
+_PAUSE_CONDITIONS = ("Paused", "ReconciliationPaused")
+
+
+@dataclass(frozen=True)
+class Pause:
+    object: Ref
+    """What carries it."""
+    marker: str
+    """Such as "the annotation crossplane.io/paused"."""
+    lift: str
+    """The command that lifts it, or else shows it."""
+
+
+def find_pause(view: View, resource: Resource, document: Document) -> Pause | None:
+    if pause := _marked(view.commands, resource, document):
+        return pause
+    # A Cluster API cluster pauses everything that belongs to it.
+    clusters, name = (
+        view.resources.find(_CLUSTER_API, "clusters"),
+        document.labels.get(f"{_CLUSTER_API}/cluster-name"),
+    )
+    if clusters and name and resource.group.endswith(_CLUSTER_API):
+        cluster = view.body(clusters, Document, document.metadata.namespace, name)
+        if isinstance(cluster, Document) and dig(loosely(cluster.spec), "paused") is True:
+            return _in_spec(view.commands, cluster.metadata.ref(clusters), "paused")
+    for condition in mappings_in(dig(loosely(document.status), "conditions")):
+        if condition.get("type") in _PAUSE_CONDITIONS and condition.get("status") == "True":
+            ref = document.metadata.ref(resource)
+            describe = view.commands.kubectl("describe", ref.label, namespace=ref.namespace)
+            return Pause(ref, f"something that its condition {condition['type']} reports", describe)
+    return None
+
+
+def _marked(commands: Commands, resource: Resource, document: Document) -> Pause | None:
+    ref = document.metadata.ref(resource)
+    for marker in catalogue.pauses():
+        if marker.spec_field:
+            # A Deployment's spec.paused holds rollouts, and no deletion.
+            if not resource.built_in and dig(loosely(document.spec), marker.spec_field) is True:
+                return _in_spec(commands, ref, marker.spec_field)
+            continue
+        if marker.annotation:
+            noun, verb, values = "annotation", "annotate", document.annotations(marker.annotation)
+        else:
+            values = {
+                k: v for k, v in document.labels.items() if fnmatchcase(k, marker.label or "")
+            }
+            noun = verb = "label"
+        for key, value in values.items():
+            # Cluster API heeds its annotation whatever the value.
+            if value.lower() != "false" or key == f"{_CLUSTER_API}/paused":
+                lift = commands.kubectl(verb, ref.label, f"{key}-", namespace=ref.namespace)
+                return Pause(ref, f"the {noun} {key}", lift)
+    return None
+
+
+def _in_spec(commands: Commands, ref: Ref, path: str) -> Pause:
+    patch: Any = False
+    for key in reversed(["spec", *path.split(".")]):
+        patch = {key: patch}
+    text = json.dumps(patch, separators=(",", ":"))
+    lift = commands.kubectl("patch", ref.label, "--type=merge", "-p", text, namespace=ref.namespace)
+    return Pause(ref, f"spec.{path}", lift)

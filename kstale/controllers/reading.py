@@ -1,0 +1,17 @@
+"""Reading as much of a type as the user's rights allow."""
+
+from kstale.cluster.bodies import B
+from kstale.cluster.view import View
+from kstale.model.gaps import Gap
+from kstale.model.resources import Resource
+
+
+def read_widely(view: View, resource: Resource, shape: type[B]) -> tuple[list[B], bool]:
+    """The objects, and whether those are all. Failing that, the ones in the current namespace."""
+    everywhere = view.bodies(resource, shape)
+    if not isinstance(everywhere, Gap):
+        return everywhere, True
+    if everywhere.reason != "Forbidden" or not resource.namespaced:
+        return [], False
+    here = view.with_own_gaps().bodies(resource, shape, view.commands.namespace)
+    return [] if isinstance(here, Gap) else here, False

@@ -1,0 +1,175 @@
+"""`kstale controllers`: who serves each type, its state, and how much waits for it."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+
+from kstale.cluster.view import View
+from kstale.controllers import catalogue
+from kstale.controllers.controller import Controller, ControllerState
+from kstale.controllers.finder import ControllerFinder, is_built_in
+from kstale.links.webhooks import extension_groups
+from kstale.model.components import CONTROLLER_MANAGER
+from kstale.model.gaps import Gap
+from kstale.model.objects import Object, Ref
+from kstale.model.resources import Resource
+from kstale.support.errors import Health
+from kstale.support.fields import INTERNAL
+
+_SERVED_BY_THE_MANAGER = {
+    "daemonsets.apps",
+    "deployments.apps",
+    "replicasets.apps",
+    "statefulsets.apps",
+    "cronjobs.batch",
+    "jobs.batch",
+    "horizontalpodautoscalers.autoscaling",
+    "poddisruptionbudgets.policy",
+    "endpoints",
+    "endpointslices.discovery.k8s.io",
+    "namespaces",
+    "nodes",
+    "persistentvolumeclaims",
+    "persistentvolumes",
+    "pods",
+    "replicationcontrollers",
+    "resourcequotas",
+    "serviceaccounts",
+    "services",
+}
+_NO_SIGN = "no workload, Lease or recent write shows a controller"
+
+
+@dataclass
+class Serving:
+    name: str
+    object: Ref | None
+    serves: list[str]
+    state: ControllerState
+    evidence: list[str]
+    waiting: int = 0
+    fix: tuple[str, ...] = ()
+    scaled_to_zero: bool = field(default=False, metadata=INTERNAL)
+
+    @property
+    def is_problem(self) -> bool:
+        if self.state is ControllerState.ABSENT or (
+            self.state is ControllerState.DOWN and self.scaled_to_zero
+        ):
+            return self.waiting > 0
+        return self.state not in (ControllerState.RUNNING, ControllerState.UNKNOWN)
+
+
+@dataclass
+class ControllersReport:
+    items: list[Serving] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)
+
+    @property
+    def health(self) -> Health:
+        unknown = self.gaps or any(item.state is ControllerState.UNKNOWN for item in self.items)
+        return Health.of(problem=any(item.is_problem for item in self.items), unknown=bool(unknown))
+
+
+class _Tally:
+    """One row for each controller, in its worst state."""
+
+    def __init__(self) -> None:
+        self.rows: dict[object, Serving] = {}
+        self._waiting: dict[object, set[str]] = defaultdict(set)
+
+    def add(
+        self,
+        controller: Controller,
+        resource: Resource,
+        unnamed: str,
+        waiting: Object | None = None,
+    ) -> None:
+        ref = controller.object
+        row = Serving(
+            name=ref.name if ref else unnamed,
+            object=ref,
+            serves=[],
+            state=controller.state,
+            evidence=[f"{each}." for each in controller.evidence or (_NO_SIGN,)],
+            fix=controller.fix,
+            scaled_to_zero=controller.workload is not None and controller.workload.wanted == 0,
+        )
+        key = ref or unnamed
+        known = self.rows.setdefault(key, row)
+        # What a waiting object shows is newer than what its type does.
+        first_to_wait = waiting is not None and not known.waiting and ref is None
+        if first_to_wait or _rank(row.state) < _rank(known.state):
+            row.serves = known.serves
+            self.rows[key] = known = row
+        if resource.name not in known.serves:
+            known.serves.append(resource.name)
+        if waiting is not None:
+            self._waiting[key].add(waiting.uid)
+        known.waiting = len(self._waiting[key])
+
+
+def survey(view: View, only: Resource | None) -> ControllersReport:
+    finder, tally = ControllerFinder(view), _Tally()
+    if only is None:
+        view.scan(None)
+        extensions = extension_groups(view)
+        types = [
+            r
+            for r in view.resources.preferred
+            if r.stored and not (r.built_in or r.group in extensions)
+        ]
+        objects = list(view.index.objects.values())
+    else:
+        types, listed = [only], view.objects(only)
+        objects = [] if isinstance(listed, Gap) else listed
+    if view.gaps:
+        objects = _with_current_namespace(view, only, objects)
+    view.progress("Looking for controllers")
+    for resource in types:
+        if resource.name in _SERVED_BY_THE_MANAGER:
+            tally.add(_manager(finder), resource, CONTROLLER_MANAGER)
+        elif resource.built_in:
+            tally.add(
+                Controller(ControllerState.ABSENT, ("this type needs none",)),
+                resource,
+                resource.name,
+            )
+        else:
+            tally.add(finder.of_type(resource), resource, resource.group)
+    for each in objects:
+        if each.deleted is not None and each.deleted <= view.now():
+            for key in each.finalizers:
+                if not (is_built_in(key, each.resource) or key == catalogue.DEFINITION_CLEANUP):
+                    unnamed = key if each.resource.built_in else each.resource.group
+                    tally.add(finder.of_finalizer(each, key), each.resource, unnamed, waiting=each)
+    items = sorted(
+        tally.rows.values(), key=lambda row: (not row.is_problem, _rank(row.state), row.name)
+    )
+    return ControllersReport(items, view.gaps)
+
+
+def _with_current_namespace(
+    view: View, only: Resource | None, objects: list[Object]
+) -> list[Object]:
+    """Someone who may not list everywhere may still list here."""
+    here = view.with_own_gaps()
+    if only is None:
+        here.scan(view.commands.namespace)
+        return list(view.index.objects.values())
+    listed = here.objects(only, view.commands.namespace if only.namespaced else None)
+    return objects or ([] if isinstance(listed, Gap) else listed)
+
+
+def _manager(finder: ControllerFinder) -> Controller:
+    found = finder.of_control_plane()
+    if found.state is not ControllerState.ABSENT:
+        return found
+    if found.evidence:
+        return replace(found, state=ControllerState.DOWN)
+    return Controller(
+        ControllerState.UNKNOWN, ("its Lease is not visible; `kstale lag --probe` tests it",)
+    )
+
+
+def _rank(state: ControllerState) -> int:
+    return list(ControllerState).index(state)

@@ -1,0 +1,222 @@
+"""The workloads that a controller can run as, and the Leases that they hold."""
+
+import functools
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from kstale.cluster.view import View
+from kstale.controllers.reading import read_widely
+from kstale.links.webhooks import webhooks
+from kstale.model import shapes
+from kstale.model.decoding import Shape
+from kstale.model.documents import DocumentMetadata
+from kstale.model.gaps import Gap
+from kstale.model.objects import Identity, Ref, Stamp, managed_fields
+from kstale.model.resources import DAEMON_SETS, DEPLOYMENTS, LEASES, PODS, SERVICES, STATEFUL_SETS
+from kstale.support.durations import parse_time
+from kstale.support.parallel import in_parallel
+
+WORKLOAD_TYPES = (DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS)
+_CLOCK_SKEW = 15
+# What follows a workload's name in a holder: its Pod's suffix, and then the election's own.
+_POD_SUFFIX = re.compile(r"(-[a-z0-9]+){0,2}($|[_.]|-external-)")
+
+
+class Account(NamedTuple):
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"serviceaccount/{self.name} in {self.namespace}"
+
+
+class _Container(Shape, frozen=True):
+    name: str = ""
+    image: str = ""
+
+
+class _PodSpec(Shape, frozen=True):
+    service_account_name: str = "default"
+    containers: tuple[_Container, ...] = ()
+
+
+class _Pod(Shape, frozen=True):
+    metadata: DocumentMetadata = DocumentMetadata()
+    spec: _PodSpec = _PodSpec()
+    status: shapes.ObjectStatus = shapes.ObjectStatus()
+
+
+class _Spec(Shape, frozen=True):
+    replicas: int = 1
+    template: _Pod = _Pod()
+
+
+class _Readiness(Shape, frozen=True):
+    ready_replicas: int = 0
+    number_ready: int = 0
+
+
+class _WorkloadBody(Shape, frozen=True):
+    metadata: DocumentMetadata
+    spec: _Spec = _Spec()
+    status: _Readiness = _Readiness()
+
+
+class _LeaseSpec(Shape, frozen=True):
+    holder_identity: str | None = None
+    renew_time: str | None = None
+    lease_duration_seconds: int | None = None
+
+
+class _LeaseBody(Shape, frozen=True):
+    metadata: Stamp
+    spec: _LeaseSpec = _LeaseSpec()
+
+
+class _Selecting(Shape, frozen=True):
+    selector: dict[str, str] | None = None
+
+
+class _Service(Shape, frozen=True):
+    metadata: Identity
+    spec: _Selecting = _Selecting()
+
+
+@dataclass(frozen=True, eq=False)
+class Workload:
+    ref: Ref
+    account: Account
+    ready: int
+    wanted: int
+    metadata: DocumentMetadata
+    pod_labels: Mapping[str, str]
+    images: Mapping[str, str]
+    """The name of each container's image, without registry and tag, by container."""
+
+    @property
+    def changed(self) -> float:
+        """For one that is down, no earlier than when it went down."""
+        entries = managed_fields(self.metadata.managed_fields)
+        return max((parse_time(entry.time) or 0 for entry in entries), default=0)
+
+
+@dataclass(frozen=True)
+class Lease:
+    ref: Ref
+    holder: str
+    created: float
+    renewed: float
+    expires: float
+
+
+class Workloads:
+    def __init__(self, view: View) -> None:
+        self._view = view
+        parts = in_parallel(lambda kind: read_widely(view, kind, _WorkloadBody), WORKLOAD_TYPES)
+        leases, self.saw_all_leases = read_widely(view, LEASES, _LeaseBody)
+        self.saw_all = all(complete for _, complete in parts)
+        self.all = [
+            _workload(
+                body.metadata.ref(kind),
+                body.metadata,
+                body.spec.template,
+                body.status.ready_replicas or body.status.number_ready,
+                body.spec.replicas,
+            )
+            for kind, (bodies, _) in zip(WORKLOAD_TYPES, parts, strict=True)
+            for body in bodies
+        ]
+        self._by_name: dict[str, list[Workload]] = defaultdict(list)
+        self._by_account: dict[Account, list[Workload]] = defaultdict(list)
+        for workload in self.all:
+            self._by_name[workload.ref.name].append(workload)
+            self._by_account[workload.account].append(workload)
+        self.holders = {
+            lease: self._holder_of(lease)
+            for lease in map(_lease, leases)
+            if lease.ref.namespace != "kube-node-lease"
+        }
+
+    def running_as(self, account: Account) -> list[Workload]:
+        """With no workload, a bare Pod will do."""
+        if self._by_account[account]:
+            return self._by_account[account]
+        return [pod for pod in self._pods_in(account.namespace) if pod.account == account]
+
+    def pods_of(self, workload: Workload) -> list[Workload]:
+        pods = self._pods_in(workload.account.namespace)
+        if workload.ref.kind == "Pod":
+            return [workload]
+        return [pod for pod in pods if workload.pod_labels.items() <= pod.pod_labels.items()]
+
+    def leases_of(self, workload: Workload) -> list[Lease]:
+        if workload.ref.kind == "Pod":
+            return [lease for lease in self.holders if lease.holder.startswith(workload.ref.name)]
+        return [lease for lease, holder in self.holders.items() if holder is workload]
+
+    def serves_webhook(self, workload: Workload) -> bool:
+        return any(
+            namespace == workload.ref.namespace and selector.items() <= workload.pod_labels.items()
+            for namespace, selector in self._webhook_selectors
+        )
+
+    @functools.cached_property
+    def _webhook_selectors(self) -> list[tuple[str | None, dict[str, str]]]:
+        view, selectors = self._view.with_own_gaps(), []
+        for _, webhook in webhooks(view):
+            if wanted := webhook.client_config.service:
+                service = view.body(SERVICES, _Service, wanted.namespace, wanted.name)
+                if isinstance(service, _Service) and service.spec.selector:
+                    selectors.append((wanted.namespace, service.spec.selector))
+        return selectors
+
+    def _pods_in(self, namespace: str) -> list[Workload]:
+        pods = self._view.bodies(PODS, _Pod, namespace)
+        if isinstance(pods, Gap):
+            self.saw_all = False
+            return []
+        return [
+            _workload(pod.metadata.ref(PODS), pod.metadata, pod, _is_ready(pod), wanted=1)
+            for pod in pods
+            if pod.status.phase not in ("Succeeded", "Failed")
+        ]
+
+    def _holder_of(self, lease: Lease) -> Workload | None:
+        """By the longest name, as the Pod of an expired Lease may be long gone."""
+        for end in reversed(range(1, len(lease.holder) + 1)):
+            named = self._by_name.get(lease.holder[:end], ())
+            if named and _POD_SUFFIX.match(lease.holder, end):
+                # Most keep their Lease beside them, and some in kube-system.
+                beside = [each for each in named if each.ref.namespace == lease.ref.namespace]
+                if beside or (len(named) == 1 and lease.ref.namespace == "kube-system"):
+                    return (beside or named)[0]
+        return None
+
+
+def _workload(ref: Ref, metadata: DocumentMetadata, pod: _Pod, ready: int, wanted: int) -> Workload:
+    return Workload(
+        ref=ref,
+        account=Account(ref.namespace or "", pod.spec.service_account_name or "default"),
+        ready=ready,
+        wanted=wanted,
+        metadata=metadata,
+        pod_labels=pod.metadata.labels or {},
+        images={
+            c.name: re.split("[:@]", c.image.rpartition("/")[2])[0] for c in pod.spec.containers
+        },
+    )
+
+
+def _is_ready(pod: _Pod) -> int:
+    condition = pod.status.condition("Ready")
+    return int(condition is not None and condition.status == "True")
+
+
+def _lease(body: _LeaseBody) -> Lease:
+    holder, renewed = body.spec.holder_identity or "", parse_time(body.spec.renew_time) or 0
+    duration = (body.spec.lease_duration_seconds or 0) + _CLOCK_SKEW if holder else 0
+    created = parse_time(body.metadata.creation_timestamp) or 0
+    return Lease(body.metadata.ref(LEASES), holder, created, renewed, expires=renewed + duration)

@@ -1,0 +1,53 @@
+"""What is set off once an object that is being deleted finally goes."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from kstale.cluster.view import View
+from kstale.deletion.cascade import Cascade
+from kstale.deletion.collector import Policy
+from kstale.deletion.risks import risks_of
+from kstale.links.data_loss import DataLoss
+from kstale.links.ownership import Ownership
+from kstale.model.objects import ORPHAN, Object
+from kstale.model.resources import CLAIMS, VOLUMES
+from kstale.model.risks import Risk
+
+
+@dataclass(frozen=True)
+class Aftermath:
+    deleted: tuple[Object, ...] = ()
+    """What the collector then deletes."""
+    risks: tuple[Risk, ...] = ()
+
+    @property
+    def losses(self) -> list[Risk]:
+        return [risk for risk in self.risks if risk.reason == "DataLoss"]
+
+
+def aftermath_of(
+    view: View, data_loss: DataLoss, target: Object, removed: Collection[str]
+) -> Aftermath:
+    """`removed` are the finalizers that are taken off by hand."""
+    Ownership(view).load_around(target)
+    deleted = []
+    if view.index.dependents(target):
+        orphans = ORPHAN in target.finalizers and ORPHAN not in removed
+        policy = Policy.ORPHAN if orphans else Policy.BACKGROUND
+        cascade = Cascade(view, [target])
+        solution = cascade.solve(policy)
+        # The content of a Namespace or a CRD goes whatever becomes of the finalizer.
+        deleted = [
+            each
+            for uid, each in cascade.objects.items()
+            if solution.final.ways[uid]
+            and uid != target.uid
+            and solution.containers.get(uid) is not target
+        ]
+    # Its own handler is skipped, so a volume leaks instead of being erased.
+    itself = [] if target.resource == VOLUMES else [target]
+    risks = [*risks_of(data_loss, deleted), *data_loss.if_gone([*itself, *deleted])]
+    if view.cannot_list(CLAIMS, target.namespace):
+        message = "data may be at risk: the claims that it may own could not be read"
+        risks.append(Risk("DataLoss", target.ref, message))
+    return Aftermath(tuple(deleted), tuple(dict.fromkeys(risks)))

@@ -1,0 +1,88 @@
+"""The volumes that are erased when some objects go."""
+
+import functools
+from collections.abc import Iterator, Sequence
+
+from kstale.cluster.view import View
+from kstale.links.ownership import Ownership
+from kstale.links.storage import StorageLinks
+from kstale.model import shapes
+from kstale.model.gaps import Gap
+from kstale.model.objects import Object, Ref
+from kstale.model.resources import CLAIMS, DEFINITIONS, NAMESPACES, PODS, VOLUMES
+from kstale.model.risks import Risk
+
+_ERASING = ("Delete", "Recycle")
+_RETAIN = '{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}'
+
+
+class DataLoss:
+    def __init__(self, view: View, storage: StorageLinks) -> None:
+        self._view = view
+        self._storage = storage
+
+    @functools.cached_property
+    def _volumes(self) -> dict[str, shapes.PersistentVolume] | Gap:
+        """Those that would be erased, by their own UID and by their claim's."""
+        volumes = self._view.bodies(VOLUMES, shapes.PersistentVolume)
+        if isinstance(volumes, Gap):
+            return volumes
+        erasing = [v for v in volumes if v.spec.persistent_volume_reclaim_policy in _ERASING]
+        by_claim = {v.spec.claim_ref.uid: v for v in erasing if v.spec.claim_ref}
+        return by_claim | {volume.metadata.uid: volume for volume in erasing}
+
+    def if_gone(self, doomed: Sequence[Object]) -> list[Risk]:
+        """Their own volumes, and those of the deleted claims that only their Pods keep."""
+        storage = {each.uid: (each, "") for each in doomed if each.resource in (CLAIMS, VOLUMES)}
+        for claim, pod in self._released_claims(doomed):
+            storage.setdefault(
+                claim.uid, (claim, f", which is being deleted and which only {pod.label} keeps,")
+            )
+        volumes = self._volumes if storage else {}
+        if isinstance(volumes, Gap):
+            message = "data may be at risk: the reclaim policy of its volume could not be read"
+            return [Risk("DataLoss", each.ref, message) for each, _ in storage.values()]
+        risks: dict[Ref, Risk] = {}
+        for uid, (holder, clause) in storage.items():
+            if volume := volumes.get(uid):
+                ref, policy = (
+                    volume.metadata.ref(VOLUMES),
+                    volume.spec.persistent_volume_reclaim_policy,
+                )
+                whose = (
+                    f"the data of {holder.label}{clause}"
+                    if holder.resource == CLAIMS
+                    else "its data"
+                )
+                retain = self._view.commands.kubectl("patch", ref.label, "-p", _RETAIN)
+                message = f"{whose} will be erased (reclaim policy {policy})"
+                risks.setdefault(ref, Risk("DataLoss", ref, message, fix=(retain,)))
+        return list(risks.values())
+
+    def at_stake(self, target: Object) -> list[Risk]:
+        """The same for one object and all under it, even what the collector might spare."""
+        if target.resource in (VOLUMES, NAMESPACES, DEFINITIONS):
+            return []  # What these contain is explained one by one.
+        if not self._has_claims(target.namespace):
+            return []
+        ownership = Ownership(self._view)
+        ownership.load_around(target)
+        return self.if_gone(ownership.descendants([target]))
+
+    def _has_claims(self, namespace: str | None) -> bool:
+        """Most have none, which saves the scan for dependents."""
+        self._view.preload(CLAIMS, namespace)
+        return self._view.index.has_any(CLAIMS, namespace)
+
+    def _released_claims(self, doomed: Sequence[Object]) -> Iterator[tuple[Object, Object]]:
+        going = {each.uid for each in doomed}
+        for pod in (each for each in doomed if each.resource == PODS):
+            for claim in self._storage.claims_of(pod):
+                mounts = self._storage.mounts_of(claim) if self._is_deleted(claim) else []
+                pods = [] if isinstance(mounts, Gap) else [mount.source for mount in mounts]
+                if pods and all(each.uid in going or each.deleting for each in pods):
+                    yield claim, pod
+
+    def _is_deleted(self, claim: Object) -> bool:
+        namespace = self._view.index.named(NAMESPACES, None, claim.namespace or "")
+        return claim.deleting or (namespace is not None and namespace.deleting)

@@ -1,0 +1,73 @@
+"""Admission webhooks and aggregated APIs, and what they stand before."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from kstale.cluster.view import View
+from kstale.model import shapes
+from kstale.model.documents import Document
+from kstale.model.gaps import Gap
+from kstale.model.objects import Object, Ref
+from kstale.model.resources import (
+    API_SERVICES,
+    MUTATING_WEBHOOKS,
+    NAMESPACES,
+    VALIDATING_WEBHOOKS,
+    Resource,
+)
+from kstale.model.selectors import Selector
+
+
+def webhooks(view: View) -> Iterator[tuple[Ref, shapes.Webhook]]:
+    for resource in (VALIDATING_WEBHOOKS, MUTATING_WEBHOOKS):
+        listed = view.bodies(resource, shapes.WebhookConfiguration)
+        for configuration in () if isinstance(listed, Gap) else listed:
+            for webhook in configuration.webhooks or ():
+                yield configuration.metadata.ref(resource), webhook
+
+
+def extension_groups(view: View) -> set[str]:
+    """The API groups that other servers serve, behind an APIService."""
+    services = view.with_own_gaps().bodies(API_SERVICES, shapes.ApiService)
+    return {
+        service.metadata.name.partition(".")[2]
+        for service in (() if isinstance(services, Gap) else services)
+        if service.spec.service is not None
+    }
+
+
+@dataclass(frozen=True)
+class Admission:
+    """A request that webhooks are asked about. With no target, any in the namespace."""
+
+    operation: str
+    namespace: str | None
+    target: Object | None = None
+
+
+def is_called_for(view: View, webhook: shapes.Webhook, request: Admission) -> bool:
+    """By its rules and selectors. What could not be read is taken to match."""
+    target = request.target
+
+    def covers(rule: shapes.WebhookRule) -> bool:
+        if {request.operation, "*"}.isdisjoint(rule.operations):
+            return False
+        if target is None:
+            return True
+        plural = target.resource.plural
+        in_group = not {target.resource.group, "*"}.isdisjoint(rule.api_groups)
+        return in_group and not {plural, f"{plural}/*", "*", "*/*"}.isdisjoint(rule.resources)
+
+    def selects(selector: Selector, resource: Resource, namespace: str | None, name: str) -> bool:
+        found = view.with_own_gaps().body(resource, Document, namespace, name)
+        return not isinstance(found, Document) or selector.matches(found.labels)
+
+    namespace = target.name if target and target.resource == NAMESPACES else request.namespace
+    return (
+        any(map(covers, webhook.rules or ()))
+        and (not namespace or selects(webhook.namespace_selector, NAMESPACES, None, namespace))
+        and (
+            not target
+            or selects(webhook.object_selector, target.resource, target.namespace, target.name)
+        )
+    )

@@ -1,0 +1,53 @@
+"""Objects of any schema. Nothing in them can be trusted to have the expected type."""
+
+from fnmatch import fnmatchcase
+from typing import Any
+
+import msgspec
+
+from kstale.model.decoding import Shape
+from kstale.model.objects import Identity
+
+_NULL = msgspec.Raw(b"null")
+
+
+class DocumentMetadata(Identity, frozen=True):
+    labels: dict[str, str] | None = None
+    annotations: dict[str, msgspec.Raw] | None = None
+    managed_fields: msgspec.Raw = _NULL
+
+
+class Document(Shape, frozen=True):
+    """Its parts stay undecoded until they are asked for."""
+
+    metadata: DocumentMetadata
+    spec: msgspec.Raw = _NULL
+    status: msgspec.Raw = _NULL
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return self.metadata.labels or {}
+
+    def annotations(self, pattern: str) -> dict[str, str]:
+        """Only those asked for: last-applied-configuration can hold a Secret's plaintext."""
+        raw = self.metadata.annotations or {}
+        return {key: str(loosely(raw[key])) for key in raw if fnmatchcase(key, pattern)}
+
+
+def loosely(data: msgspec.Raw | str) -> Any:
+    """None for what is not JSON, or is nested too deeply."""
+    try:
+        return msgspec.json.decode(data)
+    except (RecursionError, ValueError, msgspec.DecodeError):
+        return None
+
+
+def dig(value: Any, path: str) -> Any:
+    """The value at a dotted path, or None."""
+    for key in path.split("."):
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def mappings_in(value: Any) -> list[dict[str, Any]]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []

@@ -1,0 +1,64 @@
+"""The table view of `controllers`."""
+
+from collections import Counter
+
+from kstale.controllers.controller import ControllerState
+from kstale.controllers.survey import ControllersReport, Serving
+from kstale.render.page import STYLES, Cell, Page, Span
+from kstale.support.commands import Commands
+from kstale.support.wording import count, listing
+
+_STATE_STYLES = {ControllerState.RUNNING: "green", ControllerState.ABSENT: "dim"}
+
+
+def show_controllers(
+    page: Page, report: ControllersReport, commands: Commands, *, one_type: bool
+) -> None:
+    page.say(_headline(report), f"bold {STYLES[report.health]}")
+    notable = [
+        i for i in report.items if i.is_problem or i.waiting or i.state is ControllerState.UNKNOWN
+    ]
+    shown = report.items if page.wide or one_type else notable
+    if shown:
+        page.blank()
+        page.table(
+            ["CONTROLLER", "STATE", "WAITING", "SERVES"], (_cells(page, item) for item in shown)
+        )
+    for item in shown:
+        page.blank()
+        page.say(
+            f"{item.name}: {'; '.join(each.removesuffix('.') for each in item.evidence)}.",
+            rest="  ",
+        )
+        if item.state is not ControllerState.RUNNING:
+            for command in item.fix:
+                page.command(command)
+    if folded := Counter(item.state for item in report.items if item not in shown):
+        page.blank()
+        counts = listing((f"{number:,} {state}" for state, number in folded.items()), len(folded))
+        page.say(f"Nothing waits for the others: {counts}. -o wide lists them.", "dim")
+    if any(item.waiting for item in report.items):
+        page.blank()
+        page.say("To see what waits, and why:")
+        page.command(commands.kstale("finalizers", "-A", "--older-than=0s"))
+    page.gaps(report.gaps)
+
+
+def _headline(report: ControllersReport) -> str:
+    states = Counter(item.state for item in report.items)
+    if problems := sum(item.is_problem for item in report.items):
+        return f"{count(problems, 'controller is', 'controllers are')} not working in the cluster"
+    if unknown := states[ControllerState.UNKNOWN]:
+        return f"The state of {count(unknown, 'controller')} is unknown"
+    partial = " that could be read" if report.gaps else ""
+    if not report.items:
+        return f"The cluster has no custom types{partial}, and nothing waits for a controller"
+    running = count(states[ControllerState.RUNNING], "is running", "are running")
+    return f"No controller{partial} is failing in the cluster: {running}"
+
+
+def _cells(page: Page, item: Serving) -> list[Cell]:
+    style = "red" if item.is_problem else _STATE_STYLES.get(item.state, "yellow")
+    more = f" +{len(item.serves) - 1}" if len(item.serves) > 1 else ""
+    serves = ", ".join(item.serves) if page.wide else item.serves[0] + more
+    return [item.name, Span(item.state, style), f"{item.waiting:,}", serves]
