@@ -29,17 +29,18 @@ def repair_all(
         types = {each.resource.name for each in objects}
         scope = (*(types if len(types) == 1 else ()), *report.scope_words)
         scope += () if namespace and all(each.namespace for each in objects) else ("-A",)
-        # Naming the key would also consent to a loss of data in another problem.
-        others = roots_of(tuple(cause for item in report.stuck for cause in item.causes)).values()
-        if not root.erases_data and any(
-            r.erases_data and r.finalizer == root.finalizer for r in others
-        ):
-            key = ()
+    # Naming the key would also consent to a loss of data in another problem.
+    others = roots_of(tuple(cause for item in report.stuck for cause in item.causes)).values()
+    if not root.erases_data and any(
+        r.erases_data and r.finalizer == root.finalizer for r in others
+    ):
+        key = ()
     command = commands.kstale("finalizers", *scope, "--patch", *key, namespace=namespace)
     retain = dict.fromkeys(
         fix for each in held if each.erases_data for fix in each.fix[:-1] if "Retain" in fix
     )
-    advice = f"{root.advice.removesuffix(':')}. The last command covers all {len(held):,} objects:"
+    all_of_them = "both" if len(held) == 2 else f"all {len(held):,}"
+    advice = f"{root.advice.removesuffix(':')}. The last command covers {all_of_them} objects:"
     return replace(root, advice=advice, fix=(*dict.fromkeys([*retain, *root.fix[:-1]]), command))
 
 

@@ -6,7 +6,7 @@ from kstale.causes.live import LiveFindings
 from kstale.causes.report import Stuck
 from kstale.causes.rules import Rule, collector, containers, nodes, pods, protections, storage
 from kstale.causes.rules.controllers import NOT_REACHED, REASONS, waiting_for_controller
-from kstale.causes.warnings import warning_of
+from kstale.causes.warnings import losses_under, warning_of
 from kstale.cluster.view import View
 from kstale.controllers import catalogue
 from kstale.controllers.controller import Controller, ControllerState
@@ -137,7 +137,8 @@ class Tracer:
             )
             fix = commands.kstale("delete", holder.label, namespace=holder.namespace)
             return warning_of(
-                self._data_loss.at_stake(holder), replace(cause, advice=advice, fix=(fix,))
+                losses_under(self._data_loss, holder, thorough=False),
+                replace(cause, advice=advice, fix=(fix,)),
             )
         advice = "Kubernetes should have deleted it. Test whether the controllers keep up:"
         fix = commands.kstale("lag", "--probe")
@@ -165,7 +166,8 @@ class Tracer:
             ]
         if refusal:
             causes.insert(0, refusal)
-        risks = self._data_loss.at_stake(target)
+        offers_removal = any(cause.removable for cause in causes)
+        risks = losses_under(self._data_loss, target, thorough=offers_removal)
         return tuple(warning_of(risks, cause) for cause in causes or [self._unfinished(target)])
 
     def _holders(self, target: Object, key: str) -> list[Cause]:

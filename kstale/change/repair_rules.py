@@ -57,7 +57,7 @@ def decide(
     item: Stuck,
     consent: Consent,
     earlier: Mapping[str, Decision],
-    foresee: Callable[[Object, Collection[str]], Aftermath],
+    foresee: Callable[[Object, Collection[str], Callable[[str], bool]], Aftermath],
 ) -> Decision:
     """`earlier` has the decisions for the objects that hold this one, by UID."""
     decision, target = Decision(item), item.object
@@ -71,7 +71,9 @@ def decide(
         for key in dict.fromkeys(item.finalizers):
             _decide_key(decision, key, consent, earlier)
     if decision.remove:
-        decision.aftermath = foresee(target, decision.remove)
+        decision.aftermath = foresee(
+            target, decision.remove, lambda uid: uid in earlier and earlier[uid].will_go
+        )
         _refuse_unnamed_loss(decision, consent)
     # The diagnosis tried another write, or another object. A planned write gets its own dry run.
     for cause in refusers:

@@ -2,12 +2,12 @@
 
 import re
 from collections import defaultdict
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from kstale.cluster.view import View
 from kstale.controllers.reading import read_widely
 from kstale.model import shapes
-from kstale.model.documents import Document, DocumentMetadata
+from kstale.model.documents import Document, DocumentMetadata, dig, loosely
 from kstale.model.failures import RequestError
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import ManagedFields, Object, managed_fields
@@ -81,6 +81,13 @@ class Activity:
                 signs.append(Sign(written, f"{entry.manager} wrote to {target.label}"))
         return signs + (self.signs_on_type(target.resource) if any_status else [])
 
+    def next_retry(self, target: Object) -> float:
+        """kopf says when it will try again, and is silent until then."""
+        document = self.document(target)
+        handlers = {} if isinstance(document, Gap) else kopf_handlers(document)
+        times = (parse_time(str(dig(state, "delayed"))) or 0 for state in handlers.values())
+        return max(times, default=0)
+
     def signs_on_type(self, resource: Resource) -> list[Sign]:
         """The newest write to the status of any object of a custom type."""
         if resource not in self._status_writes:
@@ -93,6 +100,15 @@ class Activity:
             )
             self._status_writes[resource] = sorted(signs)[-1:]
         return self._status_writes[resource]
+
+
+def kopf_handlers(document: Document) -> dict[str, Any]:
+    """The progress of each, which kopf keeps in annotations or in the status."""
+    annotations = document.annotations("kopf.zalando.org/*")
+    annotations.pop("kopf.zalando.org/last-handled-configuration", None)
+    handlers = {key.partition("/")[2]: loosely(text) for key, text in annotations.items()}
+    progress = dig(loosely(document.status), "kopf.progress")
+    return handlers | progress if isinstance(progress, dict) else handlers
 
 
 def _entries(document: Document) -> list[tuple[ManagedFields, float]]:

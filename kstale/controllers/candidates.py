@@ -45,6 +45,8 @@ class Candidates:
     """Those that are its by name, and that no other workload holds."""
     abandoned: list[Grant] = field(default_factory=list)
     """The controller's rights, given to an account that nothing runs as."""
+    rivals: list[Workload] = field(default_factory=list)
+    """Less likely ones that are ready and may write the type. One of them could be it after all."""
     serves_the_type: bool = False
     """It is the type's own controller, and so whatever writes the type's status is it."""
     used_rights: bool = False
@@ -69,11 +71,29 @@ def find_candidates(
         found.workloads = _without_siblings(_without_rights(workloads, rights(), question), names)
     if not found.workloads:
         found.workloads = _by_name(workloads, names, found.leases)
+    passed_over = [*(each.workload for each in found.workloads), *found.rivals]
     found.workloads = _likeliest(found.workloads, workloads, names)
+    found.rivals = []
+    if types and not names.catalogued:
+        passed_over += (each.workload for each in _by_name(workloads, names, found.leases))
+        chosen = {each.workload for each in found.workloads}
+        found.rivals = [
+            each
+            for each in dict.fromkeys(passed_over)
+            if each.ready
+            and each not in chosen
+            and not _is_only_a_webhook(each, workloads)
+            and rights().may_write(each.account, resource, question.namespace)
+        ]
     if not (found.workloads or found.leases or names.catalogued):
         unheld = (lease for lease, holder in workloads.holders.items() if holder is None)
         found.leases = list(filter(names.resembles_lease, unheld))
     return found
+
+
+def _is_only_a_webhook(workload: Workload, workloads: Workloads) -> bool:
+    is_webhook = "webhook" in workload.ref.name or workloads.serves_webhook(workload)
+    return is_webhook and not workloads.leases_of(workload)
 
 
 def _without_siblings(candidates: list[Candidate], names: Names) -> list[Candidate]:
@@ -93,7 +113,7 @@ def _served_types(served: Resources, question: Question, names: Names) -> list[R
     resource = question.resource
     domain = product_domain(question.key)
     own = [] if resource.built_in else [resource]
-    if own and (not question.key or is_under(resource.group, domain)):
+    if own and (not question.key or names.follows_group or is_under(resource.group, domain)):
         return own
     if names.catalogued:
         return []  # A product that is known to put its finalizer on the objects of others.
@@ -127,6 +147,8 @@ def _add_writers(
         for workload in running:
             if not is_helper(workload) or workloads.leases_of(workload):
                 best.setdefault(workload.ref, Candidate(workload, why, grant.role, claim))
+            else:
+                found.rivals.append(workload)
     found.workloads = list(best.values())
     weaker = all(each.claim is Claim.WRITES_TYPE for each in found.workloads)
     found.doubtful = weaker and strongest_abandoned is Claim.WRITES_STATUS

@@ -9,7 +9,7 @@ from kstale.controllers import catalogue
 from kstale.controllers.activity import Activity, Sign
 from kstale.controllers.candidates import Candidate, Candidates, Question, find_candidates
 from kstale.controllers.controller import Controller, ControllerState
-from kstale.controllers.rights import RBAC_TYPES, Rights
+from kstale.controllers.rights import RBAC_TYPES, Claim, Rights
 from kstale.controllers.workloads import WORKLOAD_TYPES, Lease, Workloads
 from kstale.model import shapes
 from kstale.model.components import CONTROLLER_MANAGER
@@ -52,6 +52,9 @@ class ControllerFinder:
         controller = self._judge(question, candidates, sign if sure else None)
         if controller.state is not ControllerState.ABSENT:
             return controller
+        if (wait := self.activity.next_retry(target) - self._view.now()) > 0:
+            promise = f"kopf has set its next try for {format_duration(wait)} from now"
+            return Controller(ControllerState.UNKNOWN, (promise,), may_be_running=True)
         if sign is not None and not sure:
             doubt = f"{sign.what} in the second that the deletion began, perhaps in answer to it"
             return Controller(ControllerState.UNKNOWN, (doubt, *controller.evidence))
@@ -91,6 +94,24 @@ class ControllerFinder:
         return max((sign for sign in signs if sign.time >= oldest), default=None)
 
     def _judge(self, question: Question, candidates: Candidates, sign: Sign | None) -> Controller:
+        found = self._judge_likeliest(question, candidates, sign)
+        # An idle workload with the right rights may be a leftover, or a tool.
+        shaky = all(
+            each.workload.wanted == 0 or each.claim < Claim.WRITES_STATUS
+            for each in candidates.workloads
+        )
+        gone = found.state in (ControllerState.DOWN, ControllerState.ABSENT)
+        if not (gone and shaky and candidates.rivals):
+            return found
+        doubt = f"{candidates.rivals[0].ref} is ready and may write the type"
+        doubt += f", though {found.evidence[0]}" if found.evidence else ""
+        return replace(
+            found, state=ControllerState.UNKNOWN, evidence=(doubt,), fix=(), may_be_running=True
+        )
+
+    def _judge_likeliest(
+        self, question: Question, candidates: Candidates, sign: Sign | None
+    ) -> Controller:
         if not candidates.workloads:
             return self._without_workload(candidates, sign)
         judged = [
@@ -152,7 +173,7 @@ class ControllerFinder:
                     ControllerState.UNKNOWN,
                     f"{ref} has no ready Pod, but not everything could be read",
                 )
-            if workload.wanted == 0:
+            if workload.wanted == 0 and ref.kind != "DaemonSet":
                 return found(
                     ControllerState.DOWN,
                     f"{ref} is scaled to zero",

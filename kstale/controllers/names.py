@@ -68,6 +68,8 @@ class Names:
     managers: tuple[str, ...] = ()
     """Those that added the finalizer, where their name says anything."""
     domain: str = ""
+    follows_group: bool = False
+    """The handler is named after the object's API group, and so is its type's own controller."""
 
     @classmethod
     def of(
@@ -90,6 +92,7 @@ class Names:
             leases=filled(entry.leases if entry else ()),
             managers=tuple(_dashed(name) for name in lowered if not _UNINFORMATIVE.fullmatch(name)),
             domain=product_domain(key) or product_domain(group),
+            follows_group=entry is not None and "{group}" in "".join(entry.workloads),
         )
 
     def in_catalogue(self, workload: Workload) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 from kstale.cluster.view import View
 from kstale.controllers import catalogue
 from kstale.model.documents import Document, dig, loosely, mappings_in
+from kstale.model.gaps import Gap
 from kstale.model.objects import Ref
 from kstale.model.resources import Resource
 from kstale.support.commands import Commands
@@ -22,11 +23,12 @@ class Pause:
     """What carries it."""
     marker: str
     """Such as "the annotation crossplane.io/paused"."""
-    lift: str
-    """The command that lifts it, or else shows it."""
+    command: str
+    lifts: bool = True
+    """Otherwise the command only shows it."""
 
 
-def find_pause(view: View, resource: Resource, document: Document) -> Pause | None:
+def find_pause(view: View, resource: Resource, document: Document) -> Pause | Gap | None:
     if pause := _marked(view.commands, resource, document):
         return pause
     # A Cluster API cluster pauses everything that belongs to it.
@@ -36,13 +38,15 @@ def find_pause(view: View, resource: Resource, document: Document) -> Pause | No
     )
     if clusters and name and resource.group.endswith(_CLUSTER_API):
         cluster = view.body(clusters, Document, document.metadata.namespace, name)
+        if isinstance(cluster, Gap):
+            return cluster
         if isinstance(cluster, Document) and dig(loosely(cluster.spec), "paused") is True:
             return _in_spec(view.commands, cluster.metadata.ref(clusters), "paused")
     for condition in mappings_in(dig(loosely(document.status), "conditions")):
         if condition.get("type") in _PAUSE_CONDITIONS and condition.get("status") == "True":
             ref = document.metadata.ref(resource)
-            describe = view.commands.kubectl("describe", ref.label, namespace=ref.namespace)
-            return Pause(ref, f"something that its condition {condition['type']} reports", describe)
+            marker = f"something that its condition {condition['type']} reports"
+            return _for_its_owner(view.commands, ref, marker)
     return None
 
 
@@ -62,11 +66,19 @@ def _marked(commands: Commands, resource: Resource, document: Document) -> Pause
             }
             noun = verb = "label"
         for key, value in values.items():
+            # A hook stands for somebody's clean-up, such as leaving etcd.
+            if ".delete.hook." in key:
+                return _for_its_owner(commands, ref, f"the hook {key}")
             # Cluster API heeds its annotation whatever the value.
             if value.lower() != "false" or key == f"{_CLUSTER_API}/paused":
                 lift = commands.kubectl(verb, ref.label, f"{key}-", namespace=ref.namespace)
                 return Pause(ref, f"the {noun} {key}", lift)
     return None
+
+
+def _for_its_owner(commands: Commands, ref: Ref, marker: str) -> Pause:
+    describe = commands.kubectl("describe", ref.label, namespace=ref.namespace)
+    return Pause(ref, marker, describe, lifts=False)
 
 
 def _in_spec(commands: Commands, ref: Ref, path: str) -> Pause:

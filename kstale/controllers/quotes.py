@@ -3,7 +3,7 @@
 import re
 from typing import Any, NamedTuple
 
-from kstale.controllers.activity import Activity
+from kstale.controllers.activity import Activity, kopf_handlers
 from kstale.model.causes import Quote
 from kstale.model.documents import Document, dig, loosely, mappings_in
 from kstale.model.objects import Object
@@ -17,7 +17,6 @@ _BAD_WHEN_TRUE = re.compile(
     "Stalled|Degraded|ReplicaFailure|Deleting|.*DeletionIsBlocked|.*Error|ACK.Terminal"
 )
 _STATUS_FIELDS = ("error.message", "failureMessage", "message", "reason")
-_KOPF_PROGRESS = "kopf.zalando.org/*"
 
 
 class _Said(NamedTuple):
@@ -32,7 +31,7 @@ def quotes_about(activity: Activity, target: Object, now: float) -> list[Quote]:
     document = activity.document(target)
     if isinstance(document, Document) and target.resource != SECRETS:
         status = loosely(document.status)
-        said += _kopf_progress(document, status)
+        said += _kopf_progress(document)
         # The status of a built-in kind is Kubernetes' own, whoever holds the finalizer.
         if not target.resource.built_in:
             said += _conditions(status) + _errors(status)
@@ -88,14 +87,9 @@ def _errors(status: Any) -> list[_Said]:
     return [_Said(f"status.{path}", text, None) for path, text in found if isinstance(text, str)]
 
 
-def _kopf_progress(document: Document, status: Any) -> list[_Said]:
-    annotations = document.annotations(_KOPF_PROGRESS)
-    annotations.pop("kopf.zalando.org/last-handled-configuration", None)
-    handlers = {key.partition("/")[2]: loosely(text) for key, text in annotations.items()}
-    if isinstance(progress := dig(status, "kopf.progress"), dict):
-        handlers |= progress
+def _kopf_progress(document: Document) -> list[_Said]:
     return [
         _Said(f"kopf handler {name}", dig(state, "message"), None)
-        for name, state in handlers.items()
+        for name, state in kopf_handlers(document).items()
         if isinstance(dig(state, "message"), str) and not dig(state, "success")
     ]

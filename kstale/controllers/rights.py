@@ -9,7 +9,7 @@ from typing import Any
 
 from kstale.cluster.view import View
 from kstale.controllers.reading import read_widely
-from kstale.controllers.workloads import Account
+from kstale.controllers.workloads import ANY_ACCOUNT, Account
 from kstale.model.decoding import Shape
 from kstale.model.documents import DocumentMetadata
 from kstale.model.objects import Identity, Ref
@@ -145,6 +145,8 @@ class Rights:
             self._by_subject[name].append((role, scope))
             if found := re.fullmatch("system:serviceaccount:([^:]+):(.+)", name):
                 self._grants[role].append(Grant(Account(found[1], found[2]), role, scope))
+            elif found := re.fullmatch("system:serviceaccounts:(.+)", name):
+                self._grants[role].append(Grant(Account(found[1], ANY_ACCOUNT), role, scope))
 
     def roles_naming(self, resource: Resource) -> list[Role]:
         return [role for role in self._roles_by_group[resource.group] if role.claim_on(resource)]

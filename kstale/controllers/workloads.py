@@ -20,6 +20,7 @@ from kstale.support.durations import parse_time
 from kstale.support.parallel import in_parallel
 
 WORKLOAD_TYPES = (DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS)
+ANY_ACCOUNT = "*"
 _CLOCK_SKEW = 15
 # What follows a workload's name in a holder: its Pod's suffix, and then the election's own.
 _POD_SUFFIX = re.compile(r"(-[a-z0-9]+){0,2}($|[_.]|-external-)")
@@ -57,6 +58,7 @@ class _Spec(Shape, frozen=True):
 class _Readiness(Shape, frozen=True):
     ready_replicas: int = 0
     number_ready: int = 0
+    desired_number_scheduled: int = 1
 
 
 class _WorkloadBody(Shape, frozen=True):
@@ -124,7 +126,7 @@ class Workloads:
                 body.metadata,
                 body.spec.template,
                 body.status.ready_replicas or body.status.number_ready,
-                body.spec.replicas,
+                body.status.desired_number_scheduled if kind == DAEMON_SETS else body.spec.replicas,
             )
             for kind, (bodies, _) in zip(WORKLOAD_TYPES, parts, strict=True)
             for body in bodies
@@ -141,10 +143,15 @@ class Workloads:
         }
 
     def running_as(self, account: Account) -> list[Workload]:
-        """With no workload, a bare Pod will do."""
-        if self._by_account[account]:
-            return self._by_account[account]
-        return [pod for pod in self._pods_in(account.namespace) if pod.account == account]
+        """Pods count too, as they can be bare or belong to a custom workload."""
+        if account.name == ANY_ACCOUNT:
+            return [each for each in self.all if each.account.namespace == account.namespace]
+        workloads = self._by_account[account]
+        if any(each.ready for each in workloads):
+            return workloads
+        pods = self._pods_in(account.namespace, needed=not workloads)
+        own = [pod for pod in pods if pod.account == account]
+        return workloads + [pod for pod in own if pod.ready or not workloads]
 
     def pods_of(self, workload: Workload) -> list[Workload]:
         pods = self._pods_in(workload.account.namespace)
@@ -173,10 +180,11 @@ class Workloads:
                     selectors.append((wanted.namespace, service.spec.selector))
         return selectors
 
-    def _pods_in(self, namespace: str) -> list[Workload]:
-        pods = self._view.bodies(PODS, _Pod, namespace)
+    def _pods_in(self, namespace: str, *, needed: bool = True) -> list[Workload]:
+        view = self._view if needed else self._view.with_own_gaps()
+        pods = view.bodies(PODS, _Pod, namespace)
         if isinstance(pods, Gap):
-            self.saw_all = False
+            self.saw_all = self.saw_all and not needed
             return []
         return [
             _workload(pod.metadata.ref(PODS), pod.metadata, pod, _is_ready(pod), wanted=1)

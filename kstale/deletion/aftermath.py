@@ -1,13 +1,13 @@
 """What is set off once an object that is being deleted finally goes."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from kstale.cluster.view import View
 from kstale.deletion.cascade import Cascade
 from kstale.deletion.collector import Policy
 from kstale.deletion.risks import risks_of
-from kstale.links.data_loss import DataLoss
+from kstale.links.data_loss import MAY_BE_AT_RISK, DataLoss
 from kstale.links.ownership import Ownership
 from kstale.model.objects import ORPHAN, Object
 from kstale.model.resources import CLAIMS, VOLUMES
@@ -26,28 +26,35 @@ class Aftermath:
 
 
 def aftermath_of(
-    view: View, data_loss: DataLoss, target: Object, removed: Collection[str]
+    view: View,
+    data_loss: DataLoss,
+    target: Object,
+    removed: Collection[str],
+    goes_too: Callable[[str], bool],
 ) -> Aftermath:
-    """`removed` are the finalizers that are taken off by hand."""
-    Ownership(view).load_around(target)
+    """`removed` are the finalizers that are taken off by hand. `goes_too` is asked of a UID."""
+    ownership = Ownership(view)
+    ownership.load_around(target)
     deleted = []
     if view.index.dependents(target):
         orphans = ORPHAN in target.finalizers and ORPHAN not in removed
         policy = Policy.ORPHAN if orphans else Policy.BACKGROUND
-        cascade = Cascade(view, [target])
+        below = ownership.descendants([target])[1:]
+        # An owner that the same plan removes keeps nothing alive.
+        others = [each for each in ownership.ancestors(below) if goes_too(each.uid)]
+        cascade = Cascade(view, [target, *others])
         solution = cascade.solve(policy)
         # The content of a Namespace or a CRD goes whatever becomes of the finalizer.
         deleted = [
             each
-            for uid, each in cascade.objects.items()
-            if solution.final.ways[uid]
-            and uid != target.uid
-            and solution.containers.get(uid) is not target
+            for each in below
+            if solution.final.ways[each.uid] and solution.containers.get(each.uid) is not target
         ]
     # Its own handler is skipped, so a volume leaks instead of being erased.
     itself = [] if target.resource == VOLUMES else [target]
     risks = [*risks_of(data_loss, deleted), *data_loss.if_gone([*itself, *deleted])]
+    risks += data_loss.out_of_sight(target)
     if view.cannot_list(CLAIMS, target.namespace):
-        message = "data may be at risk: the claims that it may own could not be read"
+        message = f"{MAY_BE_AT_RISK}: the claims that it may own could not be read"
         risks.append(Risk("DataLoss", target.ref, message))
     return Aftermath(tuple(deleted), tuple(dict.fromkeys(risks)))

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from kstale.cluster.view import View
-from kstale.controllers import catalogue
+from kstale.controllers.hidden_deletes import hidden_deletes
 from kstale.links.data_loss import DataLoss
 from kstale.model.objects import Object
 from kstale.model.resources import NAMESPACES
@@ -13,23 +13,7 @@ from kstale.support.wording import listing
 
 
 def risks_of(data_loss: DataLoss, doomed: Sequence[Object]) -> list[Risk]:
-    return data_loss.if_gone(doomed) + _hidden_deletes(doomed)
-
-
-def _hidden_deletes(doomed: Sequence[Object]) -> list[Risk]:
-    risks = []
-    for each in doomed:
-        for key in each.finalizers:
-            entry = catalogue.look_up(key, each.resource)
-            if entry and entry.also_deletes:
-                message = (
-                    f"{entry.handler} also deletes {entry.also_deletes}. "
-                    "No reference shows that, so it is not listed here"
-                )
-                risks.append(
-                    Risk("DataLoss" if entry.erases_data else "ExternalDelete", each.ref, message)
-                )
-    return list(dict.fromkeys(risks))
+    return data_loss.if_gone(doomed) + hidden_deletes(doomed)
 
 
 def in_terminating_namespace(view: View, survivors: Sequence[Object]) -> list[Risk]:

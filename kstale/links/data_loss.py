@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from kstale.cluster.view import View
 from kstale.links.ownership import Ownership
@@ -12,6 +13,7 @@ from kstale.model.objects import Object, Ref
 from kstale.model.resources import CLAIMS, DEFINITIONS, NAMESPACES, PODS, VOLUMES
 from kstale.model.risks import Risk
 
+MAY_BE_AT_RISK = "data may be at risk"
 _ERASING = ("Delete", "Recycle")
 _RETAIN = '{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}'
 
@@ -40,7 +42,7 @@ class DataLoss:
             )
         volumes = self._volumes if storage else {}
         if isinstance(volumes, Gap):
-            message = "data may be at risk: the reclaim policy of its volume could not be read"
+            message = f"{MAY_BE_AT_RISK}: the reclaim policy of its volume could not be read"
             return [Risk("DataLoss", each.ref, message) for each, _ in storage.values()]
         risks: dict[Ref, Risk] = {}
         for uid, (holder, clause) in storage.items():
@@ -59,15 +61,29 @@ class DataLoss:
                 risks.setdefault(ref, Risk("DataLoss", ref, message, fix=(retain,)))
         return list(risks.values())
 
-    def at_stake(self, target: Object) -> list[Risk]:
-        """The same for one object and all under it, even what the collector might spare."""
+    def all_under(self, target: Object, *, thorough: bool) -> list[Object]:
+        """What may go with it. Unless thorough, nothing is looked for where no claim is."""
         if target.resource in (VOLUMES, NAMESPACES, DEFINITIONS):
             return []  # What these contain is explained one by one.
-        if not self._has_claims(target.namespace):
+        if not (thorough or self._has_claims(target.namespace)):
             return []
         ownership = Ownership(self._view)
         ownership.load_around(target)
-        return self.if_gone(ownership.descendants([target]))
+        return ownership.descendants([target])
+
+    def out_of_sight(self, target: Object) -> list[Risk]:
+        """Claims that may be under it, through an owner that could not be read."""
+        ownership, index = Ownership(self._view), self._view.index
+        if not ownership.load_around(target):
+            return []
+
+        def has_unread_owner(claim: Object) -> bool:
+            above = ownership.ancestors([claim])
+            return any(owner.uid not in index.objects for each in above for owner in each.owners)
+
+        claims = list(filter(has_unread_owner, index.of_type(CLAIMS, target.namespace)))
+        message = f"{MAY_BE_AT_RISK}: an owner of its claim could not be read"
+        return [replace(risk, message=message) for risk in self.if_gone(claims)]
 
     def _has_claims(self, namespace: str | None) -> bool:
         """Most have none, which saves the scan for dependents."""

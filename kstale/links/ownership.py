@@ -96,6 +96,17 @@ class Ownership:
                     found.append(child)
         return found
 
+    def ancestors(self, leaves: Iterable[Object]) -> list[Object]:
+        """These, and all in the index that own one of them at any remove."""
+        found = list(leaves)
+        seen = {leaf.uid for leaf in found}
+        for child in found:
+            for reference in child.owners:
+                if reference.uid not in seen and reference.uid in self.index.objects:
+                    seen.add(reference.uid)
+                    found.append(self.index.objects[reference.uid])
+        return found
+
     def load_around(self, root: Object) -> list[Gap]:
         """Scan for everything that can depend on this object. Returns what could hide some."""
         if root.namespace:

@@ -33,7 +33,7 @@ def show_controllers(
         if item.state is not ControllerState.RUNNING:
             for command in item.fix:
                 page.command(command)
-    if folded := Counter(item.state for item in report.items if item not in shown):
+    if folded := Counter(_state_in_words(item) for item in report.items if item not in shown):
         page.blank()
         counts = listing((f"{number:,} {state}" for state, number in folded.items()), len(folded))
         page.say(f"Nothing waits for the others: {counts}. -o wide lists them.", "dim")
@@ -42,6 +42,11 @@ def show_controllers(
         page.say("To see what waits, and why:")
         page.command(commands.kstale("finalizers", "-A", "--older-than=0s"))
     page.gaps(report.gaps)
+
+
+def _state_in_words(item: Serving) -> str:
+    idle = item.scaled_to_zero and item.state is ControllerState.DOWN
+    return "scaled to zero" if idle else item.state
 
 
 def _headline(report: ControllersReport) -> str:
@@ -54,6 +59,7 @@ def _headline(report: ControllersReport) -> str:
     if not report.items:
         return f"The cluster has no custom types{partial}, and nothing waits for a controller"
     running = count(states[ControllerState.RUNNING], "is running", "are running")
+    running += f", {idle:,} scaled to zero" if (idle := states[ControllerState.DOWN]) else ""
     return f"No controller{partial} is failing in the cluster: {running}"
 
 

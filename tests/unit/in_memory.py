@@ -13,6 +13,8 @@ from tests.sandbox.staging import owned_by
 NOW = 1_800_000_000
 WIDGETS = Resource("acme.io", "v1", "widgets", "Widget", namespaced=True)
 _OTHERS = [
+    Resource("rds.aws.upbound.io", "v1", "instances", "Instance", namespaced=False),
+    Resource("kafka.strimzi.io", "v1", "kafkatopics", "KafkaTopic", namespaced=True),
     Resource("helm.toolkit.fluxcd.io", "v2", "helmreleases", "HelmRelease", namespaced=True),
     Resource("s3.services.k8s.aws", "v1", "buckets", "Bucket", namespaced=True),
     Resource("scheduling.k8s.io", "v1", "podgroups", "PodGroup", namespaced=True),

@@ -1,5 +1,7 @@
 """Finding a controller, quoting it and seeing a pause, on clusters in memory."""
 
+import json
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,9 +11,11 @@ from kstale.controllers import catalogue
 from kstale.controllers.activity import Activity
 from kstale.controllers.finder import ControllerFinder
 from kstale.controllers.quotes import quotes_about
+from kstale.controllers.survey import survey
 from tests.sandbox.staging import allow
 from tests.unit.in_memory import (
     NOW,
+    WIDGETS,
     ago,
     body,
     find,
@@ -59,6 +63,11 @@ def deployment(name, account="default", ready=1, image="img", **fields):
     )
 
 
+def idle(name, account):
+    made = deployment(name, account, ready=0)
+    return made | {"spec": made["spec"] | {"replicas": 0}}
+
+
 def lease(holder, age, name=None, namespace="ops"):
     spec = {
         "holderIdentity": f"{holder}-7d9c-x2x_1f0c",
@@ -95,6 +104,16 @@ def controller_of(bodies):
 
 UP, DOWN = [*bound("a"), deployment("op", "a")], [*bound("a"), deployment("op", "a", ready=0)]
 MINE = {"meta": {"labels": {"app.kubernetes.io/instance": "x"}}}
+READY_POD = body(
+    "Pod",
+    "op-1-2",
+    namespace="ops",
+    spec={"serviceAccountName": "a"},
+    status={"conditions": [{"type": "Ready", "status": "True"}]},
+)
+TO_THE_GROUP = bound("a", "r")[1] | {
+    "subjects": [{"kind": "Group", "name": "system:serviceaccounts:ops"}]
+}
 CASES = {
     "by rights": (UP, "running", "op"),
     "by rights on the type alone": (
@@ -167,6 +186,49 @@ CASES = {
     "may write only the status": (
         [*bound("a", resources="widgets/status"), deployment("op", "a")],
         "forbidden",
+        "op",
+    ),
+    "scaled to zero": ([*bound("a"), idle("op", "a")], "down", "op"),
+    "an idle tool with narrower rights": (
+        [
+            *bound("a", resources="*"),
+            deployment("op", "a"),
+            *bound("b", resources="widgets"),
+            idle("tool", "b"),
+        ],
+        "unknown",
+        "tool",
+    ),
+    "an idle predecessor with a Lease": (
+        [*UP, idle("old", "a"), lease("old", 90000)],
+        "unknown",
+        "old",
+    ),
+    "an idle tool beside an admin with its name": (
+        [
+            *bound("a", group="*", resources="*"),
+            deployment("acme-operator", "a"),
+            *bound("b"),
+            idle("tool", "b"),
+        ],
+        "unknown",
+        "tool",
+    ),
+    "idle, beside a namesake with no rights": (
+        [deployment("acme-operator", "a"), *bound("b"), idle("op", "b")],
+        "down",
+        "op",
+    ),
+    "a helper's name": ([*bound("a"), deployment("dashboard-controller", "a")], "unknown", None),
+    "only its webhook is left": ([*bound("a"), deployment("op-webhook", "a")], "absent", None),
+    "idle, while a custom workload runs its Pod": (
+        [*bound("a"), idle("op", "a"), READY_POD],
+        "unknown",
+        "op",
+    ),
+    "bound through its namespace's group": (
+        [role("r"), TO_THE_GROUP, deployment("op", "a")],
+        "running",
         "op",
     ),
     "an Event from outside": ([event(30)], "running", None),
@@ -340,3 +402,27 @@ def test_a_pause_is_named_with_what_lifts_it_and_no_removal_is_offered(bodies, l
     fixes = [command for cause in causes for command in cause.fix]
     assert [cause.reason == "Paused" for cause in causes] == ([True, False] if lift else [False])
     assert len(fixes) == 1 and (lift or "--patch") in fixes[0]
+
+
+def test_a_crossplane_provider_is_found_by_its_rights():
+    instance = stuck("Instance", "db", "finalizer.managedresource.crossplane.io")
+    rights = bound("p", group="rds.aws.upbound.io", resources="instances instances/status")
+    assert controller_of([instance, *rights, deployment("zq", "p")]) == ("running", "zq")
+
+
+@pytest.mark.parametrize(("due_in", "state"), [(1800, "unknown"), (-1800, "absent")])
+def test_kopf_is_not_absent_before_its_next_try(due_in, state):
+    progress = {"kopf.zalando.org/clean_up": json.dumps({"delayed": ago(-due_in)})}
+    held = stuck(
+        "ConfigMap", "c", "kopf.zalando.org/KopfFinalizerMarker", meta={"annotations": progress}
+    )
+    assert controller_of([held]) == (state, None)
+
+
+def test_a_daemon_set_that_wants_no_pod_is_no_problem():
+    agent = deployment("agent", "a") | {
+        "kind": "DaemonSet",
+        "status": {"desiredNumberScheduled": 0},
+    }
+    (row,) = survey(view_of(*bound("a"), agent), WIDGETS).items
+    assert not row.is_problem and "scale" not in str(row.fix)

@@ -4,7 +4,8 @@ import contextlib
 
 import pytest
 
-from kstale.causes.diagnosis import diagnose_named
+from kstale.causes.bulk import repair_all
+from kstale.causes.diagnosis import diagnose_named, diagnose_scope
 from kstale.change.delete import DeletePlanner
 from kstale.change.plan import Expectation, Result, StepId
 from kstale.change.recheck import recheck
@@ -13,12 +14,22 @@ from kstale.change.repair_rules import Consent
 from kstale.change.verification import find_spared, read_back
 from kstale.controllers import catalogue
 from kstale.deletion.collector import Policy
+from kstale.model.causes import roots_of
 from kstale.model.failures import Rejection
-from kstale.model.resources import CLAIMS, CONFIG_MAPS, LEASES, PODS, VOLUMES
+from kstale.model.resources import (
+    CLAIMS,
+    CONFIG_MAPS,
+    LEASES,
+    NAMESPACES,
+    PODS,
+    STATEFUL_SETS,
+    VOLUMES,
+)
 from kstale.support.errors import RefusedError
 from tests.sandbox.staging import name_of
 from tests.unit.in_memory import (
     NOW,
+    SERVED,
     WIDGETS,
     body,
     find,
@@ -298,3 +309,62 @@ def test_a_removal_that_may_erase_data_needs_its_finalizer_named(others, unreada
         )
     named = repair([WIDGET, *others], keys=[KEY], unreadable=unreadable)[1]
     assert named.steps and (named.risks[0].reason == "DataLoss") == needs_naming
+
+
+ERASED = volume(policy="Delete")
+
+
+def test_owners_that_one_plan_removes_do_not_keep_their_claim_alive():
+    second = stuck("Widget", "w2", KEY)
+    view = view_of(
+        WIDGET, second, body("PersistentVolumeClaim", "data", owners=[WIDGET, second]), ERASED
+    )
+    plan = RepairPlanner(diagnose_scope(view, "shop", 60), Consent())(view, {})
+    assert writes(plan) == [("w", KEY)] and "will be erased" in plan.refusals["w2"]
+
+
+def test_a_bulk_command_does_not_consent_to_another_problems_loss():
+    others = [stuck("Widget", name, KEY) for name in "ab"]
+    claim = body("PersistentVolumeClaim", "data", owners=[WIDGET])
+    view = view_of(terminating_namespace(), WIDGET, *others, claim, ERASED)
+    report = diagnose_named(view, [view.object(NAMESPACES, None, "shop")])
+    roots = roots_of(report.items[0].causes).values()
+    (harmless,) = (root for root in roots if root.removable and not root.erases_data)
+    command = repair_all(view.commands, report, report.stuck, harmless).fix[-1]
+    assert command.startswith("kstale finalizers namespace/shop --patch") and KEY not in command
+
+
+SET = body("StatefulSet", "db", owners=[WIDGET])
+
+
+@pytest.mark.parametrize(
+    ("others", "unreadable", "warning"),
+    [
+        (
+            [body("KafkaTopic", "t", "strimzi.io/topic-operator", owners=[WIDGET])],
+            [],
+            "erases data",
+        ),
+        (
+            [SET, body("PersistentVolumeClaim", "data", owners=[SET]), ERASED],
+            [STATEFUL_SETS],
+            "may erase data",
+        ),
+    ],
+)
+def test_a_loss_that_no_claim_shows_is_told_and_refused(others, unreadable, warning):
+    planner, plan = repair([WIDGET, *others], unreadable=unreadable)
+    (cause,) = planner.diagnosis.items[0].causes
+    assert warning in cause.advice and not plan.steps
+
+
+def test_a_cluster_that_cannot_be_read_may_have_paused_its_machine():
+    machine = stuck("Machine", "m", KEY, meta={"labels": {"cluster.x-k8s.io/cluster-name": "c"}})
+    assert repair([machine])[1].steps
+    assert not repair([machine], unreadable=[SERVED.find("cluster.x-k8s.io", "clusters")])[1].steps
+
+
+def test_a_delete_hook_is_left_to_its_owner():
+    hook = {"pre-terminate.delete.hook.machine.cluster.x-k8s.io/kcp-cleanup": ""}
+    planner, plan = repair([stuck("Machine", "m", KEY, meta={"annotations": hook})])
+    assert not plan.steps and "describe" in planner.diagnosis.items[0].causes[0].fix[0]

@@ -47,9 +47,11 @@ def waiting_for_controller(trace: Trace, target: Object, key: str) -> list[Cause
     if is_built_in(key, target.resource):
         return [cause]
     document = trace.controllers.activity.document(target)
-    if isinstance(document, Gap):
+    pause = (
+        document if isinstance(document, Gap) else find_pause(trace.view, target.resource, document)
+    )
+    if isinstance(pause, Gap):
         return [cause, unverified(target, "whether it is paused")]
-    pause = find_pause(trace.view, target.resource, document)
     if pause is None:
         return [cause]
     paused = _paused(target, key, pause).quoting(cause.quotes)
@@ -71,8 +73,8 @@ def _paused(target: Object, key: str, pause: Pause) -> Cause:
         pause.object,
         f"finalizer {key} waits, as {pause.marker}{place} has paused its controller",
         advice="Find out why it was paused. Once that is lifted, the controller can finish."
-        f"{effect} To lift it:",
-        fix=(pause.lift,),
+        f"{effect} {'To lift it' if pause.lifts else 'Leave that to whoever set it. To see who'}:",
+        fix=(pause.command,),
         objection=f"{pause.marker}{place} has paused it",
         problem=("Paused", key, pause.marker),
     )
