@@ -93,6 +93,8 @@ def test_stopped_is_down_and_can_be_patched(kstale, api, operator):
     eventually(lambda: "deletion protection" in str(api.get(widget)))
     operator.process.stop()
     operator.set_ready(operator.deployment, operator.pod, False)
+    # A Lease that was taken in the very second that it went down counts until it expires.
+    eventually(lambda: row_of(kstale, operator)[1] != "running")
     assert row_of(kstale, operator) == (1, "down", 1, uid_of(operator.deployment))
     result = kstale("finalizers", f"{operator.type}/w", "--patch", "--yes")
     assert result.code == 0 and "deletion protection is enabled" in result.out.partition("Gone")[0]
