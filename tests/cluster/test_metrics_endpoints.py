@@ -130,7 +130,7 @@ def test_cluster_api_skips_are_tied_to_the_cached_kind(kstale, controllers, stag
         (r"\1 NaN", "is NaN"),
         (r"\1 +Inf", "is inf"),
         (r"\1 -1", "is -1"),
-        (r"\g<0>\n\1 1", "more than once"),
+        (r"\g<0>\n\1 0.5", "more than once"),  # No real version is equal to it.
     ],
 )
 def test_a_doubtful_gauge_is_a_gap_and_never_health(kstale, controllers, replacement, message):
