@@ -13,6 +13,7 @@ from kstale.lag.report import Evidence, LagReport, Row
 from kstale.links.audit import AuditReport, audit
 from kstale.links.webhooks import webhooks
 from kstale.model.causes import Cause, roots_of
+from kstale.model.components import CONTROLLER_MANAGER
 from kstale.model.failures import RequestError
 from kstale.model.gaps import Gap
 from kstale.model.objects import Ref
@@ -147,7 +148,7 @@ def _stale_culprit(
     if type_name in stalled or (stalled and any(map(waits_for_manager, roots))):
         return "watch cache"
     if any(row.is_about_manager for row in stale) and any(map(waits_for_manager, roots)):
-        return "kube-controller-manager"
+        return CONTROLLER_MANAGER
     managers = {manager for _, manager in added_by}
     return next(
         (row.name for row in stale if row.type_name == type_name and row.name in managers), None

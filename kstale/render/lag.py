@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from kstale.lag.report import Evidence, Freshness, LagReport, Row, Skip
+from kstale.model.components import CONTROLLER_MANAGER
 from kstale.render.page import STYLES, Cell, Page, Span, sparkline
 from kstale.support.durations import format_duration
 from kstale.support.errors import Health
@@ -118,7 +119,7 @@ def _places(report: LagReport, rows: Sequence[Row]) -> str:
 
 def _subject(row: Row) -> str:
     own_metrics = row.evidence in (Evidence.GAUGE, Evidence.ACTIVITY)
-    return row.name if own_metrics else "kube-controller-manager"
+    return row.name if own_metrics else CONTROLLER_MANAGER
 
 
 def _table(page: Page, report: LagReport, rows: Sequence[Row], trends: Trends) -> None:
