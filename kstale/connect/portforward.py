@@ -48,6 +48,15 @@ class Tunnel:
     def _connect(self) -> Any:
         import websocket
 
+        class DrainingSocket(websocket.WebSocket):
+            def recv_data_frame(self, control_frame: bool = False) -> Any:
+                # Told of a cut connection, PortForward drops what it has not yet passed on.
+                try:
+                    return super().recv_data_frame(control_frame)
+                except (websocket.WebSocketConnectionClosedException, OSError):
+                    self.connected = False
+                    return websocket.ABNF.OPCODE_CLOSE, None
+
         client = self._client
         credential = client.credentials.current()
         headers = [("User-Agent", USER_AGENT), *client.identity_headers(credential)]
@@ -60,6 +69,7 @@ class Tunnel:
             return websocket.create_connection(
                 "ws" + self._url.removeprefix("http"),
                 timeout=client.timeout,
+                class_=DrainingSocket,
                 header=[f"{name}: {value}" for name, value in headers],
                 subprotocols=["v4.channel.k8s.io"],
                 sslopt=tls,

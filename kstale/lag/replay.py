@@ -12,7 +12,8 @@ from kstale.model.resources import Resource
 from kstale.support.durations import parse_time
 
 MAX_EVENTS = 100_000
-_MAX_WATCHES = 5
+# A busy proxy can sit on the start of a watch, so each new try asks for a longer one.
+_WATCH_SECONDS = (1, 2, 2, 3, 3)
 _GAUGE_MODULUS = 10**15
 _VERBS = {"ADDED": "created", "MODIFIED": "changed", "DELETED": "deleted"}
 
@@ -68,8 +69,8 @@ def replay(cluster: Cluster, resource: Resource, after: int, fence: int) -> Repl
         return not found.shortfall and (position < fence or (after == fence and not found.later))
 
     try:
-        for _ in range(_MAX_WATCHES):
-            ending = watch(cluster, resource, position, 1, handle)
+        for seconds in _WATCH_SECONDS:
+            ending = watch(cluster, resource, position, seconds, handle)
             # A watch has no end marker. Only a full second that ends in silence shows the end.
             if ending is None or (ending.lasted > 0.7 and ending.quiet_for > 0.25):
                 return found

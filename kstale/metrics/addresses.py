@@ -115,25 +115,34 @@ class PodAddress:
         self._host = f"localhost:{port}"
 
     def fetch(self, suffix: str, consume: Callable[[Response], T]) -> T:
+        first, *others = self._schemes
+        try:
+            return self._fetch(first, suffix, consume)
+        except TransportError as error:
+            # A plain HTTP server answers a TLS handshake with an error, or just hangs up.
+            if not others or error.reason not in ("TLSFailed", "ConnectionLost"):
+                raise
+        answer = self._fetch(others[0], suffix, consume)
+        self._schemes = (others[0],)
+        return answer
+
+    def _fetch(self, scheme: str, suffix: str, consume: Callable[[Response], T]) -> T:
         credential = self._authentication.credential(self._client)
         authority = self._authentication.authority()
         tls = tls_context(authority, insecure=not authority, key_pair=credential.key_pair)
         tls.check_hostname = False
         transport = Transport(tls, dial=self._tunnel.dial, trace=self._client.trace)
         headers = {**_HEADERS, **credential.headers, **self._authentication.headers}
-        url = f"{self._schemes[0]}://{self._host}/metrics{suffix}"
+        url = f"{scheme}://{self._host}/metrics{suffix}"
         try:
             with transport.open("GET", url, headers, self._client.timeout) as response:
                 return consume(_successful(response))
-        except TransportError as error:
+        except TransportError:
             if complaint := self._tunnel.complaint:
                 raise TransportError("Unreachable", complaint) from None
-            if error.reason != "TLSFailed" or len(self._schemes) == 1:
-                raise
+            raise
         finally:
             transport.close()
-        self._schemes = self._schemes[1:]
-        return self.fetch(suffix, consume)
 
 
 class ApiServerAddress:

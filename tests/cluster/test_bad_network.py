@@ -5,6 +5,7 @@ import gzip
 import json
 import signal
 import threading
+import time
 from collections import Counter
 
 import pytest
@@ -96,7 +97,8 @@ def run_all(plane, kstale, commands, fault, *flags):
 def assert_complete(results):
     for name, result in results.items():
         expected = int(name in ("finalizers", "patch", "doctor"))
-        assert (name, result.code, result.report["gaps"]) == (name, expected, [])
+        doubts = [item for item in result.items if item.get("status") in ("unknown", "syncing")]
+        assert (name, result.code, result.report["gaps"], doubts) == (name, expected, [], [])
         assert "held" in result.out or name not in ("finalizers", "patch", "tree", "delete")
 
 
@@ -126,6 +128,22 @@ def test_a_passing_fault_is_ridden_out(plane, kstale, commands, fault):
         return is_target(exchange) and attempt == 1 and not FAULTS[fault](exchange)
 
     assert_complete(run_all(plane, kstale, commands, once))
+
+
+def test_a_proxy_that_is_slow_to_start_each_watch_leaves_nothing_unknown(
+    plane, kstale, controllers, stage
+):
+    def late(exchange):
+        if "watch" not in exchange.query:
+            return False
+        with proxy.upstream(exchange) as answer:
+            time.sleep(0.6)
+            proxy.stream(exchange, answer)
+        return True
+
+    with ApiProxy(plane, late) as proxy:
+        result = kstale.json("lag", "--metrics-url", controllers.url, "-s", proxy.url)
+    assert (result.code, {item["status"] for item in result.items}) == (0, {"fresh"})
 
 
 def test_full_objects_null_items_and_expired_pages_change_nothing(plane, kstale, commands):

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import socket
 from datetime import datetime
 
 import pytest
@@ -11,7 +12,7 @@ from tests.sandbox.informers import Controllers
 from tests.sandbox.plane import ControlPlane
 from tests.sandbox.processes import eventually, free_port
 from tests.sandbox.running import read_until
-from tests.sandbox.servers import ApiProxy, Server
+from tests.sandbox.servers import ApiProxy, Exchange, Server
 from tests.sandbox.staging import Stage, allow, unique
 from tests.sandbox.tools import LATEST
 
@@ -78,6 +79,21 @@ def test_pod_reaches_any_operator_and_sends_no_credentials(kstale, static_pod, m
     assert "Authorization" not in secured.requests[-1].headers
     dead = kstale("lag", "--pod", static_pod(free_port()))
     assert dead.code == 3 and "connection refused" in dead.out
+
+
+def test_a_pod_that_hangs_up_on_tls_and_after_each_answer_is_read_whole(
+    kstale, static_pod, manager
+):
+    class PlainOnly(Exchange):
+        def handle(self):
+            if self.connection.recv(1, socket.MSG_PEEK) == b"G":
+                self.handle_one_request()
+
+    padding = "# padding\n" * 200_000
+    with Server(lambda exchange: exchange.reply(200, padding + manager.scrape())) as server:
+        server.RequestHandlerClass = PlainOnly
+        result = kstale.json("lag", "--pod", static_pod(server.port, mirror=False))
+    assert (result.code, result.report["gaps"]) == (0, [])
 
 
 @pytest.mark.parametrize(

@@ -57,10 +57,11 @@ class Kubelet(Server):
         except OSError:
             send(1, b"error forwarding port: connection refused")
             return
-        with pod:
+        with pod, contextlib.suppress(OSError):
             threading.Thread(target=_unframe, args=(exchange.rfile, pod), daemon=True).start()
             while data := pod.recv(32768):
                 send(0, data)
+        socket.socket.shutdown(exchange.connection, socket.SHUT_WR)
 
 
 def _unframe(stream, pod):

@@ -109,7 +109,7 @@ class ApiProxy(Server):
         self._tls.load_verify_locations(plane.authority.certificate)
 
     @contextlib.contextmanager
-    def _upstream(self, exchange):
+    def upstream(self, exchange):
         upstream = http.client.HTTPSConnection("127.0.0.1", self._upstream_port, context=self._tls)
         with contextlib.closing(upstream):
             upstream.putrequest(exchange.command, exchange.path)
@@ -121,21 +121,24 @@ class ApiProxy(Server):
 
     def fetch(self, exchange):
         """The real server's status and body."""
-        with self._upstream(exchange) as answer:
+        with self.upstream(exchange) as answer:
             return answer.status, answer.read()
 
     def forward(self, exchange):
-        with self._upstream(exchange) as answer:
+        with self.upstream(exchange) as answer:
             headers = {k: v for k, v in answer.getheaders() if k in ("Content-Type", "Retry-After")}
-            if "watch" not in exchange.query:
+            if "watch" in exchange.query:
+                self.stream(exchange, answer)
+            else:
                 exchange.reply(answer.status, answer.read(), headers)
-                return
-            exchange.send_response(answer.status)
-            exchange.send_header("Transfer-Encoding", "chunked")
-            exchange.end_headers()
-            while data := answer.read1():
-                exchange.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
-            exchange.wfile.write(b"0\r\n\r\n")
+
+    def stream(self, exchange, answer):
+        exchange.send_response(answer.status)
+        exchange.send_header("Transfer-Encoding", "chunked")
+        exchange.end_headers()
+        while data := answer.read1():
+            exchange.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
+        exchange.wfile.write(b"0\r\n\r\n")
 
     @property
     def writes(self):
