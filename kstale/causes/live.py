@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Protocol
 
+from kstale.lag.report import LagReport
 from kstale.model.causes import Cause, Quote
 from kstale.model.failures import Rejection
 from kstale.model.gaps import Gap
@@ -10,14 +12,21 @@ from kstale.model.objects import Object, Ref
 
 DryRun = Callable[[Sequence[Object]], Sequence[Rejection | None]]
 """Asks a server whether it would let each object's finalizers be removed."""
-ReadLog = Callable[[Ref, str], Sequence[tuple[float | None, str]] | Gap]
-"""The last lines of a Pod's container, each with its time."""
+
+
+class ReadLog(Protocol):
+    def __call__(
+        self, pod: Ref, container: str, *, previous: bool = False
+    ) -> Sequence[tuple[float | None, str]] | Gap:
+        """The last lines of a Pod's container, each with its time."""
 
 
 @dataclass(frozen=True)
 class LiveQuestions:
     dry_run: DryRun | None = None
     read_log: ReadLog | None = None
+    measure_hops: Callable[[Object], LagReport] | None = None
+    """Checks the caches between an object and its controller."""
 
 
 @dataclass
@@ -25,5 +34,7 @@ class LiveFindings:
     refusals: dict[str, Cause] = field(default_factory=dict)
     """By UID, as are the logs."""
     logs: dict[str, list[Quote]] = field(default_factory=dict)
+    hops: dict[str, list[Cause]] = field(default_factory=dict)
+    """The stale caches before an object's controller. An empty list means that none is."""
     writes_need_no_namespace: bool = False
     """From 1.37, what a vanished namespace left behind can be patched."""

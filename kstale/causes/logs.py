@@ -44,8 +44,15 @@ def quote_logs(tracer: Tracer, read_log: ReadLog) -> tuple[dict[str, list[Quote]
         for target in targets:
             quotes[target.uid] = _naming(target, lines, tracer.now)
         if lines and not any(quotes[target.uid] for target in targets):
-            notes.append(f"The last lines in the log of {pods[0].ref} name no stuck object.")
+            notes.append(f"The last lines in the log of {pods[0].ref} name no waiting object.")
     return quotes, notes
+
+
+def quote_last_words(
+    read_log: ReadLog, pod: Object, container: str, *, previous: bool, now: float
+) -> list[Quote] | Gap:
+    lines = read_log(pod.ref, container, previous=previous)
+    return lines if isinstance(lines, Gap) else _quoted(lines, now)
 
 
 def _naming(target: Object, lines: Sequence[tuple[float | None, str]], now: float) -> list[Quote]:
@@ -53,7 +60,11 @@ def _naming(target: Object, lines: Sequence[tuple[float | None, str]], now: floa
     named = [line for line in lines if target.name in line[1] and name.search(line[1])]
     # Another namespace can have an object of the same name.
     here = [line for line in named if (target.namespace or "") in line[1]]
+    return _quoted(here or named, now)
+
+
+def _quoted(lines: Sequence[tuple[float | None, str]], now: float) -> list[Quote]:
     return [
         Quote("log", text, None if time is None else max(0, int(now - time)))
-        for time, text in reversed((here or named)[-_MOST_LINES:])
+        for time, text in reversed(lines[-_MOST_LINES:])
     ]

@@ -16,6 +16,7 @@ from kstale.cli.commands import (
     owners,
     routes,
     version,
+    why,
 )
 from kstale.cli.parsing.typer_classes import Command, Group
 
@@ -26,6 +27,9 @@ Exit codes: 0 nothing is wrong, 1 something is, 2 bad command line, 3 could not 
 Examples:
   # I do not know where to look
   kstale doctor -A
+
+  # Why is this not as I asked?
+  kstale why deployment/web
 
   # Are the controllers acting on old data?
   kstale lag
@@ -68,6 +72,7 @@ def root_command() -> Any:
     app.callback()(_root)
     for command in (
         doctor.doctor,
+        why.why,
         lag.lag,
         finalizers.finalizers,
         controllers.controllers,

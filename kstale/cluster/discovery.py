@@ -17,6 +17,10 @@ class _Named(msgspec.Struct):
     kind: str = ""
 
 
+class _Subresource(msgspec.Struct):
+    subresource: str = ""
+
+
 class _Entry(msgspec.Struct, rename="camel"):
     """A resource in either format: the first four fields are aggregated, the next four legacy."""
 
@@ -30,6 +34,7 @@ class _Entry(msgspec.Struct, rename="camel"):
     singular_name: str = ""
     verbs: list[str] | None = None
     short_names: list[str] | None = None
+    subresources: list[_Subresource] | None = None
 
 
 class _Version(msgspec.Struct):
@@ -81,7 +86,8 @@ def discover(client: Client) -> Resources:
                 gaps.append(version)
             else:
                 entries = [e for e in version.resources or () if "/" not in e.name]
-                found = (_resource(group, version.version, entry) for entry in entries)
+                names = {entry.name for entry in version.resources or ()}
+                found = (_resource(group, version.version, entry, names) for entry in entries)
                 served += [resource for resource in found if resource.kind]
     return Resources(served, gaps, groups)
 
@@ -115,7 +121,8 @@ def _legacy(client: Client, root: _Root) -> list[tuple[str, _Version | Gap]]:
     return in_parallel(read, wanted)
 
 
-def _resource(group: str, version: str, entry: _Entry) -> Resource:
+def _resource(group: str, version: str, entry: _Entry, legacy_names: set[str]) -> Resource:
+    nested = any(each.subresource == "status" for each in entry.subresources or ())
     return Resource(
         group=group,
         version=version,
@@ -125,4 +132,5 @@ def _resource(group: str, version: str, entry: _Entry) -> Resource:
         verbs=frozenset(entry.verbs or ()),
         singular=entry.singular_resource or entry.singular_name,
         short_names=tuple(entry.short_names or ()),
+        status_subresource=nested or f"{entry.name}/status" in legacy_names,
     )

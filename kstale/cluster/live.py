@@ -20,6 +20,7 @@ T = TypeVar("T")
 
 class _Version(Shape, frozen=True):
     minor: str = ""
+    git_version: str | None = None
 
 
 class LiveReader:
@@ -44,6 +45,12 @@ class LiveReader:
 
     def now(self) -> float:
         return self._client.now()
+
+    def version(self) -> str | None:
+        try:
+            return self._client.get("/version", _Version).git_version
+        except RequestError:
+            return None
 
     def minor_version(self) -> int | Gap:
         try:

@@ -13,10 +13,13 @@ _LINES = 2000
 _MOST_BYTES = 16 * MIB
 
 
-def read_log(cluster: Cluster, pod: Ref, container: str) -> list[tuple[float | None, str]] | Gap:
+def read_log(
+    cluster: Cluster, pod: Ref, container: str, *, previous: bool = False
+) -> list[tuple[float | None, str]] | Gap:
     query: Query = {
         "container": container,
         "tailLines": _LINES,
+        "previous": "true" if previous else None,
         "timestamps": "true",
         "limitBytes": _MOST_BYTES,
     }

@@ -89,6 +89,10 @@ class View:
         """List a type, so that later questions about it cost nothing. A failure is no gap yet."""
         self._scan.load([(resource, namespace)])
 
+    def load(self, resources: Iterable[Resource], namespace: str | None) -> list[Gap]:
+        """Put these types in the index, side by side. Returns what failed."""
+        return [self._noted(gap) for gap in self._scan.load((r, namespace) for r in resources)]
+
     def cannot_list(self, resource: Resource, namespace: str | None) -> bool:
         return bool(self._scan.load([(resource, namespace)]))
 

@@ -5,13 +5,14 @@ from collections import defaultdict
 from typing import Any, NamedTuple
 
 from kstale.cluster.view import View
-from kstale.controllers.reading import read_widely
+from kstale.cluster.wide_reads import read_widely
 from kstale.model import shapes
 from kstale.model.documents import Document, DocumentMetadata, dig, loosely
 from kstale.model.failures import RequestError
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import ManagedFields, Object, managed_fields
 from kstale.model.resources import EVENTS, Resource
+from kstale.model.statuses import conditions_of
 from kstale.support.durations import parse_time
 
 _TOOLS = re.compile(r"kubectl.*|helm|kstale|k9s|before-first-apply|ancient-changes")
@@ -21,6 +22,8 @@ _BYSTANDERS = re.compile(
     r"|(garbage-collector|node|persistentvolume|attachdetach|endpoint|endpoint-slice|taint-eviction"
     r"|job|cronjob|deployment|replicaset|statefulset|daemonset)-controller"
 )
+KOPF = "kopf.zalando.org/"
+LAST_HANDLED = f"{KOPF}last-handled-configuration"
 
 
 class Sign(NamedTuple):
@@ -62,14 +65,7 @@ class Activity:
 
     def signs_on(self, target: Object, key: str, *, any_status: bool) -> list[Sign]:
         """With `any_status`, whoever writes the status of its type counts too."""
-        signs = [
-            Sign(
-                event.time,
-                f"{event.reporter or 'something'} reported {event.reason} on {target.label}",
-            )
-            for event in self.events(target)
-            if not _BYSTANDERS.fullmatch(event.reporter)
-        ]
+        signs = self._reports_on(target)
         document = self.document(target)
         entries = [] if isinstance(document, Gap) else _entries(document)
         for entry, written in entries:
@@ -80,6 +76,28 @@ class Activity:
             ):
                 signs.append(Sign(written, f"{entry.manager} wrote to {target.label}"))
         return signs + (self.signs_on_type(target.resource) if any_status else [])
+
+    def signs_after(self, target: Object, document: Document, since: float) -> list[Sign]:
+        """The Events about it and the writes to its status, from that second on."""
+        signs = self._reports_on(target) + [
+            Sign(written, f"{entry.manager} wrote the status of {target.label}")
+            for entry, written in _entries(document)
+            if _is_status(entry)
+        ]
+        for condition in conditions_of(loosely(document.status)):
+            changed = parse_time(str(condition.get("lastTransitionTime"))) or 0
+            signs.append(Sign(changed, f"a condition of {target.label} changed"))
+        return [sign for sign in signs if sign.time >= since]
+
+    def _reports_on(self, target: Object) -> list[Sign]:
+        return [
+            Sign(
+                event.time,
+                f"{event.reporter or 'something'} reported {event.reason} on {target.label}",
+            )
+            for event in self.events(target)
+            if not _BYSTANDERS.fullmatch(event.reporter)
+        ]
 
     def next_retry(self, target: Object) -> float:
         """kopf says when it will try again, and is silent until then."""
@@ -104,18 +122,42 @@ class Activity:
 
 def kopf_handlers(document: Document) -> dict[str, Any]:
     """The progress of each, which kopf keeps in annotations or in the status."""
-    annotations = document.annotations("kopf.zalando.org/*")
-    annotations.pop("kopf.zalando.org/last-handled-configuration", None)
+    annotations = document.annotations(f"{KOPF}*")
+    annotations.pop(LAST_HANDLED, None)
     handlers = {key.partition("/")[2]: loosely(text) for key, text in annotations.items()}
     progress = dig(loosely(document.status), "kopf.progress")
     return handlers | progress if isinstance(progress, dict) else handlers
 
 
-def _entries(document: Document) -> list[tuple[ManagedFields, float]]:
+def kopf_has_handled(document: Document) -> bool | None:
+    """kopf records no generation, but keeps a copy of the last spec. None without one."""
+    handled = loosely(document.annotations(LAST_HANDLED).get(LAST_HANDLED, ""))
+    if not isinstance(handled, dict):
+        return None
+    return bool((handled.get("spec") or {}) == (loosely(document.spec) or {}))
+
+
+def spec_written(target: Object, document: Document) -> float:
+    """An entry is dated by its manager's last change to any field, so this can be too late."""
+    if document.metadata.generation <= 1 and target.created:
+        return target.created
+    times = (
+        parse_time(entry.time) or 0
+        for entry in _all_entries(document)
+        if "f:spec" in (entry.fields_v1 or {})
+    )
+    return max([*times, target.created or 0])
+
+
+def _all_entries(document: Document) -> list[ManagedFields]:
     try:
-        entries = managed_fields(document.metadata.managed_fields)
+        return managed_fields(document.metadata.managed_fields)
     except RequestError:
         return []
+
+
+def _entries(document: Document) -> list[tuple[ManagedFields, float]]:
+    entries = _all_entries(document)
     return [(e, parse_time(e.time) or 0) for e in entries if not _TOOLS.fullmatch(e.manager)]
 
 

@@ -31,6 +31,7 @@ class PauseMarker(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     annotation: _Name | None = None
     label: _Name | None = None
     spec_field: _Name | None = None
+    holds_deletes: bool = True
     checked: Literal["source", "key", "no"] = "no"
 
     def __post_init__(self) -> None:

@@ -31,6 +31,16 @@ class Controller:
     """For an unknown one: one of the workloads that it could be is running."""
 
     @property
+    def is_broken(self) -> bool:
+        """It is there, and surely does no work."""
+        states = (ControllerState.DOWN, ControllerState.LEADERLESS, ControllerState.FORBIDDEN)
+        return self.state in states
+
+    @property
+    def scaled_to_zero(self) -> bool:
+        return self.workload is not None and self.workload.wanted == 0
+
+    @property
     def object(self) -> Ref | None:
         found = self.workload or self.lease
         return found.ref if found else None

@@ -8,13 +8,14 @@ from kstale.cluster.view import View
 from kstale.controllers import catalogue
 from kstale.controllers.activity import Activity, Sign
 from kstale.controllers.candidates import Candidate, Candidates, Question, find_candidates
+from kstale.controllers.control_plane import control_plane_component
 from kstale.controllers.controller import Controller, ControllerState
 from kstale.controllers.rights import RBAC_TYPES, Claim, Rights
 from kstale.controllers.workloads import WORKLOAD_TYPES, Lease, Workloads
 from kstale.model import shapes
 from kstale.model.components import CONTROLLER_MANAGER
 from kstale.model.objects import Object
-from kstale.model.resources import EVENTS, LEASES, NAMESPACES, PODS, VOLUMES, Resource
+from kstale.model.resources import EVENTS, LEASES, PODS, VOLUMES, Resource
 from kstale.support.commands import Commands
 from kstale.support.durations import format_duration
 
@@ -62,19 +63,27 @@ class ControllerFinder:
             return Controller(ControllerState.UNKNOWN, ("its writes and Events could not be read",))
         return controller
 
-    def of_type(self, resource: Resource) -> Controller:
+    def of_type(self, resource: Resource, *, finds_outsiders: bool = True) -> Controller:
+        """Telling an absent controller from one outside the cluster takes a list of the type."""
         question = Question(resource)
         candidates = self._candidates(question)
         controller = self._judge(question, candidates, sign=None)
-        if controller.state is ControllerState.RUNNING or not self._view.index.of_type(resource):
+        unwanted = controller.state is ControllerState.ABSENT and not finds_outsiders
+        if controller.state is ControllerState.RUNNING or unwanted:
+            return controller
+        self._view.preload(resource)
+        if not self._view.index.has_any(resource, None):
             return controller
         return self._judge(
             question, candidates, self._newest(self.activity.signs_on_type(resource))
         )
 
-    def of_control_plane(self) -> Controller:
-        question = Question(NAMESPACES, key=catalogue.NAMESPACE_CONTENT)
-        return self._judge(question, self._candidates(question), sign=None)
+    def of_object(self, target: Object, signs: Iterable[Sign] = ()) -> Controller:
+        """Whoever acts on its spec. `signs` are those of life since that was written."""
+        if target.resource.built_in:
+            return control_plane_component(self._view, CONTROLLER_MANAGER)
+        question = Question(target.resource, target.namespace)
+        return self._judge(question, self._candidates(question), self._newest(signs))
 
     def _find_candidates(self, question: Question) -> Candidates:
         return find_candidates(self._view, self.workloads, self._rights, question)
@@ -192,7 +201,7 @@ class ControllerFinder:
                 ControllerState.FORBIDDEN, finding, *_restoring(commands, question, candidate)
             )
         if lease and not leads and not (sign and sign.time > lease.expires):
-            finding = f"{ref} has a ready Pod, but {_expired(lease, now)}, so no replica is leading"
+            finding = f"{ref} has a ready Pod, but {lease.lapse(now)}, so no replica is leading"
             restart = ("delete",) if ref.kind == "Pod" else ("rollout", "restart")
             return found(ControllerState.LEADERLESS, finding, on_workload(*restart, ref.label))
         renewing = f", and is renewing {lease.ref.label}" if lease and leads else ""
@@ -233,7 +242,7 @@ class ControllerFinder:
                 ControllerState.UNKNOWN, ("not every workload, Lease and role could be read",)
             )
         traces = [_abandoned(candidates)] if candidates.abandoned else []
-        traces += [_expired(lease, now)] if lease else []
+        traces += [lease.lapse(now)] if lease else []
         return Controller(ControllerState.ABSENT, tuple(traces))
 
 
@@ -244,12 +253,6 @@ def is_built_in(key: str, resource: Resource) -> bool:
 
 def _told(sign: Sign, now: float) -> str:
     return f"{sign.what} {format_duration(max(1, now - sign.time))} ago"
-
-
-def _expired(lease: Lease, now: float) -> str:
-    if not lease.holder:
-        return f"{lease.ref} has no holder"
-    return f"{lease.ref} was last renewed {format_duration(now - lease.renewed)} ago"
 
 
 def _abandoned(candidates: Candidates) -> str:

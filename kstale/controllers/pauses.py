@@ -28,8 +28,10 @@ class Pause:
     """Otherwise the command only shows it."""
 
 
-def find_pause(view: View, resource: Resource, document: Document) -> Pause | Gap | None:
-    if pause := _marked(view.commands, resource, document):
+def find_pause(
+    view: View, resource: Resource, document: Document, *, of_deletion: bool
+) -> Pause | Gap | None:
+    if pause := _marked(view.commands, resource, document, of_deletion):
         return pause
     # A Cluster API cluster pauses everything that belongs to it.
     clusters, name = (
@@ -41,7 +43,7 @@ def find_pause(view: View, resource: Resource, document: Document) -> Pause | Ga
         if isinstance(cluster, Gap):
             return cluster
         if isinstance(cluster, Document) and dig(loosely(cluster.spec), "paused") is True:
-            return _in_spec(view.commands, cluster.metadata.ref(clusters), "paused")
+            return pause_in_spec(view.commands, cluster.metadata.ref(clusters), "paused")
     for condition in mappings_in(dig(loosely(document.status), "conditions")):
         if condition.get("type") in _PAUSE_CONDITIONS and condition.get("status") == "True":
             ref = document.metadata.ref(resource)
@@ -50,13 +52,17 @@ def find_pause(view: View, resource: Resource, document: Document) -> Pause | Ga
     return None
 
 
-def _marked(commands: Commands, resource: Resource, document: Document) -> Pause | None:
+def _marked(
+    commands: Commands, resource: Resource, document: Document, of_deletion: bool
+) -> Pause | None:
     ref = document.metadata.ref(resource)
     for marker in catalogue.pauses():
+        if of_deletion and not marker.holds_deletes:
+            continue
         if marker.spec_field:
             # A Deployment's spec.paused holds rollouts, and no deletion.
             if not resource.built_in and dig(loosely(document.spec), marker.spec_field) is True:
-                return _in_spec(commands, ref, marker.spec_field)
+                return pause_in_spec(commands, ref, marker.spec_field)
             continue
         if marker.annotation:
             noun, verb, values = "annotation", "annotate", document.annotations(marker.annotation)
@@ -68,9 +74,10 @@ def _marked(commands: Commands, resource: Resource, document: Document) -> Pause
         for key, value in values.items():
             # A hook stands for somebody's clean-up, such as leaving etcd.
             if ".delete.hook." in key:
-                return _for_its_owner(commands, ref, f"the hook {key}")
+                if of_deletion:
+                    return _for_its_owner(commands, ref, f"the hook {key}")
             # Cluster API heeds its annotation whatever the value.
-            if value.lower() != "false" or key == f"{_CLUSTER_API}/paused":
+            elif value.lower() != "false" or key == f"{_CLUSTER_API}/paused":
                 lift = commands.kubectl(verb, ref.label, f"{key}-", namespace=ref.namespace)
                 return Pause(ref, f"the {noun} {key}", lift)
     return None
@@ -81,7 +88,7 @@ def _for_its_owner(commands: Commands, ref: Ref, marker: str) -> Pause:
     return Pause(ref, marker, describe, lifts=False)
 
 
-def _in_spec(commands: Commands, ref: Ref, path: str) -> Pause:
+def pause_in_spec(commands: Commands, ref: Ref, path: str) -> Pause:
     patch: Any = False
     for key in reversed(["spec", *path.split(".")]):
         patch = {key: patch}

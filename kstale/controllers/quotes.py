@@ -1,22 +1,29 @@
 """What a controller has said about an object."""
 
-import re
 from typing import Any, NamedTuple
 
 from kstale.controllers.activity import Activity, kopf_handlers
+from kstale.model import shapes
 from kstale.model.causes import Quote
-from kstale.model.documents import Document, dig, loosely, mappings_in
+from kstale.model.documents import Document, dig, loosely
 from kstale.model.objects import Object
 from kstale.model.resources import SECRETS
 from kstale.model.secrecy import WITHHELD
+from kstale.model.statuses import (
+    ERROR_FIELDS,
+    GOOD_WHEN_TRUE,
+    Reading,
+    Signal,
+    conditions_of,
+    is_trouble,
+    reading_of,
+)
 from kstale.support.durations import parse_time
 
 _MOST_QUOTES = 3
-_BAD_WHEN_FALSE = {"Ready", "Synced", "Available"}
-_BAD_WHEN_TRUE = re.compile(
-    "Stalled|Degraded|ReplicaFailure|Deleting|.*DeletionIsBlocked|.*Error|ACK.Terminal"
-)
-_STATUS_FIELDS = ("error.message", "failureMessage", "message", "reason")
+_STATUS_FIELDS = (*ERROR_FIELDS, "message", "reason")
+# Events outlive what they report by up to an hour, and a fault that lasts repeats its Event.
+_RECENT = 20 * 60
 
 
 class _Said(NamedTuple):
@@ -44,6 +51,25 @@ def quotes_about(activity: Activity, target: Object, now: float) -> list[Quote]:
     return quotes[:_MOST_QUOTES]
 
 
+def quote_reading(reading: Reading, now: float) -> Quote:
+    since = parse_time(reading.since)
+    return Quote(reading.source, reading.text, None if since is None else max(0, int(now - since)))
+
+
+def recent_events(activity: Activity, target: Object, now: float) -> list[shapes.Event]:
+    """Newest first."""
+    recent = (event for event in activity.events(target) if now - event.time < _RECENT)
+    return sorted(recent, key=lambda event: -event.time)
+
+
+def quote_event(event: shapes.Event, now: float) -> Quote:
+    return Quote(f"event {event.reason}".strip(), event.message, max(0, int(now - event.time)))
+
+
+def handler_errors(document: Document) -> list[Quote]:
+    return [Quote(said.source, said.text) for said in _kopf_progress(document)]
+
+
 def _events(activity: Activity, target: Object) -> list[_Said]:
     began = (target.deleted or 0) - target.grace
     return [
@@ -55,31 +81,18 @@ def _events(activity: Activity, target: Object) -> list[_Said]:
 
 def _conditions(status: Any) -> list[_Said]:
     conditions = [
-        c
-        for c in mappings_in(dig(status, "conditions"))
-        if isinstance(c.get("message"), str) and c["message"]
+        c for c in conditions_of(status) if isinstance(c.get("message"), str) and c["message"]
     ]
 
     def said(condition: dict[str, Any]) -> _Said:
-        state = f"={condition['status']}" if "status" in condition else ""
-        time = parse_time(str(condition.get("lastTransitionTime", "")))
-        return _Said(f"condition {condition.get('type')}{state}", condition["message"], time)
+        reading = reading_of(Signal.UNCLEAR, condition)
+        return _Said(reading.source, reading.text, parse_time(reading.since))
 
-    if troubled := [said(condition) for condition in conditions if _is_trouble(condition)]:
+    if troubled := [said(condition) for condition in conditions if is_trouble(condition)]:
         return troubled
     # Polarity varies, so for an unknown type nothing is guessed.
-    unknown = [said(c) for c in conditions if str(c.get("type")) not in _BAD_WHEN_FALSE]
+    unknown = [said(c) for c in conditions if str(c.get("type")) not in GOOD_WHEN_TRUE]
     return sorted(unknown, key=lambda each: each.time or 0)[-1:]
-
-
-def _is_trouble(condition: dict[str, Any]) -> bool:
-    kind = str(condition.get("type"))
-    # Argo CD's conditions have no status.
-    state = condition.get("status", "True")
-    if kind in _BAD_WHEN_FALSE:
-        return bool(state == "False")
-    overdue = condition.get("reason") == "ProgressDeadlineExceeded"
-    return overdue or (state == "True" and bool(_BAD_WHEN_TRUE.fullmatch(kind)))
 
 
 def _errors(status: Any) -> list[_Said]:

@@ -8,7 +8,7 @@ from enum import IntEnum
 from typing import Any
 
 from kstale.cluster.view import View
-from kstale.controllers.reading import read_widely
+from kstale.cluster.wide_reads import read_widely
 from kstale.controllers.workloads import ANY_ACCOUNT, Account
 from kstale.model.decoding import Shape
 from kstale.model.documents import DocumentMetadata

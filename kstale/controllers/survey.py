@@ -1,13 +1,13 @@
 """`kstale controllers`: who serves each type, its state, and how much waits for it."""
 
-from collections import defaultdict
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from kstale.cluster.view import View
 from kstale.controllers import catalogue
+from kstale.controllers.backlog import custom_types, unseen_specs
+from kstale.controllers.control_plane import control_plane_component
 from kstale.controllers.controller import Controller, ControllerState
 from kstale.controllers.finder import ControllerFinder, is_built_in
-from kstale.links.webhooks import extension_groups
 from kstale.model.components import CONTROLLER_MANAGER
 from kstale.model.gaps import Gap
 from kstale.model.objects import Object, Ref
@@ -36,6 +36,7 @@ _SERVED_BY_THE_MANAGER = {
     "serviceaccounts",
     "services",
 }
+_TIME_TO_ANSWER = 5
 _NO_SIGN = "no workload, Lease or recent write shows a controller"
 
 
@@ -49,6 +50,7 @@ class Serving:
     waiting: int = 0
     fix: tuple[str, ...] = ()
     scaled_to_zero: bool = field(default=False, metadata=INTERNAL)
+    waiting_objects: dict[str, Object] = field(default_factory=dict, metadata=INTERNAL)
 
     @property
     def is_problem(self) -> bool:
@@ -75,7 +77,6 @@ class _Tally:
 
     def __init__(self) -> None:
         self.rows: dict[object, Serving] = {}
-        self._waiting: dict[object, set[str]] = defaultdict(set)
 
     def add(
         self,
@@ -92,32 +93,27 @@ class _Tally:
             state=controller.state,
             evidence=[f"{each}." for each in controller.evidence or (_NO_SIGN,)],
             fix=controller.fix,
-            scaled_to_zero=controller.workload is not None and controller.workload.wanted == 0,
+            scaled_to_zero=controller.scaled_to_zero,
         )
         key = ref or unnamed
         known = self.rows.setdefault(key, row)
         # What a waiting object shows is newer than what its type does.
         first_to_wait = waiting is not None and not known.waiting and ref is None
         if first_to_wait or _rank(row.state) < _rank(known.state):
-            row.serves = known.serves
+            row.serves, row.waiting_objects = known.serves, known.waiting_objects
             self.rows[key] = known = row
         if resource.name not in known.serves:
             known.serves.append(resource.name)
         if waiting is not None:
-            self._waiting[key].add(waiting.uid)
-        known.waiting = len(self._waiting[key])
+            known.waiting_objects[waiting.uid] = waiting
+        known.waiting = len(known.waiting_objects)
 
 
 def survey(view: View, only: Resource | None) -> ControllersReport:
     finder, tally = ControllerFinder(view), _Tally()
     if only is None:
         view.scan(None)
-        extensions = extension_groups(view)
-        types = [
-            r
-            for r in view.resources.preferred
-            if r.stored and not (r.built_in or r.group in extensions)
-        ]
+        types = custom_types(view)
         objects = list(view.index.objects.values())
     else:
         types, listed = [only], view.objects(only)
@@ -127,7 +123,9 @@ def survey(view: View, only: Resource | None) -> ControllersReport:
     view.progress("Looking for controllers")
     for resource in types:
         if resource.name in _SERVED_BY_THE_MANAGER:
-            tally.add(_manager(finder), resource, CONTROLLER_MANAGER)
+            tally.add(
+                control_plane_component(view, CONTROLLER_MANAGER), resource, CONTROLLER_MANAGER
+            )
         elif resource.built_in:
             tally.add(
                 Controller(ControllerState.ABSENT, ("this type needs none",)),
@@ -135,7 +133,10 @@ def survey(view: View, only: Resource | None) -> ControllersReport:
                 resource.name,
             )
         else:
-            tally.add(finder.of_type(resource), resource, resource.group)
+            controller = finder.of_type(resource)
+            tally.add(controller, resource, resource.group)
+            for target in _unseen_by(view, finder, controller, resource):
+                tally.add(controller, resource, resource.group, waiting=target)
     for each in objects:
         if each.deleted is not None and each.deleted <= view.now():
             for key in each.finalizers:
@@ -148,6 +149,19 @@ def survey(view: View, only: Resource | None) -> ControllersReport:
     return ControllersReport(items, view.gaps)
 
 
+def _unseen_by(
+    view: View, finder: ControllerFinder, controller: Controller, resource: Resource
+) -> list[Object]:
+    """The changes that wait for it. Whether a running one is late takes time to tell."""
+    if controller.state is ControllerState.RUNNING or not resource.status_subresource:
+        return []
+    if not view.index.has_any(resource, None):
+        return []
+    latest = view.now() - _TIME_TO_ANSWER
+    unseen = unseen_specs(view, finder, resource)
+    return [each.object for each in unseen if controller.is_broken or each.since < latest]
+
+
 def _with_current_namespace(
     view: View, only: Resource | None, objects: list[Object]
 ) -> list[Object]:
@@ -158,17 +172,6 @@ def _with_current_namespace(
         return list(view.index.objects.values())
     listed = here.objects(only, view.commands.namespace if only.namespaced else None)
     return objects or ([] if isinstance(listed, Gap) else listed)
-
-
-def _manager(finder: ControllerFinder) -> Controller:
-    found = finder.of_control_plane()
-    if found.state is not ControllerState.ABSENT:
-        return found
-    if found.evidence:
-        return replace(found, state=ControllerState.DOWN)
-    return Controller(
-        ControllerState.UNKNOWN, ("its Lease is not visible; `kstale lag --probe` tests it",)
-    )
 
 
 def _rank(state: ControllerState) -> int:

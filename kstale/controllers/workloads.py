@@ -8,15 +8,15 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from kstale.cluster.view import View
-from kstale.controllers.reading import read_widely
+from kstale.cluster.wide_reads import read_widely
 from kstale.links.webhooks import webhooks
 from kstale.model import shapes
 from kstale.model.decoding import Shape
 from kstale.model.documents import DocumentMetadata
 from kstale.model.gaps import Gap
-from kstale.model.objects import Identity, Ref, Stamp, managed_fields
+from kstale.model.objects import Identity, Ref, managed_fields
 from kstale.model.resources import DAEMON_SETS, DEPLOYMENTS, LEASES, PODS, SERVICES, STATEFUL_SETS
-from kstale.support.durations import parse_time
+from kstale.support.durations import format_duration, parse_time
 from kstale.support.parallel import in_parallel
 
 WORKLOAD_TYPES = (DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS)
@@ -67,17 +67,6 @@ class _WorkloadBody(Shape, frozen=True):
     status: _Readiness = _Readiness()
 
 
-class _LeaseSpec(Shape, frozen=True):
-    holder_identity: str | None = None
-    renew_time: str | None = None
-    lease_duration_seconds: int | None = None
-
-
-class _LeaseBody(Shape, frozen=True):
-    metadata: Stamp
-    spec: _LeaseSpec = _LeaseSpec()
-
-
 class _Selecting(Shape, frozen=True):
     selector: dict[str, str] | None = None
 
@@ -113,12 +102,17 @@ class Lease:
     renewed: float
     expires: float
 
+    def lapse(self, now: float) -> str:
+        if not self.holder:
+            return f"{self.ref} has no holder"
+        return f"{self.ref} was last renewed {format_duration(now - self.renewed)} ago"
+
 
 class Workloads:
     def __init__(self, view: View) -> None:
         self._view = view
         parts = in_parallel(lambda kind: read_widely(view, kind, _WorkloadBody), WORKLOAD_TYPES)
-        leases, self.saw_all_leases = read_widely(view, LEASES, _LeaseBody)
+        leases, self.saw_all_leases = read_widely(view, LEASES, shapes.Lease)
         self.saw_all = all(complete for _, complete in parts)
         self.all = [
             _workload(
@@ -138,7 +132,7 @@ class Workloads:
             self._by_account[workload.account].append(workload)
         self.holders = {
             lease: self._holder_of(lease)
-            for lease in map(_lease, leases)
+            for lease in map(lease_of, leases)
             if lease.ref.namespace != "kube-node-lease"
         }
 
@@ -223,7 +217,7 @@ def _is_ready(pod: _Pod) -> int:
     return int(condition is not None and condition.status == "True")
 
 
-def _lease(body: _LeaseBody) -> Lease:
+def lease_of(body: shapes.Lease) -> Lease:
     holder, renewed = body.spec.holder_identity or "", parse_time(body.spec.renew_time) or 0
     duration = (body.spec.lease_duration_seconds or 0) + _CLOCK_SKEW if holder else 0
     created = parse_time(body.metadata.creation_timestamp) or 0

@@ -1,90 +1,26 @@
 """The checks, each boiled down to one line and the command that digs deeper."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 
 from kstale.causes.backends import conversion_webhooks, service_problem, unavailable_api_services
-from kstale.causes.diagnosis import DEFAULT_AGE, diagnose_scope
-from kstale.causes.live import DryRun, LiveQuestions
 from kstale.causes.report import FinalizersReport
 from kstale.causes.rules.controllers import waits_for_manager
 from kstale.cluster.view import View
+from kstale.doctor.report import Check
 from kstale.lag.report import Evidence, LagReport, Row
-from kstale.links.audit import AuditReport, audit
+from kstale.links.audit import AuditReport
 from kstale.links.webhooks import webhooks
 from kstale.model.causes import Cause, roots_of
 from kstale.model.components import CONTROLLER_MANAGER
-from kstale.model.failures import RequestError
 from kstale.model.gaps import Gap
 from kstale.model.objects import Ref
 from kstale.support.commands import Commands
 from kstale.support.durations import format_duration
 from kstale.support.errors import Health
-from kstale.support.parallel import in_parallel
 from kstale.support.wording import count, listing, sentence
 
-_WORST_FIRST = [Health.PROBLEM, Health.UNKNOWN, Health.OK]
 
-
-@dataclass(frozen=True)
-class Check:
-    check: str
-    status: Health
-    summary: str
-    next: str
-
-
-@dataclass
-class DoctorReport:
-    namespace: str | None
-    items: list[Check] = field(default_factory=list)
-    gaps: list[Gap] = field(default_factory=list)
-
-    @property
-    def health(self) -> Health:
-        return self.items[0].status
-
-
-def examine(
-    view: View,
-    measure_lag: Callable[[], LagReport],
-    namespace: str | None,
-    older_than: float,
-    source_words: Sequence[str],
-    dry_run: DryRun | None = None,
-) -> DoctorReport:
-    commands = view.commands
-    # Discovery fails once here, instead of once for each check.
-    _ = view.resources
-    lag = LagReport()
-
-    def measure() -> None:
-        try:
-            lag.absorb(measure_lag())
-        except RequestError as error:
-            lag.gaps.append(error.gap("metrics"))
-
-    tasks: list[Callable[[], object]] = [measure, lambda: view.scan(namespace)]
-    in_parallel(lambda task: task(), tasks)
-    # A gap makes unknown only the check that met it.
-    references = audit(view.with_own_gaps(), namespace)
-    stuck = diagnose_scope(view.with_own_gaps(), namespace, older_than, live=LiveQuestions(dry_run))
-    api_view, webhook_view = view.with_own_gaps(), view.with_own_gaps()
-    scope = () if namespace else ("-A",)
-    age = () if older_than == DEFAULT_AGE else (f"--older-than={older_than:.0f}s",)
-    checks = [
-        _api_services(api_view),
-        _webhooks(webhook_view, stuck.gaps),
-        _lag(lag, commands, source_words),
-        _stuck(stuck, lag.first_stale_hops, commands.kstale("finalizers", *scope, *age)),
-        _references(references, commands.kstale("owners", "check", *scope)),
-    ]
-    gaps = [*lag.gaps, *stuck.gaps, *references.gaps, *api_view.gaps, *webhook_view.gaps]
-    checks.sort(key=lambda check: _WORST_FIRST.index(check.status))
-    return DoctorReport(namespace, checks, list(dict.fromkeys(gaps)))
-
-
-def _lag(report: LagReport, commands: Commands, source_words: Sequence[str]) -> Check:
+def check_lag(report: LagReport, commands: Commands, source_words: Sequence[str]) -> Check:
     words = list(source_words)
     if stale := report.first_stale_hops:
         stalled = [row for row in stale if row.evidence is Evidence.WATCH_CACHE]
@@ -92,14 +28,21 @@ def _lag(report: LagReport, commands: Commands, source_words: Sequence[str]) -> 
         resources = listing(dict.fromkeys(row.resource for row in stalled or stale))
         names = listing(dict.fromkeys(row.name for row in stale))
         summary = f"{names}: stale on {resources}, by {worst}"
+        if leaderless := [row for row in stale if row.evidence is Evidence.LEASE]:
+            summary = f"{leaderless[0].name} has no leader: {leaderless[0].note}".removesuffix(".")
         if stalled:
             summary = (
                 f"the API server's watch cache of {resources} is stale, by {worst} or more, so the "
                 "controllers that read it are blind"
             )
     elif report.health is Health.OK:
-        summary = _all_good(len(report.items), "cache", "keeping up", partial=False)
-        summary += "; only the types that the source watches were checked" if words else ""
+        caches = [row for row in report.items if row.evidence is not Evidence.LEASE]
+        summary = all_good(len(caches), "cache", "keeping up", partial=False)
+        summary += (
+            "; only the types that the source watches were checked"
+            if set(words) - {"--probe"}
+            else ""
+        )
     elif report.undecided:
         summary = f"{len(report.undecided)} of {count(len(report.items), 'cache')} undecided"
     elif words:
@@ -110,11 +53,12 @@ def _lag(report: LagReport, commands: Commands, source_words: Sequence[str]) -> 
         )
     else:
         summary, words = "no metrics show the controller-manager's caches", ["--probe"]
+        summary += "; doctor --probe tests it instead"
     summary = " ".join([sentence(summary), *report.caveats]) if report.caveats else summary
     return Check("lag", report.health, summary, commands.kstale("lag", *words))
 
 
-def _stuck(report: FinalizersReport, stale: list[Row], command: str) -> Check:
+def check_deletions(report: FinalizersReport, stale: list[Row], command: str) -> Check:
     if not report.stuck:
         summary = "nothing that could be read is stuck" if report.gaps else "nothing is stuck"
         return Check("finalizers", report.health, summary, command)
@@ -155,9 +99,9 @@ def _stale_culprit(
     )
 
 
-def _references(report: AuditReport, command: str) -> Check:
+def check_references(report: AuditReport, command: str) -> Check:
     if not report.bad:
-        summary = _all_good(report.references, "owner reference", "valid", bool(report.gaps))
+        summary = all_good(report.references, "owner reference", "valid", bool(report.gaps))
     else:
         doomed = {f.object.uid for f in report.bad if f.consequence == "deleted"}
         leaked = {f.object.uid for f in report.bad if f.consequence == "leaked"}
@@ -168,7 +112,7 @@ def _references(report: AuditReport, command: str) -> Check:
     return Check("owners", report.health, summary, command)
 
 
-def _api_services(view: View) -> Check:
+def check_api_services(view: View) -> Check:
     broken = unavailable_api_services(view)
     unknown = view.gaps or view.resources.gaps
     summary = "not all could be read" if unknown else "all are available"
@@ -186,7 +130,7 @@ def _api_services(view: View) -> Check:
     )
 
 
-def _webhooks(view: View, failed_lists: Sequence[Gap]) -> Check:
+def check_webhooks(view: View, failed_lists: Sequence[Gap]) -> Check:
     hooks = [*webhooks(view), *conversion_webhooks(view, failed_lists)]
     by_service = [(ref, hook) for ref, hook in hooks if hook.client_config.service is not None]
     failing: dict[Ref, Cause] = {}
@@ -219,7 +163,7 @@ def _webhooks(view: View, failed_lists: Sequence[Gap]) -> Check:
     return Check("webhooks", status, "; ".join(parts), view.commands.kubectl(*words))
 
 
-def _all_good(number: int, noun: str, state: str, partial: bool) -> str:
+def all_good(number: int, noun: str, state: str, partial: bool) -> str:
     readable = " that could be read" if partial else ""
     if number == 0:
         return f"there are no {noun}s{readable}"

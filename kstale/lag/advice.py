@@ -44,6 +44,8 @@ def describe_process(first: Scrape, last: Scrape) -> Process:
 def _queue_notes(first: Scrape, last: Scrape) -> list[str]:
     notes = []
     for name, depth in sorted(last.queue_depths.items()):
+        if name in last.reconciles and not last.interval:
+            continue  # It has a row of its own.
         longest = last.longest_running.get(name, 0)
         if min(depth, first.queue_depths.get(name, 0)) >= _DEEP_QUEUE or (
             depth and longest > _LONG_ITEM
@@ -108,7 +110,13 @@ def next_steps(report: LagReport, commands: Commands) -> list[NextStep]:
                 f"normal: declare it with --filtered {row.name}/{row.resource}."
             )
         )
-    if silent := [r for r in stale if r.evidence in (Evidence.PROBE, Evidence.GENERATION)]:
+    leaderless = {row.name for row in stale if row.evidence is Evidence.LEASE}
+    # A controller without a leader is the reason for whatever else it leaves undone.
+    own = (r for r in stale if r.evidence is Evidence.LEASE or r.name not in leaderless)
+    steps += dict.fromkeys(row.next for row in own if row.next)
+    by_its_work = (Evidence.PROBE, Evidence.GENERATION)
+    silent = [row for row in stale if row.evidence in by_its_work and row.is_about_manager]
+    if silent and CONTROLLER_MANAGER not in leaderless:
         steps.append(
             NextStep(
                 f"{_suspects(report, silent)} See who holds its lease, and when it was last "

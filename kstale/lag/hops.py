@@ -69,6 +69,11 @@ def add_watch_caches(report: LagReport, findings: Mapping[Resource, CacheFinding
         )
 
 
+def watched_for(resource: Resource) -> tuple[Resource, ...]:
+    """The types that its controller must see to keep its status up to date."""
+    return (resource, *_ALSO_WATCHED.get(resource, ()))
+
+
 def _traced_back(row: Row, stale: set[Resource]) -> Row:
     """An informer's row knows its cache already. Probes and generations are matched here."""
     if row.status is not Freshness.STALE or row.evidence not in (
@@ -76,8 +81,11 @@ def _traced_back(row: Row, stale: set[Resource]) -> Row:
         Evidence.GENERATION,
     ):
         return row
-    own = next(each for each in CONTROLLER_MANAGER_TYPES if each.name == row.type_name)
+    watched = [row.type_name]
     # A probe has no Pods, so only its own type can keep its controller from answering.
-    watched = (own,) if row.evidence is Evidence.PROBE else (own, *_ALSO_WATCHED[own])
-    culprit = next((resource for resource in watched if resource in stale), None)
-    return replace(row, follows_from=culprit.name) if culprit else row
+    if row.evidence is Evidence.GENERATION:
+        watched += (
+            r.name for own in _ALSO_WATCHED if own.name == row.type_name for r in _ALSO_WATCHED[own]
+        )
+    culprit = next((name for name in watched if any(r.name == name for r in stale)), None)
+    return replace(row, follows_from=culprit)

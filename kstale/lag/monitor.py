@@ -4,10 +4,12 @@ import contextlib
 from collections.abc import Callable, Iterable, Sequence
 
 from kstale.cluster.connection import Cluster
+from kstale.controllers.backlog import WORKLOADS, custom_types
 from kstale.lag.advice import describe_process, next_steps
 from kstale.lag.evidence.gauge import Replays
 from kstale.lag.evidence.generation import check_generations
 from kstale.lag.evidence.informers import Memory, Observation, observe, remember
+from kstale.lag.evidence.lease import check_control_plane_leases, check_operator_leases
 from kstale.lag.evidence.watch_cache import Stalls, WatchCaches
 from kstale.lag.hops import CONTROLLER_MANAGER_TYPES, add_watch_caches, cached_types
 from kstale.lag.report import Evidence, Freshness, LagReport, NextStep, Row
@@ -66,6 +68,7 @@ class LagMonitor:
                 report = self._probe(lambda probes: self._gather(sources, caches, probes))
         self._stalls = caches.stalls
         add_watch_caches(report, caches.findings)
+        _drop_leftover_leases(report)
         report.items.sort(key=_worst_first)
         report.next = next_steps(report, cluster.commands)
         verified = any(row.decided for row in report.items if row.is_about_manager)
@@ -89,19 +92,41 @@ class LagMonitor:
             tasks.append(lambda: check_caches(cached_types(cluster.view())))
         in_parallel(lambda task: task(), tasks)
 
-        without_metrics = any(gap.reason in _NO_METRICS for gap in report.gaps)
+        ungauged = {row.source for row in report.items if row.evidence is Evidence.WORKQUEUE}
+        ungauged -= {row.source for row in report.items if row.evidence is not Evidence.WORKQUEUE}
+        without_metrics = bool(ungauged) or any(gap.reason in _NO_METRICS for gap in report.gaps)
         if without_metrics:
             check_caches(cached_types(cluster.view()))
         gauged = any(
             r.name == CONTROLLER_MANAGER and r.evidence is Evidence.GAUGE for r in report.items
         )
         wanted = without_metrics or _concerns_manager(report, sources)
-        if self._probe is not None:
-            check_caches(CONTROLLER_MANAGER_TYPES)
-        elif wanted and not gauged:
-            report.absorb(check_generations(cluster.view(), self._settings.threshold))
+        by_generation = wanted and not gauged and self._probe is None
+        if without_metrics or not sources.named or by_generation:
+            self._read_statuses(
+                report,
+                caches,
+                workloads=by_generation,
+                operators=without_metrics or not sources.named,
+            )
+        if by_generation or self._probe is not None:
             check_caches(CONTROLLER_MANAGER_TYPES)
         return report
+
+    def _read_statuses(
+        self, report: LagReport, caches: WatchCaches, *, workloads: bool, operators: bool
+    ) -> None:
+        """The evidence that needs no metrics: generations and Leases."""
+        view, threshold = self._cluster.view(), self._settings.threshold
+        custom = custom_types(view) if operators and self._settings.operators else []
+        types = [each for each in custom if each.status_subresource and not caches.is_empty(each)]
+        checks = [
+            lambda: check_generations(view, [*(WORKLOADS if workloads else ()), *types], threshold),
+            lambda: check_operator_leases(view.fresh(), custom, threshold),
+            lambda: check_control_plane_leases(view.fresh(), threshold),
+        ]
+        for part in in_parallel(lambda check: check(), checks):
+            report.absorb(part)
 
     def _observe_all(self, report: LagReport, sources: Sources, caches: WatchCaches) -> None:
         replays = Replays()
@@ -140,8 +165,10 @@ class LagMonitor:
             relevant = last.informers or last.skips or CONTROLLER_MANAGER in last.components
             if relevant or (sources.named and not last.interval):
                 report.sources.append(describe_process(first, last))
-        report.items += rows
-        if not seen.trackers and not all(s.leader is False for s in seen.first.values()):
+        report.items += rows + seen.queues
+        if not (seen.trackers or seen.queues) and not all(
+            s.leader is False for s in seen.first.values()
+        ):
             _record(report, sources, Gap(source.name, None, "NoInformerMetrics", _NO_INFORMERS))
 
     def _history(
@@ -171,6 +198,20 @@ class LagMonitor:
 
 def _concerns_manager(report: LagReport, sources: Sources) -> bool:
     return not sources.named or any(CONTROLLER_MANAGER in p.components for p in report.sources)
+
+
+def _drop_leftover_leases(report: LagReport) -> None:
+    """A component that keeps up without its Lease has had leader election turned off."""
+    working = {
+        CONTROLLER_MANAGER if row.evidence is Evidence.PROBE else row.name
+        for row in report.having(Freshness.FRESH)
+        if row.evidence in (Evidence.PROBE, Evidence.GAUGE, Evidence.ACTIVITY)
+    } - {SCHEDULER}  # A standby scheduler runs its informers too.
+    report.items = [
+        row
+        for row in report.items
+        if not (row.evidence is Evidence.LEASE and row.next and row.name in working)
+    ]
 
 
 def _record(report: LagReport, sources: Sources, gap: Gap) -> None:

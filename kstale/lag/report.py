@@ -9,6 +9,9 @@ from kstale.model.resources import qualified
 from kstale.support.errors import Health
 from kstale.support.fields import INTERNAL
 
+WORKLOAD_STATUS = "workload status"
+"""The source of the rows that built-in workloads give."""
+
 
 class Freshness(StrEnum):
     """Worst first."""
@@ -27,6 +30,16 @@ class Evidence(StrEnum):
     GENERATION = "generation"
     PROBE = "probe"
     WATCH_CACHE = "watch-cache"
+    WORKQUEUE = "workqueue"
+    LEASE = "lease"
+
+
+@dataclass(frozen=True)
+class NextStep:
+    """What to do next, and the command that does it."""
+
+    text: str
+    command: str | None = None
 
 
 @dataclass(frozen=True)
@@ -50,6 +63,8 @@ class Row:
     connections_behind: int | None = None
     follows_from: str | None = None
     """The type whose stale watch cache accounts for this row."""
+    next: NextStep | None = field(default=None, metadata=INTERNAL)
+    """For a row whose evidence already says what to do."""
 
     @property
     def type_name(self) -> str:
@@ -57,7 +72,10 @@ class Row:
 
     @property
     def is_about_manager(self) -> bool:
-        by_its_work = self.evidence in (Evidence.PROBE, Evidence.GENERATION)
+        if self.evidence is Evidence.LEASE:
+            # A manager that is blind renews its Lease all the same.
+            return self.name == CONTROLLER_MANAGER and self.status is Freshness.STALE
+        by_its_work = self.evidence is Evidence.PROBE or self.source == WORKLOAD_STATUS
         return by_its_work or self.name == CONTROLLER_MANAGER
 
     @property
@@ -92,14 +110,6 @@ class Process:
         details = ", ".join(filter(None, [self.version, role]))
         name = ", ".join(filter(None, self.components)) or self.source
         return f"{name} ({details})" if details else name
-
-
-@dataclass(frozen=True)
-class NextStep:
-    """What to do next, and the command that does it."""
-
-    text: str
-    command: str | None = None
 
 
 @dataclass

@@ -5,18 +5,25 @@ import time
 from dataclasses import replace
 
 from kstale.cluster.connection import Cluster
+from kstale.controllers.backlog import WORKLOADS, reports_generations
 from kstale.lag.advice import next_steps
 from kstale.lag.evidence.gauge import resource_of
+from kstale.lag.evidence.generation import CUSTOM_STATUS
 from kstale.lag.evidence.informers import FOREIGN
 from kstale.lag.evidence.watch_cache import WatchCaches
 from kstale.lag.fences import take_fence
+from kstale.lag.hops import watched_for
 from kstale.lag.replay import restore_digits
-from kstale.lag.report import Evidence, Freshness, LagReport, Row
+from kstale.lag.report import WORKLOAD_STATUS, Evidence, Freshness, LagReport, NextStep, Row
 from kstale.metrics.scrapes import Source, doubts_of
-from kstale.metrics.sources import Sources
+from kstale.metrics.sources import SourceOptions, Sources, open_sources
+from kstale.model.components import CONTROLLER_MANAGER, SCHEDULER
 from kstale.model.failures import RequestError
-from kstale.model.gaps import Gap
+from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import Object
+from kstale.model.resources import PODS
+from kstale.model.statuses import observed_generation
+from kstale.model.summaries import Summary
 from kstale.support.errors import KstaleError
 from kstale.support.parallel import in_parallel
 
@@ -45,12 +52,76 @@ def wait_until_seen(
             break
         cluster.feedback.progress(f"Waiting for the caches to see {target}")
         time.sleep(min(0.05 + waited / 10, 1))
+    if not (report.items or report.gaps):
+        report.items = _by_generation(cluster, target, timeout - (time.monotonic() - started))
     if report.having(Freshness.STALE):
         _blame_the_first_hop(cluster, report, target)
     if not (report.items or report.gaps):
-        message = "no source has a resource version gauge for this type"
+        message = (
+            "no source has a gauge for this type, and the object reports no observedGeneration"
+        )
         report.gaps.append(Gap(target.resource.name, None, "NoGauge", message))
     return report
+
+
+def measure_hops(
+    cluster: Cluster, options: SourceOptions, threshold: float, target: Object
+) -> LagReport:
+    """The API server's caches and then the informers that stand before an object's controller."""
+    with contextlib.closing(WatchCaches(cluster, threshold, stalls={})) as caches:
+        findings = in_parallel(
+            lambda resource: caches.check(resource, has_informer=True), watched_for(target.resource)
+        )
+    report = LagReport([finding.row for finding in findings])
+    # An operator's metrics may want credentials, which it gets only if the user names it.
+    if not report.first_stale_hops and (options.named or target.resource.built_in):
+        component = SCHEDULER if target.resource == PODS else CONTROLLER_MANAGER
+        sources = open_sources(cluster, options, (component,))
+        started = time.monotonic()
+        for part in in_parallel(lambda s: _read(cluster, s, target, started), sources.members):
+            report.items += (row for row in part.items if sources.named or row.name == component)
+            for gap in part.gaps if sources.named else ():
+                cluster.feedback.notice(f"Could not read {gap.resource}: {gap.message}.")
+    report.next = next_steps(report, cluster.commands)
+    return report
+
+
+def _by_generation(cluster: Cluster, target: Object, timeout: float) -> list[Row]:
+    """No row where its status cannot show what its controller has seen."""
+    resource, view = target.resource, cluster.view()
+    started, wanted = time.monotonic(), None
+    while True:
+        waited = time.monotonic() - started
+        found = cluster.reader.get(resource, Summary, target.namespace, target.name)
+        if isinstance(found, Gap):
+            raise KstaleError(f"cannot read {target}: {found.message}")
+        if isinstance(found, Missing) or found.metadata.uid != target.uid:
+            raise KstaleError(f"{target} was deleted during the wait")
+        # A later change is somebody else's to wait for.
+        wanted = wanted or found.metadata.generation
+        observed = observed_generation(resource, found.status)
+        if observed is None and not reports_generations(view, resource):
+            return []
+        seen = (observed or 0) >= wanted
+        if seen or waited >= timeout:
+            break
+        cluster.feedback.progress(f"Waiting for its controller to see {target}")
+        time.sleep(min(0.05 + waited / 10, 1))
+    why = cluster.commands.kstale("why", target.label, namespace=target.namespace)
+    return [
+        Row(
+            source=WORKLOAD_STATUS if resource in WORKLOADS else CUSTOM_STATUS,
+            name=resource.kind.lower(),
+            group=resource.group,
+            resource=resource.plural,
+            status=Freshness.FRESH if seen else Freshness.STALE,
+            evidence=Evidence.GENERATION,
+            lag_seconds=0 if seen else round(waited, 3),
+            lower_bound=not seen,
+            note=f"It has {'' if seen else 'not '}seen generation {wanted} of {target}.",
+            next=None if seen else NextStep("See what keeps its controller from acting:", why),
+        )
+    ]
 
 
 def _blame_the_first_hop(cluster: Cluster, report: LagReport, target: Object) -> None:
@@ -62,6 +133,8 @@ def _blame_the_first_hop(cluster: Cluster, report: LagReport, target: Object) ->
         rows = [replace(row, follows_from=name) if row in unseen else row for row in report.items]
         report.items = [finding.row, *rows]
         report.next = next_steps(report, cluster.commands)
+    else:
+        report.next = [row.next for row in report.items if row.next]
 
 
 def _read(cluster: Cluster, source: Source, target: Object, started: float) -> LagReport:

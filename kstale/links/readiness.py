@@ -5,8 +5,10 @@ from typing import Any
 import msgspec
 
 from kstale.model.decoding import Shape
+from kstale.model.documents import loosely
 from kstale.model.objects import Identity
 from kstale.model.resources import Resource
+from kstale.model.statuses import observed_generation
 
 _WITHOUT_STATUS = {
     "configmaps",
@@ -23,8 +25,12 @@ _GOOD_PHASES = ("Active", "Available", "Bound", "Running", "Succeeded")
 _REPLICATED = ("Deployment", "ReplicaSet", "StatefulSet", "ReplicationController")
 
 
+class _Metadata(Identity, frozen=True):
+    generation: int = 0
+
+
 class StatusBody(Shape, frozen=True):
-    metadata: Identity
+    metadata: _Metadata
     # Custom resources put anything here, so it is decoded leniently and one object at a time.
     spec: msgspec.Raw = msgspec.Raw(b"{}")
     status: msgspec.Raw = msgspec.Raw(b"{}")
@@ -36,6 +42,12 @@ class _Replicas(Shape, frozen=True):
 
 def has_status(resource: Resource) -> bool:
     return resource.name not in _WITHOUT_STATUS and resource.group != "rbac.authorization.k8s.io"
+
+
+def is_out_of_date(resource: Resource, body: StatusBody) -> bool:
+    """Whether its status was written for an older spec."""
+    observed = observed_generation(resource, loosely(body.status))
+    return observed is not None and observed < body.metadata.generation
 
 
 def readiness(resource: Resource, body: StatusBody) -> tuple[str, bool | None]:

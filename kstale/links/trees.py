@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from kstale.cluster.view import View
 from kstale.links.ownership import OwnerLink, Ownership, Validity
-from kstale.links.readiness import StatusBody, has_status, readiness
+from kstale.links.readiness import StatusBody, has_status, is_out_of_date, readiness
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import Object, Ref, by_type
 from kstale.support.cycles import find_cycles
@@ -19,6 +19,8 @@ class TreeNode:
     object: Ref
     status: str = ""
     ready: bool | None = None
+    out_of_date: bool = False
+    """The status is that of an older spec."""
     age_seconds: int | None = None
     deleting: bool = False
     finalizers: tuple[str, ...] = ()
@@ -205,6 +207,8 @@ def _add_readiness(view: View, report: TreeReport) -> None:
     for node, each in shown:
         if each.uid in bodies:
             node.status, node.ready = readiness(each.resource, bodies[each.uid])
+            if not each.deleting and is_out_of_date(each.resource, bodies[each.uid]):
+                node.out_of_date, node.ready = True, None if node.ready else node.ready
         elif has_status(each.resource):
             node.status = "Unknown"
         if each.deleting:

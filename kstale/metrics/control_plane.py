@@ -15,7 +15,7 @@ from kstale.model.objects import Identity
 from kstale.model.resources import NODES, PODS
 from kstale.support.parallel import in_parallel
 
-_PORTS = {CONTROLLER_MANAGER: 10257, SCHEDULER: 10259, CLOUD_MANAGER: 10258}
+PORTS = {CONTROLLER_MANAGER: 10257, SCHEDULER: 10259, CLOUD_MANAGER: 10258}
 _EKS_GROUP = "metrics.eks.amazonaws.com"
 _EKS_NAMES = {CONTROLLER_MANAGER: "kcm", SCHEDULER: "ksh"}
 _ROLES = {"node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"}
@@ -83,7 +83,7 @@ def _pods(
 def _pod_source(
     cluster: Cluster, authentication: Authentication, namespace: str, pod: _Body
 ) -> Source | str:
-    port = _PORTS.get(pod.metadata.labels.get("component", ""), _PORTS[CONTROLLER_MANAGER])
+    port = PORTS.get(pod.metadata.labels.get("component", ""), PORTS[CONTROLLER_MANAGER])
     name = f"{namespace}/{pod.metadata.name}:{port}"
     if doubt := _why_not_control_plane(cluster, pod):
         return f"{name} was sent nothing, as {doubt}. If you trust it, name it with --pod."

@@ -23,6 +23,10 @@ CLUSTER_API_SKIPS = "reconcile_stale_cache_skips_total"
 FEATURE = "kubernetes_feature_enabled"
 QUEUE_DEPTH = "workqueue_depth"
 QUEUE_LONGEST = "workqueue_longest_running_processor_seconds"
+QUEUE_ADDS = "workqueue_adds_total"
+RECONCILES = "controller_runtime_reconcile_total"
+BUSY_WORKERS = "controller_runtime_active_workers"
+WORKERS = "controller_runtime_max_concurrent_reconciles"
 LEADER = "leader_election_master_status"
 BUILD = "kubernetes_build_info"
 STARTED = "process_start_time_seconds"
@@ -36,6 +40,10 @@ SUFFIXES = (
     FEATURE,
     QUEUE_DEPTH,
     QUEUE_LONGEST,
+    QUEUE_ADDS,
+    RECONCILES,
+    BUSY_WORKERS,
+    WORKERS,
     LEADER,
     BUILD,
     STARTED,

@@ -1,7 +1,7 @@
 """What one process reported at one moment."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
@@ -45,6 +45,11 @@ class Scrape:
     gates: dict[str, bool] = field(default_factory=dict)
     queue_depths: dict[str, int] = field(default_factory=dict)
     longest_running: dict[str, float] = field(default_factory=dict)
+    queue_adds: dict[str, int] = field(default_factory=dict)
+    reconciles: dict[str, Counter[str]] = field(default_factory=dict)
+    """For each of controller-runtime's controllers, by result. Its queue has its name."""
+    busy_workers: dict[str, int] = field(default_factory=dict)
+    workers: dict[str, int] = field(default_factory=dict)
     elections: dict[str, bool] = field(default_factory=dict)
     route_syncs: dict[str, int] = field(default_factory=dict)
     """By trigger, which is empty before 1.37."""
@@ -149,6 +154,15 @@ def _add(scrape: Scrape, sample: Sample) -> None:
             scrape.queue_depths[name] = scrape.queue_depths.get(name, 0) + whole
         case names.QUEUE_LONGEST:
             scrape.longest_running[name] = sample.value
+        case names.QUEUE_ADDS:
+            scrape.queue_adds[name] = whole
+        case names.RECONCILES:
+            results = scrape.reconciles.setdefault(labels.get("controller", ""), Counter())
+            results[labels.get("result", "")] += whole
+        case names.BUSY_WORKERS:
+            scrape.busy_workers[labels.get("controller", "")] = whole
+        case names.WORKERS:
+            scrape.workers[labels.get("controller", "")] = whole
         case names.LEADER:
             scrape.elections[name] = bool(whole)
         case names.BUILD:

@@ -9,10 +9,10 @@ from kstale.metrics.addresses import (
     Address,
     ApiServerAddress,
     Authentication,
-    PodAddress,
     UrlAddress,
 )
 from kstale.metrics.control_plane import locate
+from kstale.metrics.pods import NAME, PodSource
 from kstale.metrics.scraper import Scraper
 from kstale.metrics.scrapes import Source
 from kstale.support.errors import UsageError
@@ -20,8 +20,6 @@ from kstale.support.wording import public_url
 
 if TYPE_CHECKING:
     from kstale.metrics.prometheus import Prometheus
-
-_NAME = "[a-z0-9](?:[-a-z0-9.]*[a-z0-9])?"
 
 
 @dataclass(frozen=True)
@@ -59,12 +57,7 @@ def open_sources(cluster: Cluster, options: SourceOptions, components: tuple[str
         if any(member.name == name for member in members):
             name += f" ({len(members) + 1})"
         members.append(Scraper(name, client, UrlAddress(client, url, authentication)))
-    for pod in dict.fromkeys(options.pods):
-        match = re.fullmatch(f"({_NAME})/({_NAME}):([0-9]{{1,5}})", pod)
-        if not (match and 0 < int(match[3]) < 65536):
-            raise UsageError(f"--pod: {pod!r} is not NAMESPACE/NAME:PORT")
-        address = PodAddress(client, match[1], match[2], int(match[3]), authentication)
-        members.append(Scraper(pod, client, address))
+    members += (PodSource(cluster, pod, authentication) for pod in dict.fromkeys(options.pods))
     prometheus = _prometheus(cluster, options.prometheus, options) if options.prometheus else None
     return Sources([*members, *filter(None, [prometheus])], True, [], prometheus)
 
@@ -75,7 +68,7 @@ def _prometheus(cluster: Cluster, place: str, options: SourceOptions) -> "Promet
     address: Address
     if "://" in place:
         address = UrlAddress(cluster.client, place.rstrip("/"), options.authentication)
-    elif match := re.fullmatch(f"({_NAME})/((?:https?:)?{_NAME}:{_NAME})", place):
+    elif match := re.fullmatch(f"({NAME})/((?:https?:)?{NAME}:{NAME})", place):
         path = f"/api/v1/namespaces/{match[1]}/services/{match[2]}/proxy"
         address = ApiServerAddress(cluster.client, path, options.authentication.headers)
     else:

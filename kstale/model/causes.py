@@ -45,6 +45,8 @@ class Cause:
     removable: bool = field(default=False, metadata=INTERNAL)
     """Its fix offers to remove the key."""
     erases_data: bool = field(default=False, metadata=INTERNAL)
+    alike: int = field(default=0, metadata=INTERNAL)
+    """How many other objects it stands for."""
     found: Object | None = field(default=None, metadata=INTERNAL)
     guards: bool = field(default=False, metadata=INTERNAL)
     """The key is a protection, and is still doing its job."""

@@ -12,6 +12,7 @@ _NULL = msgspec.Raw(b"null")
 
 
 class DocumentMetadata(Identity, frozen=True):
+    generation: int = 0
     labels: dict[str, str] | None = None
     annotations: dict[str, msgspec.Raw] | None = None
     managed_fields: msgspec.Raw = _NULL
@@ -51,3 +52,7 @@ def dig(value: Any, path: str) -> Any:
 
 def mappings_in(value: Any) -> list[dict[str, Any]]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def whole_number(value: Any, default: int = 0) -> int:
+    return value if isinstance(value, int) and not isinstance(value, bool) else default

@@ -43,6 +43,8 @@ class Resource:
     verbs: frozenset[str] = field(default=_USUAL_VERBS, compare=False)
     singular: str = field(default="", compare=False)
     short_names: tuple[str, ...] = field(default=(), compare=False)
+    status_subresource: bool = field(default=False, compare=False)
+    """Only discovery sets it. The types that are named in the code go by `status_is_apart`."""
 
     @property
     def api_version(self) -> str:
@@ -65,10 +67,18 @@ class Resource:
         return "." not in self.group or self.group.removesuffix(".k8s.io") in _BUILT_IN_GROUPS
 
     @property
+    def status_is_apart(self) -> bool:
+        """Otherwise a write to the status raises the generation too, which then proves nothing."""
+        return self.status_subresource or self.built_in
+
+    @property
     def stored(self) -> bool:
         """False for views such as PodMetrics, and for the second name of Events."""
         is_view = not {"watch", "delete"} & self.verbs
         return "list" in self.verbs and not is_view and self.name != "events.events.k8s.io"
+
+    def scope(self, namespace: str | None) -> str | None:
+        return namespace if self.namespaced else None
 
     def path(self, namespace: str | None = None, name: str | None = None) -> str:
         parts = ["apis", self.group, self.version] if self.group else ["api", self.version]
@@ -94,6 +104,13 @@ DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS, DAEMON_SETS = (
     Resource("apps", "v1", f"{kind.lower()}s", kind, namespaced=True)
     for kind in ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet")
 )
+CRON_JOBS = Resource("batch", "v1", "cronjobs", "CronJob", namespaced=True)
+REPLICATION_CONTROLLERS = Resource(
+    "", "v1", "replicationcontrollers", "ReplicationController", namespaced=True
+)
+ACCOUNTS = Resource("", "v1", "serviceaccounts", "ServiceAccount", namespaced=True)
+STORAGE_CLASSES = Resource("storage.k8s.io", "v1", "storageclasses", "StorageClass", False)
+PRIORITY_CLASSES = Resource("scheduling.k8s.io", "v1", "priorityclasses", "PriorityClass", False)
 VALIDATING_WEBHOOKS, MUTATING_WEBHOOKS = [
     Resource("admissionregistration.k8s.io", "v1", f"{kind.lower()}s", kind, namespaced=False)
     for kind in ("ValidatingWebhookConfiguration", "MutatingWebhookConfiguration")

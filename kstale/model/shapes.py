@@ -1,4 +1,4 @@
-"""The fields of built-in kinds that explain deletions."""
+"""The fields of built-in kinds that several packages read."""
 
 from kstale.model.decoding import Shape
 from kstale.model.objects import Identity, Stamp
@@ -198,3 +198,14 @@ class Event(Shape, frozen=True):
     @property
     def reporter(self) -> str:
         return self.reporting_component or self.source.component
+
+
+class _LeaseSpec(Shape, frozen=True):
+    holder_identity: str | None = None
+    renew_time: str | None = None
+    lease_duration_seconds: int | None = None
+
+
+class Lease(Shape, frozen=True):
+    metadata: Stamp
+    spec: _LeaseSpec = _LeaseSpec()

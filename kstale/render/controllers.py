@@ -37,10 +37,13 @@ def show_controllers(
         page.blank()
         counts = listing((f"{number:,} {state}" for state, number in folded.items()), len(folded))
         page.say(f"Nothing waits for the others: {counts}. -o wide lists them.", "dim")
-    if any(item.waiting for item in report.items):
+    if waiting := [each for item in report.items for each in item.waiting_objects.values()]:
         page.blank()
         page.say("To see what waits, and why:")
-        page.command(commands.kstale("finalizers", "-A", "--older-than=0s"))
+        if any(each.deleting for each in waiting):
+            page.command(commands.kstale("finalizers", "-A", "--older-than=0s"))
+        if changed := next((each for each in waiting if not each.deleting), None):
+            page.command(commands.kstale("why", changed.label, namespace=changed.namespace))
     page.gaps(report.gaps)
 
 

@@ -1,9 +1,9 @@
 """The table view of `doctor`."""
 
-from kstale.doctor.checks import DoctorReport
+from kstale.doctor.report import DoctorReport
 from kstale.render.page import STYLES, Page
 from kstale.support.errors import Health
-from kstale.support.wording import count
+from kstale.support.wording import count, listing
 
 
 def show_doctor(page: Page, report: DoctorReport) -> None:
@@ -16,6 +16,7 @@ def show_doctor(page: Page, report: DoctorReport) -> None:
         Health.UNKNOWN: f"Found no problem in {scope}, but could not check everything",
         Health.OK: f"Nothing is wrong in {scope}",
     }[report.health]
+    verdict += f", without checking {listing(report.skipped, 7)}" if report.skipped else ""
     page.say(
         verdict + ("; use -A for all" if report.namespace else ""), f"bold {STYLES[report.health]}"
     )

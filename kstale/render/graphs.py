@@ -45,7 +45,8 @@ def _layout(report: TreeReport) -> tuple[dict[str, list[str]], dict[tuple[str, s
 
     nodes, edges = {}, {}
     for parent, node in report.walk():
-        nodes[key_of(node)] = list(filter(None, [str(node.object), node.status]))
+        late = "status is out of date" if node.out_of_date else ""
+        nodes[key_of(node)] = list(filter(None, [str(node.object), node.status, late]))
         if parent:
             ends = (key_of(node), key_of(parent)) if report.up else (key_of(parent), key_of(node))
             marks = [

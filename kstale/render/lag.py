@@ -12,6 +12,7 @@ from kstale.support.wording import count, listing
 
 _STATUS_STYLES = {Freshness.STALE: "red", Freshness.FRESH: "green", Freshness.IDLE: "dim"}
 _QUIET = (Freshness.FRESH, Freshness.IDLE)
+_NEED_A_NAME = (Evidence.PROBE, Evidence.LEASE, Evidence.WORKQUEUE)
 _MOST_UNKNOWN_CACHES = 8
 
 Trends = Mapping[tuple[str, str, str], Sequence[float]]
@@ -67,6 +68,12 @@ def _is_watch_cache(row: Row) -> bool:
     return row.evidence is Evidence.WATCH_CACHE
 
 
+def _is_measure(row: Row) -> bool:
+    """Whether it says how far a controller trails. A Lease that is being renewed does not."""
+    renewed = row.evidence is Evidence.LEASE and row.status is Freshness.FRESH
+    return not (_is_watch_cache(row) or renewed)
+
+
 def _is_listed(page: Page, row: Row) -> bool:
     return page.wide or row.follows_from is None
 
@@ -76,7 +83,7 @@ def headline(report: LagReport) -> str:
     if not report.items:
         return "Nothing could be measured, so the lag is unknown"
     caches = [row for row in report.items if _is_watch_cache(row)]
-    others = [row for row in report.items if not _is_watch_cache(row)]
+    others = [row for row in report.items if _is_measure(row)]
     stale = [row for row in report.first_stale_hops if not _is_watch_cache(row)]
     if stalled := [row.type_name for row in caches if row.status is Freshness.STALE]:
         subject = "cache of {} is" if len(stalled) == 1 else "caches of {} are"
@@ -118,19 +125,18 @@ def _places(report: LagReport, rows: Sequence[Row]) -> str:
 
 
 def _subject(row: Row) -> str:
-    own_metrics = row.evidence in (Evidence.GAUGE, Evidence.ACTIVITY)
-    return row.name if own_metrics else CONTROLLER_MANAGER
+    return CONTROLLER_MANAGER if row.is_about_manager else row.name
 
 
 def _table(page: Page, report: LagReport, rows: Sequence[Row], trends: Trends) -> None:
     # The API server's caches are always there, and need a column only when one of them is shown.
     hidden = not any(map(_is_watch_cache, rows))
-    others = [row for row in report.items if not _is_watch_cache(row)]
+    others = [row for row in report.items if _is_measure(row)] or rows
     names = {(row.source, row.name) for row in (others if hidden else rows)}
     columns: dict[str, list[Cell]] = {}
     if page.wide or len({name for _, name in names}) < len(names):
         columns["SOURCE"] = [row.source for row in rows]
-    if page.wide or len({name for _, name in names}) > 1 or rows[0].evidence is Evidence.PROBE:
+    if page.wide or len({name for _, name in names}) > 1 or rows[0].evidence in _NEED_A_NAME:
         columns["NAME"] = [row.name for row in rows]
     plurals = Counter(resource for resource, _ in {(row.resource, row.group) for row in rows})
     columns["RESOURCE"] = [
@@ -172,7 +178,8 @@ def _explain(page: Page, report: LagReport) -> None:
         if row.note and not row.oldest_unseen:
             forbidden = " is forbidden: " in row.note and row.evidence is not Evidence.PROBE
             note = "Measuring it takes list and watch, which you lack." if forbidden else row.note
-            by_note.setdefault(note, []).append(row.resource)
+            subject = row.name if row.evidence is Evidence.LEASE else row.resource
+            by_note.setdefault(note, []).append(subject)
     for note, resources in by_note.items():
         page.say(f"{listing(dict.fromkeys(resources))}: {note}")
     followers = [row for row in report.items if row.follows_from and row.status is Freshness.STALE]
@@ -187,7 +194,7 @@ def _follower(row: Row) -> str:
     if row.evidence is Evidence.PROBE:
         return f"the {row.resource} probe"
     if row.evidence is Evidence.GENERATION:
-        return f"the status of {count(row.unseen_events or 0, row.name)}"
+        return f"the status of {row.unseen_events or 0:,} of the {row.resource}"
     return f"the {row.resource} informer of {row.name}"
 
 

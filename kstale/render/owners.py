@@ -52,7 +52,7 @@ def show_trees(page: Page, report: TreeReport, named: bool) -> None:
 
 def _fold_key(node: TreeNode) -> object:
     special = node.children or node.problem or node.cycle or node.truncated or node.owner_count > 1
-    if special or node.ready is False or node.status == "Unknown":
+    if special or node.out_of_date or node.ready is False or node.status == "Unknown":
         return None
     ref = node.object
     return (
@@ -74,6 +74,7 @@ def _describe(run: Run, namespace: str | None) -> str:
     ages = sorted(each.age_seconds for each in run if each.age_seconds is not None)
     age = " to ".join(dict.fromkeys(map(format_duration, ages[:1] + ages[-1:])))
     marks = {
+        "status is out of date": node.out_of_date,
         "controller": node.controller,
         "blocks": node.block_owner_deletion,
         f"{node.owner_count} owners": node.owner_count > 1,

@@ -47,5 +47,9 @@ def parse_time(text: str | None) -> float | None:
         return None
 
 
+def format_time(moment: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(moment))
+
+
 def utc_now(layout: str) -> str:
     return time.strftime(layout, time.gmtime())

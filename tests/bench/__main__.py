@@ -92,7 +92,9 @@ def on_cluster(plane, rounds):
     connection = [plane.url, plane.authority.certificate, plane.tokens["admin"]]
     bare = [sys.executable, "-m", "tests.bench.bare_loop", *connection, *(r.path() for r in types)]
     scans = kstale("finalizers -A --older-than=0s", "owners check -A", "doctor -A --older-than=0s")
-    compare(env, rounds, {"kubectl": get(types, "-A"), "bare loop": bare}, scans)
+    first, *_ = scans
+    baselines = {"kubectl": get(types, "-A"), "bare loop": bare, first: scans[first]}
+    compare(env, rounds, baselines, scans)
     baselines = {"kubectl": get([r for r in types if r.namespaced], "-n", "bench-9")}
     if tree := shutil.which("kubectl-tree"):
         baselines["kubectl-tree"] = [tree, "-n", "bench-9", "configmap", "root"]
@@ -101,6 +103,12 @@ def on_cluster(plane, rounds):
         rounds,
         baselines,
         kstale("owners tree -n bench-9", "delete cm/root --dry-run -n bench-9"),
+    )
+    compare(
+        env,
+        rounds * 3,
+        kstale("owners tree deploy/web -n bench-9"),
+        kstale("why deploy/web -n bench-9"),
     )
     compare(
         env,

@@ -14,7 +14,8 @@ PAYLOAD = "x" * 2048
 def fill(api):
     stages = [Stage(api, f"bench-{number}") for number in range(NAMESPACES)]
     definitions = [
-        stages[0].definition(f"Kind{n}", f"g{n // 10}.example.com", wait=False) for n in range(200)
+        stages[0].definition(f"Kind{n}", f"g{n // 10}.example.com", wait=False, status=True)
+        for n in range(200)
     ]
 
     def fill_namespace(stage):
@@ -42,3 +43,18 @@ def fill(api):
     in_parallel(fill_namespace, stages, workers=8)
     for stage in stages[:5]:
         stage.stuck("stuck")
+    add_deployment(stages[9])
+
+
+def add_deployment(stage):
+    """A finished rollout, made by hand, as no controller-manager runs."""
+    api, revision = stage.api, {"annotations": {"deployment.kubernetes.io/revision": "1"}}
+    ready = {"observedGeneration": 1, "replicas": 3, "readyReplicas": 3, "availableReplicas": 3}
+    web = stage.workload("Deployment", "web", replicas=3, meta=revision)
+    api.set_status(web, updatedReplicas=3, **ready)
+    replicas = stage.workload("ReplicaSet", "web", 3, meta=revision, owners=[owned_by(web)])
+    api.set_status(replicas, **ready)
+    node = stage.node()
+    for number in range(3):
+        pod = stage.pod(f"web-{number}", node, owners=[owned_by(replicas)])
+        api.set_status(pod, phase="Running", conditions=[{"type": "Ready", "status": "True"}])

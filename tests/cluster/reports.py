@@ -1,4 +1,4 @@
-"""Reading the JSON of `finalizers`."""
+"""Reading the JSON of `finalizers` and `why`."""
 
 
 def chains(node):
@@ -13,3 +13,9 @@ def root(node):
 
 def results(result):
     return {item["object"]["name"]: item["result"] for item in result.items}
+
+
+def verdict(result):
+    """The exit code of `why`, its state, and the reason at the root of its chain."""
+    (item,) = result.items
+    return result.code, item["state"], root(item).get("reason")

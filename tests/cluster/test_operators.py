@@ -5,7 +5,6 @@ from datetime import datetime
 import pytest
 
 from tests.cluster.reports import root
-from tests.sandbox.api import path_of
 from tests.sandbox.kubelet import Kubelet
 from tests.sandbox.operators import Operator
 from tests.sandbox.processes import eventually
@@ -61,13 +60,7 @@ def test_failing_is_quoted_and_keeps_its_finalizer(plane, kstale, api, stage, op
 
     with Kubelet(plane) as kubelet:
         kubelet.logs[name_of(operator.pod)] = operator.process.log
-        target = {"kind": "Node", "name": name_of(kubelet.node(stage, control_plane=False))}
-        binding = {
-            "apiVersion": "v1",
-            "kind": "Binding",
-            "metadata": {"name": name_of(operator.pod)},
-        }
-        api.call("POST", f"{path_of(operator.pod)}/binding", binding | {"target": target})
+        kubelet.place(stage, operator.pod)
         assert "log" not in {quote["source"] for quote in explain(kstale, operator)["quotes"]}
         assert not kubelet.requests
         logged = [

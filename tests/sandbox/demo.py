@@ -8,6 +8,7 @@ import subprocess
 import sys
 
 from tests.sandbox.informers import Controllers, constant_writes
+from tests.sandbox.operators import Installation
 from tests.sandbox.plane import ControlPlane
 from tests.sandbox.processes import eventually
 from tests.sandbox.running import BIN, environment
@@ -39,6 +40,23 @@ def stalled_watch_cache(plane):
         stage.pods(2)
         show(plane, "The API server's cache of Pods has stalled", "lag", expect=1)
     show(plane, "It is released, and probes time the controllers", "lag", "--probe")
+
+
+def blocked_and_ignored(plane):
+    api, stage = plane.api, Stage(plane.api, "orders")
+    quota = stage.make("v1", "ResourceQuota", "team", spec={"hard": {"pods": "0"}})
+    eventually(lambda: api.get(quota)["status"].get("used"))
+    web = stage.workload("Deployment", "api", replicas=3)
+    eventually(lambda: "ReplicaFailure" in str(api.get(web)))
+    show(plane, "A controller that is blocked", "why", "deploy/api", "-n", "orders", expect=1)
+
+    operator = Installation(api, group="acme.test", name="acme-operator")
+    operator.lease(age=3 * 3600)
+    widget = stage.custom(operator.definition, "cart", spec={"size": 1})
+    api.set_status(widget, observedGeneration=1)
+    api.patch(widget, {"spec": {"size": 2}})
+    show(plane, "And one that sees nothing", "why", "widget/cart", "-n", "orders", expect=1)
+    api.delete(operator.definition)
 
 
 def deletions(plane):
@@ -76,6 +94,7 @@ def main():
         ):
             try:
                 stalled_watch_cache(plane)
+                blocked_and_ignored(plane)
                 deletions(plane)
                 follow_build(build, log)
             finally:

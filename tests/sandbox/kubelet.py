@@ -9,8 +9,9 @@ import threading
 
 from websocket import ABNF
 
+from tests.sandbox.api import path_of
 from tests.sandbox.servers import Server
-from tests.sandbox.staging import timestamp
+from tests.sandbox.staging import name_of, timestamp
 
 _HANDSHAKE_SALT = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
 
@@ -26,6 +27,13 @@ class Kubelet(Server):
     def node(self, stage, control_plane=True):
         labels = {"node-role.kubernetes.io/control-plane": ""} if control_plane else None
         return stage.node(labels=labels, daemonEndpoints={"kubeletEndpoint": {"Port": self.port}})
+
+    def place(self, stage, pod, port=None):
+        """Bind a Pod to a new Node of this kubelet."""
+        target = {"kind": "Node", "name": name_of(self.node(stage, control_plane=False))}
+        binding = {"apiVersion": "v1", "kind": "Binding", "metadata": {"name": name_of(pod)}}
+        stage.api.call("POST", f"{path_of(pod)}/binding", binding | {"target": target})
+        self.ports[name_of(pod)] = port
 
     def _serve(self, exchange):
         if not exchange.route.startswith("/containerLogs/"):

@@ -4,9 +4,9 @@ import secrets
 from pathlib import Path
 
 from tests.sandbox.api import path_of
-from tests.sandbox.processes import eventually
+from tests.sandbox.processes import eventually, free_port
 from tests.sandbox.running import BIN
-from tests.sandbox.staging import Stage, allow, name_of, template, timestamp
+from tests.sandbox.staging import CONTAINERS, Stage, allow, name_of, template, timestamp
 from tests.sandbox.tools import operator_program
 
 RBAC = "rbac.authorization.k8s.io"
@@ -19,9 +19,10 @@ def nonsense():
 class Installation:
     """A CRD, a ServiceAccount with its rights, and a Deployment whose Pod is marked Ready."""
 
-    def __init__(self, api, rights="widgets widgets/status"):
-        self.api, self.home = api, Stage(api, nonsense())
-        self.group, self.key = f"{nonsense()}.test", f"{nonsense()}.test/{nonsense()}"
+    def __init__(self, api, rights="widgets widgets/status", arguments=(), group=None, name=None):
+        self._containers = [CONTAINERS[0] | {"args": list(arguments)}]
+        self.api, self.home = api, Stage(api, name or nonsense())
+        self.group, self.key = group or f"{nonsense()}.test", f"{nonsense()}.test/{nonsense()}"
         self.type = f"widgets.{self.group}"
         self.definition = self.home.definition(group=self.group, status=True)
         self.account = self.home.make("v1", "ServiceAccount", nonsense())
@@ -30,7 +31,7 @@ class Installation:
             [allow("get list watch update patch", rights, self.group)], labels=self.labels
         )
         self.grant([allow("*", "events"), allow("*", "leases", "coordination.k8s.io")])
-        self.deployment, self.pod = self.deploy(nonsense(), labels=self.labels)
+        self.deployment, self.pod = self.deploy(name or nonsense(), labels=self.labels)
 
     def grant(self, rules, account=None, labels=None):
         role = self.home.cluster_role(rules, meta={"labels": labels})
@@ -46,7 +47,9 @@ class Installation:
 
     def deploy(self, name, account=None, labels=None):
         """The Deployment and its Pod."""
-        pod = template(name, serviceAccountName=name_of(account or self.account))
+        pod = template(
+            name, serviceAccountName=name_of(account or self.account), containers=self._containers
+        )
         spec = {"selector": {"matchLabels": {"app": name}}, "template": pod}
         deployment = self.home.make(
             "apps/v1", "Deployment", name, meta={"labels": labels}, spec=spec
@@ -86,33 +89,50 @@ class Installation:
         return widget
 
 
+def operator_process(plane, framework, *, account, pod, group, key, watched, metrics="0"):
+    """The process, not yet started, and the folder where it keeps a file for each Widget."""
+    home, name = account["metadata"]["namespace"], nonsense()
+    request = {"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": {}}
+    token = plane.api.call("POST", f"{path_of(account)}/token", request)["status"]["token"]
+    kubeconfig = plane.write_kubeconfig(name, user={"token": token})
+    store = plane.folder / f"{name}-store"
+    store.mkdir()
+    if framework == "kopf":
+        script = Path(__file__).with_name("kopf_operator.py")
+        command = [BIN / "kopf", "run", "--standalone", "--namespace", watched, script]
+    else:
+        flags = {
+            "group": group,
+            "finalizer": key,
+            "namespace": home,
+            "lease": nonsense(),
+            "pod": pod,
+            "store": store,
+            "metrics-bind-address": metrics,
+        }
+        command = [operator_program(), *(f"-{flag}={value}" for flag, value in flags.items())]
+    environment = {"KUBECONFIG": kubeconfig, "GROUP": group, "HOME": plane.folder, "STORE": store}
+    return plane.process(name, command, {k: str(v) for k, v in environment.items()}), store
+
+
 class Operator(Installation):
     """With kopf or controller-runtime running on loopback, under the ServiceAccount's token."""
 
     def __init__(self, plane, framework, stage):
-        super().__init__(plane.api)
+        self.metrics_port = free_port()
+        super().__init__(plane.api, arguments=[f"--metrics-bind-address=:{self.metrics_port}"])
         self._stage = stage
-        request = {"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": {}}
-        token = self.api.call("POST", f"{path_of(self.account)}/token", request)["status"]["token"]
-        kubeconfig = plane.write_kubeconfig(self.home.name, user={"token": token})
-        if framework == "kopf":
-            script = Path(__file__).with_name("kopf_operator.py")
-            command = [BIN / "kopf", "run", "--standalone", "--namespace", stage.name, script]
-        else:
-            flags = {
-                "group": self.group,
-                "finalizer": self.key,
-                "namespace": self.home.name,
-                "lease": nonsense(),
-                "pod": name_of(self.pod),
-            }
-            command = [operator_program(), *(f"-{name}={value}" for name, value in flags.items())]
-        environment = {
-            "KUBECONFIG": str(kubeconfig),
-            "GROUP": self.group,
-            "HOME": str(plane.folder),
-        }
-        self.process = plane.process(self.home.name, command, environment)
+        self.metrics_url = f"http://127.0.0.1:{self.metrics_port}/metrics"
+        self.process, self.store = operator_process(
+            plane,
+            framework,
+            account=self.account,
+            pod=name_of(self.pod),
+            group=self.group,
+            key=self.key,
+            watched=stage.name,
+            metrics=f"127.0.0.1:{self.metrics_port}",
+        )
 
     def __enter__(self):
         canary = self._stage.custom(self.definition, "canary", spec={})
@@ -126,4 +146,9 @@ class Operator(Installation):
         """One that the operator has put its finalizer on."""
         widget = self._stage.custom(self.definition, name, **{"spec": {}} | fields)
         eventually(lambda: self.api.get(widget)["metadata"].get("finalizers"), "the finalizer")
+        return widget
+
+    def settled_widget(self, name, **fields):
+        widget = self.widget(name, spec={"size": 1}, **fields)
+        eventually(lambda: self.api.get(widget).get("status", {}).get("observedGeneration"))
         return widget

@@ -11,7 +11,7 @@ from kstale.support.commands import Commands
 from tests.sandbox.staging import owned_by
 
 NOW = 1_800_000_000
-WIDGETS = Resource("acme.io", "v1", "widgets", "Widget", namespaced=True)
+WIDGETS = Resource("acme.io", "v1", "widgets", "Widget", namespaced=True, status_subresource=True)
 _OTHERS = [
     Resource("rds.aws.upbound.io", "v1", "instances", "Instance", namespaced=False),
     Resource("kafka.strimzi.io", "v1", "kafkatopics", "KafkaTopic", namespaced=True),

@@ -48,7 +48,9 @@ def waiting_for_controller(trace: Trace, target: Object, key: str) -> list[Cause
         return [cause]
     document = trace.controllers.activity.document(target)
     pause = (
-        document if isinstance(document, Gap) else find_pause(trace.view, target.resource, document)
+        document
+        if isinstance(document, Gap)
+        else find_pause(trace.view, target.resource, document, of_deletion=True)
     )
     if isinstance(pause, Gap):
         return [cause, unverified(target, "whether it is paused")]

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kstale.cli.commands.shared_flags import with_shared_flags
-from kstale.cli.parsing.flags import FORMATS, duration
+from kstale.cli.parsing.flags import FORMATS, ProbeFlag, duration
 from kstale.support.durations import parse_duration
 from kstale.support.errors import Health, UsageError
 
@@ -28,13 +28,7 @@ def lag(
         ),
     ] = None,
     every_row: Annotated[bool, typer.Option("--all", help="List healthy caches too.")] = False,
-    probe: Annotated[
-        bool,
-        typer.Option(
-            "--probe",
-            help="Also time the built-in controllers, with seven short-lived objects.",
-        ),
-    ] = False,
+    probe: ProbeFlag = False,
     watch: Annotated[
         bool, typer.Option("-w", "--watch", help="Measure round after round.")
     ] = False,
@@ -64,7 +58,7 @@ def lag(
 
       # One operator, by URL or through a port-forward
       kstale lag --metrics-url http://localhost:8080/metrics
-      kstale lag --pod capi-system/capi-controller-manager-0:8443
+      kstale lag --pod capi-system/deploy/capi-controller-manager
 
       # A managed cluster that hides its metrics
       kstale lag --probe
@@ -76,6 +70,7 @@ def lag(
     from kstale.cli.commands import watch_loop
     from kstale.cli.parsing.objects import single_argument
     from kstale.cli.parsing.sources import source_options
+    from kstale.controllers import catalogue
     from kstale.lag.monitor import COMPONENTS, LagMonitor
     from kstale.lag.settings import Settings
     from kstale.lag.wait_for import wait_until_seen
@@ -93,6 +88,7 @@ def lag(
         raise UsageError("lag takes no arguments; name a source with a flag such as --metrics-url")
     if wait_for is None and timeout:
         raise UsageError("--timeout goes with --for; for one request, use --request-timeout")
+    catalogue.users_own()
     options = source_options(invocation.flags)
     if wait_for is not None and (named := single_argument([wait_for, *(name or ())])):
         seconds, cluster = parse_duration(timeout or "30s", "--timeout"), invocation.cluster

@@ -21,6 +21,12 @@ Yes = Annotated[bool, typer.Option("-y", "--yes", help="Do not ask. Required wit
 DryRunFlag = Annotated[
     bool, typer.Option("--dry-run", help="Stop after a server-side dry run; change nothing.")
 ]
+ProbeFlag = Annotated[
+    bool,
+    typer.Option(
+        "--probe", help="Also time the built-in controllers, with seven short-lived objects."
+    ),
+]
 OneObject = Annotated[
     list[str] | None, typer.Argument(metavar="[TYPE/NAME]", help="One object.", show_default=False)
 ]
@@ -74,7 +80,10 @@ CONNECTION_FLAGS = {
 SOURCE_FLAGS = {
     "metrics_url": _source(_Texts, "--metrics-url", "URL", "Scrape this endpoint. Repeatable."),
     "pod": _source(
-        _Texts, "--pod", "NS/NAME:PORT", "Scrape a pod through a port-forward. Repeatable."
+        _Texts,
+        "--pod",
+        "NS/NAME[:PORT]",
+        "Scrape a pod through a port-forward. NS/deploy/NAME picks the leader. Repeatable.",
     ),
     "prometheus": _source(
         _Text,

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from kstale.cluster.connection import Cluster
 from kstale.lag.evidence.gauge import InformerTracker, Replays, resource_of
 from kstale.lag.evidence.watch_cache import WatchCaches
+from kstale.lag.evidence.workqueue import check_queues
 from kstale.lag.fences import Fence
+from kstale.lag.report import Row
 from kstale.lag.settings import SIDE_BY_SIDE, Settings
 from kstale.lag.skips import DOUBTED_BY_SKIPS, RISES_IN_A_ROW, rising_caches
 from kstale.metrics.scrapes import InformerKey, Scrape, Source
@@ -31,6 +33,7 @@ class Observation:
     trackers: list[InformerTracker] = field(default_factory=list)
     recent: dict[str, list[Scrape]] = field(default_factory=dict)
     """For each process, the spaced scrapes that show whether its skips keep rising."""
+    queues: list[Row] = field(default_factory=list)
     failure: RequestError | None = None
     """A read that failed after the first had worked."""
 
@@ -57,28 +60,33 @@ def observe(
         for name, scrape in first.items()
         for key in scrape.informers
     ]
-    if not (trackers or any(scrape.skips for scrape in first.values())):
-        return seen
     try:
-        in_parallel(lambda tracker: tracker.fence(caches), trackers, SIDE_BY_SIDE)
-        fenced = time.monotonic()
-        # A quiet watch costs its full second, so they all run side by side.
-        in_parallel(
-            lambda tracker: tracker.replay(cluster, caches, replays),
-            trackers,
-            SIDE_BY_SIDE,
-        )
-        for name in {tracker.first.source for tracker in trackers if tracker.foreign}:
-            for tracker in trackers:
-                tracker.failure = FOREIGN if tracker.first.source == name else tracker.failure
-        time.sleep(max(0, started + settings.window - time.monotonic()))
-        _follow(cluster, source, seen, fenced, settings)
-        _follow_skips(cluster, source, seen, settings)
+        if trackers or any(scrape.skips for scrape in first.values()):
+            fenced = _replay_all(cluster, trackers, caches, replays)
+            time.sleep(max(0, started + settings.window - time.monotonic()))
+            _follow(cluster, source, seen, fenced, settings)
+            _follow_skips(cluster, source, seen, settings)
+        for scrape in first.values():
+            seen.queues += check_queues(cluster, source, scrape, settings, caches)
     except RequestError as error:
         seen.failure = error
         for tracker in trackers:
             tracker.give_up("its source stopped answering during the measurement")
     return seen
+
+
+def _replay_all(
+    cluster: Cluster, trackers: list[InformerTracker], caches: WatchCaches, replays: Replays
+) -> float:
+    """Returns when the last fence was taken, by the monotonic clock."""
+    in_parallel(lambda tracker: tracker.fence(caches), trackers, SIDE_BY_SIDE)
+    fenced = time.monotonic()
+    # A quiet watch costs its full second, so they all run side by side.
+    in_parallel(lambda tracker: tracker.replay(cluster, caches, replays), trackers, SIDE_BY_SIDE)
+    for name in {tracker.first.source for tracker in trackers if tracker.foreign}:
+        for tracker in trackers:
+            tracker.failure = FOREIGN if tracker.first.source == name else tracker.failure
+    return fenced
 
 
 def _follow(

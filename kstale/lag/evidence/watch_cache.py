@@ -85,6 +85,12 @@ class WatchCaches:
     def fence(self, resource: Resource) -> Fence:
         return self._fences.get(resource, lambda: self._take_fence(resource))
 
+    def is_empty(self, resource: Resource) -> bool:
+        try:
+            return self.fence(resource).empty
+        except RequestError:
+            return False
+
     def check(self, resource: Resource, *, has_informer: bool = False) -> CacheFinding:
         """Custom types can run to hundreds, so one without an informer takes fewer samples."""
         thorough = has_informer or resource.built_in

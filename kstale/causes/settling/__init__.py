@@ -1,0 +1,1 @@
+"""Why an object has not reached its spec: `kstale why`."""

@@ -1,0 +1,120 @@
+"""`kstale why`: trace, wait out what is too young to judge, then ask the live questions."""
+
+import time
+from collections.abc import Iterator, Sequence
+
+from kstale.causes.diagnosis import diagnose_named
+from kstale.causes.live import LiveFindings, LiveQuestions
+from kstale.causes.logs import quote_last_words, quote_logs
+from kstale.causes.settling.patience import Patience
+from kstale.causes.settling.report import Answer, WhyReport
+from kstale.causes.settling.standing import Standing, State, Subject
+from kstale.causes.settling.tracer import SettlingTracer
+from kstale.causes.settling.unseen import IGNORED
+from kstale.cluster.view import View
+from kstale.controllers.attention import pause_of_changes
+from kstale.controllers.pauses import Pause
+from kstale.lag.report import Evidence, Freshness, LagReport
+from kstale.model.causes import Cause
+from kstale.model.documents import dig
+from kstale.model.gaps import Gap, Missing
+from kstale.model.objects import Object
+from kstale.support.durations import format_duration
+from kstale.support.errors import KstaleError
+from kstale.support.wording import sentence
+
+
+def explain(view: View, target: Object, threshold: float, live: LiveQuestions) -> WhyReport:
+    patience, pause, deadline = Patience(threshold), 0.25, None
+    while not target.deleting:
+        patience.begin_reading()
+        is_last = deadline is not None and time.monotonic() > deadline
+        tracer = SettlingTracer(view, patience)
+        standing = tracer.standing(target)
+        if is_last or standing.is_trouble or not patience.is_waiting:
+            return _completed(tracer, patience, target, standing, live)
+        deadline = deadline or time.monotonic() + threshold
+        view.progress("Waiting for its controller")
+        time.sleep(max(0, min(pause, deadline - time.monotonic() + 0.01)))
+        view, pause = view.fresh(), pause * 2
+        target = _read_again(view, target)
+    deletion = diagnose_named(view, [target], live)
+    answer = Answer(target, State.DELETING, deletion.items[0].causes)
+    return WhyReport([answer], deletion.notes, deletion.gaps, deletion)
+
+
+def _read_again(view: View, target: Object) -> Object:
+    found = view.read_again([target])[target.uid]
+    if isinstance(found, Gap):
+        raise KstaleError(f"cannot read {target} again: {found.message}")
+    if isinstance(found, Missing):
+        raise KstaleError(f"{target} was deleted while kstale waited for its controller")
+    return found
+
+
+def _completed(
+    tracer: SettlingTracer,
+    patience: Patience,
+    target: Object,
+    standing: Standing,
+    live: LiveQuestions,
+) -> WhyReport:
+    view, findings, notes = tracer.view, LiveFindings(), list[str]()
+    for cause in _chain(standing.causes):
+        found = cause.found
+        if found and cause.reason == IGNORED and live.measure_hops:
+            view.progress("Checking the caches before its controller")
+            if (hops := _stale_hops(found, live.measure_hops(found))) is not None:
+                findings.hops[found.uid] = hops
+        if found and live.read_log and (crash := tracer.crashes.get(found.uid)):
+            words = quote_last_words(
+                live.read_log, found, crash.container, previous=crash.restarted, now=tracer.now
+            )
+            if isinstance(words, Gap):
+                notes.append(sentence(f"could not read the log of {found}: {words.message}"))
+            else:
+                findings.logs[found.uid] = words
+    if live.read_log:
+        logs, more_notes = quote_logs(tracer, live.read_log)
+        findings.logs |= logs
+        notes += more_notes
+    if findings.hops or findings.logs:
+        standing = SettlingTracer(view, patience, findings).standing(target)
+    if not standing.is_trouble and view.gaps:
+        standing = Standing(State.UNKNOWN, standing.causes)
+    subject = tracer.subject(target)
+    if standing.state is State.SETTLED and isinstance(subject, Subject):
+        notes += _idle_pause(view, subject)
+    return WhyReport([Answer(target, standing.state, standing.causes)], notes, view.gaps)
+
+
+def _idle_pause(view: View, subject: Subject) -> list[str]:
+    pause = pause_of_changes(view, subject.object, subject.document)
+    if isinstance(pause, Pause) or dig(subject.spec, "paused") is True:
+        marker = pause.marker if isinstance(pause, Pause) else "spec.paused"
+        return [f"It is paused by {marker}, so its next change will wait."]
+    return []
+
+
+def _chain(causes: Sequence[Cause]) -> Iterator[Cause]:
+    while causes:
+        yield causes[0]
+        causes = causes[0].causes
+
+
+def _stale_hops(target: Object, report: LagReport) -> list[Cause] | None:
+    """None if the API server's cache could not be checked, and nothing else is stale."""
+    if not report.first_stale_hops:
+        caches = [row for row in report.items if row.evidence is Evidence.WATCH_CACHE]
+        return [] if caches and all(row.status is Freshness.FRESH for row in caches) else None
+    row, step = report.first_stale_hops[0], report.next[0]
+    reason = "InformerStale"
+    message = f"the {row.resource} informer of {row.name} has not seen it"
+    if row.evidence is Evidence.WATCH_CACHE:
+        reason = "WatchCacheStale"
+        message = (
+            f"the API server's watch cache of {row.type_name} is stale, "
+            f"by {format_duration(row.lag_seconds or 0)} or more"
+        )
+    fix = (step.command,) if step.command else ()
+    return [Cause(reason, target.ref, message, advice=step.text, fix=fix)]

@@ -1,0 +1,34 @@
+"""What `why` found."""
+
+from dataclasses import dataclass, field
+
+from kstale.causes.report import FinalizersReport
+from kstale.causes.settling.standing import State
+from kstale.model.causes import Cause
+from kstale.model.gaps import Gap
+from kstale.model.objects import Object
+from kstale.support.errors import Health
+from kstale.support.fields import INTERNAL
+
+
+@dataclass(frozen=True)
+class Answer:
+    object: Object
+    state: State
+    causes: tuple[Cause, ...]
+
+
+@dataclass
+class WhyReport:
+    items: list[Answer]
+    notes: list[str] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)
+    deletion: FinalizersReport | None = field(default=None, metadata=INTERNAL)
+
+    @property
+    def health(self) -> Health:
+        if self.deletion:
+            return self.deletion.health
+        state = self.items[0].state
+        fine = state in (State.SETTLED, State.PROGRESSING)
+        return Health.of(problem=not fine and state is not State.UNKNOWN, unknown=not fine)

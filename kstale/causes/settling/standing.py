@@ -1,0 +1,132 @@
+"""Where an object stands, and what a rule may use to find that out."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import Any, NamedTuple, Protocol
+
+from kstale.causes.rules import Trace
+from kstale.cluster.view import View
+from kstale.controllers.controller import Controller
+from kstale.model.causes import Cause, Quote
+from kstale.model.documents import Document
+from kstale.model.objects import Object
+
+
+class State(StrEnum):
+    """Worst first."""
+
+    DELETING = "deleting"
+    IGNORED = "ignored"
+    BLOCKED = "blocked"
+    PAUSED = "paused"
+    UNKNOWN = "unknown"
+    PROGRESSING = "progressing"
+    SETTLED = "settled"
+
+
+@dataclass(frozen=True)
+class Standing:
+    state: State
+    causes: tuple[Cause, ...] = ()
+
+    @property
+    def is_trouble(self) -> bool:
+        return self.state not in (State.UNKNOWN, State.PROGRESSING, State.SETTLED)
+
+
+SETTLED = Standing(State.SETTLED)
+
+
+@dataclass(frozen=True)
+class Subject:
+    """An object, with its spec and status decoded."""
+
+    object: Object
+    document: Document
+    spec: Any
+    status: Any
+
+    @property
+    def label(self) -> str:
+        return self.object.label
+
+    def stands(
+        self,
+        state: State,
+        reason: str,
+        predicate: str,
+        *,
+        advice: str = "",
+        fix: Sequence[str] = (),
+        quotes: Sequence[Quote] = (),
+        below: Sequence[Cause] = (),
+    ) -> Standing:
+        cause = Cause(
+            reason,
+            self.object.ref,
+            f"{self.label} {predicate}",
+            advice=advice,
+            fix=tuple(fix),
+            causes=tuple(below),
+            found=self.object,
+        )
+        return Standing(state, (cause.quoting([each for each in quotes if each.text]),))
+
+    def waits_for(self, part: Standing, predicate: str) -> Standing:
+        """It stands as the part of it that is worst off."""
+        if part.state is State.SETTLED:
+            return part
+        return self.stands(part.state, "Waiting", predicate, below=part.causes)
+
+    def kubectl(self, view: View, verb: str, *flags: str) -> str:
+        return view.commands.kubectl(verb, self.label, *flags, namespace=self.object.namespace)
+
+
+class Crash(NamedTuple):
+    container: str
+    restarted: bool
+    """Its last words are in the log of its previous run."""
+
+
+class Follow(Trace, Protocol):
+    waits: list[tuple[Object, Controller]]
+    """The objects whose controller's log may say more."""
+    crashes: dict[str, Crash]
+    """The Pods whose own log may, by UID."""
+
+    def subject(self, target: Object) -> Subject | Standing:
+        """Where it cannot be read, that is how it stands."""
+
+    def as_part(self, target: Object) -> Standing:
+        """How an object stands for something that depends on it."""
+
+    def is_overdue(self, target: Object, mark: Hashable, since: float | None = None) -> bool:
+        """Whether it has waited, with the same `mark`, for longer than the threshold.
+
+        `since` is a time from which it surely has. Without one, the wait is timed from now.
+        """
+
+    def stale_hops(self, target: Object) -> list[Cause] | None:
+        """The caches that keep its controller from seeing it. None if they were not checked."""
+
+    def log_of(self, target: Object) -> list[Quote]: ...
+
+
+def worst_of(standings: Iterable[Standing]) -> Standing:
+    """The first of the worst, with a count of those that fare alike."""
+    ranked = sorted(standings, key=lambda each: list(State).index(each.state))
+    if not ranked or not ranked[0].causes:
+        return ranked[0] if ranked else SETTLED
+    worst, first = ranked[0], ranked[0].causes[0]
+    alike = sum(
+        (each.causes[0].reason, each.causes[0].object.kind) == (first.reason, first.object.kind)
+        for each in ranked[1:]
+        if each.state is worst.state
+    )
+    return Standing(worst.state, (replace(first, alike=alike), *worst.causes[1:]))
+
+
+def unreadable(target: Object, what: str) -> Standing:
+    message = f"could not read {what}"
+    return Standing(State.UNKNOWN, (Cause("Unreadable", target.ref, message),))

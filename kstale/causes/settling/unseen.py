@@ -1,0 +1,180 @@
+"""An object that nobody acts on, and the hop that is at fault."""
+
+from collections.abc import Hashable, Sequence
+
+from kstale.causes.rules.controllers import REASONS
+from kstale.causes.settling.standing import Follow, Standing, State, Subject
+from kstale.controllers.attention import attention_to
+from kstale.controllers.control_plane import control_plane_component
+from kstale.controllers.controller import Controller, ControllerState
+from kstale.controllers.quotes import handler_errors, quote_event, quote_reading, recent_events
+from kstale.model.causes import Cause, Quote
+from kstale.model.components import CONTROLLER_MANAGER
+from kstale.model.objects import Object
+from kstale.model.statuses import Signal, observed_generation, read_status
+from kstale.support.durations import format_duration
+
+IGNORED = "Ignored"
+_REMEDIES = {
+    ControllerState.DOWN: "Bring it back:",
+    ControllerState.LEADERLESS: "Restart it:",
+    ControllerState.FORBIDDEN: "Give it its rights back:",
+}
+_SHORT_KINDS = {"Deployment": "deploy", "StatefulSet": "sts", "DaemonSet": "ds", "Pod": "pod"}
+
+
+def spec_not_seen(trace: Follow, subject: Subject) -> Standing:
+    target, generation = subject.object, subject.document.metadata.generation
+    attention = attention_to(trace.controllers, target, subject.document)
+    controller = attention.controller
+    if attention.response is not None:
+        failing = attention.response is Signal.FAILED
+        return subject.stands(
+            State.BLOCKED if failing else State.PROGRESSING,
+            "ControllerFailing" if failing else "ControllerBusy",
+            f"has not reached generation {generation}: its controller is "
+            f"{'failing' if failing else 'at work'} on it",
+            advice="Clear what the controller reports. For more:" if failing else "",
+            fix=where_it_says_more(trace, subject, controller) if failing else (),
+            quotes=controllers_words(trace, subject),
+        )
+    # Removing a field leaves no time, so the date of a later generation can be too early.
+    dated = generation <= 1 or controller.is_broken
+    observed = observed_generation(target.resource, subject.status)
+    wish = f"its controller to see generation {generation}"
+    if not trace.is_overdue(target, observed, attention.since if dated else None):
+        return subject.stands(State.PROGRESSING, "JustChanged", f"waits for {wish}")
+    waited = format_duration(max(1, trace.now - attention.since))
+    below = hops_at_fault(trace, target, controller)
+    return subject.stands(State.IGNORED, IGNORED, f"has waited {waited} for {wish}", below=below)
+
+
+def next_step_due(
+    trace: Follow,
+    subject: Subject,
+    predicate: str,
+    mark: Hashable,
+    *,
+    component: str = CONTROLLER_MANAGER,
+    since: float | None = None,
+) -> Standing:
+    """Nothing stands in the way of a built-in controller. `mark` changes when it makes a step."""
+    if not trace.is_overdue(subject.object, mark, since):
+        return subject.stands(State.PROGRESSING, "InProgress", predicate)
+    controller = control_plane_component(trace.view, component)
+    below = hops_at_fault(trace, subject.object, controller, component)
+    return subject.stands(State.IGNORED, IGNORED, f"{predicate}, and nothing moves", below=below)
+
+
+def hops_at_fault(
+    trace: Follow, target: Object, controller: Controller, component: str = CONTROLLER_MANAGER
+) -> list[Cause]:
+    stale = trace.stale_hops(target)
+    if controller.is_broken:
+        return [*(stale or ()), broken_controller(target, controller, component)]
+    if stale:
+        return stale
+    if target.resource.built_in:
+        return [_silent_component(trace, target, controller, component, checked=stale is not None)]
+    return [_silent_operator(trace, target, controller, checked=stale is not None)]
+
+
+def broken_controller(
+    target: Object, controller: Controller, component: str = CONTROLLER_MANAGER
+) -> Cause:
+    message = f"the controller of {target.resource.name} does no work: {controller.evidence[0]}"
+    advice = _REMEDIES[controller.state]
+    if target.resource.built_in:
+        message = f"{component} has no leader: {controller.evidence[0]}"
+        advice = "Restart it, or on a managed cluster ask the provider to. Where it runs as Pods:"
+    elif controller.state is ControllerState.DOWN and not controller.scaled_to_zero:
+        advice = "See why it is not ready:"
+    lease = controller.lease if controller.state is ControllerState.LEADERLESS else None
+    blamed = lease.ref if lease else controller.object or target.ref
+    return Cause(REASONS[controller.state], blamed, message, advice=advice, fix=controller.fix)
+
+
+def _cache_clause(checked: bool) -> str:
+    return "the API server's cache " + ("is fresh" if checked else "could not be checked")
+
+
+def _silent_component(
+    trace: Follow, target: Object, controller: Controller, component: str, *, checked: bool
+) -> Cause:
+    leads = controller.state is ControllerState.RUNNING
+    lease = "renews its Lease but does not act" if leads else "shows no Lease, and may be down"
+    commands = trace.view.commands
+    advice, fix = "Test whether it keeps up:", commands.kstale("lag", "--probe")
+    if component != CONTROLLER_MANAGER:
+        advice = "See whether it runs. Where it runs as Pods:"
+        fix = commands.kubectl(
+            "get", "pods", "-l", f"component={component}", namespace="kube-system"
+        )
+    return Cause(
+        "ControllerSilent" if leads else REASONS[controller.state],
+        controller.object or target.ref,
+        f"{component} {lease}; {_cache_clause(checked)}",
+        advice=advice,
+        fix=(fix,),
+    )
+
+
+def _silent_operator(
+    trace: Follow, target: Object, controller: Controller, *, checked: bool
+) -> Cause:
+    commands, type_name = trace.view.commands, target.resource.name
+    blamed, evidence = controller.object or target.ref, "; ".join(controller.evidence[:1])
+    survey = commands.kstale("controllers", type_name)
+    if controller.state is not ControllerState.RUNNING:
+        absent = controller.state is ControllerState.ABSENT
+        message = f"the state of the controller of {type_name} is unknown"
+        if absent:
+            message = f"no controller of {type_name} is visible, though one may run elsewhere"
+        return Cause(
+            REASONS[controller.state],
+            blamed,
+            f"{message} ({evidence})" if evidence else message,
+            advice="Install or start it. To see the evidence:" if absent else "See the evidence:",
+            fix=(survey,),
+        )
+    fix = controller.fix or (survey,)
+    if workload := controller.workload:
+        ref = workload.ref
+        source = f"{ref.namespace}/{_SHORT_KINDS[ref.kind]}/{ref.name}"
+        fix = (commands.kstale("lag", "--pod", source), *fix)
+    return Cause(
+        "ControllerSilent",
+        blamed,
+        f"its controller runs ({evidence}) but does not act; {_cache_clause(checked)}",
+        advice="It may have lost its watch, have a stuck worker, or filter this object out. "
+        "To tell which:",
+        fix=fix,
+    )
+
+
+def controllers_words(trace: Follow, subject: Subject) -> list[Quote]:
+    """Its handlers' errors, the worst of its status, the newest warning, and any log."""
+    target = subject.object
+    observed = observed_generation(target.resource, subject.status) or 0
+    quotes = [
+        *handler_errors(subject.document),
+        quote_reading(read_status(subject.status, observed), trace.now),
+    ]
+    quotes += warnings_about(trace, target)[:1]
+    distinct = {quote.text: quote for quote in reversed(quotes)}
+    return [*reversed(distinct.values()), *trace.log_of(target)]
+
+
+def warnings_about(trace: Follow, target: Object, reasons: Sequence[str] = ()) -> list[Quote]:
+    """Newest first. With `reasons`, the Events that give one of those, whatever their type."""
+    return [
+        quote_event(event, trace.now)
+        for event in recent_events(trace.controllers.activity, target, trace.now)
+        if (event.reason in reasons if reasons else event.type != "Normal")
+    ]
+
+
+def where_it_says_more(trace: Follow, subject: Subject, controller: Controller) -> list[str]:
+    trace.waits.append((subject.object, controller))
+    logs = controller.fix if controller.workload else ()
+    return [subject.kubectl(trace.view, "describe"), *logs]

@@ -1,0 +1,66 @@
+"""`kstale why`."""
+
+import functools
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from kstale.cli.commands.shared_flags import with_shared_flags
+from kstale.cli.parsing.flags import duration
+from kstale.support.durations import parse_duration
+from kstale.support.errors import Health, UsageError
+
+if TYPE_CHECKING:
+    from kstale.cli.invocation import Invocation
+
+
+@with_shared_flags(sources=True)
+def why(
+    invocation: "Invocation",
+    words: Annotated[list[str] | None, typer.Argument(metavar="TYPE/NAME")] = None,
+    threshold: Annotated[str, duration("--threshold", "How long a spec may stay unseen.")] = "5s",
+    logs: Annotated[
+        bool,
+        typer.Option(
+            "--logs", help="Quote the controller's log, or a crashing Pod's. Logs can hold secrets."
+        ),
+    ] = False,
+) -> Health:
+    """Say why an object is not as you asked, and what to run next.
+
+    It tells a controller that has not seen the change from one that has, and cannot carry it out.
+    A source flag lets it check that controller's informer too.
+
+    Examples:
+      # The rollout does not finish
+      kstale why deployment/web
+
+      # The operator does not seem to act
+      kstale why database/orders -n shop --logs
+    """
+    from kstale.causes.live import LiveQuestions
+    from kstale.causes.settling.explanation import explain
+    from kstale.change.dry_runs import removal_dry_run
+    from kstale.cli.parsing.objects import single_argument
+    from kstale.cli.parsing.sources import source_options
+    from kstale.cluster.pod_logs import read_log
+    from kstale.controllers import catalogue
+    from kstale.lag.settings import Settings
+    from kstale.lag.wait_for import measure_hops
+    from kstale.render.why import show_why
+
+    seconds = Settings(parse_duration(threshold, "--threshold")).threshold
+    if not (named := single_argument(words or ())):
+        raise UsageError("name an object, such as deployment/web")
+    catalogue.users_own()
+    options, cluster = source_options(invocation.flags), invocation.cluster
+    live = LiveQuestions(
+        removal_dry_run(cluster),
+        functools.partial(read_log, cluster) if logs else None,
+        functools.partial(measure_hops, cluster, options, seconds),
+    )
+    view = cluster.view()
+    (target,) = invocation.find(view, [named])
+    report = explain(view, target, seconds, live)
+    invocation.emit("WhyReport", report, lambda page: show_why(page, report, view.commands))
+    return report.health

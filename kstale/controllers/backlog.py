@@ -1,0 +1,65 @@
+"""The objects whose latest spec nobody has acted on, a whole type at a time."""
+
+from dataclasses import dataclass
+
+from kstale.cluster.view import View
+from kstale.cluster.wide_reads import read_widely
+from kstale.controllers.attention import attention_to, pause_of_changes
+from kstale.controllers.controller import Controller
+from kstale.controllers.finder import ControllerFinder
+from kstale.links.webhooks import extension_groups
+from kstale.model.documents import Document
+from kstale.model.gaps import Gap
+from kstale.model.objects import Object
+from kstale.model.resources import DAEMON_SETS, DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS, Resource
+from kstale.model.statuses import observed_generation
+from kstale.model.summaries import Summary
+
+WORKLOADS = (DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS, DAEMON_SETS)
+"""The built-in types that record the generation as soon as their controller sees it."""
+
+
+@dataclass(frozen=True)
+class Unseen:
+    object: Object
+    generation: int
+    since: float
+    """When its spec was last written."""
+    controller: Controller
+
+
+def custom_types(view: View) -> list[Resource]:
+    """Those of CRDs. The types of another server behind an APIService need no controller."""
+    custom = [each for each in view.resources.preferred if each.stored and not each.built_in]
+    extensions = extension_groups(view) if custom else set()
+    return [each for each in custom if each.group not in extensions]
+
+
+def reports_generations(view: View, resource: Resource) -> bool:
+    """An empty status means that nobody has acted only if others of its type have one."""
+    if resource.built_in or not resource.status_subresource:
+        return resource in WORKLOADS
+    others, _ = read_widely(view.with_own_gaps(), resource, Summary)
+    return any(observed_generation(resource, each.status) for each in others)
+
+
+def unseen_specs(
+    view: View, finder: ControllerFinder, resource: Resource, namespace: str | None = None
+) -> list[Unseen]:
+    """Less what is paused, and what its controller is failing or busy on. `view` gets the gaps."""
+    summaries = view.bodies(resource, Summary, namespace)
+    found = []
+    for summary in () if isinstance(summaries, Gap) else summaries:
+        generation = summary.metadata.generation
+        if not summary.has_not_seen(resource, generation):
+            continue
+        target = summary.as_object(resource)
+        document = view.body(resource, Document, target.namespace, target.name)
+        if not isinstance(document, Document):
+            continue
+        if pause_of_changes(view, target, document) is not None:
+            continue
+        attention = attention_to(finder, target, document)
+        if attention.response is None:
+            found.append(Unseen(target, generation, attention.since, attention.controller))
+    return found

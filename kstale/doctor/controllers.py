@@ -1,0 +1,71 @@
+"""The `controllers` check: operators that are installed, and do no work."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from kstale.cluster.view import View
+from kstale.controllers.backlog import Unseen, custom_types
+from kstale.controllers.controller import Controller, ControllerState
+from kstale.controllers.finder import ControllerFinder
+from kstale.doctor.report import Check
+from kstale.model.gaps import Gap
+from kstale.model.objects import Ref
+from kstale.model.resources import Resource
+from kstale.support.commands import Commands
+from kstale.support.errors import Health
+from kstale.support.wording import count
+
+
+@dataclass(frozen=True)
+class Operators:
+    by_type: dict[Resource, Controller]
+    gaps: list[Gap]
+
+    def accounts_for(self, unseen: Unseen) -> bool:
+        controller = self.by_type.get(unseen.object.resource)
+        return controller is not None and controller.is_broken
+
+
+def find_operators(view: View) -> Operators:
+    finder = ControllerFinder(view)
+    by_type = {each: finder.of_type(each, finds_outsiders=False) for each in custom_types(view)}
+    return Operators(by_type, view.gaps)
+
+
+def check_controllers(operators: Operators, ignored: Sequence[Unseen], commands: Commands) -> Check:
+    waiting = Counter(
+        operators.by_type[each.object.resource].object
+        for each in ignored
+        if operators.accounts_for(each)
+    )
+    broken: dict[Ref | None, tuple[Resource, Controller]] = {}
+    for resource, controller in operators.by_type.items():
+        if controller.is_broken and (waiting[controller.object] or not controller.scaled_to_zero):
+            broken.setdefault(controller.object, (resource, controller))
+    if broken:
+        resource, first = next(iter(broken.values()))
+        summary = first.evidence[0]
+        if changes := waiting[first.object]:
+            summary += f"; {count(changes, 'change waits', 'changes wait')} for it"
+        if len(broken) > 1:
+            summary += f"; and {count(len(broken) - 1, 'more is', 'more are')} not working"
+        words = () if len(broken) > 1 else (resource.name,)
+        return Check("controllers", Health.PROBLEM, summary, commands.kstale("controllers", *words))
+
+    def in_state(state: ControllerState) -> int:
+        found = operators.by_type.items()
+        return len({each.object or kind.group for kind, each in found if each.state is state})
+
+    unknown = in_state(ControllerState.UNKNOWN)
+    summary = (
+        f"no operator is failing: {count(in_state(ControllerState.RUNNING), 'is', 'are')} running"
+    )
+    if operators.gaps:
+        summary = "not all could be read"
+    elif unknown:
+        summary = f"the state of {count(unknown, 'controller')} is unknown"
+    elif not operators.by_type:
+        summary = "there are no custom types"
+    status = Health.of(problem=False, unknown=bool(operators.gaps or unknown))
+    return Check("controllers", status, summary, commands.kstale("controllers"))

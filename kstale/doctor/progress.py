@@ -1,0 +1,80 @@
+"""The `progress` check: objects that are ignored, or that their controller reports as failed."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from kstale.cluster.view import View
+from kstale.controllers.backlog import WORKLOADS, Unseen, custom_types
+from kstale.controllers.failures import Failure, find_failures
+from kstale.doctor.controllers import Operators
+from kstale.doctor.report import Check
+from kstale.lag.evidence.generation import find_ignored
+from kstale.lag.report import Evidence, Row
+from kstale.model.gaps import Gap
+from kstale.model.resources import JOBS
+from kstale.support.commands import Commands
+from kstale.support.errors import Health
+from kstale.support.wording import count, ends_of
+
+
+@dataclass(frozen=True)
+class Progress:
+    namespace: str | None
+    ignored: list[Unseen]
+    failed: list[Failure]
+    gaps: list[Gap]
+
+
+def read_progress(view: View, namespace: str | None, threshold: float) -> Progress:
+    custom = [each for each in custom_types(view) if each.status_subresource]
+    types = [each for each in (*WORKLOADS, JOBS, *custom) if each.namespaced or not namespace]
+    # The scan has shown which have objects, and most have none.
+    view.load(types, namespace)
+    types = [each for each in types if view.index.has_any(each, namespace)]
+    ignored = find_ignored(view, [each for each in types if each != JOBS], namespace, threshold)
+    unseen = [each for of_type in ignored.by_type.values() for each in of_type]
+    unseen.sort(key=lambda each: each.since)
+    skipped = {each.object.uid for each in unseen}
+    failed = [
+        each for each in find_failures(view, types, namespace) if each.object.uid not in skipped
+    ]
+    return Progress(namespace, unseen, failed, [*view.gaps, *ignored.gaps])
+
+
+def check_progress(
+    progress: Progress, stale: Sequence[Row], operators: Operators | None, commands: Commands
+) -> Check:
+    """One fault is one problem, so what another check accounts for is only counted here."""
+    stalled = {row.type_name for row in stale if row.evidence is Evidence.WATCH_CACHE}
+    manager_trails = bool(stalled) or any(row.is_about_manager for row in stale)
+
+    def other_check(unseen: Unseen) -> str | None:
+        resource = unseen.object.resource
+        if resource.name in stalled or (resource.built_in and manager_trails):
+            return "lag"
+        return "controllers" if operators and operators.accounts_for(unseen) else None
+
+    ignored = [each for each in progress.ignored if other_check(each) is None]
+    parts, first = [], None
+    if ignored:
+        first = ignored[0].object
+        others = f" and {len(ignored) - 1:,} more" if len(ignored) > 1 else ""
+        parts.append(f"no controller has acted on the latest spec of {first}{others}")
+    if progress.failed:
+        failure = progress.failed[0]
+        first = first or failure.object
+        parts.append(f"{failure.object} has failed: {ends_of(failure.text, 200)}")
+        if len(progress.failed) > 1:
+            parts.append(f"{count(len(progress.failed) - 1, 'more has', 'more have')} failed")
+    elsewhere = Counter(filter(None, map(other_check, progress.ignored)))
+    if not parts:
+        readable = " that could be read" if progress.gaps else ""
+        parts.append(f"nothing{' else' if elsewhere else ''}{readable} is ignored or has failed")
+    for check, number in elsewhere.items():
+        parts.append(f"{count(number, 'change waits', 'changes wait')} for the fault under {check}")
+    status = Health.of(problem=first is not None, unknown=bool(progress.gaps))
+    command = commands.kstale("owners", "tree", *(() if progress.namespace else ("-A",)))
+    if first is not None:
+        command = commands.kstale("why", first.label, namespace=first.namespace)
+    return Check("progress", status, "; ".join(parts), command)

@@ -1,0 +1,63 @@
+"""Controllers that have no leader. A Lease that is renewed says nothing of their caches."""
+
+from collections.abc import Sequence
+
+from kstale.cluster.view import View
+from kstale.controllers.control_plane import control_plane_component
+from kstale.controllers.controller import Controller, ControllerState
+from kstale.controllers.finder import ControllerFinder
+from kstale.lag.report import Evidence, Freshness, LagReport, NextStep, Row
+from kstale.model.components import CONTROLLER_MANAGER, SCHEDULER
+from kstale.model.resources import LEASES, Resource
+from kstale.support.wording import listing
+
+SOURCE = "Leases"
+# A leader that steps down clears the holder, and a standby takes a few seconds to notice.
+_HANDOVER = 15
+
+
+def check_control_plane_leases(view: View, threshold: float) -> LagReport:
+    rows = (
+        _row(view, name, control_plane_component(view, name), threshold)
+        for name in (CONTROLLER_MANAGER, SCHEDULER)
+    )
+    return LagReport([row for row in rows if row])
+
+
+def check_operator_leases(view: View, types: Sequence[Resource], threshold: float) -> LagReport:
+    view = view.with_own_gaps()
+    finder, rows = ControllerFinder(view), {}
+    for resource in types:
+        controller = finder.of_type(resource, finds_outsiders=False)
+        # One that is scaled to zero, or uninstalled, is meant to have no leader.
+        if controller.object and not controller.scaled_to_zero:
+            rows[controller.object] = _row(view, controller.object.name, controller, threshold)
+    report = LagReport([row for row in rows.values() if row])
+    if unread := sorted({gap.resource for gap in view.gaps}):
+        report.not_tested(f"Operators' Leases may be missing: could not read {listing(unread)}.")
+    return report
+
+
+def _row(view: View, name: str, controller: Controller, threshold: float) -> Row | None:
+    lease, now = controller.lease, view.now()
+    if lease is None:
+        return None
+    status, lag, note, step = Freshness.FRESH, None, f"{lease.ref} is being renewed.", None
+    if lease.expires <= now:
+        if controller.state not in (ControllerState.DOWN, ControllerState.LEADERLESS):
+            return None  # It works all the same, so this Lease is a leftover.
+        lag = now - lease.renewed
+        status = Freshness.STALE if lag > _HANDOVER + threshold else Freshness.BEHIND
+        note = f"{controller.evidence[0]}."
+        step = NextStep(f"{name} has no leader, so it does no work. To go on:", *controller.fix[:1])
+    return Row(
+        source=SOURCE,
+        name=name,
+        group=LEASES.group,
+        resource=LEASES.plural,
+        status=status,
+        evidence=Evidence.LEASE,
+        lag_seconds=lag and round(lag, 3),
+        note=note,
+        next=step,
+    )

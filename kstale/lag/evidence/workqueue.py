@@ -1,0 +1,152 @@
+"""Operators on controller-runtime, which export their work queues and no informer gauge.
+
+Only what is sure is stale: predicates drop events on purpose, and some reconciles are slow.
+"""
+
+import re
+import time
+from collections.abc import Sequence
+
+from kstale.cluster.connection import Cluster
+from kstale.cluster.view import View
+from kstale.controllers.finder import ControllerFinder
+from kstale.lag.evidence.watch_cache import WatchCaches
+from kstale.lag.replay import MissedWrite, replay
+from kstale.lag.report import Evidence, Freshness, NextStep, Row
+from kstale.lag.settings import Settings
+from kstale.lag.verdicts import Verdict
+from kstale.metrics.scrapes import Scrape, Source, restarted_between
+from kstale.model.failures import RequestError
+from kstale.model.resources import Resource
+from kstale.support.durations import format_duration
+from kstale.support.parallel import in_parallel
+from kstale.support.wording import count, sentence
+
+STUCK_AFTER_THRESHOLDS = 60
+_FEWEST_FAILURES = 3
+_POLL = 0.25
+# Its workers start only once its caches have synced, which it allows two minutes for.
+_START_UP = 120
+
+
+def judge_queue(
+    name: str, scrapes: Sequence[Scrape], write: MissedWrite | None, threshold: float
+) -> Verdict:
+    """From scrapes of one process, oldest first. `write` came to its type after the first."""
+    first, last = scrapes[0], scrapes[-1]
+    if restarted_between(first, last) or name not in last.reconciles:
+        return Verdict(Freshness.UNKNOWN, note="it restarted during the measurement")
+    results = last.reconciles[name] - first.reconciles[name]
+    span, depth = last.at - first.at, last.queue_depths.get(name, 0)
+    longest, busy = last.longest_running.get(name, 0), last.busy_workers.get(name)
+    waiting = f"{count(depth, 'item waits', 'items wait')} in its queue"
+    running = f"a reconcile has run for {format_duration(longest)}"
+
+    if longest > STUCK_AFTER_THRESHOLDS * threshold:
+        if depth and not results and (busy or 0) >= last.workers.get(name, 1):
+            note = f"{running} and no worker is free, while {waiting}"
+            return Verdict(Freshness.STALE, depth, span or None, lower_bound=True, note=note)
+        return Verdict(Freshness.UNKNOWN, note=f"{running}, so its worker may be stuck")
+    if span and not results and all(each.queue_depths.get(name) for each in scrapes):
+        if span <= threshold:
+            return Verdict(Freshness.BEHIND, depth, span, True, note=waiting, settled=False)
+        if any(each.busy_workers.get(name, 1) for each in scrapes):
+            return Verdict(Freshness.UNKNOWN, note=f"{waiting}, as {running}; it may just be slow")
+        if last.started and last.at - last.started < _START_UP:
+            return Verdict(Freshness.SYNCING, note=f"{waiting}, and it has only just started")
+        note = f"{waiting}, and no worker takes one"
+        return Verdict(Freshness.STALE, depth, span, lower_bound=True, note=note)
+    for counted, period in ((results, "meanwhile"), (last.reconciles[name], "since it started")):
+        if counted["error"] == counted.total() >= _FEWEST_FAILURES:
+            note = f"all {counted['error']:,} reconciles {period} failed: it is failing, not stale"
+            return Verdict(Freshness.UNKNOWN, note=note)
+
+    if write is None:
+        return Verdict(Freshness.IDLE, note="no write came to test it with")
+    # A reconcile that does not succeed puts its own item back, which shows nothing.
+    added = last.queue_adds.get(name, 0) - first.queue_adds.get(name, 0)
+    if added > results.total() - results["success"]:
+        return Verdict(Freshness.FRESH)
+    note = "a write to its type added nothing to its queue: it filters such writes, or is blind"
+    return Verdict(Freshness.UNKNOWN, note=note, settled=span > threshold)
+
+
+def check_queues(
+    cluster: Cluster, source: Source, first: Scrape, settings: Settings, caches: WatchCaches
+) -> list[Row]:
+    """Raises RequestError if the source stops answering."""
+    if first.leader is False or not first.reconciles:
+        return []
+    view = cluster.view()
+    types = _types_of(view, first)
+    # Its informers' own rows show whether it sees writes, and Prometheus is too coarse to.
+    tests_writes = not (first.informers or first.interval)
+    tested = [each for each in dict.fromkeys(types.values()) if each and tests_writes]
+    found = in_parallel(lambda each: _next_write(cluster, caches, each, settings), tested)
+    writes = dict(zip(tested, found, strict=True))
+    scrapes = [first]
+    while True:
+        if not first.interval:
+            scrapes += source.read()
+        verdicts = {
+            name: judge_queue(name, scrapes, writes.get(kind) if kind else None, settings.threshold)
+            for name, kind in types.items()
+        }
+        if all(verdict.settled for verdict in verdicts.values()):
+            break
+        cluster.feedback.progress("Watching its work queues")
+        time.sleep(_POLL)
+    rows = [_row(scrapes[-1], name, types[name], verdict) for name, verdict in verdicts.items()]
+    if first.interval:
+        return [row for row in rows if row.status is Freshness.STALE]
+    return [row for row in rows if tests_writes or row.status is not Freshness.IDLE]
+
+
+def _types_of(view: View, scrape: Scrape) -> dict[str, Resource | None]:
+    """By default a controller is named after the kind that it reconciles."""
+    finder, types = ControllerFinder(view.with_own_gaps()), dict[str, Resource | None]()
+
+    def is_its(resource: Resource) -> bool:
+        lease = None if resource.built_in else finder.of_type(resource, finds_outsiders=False).lease
+        return lease is not None and lease.ref.name in scrape.elections
+
+    for name in scrape.reconciles:
+        kind = re.sub("[-_]|controller$", "", name.lower())
+        named = [r for r in view.resources.preferred if r.stored and r.kind.lower() == kind]
+        named = list(filter(is_its, named)) if len(named) > 1 else named
+        types[name] = named[0] if len(named) == 1 else None
+    return types
+
+
+def _next_write(
+    cluster: Cluster, caches: WatchCaches, resource: Resource, settings: Settings
+) -> MissedWrite | None:
+    until = time.monotonic() + settings.window
+    try:
+        fence = caches.fence(resource).version
+    except RequestError:
+        return None
+    if caches.check(resource, has_informer=True).row.status is not Freshness.FRESH:
+        return None
+    while True:
+        live = replay(cluster, resource, fence, fence)
+        if live.later or live.shortfall or time.monotonic() >= until - 0.1:
+            return live.later
+
+
+def _row(scrape: Scrape, name: str, resource: Resource | None, verdict: Verdict) -> Row:
+    advice = f"The {name} controller hangs. Save its log to find out where, then restart it."
+    return Row(
+        source=scrape.source,
+        name=name,
+        group=resource.group if resource else "",
+        resource=resource.plural if resource else name,
+        status=verdict.status,
+        evidence=Evidence.WORKQUEUE,
+        unseen_events=verdict.unseen,
+        lag_seconds=verdict.lag and round(verdict.lag, 3),
+        lower_bound=verdict.lower_bound,
+        note=verdict.note and sentence(verdict.note),
+        queued_items=scrape.queue_depths.get(name),
+        next=NextStep(advice) if verdict.status is Freshness.STALE else None,
+    )

@@ -1,0 +1,301 @@
+"""`why` on the built-in workloads, with Pods that the real scheduler places."""
+
+import pytest
+
+from tests.cluster.reports import chains, root, verdict
+from tests.sandbox.faults import ADMISSION, MISSING_SERVICE, webhook_for
+from tests.sandbox.kubelet import Kubelet
+from tests.sandbox.plane import ControlPlane
+from tests.sandbox.processes import eventually
+from tests.sandbox.servers import ApiProxy
+from tests.sandbox.staging import (
+    CONTAINERS,
+    HOLD,
+    allow,
+    name_of,
+    owned_by,
+    template,
+    timestamp,
+    unique,
+)
+
+SOON = "--threshold=1s"
+
+
+@pytest.fixture(scope="module")
+def plane():
+    with ControlPlane(leader_election=False, stallable=["/pods", "apps/deployments"]) as running:
+        yield running
+
+
+@pytest.fixture
+def node(plane, api, stage):
+    """The only one, with the scheduler running."""
+    made = stage.node(allocatable={"pods": "50", "cpu": "2", "memory": "4Gi"})
+    api.patch(made, {"spec": {"taints": None}})
+    with plane.scheduler():
+        yield made
+    api.patch(made, {"spec": {"unschedulable": True}})
+
+
+def workload(stage, name, kind="Deployment", replicas=1, container=None, fields=None, **pod):
+    pod["containers"] = [CONTAINERS[0] | (container or {})]
+    spec = {"selector": {"matchLabels": {"app": name}}, "template": template(name, **pod)}
+    return stage.make("apps/v1", kind, name, spec=spec | {"replicas": replicas}, **(fields or {}))
+
+
+def pods_of(stage, name, count=1, placed=True):
+    def listed():
+        path = f"/api/v1/namespaces/{stage.name}/pods?labelSelector=app={name}"
+        items = stage.api.call("GET", path)["items"]
+        found = [{"apiVersion": "v1", "kind": "Pod"} | each for each in items]
+        complete = len(found) == count and all("nodeName" in p["spec"] or not placed for p in found)
+        return complete and found
+
+    return eventually(listed, f"the Pods of {name}")
+
+
+def report_container(api, pod, phase="Pending", **fields):
+    container = {"name": "main", "image": CONTAINERS[0]["image"], "imageID": "", "restartCount": 0}
+    api.set_status(pod, phase=phase, containerStatuses=[container | {"ready": False} | fields])
+
+
+def make_ready(api, pod):
+    api.set_status(pod, phase="Running", conditions=[{"type": "Ready", "status": "True"}])
+
+
+def why(kstale, name, *flags):
+    """Once the controllers have done what they can."""
+    results = []
+
+    def decided():
+        results.append(kstale.json("why", name, *flags))
+        return results[-1].items[0]["state"] != "progressing"
+
+    eventually(decided, f"{name} to stop progressing")
+    return results[-1]
+
+
+def test_a_rollout_progresses_and_settles_reading_only_its_chain(plane, kstale, api, stage, node):
+    workload(stage, "web", replicas=2)
+    pods = pods_of(stage, "web", 2)
+    for pod in pods:
+        report_container(api, pod, state={"waiting": {"reason": "ContainerCreating"}})
+    assert verdict(kstale.json("why", "deploy/web", "--threshold=1m"))[:2] == (0, "progressing")
+    for pod in pods:
+        make_ready(api, pod)
+    api.set_status(pods[0], phase="Failed", reason="Evicted")
+    for pod in pods_of(stage, "web", 3):
+        if pod["status"]["phase"] != "Failed":
+            make_ready(api, pod)
+    assert verdict(why(kstale, "deploy/web", "--threshold=1m")) == (0, "settled", None)
+    with ApiProxy(plane) as proxy:
+        assert "is settled" in kstale("why", "deployment", "web", "-s", proxy.url).out
+    types = {r.route.partition(f"/{stage.name}/")[2].partition("/")[0] for r in proxy.requests}
+    assert types == {"", "deployments", "replicasets", "pods"} and len(proxy.requests) < 15
+
+
+def test_a_quota_is_the_cause_in_why_and_one_problem_in_doctor(kstale, api, stage):
+    quota = stage.make("v1", "ResourceQuota", "small", spec={"hard": {"pods": "0"}})
+    eventually(lambda: api.get(quota)["status"].get("used"))
+    web, db = workload(stage, "web"), workload(stage, "db", "StatefulSet")
+    eventually(lambda: "ReplicaFailure" in str(api.get(web)))
+    eventually(lambda: api.get(db)["status"].get("observedGeneration"))
+    result = why(kstale, "deploy/web")
+    cause = root(result.items[0])
+    assert (result.code, chains(result.items[0])) == (1, [("Waiting", "QuotaExceeded")])
+    assert cause["object"]["kind"] == "ReplicaSet" and "exceeded quota: small" in cause["message"]
+    assert "small" in kstale.paste(cause["fix"][0]).out
+    assert verdict(why(kstale, "sts/db", "--threshold=1m")) == (1, "blocked", "QuotaExceeded")
+    (progress,) = (i for i in kstale.json("doctor", "--skip=lag").items if i["status"] != "ok")
+    assert progress["check"] == "progress" and "exceeded quota" in progress["summary"]
+    assert "1 more has failed" in progress["summary"] and "why deployment" in progress["next"]
+
+
+def test_pod_security_and_a_dead_webhook_are_named(kstale, api, stage):
+    api.patch(
+        stage.namespace,
+        {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "baseline"}}},
+    )
+    workload(stage, "root", hostNetwork=True)
+    assert verdict(why(kstale, "deploy/root", "--threshold=1m")) == (
+        1,
+        "blocked",
+        "PodSecurityRefused",
+    )
+    webhook = webhook_for(stage, "CREATE", {"service": MISSING_SERVICE}, "pods")
+    guard = stage.cluster_object(
+        ADMISSION, "ValidatingWebhookConfiguration", unique("guard"), webhooks=[webhook]
+    )
+    eventually(lambda: kstale.paste("kubectl run x --image=x --dry-run=server").code)
+    workload(stage, "web")
+    result = why(kstale, "deploy/web", "--threshold=1m")
+    assert chains(result.items[0]) == [
+        ("Waiting", "CreateRefused", "WebhookUnavailable", "ServiceMissing")
+    ]
+    api.delete(guard)
+
+
+def test_what_the_scheduler_refuses_is_quoted_or_followed(kstale, stage, node):
+    def mounting(name):
+        return [{"name": "data", "persistentVolumeClaim": {"claimName": name}}]
+
+    claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    stage.make("v1", "PersistentVolumeClaim", "data", spec=claim | {"storageClassName": "fast"})
+    workload(stage, "big", replicas=3, container={"resources": {"requests": {"cpu": "64"}}})
+    workload(stage, "unbound", volumes=mounting("data"))
+    workload(stage, "typo", volumes=mounting("dta"))
+    workload(stage, "gated", schedulingGates=[{"name": "example.com/gate"}])
+    roots = {
+        name: root(why(kstale, f"deploy/{name}", "--threshold=1m").items[0])
+        for name in ("big", "unbound", "typo", "gated")
+    }
+    assert {name: (r["reason"], r["object"]["kind"]) for name, r in roots.items()} == {
+        "big": ("Unschedulable", "Pod"),
+        "unbound": ("ReferenceMissing", "StorageClass"),
+        "typo": ("ReferenceMissing", "PersistentVolumeClaim"),
+        "gated": ("SchedulingGated", "Pod"),
+    }
+    assert "Insufficient cpu" in roots["big"]["message"]
+    eventually(lambda: "(and 2 more like it)" in kstale("why", "deploy/big").out)
+
+
+def test_a_pod_that_does_not_start_says_why_and_no_secret_is_fetched(
+    plane, kstale, api, stage, node
+):
+    stage.make("v1", "Secret", "there", stringData={"password": "hunter2"})
+    sources = [{"secretRef": {"name": "there"}}, {"secretRef": {"name": "maybe", "optional": True}}]
+    workload(stage, "image", container={"envFrom": sources})
+    workload(stage, "secret", container={"envFrom": [*sources, {"secretRef": {"name": "lost"}}]})
+    workload(stage, "map", volumes=[{"name": "a", "configMap": {"name": "lost"}}])
+    waiting = {
+        "image": "ImagePullBackOff",
+        "secret": "CreateContainerConfigError",
+        "map": "ContainerCreating",
+    }
+    for name, reason in waiting.items():
+        report_container(api, pods_of(stage, name)[0], state={"waiting": {"reason": reason}})
+    with ApiProxy(plane) as proxy:
+        roots = [
+            root(why(kstale, f"deploy/{name}", "-s", proxy.url, "--threshold=1m").items[0])
+            for name in waiting
+        ]
+    assert [(each["reason"], each["object"]["kind"]) for each in roots] == [
+        ("ImagePullFailed", "Pod"),
+        ("ReferenceMissing", "Secret"),
+        ("ReferenceMissing", "ConfigMap"),
+    ]
+    assert roots[1]["object"]["name"] == "lost"
+    asked = [request for request in proxy.requests if "/secrets" in request.route]
+    assert asked and all("PartialObject" in request.headers["Accept"] for request in asked)
+
+
+def test_only_the_current_revision_is_a_cause_and_its_log_is_read_on_request(
+    plane, kstale, api, stage, tmp_path
+):
+    web = workload(stage, "web")
+    with Kubelet(plane) as kubelet:
+        (old,) = pods_of(stage, "web", placed=False)
+        kubelet.place(stage, old)
+        report_container(api, old, state={"waiting": {"reason": "ImagePullBackOff"}})
+        api.patch(web, {"spec": {"template": {"metadata": {"labels": {"version": "2"}}}}})
+        (new,) = (p for p in pods_of(stage, "web", 2, placed=False) if name_of(p) != name_of(old))
+        kubelet.place(stage, new)
+        died = {"terminated": {"exitCode": 137, "reason": "OOMKilled", "message": "hunter2"}}
+        backing_off = {"waiting": {"reason": "CrashLoopBackOff"}}
+        report_container(api, new, "Running", state=backing_off, lastState=died, restartCount=4)
+        kubelet.logs[name_of(new)] = tmp_path / "log"
+        kubelet.logs[name_of(new)].write_text("[bold]out of \x1b[31mmemory\n")
+        result = why(kstale, "deploy/web", "--threshold=1m")
+        assert not kubelet.requests
+        table = kstale("why", "deploy/web", "--logs").out
+        assert kubelet.requests[0].query["previous"] == "true"
+    cause = root(result.items[0])
+    assert (cause["reason"], cause["object"]["name"]) == ("Crashing", name_of(new))
+    assert "OOMKilled" in cause["message"] and "hunter2" not in result.text + table
+    assert "[bold]out of \\x1b[31mmemory" in table and "--previous" in table
+
+
+def test_a_paused_deployment_is_paused_only_once_a_change_waits(kstale, api, stage, node):
+    web = workload(stage, "web")
+    make_ready(api, pods_of(stage, "web")[0])
+    api.patch(web, {"spec": {"paused": True}})
+    result = why(kstale, "deploy/web", "--threshold=1m")
+    assert verdict(result) == (0, "settled", None) and "paused" in result.report["notes"][0]
+    api.patch(web, {"spec": {"template": {"metadata": {"labels": {"version": "2"}}}}})
+    result = why(kstale, "deploy/web", "--threshold=1m")
+    assert verdict(result) == (1, "paused", "Paused")
+    assert kstale.paste(root(result.items[0])["fix"][0]).code == 0
+    pods_of(stage, "web", 2)
+
+
+@pytest.mark.parametrize("stalled", ["/pods", "apps/deployments"])
+def test_a_stalled_watch_cache_is_the_hop_at_fault(plane, kstale, stage, stalled):
+    with plane.watch_caches[stalled].stalled():
+        workload(stage, "web", replicas=2)
+        result = why(kstale, "deploy/web", SOON)
+    assert verdict(result) == (1, "ignored", "WatchCacheStale")
+    assert f"cache of {stalled.partition('/')[2]}" in root(result.items[0])["message"]
+
+
+def test_a_manager_that_is_cut_off_and_a_missing_scheduler_are_told_apart(plane, kstale, stage):
+    with plane.manager_relay.stalled():
+        workload(stage, "web")
+        cut_off = why(kstale, "deploy/web", SOON)
+    pods_of(stage, "web", placed=False)
+    unscheduled = why(kstale, "deploy/web", "--threshold=5s")
+    assert verdict(cut_off)[:2] == verdict(unscheduled)[:2] == (1, "ignored")
+    assert "kube-controller-manager" in root(cut_off.items[0])["message"]
+    assert "kube-scheduler" in root(unscheduled.items[0])["message"]
+
+
+def test_a_custom_object_that_says_ready_is_followed_to_what_it_owns(kstale, api, stage):
+    definition = stage.definition(status=True)
+    widget = stage.custom(definition, "w", spec={})
+    api.set_status(widget, observedGeneration=1, conditions=[{"type": "Ready", "status": "True"}])
+    stage.config_map("settings", owners=[owned_by(widget)])
+    name = f"{name_of(definition)}/w"
+    assert verdict(kstale.json("why", name)) == (0, "settled", None)
+    user = stage.user([allow("get list", "widgets", definition["spec"]["group"])])
+    assert verdict(kstale.json("why", name, "--as", user))[:2] == (3, "unknown")
+    gate = [{"name": "example.com/gate"}]
+    workload(stage, "web", fields={"owners": [owned_by(widget)]}, schedulingGates=gate)
+    result = why(kstale, name, "--threshold=1m")
+    assert chains(result.items[0]) == [("Waiting", "Waiting", "Waiting", "SchedulingGated")]
+
+
+def test_a_deletion_has_the_causes_of_finalizers_and_no_status_is_unknown(kstale, stage):
+    stage.stuck("held")
+    result, same = kstale.json("why", "cm/held"), kstale.json("finalizers", "cm/held")
+    assert verdict(result) == (1, "deleting", "ControllerNotVisible")
+    assert result.items[0]["causes"] == same.items[0]["causes"] and HOLD in result.out
+    stage.config_map("plain")
+    assert verdict(kstale.json("why", "cm/plain")) == (3, "unknown", "NoStatus")
+    assert [kstale("why", *words).code for words in ([], ["cm/absent"], ["cm/a", "cm/b"])] == [
+        2,
+        3,
+        2,
+    ]
+
+
+def test_what_cannot_be_read_is_never_settled(kstale, api, stage, node):
+    workload(stage, "web")
+    make_ready(api, pods_of(stage, "web")[0])
+    assert why(kstale, "deploy/web", "--threshold=1m").code == 0
+    user = stage.user([allow("get list", "deployments replicasets", "apps")])
+    result = kstale.json("why", "deploy/web", "--as", user)
+    assert verdict(result) == (3, "unknown", "Unreadable")
+    assert [gap["resource"] for gap in result.report["gaps"]] == ["pods"]
+
+
+def test_doctor_can_exit_0_without_metrics_and_says_when_and_where(plane, kstale, api, stage):
+    probed, skipped = kstale.json("doctor", "--probe"), kstale.json("doctor", "--skip", "lag")
+    assert (probed.code, skipped.code) == (0, 0), probed.out
+    assert api.call("GET", f"/api/v1/namespaces/{stage.name}/pods")["items"] == []
+    report = skipped.report
+    assert (report["skipped"], report["server"]) == (["lag"], plane.url)
+    assert report["serverVersion"] == api.call("GET", "/version")["gitVersion"]
+    assert timestamp(120) < report["time"] <= timestamp()
+    assert {item["context"] for item in report["items"]} == {"sandbox"}
+    assert "without checking lag" in kstale("doctor", "--skip", "lag").out
+    assert kstale("doctor", "--skip", "lags").code == 2

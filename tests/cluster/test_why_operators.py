@@ -1,0 +1,185 @@
+"""`why`, `lag` and `doctor` on real operators that work, fail, hang and stop."""
+
+import itertools
+import re
+
+import pytest
+import urllib3
+
+from tests.cluster.reports import root, verdict
+from tests.sandbox.kubelet import Kubelet
+from tests.sandbox.operators import Operator
+from tests.sandbox.plane import ControlPlane
+from tests.sandbox.processes import eventually
+from tests.sandbox.staging import name_of, uid_of
+
+SOON = "--threshold=1s"
+
+
+@pytest.fixture(scope="module")
+def plane():
+    """`lag` and `doctor` look at every operator, so each test removes its own."""
+    with ControlPlane(leader_election=False) as running:
+        yield running
+
+
+@pytest.fixture(params=["kopf", "controller-runtime"])
+def operator(request, plane, api, stage):
+    with Operator(plane, request.param, stage) as running:
+        yield running
+    path = f"/apis/{running.group}/v1/namespaces/{stage.name}/widgets"
+    for widget in api.call("GET", path)["items"]:
+        api.patch(widget, {"metadata": {"finalizers": None}})
+    api.delete(running.definition)
+    api.wait_gone(running.definition)
+
+
+only_controller_runtime = pytest.mark.parametrize("operator", ["controller-runtime"], indirect=True)
+
+
+def why(kstale, operator, *flags):
+    return kstale.json("why", f"{operator.type}/w", *flags)
+
+
+def rows(result, evidence):
+    return [item for item in result.items if item["evidence"] == evidence]
+
+
+def checks(result):
+    return {item["check"]: item for item in result.items}
+
+
+def test_a_working_operator_settles_and_a_failing_one_is_blocked_but_not_stale(
+    kstale, api, operator
+):
+    widget = operator.settled_widget("w")
+    api.patch(widget, {"spec": {"size": 2}})
+    assert verdict(why(kstale, operator, "--threshold=1m")) == (0, "settled", None)
+
+    api.patch(widget, {"spec": {"size": -1}})
+    eventually(lambda: "must not be negative" in str(api.get(widget)))
+    result = why(kstale, operator)
+    assert verdict(result) == (1, "blocked", "ControllerFailing")
+    assert "the size must not be negative" in root(result.items[0])["message"]
+    assert rows(kstale.json("lag", SOON), "generation") == []
+    progress = checks(kstale.json("doctor", "--skip=lag", SOON))["progress"]
+    assert progress["status"] == "problem" and "must not be negative" in progress["summary"]
+
+
+def test_a_stopped_operator_is_one_problem_however_many_wait(kstale, api, operator):
+    widgets = [operator.settled_widget(name) for name in ("w", "x", "y")]
+    operator.process.stop()
+    operator.set_ready(operator.deployment, operator.pod, False)
+    for widget in widgets:
+        api.patch(widget, {"spec": {"size": 2}})
+    # A Lease that was taken in the very second that it went down counts until it expires.
+    eventually(lambda: kstale("controllers", operator.type).code == 1)
+
+    result = why(kstale, operator, SOON)
+    assert verdict(result) == (1, "ignored", "ControllerDown")
+    assert root(result.items[0])["object"]["uid"] == uid_of(operator.deployment)
+    lag = kstale.json("lag", SOON)
+    (row,) = rows(lag, "generation")
+    assert (lag.code, row["status"], row["group"]) == (1, "stale", operator.group)
+    assert (row["name"], row["unseenEvents"]) == (name_of(operator.deployment), 3)
+    (tree,) = kstale.json("owners", "tree", f"{operator.type}/w").items
+    assert (tree["outOfDate"], tree["ready"]) == (True, None)
+    assert kstale.json("controllers", operator.type).items[0]["waiting"] == 3
+    waited = kstale.json("lag", "--for", f"{operator.type}/w", "--timeout=1s")
+    assert (waited.code, waited.items[0]["evidence"]) == (1, "generation")
+
+    doctor = kstale.json("doctor", SOON)
+    (problem,) = (item for item in doctor.items if item["status"] == "problem")
+    assert problem["check"] == "controllers" and "3 changes wait" in problem["summary"]
+    alone = checks(kstale.json("doctor", SOON, "--skip", "controllers,lag"))
+    assert alone["progress"]["status"] == "problem" and "controllers" not in alone
+    assert kstale.paste(alone["progress"]["next"] + " --threshold=1s").code == 1
+
+
+def test_a_pause_holds_only_a_change_and_its_command_lifts_it(kstale, api, operator):
+    widget = operator.settled_widget("w")
+    paused = {"metadata": {"annotations": {"cluster.x-k8s.io/paused": ""}}}
+    api.patch(widget, paused | {"spec": {"size": 2}})
+    result = why(kstale, operator)
+    assert verdict(result) == (1, "paused", "Paused")
+    doctor = kstale("doctor", SOON, "--skip=lag")
+    assert doctor.code == 0, doctor.out
+    assert kstale.paste(root(result.items[0])["fix"][0]).code == 0
+    waited = kstale.json("lag", "--for", f"{operator.type}/w", "--timeout=1m")
+    assert (waited.code, waited.items[0]["status"]) == (0, "fresh")
+
+
+def test_lost_rights_are_the_hop_at_fault(kstale, api, operator):
+    widget = operator.settled_widget("w")
+    api.delete(operator.binding)
+    user = f"--as=system:serviceaccount:{operator.home.name}:{name_of(operator.account)}"
+    eventually(lambda: kstale.paste(f"kubectl auth can-i update {operator.type} {user}").code)
+    api.patch(widget, {"spec": {"size": 2}})
+    assert verdict(why(kstale, operator, SOON)) == (1, "ignored", "ControllerForbidden")
+
+
+@only_controller_runtime
+def test_a_ready_pod_without_a_leader_shows_in_its_lease(kstale, api, operator):
+    widget = operator.settled_widget("w")
+    assert [row["status"] for row in rows(kstale.json("lag"), "lease")] == ["fresh"]
+    operator.process.stop()
+    api.patch(widget, {"spec": {"size": 2}})
+    eventually(lambda: kstale("controllers", operator.type).code == 1)
+    result = kstale.json("lag", SOON)
+    (row,) = rows(result, "lease")
+    assert (result.code, row["status"], row["name"]) == (1, "stale", name_of(operator.deployment))
+    (step,) = result.report["next"]
+    assert "rollout restart" in step["command"]
+    assert verdict(why(kstale, operator, SOON)) == (1, "ignored", "ControllerLeaderless")
+
+
+@only_controller_runtime
+def test_its_queue_is_idle_then_fresh_under_writes_and_never_stale_for_failing(
+    kstale, api, operator
+):
+    def queue(*flags):
+        return kstale.start("lag", "--metrics-url", operator.metrics_url, "-ojson", *flags)
+
+    def status_of(run):
+        result = kstale.finish(run)
+        (row,) = rows(result, "workqueue")
+        assert (row["name"], row["group"]) == ("widget", operator.group)
+        return result.code, row["status"]
+
+    widget = operator.settled_widget("w")
+    assert status_of(queue()) == (3, "idle")
+    for sign, expected in ((1, (0, "fresh")), (-1, (3, "unknown"))):
+        run, sizes = queue("--window=3s"), itertools.count(2)
+        eventually(
+            lambda run=run, sign=sign, sizes=sizes: (
+                api.patch(widget, {"spec": {"size": sign * next(sizes)}}) and run.poll() is not None
+            ),
+            timeout=120,
+        )
+        assert status_of(run) == expected
+
+
+@only_controller_runtime
+def test_a_hanging_worker_is_slow_at_first_and_then_stale(plane, kstale, api, stage, operator):
+    def longest():
+        scrape = urllib3.request("GET", operator.metrics_url).data.decode()
+        return float(re.search(r"^workqueue_longest_running\S+ (\S+)", scrape, re.MULTILINE)[1])
+
+    widget = operator.settled_widget("w")
+    operator.widget("hangs", spec={"hang": True})
+    eventually(longest)
+    api.patch(widget, {"spec": {"size": 2}})
+    (row,) = rows(
+        kstale.json("lag", "--metrics-url", operator.metrics_url, "--threshold=3s"), "workqueue"
+    )
+    assert row["status"] == "unknown" and "may just be slow" in row["note"]
+
+    cause = root(why(kstale, operator, SOON).items[0])
+    assert cause["reason"] == "ControllerSilent" and "cache is fresh" in cause["message"]
+    eventually(lambda: longest() > 6)
+    with Kubelet(plane) as kubelet:
+        kubelet.place(operator.home, operator.pod, operator.metrics_port)
+        result = kstale.paste(cause["fix"][0] + " --threshold=100ms -ojson")
+        asked = {request.query["port"] for request in kubelet.requests}
+    (row,) = rows(result, "workqueue")
+    assert (result.code, row["status"], asked) == (1, "stale", {str(operator.metrics_port)})
