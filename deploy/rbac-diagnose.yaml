@@ -1,4 +1,4 @@
-# For doctor, lag, routes, owners, and finalizers without --patch.
+# For doctor, why, lag, controllers, routes, owners, and finalizers without --patch.
 #
 # Kubernetes cannot grant a metadata-only list. This role therefore lets its holder read every
 # Secret, although kstale asks for none of their data. See docs/permissions.md.
