@@ -31,6 +31,8 @@ class Attention:
     controller: Controller
     response: Signal | None
     """FAILED or BUSY, if the controller is at work on the object all the same."""
+    is_old_news: bool = False
+    """The failure predates the spec, and nothing shows that the controller has tried again."""
 
 
 def attention_to(finder: ControllerFinder, target: Object, document: Document) -> Attention:
@@ -57,7 +59,7 @@ def attention_to(finder: ControllerFinder, target: Object, document: Document) -
     # A retry that fails as the last one did writes nothing, so an old failure may be a current one.
     retrying = signal is Signal.FAILED and controller.state is ControllerState.RUNNING
     if retrying or (signs and signal in (Signal.FAILED, Signal.UNREADY)):
-        return Attention(since, controller, Signal.FAILED)
+        return Attention(since, controller, Signal.FAILED, is_old_news=not signs)
     complains = any(
         event.type != "Normal" and event.time in {sign.time for sign in later}
         for event in finder.activity.events(target)

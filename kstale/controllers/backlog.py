@@ -47,13 +47,18 @@ def unseen_specs(
     view: View, finder: ControllerFinder, resource: Resource, namespace: str | None = None
 ) -> list[Unseen]:
     """Less what is paused, and what its controller is failing or busy on. `view` gets the gaps."""
-    summaries = view.bodies(resource, Summary, namespace)
-    found = []
-    for summary in () if isinstance(summaries, Gap) else summaries:
+    listed = view.bodies(resource, Summary, namespace)
+    summaries, found = [] if isinstance(listed, Gap) else listed, []
+    others_report = not resource.built_in and any(
+        observed_generation(resource, each.status) for each in summaries
+    )
+    for summary in summaries:
         generation = summary.metadata.generation
-        if not summary.has_not_seen(resource, generation):
-            continue
         target = summary.as_object(resource)
+        # An empty status can also be that of an object which another controller is meant for.
+        untouched = summary.is_untouched and others_report and finder.of_object(target).is_broken
+        if not (untouched or summary.has_not_seen(resource, generation)):
+            continue
         document = view.body(resource, Document, target.namespace, target.name)
         if not isinstance(document, Document):
             continue

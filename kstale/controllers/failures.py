@@ -12,12 +12,12 @@ from kstale.model.documents import Document, dig, whole_number
 from kstale.model.gaps import Gap
 from kstale.model.objects import Object
 from kstale.model.resources import DAEMON_SETS, JOBS, STATEFUL_SETS, Resource
-from kstale.model.statuses import Signal, finished_at, read_status
+from kstale.model.statuses import Signal, finished_at, observed_generation, read_status
 from kstale.model.summaries import Summary
 from kstale.support.parallel import in_parallel
 
 # Failed runs are kept as a record, and must not raise an alarm for ever.
-_HISTORY_AFTER = 3600
+HISTORY_AFTER = 3600
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def _failed(
             newest_run.get(owner.uid, "") > (metadata.creation_timestamp or "")
             for owner in metadata.owner_references or ()
         )
-        old = superseded or (ended is not None and view.now() - ended > _HISTORY_AFTER)
+        old = superseded or (ended is not None and view.now() - ended > HISTORY_AFTER)
         if old or metadata.deletion_timestamp or dig(summary.spec, "paused") is True:
             continue
         target = summary.as_object(resource)
@@ -67,7 +67,9 @@ def _failed(
 
 
 def _complaint(view: View, activity: Activity, target: Object, summary: Summary) -> str | None:
-    reading = read_status(summary.status, summary.metadata.generation)
+    # Until its controller records a newer spec, the failure of the last one stands.
+    observed = observed_generation(target.resource, summary.status)
+    reading = read_status(summary.status, observed or summary.metadata.generation)
     if reading.signal is Signal.FAILED:
         return reading.text or reading.source
     if errors := _handler_errors(view, target, summary):

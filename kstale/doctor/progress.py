@@ -70,7 +70,9 @@ def check_progress(
     elsewhere = Counter(filter(None, map(other_check, progress.ignored)))
     if not parts:
         readable = " that could be read" if progress.gaps else ""
-        parts.append(f"nothing{' else' if elsewhere else ''}{readable} is ignored or has failed")
+        parts.append(
+            f"nothing{' else' if elsewhere else ''}{readable} is ignored, or reported as failed"
+        )
     for check, number in elsewhere.items():
         parts.append(f"{count(number, 'change waits', 'changes wait')} for the fault under {check}")
     status = Health.of(problem=first is not None, unknown=bool(progress.gaps))

@@ -1,7 +1,7 @@
 """What the figures mean, and what to do next."""
 
 from kstale.lag.report import Evidence, Freshness, LagReport, NextStep, Process, Row
-from kstale.lag.settings import FILTERED_ALLOWANCE
+from kstale.lag.settings import DEEP_QUEUE, FILTERED_ALLOWANCE
 from kstale.metrics.scrapes import Scrape
 from kstale.model.components import API_SERVER, CONTROLLER_MANAGER, SCHEDULER
 from kstale.support.commands import Commands
@@ -9,7 +9,6 @@ from kstale.support.durations import format_duration
 from kstale.support.wording import count, listing
 
 _RECENT_START = 120
-_DEEP_QUEUE = 100
 _LONG_ITEM = 60
 _UNFILTERED = (CONTROLLER_MANAGER, SCHEDULER, API_SERVER)
 
@@ -47,7 +46,7 @@ def _queue_notes(first: Scrape, last: Scrape) -> list[str]:
         if name in last.reconciles and not last.interval:
             continue  # It has a row of its own.
         longest = last.longest_running.get(name, 0)
-        if min(depth, first.queue_depths.get(name, 0)) >= _DEEP_QUEUE or (
+        if min(depth, first.queue_depths.get(name, 0)) >= DEEP_QUEUE or (
             depth and longest > _LONG_ITEM
         ):
             busy = f", and one has run for {format_duration(longest)}" if longest >= 5 else ""

@@ -10,6 +10,8 @@ from kstale.support.errors import UsageError
 FILTERED_ALLOWANCE = 75.0
 # A quiet type costs its watch a full second, and its fence a tenth, but no work.
 SIDE_BY_SIDE = 64
+# A work queue that stays this long is backed up.
+DEEP_QUEUE = 100
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """What the status of an object of any type says. Only common conventions are read."""
 
 import re
+from collections.abc import Iterator
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
@@ -22,15 +23,20 @@ GOOD_WHEN_TRUE = {
     "ScalingActive",
 }
 _FAILED_WHEN_FALSE = {"Synced", "Accepted", "Succeeded"}
-_FAILED_WHEN_TRUE = re.compile("Stalled|Degraded|ReplicaFailure|Failed|.*Error|ACK.Terminal")
+_FAILED_WHEN_TRUE = re.compile("Stalled|Degraded|ACK.Terminal|(?!No[A-Z]).*(Failed|Failure|Error)")
+_BUSY = ("Reconciling", "Progressing", "Issuing")
 _HELD_WHEN_TRUE = re.compile("Deleting|.*DeletionIsBlocked")
 _FAILING = re.compile("Fail(ed|ure)|Error|Invalid|ProgressDeadlineExceeded")
 _WORKING = re.compile(
     "Progress|Reconciling|Pending|(Creat|Updat|Provision|Initiali[sz]|Install|Upgrad|Start)ing"
 )
-_GOOD_PHASES = re.compile("Active|Available|Bound|Completed?|Healthy|Ready|Running|Succeeded")
-_FAILED_PHASES = re.compile("Failed|Error|Degraded|Lost")
-ERROR_FIELDS = ("error.message", "failureMessage")
+_GOOD_PHASES = re.compile(
+    "active|available|bound|completed?|healthy|ready|running|succeeded|green|ok|true", re.IGNORECASE
+)
+_FAILED_PHASES = re.compile(".*(failed|error)|degraded|lost|red", re.IGNORECASE)
+_PHASE_FIELDS = ("phase", "state", "health", "health.status", "status")
+_BAD_WHEN_TRUE = re.compile("NotReady|(Disk|Memory|PID)Pressure|NetworkUnavailable")
+ERROR_FIELDS = ("error.message", "error", "failureMessage")
 # Its observedGeneration is the one that the running guest started from.
 _MISLEADING = {"virtualmachines.kubevirt.io"}
 
@@ -38,9 +44,11 @@ Condition = dict[str, Any]
 
 
 class Signal(Enum):
+    """Where a status gives several, the first counts."""
+
     FAILED = auto()
-    UNREADY = auto()
     BUSY = auto()
+    UNREADY = auto()
     READY = auto()
     UNCLEAR = auto()
     """It has conditions or a phase, but none whose meaning is known."""
@@ -87,48 +95,70 @@ def is_trouble(condition: Condition) -> bool:
 
 
 def read_status(status: Any, generation: int) -> Reading:
-    """The worst that it says. A failure that was recorded for an older spec is left out."""
+    """The worst that it says. A failure that was recorded for another spec is left out."""
     conditions = conditions_of(status)
-    current = [
-        c for c in conditions if whole_number(c.get("observedGeneration")) in (0, generation)
+    readings = [
+        *_read_conditions(conditions, generation),
+        *_read_phases(status),
+        *_read_other_fields(status),
     ]
-    phase = dig(status, "phase")
-    phase = phase if isinstance(phase, str) else ""
-    said = dig(status, "message") or dig(status, "reason")
-    of_phase = f"{phase}: {said}" if isinstance(said, str) else phase
+    return min(readings, key=lambda each: each.signal.value, default=Reading(Signal.SILENT))
 
-    if failure := next(filter(_is_failure, current), None):
-        return reading_of(Signal.FAILED, failure)
+
+def _read_conditions(conditions: list[Condition], generation: int) -> Iterator[Reading]:
+    known = [c for c in conditions if str(c.get("type")) in GOOD_WHEN_TRUE]
+    all_met = all(_state(each) == "True" for each in known)
+    for each in conditions:
+        kind, state = str(each.get("type")), _state(each)
+        if _is_failure(each) and whole_number(each.get("observedGeneration")) in (0, generation):
+            yield reading_of(Signal.FAILED, each)
+        elif kind in GOOD_WHEN_TRUE and state == "True":
+            yield Reading(Signal.READY)
+        elif kind in GOOD_WHEN_TRUE:
+            working = state != "False" or _WORKING.search(str(each.get("reason")))
+            yield reading_of(Signal.BUSY if working else Signal.UNREADY, each)
+        elif _BAD_WHEN_TRUE.fullmatch(kind) and state == "True":
+            yield reading_of(Signal.UNREADY, each)
+        # Progressing stays true after a finished rollout, so it counts only beside something unmet.
+        elif state == "True" and (kind == "Reconciling" or (kind in _BUSY and not all_met)):
+            yield reading_of(Signal.BUSY, each)
+    strange = [each for each in conditions if not _is_understood(each)]
+    if strange and not known:
+        newest = max(strange, key=lambda each: str(each.get("lastTransitionTime", "")))
+        yield reading_of(Signal.UNCLEAR, newest)
+
+
+def _read_phases(status: Any) -> Iterator[Reading]:
+    said = dig(status, "message") or dig(status, "reason")
+    for path in _PHASE_FIELDS:
+        if isinstance(phase := dig(status, path), str) and phase:
+            signal = Signal.UNCLEAR
+            if _FAILED_PHASES.fullmatch(phase):
+                signal = Signal.FAILED
+            elif _GOOD_PHASES.fullmatch(phase):
+                signal = Signal.READY
+            elif _WORKING.search(phase):
+                signal = Signal.BUSY
+            text = f"{phase}: {said}" if isinstance(said, str) else phase
+            yield Reading(signal, f"status.{path}", text)
+
+
+def _read_other_fields(status: Any) -> Iterator[Reading]:
     for path in ERROR_FIELDS:
         if isinstance(text := dig(status, path), str) and text:
-            return Reading(Signal.FAILED, f"status.{path}", text)
-    if _FAILED_PHASES.fullmatch(phase):
-        return Reading(Signal.FAILED, "status.phase", of_phase)
-
-    known = [c for c in conditions if str(c.get("type")) in GOOD_WHEN_TRUE]
-    unmet = [c for c in known if _state(c) != "True"]
-    # Progressing stays true after a finished rollout, so it counts only beside something unmet.
-    busy_types = ("Reconciling", "Progressing") if unmet else ("Reconciling",)
-    busy = [c for c in conditions if c.get("type") in busy_types and _state(c) == "True"]
-    busy += [c for c in unmet if _state(c) != "False" or _WORKING.search(str(c.get("reason")))]
-    if busy:
-        return reading_of(Signal.BUSY, busy[0])
-    if unmet:
-        return reading_of(Signal.UNREADY, unmet[0])
-    if _WORKING.search(phase):
-        return Reading(Signal.BUSY, "status.phase", of_phase)
-    if known or _GOOD_PHASES.fullmatch(phase):
-        return Reading(Signal.READY)
-    # That a known kind of trouble is absent is understood too.
-    if strange := [c for c in conditions if not _is_understood(c)]:
-        newest = max(strange, key=lambda each: str(each.get("lastTransitionTime", "")))
-        return reading_of(Signal.UNCLEAR, newest)
-    return Reading(Signal.UNCLEAR, "status.phase", of_phase) if phase else Reading(Signal.SILENT)
+            yield Reading(Signal.FAILED, f"status.{path}", text)
+    if isinstance(ready := dig(status, "ready"), bool):
+        yield Reading(Signal.READY if ready else Signal.UNREADY, "status.ready", str(ready).lower())
+    wanted = whole_number(dig(status, "replicas"))
+    if (replicas := whole_number(dig(status, "readyReplicas"), default=wanted)) < wanted:
+        yield Reading(Signal.UNREADY, "status.readyReplicas", f"{replicas} of {wanted}")
 
 
 def reading_of(signal: Signal, condition: Condition) -> Reading:
+    if not condition:
+        return Reading(signal)
     state = f"={condition['status']}" if "status" in condition else ""
-    text = str(condition.get("message") or condition.get("reason") or "")
+    text = str(condition.get("message") or condition.get("reason") or "no reason given")
     since = condition.get("lastTransitionTime")
     return Reading(
         signal, f"condition {condition.get('type')}{state}", text, str(since) if since else None
@@ -146,13 +176,14 @@ def _is_failure(condition: Condition) -> bool:
         return state == "True"
     if state != "False" or not (kind in GOOD_WHEN_TRUE or kind == "Progressing"):
         return False
-    return kind in _FAILED_WHEN_FALSE or bool(_FAILING.search(str(condition.get("reason"))))
+    reason = str(condition.get("reason"))
+    return "Cancel" not in reason and (kind in _FAILED_WHEN_FALSE or bool(_FAILING.search(reason)))
 
 
 def _is_understood(condition: Condition) -> bool:
     kind = str(condition.get("type"))
-    idle = kind in ("Reconciling", "Progressing", "Paused", "DisruptionAllowed")
-    return idle or (bool(_FAILED_WHEN_TRUE.fullmatch(kind)) and _state(condition) == "False")
+    known = kind in (*_BUSY, "Paused", "DisruptionAllowed") or kind in GOOD_WHEN_TRUE
+    return known or bool(_FAILED_WHEN_TRUE.fullmatch(kind) or _BAD_WHEN_TRUE.fullmatch(kind))
 
 
 def finished_at(status: Any) -> float | None:

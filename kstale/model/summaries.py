@@ -24,6 +24,9 @@ class _Status(TypedDict, total=False):
     conditions: Any
     parents: Any
     phase: Any
+    state: Any
+    health: Any
+    status: Any
     message: Any
     reason: Any
     error: Any
@@ -67,6 +70,10 @@ class Summary(Shape, frozen=True):
             created=parse_time(metadata.creation_timestamp),
             owners=metadata.owner_references or (),
         )
+
+    @property
+    def is_untouched(self) -> bool:
+        return not (self.status or self.metadata.deletion_timestamp)
 
     def has_not_seen(self, resource: Resource, generation: int) -> bool:
         """Whether its status surely predates that generation."""

@@ -36,7 +36,7 @@ def test_nothing_is_written_without_consent(plane, kstale, api, stage):
         assert kstale(*words, "--force", "--yes").code == 2
         assert kstale.answering("n", *words).code == 1
         dry = kstale.json(*words, "--dry-run")
-    assert dry.items[0]["result"] == "planned" and "Plan for context sandbox" in dry.err
+    assert dry.items[0]["result"] == "planned" and "Plan for context sandbox" in dry.err, dry.err
     assert api.get(held) and not proxy.writes and not (kstale.home / "state").exists()
 
 

@@ -1,4 +1,4 @@
-"""Generations, conditions and work queues: what is ignored, what has failed, and what is neither."""
+"""Generations, conditions and work queues: what is ignored, has failed, or is neither."""
 
 from collections import Counter
 from dataclasses import replace
@@ -23,12 +23,12 @@ from kstale.model.causes import roots_of
 from kstale.model.documents import Document
 from kstale.model.failures import RequestError
 from kstale.model.quantities import quantity
-from kstale.model.resources import JOBS, PODS, Resource, Resources
+from kstale.model.resources import JOBS, NODES, PODS, Resource, Resources
 from kstale.model.statuses import observed_generation, read_status
 from kstale.support.commands import Commands
 from kstale.support.errors import UsageError
 from tests.sandbox.staging import owned_by
-from tests.unit.in_memory import NOW, WIDGETS, ago, body, find, node, operator, view_of
+from tests.unit.in_memory import NOW, SERVED, WIDGETS, ago, body, find, node, operator, view_of
 
 MACHINES = Resource("kubevirt.io", "v1", "virtualmachines", "VirtualMachine", True)
 
@@ -39,7 +39,7 @@ def condition(kind, status, reason="", generation=None, age=7200, **fields):
 
 
 def widget(status, generation=5, spec=None, name="w", **meta):
-    written = [{"manager": "kubectl", "time": ago(3600), "fieldsV1": {"f:spec": {}}}]
+    written = [{"manager": "kubectl", "time": ago(3650), "fieldsV1": {"f:spec": {}}}]
     meta = {
         "generation": generation,
         "managedFields": written,
@@ -91,7 +91,7 @@ MISLEADING = {
         {"nodeClassObservedGeneration": 1, "conditions": [condition("Ready", "True", "", 5)]}
     ),
     "ExternalSecret": widget({"syncedResourceVersion": "4-abc", "conditions": [READY]}),
-    "KEDA, ACK": widget({}),
+    "KEDA, ACK": widget({"ackResourceMetadata": {}, "conditions": [READY]}),
     "Rook": widget({"observedGeneration": -1, "phase": "Ready"}),
     "a boolean": widget({"observedGeneration": True}),
     "a status that is text": widget("fine"),
@@ -178,8 +178,24 @@ def seen(*conditions, **status):
         (seen(phase="Failed"), "blocked", True),
         (seen(phase="Failed", finishedAt=ago(7200)), "blocked", False),
         (seen(condition("Ready", "False", "DependencyNotReady")), "blocked", False),
-        (seen(condition("Ready", "False", "Creating")), "progressing", False),
-        (seen(phase="Provisioning"), "progressing", False),
+        (seen(condition("Ready", "False", "Creating", age=60)), "progressing", False),
+        (
+            seen(condition("Ready", "False"), condition("Issuing", "True", age=2)),
+            "progressing",
+            False,
+        ),
+        (seen(condition("Ready", "Unknown", age=30 * 86400)), "unknown", False),
+        (seen(state="Error", message="cannot connect"), "blocked", True),
+        (seen(error="cannot connect"), "blocked", True),
+        (seen(ready=False), "blocked", False),
+        (seen(replicas=3, readyReplicas=0), "blocked", False),
+        (seen(phase="Ready", health="red"), "blocked", True),
+        (seen(condition("Synced", "True"), phase="CreateFailed"), "blocked", True),
+        (seen(READY, condition("ReconcileFailed", "True")), "blocked", True),
+        (seen(READY, condition("NoError", "True")), "settled", False),
+        (seen(condition("NotReady", "True")), "blocked", False),
+        (seen(condition("Succeeded", "False", "TaskRunCancelled")), "blocked", False),
+        (trailing(condition("Ready", "False", "ReconcileFailed", 4)), "blocked", True),
         (seen(condition("Frobnicated", "False", message="m")), "unknown", False),
         (seen(phase="Wobbly"), "unknown", False),
         (widget({"conditions": [READY]}), "unknown", False),
@@ -226,6 +242,39 @@ def test_a_failed_job_counts_until_it_is_old_or_a_later_one_has_run():
     assert why(job("held", suspend=True)) == ("paused", "Paused")
 
 
+def test_an_owner_answers_for_its_latest_run_but_not_for_what_it_has_suspended():
+    owner, failed = seen(READY), condition("Failed", "True", age=5)
+    served = [replace(each, status_subresource=True) for each in SERVED.preferred]
+
+    def state(*parts):
+        reader = MemoryReader(Resources(served), [owner, *parts], now=NOW, minor_version=34)
+        view = View(reader, Commands())
+        return explain(view, find(view, owner), 0.001, LiveQuestions()).items[0].state
+
+    broken = job("migrate", failed, owners=[owner])
+    retried = job("again", condition("Complete", "True"), age=3, owners=[owner])
+    idle = body("CronJob", "backup", owners=[owner], spec={"suspend": True})
+    assert [state(broken), state(broken, retried), state(idle)] == ["blocked", "settled", "settled"]
+
+
+def test_a_wait_that_a_controller_is_allowed_does_not_last_for_ever():
+    retrying = body("Job", "j", status={"failed": 5})
+    spec, status = {"replicas": 1, "minReadySeconds": 10}, {"observedGeneration": 1}
+    empty = body("StatefulSet", "db", meta={"generation": 1}, spec=spec, status=status)
+    assert why(retrying)[0] == why(empty)[0] == "ignored"
+
+
+@pytest.mark.parametrize(("ready", "unseen"), [(0, ["new"]), (1, [])])
+def test_an_object_with_no_status_is_unseen_only_if_its_controller_is_broken(ready, unseen):
+    assert unseen_in(view_of(seen(), widget(None, 1, name="new"), operator(ready))) == unseen
+
+
+def test_nodes_that_may_not_be_read_are_a_note():
+    view = view_of(pod(READY), unreadable=[NODES])
+    report = explain(view, find(view, pod()), 5, LiveQuestions())
+    assert (report.items[0].state, len(report.notes), report.gaps) == ("settled", 1, [])
+
+
 def pod(*conditions, age=30, name="p", owners=(), deleted=None, **container):
     status = {"phase": "Running", "conditions": conditions}
     status["containerStatuses"] = [{"name": "main", **container}] if container else []
@@ -236,6 +285,7 @@ def pod(*conditions, age=30, name="p", owners=(), deleted=None, **container):
     )
 
 
+DIED = {"terminated": {"exitCode": 137, "finishedAt": ago(3)}}
 RUNNING = {"running": {}}
 
 
@@ -244,6 +294,12 @@ RUNNING = {"running": {}}
     [
         ([pod(READY), node()], ("settled",)),
         ([pod(READY), node(ready="Unknown")], ("blocked", "NodeNotReady")),
+        ([node(ready="Unknown")], ("blocked", "NodeNotReady")),
+        (
+            [pod(READY, ready=True, restartCount=212, lastState=DIED), node()],
+            ("blocked", "Crashing"),
+        ),
+        ([pod(READY, ready=True, restartCount=1, lastState=DIED), node()], ("settled",)),
         ([pod(READY)], ("blocked", "NodeGone")),
         ([pod(), node()], ("progressing", "InProgress")),
         ([pod(age=300), node()], ("ignored", "KubeletSilent")),
@@ -327,6 +383,8 @@ WRITE = MissedWrite(1, "changed", "shop", "w")
         ({"depth": 4, "busy": 1}, {"depth": 4, "busy": 1, "longest": 900}, None, "stale"),
         ({"busy": 1}, {"busy": 1, "longest": 900}, None, "unknown"),
         ({}, {"depth": 1, "busy": 1, "workers": 4, "longest": 900}, None, "unknown"),
+        ({}, {"adds": 10, "busy": 1}, WRITE, "unknown"),
+        ({"depth": 4990}, {"depth": 5089, "adds": 109, "success": 10}, WRITE, "unknown"),
         ({}, {"error": 5}, None, "unknown"),
         ({"success": 0, "error": 50}, {"success": 0, "error": 50}, None, "unknown"),
         ({"depth": 4}, {"depth": 4, "started": 3}, None, "unknown"),

@@ -59,7 +59,7 @@ def _completed(
     standing: Standing,
     live: LiveQuestions,
 ) -> WhyReport:
-    view, findings, notes = tracer.view, LiveFindings(), list[str]()
+    view, findings, notes = tracer.view, LiveFindings(), sorted(tracer.notes)
     for cause in _chain(standing.causes):
         found = cause.found
         if found and cause.reason == IGNORED and live.measure_hops:

@@ -92,6 +92,7 @@ class Crash(NamedTuple):
 class Follow(Trace, Protocol):
     waits: list[tuple[Object, Controller]]
     """The objects whose controller's log may say more."""
+    notes: set[str]
     crashes: dict[str, Crash]
     """The Pods whose own log may, by UID."""
 

@@ -20,6 +20,7 @@ from kstale.controllers.activity import kopf_has_handled, spec_written
 from kstale.controllers.attention import pause_of_changes
 from kstale.controllers.backlog import reports_generations
 from kstale.controllers.controller import Controller
+from kstale.controllers.failures import HISTORY_AFTER
 from kstale.controllers.pauses import Pause
 from kstale.controllers.quotes import handler_errors
 from kstale.model.causes import roots_of
@@ -28,7 +29,10 @@ from kstale.model.gaps import Gap
 from kstale.model.objects import Object
 from kstale.model.resources import PODS, REPLICA_SETS
 from kstale.model.statuses import Signal, finished_at, observed_generation, read_status
+from kstale.support.durations import format_duration, parse_time
 from kstale.support.wording import listing
+
+_LONGEST_WORK = 3600
 
 
 def by_status(trace: Follow, subject: Subject) -> Standing:
@@ -109,6 +113,15 @@ def _by_signal(trace: Follow, subject: Subject, signal: Signal, *, seen: bool) -
             quotes=quotes,
             below=broken,
         )
+    if signal is Signal.BUSY and not broken and (age := _busy_for(trace, subject)) > _LONGEST_WORK:
+        return subject.stands(
+            State.UNKNOWN,
+            "StatusUnclear",
+            f"has said for {format_duration(age)} that it is being worked on",
+            advice="That may be a slow task, or a stuck one. For more:",
+            fix=where_it_says_more(trace, subject, controller) if controller else describe,
+            quotes=quotes,
+        )
     if signal is Signal.BUSY:
         state, reason = (State.IGNORED, IGNORED) if broken else (State.PROGRESSING, "InProgress")
         predicate = "was left half done" if broken else "is being worked on"
@@ -129,6 +142,11 @@ def _by_signal(trace: Follow, subject: Subject, signal: Signal, *, seen: bool) -
     )
 
 
+def _busy_for(trace: Follow, subject: Subject) -> float:
+    began = parse_time(read_status(subject.status, subject.document.metadata.generation).since)
+    return trace.now - max(began or 0, spec_written(subject.object, subject.document))
+
+
 def _controller_of(trace: Follow, subject: Subject) -> Controller:
     target, activity = subject.object, trace.controllers.activity
     since = spec_written(target, subject.document)
@@ -146,10 +164,13 @@ def _owned(trace: Follow, subject: Subject) -> Standing:
         if each.stored and each.status_subresource and (each.namespaced or not target.namespace)
     ]
     gaps = view.load(types, target.namespace)
-    standings = []
-    for part in sorted(view.index.dependents(target), key=lambda each: each.order):
-        if part.resource in types and not _is_history(trace, part):
-            standings.append(trace.as_part(part))
+    parts = [each for each in view.index.dependents(target) if each.resource in types]
+    newest = {part.resource: part for part in sorted(parts, key=lambda each: each.created or 0)}
+    standings = [
+        trace.as_part(part)
+        for part in sorted(parts, key=lambda each: each.order)
+        if not _is_at_rest(trace, part, is_newest=newest[part.resource] is part)
+    ]
     # A part that cannot be judged, such as a Service, is no reason to doubt its owner's word.
     told = [each for each in standings if each.state is not State.UNKNOWN or _is_unread(each)]
     if gaps:
@@ -162,8 +183,8 @@ def _is_unread(standing: Standing) -> bool:
     return any(root.reason == "Unreadable" for root in roots_of(standing.causes).values())
 
 
-def _is_history(trace: Follow, part: Object) -> bool:
-    """Finished Pods and runs, and revisions that were scaled away, are no cause."""
+def _is_at_rest(trace: Follow, part: Object, *, is_newest: bool) -> bool:
+    """Finished Pods, past runs, old revisions and what its owner has suspended are no cause."""
     subject = trace.subject(part)
     if isinstance(subject, Standing):
         return False
@@ -171,4 +192,6 @@ def _is_history(trace: Follow, part: Object) -> bool:
         return dig(subject.status, "phase") in ("Succeeded", "Failed")
     if part.resource == REPLICA_SETS:
         return bool(dig(subject.spec, "replicas") == 0)
-    return finished_at(subject.status) is not None
+    if (ended := finished_at(subject.status)) is not None:
+        return not is_newest or trace.now - ended > HISTORY_AFTER
+    return part.resource.built_in and dig(subject.spec, "suspend") is True

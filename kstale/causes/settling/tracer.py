@@ -32,6 +32,7 @@ _RULES: dict[Resource, Callable[[Follow, Subject], Standing]] = {
     resources.JOBS: workloads.job,
     resources.CRON_JOBS: workloads.cron_job,
     resources.PODS: pods.pod,
+    resources.NODES: pods.node,
     resources.CLAIMS: claims.claim,
 }
 _DEEPEST = 20
@@ -45,6 +46,7 @@ class SettlingTracer(Tracer):
     def __init__(self, view: View, patience: Patience, live: LiveFindings | None = None) -> None:
         super().__init__(view, live)
         self.crashes: dict[str, Crash] = {}
+        self.notes: set[str] = set()
         self._patience = patience
         self._subjects: dict[str, Subject | Standing] = {}
         self._standings: dict[str, Standing] = {}

@@ -29,11 +29,13 @@ def spec_not_seen(trace: Follow, subject: Subject) -> Standing:
     controller = attention.controller
     if attention.response is not None:
         failing = attention.response is Signal.FAILED
+        doing = "is failing on it" if failing else "is at work on it"
+        if attention.is_old_news:
+            doing = "was already failing, and has said nothing since the change"
         return subject.stands(
             State.BLOCKED if failing else State.PROGRESSING,
             "ControllerFailing" if failing else "ControllerBusy",
-            f"has not reached generation {generation}: its controller is "
-            f"{'failing' if failing else 'at work'} on it",
+            f"has not reached generation {generation}: its controller {doing}",
             advice="Clear what the controller reports. For more:" if failing else "",
             fix=where_it_says_more(trace, subject, controller) if failing else (),
             quotes=controllers_words(trace, subject),

@@ -147,8 +147,13 @@ def job(trace: Follow, subject: Subject) -> Standing:
     if worst.state is not State.SETTLED:
         return subject.waits_for(worst, "has not finished")
     # After a failed Pod it backs off for up to 6 minutes.
-    backing_off = _figure(subject, "failed") or dig(subject.spec, "parallelism") == 0
-    if active or backing_off or dig(subject.spec, "managedBy") not in (None, _JOB_CONTROLLER):
+    backing_off = _figure(subject, "failed") and _moved_within(trace, subject, 7 * 60)
+    if (
+        active
+        or backing_off
+        or dig(subject.spec, "parallelism") == 0
+        or dig(subject.spec, "managedBy") not in (None, _JOB_CONTROLLER)
+    ):
         return subject.stands(State.PROGRESSING, "InProgress", "is running")
     return _step_due(trace, subject, "has no running Pod", [pod.object for pod in pods])
 
@@ -162,12 +167,16 @@ def cron_job(trace: Follow, subject: Subject) -> Standing:
     newest = max((run.object for run in runs), key=lambda run: run.created or 0, default=None)
     last = trace.as_part(newest) if newest else SETTLED
     if last.state is not State.SETTLED:
-        return subject.waits_for(last, "has a last Job that did not succeed yet")
+        return subject.waits_for(
+            last, "has trouble in its latest Job" if last.is_trouble else "is running a Job"
+        )
     so_far = "its last Job succeeded" if newest else "it has no Job"
     return subject.stands(
         State.UNKNOWN,
         "StatusUnclear",
         f"does not say which spec its controller has seen; {so_far}",
+        advice="Compare its last run with its schedule:",
+        fix=(subject.kubectl(trace.view, "get"),),
         quotes=warnings_about(trace, subject.object)[:1],
     )
 
@@ -202,11 +211,17 @@ def _step_due(
     *,
     at_once: bool = False,
 ) -> Standing:
-    if whole_number(dig(subject.spec, "minReadySeconds")) and not at_once:
+    rest = whole_number(dig(subject.spec, "minReadySeconds"))
+    if rest and not at_once and _moved_within(trace, subject, rest + 1):
         waiting = f"{predicate}, and waits minReadySeconds after each"
         return subject.stands(State.PROGRESSING, "InProgress", waiting)
     mark = (subject.object.resource_version, frozenset(pod.uid for pod in pods))
     return next_step_due(trace, subject, predicate, mark)
+
+
+def _moved_within(trace: Follow, subject: Subject, seconds: float) -> bool:
+    activity = trace.controllers.activity
+    return bool(activity.signs_after(subject.object, subject.document, trace.now - seconds))
 
 
 def _refused_creates(trace: Follow, subject: Subject, pods: Sequence[Object]) -> Standing | None:

@@ -65,8 +65,8 @@ def _still_unseen(
         return [
             each
             for each in waiting[resource]
-            if each.object.uid in now
-            and now[each.object.uid].has_not_seen(resource, each.generation)
+            if (summary := now.get(each.object.uid))
+            and (summary.is_untouched or summary.has_not_seen(resource, each.generation))
         ]
 
     left = zip(waiting, in_parallel(remaining, waiting), strict=True)

@@ -13,7 +13,7 @@ from kstale.controllers.finder import ControllerFinder
 from kstale.lag.evidence.watch_cache import WatchCaches
 from kstale.lag.replay import MissedWrite, replay
 from kstale.lag.report import Evidence, Freshness, NextStep, Row
-from kstale.lag.settings import Settings
+from kstale.lag.settings import DEEP_QUEUE, Settings
 from kstale.lag.verdicts import Verdict
 from kstale.metrics.scrapes import Scrape, Source, restarted_between
 from kstale.model.failures import RequestError
@@ -45,7 +45,10 @@ def judge_queue(
     if longest > STUCK_AFTER_THRESHOLDS * threshold:
         if depth and not results and (busy or 0) >= last.workers.get(name, 1):
             note = f"{running} and no worker is free, while {waiting}"
-            return Verdict(Freshness.STALE, depth, span or None, lower_bound=True, note=note)
+            # Prometheus gives one sample, and there is nothing to wait for.
+            sure = span > threshold or bool(last.interval)
+            status = Freshness.STALE if sure else Freshness.BEHIND
+            return Verdict(status, depth, span or None, True, note=note, settled=sure)
         return Verdict(Freshness.UNKNOWN, note=f"{running}, so its worker may be stuck")
     if span and not results and all(each.queue_depths.get(name) for each in scrapes):
         if span <= threshold:
@@ -56,6 +59,9 @@ def judge_queue(
             return Verdict(Freshness.SYNCING, note=f"{waiting}, and it has only just started")
         note = f"{waiting}, and no worker takes one"
         return Verdict(Freshness.STALE, depth, span, lower_bound=True, note=note)
+    if min(each.queue_depths.get(name, 0) for each in scrapes) >= DEEP_QUEUE:
+        note = f"{waiting}, and {results.total():,} were done meanwhile, so it acts late"
+        return Verdict(Freshness.UNKNOWN, note=note)
     for counted, period in ((results, "meanwhile"), (last.reconciles[name], "since it started")):
         if counted["error"] == counted.total() >= _FEWEST_FAILURES:
             note = f"all {counted['error']:,} reconciles {period} failed: it is failing, not stale"
@@ -64,8 +70,9 @@ def judge_queue(
     if write is None:
         return Verdict(Freshness.IDLE, note="no write came to test it with")
     # A reconcile that does not succeed puts its own item back, which shows nothing.
+    # One that has not ended may be of that kind.
     added = last.queue_adds.get(name, 0) - first.queue_adds.get(name, 0)
-    if added > results.total() - results["success"]:
+    if added > results.total() - results["success"] + (busy or 0):
         return Verdict(Freshness.FRESH)
     note = "a write to its type added nothing to its queue: it filters such writes, or is blind"
     return Verdict(Freshness.UNKNOWN, note=note, settled=span > threshold)
@@ -135,7 +142,7 @@ def _next_write(
 
 
 def _row(scrape: Scrape, name: str, resource: Resource | None, verdict: Verdict) -> Row:
-    advice = f"The {name} controller hangs. Save its log to find out where, then restart it."
+    advice = f"See in its log what the {name} controller is doing. If it hangs, restart it."
     return Row(
         source=scrape.source,
         name=name,

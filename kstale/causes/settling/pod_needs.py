@@ -1,0 +1,52 @@
+"""The Secrets, ConfigMaps and claims that a Pod waits for."""
+
+from kstale.causes.settling.standing import Follow, Standing, State, Subject, worst_of
+from kstale.links.references import POD_SPEC_FIELDS, Reference, references_in
+from kstale.model.causes import Cause
+from kstale.model.documents import dig, mappings_in
+from kstale.model.gaps import Missing
+from kstale.model.objects import Object, Ref
+from kstale.model.resources import CLAIMS, CONFIG_MAPS, SECRETS
+from kstale.support.wording import listing
+
+
+def needs_of(subject: Subject) -> list[Reference]:
+    namespace = subject.object.namespace
+    # The claim of an ephemeral volume is named after the Pod and the volume.
+    ephemeral = [
+        Reference(CLAIMS, namespace, f"{subject.object.name}-{volume.get('name')}", "mounts")
+        for volume in mappings_in(dig(subject.spec, "volumes"))
+        if "ephemeral" in volume
+    ]
+    return references_in(subject.spec, POD_SPEC_FIELDS, namespace) + ephemeral
+
+
+def lacking(trace: Follow, subject: Subject, *, only_claims: bool = False) -> Standing | None:
+    """Something that it cannot start without."""
+    types = (CLAIMS,) if only_claims else (CLAIMS, SECRETS, CONFIG_MAPS)
+    needed = [
+        each
+        for each in needs_of(subject)
+        if each.resource in types and not each.optional and each.verb != "pulls-with"
+    ]
+    if missing := absent(trace, needed):
+        names = listing(cause.object.label for cause in missing)
+        return subject.stands(State.BLOCKED, "Waiting", f"waits for {names}", below=missing[:1])
+    claims = (
+        trace.view.object(CLAIMS, r.namespace, r.name) for r in needed if r.resource == CLAIMS
+    )
+    worst = worst_of(trace.as_part(claim) for claim in claims if isinstance(claim, Object))
+    return None if worst.state is State.SETTLED else subject.waits_for(worst, "waits for a claim")
+
+
+def absent(trace: Follow, references: list[Reference]) -> list[Cause]:
+    causes = []
+    for each in references:
+        resource = each.resource
+        if isinstance(trace.view.object(resource, each.namespace, each.name), Missing):
+            ref = Ref(resource.api_version, resource.kind, each.namespace, each.name, None)
+            others = trace.view.commands.kubectl("get", resource.plural, namespace=each.namespace)
+            advice = "Create it, or correct the name. To see those that exist:"
+            message = f"{ref.label} does not exist"
+            causes.append(Cause("ReferenceMissing", ref, message, advice=advice, fix=(others,)))
+    return causes
