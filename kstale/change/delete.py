@@ -1,33 +1,33 @@
-"""The plan of a delete, and its report."""
+"""The plan of a delete."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+import functools
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 
-from kstale.causes.diagnosis import explain_remaining
-from kstale.causes.live import DryRun, LiveQuestions
-from kstale.change.executor import Outcome
-from kstale.change.plan import Expectation, Plan, Rejections, Result, Step, StepId, StepResult
+from kstale.change.plan import (
+    Expectation,
+    Plan,
+    Rejections,
+    Step,
+    StepId,
+    batches_of,
+)
 from kstale.change.writes import REPLACED, Delete
 from kstale.cluster.view import View
 from kstale.deletion.cascade import Cascade
 from kstale.deletion.collector import Policy
-from kstale.deletion.policies import policy_objection
-from kstale.deletion.preview import DeleteReport, preview
+from kstale.deletion.dependencies import Dependencies
+from kstale.deletion.followers import CONTAINERS
+from kstale.deletion.policies import policy_in_force, policy_objection
+from kstale.deletion.preview import DeleteReport, order_by_waves, preview
+from kstale.deletion.risks import out_of_order, warnings_of, worst_first
+from kstale.deletion.waves import Wave, find_precedence
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import Object
 from kstale.model.resources import EVENTS
 from kstale.model.risks import Risk
-from kstale.support.errors import Health, RefusedError
-from kstale.support.wording import listing, sentence
-
-_FAILURES = {
-    Result.DONE: "the delete of {} goes on",
-    Result.FAILED: "the delete of {} failed: {}",
-    Result.UNKNOWN: "cannot tell whether {} was deleted: {}",
-    Result.SKIPPED: "did not delete {}: {}",
-    Result.WITHDRAWN: "did not delete {}, as the cluster changed after the preview: {}",
-}
+from kstale.support.errors import RefusedError
+from kstale.support.wording import count, listing
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,16 @@ class DeletePlanner:
     policy_chosen: bool
     first_view: View
     """It tells an object that is new since the preview from one that was left out of it."""
+    name: str | None = None
+    """For targets that were not named one by one, and so have no order of their own."""
+    strict: bool = False
+    waits: bool = True
+    handover: str | None = None
+    """The command that deletes the targets. With one, only the waves before them are sent."""
+
+    @functools.cached_property
+    def _named(self) -> set[str]:
+        return {target.uid for target in self.targets}
 
     def __call__(self, view: View, rejections: Rejections) -> Plan[DeleteReport]:
         """All or nothing: the preview of some targets is not a part of the preview of all."""
@@ -53,26 +63,73 @@ class DeletePlanner:
                 target, self.policy, chosen=self.policy_chosen, has_dependents=has_dependents
             ):
                 raise RefusedError(objection)
-        report = preview(view, cascade, self.policy)
-        if rejections:
-            return self._rejected(report, rejections)
-        named = {target.uid for target in targets}
+        report, dependencies = preview(view, cascade, self.policy)
+        report.name, report.next = self.name, self.handover
+        early = self._early_waves(report, dependencies, rejections)
+        report.risks = worst_first(report.risks)
+        report.warnings, report.gaps = warnings_of(report.risks), view.gaps
+        steps = self._steps(cascade, early, frozenset(report.risks))
+        report.waves = [[step.target for step in batch] for batch in batches_of(steps)]
+        report.awaits_waves = bool(early)
+        if early:
+            order_by_waves(report, cascade, [wave.deletes for wave in early])
+        if rejected := [step for step in steps if step.id in rejections]:
+            return self._rejected(report, rejected, rejections)
+        if self.strict and (report.risks or report.gaps):
+            return self._too_risky(report, steps)
+        gates = {number: wave.awaited for number, wave in enumerate(early)}
+        return self._plan(report, steps, gates, cascade.reach_of(step.target for step in steps))
+
+    def _plan(
+        self,
+        report: DeleteReport,
+        steps: Sequence[Step],
+        gates: Mapping[int, Sequence[Object]],
+        reached: Collection[str],
+    ) -> Plan[DeleteReport]:
+        sent = {step.target.uid for step in steps}
         doomed = {item.object.uid for item in report.doomed}
+        going = [item for item in report.doomed if item.object.uid in reached]
+        # What is shared with the part that is handed over may stay until that goes.
+        awaited = sent | {each.uid for gate in gates.values() for each in gate}
+        sure = {i.object.uid for i in going if i.certain and not self.handover} | awaited
         return Plan(
             report,
-            steps=tuple(self._steps(cascade, frozenset(report.risks))),
-            expected=tuple(
-                Expectation(item.object, item.certain or item.object.uid in named, item.container)
-                for item in report.doomed
-            ),
+            steps=tuple(steps),
+            expected=tuple(Expectation(i.object, i.object.uid in sure, i.container) for i in going),
             staying=tuple(item.object for item in report.items if item.object.uid not in doomed),
             casualties=frozenset(
-                item.object.ref
-                for item in report.doomed
-                if not self._is_routine(item.object, doomed)
+                i.object.ref for i in going if not self._is_routine(i.object, doomed)
             ),
+            gates=gates,
             gaps=tuple(report.gaps),
         )
+
+    def _early_waves(
+        self, report: DeleteReport, dependencies: Dependencies, rejections: Rejections
+    ) -> list[Wave]:
+        """Those before the deletes that were asked for. What cannot go early becomes a risk."""
+        certain = {item.object.uid for item in report.doomed if item.surely_goes}
+        orphaning = {
+            uid
+            for uid, each in dependencies.doomed.items()
+            if self._policy_for(each) is Policy.ORPHAN
+        }
+        precedence = find_precedence(dependencies, certain, orphaning)
+        needy = [dependencies.doomed[uid] for uid in precedence.needs]
+        refused = any(step.uid not in self._named for step in rejections) and not self.handover
+        if refused or not self.waits:
+            why = "it may not be deleted singly" if self.waits else "--no-wait"
+            report.risks += out_of_order(precedence, needy, why)
+            return []
+        report.risks += out_of_order(precedence, precedence.unplaced, "it is not certain to go")
+        return precedence.waves
+
+    def _policy_for(self, target: Object) -> Policy:
+        """An early delete keeps the policy that the object has, as the collector would."""
+        if target.uid in self._named:
+            return self.policy
+        return policy_in_force(target) or Policy.BACKGROUND
 
     def _is_routine(self, target: Object, doomed: Collection[str]) -> bool:
         """Events, and the Pods that a doomed workload replaces, appear while a prompt is open."""
@@ -100,63 +157,42 @@ class DeletePlanner:
         others = {t.uid: "another of the named objects cannot be deleted" for t in self.targets}
         return Plan(report, refusals=others | obstacles, gaps=tuple(report.gaps))
 
-    def _rejected(self, report: DeleteReport, rejections: Rejections) -> Plan[DeleteReport]:
-        answered = all(rejection.answered for rejection in rejections.values())
-        report.result = "refused" if answered else "failed"
-        for target in self.targets:
-            if rejection := rejections.get(StepId(target.uid, Delete.action)):
-                verb = "was refused" if rejection.answered else "failed"
-                report.errors.append(f"The dry run for {target} {verb}: {rejection.message}")
+    def _rejected(
+        self, report: DeleteReport, steps: Sequence[Step], rejections: Rejections
+    ) -> Plan[DeleteReport]:
+        report.result = (
+            "refused" if all(rejections[step.id].answered for step in steps) else "failed"
+        )
+        for step in steps:
+            rejection = rejections[step.id]
+            verb = "was refused" if rejection.answered else "failed"
+            report.errors.append(f"The dry run for {step.target} {verb}: {rejection.message}")
         return Plan(report, gaps=tuple(report.gaps))
 
-    def _steps(self, cascade: Cascade, risks: frozenset[Risk]) -> Iterator[Step]:
-        write = Delete(self.policy, self.policy_chosen)
-        for group in cascade.entangled_targets():
-            needs: frozenset[StepId] = frozenset()
-            for target in group:
-                step = Step(target, write, needs, risks=risks)
-                yield step
-                needs = frozenset({step.id})
+    def _too_risky(self, report: DeleteReport, steps: Sequence[Step]) -> Plan[DeleteReport]:
+        found = {"risk": len(report.risks), "gap": len(report.gaps)}
+        reason = f"--strict, and {listing(count(n, noun) for noun, n in found.items() if n)}"
+        report.result = "refused"
+        report.errors.append(f"Refused, because of {reason}. Nothing was changed.")
+        refusals = dict.fromkeys((step.target.uid for step in steps), reason)
+        return Plan(report, refusals=refusals, gaps=tuple(report.gaps))
 
-
-def conclude_delete(
-    view: View, outcome: Outcome[DeleteReport], dry_run: DryRun
-) -> tuple[DeleteReport, Health]:
-    report = outcome.plan.details
-    if outcome.fresh is None:
-        health = {"refused": Health.PROBLEM, "failed": Health.UNKNOWN}
-        return report, health.get(report.result, Health.OK)
-    report.journal = str(outcome.journal) if outcome.journal else None
-    fresh, remains = outcome.fresh, outcome.remains
-    if not outcome.all_done:
-        results = {step.uid: result for step, result in outcome.results.items()}
-        return report, _record_failures(report, results)
-    again = {item.object.uid for item in fresh.details.items}
-    items = [*fresh.details.items, *(i for i in report.items if i.object.uid not in again)]
-    report = replace(fresh.details, items=items, journal=report.journal)
-    if remains is None:
-        report.result = "requested"
-        return report, Health.OK
-
-    report.spared = remains.spared
-    report.lost = [each for each in outcome.plan.staying if each.uid not in remains]
-    expected = [each.object.uid for each in outcome.expected]
-    left = [remains.present[uid] for uid in expected if uid in remains.present]
-    gaps = [remains.unreadable[uid] for uid in expected if uid in remains.unreadable]
-    report.gaps = list(dict.fromkeys(report.gaps + gaps))
-    report.result = "timeout" if left or gaps else "deleted"
-    report.remaining = explain_remaining(view.fresh(), left, LiveQuestions(dry_run))
-    return report, Health.of(problem=bool(left), unknown=bool(gaps))
-
-
-def _record_failures(report: DeleteReport, results: Mapping[str, StepResult]) -> Health:
-    by_result: dict[tuple[Result, str | None], list[str]] = defaultdict(list)
-    for target in report.targets:
-        if each := results.get(target.uid):
-            by_result[each.result, each.detail].append(str(target))
-    for (result, detail), names in by_result.items():
-        report.errors.append(sentence(_FAILURES[result].format(listing(names, 10), detail)))
-    kinds = {result for result, _ in by_result}
-    report.result = "refused" if kinds == {Result.WITHDRAWN} else "failed"
-    refused = Result.FAILED in kinds or (Result.WITHDRAWN in kinds and Result.SKIPPED not in kinds)
-    return Health.PROBLEM if refused else Health.UNKNOWN
+    def _steps(self, cascade: Cascade, early: Sequence[Wave], risks: frozenset[Risk]) -> list[Step]:
+        waves = [list(wave.deletes) for wave in early]
+        taken = {each.uid for wave in waves for each in wave}
+        rest = [each for each in cascade.targets if each.uid not in taken and not self.handover]
+        if early or self.name:
+            waves.append([each for each in rest if each.resource not in CONTAINERS])
+            waves.append([each for each in rest if each.resource in CONTAINERS])
+        else:
+            waves.append(rest)
+        steps = []
+        for number, wave in enumerate(waves):
+            for group in cascade.entangled(wave):
+                needs: frozenset[StepId] = frozenset()
+                for target in group:
+                    chosen = self.policy_chosen or target.uid not in self._named
+                    write = Delete(self._policy_for(target), chosen)
+                    steps.append(Step(target, write, needs, risks=risks, wave=number))
+                    needs = frozenset({steps[-1].id})
+        return steps

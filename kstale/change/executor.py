@@ -47,10 +47,14 @@ class Outcome(Generic[D]):
     expected: Sequence[Expectation] = ()
     remains: Remains | None = None
     journal: Path | None = None
+    stopped: str | None = None
+    """Why the later waves were not sent."""
 
     @property
     def all_done(self) -> bool:
-        return all(each.result is Result.DONE for each in self.results.values())
+        return not self.stopped and all(
+            each.result is Result.DONE for each in self.results.values()
+        )
 
 
 def execute(
@@ -88,10 +92,11 @@ def execute(
         for step in plan.steps:
             if step.id in decided.settled:
                 runner.record(step, decided.settled[step.id])
-        runner.run(decided.steps)
+        runner.run(decided.steps, outcome.fresh.gates)
+        outcome.stopped = runner.stopped
 
         if options.verifies:
-            timeout = 0 if runner.outages.is_down else options.timeout
+            timeout = 0 if runner.outages.is_down or runner.stopped else options.timeout
             outcome.remains = _verify(view, outcome, timeout)
             for target in {step.target.uid: step.target for step in plan.steps}.values():
                 journal.verified(target, outcome.remains)

@@ -65,6 +65,7 @@ class Journal:
                 action=step.write.action,
                 object=_ref(step.target.ref),
                 **arguments,
+                wave=step.wave,
                 needs=sorted(self._numbers[needed] for needed in step.needs),
             )
 

@@ -1,6 +1,7 @@
 """What is to be written, in what order, and at what risk."""
 
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
@@ -31,6 +32,8 @@ class Step:
     awaits: tuple[Object, ...] = ()
     """Objects that must be gone first."""
     risks: frozenset[Risk] = frozenset()
+    wave: int = 0
+    """It is sent after every step of a lower wave, and only if the plan's gates open."""
 
     @property
     def id(self) -> StepId:
@@ -58,6 +61,8 @@ class Plan(Generic[D_co]):
     """Why an object has no step, or not every step, by UID."""
     casualties: frozenset[Ref] = frozenset()
     """What goes along with the targets, and must not grow once a person has said yes."""
+    gates: Mapping[int, Sequence[Object]] = field(default_factory=dict)
+    """By wave, the objects that must be gone before any later wave is sent."""
     not_before: float = 0
     """The cluster's time until which the evidence is too young to act on."""
     gaps: tuple[Gap, ...] = ()
@@ -90,3 +95,13 @@ class StepResult:
     detail: str | None = None
     rejection: Rejection | None = None
     backup: Path | None = None
+
+
+def batches_of(steps: Sequence[Step]) -> list[list[Step]]:
+    """In the order of sending. No step shares a batch with one that it needs, listed earlier."""
+    depths: dict[StepId, int] = {}
+    batches = defaultdict(list)
+    for step in steps:
+        depths[step.id] = 1 + max((depths.get(needed, 0) for needed in step.needs), default=0)
+        batches[step.wave, depths[step.id]].append(step)
+    return [batches[key] for key in sorted(batches)]

@@ -28,6 +28,12 @@ def recheck(view: View, confirmed: Plan[D], fresh: Plan[D], *, asked: bool) -> R
     known = {gap.resource for gap in confirmed.gaps}
     blind = listing(sorted({gap.resource for gap in fresh.gaps} - known))
     growth = _growth(confirmed, fresh, asked)
+    # Its gate could never open, as nobody has agreed to delete what it waits for.
+    agreed = {step.id for step in confirmed.steps}
+    if unforeseen := [
+        str(s.target) for s in fresh.steps if s.wave in fresh.gates and s.id not in agreed
+    ]:
+        growth = growth or f"{listing(unforeseen)} would now have to go first"
     steps, settled = [], {}
     for step in confirmed.steps:
         now = again.get(step.id)
@@ -42,6 +48,11 @@ def recheck(view: View, confirmed: Plan[D], fresh: Plan[D], *, asked: bool) -> R
             # Losing sight of a prerequisite does not meet it.
             awaits = {each.uid: each for each in (*step.awaits, *now.awaits)}
             steps.append(replace(now, needs=step.needs | now.needs, awaits=tuple(awaits.values())))
+    gated = (step.id for step in confirmed.steps if step.wave in confirmed.gates)
+    if any(each in settled and settled[each].result is not Result.DONE for each in gated):
+        reason = "a change that had to come first is no longer planned"
+        settled |= {step.id: StepResult(Result.WITHDRAWN, reason) for step in steps}
+        steps = []
     return Recheck(steps, settled, _expected(confirmed, fresh))
 
 

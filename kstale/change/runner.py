@@ -1,7 +1,6 @@
 """Making a confirmed plan's writes: side by side, each after the steps that it needs."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +8,7 @@ from kstale.change import attempts
 from kstale.change.attempts import watch_for_outage
 from kstale.change.backups import save_backup
 from kstale.change.journal import Journal
-from kstale.change.plan import Expectation, Result, Step, StepId, StepResult
+from kstale.change.plan import Expectation, Result, Step, StepId, StepResult, batches_of
 from kstale.change.run_folder import RunFolder
 from kstale.change.verification import wait_until_gone
 from kstale.change.writes import Stored
@@ -31,16 +30,40 @@ class StepRunner:
         self._patience = patience
         self.outages = watch_for_outage(cluster)
         self.results: dict[StepId, StepResult] = {}
-        self._targets: dict[StepId, Object] = {}
+        self.stopped: str | None = None
+        """Why a gate stayed shut."""
+        self._steps: dict[StepId, Step] = {}
 
-    def run(self, steps: Sequence[Step]) -> None:
+    def run(self, steps: Sequence[Step], gates: Mapping[int, Sequence[Object]]) -> None:
         total = len(steps) + len(self.results)
-        for wave in _waves(steps):
-            for _ in as_finished(lambda step: self.record(step, self._run_one(step)), wave):
-                self._cluster.feedback.progress(f"Writing: {len(self.results):,} of {total:,}")
+        for wave in sorted({step.wave for step in steps} | gates.keys()):
+            own = [step for step in steps if step.wave == wave]
+            if self.stopped:
+                for step in own:
+                    self.record(step, StepResult(Result.SKIPPED, self.stopped))
+                continue
+            for batch in batches_of(own):
+                for _ in as_finished(lambda step: self.record(step, self._run_one(step)), batch):
+                    self._cluster.feedback.progress(f"Writing: {len(self.results):,} of {total:,}")
+            if wave in gates:
+                self.stopped = self._why_closed(gates[wave])
+
+    def _why_closed(self, awaited: Sequence[Object]) -> str | None:
+        if any(each.result is not Result.DONE for each in self.results.values()):
+            return "a change that had to come first was not made"
+        view = self._cluster.view()
+        remains = wait_until_gone(view, [Expectation(each) for each in awaited], self._patience)
+        if left := [str(each) for each in awaited if each.uid in remains]:
+            return f"{listing(left)} had to go first, and did not"
+        # Something that keeps the cluster in step with Git puts back what was deleted.
+        places = ((each.resource, (each.namespace, each.name)) for each in awaited)
+        for found in view.fresh().confirm(places).values():
+            if isinstance(found, Object):
+                return f"{found} had to go first, and something has made it again"
+        return None
 
     def record(self, step: Step, result: StepResult) -> None:
-        self._targets[step.id] = step.target
+        self._steps[step.id] = step
         self.results[step.id] = result
         self._journal.finished(step, result)
 
@@ -65,19 +88,10 @@ class StepRunner:
             if needed not in self.results:
                 return "it now needs a change that was not in the plan"
             if self.results[needed].result is not Result.DONE:
-                return f"the change to {self._targets[needed]} had to come first, and was not made"
+                earlier = self._steps[needed].target
+                return f"the change to {earlier} had to come first, and was not made"
         awaited = [Expectation(each) for each in step.awaits]
         remains = wait_until_gone(self._cluster.view(), awaited, self._patience)
         if left := [str(each) for each in step.awaits if each.uid in remains]:
             return f"{listing(left)} had to go first, and did not"
         return None
-
-
-def _waves(steps: Sequence[Step]) -> list[list[Step]]:
-    """No step shares a wave with one that it needs. A plan lists those earlier."""
-    numbers: dict[StepId, int] = {}
-    waves = defaultdict(list)
-    for step in steps:
-        numbers[step.id] = 1 + max((numbers.get(needed, 0) for needed in step.needs), default=0)
-        waves[numbers[step.id]].append(step)
-    return [waves[number] for number in sorted(waves)]

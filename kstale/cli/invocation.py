@@ -103,8 +103,8 @@ class Invocation:
         self.terminal.write(text)
         self.show(lambda page: page.gaps(report.gaps), on_stderr=True)
 
-    def require_consent_possible(self, yes: bool) -> None:
-        if not (yes or is_terminal(sys.stdin)):
+    def require_consent_possible(self, yes: bool, *, stdin_is_taken: bool = False) -> None:
+        if not (yes or self.terminal.find_keyboard(stdin_is_taken=stdin_is_taken)):
             raise UsageError("there is no terminal to confirm on; pass --yes, or try --dry-run")
         if not (yes or self.terminal.has_stderr):
             raise UsageError("the prompt goes to stderr, which is closed")

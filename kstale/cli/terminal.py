@@ -3,9 +3,11 @@
 import contextlib
 import os
 import shutil
+import stat
 import sys
 import threading
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from kstale.support.wording import printable
@@ -60,6 +62,7 @@ class Terminal:
         self._lock = threading.RLock()
         self._status_length = 0
         self._noticed: set[str] = set()
+        self._keyboard: TextIO = sys.stdin
         self._live: Live | None = None
         self.has_stderr = sys.stderr is not None
         """False once it is lost. That must not end a run: it may be in the middle of a write."""
@@ -148,10 +151,23 @@ class Terminal:
                 self._write_stderr("\r" + " " * self._status_length + "\r")
                 self._status_length = 0
 
+    def find_keyboard(self, *, stdin_is_taken: bool) -> bool:
+        """Whether a question can be answered. What a pipe holds is never an answer."""
+        if is_terminal(sys.stdin):
+            return True
+        is_piped = sys.stdin is not None and stat.S_ISFIFO(os.fstat(0).st_mode)
+        if not (stdin_is_taken or (is_piped and is_terminal(sys.stderr))):
+            return False
+        try:
+            self._keyboard = Path("CONIN$" if sys.platform == "win32" else "/dev/tty").open()  # noqa: SIM115
+        except OSError:
+            return False
+        return True
+
     def confirm(self, question: str) -> bool:
         self._say(f"{printable(question)} [y/N] ")
         # A question that nobody saw is not answered.
-        return self.has_stderr and sys.stdin.readline().strip().lower() in ("y", "yes")
+        return self.has_stderr and self._keyboard.readline().strip().lower() in ("y", "yes")
 
     @contextlib.contextmanager
     def live(self) -> Iterator[Callable[["Page"], None]]:

@@ -37,7 +37,9 @@ class Bodies:
     ) -> B | Missing | Gap:
         singles: dict[Place, B | Missing | Gap] = self._singles.setdefault((resource, shape), {})
         if (namespace, name) not in singles:
-            if len(singles) >= _FEW or (resource, shape, namespace) in self._lists:
+            everywhere = self._lists.get((resource, shape, None))
+            listed = (resource, shape, namespace) in self._lists or isinstance(everywhere, dict)
+            if len(singles) >= _FEW or listed:
                 found = self._list(resource, shape, namespace)
                 return found if isinstance(found, Gap) else found.get((namespace, name), MISSING)
             singles[namespace, name] = self._reader.get(resource, shape, namespace, name)

@@ -34,6 +34,7 @@ class _Entry(msgspec.Struct, rename="camel"):
     singular_name: str = ""
     verbs: list[str] | None = None
     short_names: list[str] | None = None
+    categories: list[str] | None = None
     subresources: list[_Subresource] | None = None
 
 
@@ -132,5 +133,6 @@ def _resource(group: str, version: str, entry: _Entry, legacy_names: set[str]) -
         verbs=frozenset(entry.verbs or ()),
         singular=entry.singular_resource or entry.singular_name,
         short_names=tuple(entry.short_names or ()),
+        categories=tuple(entry.categories or ()),
         status_subresource=nested or f"{entry.name}/status" in legacy_names,
     )

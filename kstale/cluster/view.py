@@ -153,7 +153,7 @@ class View:
         return self._noted(self._bodies.listed(resource, shape, namespace))
 
     def select(
-        self, resource: Resource, shape: type[T], namespace: str | None, selector: str
+        self, resource: Resource, shape: type[T], namespace: str | None, selector: str | None
     ) -> Sequence[T] | Gap:
         """The server applies the selector, so that it means what it does in kubectl."""
         return self._noted(self._reader.list(resource, shape, namespace, selector))

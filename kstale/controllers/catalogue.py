@@ -9,7 +9,13 @@ from pathlib import Path
 
 import msgspec
 
-from kstale.controllers.catalogue_format import Catalogue, Entry, PauseMarker, parse_catalogue
+from kstale.controllers.catalogue_format import (
+    Catalogue,
+    Entry,
+    PauseMarker,
+    VolumeBacking,
+    parse_catalogue,
+)
 from kstale.model.resources import Resource
 from kstale.support.files import home, read_text
 
@@ -45,6 +51,10 @@ def users_own() -> Catalogue:
 
 def pauses() -> list[PauseMarker]:
     return [*users_own().pauses, *built_in().pauses]
+
+
+def volume_backings() -> list[VolumeBacking]:
+    return [*users_own().volumes, *built_in().volumes]
 
 
 @functools.cache

@@ -39,10 +39,17 @@ class PauseMarker(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError("A pause has exactly one of annotation, label and spec_field")
 
 
+class VolumeBacking(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    driver: _Name
+    type: _Name
+    checked: Literal["source", "key", "no"] = "no"
+
+
 class Catalogue(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     version: Literal[1] = 1
     finalizers: tuple[Entry, ...] = ()
     pauses: tuple[PauseMarker, ...] = ()
+    volumes: tuple[VolumeBacking, ...] = ()
 
 
 def parse_catalogue(text: str, origin: str) -> Catalogue:

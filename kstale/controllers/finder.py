@@ -11,7 +11,7 @@ from kstale.controllers.candidates import Candidate, Candidates, Question, find_
 from kstale.controllers.control_plane import control_plane_component
 from kstale.controllers.controller import Controller, ControllerState
 from kstale.controllers.rights import RBAC_TYPES, Claim, Rights
-from kstale.controllers.workloads import WORKLOAD_TYPES, Lease, Workloads
+from kstale.controllers.workloads import WORKLOAD_TYPES, Lease, Workload, Workloads
 from kstale.model import shapes
 from kstale.model.components import CONTROLLER_MANAGER
 from kstale.model.objects import Object
@@ -32,18 +32,19 @@ class ControllerFinder:
     def __init__(self, view: View) -> None:
         self._view = view
         self.activity = Activity(view)
-        self._rights = functools.cache(lambda: Rights(view))
+        self.rights = functools.cache(lambda: Rights(view))
         self._candidates = functools.cache(self._find_candidates)
+        self._foreseen = functools.cache(self._ahead_of_deletion)
 
     @functools.cached_property
     def workloads(self) -> Workloads:
         return Workloads(self._view)
 
     def of_finalizer(self, target: Object, key: str) -> Controller:
-        question = Question(
-            target.resource, target.namespace, key, target.managers_of(key), self._driver(target)
-        )
+        question = self._question(target, key)
         candidates = self._candidates(question)
+        if not target.deleting:
+            return self._foreseen(question)
         if is_built_in(key, target.resource):
             return self._judge(question, candidates, sign=None)
         began = (target.deleted or 0) - target.grace
@@ -62,6 +63,27 @@ class ControllerFinder:
         if not self.activity.has_read(target):
             return Controller(ControllerState.UNKNOWN, ("its writes and Events could not be read",))
         return controller
+
+    def workloads_for(self, target: Object, key: str) -> list[Workload]:
+        """All that could be the controller of this finalizer."""
+        return [each.workload for each in self._candidates(self._question(target, key)).workloads]
+
+    def _question(self, target: Object, key: str) -> Question:
+        return Question(
+            target.resource, target.namespace, key, target.managers_of(key), self._driver(target)
+        )
+
+    def _ahead_of_deletion(self, question: Question) -> Controller:
+        """Nothing has waited for it yet, so only its work on the type can show life."""
+        candidates = self._candidates(question)
+        controller = self._judge(question, candidates, sign=None)
+        if controller.state is ControllerState.RUNNING or not candidates.serves_the_type:
+            return controller
+        # A binding that nothing runs as shows an uninstall, which those writes may predate.
+        if controller.state is ControllerState.ABSENT and candidates.abandoned:
+            return controller
+        signs = self.activity.signs_on_type(question.resource)
+        return self._judge(question, candidates, self._newest(signs))
 
     def of_type(self, resource: Resource, *, finds_outsiders: bool = True) -> Controller:
         """Telling an absent controller from one outside the cluster takes a list of the type."""
@@ -86,7 +108,7 @@ class ControllerFinder:
         return self._judge(question, self._candidates(question), self._newest(signs))
 
     def _find_candidates(self, question: Question) -> Candidates:
-        return find_candidates(self._view, self.workloads, self._rights, question)
+        return find_candidates(self._view, self.workloads, self.rights, question)
 
     def _driver(self, target: Object) -> str:
         if target.resource != VOLUMES:
@@ -211,9 +233,9 @@ class ControllerFinder:
         account = candidate.workload.account
         if candidate.role is None and account.name == "default":
             return False  # Found by name, and it may have credentials of its own.
-        if not question.key and candidate.role and self._rights().grants_of(candidate.role):
+        if not question.key and candidate.role and self.rights().grants_of(candidate.role):
             return False  # Until a finalizer waits, writing the status may be all that it needs.
-        rights = self._rights()
+        rights = self.rights()
         return rights.saw_all and not rights.may_write(
             account, question.resource, question.namespace
         )
@@ -236,7 +258,7 @@ class ControllerFinder:
         if not (
             self.workloads.saw_all
             and self.workloads.saw_all_leases
-            and (not candidates.used_rights or self._rights().saw_all)
+            and (not candidates.used_rights or self.rights().saw_all)
         ):
             return Controller(
                 ControllerState.UNKNOWN, ("not every workload, Lease and role could be read",)
@@ -244,6 +266,12 @@ class ControllerFinder:
         traces = [_abandoned(candidates)] if candidates.abandoned else []
         traces += [lease.lapse(now)] if lease else []
         return Controller(ControllerState.ABSENT, tuple(traces))
+
+
+def third_party_keys(target: Object) -> list[str]:
+    """Its finalizers that Kubernetes does not clear by itself."""
+    keys = (key for key in target.finalizers if key != catalogue.DEFINITION_CLEANUP)
+    return [key for key in keys if not is_built_in(key, target.resource)]
 
 
 def is_built_in(key: str, resource: Resource) -> bool:

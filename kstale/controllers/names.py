@@ -29,6 +29,10 @@ def is_helper(workload: Workload) -> bool:
     return bool(_HELPER.search(name)) and not name.endswith(("-operator", "-controller-manager"))
 
 
+def sounds_like_a_controller(name: str) -> bool:
+    return any(word in name for word in _CONTROLLER_WORDS)
+
+
 def product_domain(name: str) -> str:
     """The end of an API group or a finalizer's domain that names a product, or nothing."""
     labels = name.partition("/")[0].lower().split(".")

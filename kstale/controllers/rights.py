@@ -13,14 +13,16 @@ from kstale.controllers.workloads import ANY_ACCOUNT, Account
 from kstale.model.decoding import Shape
 from kstale.model.documents import DocumentMetadata
 from kstale.model.objects import Identity, Ref
-from kstale.model.resources import Resource
+from kstale.model.resources import (
+    CLUSTER_ROLE_BINDINGS,
+    CLUSTER_ROLES,
+    ROLE_BINDINGS,
+    ROLES,
+    Resource,
+)
 from kstale.support.parallel import in_parallel
 
-_RBAC = "rbac.authorization.k8s.io"
-RBAC_TYPES = tuple(
-    Resource(_RBAC, "v1", f"{kind.lower()}s", kind, namespaced=not kind.startswith("Cluster"))
-    for kind in ("ClusterRole", "Role", "ClusterRoleBinding", "RoleBinding")
-)
+RBAC_TYPES = (CLUSTER_ROLES, ROLES, CLUSTER_ROLE_BINDINGS, ROLE_BINDINGS)
 _WRITES = {"update", "patch", "*"}
 # Operators add their types to these, which are for people.
 _FOR_PEOPLE = ("admin", "edit", "view")
@@ -101,6 +103,7 @@ class Grant:
     role: Role
     namespace: str | None
     """Where it holds. None for everywhere."""
+    binding: Ref
 
     def reaches(self, namespace: str | None) -> bool:
         """With no namespace in question, any will do."""
@@ -131,22 +134,26 @@ class Rights:
                 for group in {group for rule in role.rules for group in rule.api_groups or ()}:
                     self._roles_by_group[group].append(role)
         self._grants: dict[Role, list[Grant]] = defaultdict(list)
-        self._by_subject: dict[str, list[tuple[Role, str | None]]] = defaultdict(list)
-        for binding in (*parts[2][0], *parts[3][0]):
-            scope, wanted = binding.metadata.namespace, binding.role_ref
-            if bound := roles.get((scope if wanted.kind == "Role" else None, wanted.name)):
-                self._add(bound, scope, binding.subjects or ())
+        self._by_subject: dict[str, list[tuple[Role, Ref]]] = defaultdict(list)
+        for kind, (bindings, _) in zip(RBAC_TYPES[2:], parts[2:], strict=True):
+            for binding in bindings:
+                scope, wanted = binding.metadata.namespace, binding.role_ref
+                if bound := roles.get((scope if wanted.kind == "Role" else None, wanted.name)):
+                    self._add(bound, binding.metadata.ref(kind), binding.subjects or ())
 
-    def _add(self, role: Role, scope: str | None, subjects: Iterable[_Subject]) -> None:
+    def _add(self, role: Role, binding: Ref, subjects: Iterable[_Subject]) -> None:
+        scope = binding.namespace
         for subject in subjects:
             name = subject.name
             if subject.kind == "ServiceAccount":
                 name = f"system:serviceaccount:{subject.namespace or scope}:{subject.name}"
-            self._by_subject[name].append((role, scope))
+            self._by_subject[name].append((role, binding))
             if found := re.fullmatch("system:serviceaccount:([^:]+):(.+)", name):
-                self._grants[role].append(Grant(Account(found[1], found[2]), role, scope))
+                self._grants[role].append(Grant(Account(found[1], found[2]), role, scope, binding))
             elif found := re.fullmatch("system:serviceaccounts:(.+)", name):
-                self._grants[role].append(Grant(Account(found[1], ANY_ACCOUNT), role, scope))
+                self._grants[role].append(
+                    Grant(Account(found[1], ANY_ACCOUNT), role, scope, binding)
+                )
 
     def roles_naming(self, resource: Resource) -> list[Role]:
         return [role for role in self._roles_by_group[resource.group] if role.claim_on(resource)]
@@ -154,15 +161,32 @@ class Rights:
     def grants_of(self, role: Role) -> list[Grant]:
         return self._grants[role]
 
-    def may_write(self, account: Account, resource: Resource, namespace: str | None) -> bool:
+    @property
+    def grants(self) -> list[Grant]:
+        """Those that name a ServiceAccount, or a namespace of them."""
+        return [grant for of_role in self._grants.values() for grant in of_role]
+
+    def grants_to(self, account: Account) -> list[Grant]:
         subjects = (
             f"system:serviceaccount:{account.namespace}:{account.name}",
             f"system:serviceaccounts:{account.namespace}",
             "system:serviceaccounts",
             "system:authenticated",
         )
-        return any(
-            role.lets_write(resource) and Grant(account, role, scope).reaches(namespace)
+        return [
+            Grant(account, role, binding.namespace, binding)
             for subject in subjects
-            for role, scope in self._by_subject[subject]
-        )
+            for role, binding in self._by_subject[subject]
+        ]
+
+    def grants_to_write(
+        self, account: Account, resource: Resource, namespace: str | None
+    ) -> list[Grant]:
+        return [
+            grant
+            for grant in self.grants_to(account)
+            if grant.role.lets_write(resource) and grant.reaches(namespace)
+        ]
+
+    def may_write(self, account: Account, resource: Resource, namespace: str | None) -> bool:
+        return bool(self.grants_to_write(account, resource, namespace))

@@ -3,11 +3,10 @@
 from dataclasses import dataclass, field
 
 from kstale.cluster.view import View
-from kstale.controllers import catalogue
 from kstale.controllers.backlog import custom_types, unseen_specs
 from kstale.controllers.control_plane import control_plane_component
 from kstale.controllers.controller import Controller, ControllerState
-from kstale.controllers.finder import ControllerFinder, is_built_in
+from kstale.controllers.finder import ControllerFinder, third_party_keys
 from kstale.model.components import CONTROLLER_MANAGER
 from kstale.model.gaps import Gap
 from kstale.model.objects import Object, Ref
@@ -139,10 +138,9 @@ def survey(view: View, only: Resource | None) -> ControllersReport:
                 tally.add(controller, resource, resource.group, waiting=target)
     for each in objects:
         if each.deleted is not None and each.deleted <= view.now():
-            for key in each.finalizers:
-                if not (is_built_in(key, each.resource) or key == catalogue.DEFINITION_CLEANUP):
-                    unnamed = key if each.resource.built_in else each.resource.group
-                    tally.add(finder.of_finalizer(each, key), each.resource, unnamed, waiting=each)
+            for key in third_party_keys(each):
+                unnamed = key if each.resource.built_in else each.resource.group
+                tally.add(finder.of_finalizer(each, key), each.resource, unnamed, waiting=each)
     items = sorted(
         tally.rows.values(), key=lambda row: (not row.is_problem, _rank(row.state), row.name)
     )

@@ -1,12 +1,13 @@
 """Applying the collector's model to real objects, with their containers and finalizers."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from kstale.cluster.view import View
 from kstale.deletion.collector import Edge, Effect, Fate, Member, Policy, Prediction, predict
-from kstale.deletion.holds import content_of, hold_on
+from kstale.deletion.followers import CONTAINERS, followers_of
+from kstale.deletion.holds import hold_on
 from kstale.deletion.policies import policy_in_force
 from kstale.links.ownership import UNRESOLVABLE, OwnerLink, Ownership, Validity
 from kstale.links.storage import StorageLinks
@@ -22,7 +23,7 @@ class Solution(NamedTuple):
     """The state for as long as the holds last."""
     holds: dict[str, str]
     containers: dict[str, Object]
-    """The Namespace or CRD that an object goes with."""
+    """The Namespace, CRD, Node or ServiceAccount that an object goes with."""
 
 
 class Cascade:
@@ -39,11 +40,9 @@ class Cascade:
         while fresh:
             reached = [o for o in graph.descendants(fresh) if o.uid not in self.objects]
             self.objects |= {o.uid: o for o in reached}
-            containers = [o for o in reached if o.resource in (NAMESPACES, DEFINITIONS)]
-            self._content |= {o.uid: content_of(view, o) for o in containers}
-            fresh = list(
-                {each.uid: each for o in containers for each in self._content[o.uid]}.values()
-            )
+            content = {o.uid: followers for o in reached if (followers := followers_of(view, o))}
+            self._content |= content
+            fresh = list({each.uid: each for group in content.values() for each in group}.values())
         graph.fetch_owners(self.objects.values())
         self.links = {uid: graph.links(each) for uid, each in self.objects.items()}
         self._members = {
@@ -56,18 +55,27 @@ class Cascade:
             for uid, each in self.objects.items()
         }
 
-    def entangled_targets(self) -> list[list[Object]]:
-        """The targets in groups whose cascades touch. Only within a group does order matter."""
+    def reach_of(self, starts: Iterable[Object]) -> set[str]:
+        """The UIDs of all that deleting these touches, their own included."""
+        reached, pending = set(), list(starts)
+        while pending:
+            each = pending.pop()
+            if each.uid in self.objects and each.uid not in reached:
+                reached.add(each.uid)
+                pending += [*self._view.index.dependents(each), *self._content.get(each.uid, ())]
+        return reached
+
+    def entangled(self, targets: Sequence[Object]) -> list[list[Object]]:
+        """These in groups whose cascades touch. Only within a group does order matter."""
         neighbours = defaultdict(list)
-        for uid, each in self.objects.items():
-            others = [reference.uid for reference in each.owners if reference.uid in self.objects]
-            others += [member.uid for member in self._content.get(uid, ())]
-            for other in others:
-                neighbours[uid].append(other)
-                neighbours[other].append(uid)
+        for uid in self.reach_of(targets):
+            each = self.objects[uid]
+            for other in (*self._view.index.dependents(each), *self._content.get(uid, ())):
+                neighbours[uid].append(other.uid)
+                neighbours[other.uid].append(uid)
         group_of: dict[str, str] = {}
         groups = defaultdict(list)
-        for target in self.targets:
+        for target in targets:
             pending = [target.uid]
             while pending:
                 uid = pending.pop()
@@ -87,7 +95,11 @@ class Cascade:
             outside = _SOLID | _DANGLING
         return Edge(link.reference.uid, bool(link.reference.block_owner_deletion), outside)
 
-    def solve(self, policy: Policy) -> Solution:
+    def solve(
+        self, policy: Policy, cleared: Mapping[str, Collection[str]] | None = None
+    ) -> Solution:
+        """`cleared` has, by UID, the finalizers that are taken not to stay."""
+        keys = cleared or {}
         final, containers = self._with_content(policy, {})
         doomed = [self.objects[uid] for uid, ways in final.ways.items() if ways]
         settled, holds = final, dict[str, str]()
@@ -99,7 +111,8 @@ class Cascade:
         while more := {
             each.uid: hold
             for each in doomed
-            if each.uid not in holds and (hold := hold_on(self._view, self._storage, each, remains))
+            if each.uid not in holds
+            and (hold := hold_on(self._view, self._storage, each, remains, keys.get(each.uid, ())))
         }:
             holds |= more
             settled, _ = self._with_content(policy, holds)
@@ -118,7 +131,13 @@ class Cascade:
         doubtful: set[str] = set()
         while True:
             prediction = predict(self._members, roots, holds)
-            opened = [uid for uid in self._content if prediction.ways[uid] and uid not in emptied]
+            opened = [
+                uid
+                for uid in self._content
+                if prediction.ways[uid]
+                and uid not in emptied
+                and (self.objects[uid].resource in CONTAINERS or uid not in holds)
+            ]
             if not opened:
                 for uid in doubtful:
                     prediction.fates[uid].add(Fate.KEPT)
@@ -127,13 +146,18 @@ class Cascade:
                 emptied.add(uid)
                 container, content = self.objects[uid], self._content[uid]
                 pods = [each for each in content if each.resource == PODS]
-                if any(pod.uid in holds for pod in pods) and self._view.deletes_pods_first:
+                if (
+                    container.resource == NAMESPACES
+                    and any(pod.uid in holds for pod in pods)
+                    and self._view.deletes_pods_first
+                ):
                     content = pods
                 for each in content:
                     own = self._members[each.uid].own_policy
                     roots.setdefault(
                         each.uid, Policy.BACKGROUND if container.resource == NAMESPACES else own
                     )
-                    containers[each.uid] = container
+                    if container.resource in CONTAINERS or each.uid not in containers:
+                        containers[each.uid] = container
                     if prediction.fates[uid] & {Fate.KEPT, Fate.ORPHANED}:
                         doubtful.add(each.uid)

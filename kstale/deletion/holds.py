@@ -1,25 +1,33 @@
 """What, apart from the garbage collector, will keep a deleted object from going."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection
 
 from kstale.cluster.view import View
 from kstale.controllers import catalogue
+from kstale.deletion.followers import content_of
 from kstale.links.link import Link
 from kstale.links.storage import StorageLinks
 from kstale.model import shapes
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import FOREGROUND, ORPHAN, Object
-from kstale.model.resources import DEFINITIONS, NAMESPACES, NODES, PODS
+from kstale.model.resources import NAMESPACES, NODES, PODS
 from kstale.support.wording import listing
 
 _SELF_CLEARING = (ORPHAN, FOREGROUND, catalogue.JOB_TRACKING, catalogue.DEFINITION_CLEANUP)
 
 
 def hold_on(
-    view: View, storage: StorageLinks, target: Object, remains: Callable[[str], bool]
+    view: View,
+    storage: StorageLinks,
+    target: Object,
+    remains: Callable[[str], bool],
+    cleared: Collection[str] = (),
 ) -> str | None:
-    """`remains` says whether the object with a UID will still be there."""
-    keys = [key for key in target.finalizers if key not in _SELF_CLEARING]
+    """`remains` says whether the object with a UID will still be there.
+
+    `cleared` are finalizers that their controller is counted on to remove.
+    """
+    keys = [key for key in target.finalizers if key not in (*_SELF_CLEARING, *cleared)]
     if catalogue.CLAIM_PROTECTION in keys:
         keys.remove(catalogue.CLAIM_PROTECTION)
         mounts = storage.mounts_of(target)
@@ -35,7 +43,7 @@ def hold_on(
     if keys:
         return listing(keys)
     if target.resource == PODS:
-        return _dead_node(view, target)
+        return dead_node_under(view, target, remains)
     if left := [each for each in content_of(view, target) if remains(each.uid)]:
         return f"its content, such as {left[0].label}"
     if target.resource == NAMESPACES and (failed := view.resources.gaps):
@@ -47,17 +55,7 @@ def _remaining(links: list[Link], remains: Callable[[str], bool]) -> str:
     return listing(link.source.label for link in links if remains(link.source.uid))
 
 
-def content_of(view: View, container: Object) -> Sequence[Object]:
-    """What goes with a Namespace or a CRD, though no reference says so."""
-    if container.resource == NAMESPACES:
-        content = view.index.in_namespace(container.name)
-        return [each for each in content if "delete" in each.resource.verbs]
-    if container.resource == DEFINITIONS and (kind := view.resources.defined_by(container.name)):
-        return view.index.of_type(kind)
-    return ()
-
-
-def _dead_node(view: View, target: Object) -> str | None:
+def dead_node_under(view: View, target: Object, remains: Callable[[str], bool]) -> str | None:
     pod = view.body(PODS, shapes.Pod, target.namespace, target.name)
     if isinstance(pod, Missing | Gap) or pod.finished or not pod.spec.node_name:
         return None
@@ -66,4 +64,6 @@ def _dead_node(view: View, target: Object) -> str | None:
     node = view.body(NODES, shapes.Node, None, pod.spec.node_name)
     if isinstance(node, Missing | Gap) or node.ready:
         return None
+    if not remains(node.metadata.uid):
+        return None  # The Pods of a Node that is gone are deleted by force.
     return f"node/{pod.spec.node_name}, which is not Ready"

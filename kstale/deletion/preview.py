@@ -2,21 +2,27 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from kstale.causes.report import Stuck
 from kstale.cluster.view import View
+from kstale.deletion.breakage import breakage
 from kstale.deletion.cascade import Cascade
 from kstale.deletion.collector import Fate, Policy, Prediction
-from kstale.deletion.risks import in_terminating_namespace, risks_of, warnings_of
+from kstale.deletion.dependencies import Dependencies
+from kstale.deletion.followers import CONTAINERS
+from kstale.deletion.hangs import outlook_of
+from kstale.deletion.risks import in_terminating_namespace, risks_of
 from kstale.links.data_loss import DataLoss
 from kstale.links.ownership import UNRESOLVABLE, Validity
 from kstale.links.storage import StorageLinks
 from kstale.model.gaps import Gap
 from kstale.model.objects import FOREGROUND, Object
-from kstale.model.resources import PODS
+from kstale.model.resources import NODES, PODS
 from kstale.model.risks import Risk
 from kstale.support.fields import INTERNAL
+
+NAMED = "named in the command"
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,8 +34,12 @@ class PreviewItem:
     why: str
     step: int | None = None
     """Objects of a lower step are gone first."""
+    clears: bool = False
+    """It is blocked only by finalizers whose controller is running."""
+    surely_goes: bool = field(default=False, metadata=INTERNAL)
+    """Whatever the collector's order of work, once the finalizers clear."""
     container: Object | None = field(default=None, metadata=INTERNAL)
-    """The Namespace or CRD that it goes with."""
+    """The object that it goes with, though no reference says so."""
 
 
 @dataclass(frozen=True)
@@ -57,14 +67,22 @@ class DeleteReport:
     journal: str | None = None
     gaps: list[Gap] = field(default_factory=list)
     risks: list[Risk] = field(default_factory=list)
+    waves: list[list[Object]] = field(default_factory=list)
+    next: str | None = None
+    """The command that finishes the job, where kstale does only a part of it."""
+    name: str | None = field(default=None, metadata=INTERNAL)
+    """What to call the targets, such as "the release shop"."""
+    awaits_waves: bool = field(default=False, metadata=INTERNAL)
 
     @property
     def doomed(self) -> list[PreviewItem]:
         return [item for item in self.items if item.eventually is Fate.DELETED]
 
 
-def preview(view: View, cascade: Cascade, policy: Policy) -> DeleteReport:
+def preview(view: View, cascade: Cascade, policy: Policy) -> tuple[DeleteReport, Dependencies]:
     report = DeleteReport(policy, cascade.targets, _items(cascade, policy))
+    doomed = [item.object for item in report.doomed]
+    dependencies = Dependencies(view, doomed)
     for other in Policy:
         if other is not policy:
             final, settled, _, _ = cascade.solve(other)
@@ -78,14 +96,42 @@ def preview(view: View, cascade: Cascade, policy: Policy) -> DeleteReport:
                     blocked,
                 )
             )
-    report.risks = risks_of(
-        DataLoss(view, StorageLinks(view)), [item.object for item in report.doomed]
-    )
+    outlook = outlook_of(dependencies, cascade.targets)
+    if outlook.cleared:
+        hoped = cascade.solve(policy, outlook.cleared).settled
+        report.items = [
+            replace(
+                item,
+                clears=item.outcome is Fate.BLOCKED
+                and hoped.worst(item.object.uid) is Fate.DELETED,
+            )
+            for item in report.items
+        ]
     survivors = [item.object for item in report.items if item.eventually is not Fate.DELETED]
-    report.risks += in_terminating_namespace(view, survivors)
-    report.warnings = warnings_of(report.risks)
-    report.gaps = view.gaps
-    return report
+    report.risks = [
+        *risks_of(DataLoss(view, StorageLinks(view)), doomed),
+        *in_terminating_namespace(view, survivors),
+        *breakage(dependencies),
+        *outlook.risks,
+    ]
+    return report, dependencies
+
+
+def order_by_waves(
+    report: DeleteReport, cascade: Cascade, waves: Sequence[Sequence[Object]]
+) -> None:
+    """An object goes with the first wave that reaches it."""
+    wave_of: dict[str, int] = {}
+    for number, wave in reversed(list(enumerate(waves))):
+        wave_of |= dict.fromkeys(cascade.reach_of(wave), number)
+    ranks = {
+        i.object.uid: (wave_of.get(i.object.uid, len(waves)), i.step)
+        for i in report.items
+        if i.step
+    }
+    steps = {rank: step for step, rank in enumerate(sorted({*ranks.values()}), start=1)}
+    items = [replace(i, step=steps[ranks[i.object.uid]]) if i.step else i for i in report.items]
+    report.items = sorted(items, key=lambda item: (item.step or len(items) + 1, item.object.order))
 
 
 def _items(cascade: Cascade, policy: Policy) -> list[PreviewItem]:
@@ -102,9 +148,10 @@ def _items(cascade: Cascade, policy: Policy) -> list[PreviewItem]:
         elif outcome is not Fate.DELETED and eventually is Fate.DELETED:
             why = "untouched until the blocked objects before it are gone"
         elif uid in targets:
-            why = "named in the command"
+            why = NAMED
         elif uid in containers:
             why = f"goes with {containers[uid].label}"
+            why += ", about a minute later" if containers[uid].resource == NODES else ""
         else:
             why = _by_owners(cascade, uid, eventually, final)
         certain = len(settled.fates[uid]) == 1 == len(final.fates[uid])
@@ -117,7 +164,14 @@ def _items(cascade: Cascade, policy: Policy) -> list[PreviewItem]:
             why += f"; may be {others} instead, depending on {cause}"
         items.append(
             PreviewItem(
-                each, outcome, eventually, certain, why, steps.get(uid), containers.get(uid)
+                each,
+                outcome,
+                eventually,
+                certain,
+                why,
+                steps.get(uid),
+                surely_goes=final.fates[uid] == {Fate.DELETED},
+                container=containers.get(uid),
             )
         )
     return sorted(items, key=lambda item: (item.step or len(items) + 1, item.object.order))
@@ -143,7 +197,9 @@ def _steps(cascade: Cascade, final: Prediction, containers: Mapping[str, Object]
         if not final.ways[uid]:
             continue
         owner = next((r.uid for r in each.owners if r.uid in ranks), None)
-        if uid in containers:
+        if uid in containers and containers[uid].resource not in CONTAINERS:
+            ranks[uid] = ranks.get(containers[uid].uid, 0) + 1
+        elif uid in containers:
             ranks[uid] = ranks.get(containers[uid].uid, 0) - (2 if each.resource == PODS else 1)
         elif owner:
             ranks[uid] = ranks[owner] + (-1 if Policy.FOREGROUND in final.ways[owner] else 1)

@@ -5,11 +5,22 @@ from collections.abc import Iterable, Sequence
 
 from kstale.cluster.view import View
 from kstale.controllers.hidden_deletes import hidden_deletes
+from kstale.deletion.waves import Precedence
 from kstale.links.data_loss import DataLoss
 from kstale.model.objects import Object
 from kstale.model.resources import NAMESPACES
 from kstale.model.risks import Risk
 from kstale.support.wording import listing
+
+_WORST_FIRST = (
+    "DataLoss",
+    "ExternalDelete",
+    "ExternalLeak",
+    "BackendLost",
+    "ControllerLost",
+    "InUse",
+    "WillHang",
+)
 
 
 def risks_of(data_loss: DataLoss, doomed: Sequence[Object]) -> list[Risk]:
@@ -26,9 +37,36 @@ def in_terminating_namespace(view: View, survivors: Sequence[Object]) -> list[Ri
     return risks
 
 
+def out_of_order(precedence: Precedence, objects: Iterable[Object], why: str) -> list[Risk]:
+    """For objects that should go before what they need, and will not."""
+    return [
+        Risk(
+            "WillHang",
+            each.ref,
+            f"may hang, as {precedence.needs[each.uid][0]} goes at the same time ({why})",
+        )
+        for each in objects
+    ]
+
+
+def worst_first(risks: Iterable[Risk]) -> list[Risk]:
+    def rank(risk: Risk) -> int:
+        return _WORST_FIRST.index(risk.reason) if risk.reason in _WORST_FIRST else len(_WORST_FIRST)
+
+    return sorted(dict.fromkeys(risks), key=rank)
+
+
+def group_risks(risks: Iterable[Risk]) -> dict[tuple[str, str], list[Risk]]:
+    """By reason and message: the objects that suffer alike."""
+    groups = defaultdict(list)
+    for risk in risks:
+        groups[risk.reason, risk.message].append(risk)
+    return groups
+
+
 def warnings_of(risks: Iterable[Risk]) -> list[str]:
     """One sentence for each kind of harm."""
-    labels = defaultdict(list)
-    for risk in risks:
-        labels[risk.message].append(risk.object.label)
-    return [f"With {listing(names)}, {message}." for message, names in labels.items()]
+    return [
+        f"{listing(risk.object.label for risk in alike)}: {message}."
+        for (_, message), alike in group_risks(risks).items()
+    ]

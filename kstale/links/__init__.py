@@ -1,1 +1,1 @@
-"""How objects refer to one another: ownership and storage, the audit, and trees."""
+"""How objects refer to one another: ownership and other links, the audit, and trees."""

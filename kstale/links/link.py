@@ -13,3 +13,5 @@ class Link:
     verb: str
     """Such as mounts."""
     target: Object
+    optional: bool = False
+    """The source works without the target."""

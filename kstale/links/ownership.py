@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from kstale.cluster.places import Place
 from kstale.cluster.view import View
+from kstale.links.declarations import POD_TEMPLATES
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import Object, OwnerReference, Ref
 from kstale.model.resources import NAMESPACES, Resource, group_of
@@ -24,6 +25,8 @@ class Validity(StrEnum):
 
 DANGLING = (Validity.MISSING, Validity.RECREATED, Validity.MISNAMED, Validity.OTHER_NAMESPACE)
 UNRESOLVABLE = (Validity.NAMESPACED_OWNER, Validity.UNSERVED)
+# As in CronJob, Job, Pod.
+_DEEPEST_WORKLOAD = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,6 +109,17 @@ class Ownership:
                     seen.add(reference.uid)
                     found.append(self.index.objects[reference.uid])
         return found
+
+    def workload_of(self, part: Object) -> Object:
+        """The built-in workload that manages it, at any remove. Else the object itself."""
+        for _ in range(_DEEPEST_WORKLOAD):
+            self.fetch_owners([part])
+            managers = (self.index.objects.get(each.uid) for each in part.owners if each.controller)
+            manager = next((m for m in managers if m and m.resource in POD_TEMPLATES), None)
+            if manager is None:
+                break
+            part = manager
+        return part
 
     def load_around(self, root: Object) -> list[Gap]:
         """Scan for everything that can depend on this object. Returns what could hide some."""

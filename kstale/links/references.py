@@ -1,7 +1,7 @@
 """Fields in which one object names another."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from kstale.model.documents import mappings_in
@@ -32,21 +32,28 @@ class NameField:
     target: Resource
     path: str
     """Dotted, with [] after each list."""
+    optional: bool = False
+
+    def under(self, prefix: str) -> "NameField":
+        return replace(self, path=f"{prefix}.{self.path}")
 
     def references(self, value: Any, namespace: str | None) -> Iterator[Reference]:
-        *steps, last = self.path.split(".")
-        holders = mappings_in([value])
-        for step in steps:
-            below = [holder.get(step.removesuffix("[]")) for holder in holders]
-            lists = below if step.endswith("[]") else [below]
-            holders = [each for items in lists for each in mappings_in(items)]
-        for holder in holders:
+        path, _, last = self.path.rpartition(".")
+        for holder in mappings_at(value, path):
             name = holder.get(last)
             if name and isinstance(name, str) and holder.get("kind") in (None, self.target.kind):
-                place = (
-                    str(holder.get("namespace") or namespace) if self.target.namespaced else None
-                )
-                yield Reference(self.target, place, name, self.verb, holder.get("optional") is True)
+                place = self.target.scope(str(holder.get("namespace") or namespace))
+                optional = self.optional or holder.get("optional") is True
+                yield Reference(self.target, place, name, self.verb, optional)
+
+
+def mappings_at(value: Any, path: str) -> list[dict[str, Any]]:
+    holders = mappings_in([value])
+    for step in filter(None, path.split(".")):
+        below = [holder.get(step.removesuffix("[]")) for holder in holders]
+        lists = below if step.endswith("[]") else [below]
+        holders = [each for items in lists for each in mappings_in(items)]
+    return holders
 
 
 def references_in(
@@ -55,8 +62,17 @@ def references_in(
     return list(dict.fromkeys(r for field in fields for r in field.references(value, namespace)))
 
 
+def ephemeral_claims(pod_name: str, spec: Any, namespace: str | None) -> list[Reference]:
+    """The claim of an ephemeral volume is named after the Pod and the volume."""
+    volumes = (each for each in mappings_at(spec, "volumes[]") if each.get("ephemeral") is not None)
+    return [
+        Reference(CLAIMS, namespace, f"{pod_name}-{each.get('name')}", "mounts") for each in volumes
+    ]
+
+
+MOUNTED_CLAIMS = NameField("mounts", CLAIMS, "volumes[].persistentVolumeClaim.claimName")
 POD_SPEC_FIELDS = (
-    NameField("mounts", CLAIMS, "volumes[].persistentVolumeClaim.claimName"),
+    MOUNTED_CLAIMS,
     NameField("mounts", SECRETS, "volumes[].secret.secretName"),
     NameField("mounts", SECRETS, "volumes[].projected.sources[].secret.name"),
     NameField("mounts", SECRETS, "volumes[].csi.nodePublishSecretRef.name"),

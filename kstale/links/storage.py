@@ -1,9 +1,10 @@
-"""Who uses a claim or a volume. Explanations and previews both ask here."""
+"""Which users of a claim or a volume keep it from going. Explanations and previews ask here."""
 
 from collections import defaultdict
 
 from kstale.cluster.view import View
 from kstale.links.link import Link
+from kstale.links.references import MOUNTED_CLAIMS, ephemeral_claims
 from kstale.model import shapes
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import Object
@@ -27,7 +28,7 @@ class StorageLinks:
     def claims_of(self, pod: Object) -> list[Object]:
         """The claims that this Pod keeps from going, as far as they could be read."""
         body = self._view.body(PODS, shapes.Pod, pod.namespace, pod.name)
-        names = body.claims if isinstance(body, shapes.Pod) else []
+        names = _protected_claims(body) if isinstance(body, shapes.Pod) else []
         claims = (self._view.object(CLAIMS, pod.namespace, name) for name in names)
         return [claim for claim in claims if isinstance(claim, Object)]
 
@@ -60,7 +61,7 @@ class StorageLinks:
             return pods
         names = defaultdict(list)
         for pod in pods:
-            for claim in pod.claims:
+            for claim in _protected_claims(pod):
                 names[claim].append(pod.metadata.name)
         return names
 
@@ -78,3 +79,13 @@ class StorageLinks:
             if isinstance(source, Object):
                 links.append(Link(source, verb, target))
         return links
+
+
+def _protected_claims(pod: shapes.Pod) -> list[str]:
+    """A Pod protects its claims from being scheduled until it is gone."""
+    spec, metadata = {"volumes": pod.spec.volumes if pod.spec.node_name else []}, pod.metadata
+    claims = list(MOUNTED_CLAIMS.references(spec, metadata.namespace))
+    # Once it has stopped, the claims of its ephemeral volumes are free.
+    if metadata.deletion_grace_period_seconds != 0:
+        claims += ephemeral_claims(metadata.name, spec, metadata.namespace)
+    return [claim.name for claim in claims]

@@ -1,61 +1,28 @@
 """Laying the graph out as trees. An object is expanded once, however many paths reach it."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
 
 from kstale.cluster.view import View
+from kstale.links.graph import Links
+from kstale.links.link_branches import LinkBranches
 from kstale.links.ownership import OwnerLink, Ownership, Validity
 from kstale.links.readiness import StatusBody, has_status, is_out_of_date, readiness
+from kstale.links.tree_report import TreeNode, TreeReport
 from kstale.model.gaps import Gap, Missing
-from kstale.model.objects import Object, Ref, by_type
+from kstale.model.objects import Object, by_type
 from kstale.support.cycles import find_cycles
-from kstale.support.fields import INTERNAL
 from kstale.support.parallel import in_parallel
 
 
-@dataclass(slots=True)
-class TreeNode:
-    object: Ref
-    status: str = ""
-    ready: bool | None = None
-    out_of_date: bool = False
-    """The status is that of an older spec."""
-    age_seconds: int | None = None
-    deleting: bool = False
-    finalizers: tuple[str, ...] = ()
-    controller: bool = False
-    block_owner_deletion: bool = False
-    owner_count: int = 0
-    problem: str | None = None
-    """Why the reference between this node and its parent is not valid."""
-    cycle: bool = False
-    repeated: bool = False
-    truncated: bool = False
-    children: list["TreeNode"] = field(default_factory=list)
-    found: Object | None = field(default=None, metadata=INTERNAL)
-
-
-@dataclass
-class TreeReport:
-    namespace: str | None
-    up: bool
-    items: list[TreeNode] = field(default_factory=list)
-    gaps: list[Gap] = field(default_factory=list)
-
-    def walk(self) -> Iterator[tuple[TreeNode | None, TreeNode]]:
-        """Each node with its parent, depth first."""
-        pending: list[tuple[TreeNode | None, TreeNode]] = [
-            (None, root) for root in reversed(self.items)
-        ]
-        while pending:
-            parent, node = pending.pop()
-            yield parent, node
-            pending += [(node, child) for child in reversed(node.children)]
-
-
 def build_trees(
-    view: View, root: Object | None, namespace: str | None, *, up: bool, depth: int | None
+    view: View,
+    root: Object | None,
+    namespace: str | None,
+    *,
+    up: bool,
+    depth: int | None,
+    open_links: Callable[[], Links] | None = None,
 ) -> TreeReport:
     graph, index = Ownership(view), view.index
     if root is None:
@@ -69,6 +36,16 @@ def build_trees(
     report = TreeReport(root.namespace if root else namespace, up)
     layout = Layout(graph, up, depth, view.now())
     report.items = layout.trees([root]) if root else layout.forest(members)
+    if open_links:
+        report.links = True
+        branches = LinkBranches(open_links(), layout.node, depth, both_ways=root is not None)
+        if root is None:
+            drawn = {node.object.uid for _, node in report.walk()}
+            loners = (each for each in members if each.uid not in drawn)
+            report.items += map(layout.node, sorted(loners, key=lambda each: each.order))
+        for top in report.items:
+            branches.add_to(top, up=up)
+        report.items = [top for top in report.items if root or top.children or top.truncated]
     _add_readiness(view, report)
     report.gaps = view.gaps
     return report
@@ -96,7 +73,7 @@ class Layout:
         self._cycle_of = {uid: group[0] for group in find_cycles(inner, owners) for uid in group}
 
     def trees(self, roots: Sequence[Object]) -> list[TreeNode]:
-        return [self._grow(self._node(root)) for root in roots]
+        return [self._grow(self.node(root)) for root in roots]
 
     def forest(self, members: Sequence[Object]) -> list[TreeNode]:
         """Every tree that has one of these objects in it."""
@@ -132,11 +109,11 @@ class Layout:
         ):
             for link in self._graph.links(child):
                 if link.owner is None:
-                    top = absent.setdefault(link.reference.uid, self._node(None, link))
+                    top = absent.setdefault(link.reference.uid, self.node(None, link))
                     top.controller = top.block_owner_deletion = False
                     top.truncated = self._depth == 0
                     if not top.truncated:
-                        node = self._node(child, link)
+                        node = self.node(child, link)
                         node.problem = None
                         top.children.append(self._grow(node, level=1))
         return list(absent.values())
@@ -167,15 +144,15 @@ class Layout:
 
     def _neighbours(self, found: Object) -> list[TreeNode]:
         if self._up:
-            return [self._node(link.owner, link) for link in self._graph.links(found)]
+            return [self.node(link.owner, link) for link in self._graph.links(found)]
         return [
-            self._node(
+            self.node(
                 child, self._graph.link(child, next(r for r in child.owners if r.uid == found.uid))
             )
             for child in sorted(self._graph.index.dependents(found), key=lambda child: child.order)
         ]
 
-    def _node(self, found: Object | None, link: OwnerLink | None = None) -> TreeNode:
+    def node(self, found: Object | None, link: OwnerLink | None = None) -> TreeNode:
         if found:
             node = TreeNode(
                 found.ref, deleting=found.deleting, finalizers=found.finalizers, found=found

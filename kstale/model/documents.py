@@ -24,6 +24,22 @@ class Document(Shape, frozen=True):
     metadata: DocumentMetadata
     spec: msgspec.Raw = _NULL
     status: msgspec.Raw = _NULL
+    # A few built-in kinds refer to other objects from outside a spec.
+    webhooks: msgspec.Raw = _NULL
+    role_ref: msgspec.Raw = _NULL
+    subjects: msgspec.Raw = _NULL
+    image_pull_secrets: msgspec.Raw = _NULL
+
+    @property
+    def content(self) -> dict[str, Any]:
+        """All that can refer to another object, decoded."""
+        return {
+            "spec": loosely(self.spec),
+            "webhooks": loosely(self.webhooks),
+            "roleRef": loosely(self.role_ref),
+            "subjects": loosely(self.subjects),
+            "imagePullSecrets": loosely(self.image_pull_secrets),
+        }
 
     @property
     def labels(self) -> dict[str, str]:

@@ -43,6 +43,7 @@ class Resource:
     verbs: frozenset[str] = field(default=_USUAL_VERBS, compare=False)
     singular: str = field(default="", compare=False)
     short_names: tuple[str, ...] = field(default=(), compare=False)
+    categories: tuple[str, ...] = field(default=(), compare=False)
     status_subresource: bool = field(default=False, compare=False)
     """Only discovery sets it. The types that are named in the code go by `status_is_apart`."""
 
@@ -115,6 +116,11 @@ VALIDATING_WEBHOOKS, MUTATING_WEBHOOKS = [
     Resource("admissionregistration.k8s.io", "v1", f"{kind.lower()}s", kind, namespaced=False)
     for kind in ("ValidatingWebhookConfiguration", "MutatingWebhookConfiguration")
 ]
+CLUSTER_ROLES, ROLES, CLUSTER_ROLE_BINDINGS, ROLE_BINDINGS = (
+    Resource("rbac.authorization.k8s.io", "v1", f"{kind.lower()}s", kind, "Cluster" not in kind)
+    for kind in ("ClusterRole", "Role", "ClusterRoleBinding", "RoleBinding")
+)
+BUDGETS = Resource("policy", "v1", "poddisruptionbudgets", "PodDisruptionBudget", namespaced=True)
 API_SERVICES = Resource("apiregistration.k8s.io", "v1", "apiservices", "APIService", False)
 DEFINITIONS = Resource(
     "apiextensions.k8s.io", "v1", "customresourcedefinitions", "CustomResourceDefinition", False
@@ -180,6 +186,15 @@ class Resources:
                 if matches:
                     return matches[0]
         raise self._unknown(text)
+
+    def resolve_all(self, text: str, warn: Callable[[str], None]) -> list[Resource]:
+        """Types with commas between them. A category, such as `all`, stands for its members."""
+        found = []
+        for word in text.split(","):
+            members = [each for each in self.preferred if word.lower() in each.categories]
+            is_a_type = any(word.lower() in _long_names(each) for each in self.preferred)
+            found += members if members and not is_a_type else [self.resolve(word, warn)]
+        return list(dict.fromkeys(found))
 
     def _scopes(self, qualifier: str) -> Iterator[list[Resource]]:
         if not qualifier:

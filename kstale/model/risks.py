@@ -1,6 +1,6 @@
 """Harm that a change can do beyond what it names."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from kstale.model.objects import Ref
 
@@ -12,5 +12,5 @@ class Risk:
     """What suffers."""
     message: str
     """What happens to it. Objects that suffer alike have the same message."""
-    fix: tuple[str, ...] = ()
+    fix: tuple[str, ...] = field(default=(), compare=False)
     """Commands that avert it."""

@@ -1,5 +1,7 @@
 """The fields of built-in kinds that several packages read."""
 
+from typing import Any, TypedDict
+
 from kstale.model.decoding import Shape
 from kstale.model.objects import Identity, Stamp
 from kstale.model.selectors import Selector
@@ -22,19 +24,15 @@ class ObjectStatus(Shape, frozen=True):
         return next((c for c in self.conditions or () if c.type == kind), None)
 
 
-class _ClaimSource(Shape, frozen=True):
-    claim_name: str = ""
-
-
-class _Volume(Shape, frozen=True):
-    name: str = ""
-    persistent_volume_claim: _ClaimSource | None = None
-    ephemeral: Shape | None = None
+class _Volume(TypedDict, total=False):
+    name: str
+    persistentVolumeClaim: dict[str, Any]
+    ephemeral: Shape
 
 
 class _PodSpec(Shape, frozen=True):
     node_name: str = ""
-    volumes: tuple[_Volume, ...] = ()
+    volumes: list[_Volume] = []
     termination_grace_period_seconds: int | None = None
 
 
@@ -54,17 +52,6 @@ class Pod(Shape, frozen=True):
     @property
     def finished(self) -> bool:
         return self.status.phase in ("Succeeded", "Failed")
-
-    @property
-    def claims(self) -> list[str]:
-        """Those it protects, which it does from being scheduled until it is gone."""
-        volumes = self.spec.volumes if self.spec.node_name else ()
-        named = [v.persistent_volume_claim.claim_name for v in volumes if v.persistent_volume_claim]
-        if self.metadata.deletion_grace_period_seconds == 0:
-            return named  # It has stopped, which frees the claims of its ephemeral volumes.
-        return named + [
-            f"{self.metadata.name}-{v.name}" for v in volumes if v.ephemeral is not None
-        ]
 
 
 class Node(Shape, frozen=True):

@@ -4,14 +4,35 @@ from collections import Counter
 from collections.abc import Sequence
 
 from kstale.deletion.collector import Fate, Policy
-from kstale.deletion.preview import Alternative, DeleteReport, PreviewItem
-from kstale.model.resources import DEFINITIONS, NAMESPACES
+from kstale.deletion.followers import CONTAINERS
+from kstale.deletion.preview import NAMED, Alternative, DeleteReport, PreviewItem
+from kstale.model.objects import Object
+from kstale.model.resources import (
+    CLAIMS,
+    DEFINITIONS,
+    DEPLOYMENTS,
+    NAMESPACES,
+    SECRETS,
+    SERVICES,
+    STATEFUL_SETS,
+    VOLUMES,
+)
 from kstale.render.finalizers import show_problems
 from kstale.render.page import Page
 from kstale.render.risks import show_risks
 from kstale.support.wording import count, listing
 
 _MOST_LINES = 15
+_ROUTINE_TYPES = {
+    "events",
+    "endpoints",
+    "endpointslices.discovery.k8s.io",
+    "controllerrevisions.apps",
+    "leases.coordination.k8s.io",
+}
+_ROUTINE_OBJECTS = {"configmap/kube-root-ca.crt", "serviceaccount/default"}
+# Where not all fit, these are shown: what holds data, and what people make by hand.
+_NOTABLE = (NAMESPACES, DEFINITIONS, VOLUMES, CLAIMS, STATEFUL_SETS, DEPLOYMENTS, SECRETS, SERVICES)
 
 
 def tally(report: DeleteReport) -> str:
@@ -27,36 +48,65 @@ def tally(report: DeleteReport) -> str:
 
 
 def show_preview(page: Page, report: DeleteReport) -> None:
-    page.say(
-        f"Deleting {listing(map(str, report.targets))} ({report.cascade}) {tally(report)}", "bold"
-    )
-    home = report.targets[0].namespace
-    doomed = report.doomed
-    _section(page, "Deleted, in this order:", doomed, home, ordered=True)
-    _section(
-        page,
-        "Will wait, and hang unless this clears:",
-        [i for i in doomed if i.outcome is Fate.BLOCKED and i.certain],
-        home,
-        "yellow",
-    )
+    page.say(f"Deleting {_targets(report)} ({report.cascade}) {tally(report)}", "bold")
+    home, doomed = report.targets[0].namespace, report.doomed
+    page.blank()
+    show_risks(page, report.risks, home)
+    noise = [] if page.wide else [item for item in doomed if _is_noise(item)]
+    quiet = {item.object.uid for item in noise}
+    notable = [item for item in doomed if item.object.uid not in quiet]
+    _section(page, "Deleted, in this order:", notable, home, ordered=True)
+    if noise:
+        kinds = Counter(item.object.resource.kind for item in noise)
+        counted = listing((f"{number:,} {kind}" for kind, number in kinds.items()), len(kinds))
+        page.say(f"And what Kubernetes keeps for them: {counted}.", "dim", first="  ")
+    blocked = [item for item in doomed if item.outcome is Fate.BLOCKED and item.certain]
+    waiting = [item for item in blocked if item.clears]
+    _section(page, "Will wait for a controller that is running:", waiting, home)
+    hanging = [item for item in blocked if not item.clears]
+    _section(page, "Will wait, and hang unless this clears:", hanging, home, "yellow")
     _section(page, "Orphaned:", [i for i in report.items if i.eventually is Fate.ORPHANED], home)
     _section(page, "Kept:", [i for i in report.items if i.eventually is Fate.KEPT], home)
-    _section(
-        page, "Uncertain:", [item for item in report.items if not item.certain], home, "yellow"
-    )
-    page.blank()
-    show_risks(page, report.risks)
-    blocked = sum(item.outcome is Fate.BLOCKED for item in report.items)
-    orphaned = sum(item.eventually is Fate.ORPHANED for item in report.items)
-    chosen = Alternative(report.cascade, len(doomed), orphaned, blocked)
-    containers = all(target.resource in (NAMESPACES, DEFINITIONS) for target in report.targets)
-    page.say(
-        "; ".join(_difference(other, chosen, containers) for other in report.alternatives) + "."
-    )
+    uncertain = [item for item in report.items if not item.certain]
+    _section(page, "Uncertain:", uncertain, home, "yellow")
+    _show_waves(page, report)
+    if not report.next:
+        _show_alternatives(page, report)
     if report.gaps:
         page.gaps(report.gaps)
         page.say("This preview may therefore be incomplete.", "yellow")
+
+
+def _targets(report: DeleteReport) -> str:
+    return report.name or listing(map(str, report.targets))
+
+
+def _is_noise(item: PreviewItem) -> bool:
+    each = item.object
+    routine = each.resource.name in _ROUTINE_TYPES or each.label in _ROUTINE_OBJECTS
+    return routine and item.why != NAMED
+
+
+def _show_waves(page: Page, report: DeleteReport) -> None:
+    if not report.awaits_waves:
+        return
+    page.blank()
+    lead = "Sent now, before Helm takes the rest" if report.next else "Sent in waves"
+    page.say(f"{lead}, so that controllers can finish before they go:", "bold")
+    for number, wave in enumerate(report.waves, start=1):
+        names = listing((each.label for each in wave), len(wave) if page.wide else 2)
+        page.say(names, first=f"  {number}. ")
+
+
+def _show_alternatives(page: Page, report: DeleteReport) -> None:
+    blocked = sum(item.outcome is Fate.BLOCKED for item in report.items)
+    orphaned = sum(item.eventually is Fate.ORPHANED for item in report.items)
+    chosen = Alternative(report.cascade, len(report.doomed), orphaned, blocked)
+    containers = all(target.resource in CONTAINERS for target in report.targets)
+    page.blank()
+    page.say(
+        "; ".join(_difference(other, chosen, containers) for other in report.alternatives) + "."
+    )
 
 
 def _section(
@@ -75,17 +125,21 @@ def _section(
     if groups:
         page.blank()
         page.say(title, f"bold {style}".strip())
-    # The largest first, so that what is cut off is the least of it.
-    runs = sorted(groups.values(), key=lambda run: (run[0].step or 0 if ordered else 0, -len(run)))
-    for position, (first, *others) in enumerate(runs):
-        if position == _MOST_LINES and not page.wide:
-            rest = sum(map(len, runs[position:]))
-            page.say(f"and {rest:,} more: see -o wide", first="  ")
-            break
+    runs = sorted(groups.values(), key=lambda run: (_importance(run[0].object), -len(run)))
+    shown, cut = (runs, []) if page.wide else (runs[:_MOST_LINES], runs[_MOST_LINES:])
+    for first, *others in sorted(shown, key=lambda run: run[0].step or 0 if ordered else 0):
         text = first.object.label if first.object.namespace == home else str(first.object)
         text += f" and {len(others):,} more" if others else ""
         text += f": {first.why}" if page.wide or not ordered else ""
         page.say(text, first=f"  {first.step}. " if ordered else "  ", rest="     ")
+    if cut:
+        page.say(f"and {sum(map(len, cut)):,} more: see -o wide", first="  ")
+
+
+def _importance(each: Object) -> int:
+    if each.resource in _NOTABLE:
+        return _NOTABLE.index(each.resource)
+    return len(_NOTABLE) + each.resource.built_in
 
 
 def _difference(other: Alternative, chosen: Alternative, containers: bool) -> str:
@@ -96,15 +150,27 @@ def _difference(other: Alternative, chosen: Alternative, containers: bool) -> st
             other.cascade, ""
         )
     text += f" and orphans {other.orphaned:,}" if other.orphaned and not same else ""
-    text += f", with {other.blocked:,} hanging" if other.blocked != chosen.blocked else ""
+    text += f", with {other.blocked:,} waiting" if other.blocked != chosen.blocked else ""
     return f"--cascade={other.cascade} deletes {text}"
 
 
 def show_result(page: Page, report: DeleteReport) -> None:
-    targets = listing(map(str, report.targets))
+    targets = _targets(report)
     for error in report.errors:
         page.say(error, "red")
-    if report.result == "planned":
+    if report.result == "empty":
+        page.say(f"Nothing to delete: found none of {report.name or 'the named objects'}.")
+    elif report.result == "planned" and not report.waves:
+        page.say("Nothing has to go before Helm's uninstall. Nothing was changed.", "green")
+    elif report.result == "prepared":
+        page.say("What had to go first is gone.", "green")
+    elif report.result == "stopped":
+        page.say("Stopped there. What its controller needs is still in place.", "bold red")
+        show_problems(page, report.remaining)
+        page.gaps(report.gaps)
+        page.blank()
+        page.say("Once that is cleared, run the same delete again to go on.")
+    elif report.result == "planned":
         page.say("The server accepted the dry run. Nothing was changed.", "green")
     elif report.result == "requested":
         page.say(f"The server accepted the delete of {targets}. It may not be gone yet.")
@@ -122,6 +188,16 @@ def show_result(page: Page, report: DeleteReport) -> None:
         page.say(f"Timed out with {left} left. The delete goes on.", "bold red")
         show_problems(page, report.remaining)
         page.gaps(report.gaps)
+    if (
+        report.next
+        and (report.result in ("prepared", "empty") or not report.waves)
+        and not report.errors
+    ):
+        page.say("Helm runs the hooks, deletes the rest and updates its records:")
+        page.command(report.next)
+    elif report.next and report.result == "planned":
+        page.say("After the real run, Helm deletes the rest:")
+        page.command(report.next)
     if report.lost:
         names = listing(map(str, report.lost))
         page.say(f"Meant to survive, but gone all the same: {names}.", "red")

@@ -1,6 +1,6 @@
-"""Ownership as Graphviz and Mermaid text. Arrows run from owner to dependent."""
+"""Ownership as Graphviz and Mermaid text. Arrows run from owner or user to the other."""
 
-from kstale.links.trees import TreeNode, TreeReport
+from kstale.links.tree_report import TreeNode, TreeReport
 from kstale.support.wording import printable
 
 
@@ -43,16 +43,21 @@ def _layout(report: TreeReport) -> tuple[dict[str, list[str]], dict[tuple[str, s
     def key_of(node: TreeNode) -> str:
         return keys.setdefault(node.object.uid, f"n{len(keys)}")
 
-    nodes, edges = {}, {}
+    nodes: dict[str, list[str]] = {}
+    edges: dict[tuple[str, str], str] = {}
     for parent, node in report.walk():
         late = "status is out of date" if node.out_of_date else ""
         nodes[key_of(node)] = list(filter(None, [str(node.object), node.status, late]))
         if parent:
-            ends = (key_of(node), key_of(parent)) if report.up else (key_of(parent), key_of(node))
+            upward = node.refers_to_parent if node.link else report.up
+            ends = (key_of(node), key_of(parent)) if upward else (key_of(parent), key_of(node))
             marks = [
+                node.link,
                 "controller" if node.controller else None,
                 "blocks" if node.block_owner_deletion else None,
                 node.problem,
             ]
-            edges[ends] = ", ".join(filter(None, marks))
+            # An object can both own and use another.
+            known = edges.get(ends, "").split(", ")
+            edges[ends] = ", ".join(filter(None, dict.fromkeys([*known, *marks])))
     return nodes, edges

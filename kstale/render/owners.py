@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from kstale.links.audit import AuditReport, Finding
+from kstale.links.link_branches import OWNS
 from kstale.links.ownership import Validity
-from kstale.links.trees import TreeNode, TreeReport
+from kstale.links.tree_report import TreeNode, TreeReport
 from kstale.render.page import STYLES, Page, branches, scope_of
 from kstale.support.durations import format_duration
 from kstale.support.wording import count, listing
@@ -27,7 +28,9 @@ Run = Sequence[TreeNode]
 def show_trees(page: Page, report: TreeReport, named: bool) -> None:
     def runs(run: Run) -> list[Run]:
         folded: list[Run] = []
-        for key, group in groupby(run[0].children, _fold_key):
+        # The Pods of a folded run are on different Nodes.
+        children = [each for each in run[0].children if len(run) == 1 or each.link != "runs-on"]
+        for key, group in groupby(children, _fold_key):
             alike = list(group)
             fold = key and len(alike) >= _FOLD_FROM and not page.wide
             folded += [alike] if fold else [[node] for node in alike]
@@ -46,12 +49,17 @@ def show_trees(page: Page, report: TreeReport, named: bool) -> None:
             page.say(_describe(run, report.namespace), style, first, rest + "  ")
     if named and not (report.items[0].children or report.items[0].truncated):
         what = "owners" if report.up else "dependents"
+        what += " or links" if report.links else ""
         page.say(f"It has no {what}{' that could be read' if report.gaps else ''}.")
+    if not report.links:
+        page.blank()
+        page.say("This shows ownership only. --links adds what uses what.", "dim")
     page.gaps(report.gaps)
 
 
 def _fold_key(node: TreeNode) -> object:
-    special = node.children or node.problem or node.cycle or node.truncated or node.owner_count > 1
+    owns = any(child.link in (None, OWNS) for child in node.children)
+    special = owns or node.problem or node.cycle or node.truncated or node.owner_count > 1
     if special or node.out_of_date or node.ready is False or node.status == "Unknown":
         return None
     ref = node.object
@@ -62,6 +70,9 @@ def _fold_key(node: TreeNode) -> object:
         node.status,
         node.controller,
         node.block_owner_deletion,
+        node.link,
+        node.refers_to_parent,
+        frozenset((c.link, c.object) for c in node.children if c.link != "runs-on"),
     )
 
 
@@ -70,6 +81,9 @@ def _describe(run: Run, namespace: str | None) -> str:
     name = ref.label if len(run) == 1 else f"{ref.label} and {len(run) - 1:,} more"
     if ref.namespace != namespace:
         name += f" in {ref.namespace}" if ref.namespace else " (cluster-scoped)"
+    if node.link not in (None, OWNS):
+        verb = str(node.link).replace("-", " ")
+        name = f"{name} {verb} it" if node.refers_to_parent else f"{verb} {name}"
     held = f" on {', '.join(node.finalizers)}" if node.deleting and node.finalizers else ""
     ages = sorted(each.age_seconds for each in run if each.age_seconds is not None)
     age = " to ".join(dict.fromkeys(map(format_duration, ages[:1] + ages[-1:])))
@@ -78,6 +92,7 @@ def _describe(run: Run, namespace: str | None) -> str:
         "controller": node.controller,
         "blocks": node.block_owner_deletion,
         f"{node.owner_count} owners": node.owner_count > 1,
+        "optional": node.optional and node.link in ("mounts", "uses", "calls"),
         "cycle": node.cycle,
         "also shown elsewhere": node.repeated,
         "more beyond --depth": node.truncated,

@@ -2,27 +2,45 @@
 
 from collections.abc import Sequence
 
-from kstale.deletion.risks import warnings_of
+from kstale.deletion.risks import group_risks, worst_first
 from kstale.model.risks import Risk
 from kstale.render.page import Page
-from kstale.support.wording import count
+from kstale.support.wording import count, listing
 
-_MOST_RISKS = 5
+_MOST_KINDS = 8
+_MOST_COMMANDS = 3
+_REMEDIES = {
+    "DataLoss": "To keep the data, first set the reclaim policy to Retain:",
+    "BackendLost": "If its product is going too, delete it first:",
+    "ControllerLost": "To let the controller clean up, delete these first:",
+    "WillHang": "To let it finish:",
+}
 
 
-def show_risks(page: Page, risks: Sequence[Risk]) -> None:
-    ordered = sorted(dict.fromkeys(risks), key=lambda risk: risk.reason != "DataLoss")
-    warnings = warnings_of(ordered)
-    fixes = list(dict.fromkeys(command for risk in ordered for command in risk.fix))
-    most = None if page.wide else _MOST_RISKS
-    for warning in warnings[:most]:
-        page.say(warning, "red")
-    if fixes:
-        page.say("To keep the data, first set the reclaim policy to Retain:")
-    for command in fixes[:most]:
-        page.command(command)
-    if most and len(warnings) > most:
+def show_risks(page: Page, risks: Sequence[Risk], home: str | None = None) -> None:
+    """`home` is the namespace that goes without saying."""
+    ordered = worst_first(risks)
+    groups = list(group_risks(ordered).items())
+    shown = groups if page.wide else groups[:_MOST_KINDS]
+    for position, ((reason, message), alike) in enumerate(shown):
+        objects = [risk.object for risk in alike]
+        names = (each.label if each.namespace == home else str(each) for each in objects)
+        listed = listing(names, len(objects) if page.wide else 2)
+        page.say(f"{reason}: {listed}: {message}.", "red", "", "  ")
+        if position + 1 == len(shown) or shown[position + 1][0][0] != reason:
+            _show_remedies(page, reason, [risk for risk in ordered if risk.reason == reason])
+    if len(shown) < len(groups):
         losses = sum(risk.reason == "DataLoss" for risk in ordered)
         page.say(
             f"{count(len(ordered), 'risk')} in all, {losses:,} of them to data: see -o wide.", "red"
         )
+
+
+def _show_remedies(page: Page, reason: str, risks: Sequence[Risk]) -> None:
+    commands = list(dict.fromkeys(command for risk in risks for command in risk.fix))
+    if commands:
+        page.say(_REMEDIES[reason])
+    for command in commands if page.wide else commands[:_MOST_COMMANDS]:
+        page.command(command)
+    if len(commands) > _MOST_COMMANDS and not page.wide:
+        page.say(f"and {len(commands) - _MOST_COMMANDS:,} more: see -o wide", first="  ")

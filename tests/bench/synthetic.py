@@ -40,7 +40,7 @@ def main(work, size):
     view = scan(size, size if work == "stuck" else size // 1000)
     page, started = Page(80), time.perf_counter()
     if work == "preview":
-        report = preview(view, Cascade(view, [view.index.objects["0"]]), Policy.FOREGROUND)
+        report, _ = preview(view, Cascade(view, [view.index.objects["0"]]), Policy.FOREGROUND)
         show_preview(page, report)
     else:
         report = diagnose_scope(view, None, 60)

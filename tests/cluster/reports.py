@@ -1,4 +1,4 @@
-"""Reading the JSON of `finalizers` and `why`."""
+"""Reading the JSON of reports."""
 
 
 def chains(node):
@@ -19,3 +19,12 @@ def verdict(result):
     """The exit code of `why`, its state, and the reason at the root of its chain."""
     (item,) = result.items
     return result.code, item["state"], root(item).get("reason")
+
+
+def risks(result):
+    return {(r["reason"], r["object"]["kind"], r["object"]["name"]) for r in result.report["risks"]}
+
+
+def waves(result):
+    """The kinds in each."""
+    return [sorted({each["kind"] for each in wave}) for wave in result.report["waves"]]

@@ -74,7 +74,7 @@ def test_previews_of_random_graphs_match_the_real_collector(plane, api, stage):
     predicted = {}
     for policy, nodes in graphs:
         target = view.object(CONFIG_MAPS, stage.name, name_of(nodes[0]))
-        items = preview(view, Cascade(view, [target]), policy).items
+        items = preview(view, Cascade(view, [target]), policy)[0].items
         predicted |= {item.object.uid: item for item in items}
     for policy, nodes in graphs:
         api.delete(nodes[0], policy.title())

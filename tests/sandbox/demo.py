@@ -11,6 +11,7 @@ from tests.sandbox.informers import Controllers, constant_writes
 from tests.sandbox.operators import Installation
 from tests.sandbox.plane import ControlPlane
 from tests.sandbox.processes import eventually
+from tests.sandbox.products import Product
 from tests.sandbox.running import BIN, environment
 from tests.sandbox.staging import HOLD, Stage
 
@@ -28,7 +29,7 @@ def stuck_namespace(api, name):
 def show(plane, title, *words, expect=0):
     print(f"\n# {title}\n$ {shlex.join(['kstale', *words])}", flush=True)
     env = environment(plane.folder, plane.kubeconfig) | {"TERM": "xterm"}
-    code = subprocess.run([BIN / "kstale", *words], env=env).returncode
+    code = subprocess.run([BIN / "kstale", *words], env=env, cwd=plane.folder).returncode
     if code != expect:
         sys.exit(f"The demo expected exit code {expect}, and got {code}.")
 
@@ -50,7 +51,7 @@ def blocked_and_ignored(plane):
     eventually(lambda: "ReplicaFailure" in str(api.get(web)))
     show(plane, "A controller that is blocked", "why", "deploy/api", "-n", "orders", expect=1)
 
-    operator = Installation(api, group="acme.test", name="acme-operator")
+    operator = Installation(api, group="shop.test", name="shop-operator")
     operator.lease(age=3 * 3600)
     widget = stage.custom(operator.definition, "cart", spec={"size": 1})
     api.set_status(widget, observedGeneration=1)
@@ -71,6 +72,15 @@ def deletions(plane):
     eventually(lambda: plane.api.get(legacy.namespace)["status"].get("conditions"))
     show(plane, "A namespace that will not go", "finalizers", "ns/legacy", expect=1)
     show(plane, "Its repair", "finalizers", "ns/legacy", "--patch", "--yes")
+
+
+def teardown(plane):
+    with Product(plane, "kopf", "acme") as product:
+        manifest = plane.folder / "acme.yaml"
+        product.apply(manifest)
+        alone = ("delete", "deploy/acme", "-n", "acme", "--dry-run")
+        show(plane, "What deleting an operator would break", *alone)
+        show(plane, "Its uninstall, in waves", "delete", "-f", manifest.name, "--yes")
 
 
 def stalled_informers(plane):
@@ -96,6 +106,7 @@ def main():
                 stalled_watch_cache(plane)
                 blocked_and_ignored(plane)
                 deletions(plane)
+                teardown(plane)
                 follow_build(build, log)
             finally:
                 if build.poll() is None:

@@ -192,6 +192,7 @@ class ControlPlane:
         flags = self._component_flags(port) | {
             "kubeconfig": relayed,
             "controllers": _CONTROLLERS,
+            "service-account-private-key-file": self._signing_key,
             "flex-volume-plugin-dir": self.folder / "volume-plugins",
             "kube-api-qps": 500,
             "kube-api-burst": 1000,

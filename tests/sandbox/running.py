@@ -69,6 +69,8 @@ class Kstale:
             env=self.env | (env or {}),
             cwd=self.home,
             stdin=stdin,
+            # Without a terminal of its own, it cannot ask whoever runs the tests.
+            start_new_session=True,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
@@ -118,7 +120,8 @@ class Kstale:
 
     def paste(self, command):
         """Run a suggested command in a shell."""
-        path = os.pathsep.join([str(Path(program("kubectl")).parent), self.env["PATH"]])
+        tools = (str(Path(program(name)).parent) for name in ("kubectl", "helm"))
+        path = os.pathsep.join([*tools, self.env["PATH"]])
         return self(command, command=("bash", "-c"), env={"PATH": path})
 
 

@@ -41,6 +41,15 @@ def template(app, **spec):
     return {"metadata": {"labels": {"app": app}}, "spec": {"containers": CONTAINERS, **spec}}
 
 
+def definition_spec(group, kind="Widget", scope="Namespaced", status=False, **names):
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    version = {"name": "v1", "served": True, "storage": True, "schema": schema}
+    if status:
+        version["subresources"] = {"status": {}}
+    names = {"kind": kind, "plural": f"{kind.lower()}s", **names}
+    return {"group": group, "scope": scope, "names": names, "versions": [version]}
+
+
 class Stage:
     """Creates objects in a namespace of its own."""
 
@@ -127,22 +136,11 @@ class Stage:
         **names,
     ):
         group = group or f"{unique('g')}.example.com"
-        plural = f"{kind.lower()}s"
-        schema = {
-            "openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
-        }
-        spec = {
-            "group": group,
-            "scope": scope,
-            "names": {"kind": kind, "plural": plural, **names},
-            "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}],
-        }
-        if status:
-            spec["versions"][0]["subresources"] = {"status": {}}
+        spec = definition_spec(group, kind, scope, status, **names)
         definition = self.cluster_object(
             "apiextensions.k8s.io/v1",
             "CustomResourceDefinition",
-            f"{plural}.{group}",
+            f"{kind.lower()}s.{group}",
             meta=meta,
             spec=spec,
         )

@@ -8,10 +8,9 @@ from kstale.model.decoding import Shape
 from kstale.model.documents import Document
 from kstale.model.gaps import Gap
 from kstale.model.objects import Identity, Object
-from kstale.model.resources import PODS, Resource
+from kstale.model.resources import BUDGETS, PODS
 from kstale.model.selectors import Selector
 
-_BUDGETS = Resource("policy", "v1", "poddisruptionbudgets", "PodDisruptionBudget", namespaced=True)
 _DO_NOT_DISRUPT = ("karpenter.sh/do-not-disrupt", "karpenter.sh/do-not-evict")
 
 
@@ -70,10 +69,10 @@ def _opted_out(view: View, pod: Object, document: Document) -> list[Cause]:
 
 
 def _over_budget(view: View, pod: Object, document: Document) -> list[Cause]:
-    budgets = view.bodies(_BUDGETS, _Budget, pod.namespace)
+    budgets = view.bodies(BUDGETS, _Budget, pod.namespace)
     causes = []
     for budget in () if isinstance(budgets, Gap) else budgets:
-        selector, ref = budget.spec.selector, budget.metadata.ref(_BUDGETS)
+        selector, ref = budget.spec.selector, budget.metadata.ref(BUDGETS)
         if selector and selector.matches(document.labels) and budget.status.disruptions_allowed < 1:
             causes.append(
                 Cause(

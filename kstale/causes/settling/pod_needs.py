@@ -1,9 +1,8 @@
 """The Secrets, ConfigMaps and claims that a Pod waits for."""
 
 from kstale.causes.settling.standing import Follow, Standing, State, Subject, worst_of
-from kstale.links.references import POD_SPEC_FIELDS, Reference, references_in
+from kstale.links.references import POD_SPEC_FIELDS, Reference, ephemeral_claims, references_in
 from kstale.model.causes import Cause
-from kstale.model.documents import dig, mappings_in
 from kstale.model.gaps import Missing
 from kstale.model.objects import Object, Ref
 from kstale.model.resources import CLAIMS, CONFIG_MAPS, SECRETS
@@ -11,14 +10,9 @@ from kstale.support.wording import listing
 
 
 def needs_of(subject: Subject) -> list[Reference]:
-    namespace = subject.object.namespace
-    # The claim of an ephemeral volume is named after the Pod and the volume.
-    ephemeral = [
-        Reference(CLAIMS, namespace, f"{subject.object.name}-{volume.get('name')}", "mounts")
-        for volume in mappings_in(dig(subject.spec, "volumes"))
-        if "ephemeral" in volume
-    ]
-    return references_in(subject.spec, POD_SPEC_FIELDS, namespace) + ephemeral
+    pod = subject.object
+    named = references_in(subject.spec, POD_SPEC_FIELDS, pod.namespace)
+    return named + ephemeral_claims(pod.name, subject.spec, pod.namespace)
 
 
 def lacking(trace: Follow, subject: Subject, *, only_claims: bool = False) -> Standing | None:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kstale.cli.commands.shared_flags import with_shared_flags
-from kstale.cli.parsing.flags import FORMATS, DryRunFlag, Yes, choice, duration
+from kstale.cli.parsing.flags import FORMATS, DryRunFlag, SelectorFlag, Yes, choice, duration
 from kstale.support.durations import parse_duration
 from kstale.support.errors import Health, UsageError
 
@@ -20,7 +20,32 @@ _NO_TIMEOUT = 168 * 3600
 @with_shared_flags((*FORMATS, "name"))
 def delete(
     invocation: "Invocation",
-    words: Annotated[list[str] | None, typer.Argument(metavar="TYPE/NAME...")] = None,
+    words: Annotated[list[str] | None, typer.Argument(metavar="[TYPE | TYPE/NAME...]")] = None,
+    selector: SelectorFlag = None,
+    every: Annotated[bool, typer.Option("--all", help="Every object of the type.")] = False,
+    files: Annotated[
+        list[str] | None,
+        typer.Option(
+            "-f",
+            "--filename",
+            metavar="FILE",
+            help="A manifest, a folder, or - for stdin. Repeatable.",
+        ),
+    ] = None,
+    recursive: Annotated[
+        bool, typer.Option("-R", "--recursive", help="Go into subfolders.")
+    ] = False,
+    release: Annotated[
+        str | None,
+        typer.Option(
+            "--release",
+            metavar="NAME",
+            help="Preview a Helm release, and delete what must go before helm uninstall.",
+        ),
+    ] = None,
+    ignore_not_found: Annotated[
+        bool, typer.Option("--ignore-not-found", help="Skip objects that do not exist.")
+    ] = False,
     cascade: Annotated[
         str | None,
         typer.Option(
@@ -30,11 +55,16 @@ def delete(
         ),
     ] = None,
     dry_run: DryRunFlag = False,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Refuse if there is any risk or gap.")
+    ] = False,
     yes: Yes = False,
     wait: Annotated[
         bool, typer.Option("--wait/--no-wait", help="Follow the cascade until it ends.")
     ] = True,
-    timeout: Annotated[str, duration("--timeout", "How long to follow it; 0 for a week.")] = "2m",
+    timeout: Annotated[
+        str, duration("--timeout", "How long to follow each wave; 0 for a week.")
+    ] = "2m",
 ) -> Health:
     """Show what a delete will do, then do it and follow it to the end.
 
@@ -45,28 +75,50 @@ def delete(
       # Keep the Pods
       kstale delete statefulset/db --cascade=orphan
 
+      # Uninstall an operator, its resources first
+      kstale delete -f operator.yaml
+      kstale delete --release cert-manager -n cert-manager
+
       # In a script
-      kstale delete namespace/preview-42 --yes --timeout 10m
+      kstale delete namespace/preview-42 --strict --yes --timeout 10m
     """
     from kstale.change.delete import DeletePlanner
     from kstale.change.executor import Options
     from kstale.cli.commands.delete_dialogue import run_delete
-    from kstale.cli.parsing.objects import split_arguments
+    from kstale.cli.commands.delete_targets import Choice, TargetFinder
     from kstale.controllers import catalogue
     from kstale.deletion.collector import Policy
 
     given = "background" if cascade is None else _OLD_SPELLINGS.get(cascade.lower(), cascade)
     policy = Policy(choice("--cascade", given, _POLICIES))
     seconds = parse_duration(timeout, "--timeout") or _NO_TIMEOUT
-    if not (named := split_arguments(words or ())):
-        raise UsageError("name what to delete, such as deployment/web")
-    invocation.require_consent_possible(yes or dry_run)
+    chosen = Choice(
+        words=words or (),
+        selector=selector,
+        every=every,
+        files=files or (),
+        recursive=recursive,
+        release=release,
+        ignores_missing=ignore_not_found,
+    )
+    if release is not None and not (wait and policy is Policy.BACKGROUND):
+        raise UsageError("--release does not go with --no-wait, or with another --cascade")
+    finder = TargetFinder(invocation, chosen)
+    invocation.require_consent_possible(yes or dry_run, stdin_is_taken="-" in chosen.files)
     catalogue.users_own()
     options = Options(
         invocation.command_line, dry_run=dry_run, asks=not yes, timeout=seconds, verifies=wait
     )
     view = invocation.cluster.view()
+    targets = finder.find(view)
     planner = DeletePlanner(
-        invocation.find(view, named), policy, policy_chosen=cascade is not None, first_view=view
+        targets.objects,
+        policy,
+        policy_chosen=cascade is not None,
+        first_view=view,
+        name=targets.name,
+        strict=strict,
+        waits=wait,
+        handover=targets.handover,
     )
     return run_delete(invocation, view, planner, options)

@@ -1,6 +1,7 @@
 """What `delete` shows and asks while the executor runs."""
 
-from kstale.change.delete import DeletePlanner, conclude_delete
+from kstale.change.delete import DeletePlanner
+from kstale.change.delete_report import conclude_delete
 from kstale.change.dry_runs import removal_dry_run
 from kstale.change.executor import Options, execute
 from kstale.change.plan import Plan
@@ -9,6 +10,7 @@ from kstale.cluster.view import View
 from kstale.deletion.preview import DeleteReport
 from kstale.render.deletion import show_preview, show_result, tally
 from kstale.support.errors import Health
+from kstale.support.wording import count
 
 
 def run_delete(
@@ -16,6 +18,12 @@ def run_delete(
 ) -> Health:
     cluster = invocation.cluster
     confirmed = False
+    if not planner.targets:
+        nothing = DeleteReport(
+            planner.policy, [], result="empty", name=planner.name, next=planner.handover
+        )
+        invocation.emit("DeleteReport", nothing, lambda page: show_result(page, nothing))
+        return Health.OK
 
     def show(plan: Plan[DeleteReport]) -> None:
         if invocation.for_people or not options.dry_run:
@@ -24,7 +32,12 @@ def run_delete(
 
     def confirm(plan: Plan[DeleteReport]) -> None:
         nonlocal confirmed
-        invocation.confirm(f"This {tally(plan.details)}", yes=not options.asks)
+        action = f"This {tally(plan.details)}"
+        if planner.handover:
+            action = (
+                f"This deletes only the {count(len(plan.expected), 'object')} that must go first,"
+            )
+        invocation.confirm(action, yes=not options.asks)
         confirmed = True
 
     try:
@@ -42,8 +55,10 @@ def run_delete(
     report, health = conclude_delete(view, outcome, removal_dry_run(cluster))
     doomed = [item.object for item in report.doomed if health is Health.OK]
     spared = {each.uid for each in report.spared}
+    if planner.handover:
+        doomed = [each.object for each in outcome.plan.expected if health is Health.OK]
     names = (each for each in doomed if each.uid not in spared)
     invocation.emit("DeleteReport", report, lambda page: show_result(page, report), names)
-    if invocation.output == "name" and health is not Health.OK:
+    if invocation.output == "name" and (health is not Health.OK or report.next):
         invocation.show(lambda page: show_result(page, report), on_stderr=True)
     return health

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kstale.cli.commands.shared_flags import with_shared_flags
-from kstale.cli.parsing.flags import FORMATS, AllNamespaces, DryRunFlag, Yes, duration
+from kstale.cli.parsing.flags import FORMATS, AllNamespaces, DryRunFlag, SelectorFlag, Yes, duration
 from kstale.support.durations import parse_duration
 from kstale.support.errors import Health, UsageError
 
@@ -18,12 +18,7 @@ def finalizers(
     invocation: "Invocation",
     words: Annotated[list[str] | None, typer.Argument(metavar="[TYPE | TYPE/NAME...]")] = None,
     all_namespaces: AllNamespaces = False,
-    selector: Annotated[
-        str | None,
-        typer.Option(
-            "-l", "--selector", metavar="SELECTOR", help="Only objects with these labels."
-        ),
-    ] = None,
+    selector: SelectorFlag = None,
     older_than: Annotated[str, duration("--older-than", "Leave out younger deletions.")] = "1m",
     logs: Annotated[
         bool, typer.Option("--logs", help="Quote the controller's log too. Logs can hold secrets.")

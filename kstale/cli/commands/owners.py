@@ -10,6 +10,7 @@ from kstale.support.errors import Health, UsageError
 
 if TYPE_CHECKING:
     from kstale.cli.invocation import Invocation
+    from kstale.links.graph import Links
 
 HELP = """Draw ownership, and audit owner references.
 
@@ -29,6 +30,9 @@ def tree(
         str | None,
         typer.Option("--depth", metavar="N", help="Stop this many levels from the root."),
     ] = None,
+    links: Annotated[
+        bool, typer.Option("--links", help="Also show what it uses, and what uses it.")
+    ] = False,
 ) -> Health:
     """Show what an object owns, or what owns it.
 
@@ -40,6 +44,9 @@ def tree(
       # Where does this Pod come from?
       kstale owners tree pod/web-7d9c-x2x --up
 
+      # Who uses this Secret?
+      kstale owners tree secret/db-login --links
+
       # As a picture
       kstale owners tree -n shop -o dot | dot -Tsvg > shop.svg
     """
@@ -48,12 +55,21 @@ def tree(
     from kstale.render.graphs import to_dot, to_mermaid
     from kstale.render.owners import show_trees
 
+    def open_links() -> "Links":
+        from kstale.controllers.finder import ControllerFinder
+        from kstale.controllers.links import AllLinks
+
+        return AllLinks(view, ControllerFinder(view))
+
     if depth is not None and not (depth.isdecimal() and len(depth) < 10):
         raise UsageError(f"--depth: {depth!r} is not a number of levels")
     named, view = single_argument(words or ()), invocation.cluster.view()
     root = invocation.find(view, [named], all_namespaces=all_namespaces)[0] if named else None
     scope = invocation.scope(all_namespaces)
-    report = build_trees(view, root, scope, up=up, depth=int(depth) if depth else None)
+    levels = int(depth) if depth else None
+    report = build_trees(
+        view, root, scope, up=up, depth=levels, open_links=open_links if links else None
+    )
     if drawing := {"dot": to_dot, "mermaid": to_mermaid}.get(invocation.output):
         invocation.emit_text(drawing(report), report)
     else:

@@ -27,6 +27,10 @@ ProbeFlag = Annotated[
         "--probe", help="Also time the built-in controllers, with seven short-lived objects."
     ),
 ]
+SelectorFlag = Annotated[
+    str | None,
+    typer.Option("-l", "--selector", metavar="SELECTOR", help="Only objects with these labels."),
+]
 OneObject = Annotated[
     list[str] | None, typer.Argument(metavar="[TYPE/NAME]", help="One object.", show_default=False)
 ]

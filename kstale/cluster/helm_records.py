@@ -1,0 +1,69 @@
+"""The manifest that Helm stored for a release. This is the one Secret whose data kstale reads."""
+
+import base64
+import zlib
+
+from kstale.cluster.connection import Cluster
+from kstale.connect.transport import MIB
+from kstale.model.decoding import Shape, decode_json
+from kstale.model.failures import RequestError
+from kstale.model.gaps import Gap
+from kstale.model.objects import Object
+from kstale.model.resources import CONFIG_MAPS, SECRETS
+from kstale.support.errors import KstaleError
+
+_MOST_BYTES = 64 * MIB
+
+
+class NoRelease(KstaleError):
+    """It was never installed here, or is not any more."""
+
+
+class _Record(Shape, frozen=True):
+    data: dict[str, str] = {}
+
+
+class _Info(Shape, frozen=True):
+    status: str = ""
+
+
+class _Release(Shape, frozen=True):
+    """Its values are never decoded."""
+
+    manifest: str = ""
+    info: _Info = _Info()
+
+
+def read_release_manifest(cluster: Cluster, name: str) -> str:
+    record = _newest_record(cluster, name)
+    try:
+        encoded = cluster.client.get(record.path, _Record).data["release"]
+        # A Secret adds a layer of base64 to Helm's own.
+        packed = base64.b64decode(
+            base64.b64decode(encoded) if record.resource == SECRETS else encoded
+        )
+        if packed.startswith(b"\x1f\x8b"):
+            packed = zlib.decompressobj(zlib.MAX_WBITS | 16).decompress(packed, _MOST_BYTES)
+        release = decode_json(packed, _Release)
+    except RequestError as error:
+        # A decoding error can quote a value.
+        reason = "it is damaged, or too large" if error.reason == "Malformed" else error.message
+        raise KstaleError(f"cannot read Helm's record {record}: {reason}") from None
+    except (KeyError, ValueError, zlib.error):
+        raise KstaleError(f"cannot read Helm's record {record}: it is damaged") from None
+    if release.info.status == "uninstalled":
+        raise NoRelease(f"the release {name} is already uninstalled; Helm keeps only its history")
+    return release.manifest
+
+
+def _newest_record(cluster: Cluster, name: str) -> Object:
+    view, namespace = cluster.view(), cluster.namespace
+    for resource in (SECRETS, CONFIG_MAPS):
+        records = view.select(resource, Object, namespace, f"owner=helm,name={name}")
+        if isinstance(records, Gap):
+            raise KstaleError(f"cannot read Helm's records: {records.message}")
+        if numbered := [each for each in records if each.name.rpartition(".v")[2].isdecimal()]:
+            return max(numbered, key=lambda each: int(each.name.rpartition(".v")[2]))
+    raise NoRelease(
+        f"there is no Helm release {name} in namespace {namespace} on {cluster.context}"
+    )

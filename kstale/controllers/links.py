@@ -1,0 +1,119 @@
+"""The links that take the catalogue or the search for controllers."""
+
+from collections.abc import Collection, Iterator
+from fnmatch import fnmatchcase
+
+from kstale.cluster.view import View
+from kstale.controllers import catalogue
+from kstale.controllers.finder import ControllerFinder, third_party_keys
+from kstale.controllers.names import sounds_like_a_controller
+from kstale.controllers.rights import RBAC_TYPES, Grant
+from kstale.controllers.workloads import WORKLOAD_TYPES, Account
+from kstale.links.declarations import Declaration
+from kstale.links.graph import Links
+from kstale.links.link import Link
+from kstale.links.references import Reference
+from kstale.model.documents import Document, dig, loosely
+from kstale.model.gaps import Gap
+from kstale.model.objects import Object
+from kstale.model.resources import ACCOUNTS, PODS, VOLUMES
+
+STORED_IN = "stored-in"
+FINALIZES = "finalizes"
+_PARTS_OF_A_CONTROLLER = (*WORKLOAD_TYPES, PODS, ACCOUNTS, *RBAC_TYPES)
+_BY_KIND = {each.kind: each for each in (*WORKLOAD_TYPES, PODS)}
+
+
+class AllLinks(Links):
+    """With those from a controller to the objects that carry its finalizer."""
+
+    def __init__(self, view: View, finder: ControllerFinder) -> None:
+        super().__init__(view, backing_links(view))
+        self.finder = finder
+
+    def into(self, target: Object) -> list[Link]:
+        workloads = (
+            self.view.with_own_gaps().object(
+                _BY_KIND[each.ref.kind], each.ref.namespace, each.ref.name
+            )
+            for key in third_party_keys(target)
+            for each in self.finder.workloads_for(target, key)
+        )
+        controllers = {each.uid: each for each in workloads if isinstance(each, Object)}
+        return super().into(target) + [
+            Link(each, FINALIZES, target, optional=True) for each in controllers.values()
+        ]
+
+    def out_of(self, source: Object) -> list[Link]:
+        links = super().out_of(source)
+        if source.resource not in WORKLOAD_TYPES:
+            return links
+        return links + [
+            Link(source, FINALIZES, each, optional=True)
+            for each in objects_in_the_care_of(self.view, self.finder, [source])
+            if any(
+                workload.ref.uid == source.uid
+                for key in third_party_keys(each)
+                for workload in self.finder.workloads_for(each, key)
+            )
+        ]
+
+
+def objects_in_the_care_of(
+    view: View, finder: ControllerFinder, parts: Collection[Object]
+) -> list[Object]:
+    """All with a third party's finalizer that a controller made of these parts could reach.
+
+    Most workloads may write nothing, which saves scanning the cluster.
+    """
+    parts = [each for each in parts if each.resource in _PARTS_OF_A_CONTROLLER]
+    if not parts:
+        return []
+    workloads = [each for each in parts if each.resource in WORKLOAD_TYPES]
+    if any(sounds_like_a_controller(each.name) or _is_catalogued(each) for each in workloads):
+        view.scan(None)
+    else:
+        roles = {grant.role for grant in _grants_through(view, finder, parts)}
+        stored = (each for each in view.resources.preferred if each.stored)
+        view.load((each for each in stored if any(r.lets_write(each) for r in roles)), None)
+    held = (each for each in view.index.objects.values() if each.finalizers)
+    return sorted(filter(third_party_keys, held), key=lambda each: each.order)
+
+
+def _grants_through(view: View, finder: ControllerFinder, parts: Collection[Object]) -> list[Grant]:
+    uids = {each.uid for each in parts}
+    accounts = {
+        Account(each.namespace or "", each.name) for each in parts if each.resource == ACCOUNTS
+    }
+    for part in parts:
+        if part.resource in (*WORKLOAD_TYPES, PODS):
+            document = view.body(part.resource, Document, part.namespace, part.name)
+            spec = loosely(document.spec) if isinstance(document, Document) else None
+            name = dig(dig(spec, "template.spec") or spec, "serviceAccountName")
+            accounts.add(Account(part.namespace or "", name or "default"))
+    rights = finder.rights()
+    given = [grant for account in accounts for grant in rights.grants_to(account)]
+    return given + [g for g in rights.grants if {g.binding.uid, g.role.ref.uid} & uids]
+
+
+def _is_catalogued(workload: Object) -> bool:
+    return any(fnmatchcase(f"-{workload.name}", f"*-{name}") for name in catalogue.workload_names())
+
+
+def backing_links(view: View) -> list[Declaration]:
+    """A volume whose handle is the name of the custom object that holds its data."""
+    types = {
+        backing.driver: resource
+        for backing in reversed(catalogue.volume_backings())
+        if (resource := view.resources.defined_by(backing.type))
+    }
+
+    def find(view: View, volume: Document) -> Iterator[Reference]:
+        source = dig(loosely(volume.spec), "csi")
+        if resource := types.get(dig(source, "driver")):
+            listed = view.objects(resource)
+            for each in () if isinstance(listed, Gap) else listed:
+                if each.name == source.get("volumeHandle"):
+                    yield Reference(resource, each.namespace, each.name, STORED_IN)
+
+    return [Declaration(VOLUMES, set(types.values()), find)] if types else []

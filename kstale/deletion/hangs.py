@@ -1,0 +1,77 @@
+"""Which of the finalizers on what goes will be cleared, and which will hang."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from kstale.controllers.control_plane import control_plane_component
+from kstale.controllers.controller import Controller, ControllerState
+from kstale.controllers.finder import third_party_keys
+from kstale.controllers.pauses import Pause, find_pause
+from kstale.deletion.dependencies import Dependencies
+from kstale.deletion.holds import dead_node_under
+from kstale.model.components import CONTROLLER_MANAGER
+from kstale.model.gaps import Gap
+from kstale.model.objects import Object
+from kstale.model.resources import NAMESPACES, PODS
+from kstale.model.risks import Risk
+
+# Without ages or names of writers, so that a second look gives the same risk.
+_TROUBLES = {
+    ControllerState.DOWN: "is down",
+    ControllerState.LEADERLESS: "has no leader",
+    ControllerState.FORBIDDEN: "has lost its rights",
+    ControllerState.ABSENT: "is not visible",
+}
+
+
+@dataclass
+class Outlook:
+    cleared: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    """By UID, the finalizers whose controller is running."""
+    risks: list[Risk] = field(default_factory=list)
+
+
+def outlook_of(dependencies: Dependencies, targets: Sequence[Object]) -> Outlook:
+    view, doomed, outlook = dependencies.view, dependencies.doomed, Outlook()
+    for each in doomed.values():
+        for key in third_party_keys(each):
+            controller = dependencies.finder.of_finalizer(each, key)
+            if risk := _hang(dependencies, each, key, controller):
+                outlook.risks.append(risk)
+            elif controller.state is ControllerState.RUNNING:
+                outlook.cleared[each.uid].append(key)
+        if each.resource == PODS and (
+            node := dead_node_under(view, each, lambda uid: uid not in doomed)
+        ):
+            workload = dependencies.ownership.workload_of(each)
+            outlook.risks.append(Risk("WillHang", workload.ref, f"waits for the kubelet of {node}"))
+    for gap in view.resources.gaps:
+        message = f"waits for the unavailable API {gap.resource}"
+        namespaces = (each for each in doomed.values() if each.resource == NAMESPACES)
+        outlook.risks += (Risk("WillHang", each.ref, message) for each in namespaces)
+    if len(doomed) > len(targets) and control_plane_component(view, CONTROLLER_MANAGER).is_broken:
+        message = f"waits for {CONTROLLER_MANAGER}, which has no leader"
+        outlook.risks.append(Risk("WillHang", targets[0].ref, message))
+    return outlook
+
+
+def _hang(
+    dependencies: Dependencies, target: Object, key: str, controller: Controller
+) -> Risk | None:
+    if trouble := _TROUBLES.get(controller.state):
+        name = f", {controller.workload.ref}," if controller.workload else ""
+        message = f"waits for {key}, whose controller{name} {trouble}"
+        return Risk("WillHang", target.ref, message, controller.fix)
+    document = dependencies.finder.activity.document(target)
+    if isinstance(document, Gap):
+        return None
+    pause = find_pause(dependencies.view, target.resource, document, of_deletion=True)
+    if isinstance(pause, Pause):
+        return Risk(
+            "WillHang",
+            target.ref,
+            f"waits for {key}, and is paused by {pause.marker}",
+            (pause.command,),
+        )
+    return None

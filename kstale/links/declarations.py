@@ -1,0 +1,222 @@
+"""Every kind of link between objects, but for ownership. `graph.py` follows them."""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass
+
+import msgspec
+
+from kstale.cluster.view import View
+from kstale.links.references import (
+    POD_SPEC_FIELDS,
+    NameField,
+    Reference,
+    ephemeral_claims,
+    mappings_at,
+    references_in,
+)
+from kstale.model.documents import Document, dig, loosely
+from kstale.model.gaps import Gap
+from kstale.model.resources import (
+    ACCOUNTS,
+    API_SERVICES,
+    ATTACHMENTS,
+    BUDGETS,
+    CLAIMS,
+    CLUSTER_ROLE_BINDINGS,
+    CLUSTER_ROLES,
+    CRON_JOBS,
+    DAEMON_SETS,
+    DEFINITIONS,
+    DEPLOYMENTS,
+    JOBS,
+    MUTATING_WEBHOOKS,
+    NODES,
+    PODS,
+    REPLICA_SETS,
+    REPLICATION_CONTROLLERS,
+    ROLE_BINDINGS,
+    ROLES,
+    SECRETS,
+    SERVICES,
+    STATEFUL_SETS,
+    STORAGE_CLASSES,
+    VALIDATING_WEBHOOKS,
+    VOLUMES,
+    Resource,
+)
+from kstale.model.selectors import Selector
+
+
+@dataclass(frozen=True, eq=False)
+class Declaration:
+    source: Resource
+    targets: Collection[Resource]
+    """Its objects are read only for a question about one of these."""
+    find: Callable[[View, Document], Iterable[Reference]]
+    crosses_namespaces: bool = False
+
+
+def by_name(source: Resource, *fields: NameField, crosses_namespaces: bool = False) -> Declaration:
+    def find(_view: View, document: Document) -> list[Reference]:
+        return references_in(document.content, fields, document.metadata.namespace)
+
+    return Declaration(source, {field.target for field in fields}, find, crosses_namespaces)
+
+
+def _named_type(name: str, kind: str, *, namespaced: bool = True) -> Resource:
+    """Discovery supplies the version, if the cluster has the type at all."""
+    plural, _, group = name.partition(".")
+    return Resource(group, "", plural, kind, namespaced)
+
+
+_INGRESSES = _named_type("ingresses.networking.k8s.io", "Ingress")
+_AUTOSCALERS = _named_type("horizontalpodautoscalers.autoscaling", "HorizontalPodAutoscaler")
+_GATEWAYS = _named_type("gateways.gateway.networking.k8s.io", "Gateway")
+_ROUTES = [
+    _named_type(f"{kind.lower()}s.gateway.networking.k8s.io", kind)
+    for kind in ("HTTPRoute", "GRPCRoute", "TLSRoute", "TCPRoute", "UDPRoute")
+]
+_SNAPSHOTS = _named_type("volumesnapshots.snapshot.storage.k8s.io", "VolumeSnapshot")
+_SNAPSHOT_CONTENTS = _named_type(
+    "volumesnapshotcontents.snapshot.storage.k8s.io", "VolumeSnapshotContent", namespaced=False
+)
+POD_TEMPLATES = {
+    DEPLOYMENTS: "spec.template",
+    STATEFUL_SETS: "spec.template",
+    DAEMON_SETS: "spec.template",
+    REPLICA_SETS: "spec.template",
+    REPLICATION_CONTROLLERS: "spec.template",
+    JOBS: "spec.template",
+    CRON_JOBS: "spec.jobTemplate.spec.template",
+}
+_SCALED = (DEPLOYMENTS, STATEFUL_SETS, REPLICA_SETS, REPLICATION_CONTROLLERS)
+
+
+def _documents(view: View, resource: Resource, namespace: str | None) -> list[Document]:
+    listed = view.bodies(resource, Document, namespace)
+    return [] if isinstance(listed, Gap) else listed
+
+
+def _ephemeral_claims(_view: View, pod: Document) -> list[Reference]:
+    return ephemeral_claims(pod.metadata.name, loosely(pod.spec), pod.metadata.namespace)
+
+
+def _selected_pods(view: View, service: Document) -> Iterator[Reference]:
+    selector, namespace = dig(loosely(service.spec), "selector"), service.metadata.namespace
+    for pod in _documents(view, PODS, namespace) if selector else ():
+        if selector.items() <= pod.labels.items():
+            yield Reference(PODS, namespace, pod.metadata.name, "selects", optional=True)
+
+
+def _guarded_workloads(view: View, budget: Document) -> Iterator[Reference]:
+    selector, namespace = dig(loosely(budget.spec), "selector"), budget.metadata.namespace
+    for resource in (DEPLOYMENTS, STATEFUL_SETS) if selector is not None else ():
+        for workload in _documents(view, resource, namespace):
+            labels = dig(loosely(workload.spec), "template.metadata.labels") or {}
+            if msgspec.convert(selector, Selector).matches(labels):
+                yield Reference(
+                    resource, namespace, workload.metadata.name, "guards", optional=True
+                )
+
+
+def _claims_of_set(view: View, stateful_set: Document) -> Iterator[Reference]:
+    """Under the retention policy Delete it owns them too. Those past its replicas are idle."""
+    spec, metadata = loosely(stateful_set.spec), stateful_set.metadata
+    deletes = dig(spec, "persistentVolumeClaimRetentionPolicy.whenDeleted") == "Delete"
+    first = dig(spec, "ordinals.start") or 0
+    in_use = range(first, first + (dig(spec, "replicas") or 0))
+    for template in mappings_at(spec, "volumeClaimTemplates[].metadata"):
+        pattern = re.compile(re.escape(f"{template.get('name')}-{metadata.name}-") + "([0-9]+)")
+        claims = view.objects(CLAIMS, metadata.namespace)
+        for claim in () if isinstance(claims, Gap) else claims:
+            if match := pattern.fullmatch(claim.name):
+                verb, idle = "claims" if deletes else "retains", int(match[1]) not in in_use
+                yield Reference(CLAIMS, metadata.namespace, claim.name, verb, optional=idle)
+
+
+def _webhook_services(_view: View, configuration: Document) -> Iterator[Reference]:
+    for webhook in mappings_at(configuration.content, "webhooks[]"):
+        fails_open = webhook.get("failurePolicy") == "Ignore"
+        field = NameField("calls", SERVICES, "clientConfig.service.name", optional=fails_open)
+        yield from field.references(webhook, None)
+
+
+DECLARATIONS = (
+    by_name(PODS, *(field.under("spec") for field in POD_SPEC_FIELDS)),
+    Declaration(PODS, [CLAIMS], _ephemeral_claims),
+    *(
+        by_name(resource, *(field.under(f"{path}.spec") for field in POD_SPEC_FIELDS))
+        for resource, path in POD_TEMPLATES.items()
+    ),
+    by_name(ACCOUNTS, NameField("pulls-with", SECRETS, "imagePullSecrets[].name")),
+    # Storage
+    by_name(
+        CLAIMS,
+        NameField("binds", VOLUMES, "spec.volumeName"),
+        NameField("uses", STORAGE_CLASSES, "spec.storageClassName"),
+        NameField("copies", _SNAPSHOTS, "spec.dataSource.name", optional=True),
+    ),
+    by_name(VOLUMES, NameField("uses", STORAGE_CLASSES, "spec.storageClassName", optional=True)),
+    by_name(
+        ATTACHMENTS,
+        NameField("attaches", VOLUMES, "spec.source.persistentVolumeName", optional=True),
+        NameField("attaches-to", NODES, "spec.nodeName", optional=True),
+    ),
+    by_name(
+        _SNAPSHOTS,
+        NameField("copies", CLAIMS, "spec.source.persistentVolumeClaimName", optional=True),
+    ),
+    by_name(
+        _SNAPSHOT_CONTENTS,
+        NameField("stores", _SNAPSHOTS, "spec.volumeSnapshotRef.name", optional=True),
+    ),
+    Declaration(STATEFUL_SETS, [CLAIMS], _claims_of_set),
+    by_name(
+        STATEFUL_SETS,
+        NameField("uses", STORAGE_CLASSES, "spec.volumeClaimTemplates[].spec.storageClassName"),
+    ),
+    # Traffic
+    Declaration(SERVICES, [PODS], _selected_pods),
+    by_name(
+        _INGRESSES,
+        NameField("routes-to", SERVICES, "spec.defaultBackend.service.name"),
+        NameField("routes-to", SERVICES, "spec.rules[].http.paths[].backend.service.name"),
+        NameField("uses", SECRETS, "spec.tls[].secretName"),
+    ),
+    by_name(
+        _GATEWAYS,
+        NameField("uses", SECRETS, "spec.listeners[].tls.certificateRefs[].name"),
+        crosses_namespaces=True,
+    ),
+    *(
+        by_name(
+            route,
+            NameField("routes-to", SERVICES, "spec.rules[].backendRefs[].name"),
+            NameField("attaches-to", _GATEWAYS, "spec.parentRefs[].name"),
+            crosses_namespaces=True,
+        )
+        for route in _ROUTES
+    ),
+    by_name(
+        _AUTOSCALERS, *(NameField("scales", each, "spec.scaleTargetRef.name") for each in _SCALED)
+    ),
+    Declaration(BUDGETS, [DEPLOYMENTS, STATEFUL_SETS], _guarded_workloads),
+    # The API server's own backends, and rights
+    Declaration(VALIDATING_WEBHOOKS, [SERVICES], _webhook_services),
+    Declaration(MUTATING_WEBHOOKS, [SERVICES], _webhook_services),
+    by_name(API_SERVICES, NameField("calls", SERVICES, "spec.service.name")),
+    by_name(
+        DEFINITIONS,
+        NameField("calls", SERVICES, "spec.conversion.webhook.clientConfig.service.name"),
+    ),
+    *(
+        by_name(
+            binding,
+            NameField("grants", CLUSTER_ROLES, "roleRef.name"),
+            NameField("grants", ROLES, "roleRef.name"),
+            NameField("binds", ACCOUNTS, "subjects[].name", optional=True),
+        )
+        for binding in (CLUSTER_ROLE_BINDINGS, ROLE_BINDINGS)
+    ),
+)

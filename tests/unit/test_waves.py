@@ -1,0 +1,135 @@
+"""The order of a delete, and its risks, on clusters in memory."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kstale.change.delete import DeletePlanner
+from kstale.deletion.collector import Policy
+from tests.unit.in_memory import body, find, node, pod, view_of
+
+KEY = "acme.io/clean-up"
+
+
+def planned(targets, *others, policy=Policy.BACKGROUND, **settings):
+    view = view_of(*targets, *others)
+    objects = [find(view, each) for each in targets]
+    return DeletePlanner(objects, policy, True, view, **settings)(view, {})
+
+
+def waves(*arguments, **settings):
+    return [[each.name for each in wave] for wave in planned(*arguments, **settings).details.waves]
+
+
+def risks(*arguments, **settings):
+    return [(r.reason, r.object.name) for r in planned(*arguments, **settings).details.risks]
+
+
+def operator(name="acme-operator", ready=1, **fields):
+    return body("Deployment", name, status={"readyReplicas": ready}, **fields)
+
+
+SHOP = body("Namespace", "shop")
+WIDGET = body("Widget", "w", KEY)
+
+
+def test_without_a_dependency_named_targets_go_as_they_were_given():
+    elsewhere = operator(namespace="ops")
+    plan = planned([SHOP, WIDGET], elsewhere)
+    assert [step.target.name for step in plan.steps] == ["shop", "w"] and not plan.gates
+
+
+def test_an_owner_goes_instead_of_a_resource_that_it_would_make_again():
+    parent = body("Widget", "parent")
+    plan = planned([SHOP], operator(), parent, body("Widget", "child", KEY, owners=[parent]))
+    assert [step.target.name for step in plan.steps] == ["parent", "shop"]
+    assert {each.name for each in plan.gates[0]} == {"parent", "child"}
+
+
+def test_an_owner_of_the_operator_waits_for_the_resources():
+    bundle = body("ConfigMap", "bundle")
+    parts = [operator(owners=[bundle]), body("Widget", "w", KEY, owners=[bundle])]
+    assert waves([bundle], *parts) == [["w"], ["bundle"]]
+    assert waves([bundle], *parts, policy=Policy.ORPHAN) == [["bundle"]]
+
+
+def test_an_operator_that_another_has_installed_outlasts_its_own_resources():
+    release = body("HelmRelease", "acme", "finalizers.fluxcd.io")
+    others = [operator(owners=[release]), operator("helm-controller"), release, WIDGET]
+    assert waves([SHOP], *others) == [["w"], ["acme"], ["shop"]]
+
+
+def test_credentials_outlast_the_resource_that_names_them():
+    widget = body("Widget", "w", KEY, spec={"auth": [{"passwordSecretRef": {"name": "login"}}]})
+    login, running = body("Secret", "login"), operator(namespace="ops")
+    assert waves([login, widget], running) == [["w"], ["login"]]
+    assert waves([login, widget]) == [["login", "w"]]
+
+
+def test_whatever_holds_a_resource_goes_with_it():
+    claim = body("PersistentVolumeClaim", "data", KEY, "kubernetes.io/pvc-protection")
+    assert waves([SHOP], operator(), claim, pod("db", "data"), node())[0] == ["data", "db"]
+
+
+@pytest.mark.parametrize(
+    ("others", "expected"),
+    [
+        ([operator()], []),
+        ([operator(ready=0)], [("WillHang", "w")]),
+        ([], [("WillHang", "w")]),
+    ],
+)
+def test_only_a_controller_that_does_not_work_makes_a_finalizer_a_risk(others, expected):
+    assert risks([WIDGET], *others) == expected
+
+
+def test_a_pause_hangs_and_risks_come_worst_first():
+    paused = body("Widget", "w", KEY, meta={"annotations": {"acme.io/paused": "true"}})
+    survivor, release = (
+        body("Widget", "left", KEY),
+        body("HelmRelease", "r", "finalizers.fluxcd.io"),
+    )
+    assert risks([paused, release, operator()], survivor, operator("helm-controller")) == [
+        ("ExternalDelete", "r"),
+        ("ControllerLost", "left"),
+        ("WillHang", "w"),
+    ]
+
+
+def test_old_revisions_and_finished_pods_use_nothing():
+    spec = {"volumes": [{"secret": {"secretName": "login"}}]}
+    web = body("Deployment", "web")
+    old = body("ReplicaSet", "old", owners=[web], spec={"replicas": 0, "template": {"spec": spec}})
+    done = body("Pod", "done", spec=spec, status={"phase": "Succeeded"})
+    nightly = body(
+        "CronJob", "nightly", spec={"jobTemplate": {"spec": {"template": {"spec": spec}}}}
+    )
+    assert risks([body("Secret", "login")], web, old, done, nightly) == [("InUse", "nightly")]
+
+
+@given(st.data(), st.sampled_from(Policy))
+def test_waves_only_reorder_what_goes_anyway(data, policy):
+    bodies, place = [], data.draw(st.integers(0, 6))
+    for number in range(7):
+        owners = (
+            data.draw(st.lists(st.sampled_from(bodies), max_size=2, unique_by=id)) if bodies else []
+        )
+        keys = data.draw(st.sampled_from([(), (KEY,), (KEY, "orphan")]))
+        new = body("Widget", f"w{number}", *keys, owners=owners)
+        bodies.append(operator(owners=owners) if number == place else new)
+    targets = data.draw(
+        st.lists(st.sampled_from([SHOP, *bodies]), min_size=1, max_size=3, unique_by=id)
+    )
+    plan = planned(targets, *bodies, policy=policy)
+    sent = [step.target.name for step in plan.steps]
+    named = {each["metadata"]["name"] for each in targets}
+    certain = {item.object.name for item in plan.details.doomed if item.surely_goes}
+    assert named <= set(sent) <= named | certain and len(sent) == len(set(sent))
+    early = [step.target for step in plan.steps if step.wave in plan.gates]
+    if early:
+        view = view_of(*bodies)
+        first = [
+            find(view, next(b for b in bodies if b["metadata"]["name"] == o.name)) for o in early
+        ]
+        taken = DeletePlanner(first, Policy.BACKGROUND, True, view)(view, {}).details.doomed
+        assert "acme-operator" not in {item.object.name for item in taken}
