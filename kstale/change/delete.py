@@ -181,14 +181,17 @@ class DeletePlanner:
         waves = [list(wave.deletes) for wave in early]
         taken = {each.uid for wave in waves for each in wave}
         rest = [each for each in cascade.targets if each.uid not in taken and not self.handover]
-        if early or self.name:
+        containers_last = bool(early or self.name)
+        if containers_last:
             waves.append([each for each in rest if each.resource not in CONTAINERS])
             waves.append([each for each in rest if each.resource in CONTAINERS])
         else:
             waves.append(rest)
         steps = []
         for number, wave in enumerate(waves):
-            for group in cascade.entangled(wave):
+            # Namespaces and CRDs take their content in the same way, whichever is first.
+            side_by_side = containers_last and wave is waves[-1]
+            for group in [[each] for each in wave] if side_by_side else cascade.entangled(wave):
                 needs: frozenset[StepId] = frozenset()
                 for target in group:
                     chosen = self.policy_chosen or target.uid not in self._named

@@ -56,8 +56,7 @@ def test_a_manifest_goes_in_waves_and_every_clean_up_runs(kstale, api, product, 
     assert waves(preview) == [
         ["Widget"],
         ["ClusterRole", "ClusterRoleBinding", "Deployment", "Secret", "ServiceAccount"],
-        ["CustomResourceDefinition"],
-        ["Namespace"],
+        ["CustomResourceDefinition", "Namespace"],
     ]
     widget = next(item for item in preview.items if item["object"]["kind"] == "Widget")
     assert (widget["outcome"], widget["clears"], widget["step"]) == ("blocked", True, 1)
