@@ -71,8 +71,10 @@ class DeletePlanner:
         steps = self._steps(cascade, early, frozenset(report.risks))
         report.waves = [[step.target for step in batch] for batch in batches_of(steps)]
         report.awaits_waves = bool(early)
-        if early:
-            order_by_waves(report, cascade, [wave.deletes for wave in early])
+        if early or self.name:
+            numbers = sorted({step.wave for step in steps})
+            waves = [[step.target for step in steps if step.wave == each] for each in numbers]
+            order_by_waves(report, cascade, waves)
         if rejected := [step for step in steps if step.id in rejections]:
             return self._rejected(report, rejected, rejections)
         if self.strict and (report.risks or report.gaps):

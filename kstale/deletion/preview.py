@@ -120,14 +120,19 @@ def preview(view: View, cascade: Cascade, policy: Policy) -> tuple[DeleteReport,
 def order_by_waves(
     report: DeleteReport, cascade: Cascade, waves: Sequence[Sequence[Object]]
 ) -> None:
-    """An object goes with the first wave that reaches it."""
+    """An object goes with the first wave that reaches it, which may be before its namespace's."""
     wave_of: dict[str, int] = {}
     for number, wave in reversed(list(enumerate(waves))):
         wave_of |= dict.fromkeys(cascade.reach_of(wave), number)
+    solution = cascade.solve(report.cascade)
+    containers = {
+        uid: container
+        for uid, container in solution.containers.items()
+        if wave_of.get(uid) == wave_of.get(container.uid)
+    }
     ranks = {
-        i.object.uid: (wave_of.get(i.object.uid, len(waves)), i.step)
-        for i in report.items
-        if i.step
+        uid: (wave_of.get(uid, len(waves)), step)
+        for uid, step in _steps(cascade, solution.final, containers).items()
     }
     steps = {rank: step for step, rank in enumerate(sorted({*ranks.values()}), start=1)}
     items = [replace(i, step=steps[ranks[i.object.uid]]) if i.step else i for i in report.items]

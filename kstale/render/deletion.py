@@ -58,7 +58,9 @@ def show_preview(page: Page, report: DeleteReport) -> None:
     _section(page, "Deleted, in this order:", notable, home, ordered=True)
     if noise:
         kinds = Counter(item.object.resource.kind for item in noise)
-        counted = listing((f"{number:,} {kind}" for kind, number in kinds.items()), len(kinds))
+        counted = listing(
+            (count(number, kind.removesuffix("s")) for kind, number in kinds.items()), len(kinds)
+        )
         page.say(f"And what Kubernetes keeps for them: {counted}.", "dim", first="  ")
     blocked = [item for item in doomed if item.outcome is Fate.BLOCKED and item.certain]
     waiting = [item for item in blocked if item.clears]
