@@ -23,8 +23,8 @@ REFUSAL_REASONS = (
     "PolicyDenied",
     "ValidationFailed",
 )
-_FORBIDDEN_CHANGE = re.compile(
-    "immutable|may not change|may not be changed|updates to .* are forbidden"
+FORBIDDEN_CHANGE = re.compile(
+    r"immutable|may not change|may not be changed|updates to [\w. ]* are forbidden"
 )
 _SAMPLE = 3
 _MOST_DRY_RUNS = 200
@@ -63,7 +63,7 @@ def refusal_in(view: View, target: Object, rejection: Rejection) -> Cause | None
     if not rejection.invalid:
         return None
     # The patch changes nothing but finalizers, so a forbidden change is another's doing.
-    if _FORBIDDEN_CHANGE.search(rejection.message) and (
+    if FORBIDDEN_CHANGE.search(rejection.message) and (
         mutator := _mutator(view, request, rejection)
     ):
         return mutator

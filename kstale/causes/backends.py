@@ -10,7 +10,7 @@ from kstale.links.webhooks import Admission, is_called_for, webhooks
 from kstale.model import shapes
 from kstale.model.causes import Cause
 from kstale.model.decoding import Shape
-from kstale.model.gaps import Gap, Missing
+from kstale.model.gaps import NOT_IN_DUMP, Gap, Missing
 from kstale.model.objects import Identity, Ref
 from kstale.model.resources import (
     API_SERVICES,
@@ -115,7 +115,7 @@ def conversion_webhooks(
 
 
 def _converter(view: View, gap: Gap) -> tuple[Ref, shapes.Webhook] | None:
-    if gap.reason in ("Forbidden", "DiscoveryFailed") or "." not in gap.resource:
+    if gap.reason in ("Forbidden", "DiscoveryFailed", NOT_IN_DUMP) or "." not in gap.resource:
         return None
     definition = view.body(DEFINITIONS, shapes.Definition, None, gap.resource)
     if isinstance(definition, Missing | Gap) or definition.spec.conversion.webhook is None:

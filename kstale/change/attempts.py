@@ -1,11 +1,12 @@
 """One step's write: read, check, send with a precondition, and settle a doubtful reply."""
 
+import time
 from collections.abc import Callable
 
 import msgspec
 
 from kstale.change.plan import Result, Step, StepResult
-from kstale.change.writes import Stored
+from kstale.change.writes import Create, Stored, Write
 from kstale.cluster.connection import Cluster
 from kstale.cluster.outages import OutageCounter
 from kstale.model.decoding import decode_json
@@ -20,6 +21,8 @@ _MOST_CONFLICTS = 8
 _GIVE_UP_AFTER = 4
 # The server may still be working on such a request.
 _STILL_RUNNING = ("Timeout", "GatewayTimeout", "ServerTimeout")
+_TIME_TO_SERVE = 30
+EXISTS = "something else has made it meanwhile, and it was left alone"
 _DONE = StepResult(Result.DONE)
 
 
@@ -28,32 +31,79 @@ def rehearse(cluster: Cluster, step: Step) -> StepResult:
     return _attempt(cluster, step, lambda _current: None, dry_run=True)
 
 
-def apply(cluster: Cluster, step: Step, before_sending: Callable[[Stored], None]) -> StepResult:
+def apply(
+    cluster: Cluster, step: Step, before_sending: Callable[[Stored | None], None]
+) -> StepResult:
     """`before_sending` can stop the write by raising KstaleError."""
     return _attempt(cluster, step, before_sending, dry_run=False)
 
 
 def _attempt(
-    cluster: Cluster, step: Step, before_sending: Callable[[Stored], None], *, dry_run: bool
+    cluster: Cluster, step: Step, before_sending: Callable[[Stored | None], None], *, dry_run: bool
 ) -> StepResult:
+    write = step.write
+    if isinstance(write, Create):
+        return _create(cluster, step, write, before_sending, dry_run=dry_run)
     for _ in range(_MOST_CONFLICTS):
         current = _read(cluster, step.target)
         if isinstance(current, Missing):
-            return _gone_already(step)
+            return _gone_already(step.target, write)
         if isinstance(current, Gap):
             message = f"it could not be read first: {current.message}"
             return _failed(Rejection(current.reason, message, answered=False))
         try:
-            if step.write.is_needed(step.target, current):
+            if write.is_needed(step.target, current):
                 before_sending(current)
-                step.write.send(cluster.client, current, dry_run=dry_run)
+                write.send(cluster.client, current, dry_run=dry_run)
             return _DONE
         except RequestError as error:
             if not _is_conflict(error):
-                return _settle(cluster, step, current, error, dry_run=dry_run)
+                return _settle(cluster, step, write, current, error, dry_run=dry_run)
         except KstaleError as error:
             return _failed(Rejection("Refused", str(error)))
     return _failed(Rejection("Conflict", f"it changed under the write {_MOST_CONFLICTS} times"))
+
+
+def _create(
+    cluster: Cluster,
+    step: Step,
+    write: Create,
+    before_sending: Callable[[None], None],
+    *,
+    dry_run: bool,
+) -> StepResult:
+    target, deadline = step.target, time.monotonic() + _TIME_TO_SERVE
+    while True:
+        try:
+            before_sending(None)
+            created = write.send(cluster.client, target, dry_run=dry_run)
+            if not dry_run:
+                write.new_uids[target.uid] = created.uid
+            return StepResult(Result.DONE, created=created)
+        except RequestError as error:
+            failure = Rejection.of(error)
+        except KstaleError as error:
+            return _failed(Rejection("Refused", str(error)))
+        # The type of a CRD that was just made is served a moment later.
+        unserved = failure.reason in ("NotFound", "MethodNotAllowed") and not step.rehearsable
+        if not unserved or time.monotonic() > deadline:
+            break
+        time.sleep(0.25)
+    if dry_run or (failure.answered and failure.reason != "AlreadyExists"):
+        return _DONE if failure.reason == "AlreadyExists" else _failed(failure)
+    found = _read(cluster, target)
+    if isinstance(found, Stored):
+        write.new_uids[target.uid] = found.object.uid
+        return (
+            StepResult(Result.DONE, EXISTS)
+            if failure.answered
+            else StepResult(Result.DONE, created=found.object)
+        )
+    if isinstance(found, Gap) or failure.reason in _STILL_RUNNING:
+        return StepResult(
+            Result.UNKNOWN, f"it may or may not have happened: {failure.message}", failure
+        )
+    return _failed(failure)
 
 
 def _is_conflict(error: RequestError) -> bool:
@@ -64,12 +114,18 @@ def _is_conflict(error: RequestError) -> bool:
 
 
 def _settle(
-    cluster: Cluster, step: Step, before: Stored, error: RequestError, *, dry_run: bool
+    cluster: Cluster,
+    step: Step,
+    write: Write,
+    before: Stored,
+    error: RequestError,
+    *,
+    dry_run: bool,
 ) -> StepResult:
     """The reply may have been lost after the server had acted, so look instead of sending again."""
     rejection = Rejection.of(error)
     if isinstance(error, ApiError) and error.says_missing(step.target.resource, step.target.name):
-        return _gone_already(step)
+        return _gone_already(step.target, write)
     if dry_run:
         return _failed(rejection)
     after = _read(cluster, step.target)
@@ -78,15 +134,15 @@ def _settle(
             return _failed(rejection)
         return StepResult(Result.UNKNOWN, f"it may or may not have happened: {error}", rejection)
     gone = isinstance(after, Missing) or after.object.uid != before.object.uid
-    if gone or (isinstance(after, Stored) and step.write.has_landed(before, after)):
+    if gone or (isinstance(after, Stored) and write.has_landed(before, after)):
         return _DONE
     if error.reason in _STILL_RUNNING:
         return StepResult(Result.UNKNOWN, f"it has not happened, but still may: {error}", rejection)
     return _failed(rejection)
 
 
-def _gone_already(step: Step) -> StepResult:
-    loss = step.write.lost_if_gone(step.target)
+def _gone_already(target: Object, write: Write) -> StepResult:
+    loss = write.lost_if_gone(target)
     return _failed(Rejection("Overtaken", loss)) if loss else _DONE
 
 

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kstale.change.plan import (
     Expectation,
@@ -14,16 +14,23 @@ from kstale.change.plan import (
 )
 from kstale.change.writes import REPLACED, Delete
 from kstale.cluster.view import View
+from kstale.deletion.backup_choice import worth_saving
 from kstale.deletion.cascade import Cascade
 from kstale.deletion.collector import Policy
 from kstale.deletion.dependencies import Dependencies
 from kstale.deletion.followers import CONTAINERS
 from kstale.deletion.policies import policy_in_force, policy_objection
 from kstale.deletion.preview import DeleteReport, order_by_waves, preview
-from kstale.deletion.risks import out_of_order, warnings_of, worst_first
+from kstale.deletion.risks import (
+    dependents_first,
+    late_hooks,
+    out_of_order,
+    warnings_of,
+    worst_first,
+)
 from kstale.deletion.waves import Wave, find_precedence
 from kstale.model.gaps import Gap, Missing
-from kstale.model.objects import Object
+from kstale.model.objects import Object, Ref
 from kstale.model.resources import EVENTS
 from kstale.model.risks import Risk
 from kstale.support.errors import RefusedError
@@ -41,8 +48,13 @@ class DeletePlanner:
     """For targets that were not named one by one, and so have no order of their own."""
     strict: bool = False
     waits: bool = True
+    backs_up: bool = False
+    backup_obstacle: str | None = None
+    """Why no backup can be written, if one is wanted."""
     handover: str | None = None
     """The command that deletes the targets. With one, only the waves before them are sent."""
+    hooks: Sequence[Ref] = ()
+    """Those that this command runs before it deletes anything."""
 
     @functools.cached_property
     def _named(self) -> set[str]:
@@ -65,8 +77,14 @@ class DeletePlanner:
                 raise RefusedError(objection)
         report, dependencies = preview(view, cascade, self.policy)
         report.name, report.next = self.name, self.handover
+        report.backup_obstacle = self.backup_obstacle
         early = self._early_waves(report, dependencies, rejections)
-        report.risks = worst_first(report.risks)
+        report.risks = worst_first([*report.risks, *late_hooks(self.hooks if early else ())])
+        hanging = {risk.object.uid for risk in report.risks if risk.reason == "WillHang"}
+        report.items = [
+            replace(item, clears=False) if item.clears and item.object.uid in hanging else item
+            for item in report.items
+        ]
         report.warnings, report.gaps = warnings_of(report.risks), view.gaps
         steps = self._steps(cascade, early, frozenset(report.risks))
         report.waves = [[step.target for step in batch] for batch in batches_of(steps)]
@@ -77,10 +95,15 @@ class DeletePlanner:
             order_by_waves(report, cascade, waves)
         if rejected := [step for step in steps if step.id in rejections]:
             return self._rejected(report, rejected, rejections)
-        if self.strict and (report.risks or report.gaps):
+        if self.strict and (report.risks or report.gaps or self.backup_obstacle):
             return self._too_risky(report, steps)
         gates = {number: wave.awaited for number, wave in enumerate(early)}
-        return self._plan(report, steps, gates, cascade.reach_of(step.target for step in steps))
+        plan = self._plan(report, steps, gates, cascade.reach_of(step.target for step in steps))
+        if self.backs_up and not self.backup_obstacle:
+            going = (each.object for each in plan.expected)
+            plan = replace(plan, saves=tuple(worth_saving(view, going, self._named)))
+            report.saves = plan.saves
+        return plan
 
     def _plan(
         self,
@@ -117,11 +140,17 @@ class DeletePlanner:
             for uid, each in dependencies.doomed.items()
             if self._policy_for(each) is Policy.ORPHAN
         }
-        precedence = find_precedence(dependencies, certain, orphaning)
+        precedence = find_precedence(dependencies, self._named, certain, orphaning)
         needy = [dependencies.doomed[uid] for uid in precedence.needs]
-        refused = any(step.uid not in self._named for step in rejections) and not self.handover
-        if refused or not self.waits:
-            why = "it may not be deleted singly" if self.waits else "--no-wait"
+        if self.policy is Policy.FOREGROUND:
+            report.risks += dependents_first(precedence, dependencies.doomed)
+        # Any other refusal, such as a policy's, is there to protect the object.
+        lacks_right = any(
+            step.uid not in self._named and rejection.lacks_right
+            for step, rejection in rejections.items()
+        )
+        if (lacks_right and not self.handover) or not self.waits:
+            why = "you may not delete it first" if self.waits else "--no-wait"
             report.risks += out_of_order(precedence, needy, why)
             return []
         report.risks += out_of_order(precedence, precedence.unplaced, "it is not certain to go")
@@ -173,7 +202,9 @@ class DeletePlanner:
 
     def _too_risky(self, report: DeleteReport, steps: Sequence[Step]) -> Plan[DeleteReport]:
         found = {"risk": len(report.risks), "gap": len(report.gaps)}
-        reason = f"--strict, and {listing(count(n, noun) for noun, n in found.items() if n)}"
+        objections = [count(number, noun) for noun, number in found.items() if number]
+        objections += ["the lack of a backup"] if self.backup_obstacle else []
+        reason = f"--strict, and {listing(objections)}"
         report.result = "refused"
         report.errors.append(f"Refused, because of {reason}. Nothing was changed.")
         refusals = dict.fromkeys((step.target.uid for step in steps), reason)

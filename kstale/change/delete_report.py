@@ -30,6 +30,7 @@ def conclude_delete(
         endings = {"refused": Health.PROBLEM, "failed": Health.UNKNOWN}
         return report, endings.get(report.result, Health.OK)
     report.journal = str(outcome.journal) if outcome.journal else None
+    report.saved = outcome.saved
     fresh, remains = outcome.fresh, outcome.remains
     if not outcome.all_done:
         health = _record_failures(report, outcome)
@@ -41,7 +42,7 @@ def conclude_delete(
         return report, health
     again = {item.object.uid for item in fresh.details.items}
     items = [*fresh.details.items, *(i for i in report.items if i.object.uid not in again)]
-    report = replace(fresh.details, items=items, journal=report.journal)
+    report = replace(fresh.details, items=items, journal=report.journal, saved=report.saved)
     if remains is None:
         report.result = "requested"
         return report, Health.OK
@@ -70,7 +71,7 @@ def _record_stop(
     shut = next((gate for gate in gates if any(each.uid in remains for each in gate)), ())
     left = [remains.present[each.uid] for each in shut if each.uid in remains.present]
     unread = [remains.unreadable[each.uid] for each in shut if each.uid in remains.unreadable]
-    report.result, report.errors = "stopped", [sentence(str(outcome.stopped))]
+    report.result, report.errors = "stopped", [f"The delete stopped: {outcome.stopped}."]
     report.remaining = explain_remaining(view.fresh(), left, LiveQuestions(dry_run))
     report.gaps = list(dict.fromkeys([*report.gaps, *unread]))
     return Health.UNKNOWN if unread and not left else Health.PROBLEM

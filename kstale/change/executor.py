@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, TypeVar
 
+from kstale.change.backups import save_all
 from kstale.change.dry_runs import rehearse_steps
 from kstale.change.journal import Journal
 from kstale.change.plan import Expectation, Plan, Planner, Rejections, Result, StepId, StepResult
@@ -14,11 +15,13 @@ from kstale.change.recheck import recheck
 from kstale.change.run_folder import RunFolder
 from kstale.change.runner import StepRunner
 from kstale.change.verification import Remains, read_back, wait_until_gone
-from kstale.change.writes import Write
+from kstale.change.writes import Create, Write
 from kstale.cluster.connection import Cluster
 from kstale.cluster.view import View
 from kstale.model.failures import Rejection, RequestError
-from kstale.support.wording import count
+from kstale.model.objects import Object
+from kstale.support.errors import KstaleError, RefusedError
+from kstale.support.wording import count, sentence
 
 D = TypeVar("D")
 
@@ -35,6 +38,8 @@ class Options:
     """Whether a person answers the prompt, as opposed to --yes."""
     timeout: float
     verifies: bool = True
+    needs_backup: bool = False
+    """Whether a failure to save the plan's objects stops the run."""
 
 
 @dataclass
@@ -47,6 +52,7 @@ class Outcome(Generic[D]):
     expected: Sequence[Expectation] = ()
     remains: Remains | None = None
     journal: Path | None = None
+    saved: int = 0
     stopped: str | None = None
     """Why the later waves were not sent."""
 
@@ -87,6 +93,8 @@ def execute(
         decided = recheck(view, plan, outcome.fresh, asked=options.asks)
         outcome.expected = decided.expected
 
+        if decided.steps:
+            outcome.saved = _back_up(cluster, folder, journal, outcome.fresh.saves, options)
         runner = StepRunner(cluster, folder, journal, options.timeout)
         outcome.results = runner.results
         for step in plan.steps:
@@ -98,7 +106,8 @@ def execute(
         if options.verifies:
             timeout = 0 if runner.outages.is_down or runner.stopped else options.timeout
             outcome.remains = _verify(view, outcome, timeout)
-            for target in {step.target.uid: step.target for step in plan.steps}.values():
+            written = (outcome.results[step.id].created or step.target for step in plan.steps)
+            for target in {each.uid: each for each in written}.values():
                 journal.verified(target, outcome.remains)
     except BaseException as ending:
         journal.end("interrupted" if isinstance(ending, KeyboardInterrupt) else "error")
@@ -112,16 +121,43 @@ def execute(
 def _rehearsed(cluster: Cluster, view: View, planner: Planner[D]) -> tuple[Plan[D], Rejections]:
     """A plan whose every write has passed a dry run. A rejection can change the other steps."""
     rejections: dict[StepId, Rejection] = {}
-    tried: set[tuple[StepId, Write]] = set()
+    tried: set[tuple[StepId, Write | Create]] = set()
     while True:
         plan = planner(view, rejections)
-        untried = [step for step in plan.steps if (step.id, step.write) not in tried]
+        untried = [
+            step for step in plan.steps if step.rehearsable and (step.id, step.write) not in tried
+        ]
         tried.update((step.id, step.write) for step in untried)
         cluster.feedback.progress("Rehearsing")
         rejected = rehearse_steps(cluster, untried)
         if not rejected:
             return plan, rejections
         rejections |= rejected
+
+
+def _back_up(
+    cluster: Cluster,
+    folder: RunFolder,
+    journal: Journal,
+    objects: Sequence[Object],
+    options: Options,
+) -> int:
+    """Returns how many were saved."""
+    saved = []
+
+    def record(target: Object, path: Path) -> None:
+        saved.append(path)
+        journal.saved(target, path)
+
+    try:
+        save_all(cluster, folder, objects, record)
+    except KstaleError as error:
+        if options.needs_backup:
+            raise RefusedError(
+                f"{error}. Nothing was deleted; --no-backup goes on without"
+            ) from None
+        cluster.feedback.notice(sentence(f"going on without a whole backup: {error}"))
+    return len(saved)
 
 
 def _let_evidence_ripen(cluster: Cluster, view: View, plan: Plan[D]) -> None:
@@ -144,6 +180,7 @@ def _verify(view: View, outcome: Outcome[D], timeout: float) -> Remains:
 
     awaited = {each.object.uid for each in expected}
     mentioned = [*(each.object for each in outcome.plan.expected), *outcome.plan.staying]
+    mentioned += (each.created for each in outcome.results.values() if each.created)
     others = read_back(view, (each for each in mentioned if each.uid not in awaited))
     remains.present |= others.present
     remains.unreadable |= others.unreadable

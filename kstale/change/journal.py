@@ -69,6 +69,9 @@ class Journal:
                 needs=sorted(self._numbers[needed] for needed in step.needs),
             )
 
+    def saved(self, target: Object, backup: Path) -> None:
+        self._add("saved", object=_ref(target.ref), backup=backup.name)
+
     def sending(self, step: Step, backup: Path | None) -> None:
         """Raises once the run has ended, so that a worker left behind sends nothing unrecorded."""
         with self._lock:

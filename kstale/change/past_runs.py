@@ -1,4 +1,4 @@
-"""Reading the journals of earlier runs."""
+"""Reading the folders of earlier runs."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -7,7 +7,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
-from kstale.change.writes import Write
+from kstale.change.writes import Create, Write
 from kstale.cluster.view import View
 from kstale.model.failures import Rejection
 from kstale.model.gaps import Gap
@@ -26,12 +26,14 @@ class StepId(NamedTuple):
 @dataclass(frozen=True)
 class Step:
     target: Object
-    write: Write
+    write: Write | Create
     needs: frozenset[StepId] = frozenset()
     """Earlier steps that must have succeeded."""
     awaits: tuple[Object, ...] = ()
     """Objects that must be gone first."""
     risks: frozenset[Risk] = frozenset()
+    rehearsable: bool = True
+    """False where a dry run must fail until an earlier step has been made."""
     wave: int = 0
     """It is sent after every step of a lower wave, and only if the plan's gates open."""
 
@@ -63,6 +65,8 @@ class Plan(Generic[D_co]):
     """What goes along with the targets, and must not grow once a person has said yes."""
     gates: Mapping[int, Sequence[Object]] = field(default_factory=dict)
     """By wave, the objects that must be gone before any later wave is sent."""
+    saves: tuple[Object, ...] = ()
+    """What is backed up before the first write."""
     not_before: float = 0
     """The cluster's time until which the evidence is too young to act on."""
     gaps: tuple[Gap, ...] = ()
@@ -95,6 +99,7 @@ class StepResult:
     detail: str | None = None
     rejection: Rejection | None = None
     backup: Path | None = None
+    created: Object | None = None
 
 
 def batches_of(steps: Sequence[Step]) -> list[list[Step]]:

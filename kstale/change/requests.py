@@ -16,10 +16,31 @@ from kstale.model.secrecy import WITHHELD, without_reason
 _MANAGER = "kstale"
 
 
-def create(client: Client, resource: Resource, namespace: str, body: dict[str, Any]) -> Object:
-    query = {"fieldManager": _MANAGER}
+def create(
+    client: Client,
+    resource: Resource,
+    namespace: str | None,
+    body: dict[str, Any],
+    *,
+    dry_run: bool = False,
+) -> Object:
+    query = {"fieldManager": _MANAGER, "dryRun": "All" if dry_run else None}
     answer = client.request("POST", resource.path(namespace), query, body=body, accept=METADATA)
     return _object_in(answer, resource)
+
+
+def free_volume(client: Client, volume: Object, claim_uid: str, *, dry_run: bool) -> None:
+    """Let a retained volume bind to a new claim of the same name. If it has changed, 422."""
+    patch = [
+        {"op": "test", "path": "/metadata/uid", "value": volume.uid},
+        {"op": "test", "path": "/spec/persistentVolumeReclaimPolicy", "value": "Retain"},
+        {"op": "test", "path": "/spec/claimRef/uid", "value": claim_uid},
+        {"op": "remove", "path": "/spec/claimRef/uid"},
+    ]
+    query = {"fieldManager": _MANAGER, "dryRun": "All" if dry_run else None}
+    client.request(
+        "PATCH", volume.path, query, body=patch, content_type="application/json-patch+json"
+    )
 
 
 def delete(client: Client, target: Object, policy: Policy, *, dry_run: bool = False) -> Object:

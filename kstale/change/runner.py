@@ -72,8 +72,8 @@ class StepRunner:
             return StepResult(Result.SKIPPED, obstacle)
         backups: list[Path] = []
 
-        def before_sending(current: Stored) -> None:
-            if step.write.backs_up:
+        def before_sending(current: Stored | None) -> None:
+            if current and step.write.backs_up:
                 backups.append(save_backup(self._folder, current))
             self._journal.sending(step, backups[-1] if backups else None)
 

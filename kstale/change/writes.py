@@ -47,7 +47,7 @@ class Write(ABC):
         """For a write whose reply was lost. Both readings are of the same object."""
 
     @abstractmethod
-    def covers(self, other: "Write") -> bool:
+    def covers(self, other: "Write | Create") -> bool:
         """Whether consent to this write is consent to the other."""
 
     def lost_if_gone(self, planned: Object) -> str | None:
@@ -81,7 +81,7 @@ class RemoveFinalizers(Write):
     def has_landed(self, before: Stored, after: Stored) -> bool:
         return not any(key in self.keys for key in self._held(after))
 
-    def covers(self, other: Write) -> bool:
+    def covers(self, other: "Write | Create") -> bool:
         return isinstance(other, RemoveFinalizers) and set(other.keys) <= set(self.keys)
 
 
@@ -132,5 +132,57 @@ class Delete(Write):
         policy = policy_in_force(after.object) or Policy.BACKGROUND
         return after.object.deleting and (not before.object.deleting or policy is self.policy)
 
-    def covers(self, other: Write) -> bool:
+    def covers(self, other: "Write | Create") -> bool:
+        return self == other
+
+
+@dataclass(frozen=True)
+class FreeVolume(Write):
+    """A retained volume binds to no new claim until it forgets the UID of its last one."""
+
+    action: ClassVar[str] = "freeVolume"
+    backs_up: ClassVar[bool] = True
+
+    claim_uid: str
+
+    def _holder(self, stored: Stored) -> str:
+        claim = decode_json(stored.body, shapes.PersistentVolume).spec.claim_ref
+        return claim.uid if claim else ""
+
+    def is_needed(self, planned: Object, current: Stored) -> bool:
+        if current.object.uid != planned.uid or self._holder(current) not in ("", self.claim_uid):
+            raise RefusedError("it has been replaced, or taken by another claim")
+        return bool(self._holder(current))
+
+    def send(self, client: Client, current: Stored, *, dry_run: bool) -> None:
+        requests.free_volume(client, current.object, self.claim_uid, dry_run=dry_run)
+
+    def lost_if_gone(self, planned: Object) -> str | None:
+        return "the volume is gone"
+
+    def has_landed(self, before: Stored, after: Stored) -> bool:
+        return not self._holder(after)
+
+    def covers(self, other: "Write | Create") -> bool:
+        return self == other
+
+
+@dataclass(frozen=True)
+class Create:
+    """There is no object to read first. Its precondition is that the name is free."""
+
+    action: ClassVar[str] = "create"
+    backs_up: ClassVar[bool] = False
+
+    body: bytes = field(metadata=INTERNAL)
+    new_uids: dict[str, str] = field(metadata=INTERNAL, compare=False)
+    """By old UID. The steps of a plan share it, and each adds its own object."""
+
+    def send(self, client: Client, target: Object, *, dry_run: bool) -> Object:
+        body = decode_json(self.body, dict[str, Any])
+        for reference in body["metadata"].get("ownerReferences", ()):
+            reference["uid"] = self.new_uids.get(reference["uid"], reference["uid"])
+        return requests.create(client, target.resource, target.namespace, body, dry_run=dry_run)
+
+    def covers(self, other: "Write | Create") -> bool:
         return self == other

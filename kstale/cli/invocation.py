@@ -3,9 +3,11 @@
 import functools
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from kstale.cli.origin import Origin, dump_origin, live_origin
 from kstale.cli.parsing.connection import connection_options
+from kstale.cli.parsing.flags import SOURCE_FLAGS
 from kstale.cli.terminal import Terminal, is_terminal, width_of
 from kstale.cluster.connection import Cluster, Feedback
 from kstale.cluster.view import View
@@ -15,6 +17,9 @@ from kstale.render.documents import to_json, to_yaml
 from kstale.render.page import Page
 from kstale.support.errors import KstaleError, RefusedError, UsageError
 from kstale.support.wording import printable
+
+if TYPE_CHECKING:
+    from kstale.causes.live import LiveQuestions
 
 
 class Invocation:
@@ -28,18 +33,51 @@ class Invocation:
         self.flags = flags
         self.output: str = flags["output"]
         self.for_people = self.output in ("table", "wide")
-        self._options = connection_options(flags)
+        self.options = connection_options(flags)
+        self.reads_a_dump = flags.get("dump") is not None
+        self.require_live(
+            **{name: flags.get(name) for name in ("context", "server", *SOURCE_FLAGS)}
+        )
 
     @functools.cached_property
     def cluster(self) -> Cluster:
+        if self.reads_a_dump:
+            raise UsageError("that takes a live cluster, and does not go with --from")
         terminal = self.terminal
         trace = terminal.trace if self.flags["verbose"] else None
         return Cluster(
-            self._options, Feedback(terminal.progress, terminal.notice, trace), self.program
+            self.options, Feedback(terminal.progress, terminal.notice, trace), self.program
+        )
+
+    @functools.cached_property
+    def origin(self) -> Origin:
+        if not self.reads_a_dump:
+            return live_origin(self.cluster)
+        return dump_origin(self.flags["dump"], self.flags["namespace"], self.program, self.terminal)
+
+    def require_live(self, **flags: object) -> None:
+        """Each keyword is a flag that needs a cluster, with its value."""
+        for name in (name for name, given in flags.items() if given and self.reads_a_dump):
+            raise UsageError(
+                f"--{name.replace('_', '-')} takes a live cluster, and --from reads a dump"
+            )
+
+    def live_questions(self, *, logs: bool = False) -> "LiveQuestions":
+        if dump := self.origin.dump:
+            from kstale.snapshot.findings import recorded_answers
+
+            return recorded_answers(dump.manifest, self.origin.commands)
+        from kstale.causes.live import LiveQuestions
+        from kstale.change.dry_runs import removal_dry_run
+        from kstale.cluster.pod_logs import read_log
+
+        cluster = self.cluster
+        return LiveQuestions(
+            removal_dry_run(cluster), functools.partial(read_log, cluster) if logs else None
         )
 
     def scope(self, all_namespaces: bool) -> str | None:
-        return None if all_namespaces else self.cluster.namespace
+        return None if all_namespaces or self.origin.whole else self.origin.commands.namespace
 
     def find(
         self, view: View, pairs: Sequence[tuple[str, str]], *, all_namespaces: bool = False
@@ -52,9 +90,7 @@ class Invocation:
                 raise UsageError(
                     "an object cannot be found by name across namespaces; use -n, not -A"
                 )
-            wanted.append(
-                (resource, (self.cluster.namespace if resource.namespaced else None, name))
-            )
+            wanted.append((resource, (resource.scope(view.commands.namespace), name)))
         objects = {}
         for (resource, (namespace, name)), found in view.confirm(wanted).items():
             if isinstance(found, Gap):
@@ -62,7 +98,7 @@ class Invocation:
             if isinstance(found, Missing):
                 place = f" in namespace {namespace}" if namespace else ""
                 raise KstaleError(
-                    f"{resource.name}/{name} does not exist{place} on {self.cluster.context}"
+                    f"{resource.name}/{name} does not exist{place} on {self.origin.title}"
                 )
             objects[found.uid] = found
         return list(objects.values())
@@ -86,7 +122,17 @@ class Invocation:
     def emit(
         self, kind: str, report: Any, draw: Callable[[Page], None], objects: Iterable[Object] = ()
     ) -> None:
-        context = self.cluster.context.name
+        self._add_file_gaps(report)
+        self.emit_for(self.origin.context, kind, report, draw, objects)
+
+    def emit_for(
+        self,
+        context: str | None,
+        kind: str,
+        report: Any,
+        draw: Callable[[Page], None],
+        objects: Iterable[Object] = (),
+    ) -> None:
         if self.for_people:
             self.show(draw)
         elif self.output == "name":
@@ -100,8 +146,14 @@ class Invocation:
 
     def emit_text(self, text: str, report: Any) -> None:
         """For formats that have no place for gaps, which then go to stderr."""
+        self._add_file_gaps(report)
         self.terminal.write(text)
         self.show(lambda page: page.gaps(report.gaps), on_stderr=True)
+
+    def _add_file_gaps(self, report: Any) -> None:
+        """An unreadable file might have held anything, so every answer has it as a gap."""
+        if self.reads_a_dump and self.origin.dump:
+            report.gaps += [gap for gap in self.origin.dump.file_gaps if gap not in report.gaps]
 
     def require_consent_possible(self, yes: bool, *, stdin_is_taken: bool = False) -> None:
         if not (yes or self.terminal.find_keyboard(stdin_is_taken=stdin_is_taken)):

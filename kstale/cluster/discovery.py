@@ -3,6 +3,7 @@
 import msgspec
 
 from kstale.connect.client import Client
+from kstale.model.api_lists import GroupVersion, Named, resources_in
 from kstale.model.failures import RequestError
 from kstale.model.gaps import EVERY_GROUP, Gap
 from kstale.model.resources import Resource, Resources
@@ -12,43 +13,11 @@ _AGGREGATED = "application/json;g=apidiscovery.k8s.io;v={};as=APIGroupDiscoveryL
 _ACCEPT = f"{_AGGREGATED.format('v2')},{_AGGREGATED.format('v2beta1')},application/json"
 
 
-class _Named(msgspec.Struct):
-    name: str = ""
-    kind: str = ""
-
-
-class _Subresource(msgspec.Struct):
-    subresource: str = ""
-
-
-class _Entry(msgspec.Struct, rename="camel"):
-    """A resource in either format: the first four fields are aggregated, the next four legacy."""
-
-    resource: str = ""
-    response_kind: _Named | None = None
-    scope: str = ""
-    singular_resource: str = ""
-    name: str = ""
-    kind: str = ""
-    namespaced: bool = False
-    singular_name: str = ""
-    verbs: list[str] | None = None
-    short_names: list[str] | None = None
-    categories: list[str] | None = None
-    subresources: list[_Subresource] | None = None
-
-
-class _Version(msgspec.Struct):
-    version: str = ""
-    resources: list[_Entry] | None = None
-    freshness: str = ""
-
-
 class _Group(msgspec.Struct, rename="camel"):
     name: str = ""
-    metadata: _Named | None = None
-    versions: list[_Version] | None = None
-    preferred_version: _Version | None = None
+    metadata: Named | None = None
+    versions: list[GroupVersion] | None = None
+    preferred_version: GroupVersion | None = None
 
 
 class _Root(msgspec.Struct):
@@ -86,15 +55,12 @@ def discover(client: Client) -> Resources:
             if isinstance(version, Gap):
                 gaps.append(version)
             else:
-                entries = [e for e in version.resources or () if "/" not in e.name]
-                names = {entry.name for entry in version.resources or ()}
-                found = (_resource(group, version.version, entry, names) for entry in entries)
-                served += [resource for resource in found if resource.kind]
+                served += resources_in(group, version)
     return Resources(served, gaps, groups)
 
 
-def _aggregated(root: _Root) -> list[tuple[str, _Version | Gap]]:
-    versions: list[tuple[str, _Version | Gap]] = []
+def _aggregated(root: _Root) -> list[tuple[str, GroupVersion | Gap]]:
+    versions: list[tuple[str, GroupVersion | Gap]] = []
     for group in root.items or ():
         name = group.metadata.name if group.metadata else ""
         for version in group.versions or ():
@@ -104,35 +70,19 @@ def _aggregated(root: _Root) -> list[tuple[str, _Version | Gap]]:
     return versions
 
 
-def _legacy(client: Client, root: _Root) -> list[tuple[str, _Version | Gap]]:
+def _legacy(client: Client, root: _Root) -> list[tuple[str, GroupVersion | Gap]]:
     wanted = [("", version) for version in root.versions or ()]
     for group in root.groups or ():
         ordered = [group.preferred_version, *(group.versions or ())]
         wanted += dict.fromkeys((group.name, v.version) for v in ordered if v)
 
-    def read(group_version: tuple[str, str]) -> tuple[str, _Version | Gap]:
+    def read(group_version: tuple[str, str]) -> tuple[str, GroupVersion | Gap]:
         group, version = group_version
         name = f"{group}/{version}" if group else version
         try:
-            listed = client.get(f"/apis/{name}" if group else f"/api/{name}", _Version)
+            listed = client.get(f"/apis/{name}" if group else f"/api/{name}", GroupVersion)
         except RequestError as error:
             return group, Gap(name, None, "DiscoveryFailed", error.message)
-        return group, _Version(version, listed.resources)
+        return group, GroupVersion(version, listed.resources)
 
     return in_parallel(read, wanted)
-
-
-def _resource(group: str, version: str, entry: _Entry, legacy_names: set[str]) -> Resource:
-    nested = any(each.subresource == "status" for each in entry.subresources or ())
-    return Resource(
-        group=group,
-        version=version,
-        plural=entry.resource or entry.name,
-        kind=entry.response_kind.kind if entry.response_kind else entry.kind,
-        namespaced=entry.namespaced or entry.scope == "Namespaced",
-        verbs=frozenset(entry.verbs or ()),
-        singular=entry.singular_resource or entry.singular_name,
-        short_names=tuple(entry.short_names or ()),
-        categories=tuple(entry.categories or ()),
-        status_subresource=nested or f"{entry.name}/status" in legacy_names,
-    )

@@ -27,14 +27,21 @@ class _Info(Shape, frozen=True):
     status: str = ""
 
 
-class _Release(Shape, frozen=True):
+class Hook(Shape, frozen=True):
+    name: str = ""
+    kind: str = ""
+    events: list[str] | None = None
+
+
+class Release(Shape, frozen=True):
     """Its values are never decoded."""
 
     manifest: str = ""
+    hooks: list[Hook] | None = None
     info: _Info = _Info()
 
 
-def read_release_manifest(cluster: Cluster, name: str) -> str:
+def read_release(cluster: Cluster, name: str) -> Release:
     record = _newest_record(cluster, name)
     try:
         encoded = cluster.client.get(record.path, _Record).data["release"]
@@ -44,7 +51,7 @@ def read_release_manifest(cluster: Cluster, name: str) -> str:
         )
         if packed.startswith(b"\x1f\x8b"):
             packed = zlib.decompressobj(zlib.MAX_WBITS | 16).decompress(packed, _MOST_BYTES)
-        release = decode_json(packed, _Release)
+        release = decode_json(packed, Release)
     except RequestError as error:
         # A decoding error can quote a value.
         reason = "it is damaged, or too large" if error.reason == "Malformed" else error.message
@@ -53,7 +60,7 @@ def read_release_manifest(cluster: Cluster, name: str) -> str:
         raise KstaleError(f"cannot read Helm's record {record}: it is damaged") from None
     if release.info.status == "uninstalled":
         raise NoRelease(f"the release {name} is already uninstalled; Helm keeps only its history")
-    return release.manifest
+    return release
 
 
 def _newest_record(cluster: Cluster, name: str) -> Object:

@@ -24,6 +24,8 @@ class _Version(Shape, frozen=True):
 
 
 class LiveReader:
+    is_frozen = False
+
     def __init__(self, client: Client) -> None:
         self._client = client
         self._resources: Resources | None = None
@@ -34,6 +36,9 @@ class LiveReader:
             if self._resources is None:
                 self._resources = discover(self._client)
             return self._resources
+
+    def is_newer_than_list(self, child: Object, resource: Resource) -> bool:
+        return False
 
     def rediscover(self) -> Resources:
         found = discover(self._client)

@@ -1,44 +1,45 @@
 """A Reader of objects that are held in memory."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any, TypeVar
-
-import msgspec
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
 
 from kstale.cluster.reader import decoded_as, finished
 from kstale.model.decoding import decode_json
+from kstale.model.documents import Document
+from kstale.model.failures import RequestError
 from kstale.model.gaps import MISSING, Gap, Missing
-from kstale.model.resources import SECRETS, Resource, Resources
+from kstale.model.objects import Object
+from kstale.model.resources import Resource, Resources
+from kstale.model.selectors import parse_selector
 
 T = TypeVar("T")
 
+Holdings = Mapping[Resource, Mapping[str | None, Mapping[str, bytes]]]
+"""Objects as JSON, by type, namespace and name."""
+
 
 class MemoryReader:
-    """`bodies` are objects as the API server would return them. `unreadable` types give Gaps."""
+    """`gap_in` says why a type is not wholly known in a namespace, or with None in all of them."""
+
+    is_frozen = False
 
     def __init__(
         self,
         resources: Resources,
-        bodies: Iterable[Mapping[str, Any]],
+        stored: Holdings,
+        gap_in: Callable[[Resource, str | None], Gap | None],
         *,
         now: float,
-        minor_version: int,
-        unreadable: Collection[Resource] = (),
+        minor_version: int | Gap,
     ) -> None:
         self._resources = resources
+        self._stored = stored
+        self._gap_in = gap_in
         self._now = now
         self._minor_version = minor_version
-        self._unreadable = unreadable
-        self._stored: dict[Resource, dict[tuple[str | None, str], bytes]] = defaultdict(dict)
-        for body in bodies:
-            resource = resources.of_kind(body["apiVersion"], body["kind"])
-            if resource is None:
-                raise ValueError(f"{body['kind']} is not among the resources")
-            metadata = body["metadata"]
-            kept = {"metadata": metadata} if resource == SECRETS else body
-            place = (metadata.get("namespace"), metadata["name"])
-            self._stored[resource][place] = msgspec.json.encode(kept)
+
+    def is_newer_than_list(self, child: Object, resource: Resource) -> bool:
+        return False
 
     def resources(self) -> Resources:
         return self._resources
@@ -52,10 +53,14 @@ class MemoryReader:
     def get(
         self, resource: Resource, shape: type[T], namespace: str | None, name: str
     ) -> T | Missing | Gap:
-        if resource in self._unreadable:
-            return _forbidden(resource, namespace)
-        data = self._stored[resource].get((namespace if resource.namespaced else None, name))
-        return MISSING if data is None else _decode(resource, shape, data)
+        namespace = resource.scope(namespace)
+        data = self._stored.get(resource, {}).get(namespace, {}).get(name)
+        if data is None:
+            return self._gap_in(resource, namespace) or MISSING
+        try:
+            return _decode(resource, shape, data)
+        except RequestError as error:
+            return error.gap(resource.name, namespace)
 
     def list(
         self,
@@ -64,21 +69,23 @@ class MemoryReader:
         namespace: str | None = None,
         selector: str | None = None,
     ) -> Sequence[T] | Gap:
-        if resource in self._unreadable:
-            return _forbidden(resource, namespace)
-        if selector is not None:
-            return Gap(resource.name, namespace, "Unsupported", "a selector needs an API server")
-        everywhere = namespace is None or not resource.namespaced
-        return [
-            _decode(resource, shape, data)
-            for (place, _), data in self._stored[resource].items()
-            if everywhere or place == namespace
-        ]
+        namespace, places = resource.scope(namespace), self._stored.get(resource, {})
+        if gap := self._gap_in(resource, namespace):
+            return gap
+        chosen = [places.get(namespace, {})] if namespace else places.values()
+        bodies = [data for named in chosen for data in named.values()]
+        try:
+            if selector is not None:
+                wanted = parse_selector(selector)
+                bodies = [
+                    data for data in bodies if wanted.matches(decode_json(data, Document).labels)
+                ]
+            return [_decode(resource, shape, data) for data in bodies]
+        except RequestError as error:
+            return error.gap(resource.name, namespace)
+        except ValueError as error:
+            return Gap(resource.name, namespace, "BadRequest", str(error))
 
 
 def _decode(resource: Resource, shape: type[T], data: bytes) -> T:
     return finished(resource, shape, decode_json(data, decoded_as(shape)))
-
-
-def _forbidden(resource: Resource, namespace: str | None) -> Gap:
-    return Gap(resource.name, namespace, "Forbidden", f"{resource.name} may not be read")

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 
 from kstale.cluster.reader import Reader
-from kstale.model.gaps import MISSING, Gap, Missing
+from kstale.model.gaps import MISSING, NOT_IN_DUMP, Gap, Missing
 from kstale.model.objects import Object
 from kstale.model.resources import Resource
 from kstale.support.parallel import as_finished
@@ -23,6 +23,6 @@ def read_places(
         if not isinstance(listed, Gap):
             found = {(each.namespace, each.name): each for each in listed}
             return {place: found.get(place, MISSING) for place in places}
-        if listed.reason != "Forbidden":
+        if listed.reason not in ("Forbidden", NOT_IN_DUMP):
             return dict.fromkeys(places, listed)
     return dict(as_finished(lambda place: reader.get(resource, Object, *place), places))

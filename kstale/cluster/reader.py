@@ -17,6 +17,13 @@ class Reader(Protocol):
     msgspec can decode. A Secret is only ever read as metadata.
     """
 
+    @property
+    def is_frozen(self) -> bool:
+        """Whether it is a record of the past, so that waiting changes nothing."""
+
+    def is_newer_than_list(self, child: Object, resource: Resource) -> bool:
+        """A dump is not one instant: an owner of this type may have come too late to be in it."""
+
     def resources(self) -> Resources:
         """The served types. Nothing can be read without them, so this alone raises."""
 

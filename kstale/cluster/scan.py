@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from kstale.cluster.outages import GAVE_UP, OutageCounter
 from kstale.cluster.reader import Reader
-from kstale.model.gaps import Gap
+from kstale.model.gaps import NOT_IN_DUMP, Gap
 from kstale.model.index import Index
 from kstale.model.objects import Object
 from kstale.model.resources import Resource
@@ -50,9 +50,9 @@ class Scan:
     def _is_untried(self, resource: Resource, namespace: str | None) -> bool:
         if (resource, namespace) in self._outcomes or self._covers(resource, namespace):
             return False
-        # Only a refusal may differ from one namespace to the next.
+        # Only a refusal, or what a dump holds, may differ from one namespace to the next.
         wider = self._outcomes.get((resource, None))
-        return wider is None or wider.reason == "Forbidden"
+        return wider is None or wider.reason in ("Forbidden", NOT_IN_DUMP)
 
     def _fetch(self, scopes: Iterable[Scope]) -> None:
         wanted = [scope for scope in dict.fromkeys(scopes) if self._is_untried(*scope)]

@@ -65,6 +65,13 @@ class View:
     def resources(self) -> Resources:
         return self._reader.resources()
 
+    @property
+    def is_frozen(self) -> bool:
+        return self._reader.is_frozen
+
+    def is_newer_than_list(self, child: Object, resource: Resource) -> bool:
+        return self._reader.is_newer_than_list(child, resource)
+
     def now(self) -> float:
         return self._reader.now()
 

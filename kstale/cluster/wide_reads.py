@@ -2,7 +2,7 @@
 
 from kstale.cluster.bodies import B
 from kstale.cluster.view import View
-from kstale.model.gaps import Gap
+from kstale.model.gaps import NOT_IN_DUMP, Gap
 from kstale.model.resources import Resource
 
 
@@ -11,7 +11,7 @@ def read_widely(view: View, resource: Resource, shape: type[B]) -> tuple[list[B]
     everywhere = view.bodies(resource, shape)
     if not isinstance(everywhere, Gap):
         return everywhere, True
-    if everywhere.reason != "Forbidden" or not resource.namespaced:
+    if everywhere.reason not in ("Forbidden", NOT_IN_DUMP) or not resource.namespaced:
         return [], False
     here = view.with_own_gaps().bodies(resource, shape, view.commands.namespace)
     return [] if isinstance(here, Gap) else here, False

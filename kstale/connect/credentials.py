@@ -1,6 +1,7 @@
 """What proves who the user is: a token, a client certificate, or a plugin that issues either."""
 
 import base64
+import contextlib
 import json
 import os
 import shutil
@@ -21,6 +22,8 @@ from kstale.support.wording import excerpt
 
 _TOKEN_FILE_LIFETIME = 60
 # Time enough to finish a browser login.
+# With several contexts, two logins must not share the terminal.
+_PROMPTING = threading.Lock()
 _PLUGIN_TIMEOUT = 300
 
 
@@ -91,7 +94,9 @@ class Credentials:
         if user.auth_provider:
             return Credential(f"Bearer {_provider_token(user.auth_provider)}", key_pair)
         if user.exec and not key_pair:
-            return self._run_plugin(user.exec)
+            may_prompt = self._interactive and user.exec.interactive_mode != "Never"
+            with _PROMPTING if may_prompt else contextlib.nullcontext():
+                return self._run_plugin(user.exec)
         return Credential(None, key_pair)
 
     def _key_pair(self) -> KeyPair | None:

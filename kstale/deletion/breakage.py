@@ -11,11 +11,22 @@ from kstale.links.link import Link
 from kstale.model.documents import Document
 from kstale.model.gaps import Gap
 from kstale.model.objects import Object
-from kstale.model.resources import API_SERVICES, DEFINITIONS, STORAGE_CLASSES
+from kstale.model.resources import (
+    ACCOUNTS,
+    API_SERVICES,
+    CLAIMS,
+    DEFINITIONS,
+    NAMESPACES,
+    NODES,
+    STORAGE_CLASSES,
+    VOLUMES,
+)
 from kstale.model.risks import Risk
 
 _DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 _MOST_NAMES = 3
+# To delete these does more harm than a finalizer that is left on them.
+_NEVER_A_REMEDY = (NODES, NAMESPACES, DEFINITIONS, VOLUMES, CLAIMS)
 _WITHOUT_A_BACKEND = {
     API_SERVICES: "its API fails, and no namespace can finish deleting",
     DEFINITIONS: "its objects can no longer be converted, or read",
@@ -28,6 +39,7 @@ def breakage(dependencies: Dependencies) -> list[Risk]:
         *_default_classes(dependencies),
         *_backends(dependencies),
         *_lost_controllers(dependencies),
+        *_enclosed_controllers(dependencies),
     )
     return list(dict.fromkeys(found))
 
@@ -43,7 +55,10 @@ def _users(dependencies: Dependencies) -> Iterator[Risk]:
                 user = dependencies.ownership.workload_of(link.source)
                 # Only a bare Pod or an orphan is named itself.
                 user = link.source if user.uid in doomed else user
-                yield Risk("InUse", user.ref, f"needs {_named(target, user)}, which goes")
+                message = f"needs {_named(target, user)}, which goes"
+                if (target.resource, target.name) == (ACCOUNTS, "default"):
+                    message += ": a new one is made, but running Pods' tokens stop working"
+                yield Risk("InUse", user.ref, message)
     for service in dependencies.emptied_services:
         yield Risk("InUse", service.ref, "is left with no Pod to send traffic to")
 
@@ -104,9 +119,18 @@ def _lost_controllers(dependencies: Dependencies) -> Iterator[Risk]:
         places[survivor.resource, survivor.namespace].append(survivor)
     fixes = {place: _delete_all(dependencies.view, alike) for place, alike in places.items()}
     for survivor, message in stranded:
-        yield Risk(
-            "ControllerLost", survivor.ref, message, (fixes[survivor.resource, survivor.namespace],)
-        )
+        fix = fixes[survivor.resource, survivor.namespace]
+        harmful = survivor.resource in _NEVER_A_REMEDY
+        yield Risk("ControllerLost", survivor.ref, message, () if harmful else (fix,))
+
+
+def _enclosed_controllers(dependencies: Dependencies) -> Iterator[Risk]:
+    for namespace in (each for each in dependencies.doomed.values() if each.resource == NAMESPACES):
+        for key in third_party_keys(namespace):
+            workloads = dependencies.finder.workloads_for(namespace, key)
+            if workloads and all(each.ref.namespace == namespace.name for each in workloads):
+                message = f"may hang, as it takes along {workloads[0].ref}, which removes {key}"
+                yield Risk("WillHang", namespace.ref, message)
 
 
 def _delete_all(view: View, alike: list[Object]) -> str:

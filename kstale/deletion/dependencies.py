@@ -142,10 +142,7 @@ class Dependencies:
             for used in self._used_by(each)
             if used.resource.built_in
         ]
-        # One that has a finalizer itself is left for its controller to order.
-        return [
-            each for each in (*named, *further) if each.resource.built_in or not each.finalizers
-        ]
+        return [*named, *further]
 
     def _used_by(self, source: Object) -> list[Object]:
         return [link.target for link in self.links.out_of(source) if link.target.resource != NODES]

@@ -46,7 +46,7 @@ def outlook_of(dependencies: Dependencies, targets: Sequence[Object]) -> Outlook
         ):
             workload = dependencies.ownership.workload_of(each)
             outlook.risks.append(Risk("WillHang", workload.ref, f"waits for the kubelet of {node}"))
-    for gap in view.resources.gaps:
+    for gap in view.resources.unavailable:
         message = f"waits for the unavailable API {gap.resource}"
         namespaces = (each for each in doomed.values() if each.resource == NAMESPACES)
         outlook.risks += (Risk("WillHang", each.ref, message) for each in namespaces)

@@ -46,7 +46,7 @@ def hold_on(
         return dead_node_under(view, target, remains)
     if left := [each for each in content_of(view, target) if remains(each.uid)]:
         return f"its content, such as {left[0].label}"
-    if target.resource == NAMESPACES and (failed := view.resources.gaps):
+    if target.resource == NAMESPACES and (failed := view.resources.unavailable):
         return f"the unavailable API {failed[0].resource}"
     return None
 

@@ -14,7 +14,6 @@ from kstale.support.wording import listing
 
 MOST_BYTES = 32 * 2**20
 _ENDINGS = (".yaml", ".yml", ".json")
-_MOST_OBJECTS = 100_000
 
 
 @dataclass(frozen=True)
@@ -47,13 +46,10 @@ def parse_manifest(text: str, origin: str) -> list[Listed]:
     listed = []
     try:
         for line, document in read_documents(text):
-            # Aliases can make a short text stand for any number of items.
-            pending, met = [(line, document)], 0
+            pending = [(line, document)]
             while pending:
                 line, value = pending.pop()
-                line, met = getattr(value, "line", line), met + 1
-                if met > _MOST_OBJECTS:
-                    raise TextError(line, f"it lists more than {_MOST_OBJECTS:,} objects")
+                line = getattr(value, "line", line)
                 if (items := _items_of(value, line)) is None:
                     listed.append(_listed(value, line, origin))
                 else:

@@ -18,7 +18,7 @@ from kstale.links.ownership import UNRESOLVABLE, Validity
 from kstale.links.storage import StorageLinks
 from kstale.model.gaps import Gap
 from kstale.model.objects import FOREGROUND, Object
-from kstale.model.resources import NODES, PODS
+from kstale.model.resources import NODES, PODS, SECRETS
 from kstale.model.risks import Risk
 from kstale.support.fields import INTERNAL
 
@@ -72,6 +72,10 @@ class DeleteReport:
     """The command that finishes the job, where kstale does only a part of it."""
     name: str | None = field(default=None, metadata=INTERNAL)
     """What to call the targets, such as "the release shop"."""
+    saved: int = 0
+    """How many objects were backed up."""
+    backup_obstacle: str | None = None
+    saves: Sequence[Object] = field(default=(), metadata=INTERNAL)
     awaits_waves: bool = field(default=False, metadata=INTERNAL)
 
     @property
@@ -82,6 +86,11 @@ class DeleteReport:
 def preview(view: View, cascade: Cascade, policy: Policy) -> tuple[DeleteReport, Dependencies]:
     report = DeleteReport(policy, cascade.targets, _items(cascade, policy))
     doomed = [item.object for item in report.doomed]
+    if any(each.resource == SECRETS for each in cascade.targets):
+        # Credentials are often kept apart from the resources that name them. Most custom types
+        # name none, so one that cannot be listed everywhere is no gap.
+        custom = (each for each in view.resources.preferred if not each.built_in)
+        view.with_own_gaps().load((each for each in custom if "list" in each.verbs), None)
     dependencies = Dependencies(view, doomed)
     for other in Policy:
         if other is not policy:

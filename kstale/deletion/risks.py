@@ -1,13 +1,13 @@
 """What a delete destroys beyond the objects that it names."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from kstale.cluster.view import View
 from kstale.controllers.hidden_deletes import hidden_deletes
 from kstale.deletion.waves import Precedence
 from kstale.links.data_loss import DataLoss
-from kstale.model.objects import Object
+from kstale.model.objects import Object, Ref
 from kstale.model.resources import NAMESPACES
 from kstale.model.risks import Risk
 from kstale.support.wording import listing
@@ -16,6 +16,7 @@ _WORST_FIRST = (
     "DataLoss",
     "ExternalDelete",
     "ExternalLeak",
+    "HookTooLate",
     "BackendLost",
     "ControllerLost",
     "InUse",
@@ -47,6 +48,19 @@ def out_of_order(precedence: Precedence, objects: Iterable[Object], why: str) ->
         )
         for each in objects
     ]
+
+
+def dependents_first(precedence: Precedence, doomed: Mapping[str, Object]) -> list[Risk]:
+    """For a foreground delete, which does not wait for an owner's own finalizers."""
+    return [
+        Risk("WillHang", doomed[uid].ref, f"may hang, as --cascade=foreground takes {own[0]} first")
+        for uid, own in precedence.owned.items()
+    ]
+
+
+def late_hooks(hooks: Iterable[Ref]) -> list[Risk]:
+    message = "is a pre-delete hook, but Helm runs it only after the waves that are sent now"
+    return [Risk("HookTooLate", hook, message) for hook in hooks]
 
 
 def worst_first(risks: Iterable[Risk]) -> list[Risk]:

@@ -1,5 +1,6 @@
 """The order of deletes that lets finalizers finish. It only reorders what goes anyway."""
 
+import functools
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -7,7 +8,7 @@ from kstale.controllers.names import is_under, product_domain
 from kstale.deletion.dependencies import Dependencies
 from kstale.deletion.followers import CONTAINERS
 from kstale.model.objects import Object
-from kstale.model.resources import DEFINITIONS
+from kstale.model.resources import DEFINITIONS, NAMESPACES
 from kstale.support.cycles import find_cycles
 
 _HOLDING = ("mounts", "binds", "claims", "retains", "stored-in")
@@ -28,17 +29,46 @@ class Precedence:
     """By UID, for each object that has to go early: what it would otherwise lose."""
     unplaced: list[Object]
     """Those of them that no wave can take, as it is not certain that they go."""
+    owned: Mapping[str, Sequence[Object]]
+    """By UID: what an object needs and owns. Only a foreground delete takes that too early."""
 
 
 def find_precedence(
-    dependencies: Dependencies, certain: Collection[str], orphaning: Collection[str]
+    dependencies: Dependencies,
+    named: Collection[str],
+    certain: Collection[str],
+    orphaning: Collection[str],
 ) -> Precedence:
     """`certain` are the UIDs that surely go, and `orphaning` those that leave their dependents."""
     doomed, ownership = dependencies.doomed, dependencies.ownership
-    needs = {uid: found for uid, each in doomed.items() if (found := dependencies.needs_of(each))}
+    containers = {(o.resource, o.name): o for o in doomed.values() if o.resource in CONTAINERS}
+
+    def around(each: Object) -> list[Object]:
+        places = ((NAMESPACES, each.namespace or ""), (DEFINITIONS, each.resource.name))
+        return [containers[place] for place in places if place in containers]
+
+    @functools.cache
+    def owners_of(uid: str) -> set[str]:
+        return {each.uid for each in ownership.ancestors([doomed[uid]])}
+
+    needs: dict[str, list[Object]] = {}
+    owned: dict[str, list[Object]] = {}
+    for uid, each in doomed.items():
+        for need in dependencies.needs_of(each):
+            if need.uid == uid or each in around(need):
+                continue  # No order keeps it for longer.
+            if uid in owners_of(need.uid):
+                owned.setdefault(uid, []).append(need)
+                if need.uid not in named and not around(need):
+                    continue  # It only goes once its owner has.
+            needs.setdefault(uid, []).append(need)
     # To delete one of these is to delete something that is needed.
-    supports = {uid: {o.uid for o in ownership.ancestors(found)} for uid, found in needs.items()}
-    needs = {uid: found for uid, found in needs.items() if uid not in supports[uid]}
+    supports = {
+        uid: {o.uid for need in found for o in around(need)}.union(
+            *(owners_of(need.uid) for need in found)
+        )
+        for uid, found in needs.items()
+    }
     ranks = _ranks({uid: supports[uid] for uid in needs})
     waves, taken = [], set[str]()
     for rank in sorted({*ranks.values()}):
@@ -50,7 +80,13 @@ def find_precedence(
         }
         companions = [each for each in _companions(dependencies, members) if each.uid in free]
         tops = _tops([*members, *companions], doomed, free - {*orphaning})
-        waves.append(_wave(tops, members, taken))
+        wave = _wave(tops, members, taken)
+        # An operator may put back its settings, say, and those hold nothing up.
+        holding = {each.uid for each in ownership.ancestors(members)}
+        awaited = (
+            o for o in wave.awaited if o.uid in holding or o.finalizers or o.resource.built_in
+        )
+        waves.append(Wave(wave.deletes, tuple(awaited)))
     # Each backend goes after its configuration, or requests fail in between.
     callers = {backend.link.source.uid: backend.link.source for backend in dependencies.backends}
     configurations = [
@@ -58,7 +94,7 @@ def find_precedence(
     ]
     waves.append(_wave(configurations, configurations, taken))
     unplaced = [doomed[uid] for uid in needs if uid not in certain]
-    return Precedence([wave for wave in waves if wave.awaited], needs, unplaced)
+    return Precedence([wave for wave in waves if wave.awaited], needs, unplaced, owned)
 
 
 def _wave(deletes: Iterable[Object], awaited: Sequence[Object], taken: set[str]) -> Wave:

@@ -12,7 +12,7 @@ from kstale.links.audit import AuditReport
 from kstale.links.webhooks import webhooks
 from kstale.model.causes import Cause, roots_of
 from kstale.model.components import CONTROLLER_MANAGER
-from kstale.model.gaps import Gap
+from kstale.model.gaps import NOT_IN_DUMP, Gap
 from kstale.model.objects import Ref
 from kstale.support.commands import Commands
 from kstale.support.durations import format_duration
@@ -45,7 +45,7 @@ def check_lag(report: LagReport, commands: Commands, source_words: Sequence[str]
         )
     elif report.undecided:
         summary = f"{len(report.undecided)} of {count(len(report.items), 'cache')} undecided"
-    elif words:
+    elif words or any(gap.reason == NOT_IN_DUMP for gap in report.gaps):
         summary = (
             f"{report.gaps[0].resource}: {report.gaps[0].message}"
             if report.gaps

@@ -16,10 +16,7 @@ from kstale.links.audit import AuditReport, audit
 from kstale.model.failures import RequestError
 from kstale.model.gaps import Gap
 from kstale.support.durations import format_time
-from kstale.support.errors import Health
 from kstale.support.parallel import in_parallel
-
-_WORST_FIRST = [Health.PROBLEM, Health.UNKNOWN, Health.OK]
 
 
 @dataclass(frozen=True)
@@ -30,6 +27,10 @@ class Scope:
     lag_words: Sequence[str] = ()
     """The flags that make `lag` measure the same."""
     skipped: tuple[str, ...] = ()
+
+    @property
+    def probes(self) -> bool:
+        return "--probe" in self.lag_words
 
     def wants(self, check: str) -> bool:
         return check not in self.skipped
@@ -61,7 +62,7 @@ def examine(
         except RequestError as error:
             found.lag.gaps.append(error.gap("metrics"))
 
-    if "--probe" in scope.lag_words:
+    if scope.probes:
         # The scan must not meet the probes, and only this thread can remove them after a signal.
         _read(view, scope, found, dry_run)
         measure()
@@ -69,7 +70,7 @@ def examine(
         tasks: list[Callable[[], None]] = [measure, lambda: _read(view, scope, found, dry_run)]
         in_parallel(lambda task: task(), tasks)
     _sum_up(view, scope, found, report)
-    report.items.sort(key=lambda each: (_WORST_FIRST.index(each.status), CHECKS.index(each.check)))
+    report.items.sort(key=lambda each: (each.status.rank, CHECKS.index(each.check)))
     report.gaps = list(dict.fromkeys(report.gaps))
     return report
 

@@ -30,4 +30,7 @@ class DoctorReport:
 
     @property
     def health(self) -> Health:
-        return self.items[0].status
+        worst = self.items[0].status
+        return Health.of(
+            problem=worst is Health.PROBLEM, unknown=worst is Health.UNKNOWN or bool(self.gaps)
+        )

@@ -27,7 +27,7 @@ def by_convention(source: Resource) -> Declaration:
                 field = NameField("uses", target, "name")
                 yield from field.references(holder, document.metadata.namespace)
 
-    return Declaration(source, tuple(_KEYS), find)
+    return Declaration(source, tuple(_KEYS), find, crosses_namespaces=True)
 
 
 def _fields_in(spec: Any) -> Iterator[tuple[str, dict[str, Any]]]:

@@ -98,6 +98,13 @@ def _documents(view: View, resource: Resource, namespace: str | None) -> list[Do
     return [] if isinstance(listed, Gap) else listed
 
 
+def _class_of_claim(view: View, document: Document) -> Iterator[Reference]:
+    """Once it is bound, a claim works without its class."""
+    spec = loosely(document.spec)
+    field = NameField("uses", STORAGE_CLASSES, "storageClassName", bool(dig(spec, "volumeName")))
+    return field.references(spec, None)
+
+
 def _ephemeral_claims(_view: View, pod: Document) -> list[Reference]:
     return ephemeral_claims(pod.metadata.name, loosely(pod.spec), pod.metadata.namespace)
 
@@ -154,9 +161,9 @@ DECLARATIONS = (
     by_name(
         CLAIMS,
         NameField("binds", VOLUMES, "spec.volumeName"),
-        NameField("uses", STORAGE_CLASSES, "spec.storageClassName"),
         NameField("copies", _SNAPSHOTS, "spec.dataSource.name", optional=True),
     ),
+    Declaration(CLAIMS, [STORAGE_CLASSES], _class_of_claim),
     by_name(VOLUMES, NameField("uses", STORAGE_CLASSES, "spec.storageClassName", optional=True)),
     by_name(
         ATTACHMENTS,

@@ -54,7 +54,7 @@ class Links:
         links = []
         for declaration in declarations:
             for reference in self._references_of(declaration, source):
-                if (target := self._find(reference)) is not None:
+                if (target := self._find(source, reference)) is not None:
                     links.append(Link(source, reference.verb, target, reference.optional))
         return _merged(links)
 
@@ -91,11 +91,16 @@ class Links:
             self._references[declaration, source.uid] = list(found)
         return self._references[declaration, source.uid]
 
-    def _find(self, reference: Reference) -> Object | None:
-        resource = self.view.resources.find(reference.resource.group, reference.resource.plural)
-        found = (
-            self.view.object(resource, reference.namespace, reference.name) if resource else None
-        )
+    def _find(self, source: Object, reference: Reference) -> Object | None:
+        view = self.view
+        resource = view.resources.find(reference.resource.group, reference.resource.plural)
+        if resource is None:
+            return None
+        if not source.resource.built_in:
+            # A field such as clientSecret can hold the password itself, which must not be in a URL.
+            view.load([resource], reference.namespace)
+            return view.index.named(resource, reference.namespace, reference.name)
+        found = view.object(resource, reference.namespace, reference.name)
         return found if isinstance(found, Object) else None
 
 

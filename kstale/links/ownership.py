@@ -66,6 +66,8 @@ class Ownership:
             validity = Validity.OTHER_NAMESPACE
         elif owner:
             return OwnerLink(reference, Validity.VALID, owner)
+        elif self.view.is_newer_than_list(child, resource):
+            validity = Validity.UNREADABLE
         elif self.index.named(resource, namespace, reference.name):
             validity = Validity.RECREATED
         elif (resource, (namespace, reference.name)) in self._absent:

@@ -51,7 +51,7 @@ class Document(Shape, frozen=True):
         return {key: str(loosely(raw[key])) for key in raw if fnmatchcase(key, pattern)}
 
 
-def loosely(data: msgspec.Raw | str) -> Any:
+def loosely(data: msgspec.Raw | bytes | str) -> Any:
     """None for what is not JSON, or is nested too deeply."""
     try:
         return msgspec.json.decode(data)

@@ -1,5 +1,6 @@
 """Failed requests."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,6 +56,13 @@ class Rejection:
     """The server said no, as opposed to saying nothing."""
     invalid: bool = False
     """Validation refused it."""
+
+    @property
+    def lacks_right(self) -> bool:
+        """The authorizer refused it. Admission answers 403 too, in words of its own."""
+        return self.reason == "Forbidden" and bool(
+            re.search(r" cannot \w+ resource ", self.message)
+        )
 
     @classmethod
     def of(cls, error: RequestError) -> "Rejection":

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 EVERY_GROUP = "*"
 """The resource of a Gap for the list of API groups itself."""
+NOT_IN_DUMP = "NotInDump"
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from urllib.parse import quote
 
-from kstale.model.gaps import EVERY_GROUP, Gap
+from kstale.model.gaps import EVERY_GROUP, NOT_IN_DUMP, Gap
 from kstale.support.errors import KstaleError, UsageError
 from kstale.support.wording import listing
 
@@ -158,6 +158,11 @@ class Resources:
                 self._by_kind.setdefault((resource.api_version, kind), preferred)
         self.preferred = list(self._by_name.values())
 
+    @property
+    def unavailable(self) -> list[Gap]:
+        """The APIs that failed. A dump that does not list the types shows no failure."""
+        return [gap for gap in self.gaps if gap.reason != NOT_IN_DUMP]
+
     def find(self, group: str, plural: str) -> Resource | None:
         return self._by_name.get((group, plural))
 
@@ -214,6 +219,8 @@ class Resources:
             message += f"; did you mean {names[close[0]]}?"
         if not self.gaps:
             return UsageError(message)
+        if not self.unavailable:
+            return KstaleError(message.replace("the server", "the dump"))
         failed = listing(gap.resource for gap in self.gaps)
         return KstaleError(f"{message} (discovery of {failed} failed, so it may be there)")
 

@@ -1,5 +1,6 @@
 """Label selectors, as objects carry them."""
 
+import re
 from collections.abc import Mapping
 
 from kstale.model.decoding import Shape
@@ -23,3 +24,23 @@ class Selector(Shape, frozen=True):
     def matches(self, labels: Mapping[str, str]) -> bool:
         equal = (self.match_labels or {}).items() <= labels.items()
         return equal and all(each.is_met(labels) for each in self.match_expressions or ())
+
+
+def parse_selector(text: str) -> Selector:
+    """kubectl's syntax. Raises ValueError."""
+    key, value = r"\s*([\w./-]+)\s*", r"\s*([\w.-]*)\s*"
+    requirements = []
+    for term in re.split(r",(?![^(]*\))", text) if text.strip() else ():
+        if match := re.fullmatch(f"{key}(==?|!=){value}", term):
+            operator = "NotIn" if match[2] == "!=" else "In"
+            requirements.append(_Requirement(match[1], operator, (match[3],)))
+        elif match := re.fullmatch(rf"{key}\s(in|notin)\s*\(([\w.,\s-]*)\)\s*", term):
+            values = tuple(each.strip() for each in match[3].split(","))
+            requirements.append(
+                _Requirement(match[1], "In" if match[2] == "in" else "NotIn", values)
+            )
+        elif match := re.fullmatch(rf"\s*(!?){key}", term):
+            requirements.append(_Requirement(match[2], "DoesNotExist" if match[1] else "Exists"))
+        else:
+            raise ValueError(f"{term.strip()!r} is not part of a label selector")
+    return Selector(match_expressions=tuple(requirements))

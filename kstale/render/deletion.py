@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 
 from kstale.deletion.collector import Fate, Policy
 from kstale.deletion.followers import CONTAINERS
@@ -20,6 +21,7 @@ from kstale.model.resources import (
 from kstale.render.finalizers import show_problems
 from kstale.render.page import Page
 from kstale.render.risks import show_risks
+from kstale.support.commands import Commands
 from kstale.support.wording import count, listing
 
 _MOST_LINES = 15
@@ -48,7 +50,8 @@ def tally(report: DeleteReport) -> str:
 
 
 def show_preview(page: Page, report: DeleteReport) -> None:
-    page.say(f"Deleting {_targets(report)} ({report.cascade}) {tally(report)}", "bold")
+    verb = "Uninstalling" if report.next else "Deleting"
+    page.say(f"{verb} {_targets(report)} ({report.cascade}) {tally(report)}", "bold")
     home, doomed = report.targets[0].namespace, report.doomed
     page.blank()
     show_risks(page, report.risks, home)
@@ -74,6 +77,12 @@ def show_preview(page: Page, report: DeleteReport) -> None:
     _show_waves(page, report)
     if not report.next:
         _show_alternatives(page, report)
+    if report.backup_obstacle:
+        page.say(f"There will be no backup: {report.backup_obstacle}.", "yellow")
+    elif report.saves:
+        secrets = any(each.resource == SECRETS for each in report.saves)
+        lacking = ", but no Secret's data" if secrets else ""
+        page.say(f"{count(len(report.saves), 'object is', 'objects are')} saved first{lacking}.")
     if report.gaps:
         page.gaps(report.gaps)
         page.say("This preview may therefore be incomplete.", "yellow")
@@ -156,7 +165,7 @@ def _difference(other: Alternative, chosen: Alternative, containers: bool) -> st
     return f"--cascade={other.cascade} deletes {text}"
 
 
-def show_result(page: Page, report: DeleteReport) -> None:
+def show_result(page: Page, report: DeleteReport, commands: Commands) -> None:
     targets = _targets(report)
     for error in report.errors:
         page.say(error, "red")
@@ -203,5 +212,8 @@ def show_result(page: Page, report: DeleteReport) -> None:
     if report.lost:
         names = listing(map(str, report.lost))
         page.say(f"Meant to survive, but gone all the same: {names}.", "red")
+    if report.journal and report.saved:
+        page.say("To see what can be brought back:", "dim")
+        page.command(commands.kstale("restore", Path(report.journal).parent.name, "--dry-run"))
     if report.journal and (page.wide or report.errors):
         page.line(f"Journal: {report.journal}")

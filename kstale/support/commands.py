@@ -9,6 +9,8 @@ class Commands:
     program: str = "kstale"
     connection: tuple[str, ...] = ()
     namespace: str = "default"
+    dump: str | None = None
+    """The dump that is being read. What only reads is aimed at it, and the rest at its cluster."""
 
     def kubectl(self, *words: str, namespace: str | None = None) -> str:
         scope = ("-n", namespace) if namespace else ()
@@ -17,7 +19,9 @@ class Commands:
     def kstale(self, *words: str, namespace: str | None = None) -> str:
         # kubectl accepts no flag before a plugin's name, so they go last.
         scope = () if "-A" in words else ("-n", namespace or self.namespace)
-        return f"{self.program} {join(*words, *self.connection, *scope)}"
+        reads = words[0] not in ("lag", "delete", "restore") and "--patch" not in words
+        source = ("--from", self.dump) if self.dump and reads else self.connection
+        return f"{self.program} {join(*words, *source, *scope)}"
 
 
 def join(*words: str) -> str:

@@ -8,6 +8,11 @@ class Health(Enum):
     PROBLEM = "problem"
     UNKNOWN = "unknown"
 
+    @property
+    def rank(self) -> int:
+        """For sorting the worst first."""
+        return [Health.PROBLEM, Health.UNKNOWN, Health.OK].index(self)
+
     @classmethod
     def of(cls, *, problem: bool, unknown: bool) -> "Health":
         return cls.PROBLEM if problem else cls.UNKNOWN if unknown else cls.OK

@@ -1,7 +1,12 @@
-"""Reading the files that users point at, however their editor saved them."""
+"""Reading the files that users point at, however their editor saved them, and writing our own."""
 
 import codecs
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
+from typing import IO
 
 from kstale.support.errors import KstaleError
 
@@ -45,3 +50,17 @@ def checked_token(text: str, origin: str) -> str:
     if not (token.isascii() and token.isprintable()):
         raise KstaleError(f"{origin} must be one line of ASCII text")
     return token
+
+
+@contextlib.contextmanager
+def written_whole(path: Path) -> Iterator[IO[bytes]]:
+    """The file is private from the start, and has its name only once it is complete."""
+    descriptor, unfinished = tempfile.mkstemp(suffix=".partial", dir=path.parent)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            yield file
+            file.flush()
+            os.fsync(descriptor)
+        Path(unfinished).replace(path)
+    finally:
+        Path(unfinished).unlink(missing_ok=True)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import yaml
@@ -10,9 +10,12 @@ import yaml
 from kstale.support.errors import KstaleError
 
 _DEEPEST = 500
+# A few lines of aliases can stand for more than any memory holds.
+_MOST_ALIASED = 1_000_000
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TYPED_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("null", "bool", "int", "float")}
-_MERGE = "<<"
+# Stands for the unquoted key <<, and is one that no parser lets through.
+_MERGE = "\ud800<<"
 
 
 class TextError(KstaleError):
@@ -30,11 +33,16 @@ class PlacedMapping(dict[str, Any]):
         self.repeated: tuple[str, int] | None = None
 
 
-def read_documents(text: str) -> Iterator[tuple[int, Any]]:
-    """Each document that is not empty, with the line that it begins on. Raises TextError."""
+def read_documents(
+    text: str, advance: Callable[[float], None] = lambda _share: None
+) -> Iterator[tuple[int, Any]]:
+    """Each document that is not empty, with the line that it begins on. Raises TextError.
+
+    `advance` is told from time to time what share of the text is done.
+    """
     # YAML in flow style begins with a brace too, but does not quote its first key.
     is_json = re.match(r'\s*(\[\s*)?\{\s*["}]', text) and not re.search("(?m)^---", text)
-    return _json_documents(text) if is_json else _yaml_documents(text)
+    return _json_documents(text) if is_json else _yaml_documents(text, advance)
 
 
 def _json_documents(text: str) -> Iterator[tuple[int, Any]]:
@@ -53,11 +61,13 @@ def _json_documents(text: str) -> Iterator[tuple[int, Any]]:
         yield line, value
 
 
-def _yaml_documents(text: str) -> Iterator[tuple[int, Any]]:
+def _yaml_documents(text: str, advance: Callable[[float], None]) -> Iterator[tuple[int, Any]]:
     """From the parser's events: its own loader recurses, and in C a deep text would crash it."""
     builder = _Builder()
     try:
-        for event in yaml.parse(text, _LOADER):
+        for number, event in enumerate(yaml.parse(text, _LOADER), start=1):
+            if number % 50_000 == 0 and event.start_mark:
+                advance(event.start_mark.index / len(text))
             if (document := builder.take(event)) is not None:
                 yield document
     except yaml.MarkedYAMLError as error:
@@ -71,21 +81,27 @@ def _yaml_documents(text: str) -> Iterator[tuple[int, Any]]:
 class _Builder:
     def __init__(self) -> None:
         self._typing = yaml.SafeLoader("")
-        self._anchors: dict[str, Any] = {}
-        self._open: list[tuple[Any, str | None, int]] = []
-        """The unfinished mappings and lists, each with its anchor and line."""
+        self._anchors: dict[str, tuple[Any, int]] = {}
+        """Each with the number of values that it stands for."""
+        self._open: list[tuple[Any, str | None, int, int]] = []
+        """The unfinished mappings and lists, each with its anchor, its line, and `_size` then."""
+        self._size = 0
+        self._aliased = 0
         self._keys: list[str | None] = []
 
     def take(self, event: Any) -> tuple[int, Any] | None:
         """The document that this event completes, if any."""
         line = event.start_mark.line + 1
+        self._size += 1
         if isinstance(event, yaml.ScalarEvent):
-            return self._add(self._scalar(event), event.anchor, line)
+            return self._add(
+                self._scalar(event), event.anchor, line, self._size - 1 - len(event.value) // 100
+            )
         if isinstance(event, yaml.CollectionStartEvent):
             if len(self._open) > _DEEPEST:
                 raise TextError(line, f"it is nested more than {_DEEPEST} deep")
             new = PlacedMapping(line) if isinstance(event, yaml.MappingStartEvent) else []
-            self._open.append((new, event.anchor, line))
+            self._open.append((new, event.anchor, line, self._size))
             self._keys.append(None)
         elif isinstance(event, yaml.CollectionEndEvent):
             self._keys.pop()
@@ -94,11 +110,17 @@ class _Builder:
         elif isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 raise TextError(line, "not valid YAML: an alias has no anchor")
-            return self._add(self._anchors[event.anchor], None, line)
+            value, size = self._anchors[event.anchor]
+            self._size, self._aliased = self._size + size, self._aliased + size
+            if self._aliased > _MOST_ALIASED:
+                raise TextError(line, f"its aliases stand for more than {_MOST_ALIASED:,} values")
+            return self._add(value, None, line, self._size)
         return None
 
     def _scalar(self, event: Any) -> Any:
         is_key = bool(self._open) and isinstance(self._open[-1][0], dict) and self._keys[-1] is None
+        if is_key and event.implicit[0] and event.value == "<<":
+            return _MERGE
         if is_key or not event.implicit[0]:
             return event.value
         tag = self._typing.resolve(yaml.ScalarNode, event.value, event.implicit)  # type: ignore[no-untyped-call]
@@ -112,9 +134,11 @@ class _Builder:
         except ValueError:
             return event.value
 
-    def _add(self, value: Any, anchor: str | None, line: int) -> tuple[int, Any] | None:
+    def _add(
+        self, value: Any, anchor: str | None, line: int, size_before: int
+    ) -> tuple[int, Any] | None:
         if anchor:
-            self._anchors[anchor] = value
+            self._anchors[anchor] = (value, self._size - size_before)
         if not self._open:
             return None if value is None else (line, value)
         parent, key = self._open[-1][0], self._keys[-1]

@@ -228,7 +228,7 @@ def test_for_waits_until_the_cache_has_seen_the_object(kstale, controllers, stag
     assert (late.code, [item["status"] for item in late.controllers]) == (1, ["stale"])
     assert kstale.finish(waiting).code == 0
     uncached = kstale(*words, "clusterrole/admin")
-    assert uncached.code == 3 and "no source has a resource version gauge" in uncached.out
+    assert uncached.code == 3 and "no source has a gauge for this type" in uncached.out
 
 
 def test_watch_prints_a_record_a_round_and_outlives_the_controller(kstale, controllers, api, stage):

@@ -98,7 +98,7 @@ def test_a_stalled_deployment_cache_is_not_the_managers_fault(plane, kstale, sta
         table = kstale("lag", FAST)
         named = kstale.json("lag", FAST, "--metrics-url", no_informers.url)
     assert table.code == 1 and "watch cache of deployments.apps is stale" in table.out
-    assert "the status of 1 deployment" in table.out and "is down, cut off" not in table.out
+    assert "the status of 1 of the deployments" in table.out and "is down, cut off" not in table.out
     assert (named.code, first_hops(named)) == (1, [("kube-apiserver", "deployments")])
     assert [item["evidence"] for item in named.controllers] == ["generation"]
 

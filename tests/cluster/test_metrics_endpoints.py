@@ -7,12 +7,20 @@ from pathlib import Path
 import pytest
 
 from tests.sandbox.informers import BUILT_IN_INFORMERS, Controllers, constant_writes
+from tests.sandbox.plane import ControlPlane
 from tests.sandbox.processes import free_port
 from tests.sandbox.servers import Server, serving
 from tests.sandbox.staging import unique
 
 SCRAPE_1_36 = Path(__file__).with_name("informers-client-go-0.36.1.txt").read_text()
 GAUGE = 'informer_store_resource_version{name="a",resource="pods",version="v1"} 12'
+
+
+@pytest.fixture(scope="module")
+def plane():
+    """`lag` looks at the whole cluster, so what other tests leave behind would show."""
+    with ControlPlane() as running:
+        yield running
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +60,7 @@ def test_a_bad_endpoint_gets_one_message_and_others_still_report(
         result = kstale.json("lag", *urls, "--request-timeout", "4s")
     (gap,) = result.report["gaps"]
     assert message in gap["message"]
-    assert (result.code, len(result.controllers)) == (3, BUILT_IN_INFORMERS)
+    assert (result.code, len(result.controllers)) == (3, BUILT_IN_INFORMERS), result.out
 
 
 def test_an_unreachable_endpoint_is_named_without_its_secrets(kstale):

@@ -1,12 +1,15 @@
 """Taking real operators down, with kubectl and Helm, and with kstale."""
 
+import functools
+
 import pytest
 
 from tests.cluster.reports import risks, root, waves
+from tests.sandbox.faults import ADMISSION
 from tests.sandbox.plane import ControlPlane
 from tests.sandbox.processes import eventually
 from tests.sandbox.products import PASSWORD, Product
-from tests.sandbox.staging import allow
+from tests.sandbox.staging import Stage, allow
 
 BOTH = pytest.mark.parametrize("product", ["kopf", "controller-runtime"], indirect=True)
 
@@ -157,3 +160,36 @@ def test_a_resource_that_comes_back_keeps_its_operator_in_place(kstale, api, pro
     result = kstale.finish(run)
     assert result.code == 1 and "made it again" in result.report["errors"][0]
     assert api.get(product.deployment)
+
+
+def test_a_pre_delete_hook_that_would_run_too_late_is_a_risk(kstale, api, product, tmp_path):
+    metadata = {"name": "backup", "annotations": {"helm.sh/hook": "pre-delete"}}
+    product.install_chart(
+        tmp_path / "chart", {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}
+    )
+    release = ("delete", "--release", product.name, "-n", product.name)
+    result = kstale.json(*release, "--strict", "--yes")
+    assert (result.code, risks(result)) == (1, {("HookTooLate", "ConfigMap", "backup")})
+    assert not any(map(api.is_deleting, product.widgets))
+
+
+def test_a_protected_resource_refuses_the_whole_delete(plane, kstale, api, product, manifest):
+    rule = {"apiGroups": [product.group], "apiVersions": ["*"], "resources": ["widgets"]}
+    spec = {
+        "matchConstraints": {"resourceRules": [rule | {"operations": ["DELETE"]}]},
+        "validations": [{"expression": "oldObject.metadata.name != 'a'", "message": "keep a"}],
+    }
+    make = functools.partial(Stage(api).cluster_object, ADMISSION, name=product.name)
+    make("ValidatingAdmissionPolicy", spec=spec)
+    binding = {"policyName": product.name, "validationActions": ["Deny"]}
+    make("ValidatingAdmissionPolicyBinding", spec=binding)
+    eventually(lambda: kstale("delete", f"ns/{product.name}", "--dry-run").code == 1)
+    result = kstale("delete", f"ns/{product.name}", "--yes")
+    assert result.code == 1 and "keep a" in result.text
+    assert not any(map(api.is_deleting, [product.namespace, *product.widgets]))
+
+
+def test_a_password_that_looks_like_a_name_is_never_requested(kstale, api, product, manifest):
+    api.patch(product.widgets[0], {"spec": {"clientSecret": "plain-value"}})
+    result = kstale("delete", f"{product.type}/a", "-n", product.name, "--dry-run", "-v")
+    assert result.code == 0 and "plain-value" not in result.text

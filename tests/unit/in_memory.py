@@ -1,11 +1,14 @@
 """Clusters in memory, for table tests of the code that decides."""
 
+import json
+from collections import defaultdict
 from datetime import UTC, datetime
 
 from kstale.cluster.memory import MemoryReader
 from kstale.cluster.view import View
 from kstale.controllers.rights import RBAC_TYPES
 from kstale.model import resources
+from kstale.model.gaps import Gap
 from kstale.model.resources import Resource, Resources
 from kstale.support.commands import Commands
 from tests.sandbox.staging import owned_by
@@ -55,12 +58,21 @@ def stuck(kind, name, *finalizers, **fields):
     return body(kind, name, *finalizers, deleted=3600, **fields)
 
 
-def view_of(*bodies, unreadable=(), minor_version=34):
+def view_of(*bodies, unreadable=(), minor_version=34, served=SERVED):
     """Namespace shop exists, unless one of the bodies is it."""
-    everything = [body("Namespace", "shop"), *bodies]
-    reader = MemoryReader(
-        SERVED, everything, now=NOW, minor_version=minor_version, unreadable=unreadable
-    )
+    stored = defaultdict(lambda: defaultdict(dict))
+    for each in [body("Namespace", "shop"), *bodies]:
+        resource, metadata = served.of_kind(each["apiVersion"], each["kind"]), each["metadata"]
+        if resource not in unreadable:
+            stored[resource][metadata["namespace"]][metadata["name"]] = json.dumps(each).encode()
+
+    def gap_in(resource, namespace):
+        message = f"{resource.name} may not be read"
+        return (
+            Gap(resource.name, namespace, "Forbidden", message) if resource in unreadable else None
+        )
+
+    reader = MemoryReader(served, stored, gap_in, now=NOW, minor_version=minor_version)
     return View(reader, Commands())
 
 

@@ -83,15 +83,13 @@ def test_what_is_too_large_empty_or_absent_is_refused(tmp_path):
         with pytest.raises(UsageError, match=complaint):
             read_manifests([str(tmp_path / name)], recursive=False)
     lists = "".join(f"- &l{n + 1} {{kind: List, items: [*l{n}, *l{n}]}}\n" for n in range(40))
-    with pytest.raises(UsageError, match="more than 100,000 objects"):
+    with pytest.raises(UsageError, match="aliases stand for more"):
         parse_manifest(f"kind: List\nitems:\n- &l0 {json.dumps(A)}\n{lists}", "bomb")
 
 
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text(),
-    lambda inner: (
-        st.lists(inner) | st.dictionaries(st.text().filter(lambda key: key != "<<"), inner)
-    ),
+    lambda inner: st.lists(inner) | st.dictionaries(st.text() | st.just("<<"), inner),
     max_leaves=12,
 )
 

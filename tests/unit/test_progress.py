@@ -9,8 +9,6 @@ from hypothesis import strategies as st
 
 from kstale.causes.live import LiveQuestions
 from kstale.causes.settling.explanation import explain
-from kstale.cluster.memory import MemoryReader
-from kstale.cluster.view import View
 from kstale.controllers.backlog import unseen_specs
 from kstale.controllers.failures import find_failures
 from kstale.controllers.finder import ControllerFinder
@@ -25,10 +23,10 @@ from kstale.model.failures import RequestError
 from kstale.model.quantities import quantity
 from kstale.model.resources import JOBS, NODES, PODS, Resource, Resources
 from kstale.model.statuses import observed_generation, read_status
-from kstale.support.commands import Commands
 from kstale.support.errors import UsageError
+from tests.bench.filling import NAMESPACES
 from tests.sandbox.staging import owned_by
-from tests.unit.in_memory import NOW, SERVED, WIDGETS, ago, body, find, node, operator, view_of
+from tests.unit.in_memory import SERVED, WIDGETS, ago, body, find, node, operator, view_of
 
 MACHINES = Resource("kubevirt.io", "v1", "virtualmachines", "VirtualMachine", True)
 
@@ -114,8 +112,7 @@ def test_a_virtual_machine_and_a_type_without_the_subresource_are_not_judged(res
         "apiVersion": resource.api_version,
         "kind": resource.kind,
     }
-    reader = MemoryReader(Resources([resource]), [late], now=NOW, minor_version=34)
-    assert unseen_in(View(reader, Commands()), resource) == []
+    assert unseen_in(view_of(late, served=Resources([resource, NAMESPACES])), resource) == []
 
 
 def event(kind, age, reporter="acme"):
@@ -247,8 +244,7 @@ def test_an_owner_answers_for_its_latest_run_but_not_for_what_it_has_suspended()
     served = [replace(each, status_subresource=True) for each in SERVED.preferred]
 
     def state(*parts):
-        reader = MemoryReader(Resources(served), [owner, *parts], now=NOW, minor_version=34)
-        view = View(reader, Commands())
+        view = view_of(owner, *parts, served=Resources(served))
         return explain(view, find(view, owner), 0.001, LiveQuestions()).items[0].state
 
     broken = job("migrate", failed, owners=[owner])

@@ -29,6 +29,12 @@ def operator(name="acme-operator", ready=1, **fields):
     return body("Deployment", name, status={"readyReplicas": ready}, **fields)
 
 
+def owners_above(plan, name):
+    objects = {item.object.uid: item.object for item in plan.details.items}
+    owners = [objects[r.uid] for r in getattr(objects.get(name), "owners", ()) if r.uid in objects]
+    return owners + [each for owner in owners for each in owners_above(plan, owner.name)]
+
+
 SHOP = body("Namespace", "shop")
 WIDGET = body("Widget", "w", KEY)
 
@@ -64,6 +70,53 @@ def test_credentials_outlast_the_resource_that_names_them():
     login, running = body("Secret", "login"), operator(namespace="ops")
     assert waves([login, widget], running) == [["w"], ["login"]]
     assert waves([login, widget]) == [["login", "w"]]
+
+
+def test_a_resource_that_owns_its_credentials_still_goes_first():
+    widget = body("Widget", "w", KEY, spec={"secretName": "login"})
+    login = body("Secret", "login", owners=[widget])
+    assert waves([SHOP], operator(), widget, login) == [["w"], ["shop"]]
+    running = operator(namespace="ops")
+    assert not planned([widget], login, running).gates and not risks([widget], login, running)
+    assert risks([widget], login, running, policy=Policy.FOREGROUND) == [("WillHang", "w")]
+
+
+def test_a_configuration_with_a_finalizer_outlasts_the_resource_that_names_it():
+    widget = body("Widget", "w", KEY, spec={"widgetRef": {"name": "settings"}})
+    targets = [body("Widget", "settings", KEY), widget]
+    assert waves(targets, operator(namespace="ops")) == [["w"], ["settings"]]
+
+
+def test_a_namespace_with_a_finalizer_does_not_take_the_operator_early():
+    held = body("Namespace", "shop", KEY)
+    assert waves([held], operator(), WIDGET) == [["w"], ["shop"]]
+    assert risks([held], operator(), WIDGET) == [("WillHang", "shop")]
+    assert risks([held], operator(namespace="ops"), WIDGET) == []
+
+
+def test_settings_that_hold_nothing_up_may_come_back():
+    plan = planned([SHOP], operator(), WIDGET, body("Widget", "defaults"))
+    assert [each.name for each in plan.details.waves[0]] == ["defaults", "w"]
+    assert [each.name for each in plan.gates[0]] == ["w"]
+
+
+@pytest.mark.parametrize("kind", ["Node", "Namespace", "PersistentVolume", "PersistentVolumeClaim"])
+def test_no_remedy_deletes_machines_or_data(kind):
+    (risk,) = planned([operator(namespace="ops")], body(kind, "held", KEY)).details.risks
+    assert (risk.reason, risk.fix) == ("ControllerLost", ())
+
+
+def test_a_secret_is_in_use_from_another_namespace():
+    widget = body("Widget", "w", KEY, spec={"secretRef": {"name": "login", "namespace": "ops"}})
+    assert risks([body("Secret", "login", namespace="ops")], widget) == [("InUse", "w")]
+
+
+def test_only_a_claim_that_is_not_bound_needs_its_class():
+    claims = [
+        body("PersistentVolumeClaim", name, spec={"storageClassName": "fast", "volumeName": volume})
+        for name, volume in (("bound", "disk"), ("pending", ""))
+    ]
+    assert risks([body("StorageClass", "fast")], *claims) == [("InUse", "pending")]
 
 
 def test_whatever_holds_a_resource_goes_with_it():
@@ -125,7 +178,15 @@ def test_waves_only_reorder_what_goes_anyway(data, policy):
     named = {each["metadata"]["name"] for each in targets}
     certain = {item.object.name for item in plan.details.doomed if item.surely_goes}
     assert named <= set(sent) <= named | certain and len(sent) == len(set(sent))
-    early = [step.target for step in plan.steps if step.wave in plan.gates]
+    # An owner of the operator that has its finalizer may go last: the operator follows it.
+    last = max(plan.gates, default=None)
+    above = {each.name for each in owners_above(plan, "acme-operator")}
+    early = [
+        step.target
+        for step in plan.steps
+        if step.wave in plan.gates
+        and not (step.wave == last and step.target.name in above and KEY in step.target.finalizers)
+    ]
     if early:
         view = view_of(*bodies)
         first = [

@@ -8,7 +8,7 @@ from kstale.causes.rules import Trace, unverified
 from kstale.links.webhooks import Admission
 from kstale.model import shapes
 from kstale.model.causes import Cause
-from kstale.model.gaps import Gap, Missing
+from kstale.model.gaps import EVERY_GROUP, Gap, Missing
 from kstale.model.objects import Object, Ref
 from kstale.model.resources import NAMESPACES, PODS, SECRETS
 from kstale.model.secrecy import without_reason
@@ -32,7 +32,8 @@ def remaining_content(trace: Trace, namespace: Object) -> list[Cause]:
     causes += _unreadable(trace, namespace, failed_lists)
     blocking = unavailable_api_services(view)
     if hidden and not blocking:
-        blocking = [unverified(namespace, f"the API {listing(gap.resource for gap in hidden)}")]
+        names = listing(gap.resource for gap in hidden if gap.resource != EVERY_GROUP)
+        blocking = [unverified(namespace, f"the API {names}" if names else "the list of types")]
     return causes + [replace(cause, guards=True) for cause in blocking]
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from kstale.causes.report import FinalizersReport
-from kstale.causes.settling.standing import State
+from kstale.causes.settling.standing import Standing, State
 from kstale.model.causes import Cause
 from kstale.model.gaps import Gap
 from kstale.model.objects import Object
@@ -30,5 +30,5 @@ class WhyReport:
         if self.deletion:
             return self.deletion.health
         state = self.items[0].state
-        fine = state in (State.SETTLED, State.PROGRESSING)
-        return Health.of(problem=not fine and state is not State.UNKNOWN, unknown=not fine)
+        trouble = Standing(state).is_trouble
+        return Health.of(problem=trouble, unknown=state is State.UNKNOWN or bool(self.gaps))

@@ -16,6 +16,7 @@ from kstale.causes.settling.standing import (
 )
 from kstale.causes.tracer import Tracer
 from kstale.cluster.view import View
+from kstale.controllers.activity import spec_written
 from kstale.model import resources
 from kstale.model.causes import Cause, Quote
 from kstale.model.documents import Document, loosely
@@ -81,6 +82,9 @@ class SettlingTracer(Tracer):
         return Standing(State.BLOCKED, (held,))
 
     def is_overdue(self, target: Object, mark: Hashable, since: float | None = None) -> bool:
+        if self.view.is_frozen:
+            last = since or self._last_write(target)
+            return self.now - last > self._patience.threshold
         # A timestamp is rounded down, so the wait may have begun a second later.
         if since is not None and self.now - since - 1 > self._patience.threshold:
             return True
@@ -91,6 +95,13 @@ class SettlingTracer(Tracer):
 
     def log_of(self, target: Object) -> list[Quote]:
         return self._live.logs.get(target.uid, [])
+
+    def _last_write(self, target: Object) -> float:
+        subject = self.subject(target)
+        if isinstance(subject, Standing):
+            return self.now
+        signs = self.controllers.activity.signs_after(target, subject.document, 0)
+        return max([spec_written(target, subject.document), *(sign.time for sign in signs)])
 
     def _read(self, target: Object) -> Subject | Standing:
         document = self.view.body(target.resource, Document, target.namespace, target.name)

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from kstale.cli.invocation import Invocation
 
 
-@with_shared_flags()
+@with_shared_flags(dumps=True)
 def controllers(
     invocation: "Invocation",
     words: Annotated[list[str] | None, typer.Argument(metavar="[TYPE]")] = None,
@@ -34,7 +34,7 @@ def controllers(
     if words and (len(words) > 1 or "/" in words[0] or "," in words[0]):
         raise UsageError("controllers takes one type, such as certificates.cert-manager.io")
     catalogue.users_own()
-    view = invocation.cluster.view()
+    view = invocation.origin.view()
     only = view.resources.resolve(words[0], invocation.terminal.notice) if words else None
     report = survey(view, only)
     invocation.emit(

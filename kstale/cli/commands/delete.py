@@ -17,7 +17,7 @@ _OLD_SPELLINGS = {"true": "background", "false": "orphan"}
 _NO_TIMEOUT = 168 * 3600
 
 
-@with_shared_flags((*FORMATS, "name"))
+@with_shared_flags((*FORMATS, "name"), dumps=True)
 def delete(
     invocation: "Invocation",
     words: Annotated[list[str] | None, typer.Argument(metavar="[TYPE | TYPE/NAME...]")] = None,
@@ -59,6 +59,7 @@ def delete(
         bool, typer.Option("--strict", help="Refuse if there is any risk or gap.")
     ] = False,
     yes: Yes = False,
+    no_backup: Annotated[bool, typer.Option("--no-backup", help="Do not save what goes.")] = False,
     wait: Annotated[
         bool, typer.Option("--wait/--no-wait", help="Follow the cascade until it ends.")
     ] = True,
@@ -82,6 +83,7 @@ def delete(
       # In a script
       kstale delete namespace/preview-42 --strict --yes --timeout 10m
     """
+    from kstale.change.backups import why_not_writable
     from kstale.change.delete import DeletePlanner
     from kstale.change.executor import Options
     from kstale.cli.commands.delete_dialogue import run_delete
@@ -103,14 +105,24 @@ def delete(
     )
     if release is not None and not (wait and policy is Policy.BACKGROUND):
         raise UsageError("--release does not go with --no-wait, or with another --cascade")
+    invocation.require_live(release=release)
+    if invocation.reads_a_dump and not dry_run:
+        raise UsageError("a dump cannot be changed; add --dry-run to see what would go")
     finder = TargetFinder(invocation, chosen)
     invocation.require_consent_possible(yes or dry_run, stdin_is_taken="-" in chosen.files)
     catalogue.users_own()
     options = Options(
-        invocation.command_line, dry_run=dry_run, asks=not yes, timeout=seconds, verifies=wait
+        invocation.command_line,
+        dry_run=dry_run,
+        asks=not yes,
+        timeout=seconds,
+        verifies=wait,
+        # A person who was promised a backup must not be left without one.
+        needs_backup=strict or not yes,
     )
-    view = invocation.cluster.view()
+    view = invocation.origin.view()
     targets = finder.find(view)
+    backs_up = not (no_backup or invocation.reads_a_dump)
     planner = DeletePlanner(
         targets.objects,
         policy,
@@ -119,6 +131,9 @@ def delete(
         name=targets.name,
         strict=strict,
         waits=wait,
+        backs_up=backs_up,
+        backup_obstacle=why_not_writable() if backs_up else None,
         handover=targets.handover,
+        hooks=targets.hooks,
     )
     return run_delete(invocation, view, planner, options)

@@ -9,6 +9,7 @@ from kstale.cli.invocation import Invocation
 from kstale.cluster.view import View
 from kstale.deletion.preview import DeleteReport
 from kstale.render.deletion import show_preview, show_result, tally
+from kstale.render.page import Page
 from kstale.support.errors import Health
 from kstale.support.wording import count
 
@@ -16,14 +17,19 @@ from kstale.support.wording import count
 def run_delete(
     invocation: Invocation, view: View, planner: DeletePlanner, options: Options
 ) -> Health:
-    cluster = invocation.cluster
     confirmed = False
     if not planner.targets:
         nothing = DeleteReport(
             planner.policy, [], result="empty", name=planner.name, next=planner.handover
         )
-        invocation.emit("DeleteReport", nothing, lambda page: show_result(page, nothing))
+        invocation.emit(
+            "DeleteReport", nothing, lambda page: show_result(page, nothing, view.commands)
+        )
         return Health.OK
+
+    if invocation.reads_a_dump:
+        return _preview_only(invocation, planner(view, {}).details)
+    cluster = invocation.cluster
 
     def show(plan: Plan[DeleteReport]) -> None:
         if invocation.for_people or not options.dry_run:
@@ -58,7 +64,20 @@ def run_delete(
     if planner.handover:
         doomed = [each.object for each in outcome.plan.expected if health is Health.OK]
     names = (each for each in doomed if each.uid not in spared)
-    invocation.emit("DeleteReport", report, lambda page: show_result(page, report), names)
+    invocation.emit(
+        "DeleteReport", report, lambda page: show_result(page, report, view.commands), names
+    )
     if invocation.output == "name" and (health is not Health.OK or report.next):
-        invocation.show(lambda page: show_result(page, report), on_stderr=True)
+        invocation.show(lambda page: show_result(page, report, view.commands), on_stderr=True)
     return health
+
+
+def _preview_only(invocation: Invocation, report: DeleteReport) -> Health:
+    def draw(page: Page) -> None:
+        show_preview(page, report)
+        for error in report.errors:
+            page.say(error, "red")
+        page.say("This is from a dump: no server was asked whether it would allow the delete.")
+
+    invocation.emit("DeleteReport", report, draw, (item.object for item in report.doomed))
+    return Health.of(problem=bool(report.errors), unknown=False)

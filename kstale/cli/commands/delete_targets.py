@@ -8,11 +8,11 @@ from typing import Any
 from kstale.change.past_runs import deleted_by_unfinished_runs
 from kstale.cli.invocation import Invocation
 from kstale.cli.parsing.objects import split_arguments
-from kstale.cluster.helm_records import NoRelease, read_release_manifest
+from kstale.cluster.helm_records import NoRelease, read_release
 from kstale.cluster.view import View
 from kstale.deletion.manifests import Listed, parse_manifest, read_manifests
 from kstale.model.gaps import Gap, Missing
-from kstale.model.objects import Object
+from kstale.model.objects import Object, Ref
 from kstale.model.resources import Resource, group_of
 from kstale.support.commands import join
 from kstale.support.errors import KstaleError, UsageError
@@ -70,6 +70,7 @@ class Targets:
     name: str | None = None
     """What to call them, where they were not named one by one."""
     handover: str | None = None
+    hooks: Sequence[Ref] = ()
 
 
 class TargetFinder:
@@ -94,11 +95,11 @@ class TargetFinder:
             return self._by_type(view)
         resolve, notice = view.resources.resolve, self._invocation.terminal.notice
         pairs = [(resolve(kind, notice), name) for kind, name in self._names]
-        namespace = self._invocation.cluster.namespace
+        namespace = view.commands.namespace
         return Targets(self._existing(view, [(r, (r.scope(namespace), name)) for r, name in pairs]))
 
     def _by_type(self, view: View) -> Targets:
-        choice, namespace = self._choice, self._invocation.cluster.namespace
+        choice, namespace = self._choice, view.commands.namespace
         types = view.resources.resolve_all(choice.words[0], self._invocation.terminal.notice)
         objects: list[Object] = []
         for resource in types:
@@ -120,22 +121,28 @@ class TargetFinder:
     def _of_release(self, view: View, release: str) -> Targets:
         cluster, name = self._invocation.cluster, f"the release {release}"
         try:
-            manifest = read_release_manifest(cluster, release)
+            record = read_release(cluster, release)
         except NoRelease:
             if not self._choice.ignores_missing:
                 raise
             return Targets([], name)
         try:
-            listed = parse_manifest(manifest, f"the manifest of {name}")
+            listed = parse_manifest(record.manifest, f"the manifest of {name}")
         except UsageError as error:
             raise KstaleError(str(error)) from None
         if kept := [f"{each.kind.lower()}/{each.name}" for each in listed if each.kept_by_helm]:
             self._invocation.terminal.notice(f"Helm keeps {listing(kept)}, by its resource policy.")
         wanted = self._resolved(view, [each for each in listed if not each.kept_by_helm])
-        return Targets(self._existing(view, wanted), name, self._helm_uninstall(release))
+        versions = {each.kind: each.api_version for each in view.resources.preferred}
+        hooks = [
+            Ref(versions.get(hook.kind, ""), hook.kind, cluster.namespace, hook.name, None)
+            for hook in record.hooks or ()
+            if "pre-delete" in (hook.events or ())
+        ]
+        return Targets(self._existing(view, wanted), name, self._helm_uninstall(release), hooks)
 
     def _resolved(self, view: View, listed: Sequence[Listed]) -> list[_Wanted]:
-        namespace, served = self._invocation.cluster.namespace, view.resources
+        namespace, served = view.commands.namespace, view.resources
         from_helm, chosen = self._choice.release is not None, self._invocation.flags["namespace"]
         defined = {each.defines for each in listed}
         wanted = []
@@ -168,7 +175,7 @@ class TargetFinder:
         return wanted
 
     def _existing(self, view: View, wanted: Sequence[_Wanted]) -> list[Object]:
-        cluster, objects, missing = self._invocation.cluster, {}, []
+        origin, objects, missing = self._invocation.origin, {}, []
         for (resource, (namespace, name)), found in view.confirm(wanted).items():
             if isinstance(found, Gap):
                 raise KstaleError(f"cannot read {resource.name}/{name}: {found.message}")
@@ -178,12 +185,14 @@ class TargetFinder:
                 objects[found.uid] = found
         if missing and not self._choice.ignores_missing and self._choice.release is None:
             # A second run goes on where the first one stopped.
-            earlier = deleted_by_unfinished_runs(cluster.context.server) if objects else set()
+            earlier = set[tuple[str, str | None, str]]()
+            if objects and origin.dump is None:
+                earlier = deleted_by_unfinished_runs(self._invocation.cluster.context.server)
             for resource, namespace, name in missing:
                 if (resource.kind, namespace, name) not in earlier:
                     place = f" in namespace {namespace}" if namespace else ""
                     raise KstaleError(
-                        f"{resource.name}/{name} does not exist{place} on {cluster.context}; "
+                        f"{resource.name}/{name} does not exist{place} on {origin.title}; "
                         "nothing was deleted. --ignore-not-found skips it."
                     )
         return list(objects.values())

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from kstale.cli.invocation import Invocation
 
 
-@with_shared_flags(sources=True)
+@with_shared_flags(sources=True, dumps=True)
 def doctor(
     invocation: "Invocation",
     all_namespaces: AllNamespaces = False,
@@ -25,6 +25,12 @@ def doctor(
     skip: Annotated[
         list[str] | None,
         typer.Option("--skip", metavar="|".join(CHECKS), help="Leave out a check. Repeatable."),
+    ] = None,
+    all_contexts: Annotated[
+        bool, typer.Option("--all-contexts", help="Check every context of the kubeconfig.")
+    ] = False,
+    contexts: Annotated[
+        list[str] | None, typer.Option("--contexts", metavar="A,B", help="Check these contexts.")
     ] = None,
 ) -> Health:
     """Run every check, and say where to look.
@@ -37,17 +43,18 @@ def doctor(
 
       # On a managed cluster, which hides the controller-manager's metrics
       kstale doctor -A --probe
+
+      # Every cluster, a line for each
+      kstale doctor -A --all-contexts
     """
-    from kstale.change.dry_runs import removal_dry_run
-    from kstale.change.probes import Prober
+    from kstale.cli.commands.examining import examine_cluster, examine_dump
     from kstale.cli.parsing.sources import source_options, source_words
     from kstale.controllers import catalogue
-    from kstale.doctor.examination import Scope, examine
-    from kstale.lag.monitor import LagMonitor
+    from kstale.doctor.examination import Scope
     from kstale.lag.settings import Settings
     from kstale.render.doctor import show_doctor
 
-    settings = Settings(parse_duration(threshold, "--threshold"), operators=False)
+    settings = Settings(parse_duration(threshold, "--threshold"))
     age = parse_duration(older_than, "--older-than")
     named = {choice("--skip", name, CHECKS) for names in skip or () for name in names.split(",")}
     skipped = tuple(check for check in CHECKS if check in named)
@@ -55,14 +62,21 @@ def doctor(
         raise UsageError("--skip leaves nothing to check")
     if probe and "lag" in skipped:
         raise UsageError("--probe is part of the lag check, which --skip leaves out")
+    invocation.require_live(probe=probe, all_contexts=all_contexts, contexts=contexts)
     catalogue.users_own()
-    options, cluster = source_options(invocation.flags), invocation.cluster
     words = source_words(invocation.flags) + (["--probe"] if probe else [])
-    scope = Scope(invocation.scope(all_namespaces), age, settings.threshold, words, skipped)
-    prober = Prober(cluster, settings.threshold) if probe else None
-    monitor = LagMonitor(cluster, options, settings, prober)
-    report = examine(cluster.view(), scope, monitor.measure, removal_dry_run(cluster))
-    report.items = [replace(item, context=cluster.context.name) for item in report.items]
-    report.server, report.server_version = cluster.context.server, cluster.reader.version()
+    scope = Scope(None, age, settings.threshold, words, skipped)
+    if all_contexts or contexts:
+        from kstale.cli.commands.fleet import check_fleet
+
+        if all_contexts and contexts:
+            raise UsageError("pass --all-contexts or --contexts, not both")
+        return check_fleet(invocation, contexts, scope, all_namespaces=all_namespaces)
+    sources = source_options(invocation.flags)
+    scope = replace(scope, namespace=invocation.scope(all_namespaces))
+    if invocation.reads_a_dump:
+        report = examine_dump(invocation, scope)
+    else:
+        report = examine_cluster(invocation.cluster, scope, sources)
     invocation.emit("DoctorReport", report, lambda page: show_doctor(page, report))
     return report.health

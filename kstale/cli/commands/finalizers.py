@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from kstale.cli.invocation import Invocation
 
 
-@with_shared_flags((*FORMATS, "name"))
+@with_shared_flags((*FORMATS, "name"), dumps=True)
 def finalizers(
     invocation: "Invocation",
     words: Annotated[list[str] | None, typer.Argument(metavar="[TYPE | TYPE/NAME...]")] = None,
@@ -76,6 +76,7 @@ def finalizers(
         raise UsageError("--force takes one named object, such as pvc/data")
     if patch and watch:
         raise UsageError("--watch only looks; it does not go with --patch")
+    invocation.require_live(patch=patch, watch=watch, logs=logs)
     if patch:
         invocation.require_consent_possible(yes or dry_run)
     catalogue.users_own()
@@ -84,7 +85,7 @@ def finalizers(
 
         return follow_teardown(invocation, selection)
 
-    view = invocation.cluster.view()
+    view = invocation.origin.view()
     report = selection.diagnose(view)
     unstuck = [item for item in report.items if patch and report.named and not item.causes]
     for item in unstuck:

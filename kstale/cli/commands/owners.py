@@ -20,7 +20,7 @@ Examples:
 """
 
 
-@with_shared_flags((*FORMATS, "name", "dot", "mermaid"))
+@with_shared_flags((*FORMATS, "name", "dot", "mermaid"), dumps=True)
 def tree(
     invocation: "Invocation",
     words: OneObject = None,
@@ -63,7 +63,7 @@ def tree(
 
     if depth is not None and not (depth.isdecimal() and len(depth) < 10):
         raise UsageError(f"--depth: {depth!r} is not a number of levels")
-    named, view = single_argument(words or ()), invocation.cluster.view()
+    named, view = single_argument(words or ()), invocation.origin.view()
     root = invocation.find(view, [named], all_namespaces=all_namespaces)[0] if named else None
     scope = invocation.scope(all_namespaces)
     levels = int(depth) if depth else None
@@ -80,7 +80,7 @@ def tree(
     return Health.OK
 
 
-@with_shared_flags((*FORMATS, "name"))
+@with_shared_flags((*FORMATS, "name"), dumps=True)
 def check(invocation: "Invocation", all_namespaces: AllNamespaces = False) -> Health:
     """Find bad owner references, and say what the garbage collector will do.
 
@@ -90,7 +90,7 @@ def check(invocation: "Invocation", all_namespaces: AllNamespaces = False) -> He
     from kstale.links.audit import audit
     from kstale.render.owners import show_audit
 
-    report = audit(invocation.cluster.view(), invocation.scope(all_namespaces))
+    report = audit(invocation.origin.view(), invocation.scope(all_namespaces))
     objects = (finding.object for finding in report.bad)
     invocation.emit("OwnersCheckReport", report, lambda page: show_audit(page, report), objects)
     return report.health

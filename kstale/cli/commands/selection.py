@@ -1,15 +1,11 @@
 """Which objects `finalizers` looks at: some by name, one type, or a whole scope."""
 
-import functools
 from collections.abc import Sequence
 
 from kstale.causes.diagnosis import diagnose_named, diagnose_scope
-from kstale.causes.live import LiveQuestions
 from kstale.causes.report import FinalizersReport
-from kstale.change.dry_runs import removal_dry_run
 from kstale.cli.invocation import Invocation
 from kstale.cli.parsing.objects import split_arguments
-from kstale.cluster.pod_logs import read_log
 from kstale.cluster.view import View
 from kstale.model.objects import Object
 from kstale.support.errors import UsageError
@@ -41,10 +37,8 @@ class Selection:
 
     def diagnose(self, view: View) -> FinalizersReport:
         """From the second call on, a named object that has gone is left out."""
-        invocation, cluster = self._invocation, self._invocation.cluster
-        live = LiveQuestions(
-            removal_dry_run(cluster), functools.partial(read_log, cluster) if self._logs else None
-        )
+        invocation = self._invocation
+        live = invocation.live_questions(logs=self._logs)
         if not self.names:
             only = (
                 view.resources.resolve(self._type, invocation.terminal.notice)

@@ -7,17 +7,25 @@ from typing import Any
 
 import typer
 
-from kstale.cli.parsing.flags import CONNECTION_FLAGS, FORMATS, SOURCE_FLAGS, choice, output_flag
+from kstale.cli.parsing.flags import (
+    CONNECTION_FLAGS,
+    DUMP_FLAG,
+    FORMATS,
+    SOURCE_FLAGS,
+    choice,
+    output_flag,
+)
 
 CommandFunction = Callable[..., Any]
 
 
 def with_shared_flags(
-    formats: Sequence[str] = FORMATS, *, sources: bool = False
+    formats: Sequence[str] = FORMATS, *, sources: bool = False, dumps: bool = False
 ) -> Callable[[CommandFunction], CommandFunction]:
     """Swap a command's first parameter, an Invocation, for the flags that build one."""
     shared = {
         "output": output_flag(formats),
+        **({"dump": DUMP_FLAG} if dumps else {}),
         **(SOURCE_FLAGS if sources else {}),
         **CONNECTION_FLAGS,
     }

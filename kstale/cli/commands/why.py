@@ -1,6 +1,7 @@
 """`kstale why`."""
 
 import functools
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from kstale.cli.invocation import Invocation
 
 
-@with_shared_flags(sources=True)
+@with_shared_flags(sources=True, dumps=True)
 def why(
     invocation: "Invocation",
     words: Annotated[list[str] | None, typer.Argument(metavar="TYPE/NAME")] = None,
@@ -38,12 +39,9 @@ def why(
       # The operator does not seem to act
       kstale why database/orders -n shop --logs
     """
-    from kstale.causes.live import LiveQuestions
     from kstale.causes.settling.explanation import explain
-    from kstale.change.dry_runs import removal_dry_run
     from kstale.cli.parsing.objects import single_argument
     from kstale.cli.parsing.sources import source_options
-    from kstale.cluster.pod_logs import read_log
     from kstale.controllers import catalogue
     from kstale.lag.settings import Settings
     from kstale.lag.wait_for import measure_hops
@@ -53,13 +51,14 @@ def why(
     if not (named := single_argument(words or ())):
         raise UsageError("name an object, such as deployment/web")
     catalogue.users_own()
-    options, cluster = source_options(invocation.flags), invocation.cluster
-    live = LiveQuestions(
-        removal_dry_run(cluster),
-        functools.partial(read_log, cluster) if logs else None,
-        functools.partial(measure_hops, cluster, options, seconds),
-    )
-    view = cluster.view()
+    invocation.require_live(logs=logs)
+    live = invocation.live_questions(logs=logs)
+    if not invocation.reads_a_dump:
+        options = source_options(invocation.flags)
+        live = replace(
+            live, measure_hops=functools.partial(measure_hops, invocation.cluster, options, seconds)
+        )
+    view = invocation.origin.view()
     (target,) = invocation.find(view, [named])
     report = explain(view, target, seconds, live)
     invocation.emit("WhyReport", report, lambda page: show_why(page, report, view.commands))

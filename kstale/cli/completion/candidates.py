@@ -13,7 +13,12 @@ FILES, WORDS, UNFINISHED = 0, 4, 6
 _PATIENCE = 1.4
 # Some shells insert a candidate unquoted.
 _SAFE = re.compile(r"[\w@%+=:,./-]+(\t.*)?")
-_LOCAL_FLAGS = {"--context": "contexts", "--cluster": "clusters", "--user": "users"}
+_LOCAL_FLAGS = {
+    "--context": "contexts",
+    "--contexts": "contexts",
+    "--cluster": "clusters",
+    "--user": "users",
+}
 
 
 def suggest(root: Any, words: Sequence[str]) -> str:
@@ -38,6 +43,8 @@ def suggest(root: Any, words: Sequence[str]) -> str:
     shared = {name: p for p in root.commands["version"].params for name in p.opts}
     options = shared | options
     if flag and flag in options and options[flag].metavar == "FILE":
+        return f":{FILES}\n"
+    if line.path == ["snapshot"] and not (flag or partial.startswith("-")):
         return f":{FILES}\n"
     if flag:
         candidates = _values(line, options, flag, partial)
@@ -69,6 +76,8 @@ def _arguments(line: CommandLine, options: dict[str, Any], partial: str) -> list
         p.metavar or "" for p in line.command.params if p.param_type_name == "argument"
     )
     given, several = line.arguments, "..." in metavar
+    if "RUN" in metavar:
+        return [] if given else _ask(line, options, lambda live: live.runs())
     if metavar == "[TYPE]":
         types = (
             []

@@ -21,6 +21,11 @@ class ClusterNames:
     def kubeconfig_names(self, section: str) -> list[str]:
         return list(getattr(load_kubeconfig(self._options.kubeconfig), section))
 
+    def runs(self) -> list[str]:
+        from kstale.change.history import run_folders
+
+        return [folder.name for folder in run_folders()]
+
     def names(self, kind: str) -> list[str]:
         cluster = self._cluster
         resource = NAMESPACES if kind == NAMESPACES.name else cluster.resources.resolve(kind)

@@ -115,6 +115,7 @@ SOURCE_FLAGS = {
         "Send your kubeconfig's credentials to the sources you name.",
     ),
 }
+DUMP_FLAG = _flag(None, _Text, "--from", "FILE", "Read a snapshot or a dump, and no cluster.")
 
 
 def output_flag(formats: Sequence[str]) -> Any:

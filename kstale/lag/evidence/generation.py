@@ -28,10 +28,15 @@ class Ignored:
 def find_ignored(
     view: View, types: Sequence[Resource], namespace: str | None, threshold: float
 ) -> Ignored:
-    """What stays unseen for the whole threshold. No timestamp can be trusted to show that."""
+    """What stays unseen for the whole threshold. Only a dump is judged by its timestamps."""
     view = view.with_own_gaps()
     waiting, started = _unseen(view, types, namespace), time.monotonic()
     found, pause = Ignored(gaps=view.gaps), 0.25
+    if view.is_frozen:
+        for resource, unseen in waiting.items():
+            if old := [each for each in unseen if view.now() - each.since > threshold]:
+                found.by_type[resource] = old
+        return found
     while waiting and found.waited <= threshold:
         view.progress(f"Waiting for {listing(each.plural for each in waiting)} to be observed")
         time.sleep(max(0, min(pause, started + threshold - time.monotonic() + 0.01)))

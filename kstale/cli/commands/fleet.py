@@ -1,0 +1,108 @@
+"""`doctor` over several contexts, side by side."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+from kstale.cli.commands.examining import examine_cluster
+from kstale.cli.invocation import Invocation
+from kstale.cli.parsing.flags import SOURCE_FLAGS
+from kstale.cluster.connection import Cluster, Feedback
+from kstale.connect.kubeconfig import load_kubeconfig
+from kstale.doctor.examination import Scope
+from kstale.doctor.fleet import combine
+from kstale.doctor.report import Check, DoctorReport
+from kstale.metrics.sources import SourceOptions
+from kstale.model.gaps import Gap
+from kstale.render.doctor import show_fleet
+from kstale.support.commands import Commands
+from kstale.support.durations import format_duration, format_time
+from kstale.support.errors import Health, KstaleError, UsageError
+from kstale.support.parallel import as_finished
+from kstale.support.wording import count, listing
+
+SIDE_BY_SIDE = 10
+_TIMEOUTS_FOR_ONE = 4
+# Each would aim every context at one server, or hand one cluster's credentials to all.
+_FOR_ONE_CONTEXT = (
+    "context",
+    "cluster",
+    "user",
+    "server",
+    "token",
+    "client_certificate",
+    "client_key",
+)
+
+
+def check_fleet(
+    invocation: Invocation, chosen: Sequence[str] | None, scope: Scope, *, all_namespaces: bool
+) -> Health:
+    if scope.probes:
+        raise UsageError("--probe writes, and no write takes several contexts")
+    for name in (*_FOR_ONE_CONTEXT, *SOURCE_FLAGS):
+        if invocation.flags[name]:
+            raise UsageError(
+                f"--{name.replace('_', '-')} is for one cluster, and not for several contexts"
+            )
+    names, reports = _context_names(invocation, chosen), {}
+
+    def check(name: str) -> DoctorReport:
+        return _examine(invocation, name, scope, all_namespaces)
+
+    for name, report in as_finished(check, names, SIDE_BY_SIDE):
+        reports[name] = report
+        invocation.terminal.progress(f"Checked {len(reports)} of {count(len(names), 'context')}")
+    fleet = combine(reports, scope.skipped)
+
+    def alone(name: str) -> str:
+        commands = Commands(invocation.program, invocation.options.public_flags(name))
+        skips = (word for each in scope.skipped for word in ("--skip", each))
+        everywhere = ("-A",) if all_namespaces else ()
+        return commands.kstale("doctor", *everywhere, *skips, namespace=reports[name].namespace)
+
+    invocation.emit_for(
+        None, "DoctorReport", fleet, lambda page: show_fleet(page, fleet, alone, all_namespaces)
+    )
+    return fleet.health
+
+
+def _context_names(invocation: Invocation, chosen: Sequence[str] | None) -> list[str]:
+    known = list(load_kubeconfig(invocation.options.kubeconfig).contexts)
+    # A name can have a comma in it.
+    names = [n for text in chosen or () for n in ([text] if text in known else text.split(","))]
+    if unknown := [repr(name) for name in names if name not in known]:
+        raise UsageError(f"the kubeconfig has no context {listing(unknown)}")
+    if not known:
+        raise KstaleError("the kubeconfig has no contexts")
+    return list(dict.fromkeys(names)) or known
+
+
+def _examine(invocation: Invocation, name: str, scope: Scope, all_namespaces: bool) -> DoctorReport:
+    """Whatever goes wrong with one context is its own line."""
+    terminal, options = invocation.terminal, replace(invocation.options, context=name)
+    feedback = Feedback(
+        notice=lambda message: terminal.notice(f"{name}: {message}"),
+        trace=terminal.trace if invocation.flags["verbose"] else None,
+    )
+    report = DoctorReport(None, format_time(time.time()))
+    try:
+        cluster = Cluster(options, feedback, invocation.program)
+        report.namespace = None if all_namespaces else cluster.namespace
+        report.server = cluster.context.server
+        # A login takes as long as its user does, and so does the wait for another's.
+        cluster.client.credentials.current()
+        own = replace(scope, namespace=report.namespace)
+        limit = _TIMEOUTS_FOR_ONE * (cluster.client.timeout + scope.threshold)
+        work = as_finished(
+            lambda each: examine_cluster(each, own, SourceOptions()), [cluster], timeout=limit
+        )
+        return next(work)[1]
+    except TimeoutError:
+        reason, message = "Timeout", f"its checks did not finish in {format_duration(limit)}"
+    except KstaleError as error:
+        reason, message = getattr(error, "reason", "Unusable"), str(error)
+    version = Commands(connection=options.public_flags(name)).kubectl("version")
+    report.items = [Check("connection", Health.UNKNOWN, message, version, name)]
+    report.gaps = [Gap("the API server", None, reason, message)]
+    return report

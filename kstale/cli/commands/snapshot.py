@@ -1,0 +1,59 @@
+"""`kstale snapshot`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from kstale.cli.commands.shared_flags import with_shared_flags
+from kstale.cli.parsing.flags import AllNamespaces
+from kstale.support.errors import Health, KstaleError, UsageError
+
+if TYPE_CHECKING:
+    from kstale.cli.invocation import Invocation
+
+
+@with_shared_flags(sources=True)
+def snapshot(
+    invocation: "Invocation",
+    file: Annotated[str, typer.Argument(metavar="FILE")],
+    all_namespaces: AllNamespaces = False,
+) -> Health:
+    """Save what the analyses need, for someone with no access to the cluster.
+
+    It holds names, labels, images and the messages of conditions and Events. It holds no Secret or
+    ConfigMap data, environment values, arguments or credentials.
+
+    Examples:
+      kstale snapshot incident.tar.gz -A
+
+      # Anywhere, later
+      kstale doctor --from incident.tar.gz
+    """
+    from pathlib import Path
+
+    from kstale.cli.parsing.sources import source_options
+    from kstale.controllers import catalogue
+    from kstale.lag.monitor import LagMonitor
+    from kstale.lag.settings import Settings
+    from kstale.render.snapshot import show_snapshot
+    from kstale.snapshot.capture import SnapshotReport, capture
+    from kstale.support.files import written_whole
+
+    if file in ("", "-") or Path(file).exists():
+        raise UsageError(f"{file!r} is not the name of a new file; a snapshot overwrites nothing")
+    catalogue.users_own()
+    cluster, namespace = invocation.cluster, invocation.scope(all_namespaces)
+    monitor = LagMonitor(cluster, source_options(invocation.flags), Settings(operators=False))
+    try:
+        with written_whole(Path(file)) as output:
+            manifest = capture(cluster, namespace, monitor.measure(), output)
+    except OSError as error:
+        raise KstaleError(f"cannot write {file}: {error.strerror}") from None
+    counts, gaps = manifest.counts.values(), [*manifest.discovery_gaps, *manifest.gaps]
+    report = SnapshotReport(
+        file, namespace, manifest.time, sum(counts), sum(map(bool, counts)), gaps=gaps
+    )
+    invocation.emit(
+        "SnapshotReport", report, lambda page: show_snapshot(page, report, invocation.program)
+    )
+    return Health.of(problem=False, unknown=bool(gaps))

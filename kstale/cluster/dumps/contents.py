@@ -1,0 +1,184 @@
+"""What a dump holds, gathered file by file."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+import msgspec
+
+from kstale.cluster.dumps.files import DumpFile, DumpFiles, unreadable
+from kstale.cluster.dumps.parsing import Batch, Head, batches_in
+from kstale.cluster.dumps.snapshot_format import FORMAT_VERSION, MANIFEST_NAME, Manifest
+from kstale.cluster.dumps.types import named_by_file
+from kstale.model.api_lists import GroupVersion, resources_in
+from kstale.model.documents import dig, loosely, whole_number
+from kstale.model.gaps import Gap
+from kstale.model.resources import Resource, group_of
+from kstale.support.durations import parse_time
+from kstale.support.errors import KstaleError
+from kstale.support.text_documents import TextError
+from kstale.support.wording import count
+
+Kind = tuple[str, str]
+"""An API group and a kind."""
+
+# Times that have passed when they are written. A Pod's deletionTimestamp has not.
+_PAST_TIME = re.compile(
+    rb'"(?:creationTimestamp|time|lastTimestamp|eventTime|renewTime|last\w+Time)"'
+    rb':"(\d{4}-[\d:T.-]{14,25}Z)"'
+)
+_LONGEST_COLLECTION = 900
+_RENEWAL = re.compile(rb'"renewTime": ?"([^"]+)"')
+
+
+@dataclass(frozen=True)
+class Horizon:
+    """How far a list reaches."""
+
+    resource_version: int | None
+    time: float
+
+
+class Contents:
+    def __init__(self, path: str, advance: Callable[[float], None]) -> None:
+        self.objects: dict[Kind, dict[str | None, dict[str, bytes]]] = defaultdict(dict)
+        """By kind, namespace and name. An empty namespace was listed, and had none."""
+        self.versions: dict[Kind, dict[str, None]] = defaultdict(dict)
+        self.horizons: dict[tuple[Kind, str | None], Horizon] = {}
+        self.discovered: list[Resource] = []
+        self.server_version: str | None = None
+        self.manifest: Manifest | None = None
+        self.newest = 0.0
+        self.gaps: list[Gap] = []
+        for file in DumpFiles(path, advance):
+            if isinstance(file, Gap):
+                self.gaps.append(file)
+                continue
+            try:
+                self._add_file(file)
+            except (TextError, msgspec.DecodeError) as error:
+                self.gaps.append(unreadable(file.name, str(error)))
+            except (UnicodeError, RecursionError, OverflowError):
+                self.gaps.append(unreadable(file.name, "it is not YAML or JSON that can be read"))
+
+    def _add_file(self, file: DumpFile) -> None:
+        name = PurePosixPath(file.name).name
+        if name == MANIFEST_NAME:
+            self._add_manifest(file)
+            return
+        if name == "cluster_version.json":
+            self.server_version = str(dig(loosely(file.data), "info.gitVersion") or "") or None
+            return
+        places: dict[tuple[Kind, str | None], int | None] = {}
+        newest = 0.0
+        for batch in batches_in(file):
+            version = batch.head.metadata.resource_version
+            for place in self._add_batch(file.name, batch):
+                places[place] = int(version) if version.isdecimal() and len(version) < 30 else None
+            if self.manifest is None:
+                newest = max(
+                    [
+                        newest,
+                        *(_newest_time(data) for head, data in batch.items if head.metadata.name),
+                    ]
+                )
+            if batch.malformed:
+                self.gaps.append(
+                    unreadable(
+                        file.name, f"{count(batch.malformed, 'item is', 'items are')} malformed"
+                    )
+                )
+        self.newest = max(self.newest, newest)
+        self.horizons |= {place: Horizon(version, newest) for place, version in places.items()}
+
+    def _add_manifest(self, file: DumpFile) -> None:
+        if self.manifest is not None:
+            raise KstaleError("there are several snapshots in it; name one")
+        version = dig(loosely(file.data), "formatVersion")
+        if isinstance(version, int) and version > FORMAT_VERSION:
+            raise KstaleError(f"this snapshot has format {version}; it takes a newer kstale")
+        self.manifest = msgspec.json.decode(file.data, type=Manifest)
+
+    def _add_batch(self, file_name: str, batch: Batch) -> set[tuple[Kind, str | None]]:
+        """Returns the kinds and namespaces that it has listed."""
+        api_version, item_kind = batch.head.api_version, batch.head.kind.removesuffix("List")
+        if not item_kind and (by_name := named_by_file(file_name)):
+            api_version, item_kind = by_name.api_version, by_name.kind
+        places, unnamed = set(), 0
+        for head, data in batch.items:
+            if head.kind == "APIResourceList":
+                self._add_discovery(data)
+            elif (
+                head.metadata.name
+                and (head.kind or item_kind)
+                and (head.api_version or api_version)
+            ):
+                places.add(
+                    self._add_object(
+                        head.api_version or api_version, head.kind or item_kind, head, data
+                    )
+                )
+            else:
+                unnamed += bool(head.metadata.uid)
+        if unnamed:
+            self.gaps.append(
+                unreadable(
+                    file_name, f"{count(unnamed, 'object has', 'objects have')} no type or name"
+                )
+            )
+        if item_kind and api_version and batch.head.kind != "APIResourceList" and not batch.items:
+            kind = (group_of(api_version), item_kind)
+            self.versions[kind].setdefault(api_version)
+            self.objects[kind].setdefault(_namespace_of(file_name, item_kind), {})
+        return places
+
+    def _add_object(
+        self, api_version: str, item_kind: str, head: Head, data: bytes
+    ) -> tuple[Kind, str | None]:
+        kind, metadata = (group_of(api_version), item_kind), head.metadata
+        namespace = metadata.namespace or None
+        if kind == ("", "Secret") or not metadata.uid:
+            body = msgspec.json.decode(data)
+            # A manifest that was never applied has no UID, and everything here goes by those.
+            body["metadata"].setdefault("uid", f"{item_kind}/{namespace or ''}/{metadata.name}")
+            data = msgspec.json.encode(
+                {"metadata": body["metadata"]} if item_kind == "Secret" else body
+            )
+        self.versions[kind].setdefault(api_version)
+        self.objects[kind].setdefault(namespace, {})[metadata.name] = data
+        return kind, namespace
+
+    def _add_discovery(self, data: bytes) -> None:
+        group, _, version = str(dig(loosely(data), "groupVersion")).rpartition("/")
+        listed = msgspec.json.decode(data, type=GroupVersion)
+        self.discovered += resources_in(group, GroupVersion(version, listed.resources))
+
+    @property
+    def time(self) -> float:
+        """Collecting takes a while, which must not make the Leases look expired."""
+        leases = self.objects.get(("coordination.k8s.io", "Lease"), {}).values()
+        renewals = (_RENEWAL.search(data) for named in leases for data in named.values())
+        renewed = max((parse_time(each[1].decode()) or 0 for each in renewals if each), default=0)
+        return renewed if self.newest - renewed < _LONGEST_COLLECTION else self.newest
+
+
+def _namespace_of(file_name: str, kind: str) -> str | None:
+    """Of an empty list: pods/NS.json, NS/pods.json or NS/GROUP/pods.yaml. Else it is not known."""
+    parts = PurePosixPath(file_name).with_suffix("").parts
+    if "namespaces" in parts[:-2]:
+        return parts[parts.index("namespaces") + 1]
+    if len(parts) < 2:
+        return None
+    named_for_its_type = parts[-1].replace("-", "").startswith(kind.lower()[:-1])
+    return parts[-2] if named_for_its_type else parts[-1]
+
+
+def _newest_time(data: bytes) -> float:
+    newest = parse_time(max(_PAST_TIME.findall(data), default=b"").decode()) or 0
+    if b'"deletionTimestamp"' not in data:
+        return newest
+    metadata = dig(loosely(data), "metadata")
+    deleted = parse_time(str(dig(metadata, "deletionTimestamp"))) or 0
+    return max(newest, deleted - whole_number(dig(metadata, "deletionGracePeriodSeconds")))

@@ -1,0 +1,118 @@
+"""The Reader of a dump. What a dump lacks is unknown, and never absent."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+
+from kstale.cluster.dumps.contents import Contents, Kind
+from kstale.cluster.dumps.snapshot_format import EVERY_NAMESPACE
+from kstale.cluster.dumps.types import WELL_KNOWN, guessed
+from kstale.cluster.memory import MemoryReader
+from kstale.model.api_lists import defined_in
+from kstale.model.documents import loosely
+from kstale.model.gaps import EVERY_GROUP, NOT_IN_DUMP, Gap
+from kstale.model.objects import Object
+from kstale.model.resources import DEFINITIONS, Resource, Resources
+from kstale.support.durations import parse_time
+from kstale.support.errors import KstaleError
+
+_LACKS = "the dump does not hold them"
+
+
+class DumpReader(MemoryReader):
+    is_frozen = True
+
+    def __init__(self, path: str, advance: Callable[[float], None]) -> None:
+        contents = self._contents = Contents(path, advance)
+        manifest = self.manifest = contents.manifest
+        self.file_gaps = contents.gaps
+        if manifest is None and not contents.objects:
+            why = (
+                f": {contents.gaps[0].resource}: {contents.gaps[0].message}"
+                if contents.gaps
+                else ""
+            )
+            raise KstaleError(f"found no Kubernetes object in {path}{why}")
+        self.server_version = manifest.server_version if manifest else contents.server_version
+        served = _types_of(contents)
+        self._held = {
+            each: contents.objects[_kind(each)]
+            for each in served.preferred
+            if _kind(each) in contents.objects
+        }
+        minor = re.match(r"v1\.([0-9]{1,4})", self.server_version or "")
+        super().__init__(
+            served,
+            self._held,
+            self._gap_in_snapshot if manifest else self._gap_in_dump,
+            now=(parse_time(manifest.time) or 0) if manifest else contents.time,
+            minor_version=int(minor[1]) if minor else Gap("/version", None, NOT_IN_DUMP, _LACKS),
+        )
+
+    @property
+    def namespace(self) -> str:
+        """Where to look for an object that is named without -n."""
+        if self.manifest:
+            return self.manifest.namespace
+        occupied = {ns for places in self._held.values() for ns in places if ns and places[ns]}
+        return occupied.pop() if len(occupied) == 1 else "default"
+
+    def is_newer_than_list(self, child: Object, resource: Resource) -> bool:
+        horizon = self._contents.horizons.get((_kind(resource), resource.scope(child.namespace)))
+        if self.manifest or horizon is None:
+            return False  # A snapshot has asked for each owner that its scan lacked.
+        if horizon.resource_version is not None and child.resource_version.isdecimal():
+            return int(child.resource_version[:30]) > horizon.resource_version
+        return (child.created or 0) > horizon.time
+
+    def _gap_in_dump(self, resource: Resource, namespace: str | None) -> Gap | None:
+        places = self._held.get(resource, {})
+        if namespace in places if namespace else places:
+            return None
+        return Gap(resource.name, namespace, NOT_IN_DUMP, _LACKS)
+
+    def _gap_in_snapshot(self, resource: Resource, namespace: str | None) -> Gap | None:
+        assert self.manifest is not None
+        if sum(map(len, self._held.get(resource, {}).values())) < self.manifest.counts.get(
+            resource.name, 0
+        ):
+            return Gap(resource.name, namespace, NOT_IN_DUMP, "that part of the snapshot is lost")
+        if {EVERY_NAMESPACE, namespace} & {*self.manifest.listed.get(resource.name, ())}:
+            return None
+        failures = (
+            g
+            for g in self.manifest.gaps
+            if g.resource == resource.name and g.namespace in (namespace, None)
+        )
+        failure = next(failures, Gap(resource.name, namespace, NOT_IN_DUMP, _LACKS))
+        return replace(failure, namespace=namespace)
+
+
+def _kind(resource: Resource) -> Kind:
+    return resource.group, resource.kind
+
+
+def _types_of(contents: Contents) -> Resources:
+    if manifest := contents.manifest:
+        served = [each.resource() for each in manifest.types]
+        return Resources(served, manifest.discovery_gaps, (each.group for each in served))
+    definitions = contents.objects.get(_kind(DEFINITIONS), {}).get(None, {})
+    served = [
+        *(contents.discovered or WELL_KNOWN),
+        *(each for data in definitions.values() for each in defined_in(loosely(data))),
+    ]
+    known = {_kind(each): each for each in reversed(served)}
+    for kind, api_versions in contents.versions.items():
+        namespaced = any(contents.objects[kind])
+        for api_version in api_versions:
+            version = api_version.rpartition("/")[2]
+            twin = known.get(kind)
+            served.append(
+                replace(twin, version=version)
+                if twin
+                else guessed(api_version, kind[1], namespaced=namespaced)
+            )
+    unlisted = Gap(EVERY_GROUP, None, NOT_IN_DUMP, "the dump does not say which types there are")
+    return Resources(
+        served, [] if contents.discovered else [unlisted], (each.group for each in served)
+    )

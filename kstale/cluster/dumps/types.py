@@ -1,0 +1,53 @@
+"""The types of a dump, which seldom lists them."""
+
+import re
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+from kstale.model import resources
+from kstale.model.resources import Resource, group_of
+
+_SHORT_NAMES = {
+    "Pod": "po",
+    "Node": "no",
+    "Namespace": "ns",
+    "ConfigMap": "cm",
+    "Event": "ev",
+    "Service": "svc",
+    "ServiceAccount": "sa",
+    "PersistentVolumeClaim": "pvc",
+    "PersistentVolume": "pv",
+    "StorageClass": "sc",
+    "Deployment": "deploy",
+    "ReplicaSet": "rs",
+    "StatefulSet": "sts",
+    "DaemonSet": "ds",
+    "CronJob": "cj",
+    "PodDisruptionBudget": "pdb",
+    "CustomResourceDefinition": "crd",
+}
+WELL_KNOWN = [
+    replace(each, short_names=tuple(_SHORT_NAMES.get(each.kind, "").split()))
+    for each in vars(resources).values()
+    if isinstance(each, Resource)
+]
+
+
+def guessed(api_version: str, kind: str, *, namespaced: bool) -> Resource:
+    """Only a CRD or discovery gives the real plural."""
+    plural = re.sub(
+        "(?<=[^aeiou])ys$", "ies", re.sub("(?<=ss)s$|(?<=[^s]s)s$", "es", f"{kind.lower()}s")
+    )
+    plural = "endpoints" if kind == "Endpoints" else plural
+    return Resource(group_of(api_version), api_version.rpartition("/")[2], plural, kind, namespaced)
+
+
+def named_by_file(name: str) -> Resource | None:
+    """For items that say nothing of their type: pvs.json, or pvcs/NAMESPACE.json."""
+    path = PurePosixPath(name)
+    for part in (path.parent.name, path.stem):
+        word = part.replace("-", "")
+        for each in WELL_KNOWN:
+            if word in (each.plural, *(f"{short}s" for short in each.short_names)):
+                return each
+    return None

@@ -1,0 +1,42 @@
+"""Which of the objects that go are worth a backup."""
+
+from collections.abc import Collection, Iterable
+
+from kstale.cluster.view import View
+from kstale.links.declarations import POD_TEMPLATES
+from kstale.model.documents import Document, dig, loosely
+from kstale.model.objects import Object
+from kstale.model.resources import EVENTS, SERVICES, group_of
+
+_MADE_BY_THEIR_OWNER = {
+    "pods",
+    "replicasets.apps",
+    "jobs.batch",
+    "controllerrevisions.apps",
+    "endpointslices.discovery.k8s.io",
+}
+_MAKERS = {"Service", *(resource.kind for resource in POD_TEMPLATES)}
+
+
+def worth_saving(view: View, doomed: Iterable[Object], named: Collection[str]) -> list[Object]:
+    """All but Events, and what Kubernetes makes again. An operator may not be there to."""
+    return [
+        each
+        for each in doomed
+        if each.resource != EVENTS and (each.uid in named or not _is_remade(view, each))
+    ]
+
+
+def _is_remade(view: View, target: Object) -> bool:
+    if target.resource.name == "endpoints":
+        service = view.with_own_gaps().body(SERVICES, Document, target.namespace, target.name)
+        return isinstance(service, Document) and bool(dig(loosely(service.spec), "selector"))
+    made = any(
+        owner.controller
+        and owner.kind in _MAKERS
+        and group_of(owner.api_version) in ("", "apps", "batch")
+        for owner in target.owners
+    )
+    return (
+        made and target.resource.name in _MADE_BY_THEIR_OWNER
+    ) or target.label == "configmap/kube-root-ca.crt"

@@ -1,0 +1,26 @@
+"""What `snapshot` says once it has written its file."""
+
+from kstale.render.page import Page
+from kstale.snapshot.capture import SnapshotReport
+from kstale.support.commands import join
+from kstale.support.wording import count
+
+
+def show_snapshot(page: Page, report: SnapshotReport, program: str) -> None:
+    scope = f"namespace {report.namespace}" if report.namespace else "the cluster"
+    saved = f"{count(report.objects, 'object')} of {count(report.types, 'type')}"
+    page.say(f"Saved {scope} in {report.file}: {saved}", "bold")
+    if report.namespace:
+        page.say(
+            "It also has the cluster-scoped objects, and other namespaces' workloads, roles and "
+            "Leases, as a controller can be anywhere. Use -A for everything."
+        )
+    page.say(
+        "It holds names, labels, images, the server's address, and the messages of conditions and "
+        "Events. It holds no Secret or ConfigMap data, environment values, arguments or "
+        "credentials."
+    )
+    page.gaps(report.gaps)
+    page.blank()
+    page.say("To read it, with no cluster:")
+    page.command(f"{program} {join('doctor', '--from', report.file)}")

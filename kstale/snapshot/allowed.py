@@ -1,0 +1,181 @@
+"""The only fields that a snapshot keeps.
+
+A path is dotted, with [] after a list and * for any key. It keeps text, numbers and booleans, and
+the mere presence of a mapping.
+"""
+
+from collections.abc import Iterable
+
+from kstale.links.declarations import POD_TEMPLATES
+from kstale.links.references import POD_SPEC_FIELDS
+from kstale.model.resources import (
+    API_SERVICES,
+    CLUSTER_ROLE_BINDINGS,
+    CLUSTER_ROLES,
+    DEFINITIONS,
+    MUTATING_WEBHOOKS,
+    ROLE_BINDINGS,
+    ROLES,
+    VALIDATING_WEBHOOKS,
+)
+from kstale.model.statuses import ERROR_FIELDS
+
+
+def _words(text: str) -> list[str]:
+    return text.split()
+
+
+def _under(prefix: str, paths: str | Iterable[str]) -> list[str]:
+    return [f"{prefix}.{path}" for path in (paths.split() if isinstance(paths, str) else paths)]
+
+
+def _reference(path: str) -> list[str]:
+    return _under(path, "name namespace kind optional")
+
+
+def _selector(path: str) -> list[str]:
+    return _under(path, ["matchLabels.*", *_under("matchExpressions[]", "key operator values[]")])
+
+
+METADATA = _under(
+    "metadata",
+    [
+        *_words("name namespace uid resourceVersion generation creationTimestamp"),
+        *_words("deletionTimestamp deletionGracePeriodSeconds finalizers[] labels.*"),
+        *_under("ownerReferences[]", "apiVersion kind name uid controller blockOwnerDeletion"),
+        *_under("managedFields[]", "manager time subresource fieldsV1.f:spec fieldsV1.f:status"),
+        "managedFields[].fieldsV1.f:metadata.f:finalizers.*",
+    ],
+)
+ANNOTATIONS = (
+    "deployment.kubernetes.io/revision",
+    "karpenter.sh/do-not-disrupt",
+    "karpenter.sh/do-not-evict",
+    "kubernetes.io/service-account.uid",
+    "storageclass.kubernetes.io/is-default-class",
+)
+KOPF_PROGRESS = ("message", "success", "delayed")
+
+_CONDITIONS = _under(
+    "conditions[]", "type status reason message lastTransitionTime observedGeneration"
+)
+STATUS = _under(
+    "status",
+    [
+        *_CONDITIONS,
+        *_under("parents[]", _CONDITIONS),
+        *_under("kopf.progress.*", KOPF_PROGRESS),
+        *ERROR_FIELDS,
+        *_words("observedGeneration phase state health health.status status message reason"),
+        *_words("ready readyToUse startTime completionTime completionTimestamp finishedAt"),
+        *_words("replicas readyReplicas updatedReplicas availableReplicas active failed"),
+        *_words("numberReady desiredNumberScheduled currentNumberScheduled updatedNumberScheduled"),
+    ],
+)
+_POD_SPEC = [
+    *(field.path for field in POD_SPEC_FIELDS),
+    *(
+        f"{field.path.rpartition('.')[0]}.optional"
+        for field in POD_SPEC_FIELDS
+        if "." in field.path
+    ),
+    *_words("volumes[].name volumes[].ephemeral containers[].name containers[].image"),
+    *_words("restartPolicy schedulerName schedulingGates[].name resourceClaims[].name"),
+    *_words("terminationGracePeriodSeconds schedulingGroup.podGroupName"),
+]
+_CONTAINER_STATUS = [
+    *_words(
+        "name image ready restartCount state.running state.waiting.reason state.waiting.message"
+    ),
+    *_under("state.terminated", "exitCode reason finishedAt"),
+    *_under("lastState.terminated", "exitCode reason finishedAt"),
+]
+_WORKLOAD_SPEC = [
+    *_under("spec", "replicas paused suspend parallelism managedBy minReadySeconds strategy.type"),
+    *_under("spec", "updateStrategy.type updateStrategy.rollingUpdate.partition ordinals.start"),
+    *_under("spec.volumeClaimTemplates[]", "metadata.name spec.storageClassName"),
+    "spec.persistentVolumeClaimRetentionPolicy.whenDeleted",
+]
+_WEBHOOKS = [
+    *_under("webhooks[]", "name failurePolicy"),
+    *_under("webhooks[].rules[]", "operations[] apiGroups[] resources[]"),
+    *_reference("webhooks[].clientConfig.service"),
+    *_selector("webhooks[].namespaceSelector"),
+    *_selector("webhooks[].objectSelector"),
+]
+_ROLE = [*_under("rules[]", "apiGroups[] resources[] verbs[]"), "aggregationRule"]
+_BINDING = [*_reference("roleRef"), *_reference("subjects[]")]
+_ROUTE = [*_reference("spec.rules[].backendRefs[]"), *_reference("spec.parentRefs[]")]
+
+BY_TYPE: dict[str, list[str]] = {
+    "pods": [
+        *_under("spec", _POD_SPEC),
+        *_under("status.containerStatuses[]", _CONTAINER_STATUS),
+        *_under("status.initContainerStatuses[]", _CONTAINER_STATUS),
+        "status.nominatedNodeName",
+    ],
+    **{
+        resource.name: [
+            *_WORKLOAD_SPEC,
+            f"{path}.metadata.labels.*",
+            *_under(f"{path}.spec", _POD_SPEC),
+        ]
+        for resource, path in POD_TEMPLATES.items()
+    },
+    "namespaces": ["spec.finalizers[]"],
+    "serviceaccounts": ["imagePullSecrets[].name"],
+    "events": [
+        *_words("type reason message lastTimestamp eventTime series.lastObservedTime"),
+        *_words("source.component reportingComponent involvedObject.uid"),
+    ],
+    "leases.coordination.k8s.io": _under("spec", "holderIdentity renewTime leaseDurationSeconds"),
+    # Storage
+    "persistentvolumeclaims": [
+        *_under("spec", "volumeName storageClassName volumeAttributesClassName"),
+        *_reference("spec.dataSource"),
+        "spec.resources.requests.storage",
+        *_under("status", "capacity.storage currentVolumeAttributesClassName"),
+        "status.modifyVolumeStatus.targetVolumeAttributesClassName",
+    ],
+    "persistentvolumes": [
+        *_under("spec", "persistentVolumeReclaimPolicy storageClassName volumeAttributesClassName"),
+        *_under(
+            "spec", "csi.driver csi.volumeHandle claimRef.name claimRef.namespace claimRef.uid"
+        ),
+    ],
+    "volumeattachments.storage.k8s.io": [
+        *_under("spec", "nodeName source.persistentVolumeName"),
+        "status.detachError.message",
+    ],
+    "volumesnapshots.snapshot.storage.k8s.io": ["spec.source.persistentVolumeClaimName"],
+    "volumesnapshotcontents.snapshot.storage.k8s.io": _reference("spec.volumeSnapshotRef"),
+    "resourceclaims.resource.k8s.io": _under("status.reservedFor[]", "apiGroup resource name"),
+    # Traffic
+    "services": ["spec.type", "spec.selector.*"],
+    "endpointslices.discovery.k8s.io": ["endpoints[].conditions.ready"],
+    "ingresses.networking.k8s.io": _under(
+        "spec",
+        "defaultBackend.service.name rules[].http.paths[].backend.service.name tls[].secretName",
+    ),
+    "servicecidrs.networking.k8s.io": ["spec.cidrs[]"],
+    "ipaddresses.networking.k8s.io": _under("spec.parentRef", "resource namespace name"),
+    "gateways.gateway.networking.k8s.io": _reference("spec.listeners[].tls.certificateRefs[]"),
+    **{
+        f"{kind}routes.gateway.networking.k8s.io": _ROUTE
+        for kind in ("http", "grpc", "tls", "tcp", "udp")
+    },
+    "horizontalpodautoscalers.autoscaling": _reference("spec.scaleTargetRef"),
+    "poddisruptionbudgets.policy": [*_selector("spec.selector"), "status.disruptionsAllowed"],
+    # The API server's own backends, and rights
+    VALIDATING_WEBHOOKS.name: _WEBHOOKS,
+    MUTATING_WEBHOOKS.name: _WEBHOOKS,
+    API_SERVICES.name: _reference("spec.service"),
+    DEFINITIONS.name: [
+        "spec.versions[].name",
+        *_reference("spec.conversion.webhook.clientConfig.service"),
+    ],
+    ROLES.name: _ROLE,
+    CLUSTER_ROLES.name: _ROLE,
+    ROLE_BINDINGS.name: _BINDING,
+    CLUSTER_ROLE_BINDINGS.name: _BINDING,
+}

@@ -1,0 +1,124 @@
+"""Cutting an object down to what is allowed to leave the cluster."""
+
+import functools
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+
+from kstale.causes.admission import FORBIDDEN_CHANGE
+from kstale.cluster.view import View
+from kstale.controllers import catalogue
+from kstale.controllers.activity import KOPF, LAST_HANDLED, kopf_handlers, kopf_has_handled
+from kstale.links.conventions import by_convention
+from kstale.model.decoding import decode_json
+from kstale.model.documents import Document, dig, loosely, mappings_in
+from kstale.model.failures import Rejection
+from kstale.model.objects import Object
+from kstale.model.resources import CONFIG_MAPS, EVENTS, NAMESPACES, Resource
+from kstale.model.secrecy import WITHHELD, without_reason
+from kstale.snapshot.allowed import ANNOTATIONS, BY_TYPE, KOPF_PROGRESS, METADATA, STATUS
+
+Tree = dict[str, Any]
+_LIST, _ANY_KEY = "[]", "*"
+_NO_PARAMETER = re.compile("no params found")
+_HOLD_DATA = ("Secret", "ConfigMap")
+
+
+def trimmed(view: View, resource: Resource, data: msgspec.Raw) -> dict[str, Any]:
+    """Raises RequestError for an object that cannot be decoded."""
+    body, document = decode_json(data, dict[str, Any]), decode_json(data, Document)
+    kept: dict[str, Any] = pick(body, _allowed_for(resource))
+    if not resource.built_in:
+        _add_pauses_and_references(view, resource, document, kept)
+    if annotations := _annotations(resource, document, kept):
+        kept["metadata"]["annotations"] = annotations
+    if resource == EVENTS and dig(body, "involvedObject.kind") in _HOLD_DATA:
+        kept["message"] = WITHHELD
+    if resource == NAMESPACES:
+        # It quotes whatever refused the delete of its content, which may be a Secret.
+        for condition in mappings_in(dig(kept, "status.conditions")):
+            if condition.get("reason") == "ContentDeletionFailed":
+                condition["message"] = without_reason(condition.get("message", ""))
+    return kept
+
+
+def pick(value: Any, tree: Tree) -> Any:
+    if isinstance(value, list):
+        return [pick(item, tree[_LIST]) for item in value] if _LIST in tree else None
+    if not isinstance(value, dict):
+        return value if "" in tree else None
+    picked = {
+        key: pick(item, below)
+        for key, item in value.items()
+        if key and (below := tree.get(key, tree.get(_ANY_KEY))) is not None
+    }
+    return {key: item for key, item in picked.items() if item is not None}
+
+
+def tree_of(paths: Iterable[str]) -> Tree:
+    """The key "" marks where a path ends."""
+    root: Tree = {}
+    for path in paths:
+        node = root
+        for step in path.replace(_LIST, f".{_LIST}").split("."):
+            node = node.setdefault(step, {})
+        node[""] = {}
+    return root
+
+
+@functools.cache
+def _allowed_for(resource: Resource) -> Tree:
+    own = BY_TYPE.get(resource.name, [])
+    return tree_of([*METADATA, *STATUS, *own])
+
+
+def _add_pauses_and_references(
+    view: View, resource: Resource, document: Document, kept: dict[str, Any]
+) -> None:
+    spec, own = loosely(document.spec), kept.setdefault("spec", {})
+    for path in filter(None, (marker.spec_field for marker in catalogue.pauses())):
+        if dig(spec, path) is True:
+            *steps, last = path.split(".")
+            functools.reduce(lambda node, step: node.setdefault(step, {}), steps, own)[last] = True
+    # A field named `secret` can hold the secret itself, so only names of real objects are kept.
+    references = [
+        {"kind": each.resource.kind, "namespace": each.namespace, "name": each.name}
+        for each in by_convention(resource).find(view, document)
+        if view.index.named(each.resource, each.namespace, each.name)
+    ]
+    if references:
+        own["usesRef"] = references
+
+
+def _annotations(resource: Resource, document: Document, kept: dict[str, Any]) -> dict[str, str]:
+    if not document.metadata.annotations:
+        return {}
+    annotations = {k: v for key in ANNOTATIONS for k, v in document.annotations(key).items()}
+    for pattern in filter(None, (marker.annotation for marker in catalogue.pauses())):
+        for key, value in document.annotations(pattern).items():
+            annotations[key] = "false" if value.lower() == "false" else "true"
+    for name, state in kopf_handlers(document).items() if resource.kind not in _HOLD_DATA else ():
+        if isinstance(state, dict):
+            annotations[KOPF + name] = json.dumps(pick(state, tree_of(KOPF_PROGRESS)))
+    # kopf's copy of the spec is replaced by one that differs from what is kept just as it did.
+    if (handled := kopf_has_handled(document)) is not None:
+        annotations[LAST_HANDLED] = json.dumps({"spec": kept.get("spec") if handled else "older"})
+    return annotations
+
+
+def discreet(target: Object, rejection: Rejection | None) -> Rejection | None:
+    """A validation error can hold the whole spec, and a denial can quote a ConfigMap."""
+    if rejection is None or not (rejection.invalid or target.resource == CONFIG_MAPS):
+        return rejection
+    if "denied" in rejection.message and target.resource != CONFIG_MAPS:
+        return rejection
+    telling = (
+        found[0]
+        for each in (FORBIDDEN_CHANGE, _NO_PARAMETER)
+        if (found := each.search(rejection.message))
+    )
+    return replace(rejection, message=" ".join([without_reason(rejection.message), *telling]))
