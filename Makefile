@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: test test-latest lint demo sandbox bench bench-latest generate picture
+.PHONY: test test-latest lint demo sandbox bench bench-latest generate picture example
 
 test: $(INSTALLED)
 	$(BIN)/python -m tests.sandbox.tools
@@ -36,6 +36,9 @@ generate: $(INSTALLED)
 
 picture: $(INSTALLED)
 	$(BIN)/python -m tests.manual.picture
+
+example: $(INSTALLED)
+	$(BIN)/python -m tests.sandbox.broken
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv

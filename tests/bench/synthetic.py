@@ -24,7 +24,7 @@ MAPS = Resource("", "v1", "configmaps", "ConfigMap", True, frozenset({"list", "w
 
 
 def scan(size, stuck):
-    reader = MemoryReader(Resources([MAPS]), [], now=time.time(), minor_version=34)
+    reader = MemoryReader(Resources([MAPS]), {}, lambda *_: None, now=time.time(), minor_version=34)
     view = View(reader, Commands())
     view.index.add([Object(NAMESPACES, None, "a", "namespace")])
     for n in range(size):

@@ -7,23 +7,17 @@ import signal
 import subprocess
 import sys
 
+from tests.sandbox.broken import (
+    blocked_deployment,
+    held_deployment,
+    ignored_widget,
+    stuck_namespace,
+)
 from tests.sandbox.informers import Controllers, constant_writes
-from tests.sandbox.operators import Installation
 from tests.sandbox.plane import ControlPlane
-from tests.sandbox.processes import eventually
 from tests.sandbox.products import Product
 from tests.sandbox.running import BIN, environment
-from tests.sandbox.staging import HOLD, Stage
-
-
-def stuck_namespace(api, name):
-    """A namespace that waits for a custom resource whose operator is gone."""
-    stage = Stage(api, name)
-    bucket = stage.custom(stage.definition("Bucket", "example.com"), "invoices", spec={"size": 1})
-    api.patch(bucket, {"metadata": {"finalizers": [HOLD]}}, "?fieldManager=bucket-operator")
-    api.delete(stage.namespace)
-    api.wait_deleting(bucket)
-    return stage
+from tests.sandbox.staging import Stage
 
 
 def show(plane, title, *words, expect=0):
@@ -45,31 +39,21 @@ def stalled_watch_cache(plane):
 
 def blocked_and_ignored(plane):
     api, stage = plane.api, Stage(plane.api, "orders")
-    quota = stage.make("v1", "ResourceQuota", "team", spec={"hard": {"pods": "0"}})
-    eventually(lambda: api.get(quota)["status"].get("used"))
-    web = stage.workload("Deployment", "api", replicas=3)
-    eventually(lambda: "ReplicaFailure" in str(api.get(web)))
+    blocked_deployment(stage)
     show(plane, "A controller that is blocked", "why", "deploy/api", "-n", "orders", expect=1)
 
-    operator = Installation(api, group="shop.test", name="shop-operator")
-    operator.lease(age=3 * 3600)
-    widget = stage.custom(operator.definition, "cart", spec={"size": 1})
-    api.set_status(widget, observedGeneration=1)
-    api.patch(widget, {"spec": {"size": 2}})
+    operator = ignored_widget(stage)
     show(plane, "And one that sees nothing", "why", "widget/cart", "-n", "orders", expect=1)
     api.delete(operator.definition)
 
 
 def deletions(plane):
-    shop = Stage(plane.api, "shop")
-    shop.workload("Deployment", "web", replicas=3)
-    plane.api.patch(shop.pods(3)[0], {"metadata": {"finalizers": [HOLD]}})
+    held_deployment(Stage(plane.api, "shop"))
     show(plane, "What a Deployment owns", "owners", "tree", "deploy/web", "-n", "shop")
     preview = ("delete", "deploy/web", "-n", "shop", "--cascade=foreground", "--dry-run")
     show(plane, "What deleting it would do", *preview)
 
-    legacy = stuck_namespace(plane.api, "legacy")
-    eventually(lambda: plane.api.get(legacy.namespace)["status"].get("conditions"))
+    stuck_namespace(plane.api, "legacy")
     show(plane, "A namespace that will not go", "finalizers", "ns/legacy", expect=1)
     show(plane, "Its repair", "finalizers", "ns/legacy", "--patch", "--yes")
 

@@ -5,7 +5,7 @@ import signal
 import sys
 from pathlib import Path
 
-from tests.sandbox.demo import stuck_namespace
+from tests.sandbox.broken import stuck_namespace
 from tests.sandbox.informers import Controllers
 from tests.sandbox.plane import ControlPlane
 from tests.sandbox.running import BIN

@@ -21,10 +21,9 @@ from kstale.model.causes import roots_of
 from kstale.model.documents import Document
 from kstale.model.failures import RequestError
 from kstale.model.quantities import quantity
-from kstale.model.resources import JOBS, NODES, PODS, Resource, Resources
+from kstale.model.resources import JOBS, NAMESPACES, NODES, PODS, Resource, Resources
 from kstale.model.statuses import observed_generation, read_status
 from kstale.support.errors import UsageError
-from tests.bench.filling import NAMESPACES
 from tests.sandbox.staging import owned_by
 from tests.unit.in_memory import SERVED, WIDGETS, ago, body, find, node, operator, view_of
 

@@ -1,0 +1,70 @@
+"""`make example`: a cluster with the demo's faults all at once, and the snapshot of it."""
+
+import shutil
+import time
+
+from tests.manual.generate import ROOT
+from tests.sandbox.operators import Installation
+from tests.sandbox.plane import ControlPlane
+from tests.sandbox.processes import eventually
+from tests.sandbox.running import Kstale
+from tests.sandbox.staging import HOLD, Stage
+
+EXAMPLE = ROOT / "examples" / "broken-cluster.tar.gz"
+# Only what has been deleting for a minute counts as stuck.
+_STUCK_AFTER = 65
+
+
+def stuck_namespace(api, name):
+    """A namespace that waits for a custom resource whose operator is gone."""
+    stage = Stage(api, name)
+    bucket = stage.custom(stage.definition("Bucket", "example.com"), "invoices", spec={"size": 1})
+    api.patch(bucket, {"metadata": {"finalizers": [HOLD]}}, "?fieldManager=bucket-operator")
+    api.delete(stage.namespace)
+    api.wait_deleting(bucket)
+    eventually(lambda: api.get(stage.namespace)["status"].get("conditions"))
+    return stage
+
+
+def blocked_deployment(stage):
+    quota = stage.make("v1", "ResourceQuota", "team", spec={"hard": {"pods": "0"}})
+    eventually(lambda: stage.api.get(quota)["status"].get("used"))
+    deployment = stage.workload("Deployment", "api", replicas=3)
+    eventually(lambda: "ReplicaFailure" in str(stage.api.get(deployment)))
+
+
+def ignored_widget(stage):
+    """Returns its operator, whose Lease ran out hours ago."""
+    operator = Installation(stage.api, group="shop.test", name="shop-operator")
+    operator.lease(age=3 * 3600)
+    widget = stage.custom(operator.definition, "cart", spec={"size": 1})
+    stage.api.set_status(widget, observedGeneration=1)
+    stage.api.patch(widget, {"spec": {"size": 2}})
+    return operator
+
+
+def held_deployment(stage):
+    stage.workload("Deployment", "web", replicas=3)
+    stage.api.patch(stage.pods(3)[0], {"metadata": {"finalizers": [HOLD]}})
+
+
+def break_cluster(api):
+    stuck_namespace(api, "legacy")
+    orders = Stage(api, "orders")
+    blocked_deployment(orders)
+    ignored_widget(orders)
+    held_deployment(Stage(api, "shop"))
+
+
+def main():
+    with ControlPlane() as plane:
+        break_cluster(plane.api)
+        time.sleep(_STUCK_AFTER)
+        result = Kstale(plane.folder, plane.kubeconfig)("snapshot", EXAMPLE.name, "-A")
+        print(result.text)
+        EXAMPLE.parent.mkdir(exist_ok=True)
+        shutil.copyfile(plane.folder / EXAMPLE.name, EXAMPLE)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,193 @@
+"""`--from`: the layouts that people have, and what a dump cannot show."""
+
+import gzip
+import io
+import json
+import sys
+import tarfile
+import zipfile
+from pathlib import Path
+
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kstale.cluster.dumps import files
+from kstale.model.gaps import Gap
+from kstale.snapshot.trimming import pick, tree_of
+from tests.cluster.reports import root
+from tests.sandbox.broken import EXAMPLE
+from tests.sandbox.running import Kstale
+
+FIRST_FORMAT = Path(__file__).parents[1] / "release" / "snapshot-1.tar.gz"
+HELD = {"deletionTimestamp": "2024-05-01T10:00:00Z", "finalizers": ["example.com/hold"]}
+
+
+def made(kind, name, version="v1", created="2024-05-01T09:00:00Z", **metadata):
+    metadata |= {"name": name, "namespace": "shop", "uid": name, "creationTimestamp": created}
+    return {"apiVersion": version, "kind": kind, "metadata": metadata}
+
+
+STUCK, LATER = (
+    made("ConfigMap", "held", **HELD),
+    made("ConfigMap", "b", "v1", "2024-05-01T12:00:00Z"),
+)
+BOTH = [STUCK, LATER]
+BARE = [{"metadata": each["metadata"]} for each in BOTH]
+AS_LIST = json.dumps({"apiVersion": "v1", "kind": "List", "items": BOTH})
+TYPED = {"apiVersion": "v1", "kind": "ConfigMapList", "items": BARE}
+LAYOUTS = {
+    "a list": {"all.json": AS_LIST},
+    "values in a row": {"all.json": "\n".join(json.dumps(each, indent=1) for each in BOTH)},
+    "documents": {"all.yaml": yaml.safe_dump_all(BOTH)},
+    "cluster-info": {"shop/configmaps.json": json.dumps(TYPED), "shop/web/logs.txt": "{["},
+    "must-gather": {
+        "image/namespaces/shop/core/configmaps.yaml": yaml.safe_dump(TYPED),
+        "image/namespaces/shop/core/configmaps/held.yaml": yaml.safe_dump(STUCK),
+    },
+    "support bundle": {"b/cluster-resources/configmaps/shop.json": json.dumps(BARE)},
+    "redacted": {"all.yaml": "---\n".join(yaml.safe_dump(o) + "ip: ***HIDDEN***\n" for o in BOTH)},
+}
+
+
+def tar_of(contents):
+    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w:gz") as archive:
+        for name, data in contents.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(data)
+            archive.addfile(member, io.BytesIO(data))
+    return packed.getvalue()
+
+
+def zip_of(contents):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        for name, data in contents.items():
+            archive.writestr(name, data)
+    return packed.getvalue()
+
+
+@pytest.fixture
+def kstale(tmp_path):
+    """Its kubeconfig is broken, so a command that read it would fail."""
+    (tmp_path / "kubeconfig").write_text("{[")
+    return Kstale(tmp_path, tmp_path / "kubeconfig")
+
+
+def folder_of(kstale, contents):
+    for name, text in contents.items():
+        (path := kstale.home / "dump" / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+    return "dump"
+
+
+def stuck_in(kstale, dump):
+    result = kstale.json("finalizers", "--from", dump)
+    return result.code, [item["object"]["name"] for item in result.items]
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_each_layout_is_read(kstale, layout):
+    assert stuck_in(kstale, folder_of(kstale, LAYOUTS[layout])) == (1, ["held"])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("layout", ["a list", "documents"])
+def test_a_file_from_windows_reads_like_a_clean_one(kstale, layout, encoding):
+    saved = {n: text.replace("\n", "\r\n").encode(encoding) for n, text in LAYOUTS[layout].items()}
+    assert stuck_in(kstale, folder_of(kstale, saved)) == (1, ["held"])
+
+
+@pytest.mark.parametrize("pack", [tar_of, zip_of, lambda c: zip_of({"inner.tgz": tar_of(c)})])
+def test_an_archive_is_read_without_being_unpacked(kstale, pack):
+    (kstale.home / "dump").write_bytes(pack({"../escaped.json": AS_LIST.encode()}))
+    assert stuck_in(kstale, "dump") == (1, ["held"])
+    assert not list(kstale.home.parent.rglob("escaped.json"))
+
+
+def test_ages_are_judged_by_the_dumps_own_time(kstale):
+    assert stuck_in(kstale, folder_of(kstale, {"one.json": json.dumps(STUCK)})) == (3, [])
+
+
+def test_an_unreadable_file_is_named_and_the_rest_is_used(kstale):
+    bad = {"cut.json": AS_LIST[:-20], "bad.yaml": "a: [", "cut.tgz": tar_of({"a.json": b"{}"})[:30]}
+    result = kstale.json("finalizers", "--from", folder_of(kstale, bad | {"all.json": AS_LIST}))
+    assert (result.code, len(result.items)) == (1, 1)
+    assert {g["resource"] for g in result.report["gaps"] if g["reason"] == "UnreadableFile"} == {
+        *bad
+    }
+
+
+def test_an_owner_that_the_dump_lacks_is_unknown_and_not_missing(kstale):
+    owner = {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "agent", "uid": "agent"}
+    dump = folder_of(kstale, {"pod.json": json.dumps(made("Pod", "p", ownerReferences=[owner]))})
+    result = kstale("owners", "check", "--from", dump)
+    assert result.code == 3 and "It may well exist" in result.out
+
+
+@pytest.mark.parametrize(
+    "words", ["delete cm/held --yes", "finalizers --patch -y", "doctor --probe"]
+)
+def test_every_write_is_refused(kstale, words):
+    result = kstale(*words.split(), "--from", folder_of(kstale, LAYOUTS["a list"]))
+    assert result.code == 2 and "dump" in result.err and not (kstale.home / "state").exists()
+
+
+@pytest.mark.parametrize("content", [None, b"", b"just words", b"\x00\xff\xfe"])
+def test_what_is_no_dump_gets_a_clear_error(kstale, content):
+    if content is not None:
+        (kstale.home / "input.yaml").write_bytes(content)
+    result = kstale("doctor", "--from", "input.yaml")
+    assert result.code == 3 and "input.yaml" in result.err and not result.out
+
+
+def test_no_socket_is_opened(kstale):
+    script = """import os, sys
+forbidden = ("socket.connect", "socket.getaddrinfo")
+sys.addaudithook(lambda event, _: event in forbidden and os._exit(99))
+import runpy
+runpy.run_module("kstale", run_name="__main__")"""
+    result = kstale("doctor", "--from", EXAMPLE, command=(sys.executable, "-c", script))
+    assert result.code == 1 and "legacy" in result.out, result.text
+
+
+def test_the_limits_on_size_and_nesting_leave_a_gap(tmp_path, monkeypatch):
+    def gaps(data):
+        (tmp_path / "dump").write_bytes(data)
+        found = files.DumpFiles(str(tmp_path / "dump"), lambda share: None)
+        return " ".join(each.message for each in found if isinstance(each, Gap))
+
+    nested = {"a.json": b"{}"}
+    for _ in range(files.DEEPEST_ARCHIVE):
+        nested = {"a.zip": zip_of(nested)}
+    assert not gaps(nested["a.zip"]) and "nested more than" in gaps(zip_of(nested))
+    monkeypatch.setattr(files, "MOST_FILE_BYTES", 2**20)
+    monkeypatch.setattr(files, "MOST_BYTES", 4 * 2**20)
+    assert "larger than the limit" in gaps(gzip.compress(b" " * 2**21))
+    assert "the rest was not read" in gaps(tar_of({f"{n}.json": b" " * 2**20 for n in range(6)}))
+
+
+@pytest.mark.parametrize("snapshot", [EXAMPLE, FIRST_FORMAT])
+def test_the_example_and_the_first_format_open_whole(kstale, snapshot):
+    stuck = kstale.json("finalizers", "--from", snapshot)
+    assert (stuck.code, stuck.report["gaps"]) == (1, [])
+    assert root(stuck.items[0])["object"]["name"] == "invoices"
+    why = kstale.json("why", "deploy/api", "-n", "orders", "--from", snapshot)
+    assert "exceeded quota" in root(why.items[0])["message"]
+
+
+def test_a_snapshot_that_was_cut_off_gives_no_all_clear(kstale):
+    (kstale.home / "cut.tar.gz").write_bytes(EXAMPLE.read_bytes()[: EXAMPLE.stat().st_size // 2])
+    assert kstale("owners", "check", "--from", "cut.tar.gz").code == 3
+
+
+KEYS = st.sampled_from(["spec", "name", "data"])
+VALUES = st.recursive(
+    st.just("private"), lambda v: st.lists(v, max_size=2) | st.dictionaries(KEYS, v, max_size=3)
+)
+
+
+@given(VALUES, VALUES)
+def test_the_allow_list_lets_nothing_through_beside_or_below_a_path(beside, below):
+    value = {"spec": {"name": {"data": below}, "data": beside}, "data": beside}
+    assert "private" not in json.dumps(pick(value, tree_of(["spec.name"])))
