@@ -11,7 +11,7 @@ from kstale.causes.logs import quote_logs
 from kstale.causes.report import FinalizersReport, Stuck
 from kstale.causes.tracer import Tracer
 from kstale.cluster.view import View
-from kstale.model.gaps import Gap, Missing
+from kstale.model.gaps import NOT_IN_DUMP, Gap, Missing
 from kstale.model.objects import Object
 from kstale.model.resources import CONFIG_MAPS, NAMESPACES, Resource
 from kstale.support.errors import UsageError
@@ -39,6 +39,9 @@ def diagnose_scope(
     latest = view.now() - older_than
     old = [o for o in candidates.values() if o.uid in leftovers or (o.deleted or 0) <= latest]
     report = FinalizersReport(namespace, older_than, younger=len(candidates) - len(old))
+    if report.younger and view.guesses_the_time:
+        doubt = "a deletion may be older than it looks; --older-than=0s shows them all"
+        view.note(Gap("the time of the dump", None, NOT_IN_DUMP, doubt))
     if older_than != DEFAULT_AGE:
         report.scope_words += (f"--older-than={older_than:.0f}s",)
     if selector is not None:

@@ -106,8 +106,11 @@ def execute(
         if options.verifies:
             timeout = 0 if runner.outages.is_down or runner.stopped else options.timeout
             outcome.remains = _verify(view, outcome, timeout)
-            written = (outcome.results[step.id].created or step.target for step in plan.steps)
-            for target in {each.uid: each for each in written}.values():
+            written = (
+                outcome.results[step.id].created if isinstance(step.write, Create) else step.target
+                for step in plan.steps
+            )
+            for target in {each.uid: each for each in written if each}.values():
                 journal.verified(target, outcome.remains)
     except BaseException as ending:
         journal.end("interrupted" if isinstance(ending, KeyboardInterrupt) else "error")

@@ -8,13 +8,13 @@ from typing import Any
 from kstale.change.history import Backup
 from kstale.change.plan import Plan, Rejections, Step, StepId
 from kstale.change.restore_report import RestoreReport, Restoring
-from kstale.change.revival import revived, why_never
+from kstale.change.revival import has_settings, revived, storage_in, what_changes, why_never
 from kstale.change.writes import Create, FreeVolume
 from kstale.cluster.view import View
 from kstale.links.declarations import POD_TEMPLATES
 from kstale.model import shapes
 from kstale.model.api_lists import defined_in
-from kstale.model.documents import dig, mappings_in
+from kstale.model.documents import Document, dig, loosely, mappings_in
 from kstale.model.gaps import MISSING, Gap, Missing
 from kstale.model.objects import Object, Ref
 from kstale.model.resources import (
@@ -23,6 +23,7 @@ from kstale.model.resources import (
     DEFINITIONS,
     NAMESPACES,
     PODS,
+    STATEFUL_SETS,
     VALIDATING_WEBHOOKS,
     VOLUMES,
     group_of,
@@ -33,13 +34,15 @@ from kstale.support.wording import listing
 @dataclass(frozen=True)
 class RestorePlanner:
     run: str
+    began: float | None
+    """When that run did."""
     backups: Sequence[Backup]
     named: Collection[Ref]
     """With none, every backup is meant."""
     file_gaps: Sequence[Gap]
 
     def __call__(self, view: View, rejections: Rejections) -> Plan[RestoreReport]:
-        planning = _Planning(view, self.backups, rejections)
+        planning = _Planning(view, self.backups, rejections, self.began)
         for backup in planning.in_order(self.named):
             planning.add(backup, named=backup.ref in self.named)
         items = list(planning.items.values())
@@ -62,8 +65,11 @@ class _Refused(Exception):
 
 
 class _Planning:
-    def __init__(self, view: View, backups: Sequence[Backup], rejections: Rejections) -> None:
+    def __init__(
+        self, view: View, backups: Sequence[Backup], rejections: Rejections, began: float | None
+    ) -> None:
         self._view = view
+        self._began = began
         self._rejections = rejections
         self._backups = {str(each.ref.uid): each for each in backups}
         self._by_name = {
@@ -118,11 +124,17 @@ class _Planning:
         if resource is None:
             raise _Refused(f"the server has no kind {ref.kind} in {ref.api_version}")
         if isinstance(present := self._present(ref), Object):
-            return Restoring(
-                present.ref, "exists", "it is being deleted" if present.deleting else "it exists"
-            )
+            if present.deleting:
+                raise _Refused("it is still being deleted; restore it once it has gone")
+            if present.uid != uid and self._has_other_storage(present, backup):
+                raise _Refused("another of its name exists, and is not on the same disk")
+            return Restoring(present.ref, "exists", "it exists")
         if reason := why_never(resource, backup.body, named=named):
             raise _Refused(reason)
+        if resource == STATEFUL_SETS and not named and (lost := self._lost_claims(backup)):
+            raise _Refused(
+                f"it would make {listing(lost)} anew, and empty; name it to restore it all the same"
+            )
         if rejection := self._rejections.get(StepId(uid, Create.action)):
             raise _Refused(f"the dry run failed: {rejection.message}")
         for needed in self._prerequisites(backup):
@@ -147,9 +159,30 @@ class _Planning:
         )
         self._planned[uid] = step
         self.steps.append(step)
-        return Restoring(
-            ref, "planned", f"without its owner {listing(dropped)}" if dropped else None
-        )
+        changes = [f"without its owner {listing(dropped)}"] if dropped else []
+        changes += what_changes(resource, backup.body, body)
+        detail = ", ".join(changes) or None
+        return Restoring(ref, "planned", detail, str(backup.path), has_settings(resource, body))
+
+    def _has_other_storage(self, present: Object, backup: Backup) -> bool:
+        if present.resource not in (CLAIMS, VOLUMES):
+            return False
+        now = self._view.body(present.resource, Document, present.namespace, present.name)
+        if not isinstance(now, Document):
+            raise _Refused(f"{present.label} could not be read")
+        return storage_in(loosely(now.spec)) != storage_in(backup.body.get("spec"))
+
+    def _lost_claims(self, stateful_set: Backup) -> list[str]:
+        templates = mappings_in(dig(stateful_set.body, "spec.volumeClaimTemplates"))
+        prefixes = {f"{dig(each, 'metadata.name')}-{stateful_set.ref.name}" for each in templates}
+        return [
+            item.object.label
+            for item in self.items.values()
+            if item.result == "refused"
+            and (item.object.kind, item.object.namespace)
+            == (CLAIMS.kind, stateful_set.ref.namespace)
+            and item.object.name.rpartition("-")[0] in prefixes
+        ]
 
     def _point_at_owners(self, child: Ref, body: dict[str, Any], before: list[Step]) -> list[str]:
         """Returns the owners that are dropped: with them, the collector would delete it again."""
@@ -201,6 +234,9 @@ class _Planning:
         ):
             raise _Refused(f"its volume {name} has gone to another claim")
         if not (holder and holder.uid):
+            # A saved volume has been compared with its backup.
+            if not saved and self._began and (found.created or 0) >= self._began:
+                raise _Refused(f"its volume {name} is newer than that run, and may be another disk")
             return []
         if rejection := self._rejections.get(StepId(found.uid, FreeVolume.action)):
             raise _Refused(f"its volume cannot be freed for it: {rejection.message}")

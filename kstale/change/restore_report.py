@@ -8,6 +8,7 @@ from kstale.change.writes import Create
 from kstale.model.gaps import Gap
 from kstale.model.objects import Ref
 from kstale.support.errors import Health
+from kstale.support.fields import INTERNAL
 
 
 @dataclass
@@ -15,6 +16,8 @@ class Restoring:
     object: Ref
     result: str
     detail: str | None = None
+    backup: str | None = field(default=None, metadata=INTERNAL)
+    has_settings: bool = field(default=False, metadata=INTERNAL)
 
 
 @dataclass
@@ -49,6 +52,9 @@ def conclude_restore(outcome: Outcome[RestoreReport]) -> tuple[RestoreReport, He
                 else "it was created, and deleted again at once"
             )
             unverified += unread
+        elif result.result is Result.DONE and item.has_settings:
+            item.result = "failed"
+            item.detail = f"a new one was made first, without the settings in {item.backup}"
         elif result.result is Result.DONE:
             item.result, item.detail = "exists", result.detail
         else:

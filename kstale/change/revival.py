@@ -9,6 +9,7 @@ from kstale.model.documents import dig, mappings_in
 from kstale.model.objects import FOREGROUND, ORPHAN
 from kstale.model.resources import (
     ACCOUNTS,
+    API_SERVICES,
     ATTACHMENTS,
     JOBS,
     PODS,
@@ -27,6 +28,7 @@ _SET_BY_CONTROLLERS = (
     "pv.kubernetes.io/bound-by-controller",
 )
 _JOB_LABELS = ("controller-uid", "batch.kubernetes.io/controller-uid")
+_NOT_THE_DISK = ("capacity", "claimRef", "resources", "selector", "dataSource", "dataSourceRef")
 _NEVER = {
     SECRETS.name: "its data was never saved, and an empty Secret would pass for the real one",
     ATTACHMENTS.name: "Kubernetes attaches a volume again when a Pod needs it",
@@ -41,12 +43,45 @@ def why_never(resource: Resource, body: dict[str, Any], *, named: bool) -> str |
     finished = dig(status, "phase") in ("Succeeded", "Failed") or finished_at(status) is not None
     if finished and not named:
         return "it had finished, and would run again; name it to restore it all the same"
+    webhooks = [] if not resource.built_in else mappings_in(body.get("webhooks"))
+    fails_closed = any(each.get("failurePolicy") != "Ignore" for each in webhooks)
+    if not named and (fails_closed or (resource == API_SERVICES and dig(body, "spec.service"))):
+        return "requests fail while its backend is down; once that runs, name it to restore it"
     return _NEVER.get(resource.name)
+
+
+def storage_in(spec: Any) -> dict[str, Any]:
+    """What says which disk a claim or a volume stands for."""
+    fields = spec.items() if isinstance(spec, dict) else ()
+    return {
+        key: value
+        for key, value in fields
+        if key == "volumeName" or (isinstance(value, dict) and key not in _NOT_THE_DISK)
+    }
+
+
+def has_settings(resource: Resource, body: dict[str, Any]) -> bool:
+    """For a ServiceAccount, as Kubernetes makes a bare default one before kstale can."""
+    own = body.keys() - {"apiVersion", "kind", "metadata"}
+    return resource == ACCOUNTS and bool(own or body["metadata"].keys() & {"labels", "annotations"})
+
+
+def what_changes(resource: Resource, backup: dict[str, Any], body: dict[str, Any]) -> list[str]:
+    if resource != SERVICES:
+        return []
+    lost = {
+        "a new address": dig(backup, "spec.clusterIP") != dig(body, "spec.clusterIP"),
+        "new node ports": dig(backup, "spec.ports") != dig(body, "spec.ports"),
+    }
+    return [f"with {what}" for what, is_lost in lost.items() if is_lost]
 
 
 def revived(resource: Resource, backup: dict[str, Any]) -> dict[str, Any]:
     """Without what the server and the built-in controllers had set."""
-    body = copy.deepcopy({key: value for key, value in backup.items() if key != "status"})
+    body = copy.deepcopy(backup)
+    # A custom type can keep data there, and if it has the subresource the server ignores it.
+    if resource.built_in:
+        body.pop("status", None)
     # A field that no manager owns was filled in by the server.
     chosen = json.dumps(dig(body, "metadata.managedFields"))
     metadata = body["metadata"] = {

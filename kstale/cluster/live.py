@@ -25,6 +25,7 @@ class _Version(Shape, frozen=True):
 
 class LiveReader:
     is_frozen = False
+    guesses_the_time = False
 
     def __init__(self, client: Client) -> None:
         self._client = client
@@ -36,6 +37,9 @@ class LiveReader:
             if self._resources is None:
                 self._resources = discover(self._client)
             return self._resources
+
+    def doubt(self, resource: Resource, namespace: str | None) -> Gap | None:
+        return None
 
     def is_newer_than_list(self, child: Object, resource: Resource) -> bool:
         return False

@@ -22,6 +22,7 @@ class MemoryReader:
     """`gap_in` says why a type is not wholly known in a namespace, or with None in all of them."""
 
     is_frozen = False
+    guesses_the_time = False
 
     def __init__(
         self,
@@ -37,6 +38,9 @@ class MemoryReader:
         self._gap_in = gap_in
         self._now = now
         self._minor_version = minor_version
+
+    def doubt(self, resource: Resource, namespace: str | None) -> Gap | None:
+        return None
 
     def is_newer_than_list(self, child: Object, resource: Resource) -> bool:
         return False

@@ -21,6 +21,13 @@ class Reader(Protocol):
     def is_frozen(self) -> bool:
         """Whether it is a record of the past, so that waiting changes nothing."""
 
+    @property
+    def guesses_the_time(self) -> bool:
+        """It may be later than `now` says."""
+
+    def doubt(self, resource: Resource, namespace: str | None) -> Gap | None:
+        """Why a list that can be read may have only some of the objects."""
+
     def is_newer_than_list(self, child: Object, resource: Resource) -> bool:
         """A dump is not one instant: an owner of this type may have come too late to be in it."""
 

@@ -69,6 +69,14 @@ class View:
     def is_frozen(self) -> bool:
         return self._reader.is_frozen
 
+    @property
+    def guesses_the_time(self) -> bool:
+        return self._reader.guesses_the_time
+
+    def is_partial(self, resource: Resource, namespace: str | None = None) -> bool:
+        """Whether a list of these, though it can be read, may lack some."""
+        return self._reader.doubt(resource, namespace) is not None
+
     def is_newer_than_list(self, child: Object, resource: Resource) -> bool:
         return self._reader.is_newer_than_list(child, resource)
 
@@ -86,10 +94,8 @@ class View:
         if (namespace, cluster_scoped) not in self._scanned:
             wide = cluster_scoped or namespace is None
             types = [r for r in self.resources.preferred if r.stored and (r.namespaced or wide)]
-            gaps = [*self.resources.gaps, *self._scan.load((r, namespace) for r in types)]
-            self._scanned[namespace, cluster_scoped] = gaps
-            for gap in gaps:
-                self.note(gap)
+            undiscovered = [self._noted(gap) for gap in self.resources.gaps]
+            self._scanned[namespace, cluster_scoped] = undiscovered + self.load(types, namespace)
         return self._scanned[namespace, cluster_scoped]
 
     def preload(self, resource: Resource, namespace: str | None = None) -> None:
@@ -98,7 +104,11 @@ class View:
 
     def load(self, resources: Iterable[Resource], namespace: str | None) -> list[Gap]:
         """Put these types in the index, side by side. Returns what failed."""
-        return [self._noted(gap) for gap in self._scan.load((r, namespace) for r in resources)]
+        scopes = [(resource, namespace) for resource in resources]
+        failures = self._scan.load(scopes)
+        failed = {gap.resource for gap in failures}
+        doubts = (self._reader.doubt(*scope) for scope in scopes if scope[0].name not in failed)
+        return [self._noted(gap) for gap in (*failures, *filter(None, doubts))]
 
     def cannot_list(self, resource: Resource, namespace: str | None) -> bool:
         return bool(self._scan.load([(resource, namespace)]))
@@ -106,6 +116,7 @@ class View:
     def objects(self, resource: Resource, namespace: str | None = None) -> list[Object] | Gap:
         for gap in self._scan.load([(resource, namespace)]):
             return self._noted(gap)
+        self._noted(self._reader.doubt(resource, namespace))
         return self.index.of_type(resource, namespace)
 
     def object(
@@ -131,7 +142,7 @@ class View:
         ):
             self._confirmed.update(((resource, place), each) for place, each in found.items())
             self.index.add(each for each in found.values() if isinstance(each, Object))
-        return {key: self._noted(self._confirmed[key]) for key in keys}
+        return {key: self._proven(self._confirmed[key], key[0], key[1][0]) for key in keys}
 
     def current(self, objects: Sequence[Object]) -> dict[str, Object | Missing | Gap]:
         """This View's reading of objects that may come from another, by UID."""
@@ -152,18 +163,27 @@ class View:
     def body(
         self, resource: Resource, shape: type[B], namespace: str | None, name: str
     ) -> B | Missing | Gap:
-        return self._noted(self._bodies.one(resource, shape, namespace, name))
+        return self._proven(self._bodies.one(resource, shape, namespace, name), resource, namespace)
 
     def bodies(
         self, resource: Resource, shape: type[B], namespace: str | None = None
     ) -> list[B] | Gap:
-        return self._noted(self._bodies.listed(resource, shape, namespace))
+        found = self._noted(self._bodies.listed(resource, shape, namespace))
+        self._noted(self._reader.doubt(resource, namespace))
+        return found
 
     def select(
         self, resource: Resource, shape: type[T], namespace: str | None, selector: str | None
     ) -> Sequence[T] | Gap:
         """The server applies the selector, so that it means what it does in kubectl."""
-        return self._noted(self._reader.list(resource, shape, namespace, selector))
+        found = self._noted(self._reader.list(resource, shape, namespace, selector))
+        self._noted(self._reader.doubt(resource, namespace))
+        return found
+
+    def _proven(self, answer: T, resource: Resource, namespace: str | None) -> T | Gap:
+        """Only a whole list shows that an object is missing."""
+        doubt = self._reader.doubt(resource, namespace) if isinstance(answer, Missing) else None
+        return self._noted(answer if doubt is None else doubt)
 
     def _noted(self, answer: T) -> T:
         if isinstance(answer, Gap):

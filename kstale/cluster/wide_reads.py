@@ -10,7 +10,7 @@ def read_widely(view: View, resource: Resource, shape: type[B]) -> tuple[list[B]
     """The objects, and whether those are all. Failing that, the ones in the current namespace."""
     everywhere = view.bodies(resource, shape)
     if not isinstance(everywhere, Gap):
-        return everywhere, True
+        return everywhere, not view.is_partial(resource)
     if everywhere.reason not in ("Forbidden", NOT_IN_DUMP) or not resource.namespaced:
         return [], False
     here = view.with_own_gaps().bodies(resource, shape, view.commands.namespace)

@@ -9,7 +9,7 @@ from kstale.controllers.backlog import Unseen, custom_types
 from kstale.controllers.controller import Controller, ControllerState
 from kstale.controllers.finder import ControllerFinder
 from kstale.doctor.report import Check
-from kstale.model.gaps import Gap
+from kstale.model.gaps import NOT_IN_DUMP, Gap
 from kstale.model.objects import Ref
 from kstale.model.resources import Resource
 from kstale.support.commands import Commands
@@ -30,7 +30,8 @@ class Operators:
 def find_operators(view: View) -> Operators:
     finder = ControllerFinder(view)
     by_type = {each: finder.of_type(each, finds_outsiders=False) for each in custom_types(view)}
-    return Operators(by_type, view.gaps)
+    undiscovered = [gap for gap in view.resources.gaps if gap.reason == NOT_IN_DUMP]
+    return Operators(by_type, [*undiscovered, *view.gaps])
 
 
 def check_controllers(operators: Operators, ignored: Sequence[Unseen], commands: Commands) -> Check:

@@ -47,7 +47,7 @@ def show_fleet(
         verdict = f"Found a problem in {states[Health.PROBLEM]} of {total}"
     elif states[Health.UNKNOWN]:
         verdict = (
-            f"Found no problem, but could not check all of {states[Health.UNKNOWN]} of {total}"
+            f"Found no problem in {total}, but {states[Health.UNKNOWN]} could not be fully checked"
         )
     verdict += f", without checking {listing(report.skipped, 7)}" if report.skipped else ""
     verdict += "" if all_namespaces else "; each in one namespace, use -A for all"

@@ -4,7 +4,7 @@ from kstale.change.history import HistoryReport, Run
 from kstale.change.run_folder import state_root
 from kstale.render.page import Page
 from kstale.support.commands import join
-from kstale.support.wording import count, sentence
+from kstale.support.wording import count
 
 _MOST_RUNS = 20
 _MOST_OBJECTS = 30
@@ -53,7 +53,7 @@ def show_run(page: Page, report: HistoryReport, program: str) -> None:
     if len(shown) < len(run.objects):
         page.say(f"And {len(run.objects) - len(shown):,} more: see -o wide.")
     for entry in (each for each in shown if each.detail):
-        page.say(sentence(f"{entry.object.label}: {entry.detail}"), "yellow")
+        page.say(f"{entry.object.label}: {entry.detail}", "yellow")
     if any(entry.backup for entry in run.objects):
         context = ("--context", run.context) if run.has_journal and run.context else ()
         page.blank()

@@ -25,7 +25,7 @@ def show_restore_plan(page: Page, plan: Plan[RestoreReport], context: str) -> No
         "yellow",
     )
     if any(item.object.kind == CLAIMS.kind and item.result == "refused" for item in report.items):
-        page.say("A StatefulSet or an operator that misses its claim makes an empty one.", "red")
+        page.say("An operator that misses its claim makes an empty one.", "red")
     if not all(step.rehearsable for step in plan.steps):
         page.say("What needs an earlier step could not be tried in a dry run.", "dim")
     page.gaps(plan.gaps)
@@ -41,6 +41,7 @@ def show_restored(page: Page, report: RestoreReport, *, wrote: bool) -> None:
         f"Restored {restored:,} of {count(len(report.items), 'object')}, and read them back.",
         "green",
     )
+    _section(page, "Left alone:", report, "exists")
     _section(page, "Failed:", report, "failed", "red")
     _section(page, "Not restored:", report, "refused", "red")
 
@@ -54,5 +55,5 @@ def _section(page: Page, title: str, report: RestoreReport, result: str, style: 
         page.blank()
         page.say(title, f"bold {style}".strip())
     for (_, detail), names in groups.items():
-        listed = listing(names, len(names) if page.wide else 2)
+        listed = listing(names, len(names) if page.wide or style else 2)
         page.say(f"{listed}: {detail}" if detail else listed, style, "  ", "    ")

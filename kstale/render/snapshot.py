@@ -17,8 +17,8 @@ def show_snapshot(page: Page, report: SnapshotReport, program: str) -> None:
         )
     page.say(
         "It holds names, labels, images, the server's address, and the messages of conditions and "
-        "Events. It holds no Secret or ConfigMap data, environment values, arguments or "
-        "credentials."
+        "Events. It has no field with Secret or ConfigMap data, environment values, arguments or "
+        "credentials, but a message says whatever its controller or policy wrote."
     )
     page.gaps(report.gaps)
     page.blank()

@@ -100,7 +100,7 @@ def capture(cluster: Cluster, namespace: str | None, lag: LagReport, file: IO[by
         listed=defaultdict(list),
         counts=Counter(),
         gaps=[],
-        admission={each.uid: discreet(each, rejection) for each, rejection in answers},
+        admission={each.uid: discreet(rejection) for each, rejection in answers},
         lag=encode_lag(lag),
     )
     scopes = sorted(reader.scopes, key=lambda scope: (scope[0].name, scope[1] or ""))

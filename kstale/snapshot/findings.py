@@ -51,7 +51,9 @@ def encode_lag(report: LagReport) -> msgspec.Raw:
 
 def recorded_lag(manifest: Manifest | None) -> LagReport:
     if manifest is None:
-        return LagReport(gaps=[Gap("lag", None, NOT_IN_DUMP, "only a live cluster shows it")])
+        return LagReport(
+            gaps=[Gap("the caches", None, NOT_IN_DUMP, "a dump does not show their lag")]
+        )
     stored = decode_json(manifest.lag, _StoredLag)
     rows = [Row(**msgspec.structs.asdict(row)) for row in stored.items]
     return LagReport(rows, caveats=stored.caveats, gaps=stored.gaps)

@@ -17,8 +17,7 @@ from kstale.links.conventions import by_convention
 from kstale.model.decoding import decode_json
 from kstale.model.documents import Document, dig, loosely, mappings_in
 from kstale.model.failures import Rejection
-from kstale.model.objects import Object
-from kstale.model.resources import CONFIG_MAPS, EVENTS, NAMESPACES, Resource
+from kstale.model.resources import EVENTS, NAMESPACES, Resource
 from kstale.model.secrecy import WITHHELD, without_reason
 from kstale.snapshot.allowed import ANNOTATIONS, BY_TYPE, KOPF_PROGRESS, METADATA, STATUS
 
@@ -26,6 +25,15 @@ Tree = dict[str, Any]
 _LIST, _ANY_KEY = "[]", "*"
 _NO_PARAMETER = re.compile("no params found")
 _HOLD_DATA = ("Secret", "ConfigMap")
+# The kubelet's reasons for a hook, a probe or a command that failed.
+_QUOTE_COMMANDS = (
+    "FailedPostStartHook",
+    "FailedPreStopHook",
+    "PostStartHookError",
+    "ProbeWarning",
+    "RunContainerError",
+    "Unhealthy",
+)
 
 
 def trimmed(view: View, resource: Resource, data: msgspec.Raw) -> dict[str, Any]:
@@ -38,6 +46,11 @@ def trimmed(view: View, resource: Resource, data: msgspec.Raw) -> dict[str, Any]
         kept["metadata"]["annotations"] = annotations
     if resource == EVENTS and dig(body, "involvedObject.kind") in _HOLD_DATA:
         kept["message"] = WITHHELD
+    if resource == EVENTS:
+        _withhold_commands(kept)
+    for statuses in ("status.containerStatuses", "status.initContainerStatuses"):
+        for container in mappings_in(dig(kept, statuses)):
+            _withhold_commands(dig(container, "state.waiting"))
     if resource == NAMESPACES:
         # It quotes whatever refused the delete of its content, which may be a Secret.
         for condition in mappings_in(dig(kept, "status.conditions")):
@@ -110,12 +123,15 @@ def _annotations(resource: Resource, document: Document, kept: dict[str, Any]) -
     return annotations
 
 
-def discreet(target: Object, rejection: Rejection | None) -> Rejection | None:
-    """A validation error can hold the whole spec, and a denial can quote a ConfigMap."""
-    if rejection is None or not (rejection.invalid or target.resource == CONFIG_MAPS):
-        return rejection
-    if "denied" in rejection.message and target.resource != CONFIG_MAPS:
-        return rejection
+def _withhold_commands(holder: Any) -> None:
+    if isinstance(holder, dict) and holder.get("reason") in _QUOTE_COMMANDS:
+        holder["message"] = "(withheld, as it may quote a command or its output)"
+
+
+def discreet(rejection: Rejection | None) -> Rejection | None:
+    """Who refused, but not why: admission sees the whole object, and can quote any of it."""
+    if rejection is None:
+        return None
     telling = (
         found[0]
         for each in (FORBIDDEN_CHANGE, _NO_PARAMETER)

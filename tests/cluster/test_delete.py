@@ -216,7 +216,8 @@ def test_a_namespace_preview_shows_content_data_at_risk_and_hidden_deletes(kstal
         "app": "kept",
     }.items() <= outcomes(result).items()
     assert set(outcomes(result, "eventually").values()) == {"deleted"}
-    data, hidden = result.report["warnings"]
+    data, hidden, *hangs = result.report["warnings"]
+    assert any("pod/db" in each for each in hangs)
     assert "persistentvolumeclaim/data" in data and "Argo CD" in hidden
     api.delete(stage.namespace)
     api.wait_deleting(pod)

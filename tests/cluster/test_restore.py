@@ -6,10 +6,11 @@ from pathlib import Path
 import pytest
 
 from tests.cluster.reports import results
+from tests.sandbox.faults import ADMISSION, MISSING_SERVICE, webhook_for
 from tests.sandbox.plane import ControlPlane
 from tests.sandbox.processes import eventually
 from tests.sandbox.running import Kstale
-from tests.sandbox.staging import CONTAINERS, HOLD, Stage, name_of, owned_by, uid_of
+from tests.sandbox.staging import CONTAINERS, HOLD, Stage, name_of, owned_by, template, uid_of
 
 RELEASED_RUN = next((Path(__file__).parents[1] / "release" / "backups-15c63a5").iterdir())
 TRICKY = {"account": "012345678901", "answer": "N", "time": "12:30", "none": "null", "big": "1e3"}
@@ -33,8 +34,8 @@ def test_a_namespace_comes_back_with_its_owners_but_no_empty_secret(kstale, api,
     secret = stage.make("v1", "Secret", "login", stringData={"password": "hunter2"})
     web = stage.workload("Deployment", "web", replicas=2)
     service = stage.make("v1", "Service", "web", spec={"ports": [{"port": 80}]})
-    template = {"spec": {"containers": CONTAINERS, "restartPolicy": "Never"}}
-    job = stage.make("batch/v1", "Job", "job", spec={"template": template, "suspend": True})
+    once = {"spec": {"containers": CONTAINERS, "restartPolicy": "Never"}}
+    job = stage.make("batch/v1", "Job", "job", spec={"template": once, "suspend": True})
     stage.pods(2)
     run = deleted(kstale, f"ns/{stage.name}")
     assert not {"Pod", "ReplicaSet", "Event"} & {kind for kind, _ in saved(kstale, run)}
@@ -103,6 +104,54 @@ def test_a_claim_never_gets_another_volume(kstale, api, stage, fate):
         api.patch(volume, {"spec": {"claimRef": {"name": "other", "uid": None}}})
     result = kstale.json("restore", run, "--yes")
     assert result.code == 1 and fate in result.items[0]["detail"] and not api.get(claim)
+
+
+def test_a_namesake_of_the_volume_does_not_get_the_claim(kstale, api, stage):
+    volume, claim = stage.bound_volume()
+    run = deleted(kstale, "pvc/data", f"pv/{name_of(volume)}")
+    spec = volume["spec"] | {"csi": {"driver": "disk.example.com", "volumeHandle": "other"}}
+    other = stage.cluster_object("v1", "PersistentVolume", name_of(volume), spec=spec)
+    result = kstale.json("restore", run, "--yes")
+    assert (result.code, set(results(result).values())) == (1, {"refused"}) and not api.get(claim)
+    api.delete(other)
+    api.wait_gone(other)
+    assert kstale("restore", run, "--yes").code == 0
+    eventually(lambda: api.get(claim)["status"]["phase"] == "Bound")
+    assert set(results(kstale.json("restore", run, "--yes")).values()) == {"exists"}
+
+
+def test_what_could_do_harm_comes_back_only_by_name(kstale, api, stage):
+    volume, _ = stage.bound_volume("data-db-0")
+    claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    spec = {"selector": {"matchLabels": {"app": "db"}}, "template": template("db"), "replicas": 0}
+    spec["volumeClaimTemplates"] = [{"metadata": {"name": "data"}, "spec": claim}]
+    database = stage.make("apps/v1", "StatefulSet", "db", spec=spec)
+    webhook = webhook_for(stage, "CONNECT", {"service": MISSING_SERVICE})
+    stage.cluster_object(
+        ADMISSION, "ValidatingWebhookConfiguration", stage.name, webhooks=[webhook]
+    )
+    run = deleted(kstale, "sts/db", "pvc/data-db-0", f"validatingwebhookconfiguration/{stage.name}")
+    api.delete(volume)
+    api.wait_gone(volume)
+    result = kstale.json("restore", run, "--yes")
+    assert (result.code, list(results(result).values())) == (1, ["refused"] * 3)
+    assert kstale("restore", run, "sts/db", "--yes").code == 0 and api.get(database)
+
+
+def test_what_is_still_going_or_lost_its_settings_is_no_success(kstale, api, stage):
+    stage.config_map("held", finalizers=[HOLD])
+    result = kstale("restore", deleted(kstale, "cm/held", "--no-wait"), "--yes")
+    assert result.code == 1 and "still being deleted" in result.text
+
+    other = Stage(api)
+    account = {"apiVersion": "v1", "kind": "ServiceAccount"}
+    account["metadata"] = {"name": "default", "namespace": other.name}
+    eventually(lambda: api.get(account))
+    api.patch(account, {"imagePullSecrets": [{"name": "registry"}]})
+    result = kstale("restore", deleted(kstale, f"ns/{other.name}"), "--yes")
+    # kstale and the controller race to make it.
+    lost = "imagePullSecrets" not in api.get(account)
+    assert (result.code, "without the settings in" in result.out) == (int(lost), lost)
 
 
 def test_history_lists_runs_newest_first_and_a_repair_can_be_undone(kstale, api, stage):

@@ -14,7 +14,7 @@ from tests.sandbox.operators import Installation
 from tests.sandbox.plane import ControlPlane
 from tests.sandbox.processes import eventually
 from tests.sandbox.running import Kstale
-from tests.sandbox.staging import CONTAINERS, Stage, allow, owned_by
+from tests.sandbox.staging import CONTAINERS, HOLD, Stage, allow, owned_by, uid_of
 
 SECRET = "hunter2-do-not-send"
 NOW = "--older-than=0s"
@@ -69,6 +69,12 @@ def stage_secrets(plane):
     ]
     for each in applied:
         plane.kubectl("apply", "-f", "-", stdin=json.dumps(each | {"metadata": meta}))
+    pod = stage.pod("quoted", spec={"containers": [container]}, finalizers=[HOLD])
+    plane.api.delete(pod)
+    about = {"kind": "Pod", "namespace": stage.name, "name": "quoted", "uid": uid_of(pod)}
+    stage.make("v1", "Event", "e", involvedObject=about, reason="FailedPreStopHook", message=SECRET)
+    quoting = "oldObject.kind == 'Pod' ? string(oldObject.spec.containers[0].env[0].value) : 'no'"
+    faults.admission_policy(stage, "false", ("pods", "configmaps"), messageExpression=quoting)
 
 
 @pytest.fixture(scope="module")
@@ -136,6 +142,7 @@ def test_a_preview_is_the_same(broken, target):
 def test_it_holds_no_data_values_arguments_or_credentials(plane, broken):
     path = broken.home / "all.tar.gz"
     text = gzip.decompress(path.read_bytes()).decode()
+    assert SECRET in broken("finalizers", "pod/quoted", "-n", "private").out
     assert '"applied"' in text and path.stat().st_mode & 0o077 == 0
     encoded = base64.b64encode(SECRET.encode()).decode()
     for forbidden in (SECRET, encoded, "last-applied", plane.tokens["admin"], "BEGIN CERT"):
@@ -165,4 +172,8 @@ def test_what_kubectl_saves_can_be_read(plane, broken):
     (broken.home / "listed.yaml").write_text(listed, encoding="utf-16")
     for dump in ("dump", "listed.yaml"):
         result = broken("owners", "tree", "deploy/web", "-n", "shop", "--from", dump)
-        assert result.code == 3 and result.out.count("pod/web-") == 3, result.text
+        assert (
+            result.code == 0
+            and "Could not read" in result.out
+            and result.out.count("pod/web-") == 3
+        ), result.text

@@ -8,7 +8,7 @@ from tests.sandbox.operators import Installation
 from tests.sandbox.plane import ControlPlane
 from tests.sandbox.processes import eventually
 from tests.sandbox.running import Kstale
-from tests.sandbox.staging import HOLD, Stage
+from tests.sandbox.staging import HOLD, Stage, timestamp
 
 EXAMPLE = ROOT / "examples" / "broken-cluster.tar.gz"
 # Only what has been deleting for a minute counts as stuck.
@@ -39,6 +39,10 @@ def ignored_widget(stage):
     operator.lease(age=3 * 3600)
     widget = stage.custom(operator.definition, "cart", spec={"size": 1})
     stage.api.set_status(widget, observedGeneration=1)
+    # A write after the Lease ran out would be a sign of life.
+    writes = stage.api.get(widget)["metadata"]["managedFields"]
+    earlier = [each | {"time": timestamp(4 * 3600)} for each in writes]
+    stage.api.patch(widget, {"metadata": {"managedFields": earlier}})
     stage.api.patch(widget, {"spec": {"size": 2}})
     return operator
 

@@ -106,7 +106,25 @@ def test_an_archive_is_read_without_being_unpacked(kstale, pack):
 
 
 def test_ages_are_judged_by_the_dumps_own_time(kstale):
-    assert stuck_in(kstale, folder_of(kstale, {"one.json": json.dumps(STUCK)})) == (3, [])
+    dump = folder_of(kstale, {"one.json": json.dumps(TYPED | {"items": [STUCK]})})
+    result = kstale.json("finalizers", "configmaps", "-n", "shop", "--from", dump)
+    assert (result.code, result.items, result.report["younger"]) == (3, [], 1)
+    assert "may be older than it looks" in result.report["gaps"][0]["message"]
+
+
+@pytest.mark.parametrize(("kind", "code"), [("List", 3), ("ConfigMapList", 1)])
+def test_only_a_whole_list_shows_that_an_owner_is_missing(kstale, kind, code):
+    owner = {"apiVersion": "v1", "kind": "ConfigMap", "name": "other", "uid": "other"}
+    items = [made("ConfigMap", "child", ownerReferences=[owner]), LATER]
+    dump = folder_of(kstale, {"a.json": json.dumps(TYPED | {"kind": kind, "items": items})})
+    assert kstale("owners", "check", "--from", dump).code == code
+
+
+def test_one_namespace_is_no_all_clear_for_the_others(kstale):
+    dump = folder_of(kstale, {"a.json": json.dumps(TYPED | {"items": [LATER]})})
+    assert kstale("finalizers", "configmaps", "-n", "shop", "--from", dump).code == 0
+    assert kstale("finalizers", "configmaps", "-A", "--from", dump).code == 3
+    assert {item["status"] for item in kstale.json("doctor", "--from", dump).items} == {"unknown"}
 
 
 def test_an_unreadable_file_is_named_and_the_rest_is_used(kstale):
@@ -148,7 +166,7 @@ sys.addaudithook(lambda event, _: event in forbidden and os._exit(99))
 import runpy
 runpy.run_module("kstale", run_name="__main__")"""
     result = kstale("doctor", "--from", EXAMPLE, command=(sys.executable, "-c", script))
-    assert result.code == 1 and "legacy" in result.out, result.text
+    assert result.code == 1 and "bucket-operator" in result.out, result.text
 
 
 def test_the_limits_on_size_and_nesting_leave_a_gap(tmp_path, monkeypatch):

@@ -1,9 +1,11 @@
 """`doctor` over several contexts, side by side."""
 
+import re
 import time
 from collections.abc import Sequence
 from dataclasses import replace
 
+from kstale.causes.diagnosis import DEFAULT_AGE
 from kstale.cli.commands.examining import examine_cluster
 from kstale.cli.invocation import Invocation
 from kstale.cli.parsing.flags import SOURCE_FLAGS
@@ -58,8 +60,11 @@ def check_fleet(
     def alone(name: str) -> str:
         commands = Commands(invocation.program, invocation.options.public_flags(name))
         skips = (word for each in scope.skipped for word in ("--skip", each))
+        age = () if scope.older_than == DEFAULT_AGE else (f"--older-than={scope.older_than:.0f}s",)
         everywhere = ("-A",) if all_namespaces else ()
-        return commands.kstale("doctor", *everywhere, *skips, namespace=reports[name].namespace)
+        return commands.kstale(
+            "doctor", *everywhere, *skips, *age, namespace=reports[name].namespace
+        )
 
     invocation.emit_for(
         None, "DoctorReport", fleet, lambda page: show_fleet(page, fleet, alone, all_namespaces)
@@ -102,6 +107,8 @@ def _examine(invocation: Invocation, name: str, scope: Scope, all_namespaces: bo
         reason, message = "Timeout", f"its checks did not finish in {format_duration(limit)}"
     except KstaleError as error:
         reason, message = getattr(error, "reason", "Unusable"), str(error)
+        # Its line has the context's name already, and little room.
+        message = re.sub(r"^cannot use context .*?\): ", "", message)
     version = Commands(connection=options.public_flags(name)).kubectl("version")
     report.items = [Check("connection", Health.UNKNOWN, message, version, name)]
     report.gaps = [Gap("the API server", None, reason, message)]

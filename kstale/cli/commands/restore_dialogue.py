@@ -15,6 +15,7 @@ from kstale.model.gaps import Gap
 from kstale.model.objects import Ref
 from kstale.model.resources import DEFINITIONS, Resources, group_of
 from kstale.render.restore import show_restore_plan, show_restored
+from kstale.support.durations import parse_time
 from kstale.support.errors import Health, KstaleError
 from kstale.support.wording import count
 
@@ -56,7 +57,7 @@ def run_restore(
         invocation.confirm(f"This creates {count(planned, 'object')}", yes=yes)
 
     options = Options(invocation.command_line, dry_run=dry_run, asks=not yes, timeout=0)
-    planner = RestorePlanner(run.run, backups, chosen, gaps)
+    planner = RestorePlanner(run.run, parse_time(run.time or ""), backups, chosen, gaps)
     outcome = execute(cluster, view, planner, options, show, confirm)
     report, health = conclude_restore(outcome)
     invocation.emit(
@@ -82,10 +83,8 @@ def _matching(
         for ref in (each.ref for each in backups)
         if (group_of(ref.api_version), ref.kind, ref.name) == (resource.group, resource.kind, name)
     ]
-    if len(refs) > 1:
-        refs = [ref for ref in refs if ref.namespace == view.commands.namespace]
+    if len(refs) > 1 or invocation.flags["namespace"]:
+        refs = [ref for ref in refs if ref.namespace == resource.scope(view.commands.namespace)]
     if not refs:
-        raise KstaleError(
-            f"that run saved no {resource.name}/{name}, or several and none in this namespace"
-        )
+        raise KstaleError(f"that run saved no {resource.name}/{name}, or none in this namespace")
     return refs

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kstale.cli.commands.shared_flags import with_shared_flags
-from kstale.cli.parsing.flags import AllNamespaces
+from kstale.cli.parsing.flags import SOURCE_FLAGS, AllNamespaces
 from kstale.support.errors import Health, KstaleError, UsageError
 
 if TYPE_CHECKING:
@@ -46,10 +46,13 @@ def snapshot(
     monitor = LagMonitor(cluster, source_options(invocation.flags), Settings(operators=False))
     try:
         with written_whole(Path(file)) as output:
-            manifest = capture(cluster, namespace, monitor.measure(), output)
+            lag = monitor.measure()
+            manifest = capture(cluster, namespace, lag, output)
     except OSError as error:
         raise KstaleError(f"cannot write {file}: {error.strerror}") from None
     counts, gaps = manifest.counts.values(), [*manifest.discovery_gaps, *manifest.gaps]
+    if any(invocation.flags[name] for name in SOURCE_FLAGS):
+        gaps += lag.gaps
     report = SnapshotReport(
         file, namespace, manifest.time, sum(counts), sum(map(bool, counts)), gaps=gaps
     )

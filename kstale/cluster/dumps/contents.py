@@ -30,6 +30,8 @@ _PAST_TIME = re.compile(
     rb':"(\d{4}-[\d:T.-]{14,25}Z)"'
 )
 _LONGEST_COLLECTION = 900
+# The folders of a support bundle, and of must-gather.
+_WHOLE_LISTS = {"cluster-resources", "cluster-scoped-resources"}
 _RENEWAL = re.compile(rb'"renewTime": ?"([^"]+)"')
 
 
@@ -47,6 +49,8 @@ class Contents:
         """By kind, namespace and name. An empty namespace was listed, and had none."""
         self.versions: dict[Kind, dict[str, None]] = defaultdict(dict)
         self.horizons: dict[tuple[Kind, str | None], Horizon] = {}
+        self.whole: set[tuple[Kind, str | None]] = set()
+        """The lists that no name or selector has narrowed."""
         self.discovered: list[Resource] = []
         self.server_version: str | None = None
         self.manifest: Manifest | None = None
@@ -131,7 +135,15 @@ class Contents:
         if item_kind and api_version and batch.head.kind != "APIResourceList" and not batch.items:
             kind = (group_of(api_version), item_kind)
             self.versions[kind].setdefault(api_version)
-            self.objects[kind].setdefault(_namespace_of(file_name, item_kind), {})
+            namespace = _namespace_of(file_name, item_kind)
+            self.objects[kind].setdefault(namespace, {})
+            self.whole.add((kind, namespace))
+        # What `kubectl get` prints is one object or a plain List, whatever it was asked for.
+        folders = PurePosixPath(file_name).parts[:-1]
+        if batch.head.kind not in ("", "List") or _WHOLE_LISTS.intersection(folders):
+            self.whole |= places
+        elif "namespaces" in folders:
+            self.whole |= {place for place in places if place[1] in folders}
         return places
 
     def _add_object(

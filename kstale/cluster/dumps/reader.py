@@ -12,11 +12,12 @@ from kstale.model.api_lists import defined_in
 from kstale.model.documents import loosely
 from kstale.model.gaps import EVERY_GROUP, NOT_IN_DUMP, Gap
 from kstale.model.objects import Object
-from kstale.model.resources import DEFINITIONS, Resource, Resources
+from kstale.model.resources import DEFINITIONS, LEASES, NAMESPACES, Resource, Resources
 from kstale.support.durations import parse_time
 from kstale.support.errors import KstaleError
 
 _LACKS = "the dump does not hold them"
+_MAY_LACK = "the dump may hold only some of them"
 
 
 class DumpReader(MemoryReader):
@@ -40,6 +41,8 @@ class DumpReader(MemoryReader):
             for each in served.preferred
             if _kind(each) in contents.objects
         }
+        # Leases are renewed all the time. Without them, the last change may be long past.
+        self.guesses_the_time = manifest is None and not any(self._held.get(LEASES, {}).values())
         minor = re.match(r"v1\.([0-9]{1,4})", self.server_version or "")
         super().__init__(
             served,
@@ -56,6 +59,18 @@ class DumpReader(MemoryReader):
             return self.manifest.namespace
         occupied = {ns for places in self._held.values() for ns in places if ns and places[ns]}
         return occupied.pop() if len(occupied) == 1 else "default"
+
+    def doubt(self, resource: Resource, namespace: str | None) -> Gap | None:
+        if self.manifest:
+            return None
+        namespace, kind, whole = resource.scope(namespace), _kind(resource), self._contents.whole
+        if resource.namespaced and namespace is None:
+            places = self._held.get(resource, {})
+            has_every_namespace = (_kind(NAMESPACES), None) in whole
+            is_whole = has_every_namespace and places and all((kind, ns) in whole for ns in places)
+        else:
+            is_whole = (kind, namespace) in whole
+        return None if is_whole else Gap(resource.name, namespace, NOT_IN_DUMP, _MAY_LACK)
 
     def is_newer_than_list(self, child: Object, resource: Resource) -> bool:
         horizon = self._contents.horizons.get((_kind(resource), resource.scope(child.namespace)))
