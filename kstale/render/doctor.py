@@ -46,9 +46,7 @@ def show_fleet(
     if states[Health.PROBLEM]:
         verdict = f"Found a problem in {states[Health.PROBLEM]} of {total}"
     elif states[Health.UNKNOWN]:
-        verdict = (
-            f"Found no problem in {total}, but {states[Health.UNKNOWN]} could not be fully checked"
-        )
+        verdict = f"Could not fully check {states[Health.UNKNOWN]} of {total}, and saw no problem"
     verdict += f", without checking {listing(report.skipped, 7)}" if report.skipped else ""
     verdict += "" if all_namespaces else "; each in one namespace, use -A for all"
     page.say(verdict, f"bold {STYLES[report.health]}")

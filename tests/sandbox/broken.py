@@ -8,7 +8,7 @@ from tests.sandbox.operators import Installation
 from tests.sandbox.plane import ControlPlane
 from tests.sandbox.processes import eventually
 from tests.sandbox.running import Kstale
-from tests.sandbox.staging import HOLD, Stage, timestamp
+from tests.sandbox.staging import HOLD, Stage
 
 EXAMPLE = ROOT / "examples" / "broken-cluster.tar.gz"
 # Only what has been deleting for a minute counts as stuck.
@@ -39,10 +39,6 @@ def ignored_widget(stage):
     operator.lease(age=3 * 3600)
     widget = stage.custom(operator.definition, "cart", spec={"size": 1})
     stage.api.set_status(widget, observedGeneration=1)
-    # A write after the Lease ran out would be a sign of life.
-    writes = stage.api.get(widget)["metadata"]["managedFields"]
-    earlier = [each | {"time": timestamp(4 * 3600)} for each in writes]
-    stage.api.patch(widget, {"metadata": {"managedFields": earlier}})
     stage.api.patch(widget, {"spec": {"size": 2}})
     return operator
 
@@ -56,13 +52,15 @@ def break_cluster(api):
     stuck_namespace(api, "legacy")
     orders = Stage(api, "orders")
     blocked_deployment(orders)
-    ignored_widget(orders)
     held_deployment(Stage(api, "shop"))
+    return ignored_widget(orders)
 
 
 def main():
     with ControlPlane() as plane:
-        break_cluster(plane.api)
+        operator = break_cluster(plane.api)
+        # This one runs out in 10 s. The status that was just written would pass for a sign of life.
+        operator.lease(age=290)
         time.sleep(_STUCK_AFTER)
         result = Kstale(plane.folder, plane.kubeconfig)("snapshot", EXAMPLE.name, "-A")
         print(result.text)
