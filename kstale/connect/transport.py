@@ -16,6 +16,7 @@ import urllib3
 from urllib3 import exceptions
 
 from kstale import __version__
+from kstale.connect.deadlines import Deadline
 from kstale.model.failures import RequestError, TransportError
 from kstale.support.errors import KstaleError
 from kstale.support.wording import public_url
@@ -46,26 +47,6 @@ class Response:
                 raise RequestError("TooLarge", f"the answer passed the {limit // MIB} MiB limit")
             parts.append(chunk)
         return b"".join(parts)
-
-
-class _Deadline:
-    """Cuts the socket when time is up: a read timeout alone lets a dripping reply run for ever."""
-
-    of_thread = threading.local()
-
-    def __init__(self, seconds: float) -> None:
-        self.passed = False
-        self.sock: Any = None
-        self.timer = threading.Timer(seconds, self._cut)
-        self.timer.daemon = True
-        self.timer.start()
-        self.of_thread.current = self
-
-    def _cut(self) -> None:
-        self.passed = True
-        # TLS inside a TLS proxy wraps the socket once more.
-        with contextlib.suppress(OSError, TypeError):
-            socket.socket.shutdown(getattr(self.sock, "socket", self.sock), socket.SHUT_RDWR)
 
 
 class Transport:
@@ -110,7 +91,7 @@ class Transport:
         # Not a dict, which would merge repeated headers such as Impersonate-Group.
         sent = urllib3.HTTPHeaderDict(headers, **{"User-Agent": USER_AGENT})
         with self._slots:
-            deadline, answer, outcome = _Deadline(timeout), None, "failed"
+            deadline, answer, outcome = Deadline(timeout), None, "failed"
             try:
                 answer = self._pools.urlopen(
                     method,
@@ -127,7 +108,7 @@ class Transport:
             except (exceptions.HTTPError, HTTPException, OSError) as error:
                 raise _explain(error, url, timeout, deadline.passed) from None
             finally:
-                deadline.timer.cancel()
+                deadline.cancel()
                 if answer is not None:
                     # A finished body has already given its connection back to the pool.
                     answer.close()
@@ -139,7 +120,7 @@ class Transport:
         self._pools.clear()
 
 
-def _chunks(answer: urllib3.BaseHTTPResponse, deadline: _Deadline) -> Iterator[bytes]:
+def _chunks(answer: urllib3.BaseHTTPResponse, deadline: Deadline) -> Iterator[bytes]:
     def received() -> Iterator[bytes]:
         yield from answer.stream(_CHUNK, decode_content=False)
         # Without a length, a cut socket looks like the end of the body.
@@ -191,7 +172,7 @@ def _with_deadline(pool: Any, dial: Dial | None) -> Any:
             return dial() if dial else super()._new_conn()
 
         def getresponse(self) -> Any:
-            deadline = _Deadline.of_thread.current
+            deadline = Deadline.of_thread.current
             deadline.sock = self.sock
             if deadline.passed:
                 raise TimeoutError

@@ -75,7 +75,9 @@ def on_fleet(rounds):
         path = fleet_kubeconfig(plane, contexts)
         answer = Kstale(plane.folder, path).json("doctor", "--context=c0")
         assert sum(item["status"] == "ok" for item in answer.items) >= 6, answer.text
-        loop = f'for name in {" ".join(contexts)}; do "$0" doctor --context "$name"; done'
-        in_turn = {"in turn": ["bash", "-c", loop, BIN / "kstale"]}
-        compare(environment(plane.folder, path), rounds, in_turn, kstale("doctor --all-contexts"))
+        for line in ("doctor", "doctor --skip lag"):
+            loop = f'for name in {" ".join(contexts)}; do "$0" {line} --context "$name"; done'
+            in_turn = {"in turn": ["bash", "-c", loop, BIN / "kstale"]}
+            together = kstale(f"{line} --all-contexts")
+            compare(environment(plane.folder, path), rounds, in_turn, together)
         relay.close()
