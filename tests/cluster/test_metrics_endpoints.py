@@ -60,7 +60,9 @@ def test_a_bad_endpoint_gets_one_message_and_others_still_report(
         result = kstale.json("lag", *urls, "--request-timeout", "4s")
     (gap,) = result.report["gaps"]
     assert message in gap["message"]
-    assert (result.code, len(result.controllers)) == (3, BUILT_IN_INFORMERS), result.out
+    # Where a source has no metrics, the Leases are read too.
+    informers = [item for item in result.controllers if item["evidence"] != "lease"]
+    assert (result.code, len(informers)) == (3, BUILT_IN_INFORMERS), result.out
 
 
 def test_an_unreachable_endpoint_is_named_without_its_secrets(kstale):
