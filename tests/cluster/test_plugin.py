@@ -10,6 +10,7 @@ import yaml
 
 from tests.manual.generate import ROOT
 from tests.sandbox.informers import Controllers
+from tests.sandbox.plane import ControlPlane
 from tests.sandbox.processes import eventually
 from tests.sandbox.running import BIN
 from tests.sandbox.staging import owned_by
@@ -17,6 +18,13 @@ from tests.sandbox.terminal import PseudoTerminal, without_escapes
 from tests.sandbox.tools import conda_prefix, program
 
 NEWEST_PYTHON = "python ==3.15.1"
+
+
+@pytest.fixture(scope="module")
+def plane():
+    """`lag` and `doctor` look at the whole cluster, so what other tests leave behind would show."""
+    with ControlPlane() as running:
+        yield running
 
 
 @pytest.fixture(scope="module")
