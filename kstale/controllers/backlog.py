@@ -56,9 +56,7 @@ def unseen_specs(
         generation = summary.metadata.generation
         target = summary.as_object(resource)
         # An empty status can also be that of an object which another controller is meant for.
-        # One with a finalizer has most likely been seen, by a controller that had nothing to say.
-        untouched = summary.is_untouched and others_report and not target.finalizers
-        untouched = untouched and finder.of_object(target).is_broken
+        untouched = summary.is_untouched and others_report and finder.of_object(target).is_broken
         if not (untouched or summary.has_not_seen(resource, generation)):
             continue
         document = view.body(resource, Document, target.namespace, target.name)

@@ -47,6 +47,7 @@ class _Metadata(Identity, frozen=True):
     annotations: dict[str, msgspec.Raw] | None = None
     creation_timestamp: str | None = None
     deletion_timestamp: str | None = None
+    finalizers: tuple[str, ...] | None = None
     owner_references: tuple[OwnerReference, ...] | None = None
 
 
@@ -73,7 +74,8 @@ class Summary(Shape, frozen=True):
 
     @property
     def is_untouched(self) -> bool:
-        return not (self.status or self.metadata.deletion_timestamp)
+        """One with a finalizer has most likely been seen, by a controller with nothing to say."""
+        return not (self.status or self.metadata.finalizers or self.metadata.deletion_timestamp)
 
     def has_not_seen(self, resource: Resource, generation: int) -> bool:
         """Whether its status surely predates that generation."""

@@ -109,7 +109,9 @@ def test_the_default_class_is_a_risk_with_or_without_claims(kstale, api, stage):
         "storage.k8s.io/v1", "StorageClass", name, meta=default, provisioner="a.test/b"
     )
     try:
-        assert risks(preview(kstale, f"sc/{name}")) == {("InUse", "StorageClass", name)}
+        # Kubernetes gives a new default class to the pending claims of other tests.
+        found = {r for r in risks(preview(kstale, f"sc/{name}")) if r[1] != "PersistentVolumeClaim"}
+        assert found == {("InUse", "StorageClass", name)}
     finally:
         api.delete(made)
 
