@@ -20,6 +20,11 @@ from kstale.support.parallel import in_parallel
 DEFAULT_AGE = 60
 
 
+def age_flag(older_than: float) -> tuple[str, ...]:
+    """What a suggested command needs in order to use the same age."""
+    return () if older_than == DEFAULT_AGE else (f"--older-than={older_than:.0f}s",)
+
+
 def diagnose_scope(
     view: View,
     namespace: str | None,
@@ -42,8 +47,7 @@ def diagnose_scope(
     if report.younger and view.guesses_the_time:
         doubt = "a deletion may be older than it looks; --older-than=0s shows them all"
         view.note(Gap("the time of the dump", None, NOT_IN_DUMP, doubt))
-    if older_than != DEFAULT_AGE:
-        report.scope_words += (f"--older-than={older_than:.0f}s",)
+    report.scope_words += age_flag(older_than)
     if selector is not None:
         report.scope_words += ("-l", selector)
     return _completed(report, view, old, live)

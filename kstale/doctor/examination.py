@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from kstale.causes.diagnosis import DEFAULT_AGE, diagnose_scope
+from kstale.causes.diagnosis import age_flag, diagnose_scope
 from kstale.causes.live import DryRun, LiveQuestions
 from kstale.causes.report import FinalizersReport
 from kstale.cluster.view import View
@@ -99,7 +99,7 @@ def _sum_up(view: View, scope: Scope, found: _Findings, report: DoctorReport) ->
     if scope.wants("lag"):
         add(checks.check_lag(found.lag, commands, scope.lag_words), found.lag.gaps)
     if found.stuck:
-        age = () if scope.older_than == DEFAULT_AGE else (f"--older-than={scope.older_than:.0f}s",)
+        age = age_flag(scope.older_than)
         command = commands.kstale("finalizers", *everywhere, *age)
         add(checks.check_deletions(found.stuck, stale, command), found.stuck.gaps)
     if found.references:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from kstale.causes.diagnosis import DEFAULT_AGE
+from kstale.causes.diagnosis import age_flag
 from kstale.cli.commands.examining import examine_cluster
 from kstale.cli.invocation import Invocation
 from kstale.cli.parsing.flags import SOURCE_FLAGS
@@ -60,7 +60,7 @@ def check_fleet(
     def alone(name: str) -> str:
         commands = Commands(invocation.program, invocation.options.public_flags(name))
         skips = (word for each in scope.skipped for word in ("--skip", each))
-        age = () if scope.older_than == DEFAULT_AGE else (f"--older-than={scope.older_than:.0f}s",)
+        age = age_flag(scope.older_than)
         everywhere = ("-A",) if all_namespaces else ()
         return commands.kstale(
             "doctor", *everywhere, *skips, *age, namespace=reports[name].namespace
