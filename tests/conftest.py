@@ -24,6 +24,7 @@ collect_ignore = [] if LATEST else ["cluster/test_lag_latest.py"]
 def away_from_this_machines_cluster(monkeypatch, tmp_path):
     monkeypatch.setenv("KUBECONFIG", str(tmp_path / "no-kubeconfig"))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "no-config"))
+    monkeypatch.setenv("KUBERC", "off")
     for name in [name for name in os.environ if name.startswith("KUBERNETES_")]:
         monkeypatch.delenv(name)
 

@@ -27,6 +27,7 @@ from kstale.support.wording import excerpt
 
 JSON = "application/json"
 MAX_PAGE_BYTES = 256 * MIB
+_REJECTED = "the server rejected your credentials; log in again"
 _BACKOFF = (0.1, 0.4)
 _THROTTLED_BACKOFF = (0.2, 0.4, 0.8, 1.6, 3.2)
 
@@ -112,7 +113,7 @@ class Client:
                 if isinstance(error, ApiError) and error.code == 401:
                     started = time.monotonic()
                     if renewed or not self.credentials.renew(credential):
-                        raise self._unauthorized() from None
+                        raise ApiError(401, "Unauthorized", _REJECTED) from None
                     renewed, deadline = True, deadline + time.monotonic() - started
                     continue
                 delay = _retry_delay(method, error, retry_after, attempt)
@@ -183,12 +184,6 @@ class Client:
         known = self._clock_offset
         if known is None or offset > known or offset < known - 5:
             self._clock_offset = offset
-
-    def _unauthorized(self) -> ApiError:
-        advice = "log in again"
-        if self.context.user.auth_provider:
-            advice = "run any kubectl command to refresh the oidc token"
-        return ApiError(401, "Unauthorized", f"the server rejected your credentials; {advice}")
 
 
 def failure_of(code: int, body: bytes) -> ApiError:

@@ -14,16 +14,20 @@ from typing import Any
 
 from kstale.connect.context import Context
 from kstale.connect.kubeconfig import AuthProviderEntry, ExecEntry
+from kstale.connect.kuberc import require_plugin_allowed
 from kstale.connect.tls import KeyPair, load_pem
+from kstale.connect.transport import basic_authorization
 from kstale.support.durations import parse_time
 from kstale.support.errors import KstaleError
 from kstale.support.files import checked_token, decode, read_token
 from kstale.support.wording import excerpt
 
 _TOKEN_FILE_LIFETIME = 60
-# Time enough to finish a browser login.
+# With a wrong clock, a new token looks expired. It must not be refreshed for every request.
+_LEAST_LIFETIME = 10
 # With several contexts, two logins must not share the terminal.
 _PROMPTING = threading.Lock()
+# Time enough to finish a browser login.
 _PLUGIN_TIMEOUT = 300
 
 
@@ -92,12 +96,22 @@ class Credentials:
         if user.username:
             return Credential(basic_authorization(user.username, user.password), key_pair)
         if user.auth_provider:
-            return Credential(f"Bearer {_provider_token(user.auth_provider)}", key_pair)
+            return self._from_provider(user.auth_provider, key_pair)
         if user.exec and not key_pair:
             may_prompt = self._interactive and user.exec.interactive_mode != "Never"
             with _PROMPTING if may_prompt else contextlib.nullcontext():
                 return self._run_plugin(user.exec)
         return Credential(None, key_pair)
+
+    def _from_provider(self, provider: AuthProviderEntry, key_pair: KeyPair | None) -> Credential:
+        from kstale.connect.oidc import id_token, refresh_time
+
+        # Completion can be cut short between spending a refresh token and saving the next.
+        token = id_token(provider, may_refresh=self._interactive)
+        due = refresh_time(token)
+        return Credential(
+            f"Bearer {token}", key_pair, due and max(due, time.time() + _LEAST_LIFETIME)
+        )
 
     def _key_pair(self) -> KeyPair | None:
         user = self._context.user
@@ -110,6 +124,7 @@ class Credentials:
         return KeyPair(chain, key) if chain and key else None
 
     def _run_plugin(self, plugin: ExecEntry) -> Credential:
+        require_plugin_allowed(plugin.command)
         name = f"credential plugin {plugin.command}"
         hint = f"\n{plugin.install_hint.strip()}" if plugin.install_hint else ""
         has_terminal = self._interactive and sys.stdin is not None and sys.stdin.isatty()
@@ -159,10 +174,6 @@ class Credentials:
         return {"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec}
 
 
-def basic_authorization(username: str, password: str) -> str:
-    return "Basic " + base64.b64encode(f"{username}:{password}".encode()).decode()
-
-
 def _parse_exec_credential(output: bytes, api_version: str, name: str) -> Credential:
     try:
         document = json.loads(decode(output))
@@ -184,12 +195,3 @@ def _parse_exec_credential(output: bytes, api_version: str, name: str) -> Creden
         # A plugin with a wrong clock must not be run for every request.
         expires and max(expires, time.time() + 1),
     )
-
-
-def _provider_token(provider: AuthProviderEntry) -> str:
-    """The stored token. Refreshing it would spend the refresh token that kubectl has saved."""
-    if provider.name != "oidc":
-        raise KstaleError(f"the {provider.name} auth-provider is retired; use an exec plugin")
-    if not provider.config.get("id-token"):
-        raise KstaleError("the oidc auth-provider has no id-token yet; run any kubectl command")
-    return checked_token(provider.config["id-token"], "the oidc id-token")

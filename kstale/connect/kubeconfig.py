@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
-import yaml
 
 from kstale.support.errors import KstaleError
 from kstale.support.files import home, read_text
+from kstale.support.text_documents import TextError, read_yaml
 
 
 class _Entry(msgspec.Struct, rename="kebab"):
@@ -41,6 +41,9 @@ class ExecEntry(_Entry, rename="camel"):
 class AuthProviderEntry(_Entry):
     name: str = ""
     config: dict[str, str] = {}
+    # Where it is defined, which is where a refreshed token goes.
+    file: str = ""
+    user: str = ""
 
 
 class UserEntry(_Entry):
@@ -98,6 +101,8 @@ def load_kubeconfig(explicit: str | None) -> Kubeconfig:
         for named in file.clusters:
             merged.clusters.setdefault(named.name, _anchored(named.cluster, folder))
         for named in file.users:
+            if provider := named.user.auth_provider:
+                provider.file, provider.user = str(path), named.name
             merged.users.setdefault(named.name, _anchored(named.user, folder))
         for named in file.contexts:
             merged.contexts.setdefault(named.name, named.context)
@@ -111,25 +116,28 @@ def _paths(explicit: str | None) -> list[Path]:
     return [Path(name) for name in listed.split(os.pathsep) if name and Path(name).exists()]
 
 
-class _Loader(yaml.SafeLoader):
-    """Leaves times as text: Go reads an unquoted `expiry` into a string."""
+def read_provider(provider: AuthProviderEntry) -> AuthProviderEntry:
+    """The same auth-provider, as its file has it now."""
+    if not Path(provider.file).is_file():
+        return provider  # A pipe can be read only once.
+    user = load_kubeconfig(provider.file).users.get(provider.user, UserEntry())
+    return user.auth_provider or provider
 
 
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+def document_in(text: str, path: Path) -> Any:
+    """As YAML even if it looks like JSON, as kubectl reads it."""
+    try:
+        return next((document for _, document in read_yaml(text)), {})
+    except TextError as error:
+        raise KstaleError(f"kubeconfig {path} is not valid YAML at line {error.line}") from None
 
 
 def _parse(path: Path) -> _File:
-    text = read_text(path, "kubeconfig")
+    document = document_in(read_text(path, "kubeconfig"), path)
     try:
-        document = next(yaml.load_all(text, _Loader), None)
-        return msgspec.convert(_without_nulls(document or {}), _File)
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        if isinstance(error, msgspec.ValidationError):
-            raise KstaleError(f"kubeconfig {path} is invalid: {error}") from None
-        # PyYAML's own message quotes the line, which may hold a token.
-        mark = getattr(error, "problem_mark", None)
-        place = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
-        raise KstaleError(f"kubeconfig {path} is not valid YAML{place}") from None
+        return msgspec.convert(_without_nulls(document), _File)
+    except (msgspec.ValidationError, RecursionError) as error:
+        raise KstaleError(f"kubeconfig {path} is invalid: {error}") from None
 
 
 def _without_nulls(value: Any) -> Any:

@@ -1,5 +1,6 @@
 """HTTP with a deadline on the whole exchange and a limit on the size of the answer."""
 
+import base64
 import contextlib
 import socket
 import ssl
@@ -206,3 +207,7 @@ def _root_cause(error: BaseException) -> str:
     while error.__cause__:
         error = error.__cause__
     return str(getattr(error, "strerror", None) or error).lower()
+
+
+def basic_authorization(username: str, password: str) -> str:
+    return "Basic " + base64.b64encode(f"{username}:{password}".encode()).decode()

@@ -6,11 +6,11 @@ from typing import Protocol, TypeVar
 from urllib.parse import unquote, urljoin, urlsplit
 
 from kstale.connect.client import Client
-from kstale.connect.credentials import Credential, basic_authorization
+from kstale.connect.credentials import Credential
 from kstale.connect.portforward import Tunnel
 from kstale.connect.proxies import is_loopback, proxy_from_environment
 from kstale.connect.tls import tls_context
-from kstale.connect.transport import Response, Transport
+from kstale.connect.transport import Response, Transport, basic_authorization
 from kstale.model.failures import ApiError, RequestError, TransportError
 from kstale.support.errors import UsageError
 from kstale.support.files import read_text, read_token

@@ -21,6 +21,7 @@ _MERGE = "\ud800<<"
 class TextError(KstaleError):
     def __init__(self, line: int, problem: str) -> None:
         super().__init__(f"line {line}: {problem}")
+        self.line = line
 
 
 class PlacedMapping(dict[str, Any]):
@@ -42,7 +43,7 @@ def read_documents(
     """
     # YAML in flow style begins with a brace too, but does not quote its first key.
     is_json = re.match(r'\s*(\[\s*)?\{\s*["}]', text) and not re.search("(?m)^---", text)
-    return _json_documents(text) if is_json else _yaml_documents(text, advance)
+    return _json_documents(text) if is_json else read_yaml(text, advance)
 
 
 def _json_documents(text: str) -> Iterator[tuple[int, Any]]:
@@ -61,7 +62,9 @@ def _json_documents(text: str) -> Iterator[tuple[int, Any]]:
         yield line, value
 
 
-def _yaml_documents(text: str, advance: Callable[[float], None]) -> Iterator[tuple[int, Any]]:
+def read_yaml(
+    text: str, advance: Callable[[float], None] = lambda _share: None
+) -> Iterator[tuple[int, Any]]:
     """From the parser's events: its own loader recurses, and in C a deep text would crash it."""
     builder = _Builder()
     try:

@@ -7,8 +7,10 @@ import socket
 import socketserver
 import sys
 import threading
+from pathlib import Path
 
 import pytest
+import yaml
 
 from kstale.cluster.connection import Cluster, Feedback
 from kstale.connect import context
@@ -273,3 +275,60 @@ def test_types_resolve_as_in_kubectl(plane, text):
         connect(kubeconfig=str(plane.kubeconfig)).resources.resolve(text).path("default")
         == expected
     )
+
+
+@pytest.mark.parametrize("name", ["1:20", "=", "plain"])
+def test_tabs_and_odd_names_read_as_in_kubectl(plane, whoami, tmp_path, name):
+    text = plane.kubeconfig.read_text()
+    (tmp_path / "json").write_text(json.dumps(yaml.safe_load(text), indent="\t"))
+    assert whoami(tmp_path / "json") == "admin"
+    text = text.replace("sandbox\n", f"{name}\t# a comment\n").replace("token: ", "token:\t")
+    (tmp_path / "yaml").write_text(text.replace("kind: Config", "kind: Config\t"))
+    assert whoami(tmp_path / "yaml") == "admin"
+    assert connect().context.name == name
+
+
+@pytest.mark.parametrize(
+    ("policy", "allowlist", "runs"),
+    [
+        (None, None, True),
+        ("AllowAll", None, True),
+        ("DenyAll", None, False),
+        ("denyall", None, False),
+        ("Allowlist", [{"command": sys.executable}], True),
+        ("Allowlist", [{"name": "other"}, {"name": Path(sys.executable).name}], True),
+        ("Allowlist", [{"command": "/elsewhere/" + Path(sys.executable).name}], False),
+        ("Allowlist", [{"command": sys.executable}, {}], False),
+        ("Allowlist", [{"command": sys.executable, "name": "other"}], False),
+        ("Allowlist", [], False),
+        ("Allowlist", None, False),
+        (None, [{"command": sys.executable}], False),
+    ],
+)
+def test_kuberc_decides_whether_a_plugin_runs(plane, kstale, tmp_path, policy, allowlist, runs):
+    """The sandbox's kubectl predates the policy, so the answers are from client-go's source."""
+    preferences = {
+        "apiVersion": "kubectl.config.k8s.io/v1beta1",
+        "kind": "Preference",
+        "credentialPluginPolicy": policy,
+        "credentialPluginAllowlist": allowlist,
+    }
+    (tmp_path / ".kube").mkdir()
+    (tmp_path / ".kube/kuberc").write_text(yaml.safe_dump(preferences), encoding="utf-16")
+    path = plane.write_kubeconfig("k", user=issuing(tmp_path, token=plane.tokens["admin"]))
+    words = ("finalizers", "ns/default", "--kubeconfig", path)
+    result = kstale(*words)
+    assert ((tmp_path / "runs").exists(), result.code) == (runs, 0 if runs else 3)
+    assert runs or ".kube/kuberc" in result.err
+    assert kstale(*words, env={"KUBERC": "off"}).code == 0
+
+
+def test_a_broken_kuberc_is_no_permission(plane, kstale, tmp_path):
+    path = plane.write_kubeconfig("k", user=issuing(tmp_path, token=plane.tokens["admin"]))
+    words = ("finalizers", "ns/default", "--kubeconfig", path)
+    (tmp_path / ".kube").mkdir()
+    (tmp_path / ".kube/kuberc").write_text("credentialPluginPolicy: DenyAll\n[")
+    assert kstale(*words).code == kstale(*words, env={"KUBERC": "missing"}).code == 3
+    assert not (tmp_path / "runs").exists()
+    (tmp_path / ".kube/kuberc").write_text("aliases: [")
+    assert kstale(*words).code == 0

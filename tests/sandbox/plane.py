@@ -11,6 +11,7 @@ import yaml
 
 from tests.sandbox.api import Api, ApiFailure
 from tests.sandbox.etcd_relay import EtcdRelay
+from tests.sandbox.issuer import CLIENT, Issuer
 from tests.sandbox.pki import Authority
 from tests.sandbox.processes import Process, eventually, free_port
 from tests.sandbox.relay import Relay
@@ -22,9 +23,9 @@ _CONTROLLERS = "*,-node-lifecycle-controller,-taint-eviction-controller"
 
 
 class ControlPlane:
-    def __init__(self, *, manager=True, leader_election=True, stallable=()):
+    def __init__(self, *, manager=True, leader_election=True, stallable=(), oidc=False):
         """`stallable` names types, such as apps/deployments or /pods, for `watch_caches`."""
-        self._stallable = stallable
+        self._stallable, self._with_issuer = stallable, oidc
         self._with_manager, self._leader_election = manager, leader_election
         self.cleanup = contextlib.ExitStack()
 
@@ -50,6 +51,8 @@ class ControlPlane:
         self.api = Api(self.url, self.authority.certificate, self.tokens["admin"])
         self.kubeconfig = self.write_kubeconfig("kubeconfig")
         self._signing_key = self.authority.issue("service-accounts")[1]
+        if self._with_issuer:
+            self.issuer = self.cleanup.enter_context(Issuer(self.authority))
         self._etcd_port = self._start_etcd()
         self.watch_caches = {name: self._etcd_relay() for name in self._stallable}
         self._api_server = self._define_api_server(self.port, self.watch_caches)
@@ -182,6 +185,13 @@ class ControlPlane:
             "kubelet-preferred-address-types": "InternalIP",
             "disable-admission-plugins": "ServiceAccount",
         }
+        if self._with_issuer:
+            flags |= {
+                "oidc-issuer-url": self.issuer.url,
+                "oidc-ca-file": self.authority.certificate,
+                "oidc-client-id": CLIENT,
+                "oidc-groups-claim": "groups",
+            }
         if relays:
             flags["etcd-servers-overrides"] = ",".join(f"{n}#{r.url}" for n, r in relays.items())
         return self.process(f"kube-apiserver-{port}", _command("kube-apiserver", flags))
