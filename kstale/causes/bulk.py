@@ -14,9 +14,10 @@ def repair_all(
     commands: Commands, report: FinalizersReport, members: Sequence[Stuck], root: Cause
 ) -> Cause:
     """The root cause, with its offer to remove one finalizer widened to all that it stands for."""
-    problem = next(iter(root.roots))
-    held = _roots_like(members, problem)
-    if not (root.removable and root.finalizer) or len(held) < 2:
+    if not (root.removable and root.finalizer):
+        return root
+    held = _roots_like(members, next(iter(root.roots)))
+    if len(held) < 2:
         return root
     objects = [member.object for member in members]
     namespaces = {each.namespace for each in objects} - {None}

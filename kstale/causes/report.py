@@ -65,7 +65,8 @@ def group_problems(items: list[Stuck]) -> list[list[Stuck]]:
     shown = set().union(*groups)
     for item in items:
         if not shown.issuperset(roots := frozenset(roots_of(item.causes))):
-            groups[roots], shown = [item], shown | roots
+            groups[roots] = [item]
+            shown |= roots
     return sorted(
         groups.values(), key=lambda members: -sum(c.size for m in members for c in m.causes)
     )

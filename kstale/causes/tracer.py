@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from kstale.causes.chains import Chains
 from kstale.causes.live import LiveFindings
 from kstale.causes.report import Stuck
 from kstale.causes.rules import Rule, collector, containers, nodes, pods, protections, storage
@@ -13,12 +14,13 @@ from kstale.controllers.controller import Controller, ControllerState
 from kstale.controllers.finder import ControllerFinder, is_built_in
 from kstale.controllers.quotes import quotes_about
 from kstale.links.data_loss import DataLoss
+from kstale.links.foreground_cycles import ForegroundCycles
 from kstale.links.storage import StorageLinks
 from kstale.model import shapes
 from kstale.model.causes import Cause, Quote, roots_of
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import FOREGROUND, ORPHAN, Object
-from kstale.model.resources import CLAIMS, NAMESPACES, NODES, PODS, VOLUMES
+from kstale.model.resources import NAMESPACES, NODES, PODS, VOLUMES
 from kstale.support.durations import format_duration
 from kstale.support.wording import listing
 
@@ -46,7 +48,7 @@ _RULES: dict[str, Rule] = {
 }
 # Past these, a chain is cut down to its roots: one that branches and rejoins grows exponentially.
 _LARGEST_NESTED = 60
-_DEEPEST = 100
+_DEEPEST_NESTED = 10
 
 
 class Tracer:
@@ -54,19 +56,21 @@ class Tracer:
         """The tracer itself only reads. `live` is what an earlier step found by other means."""
         self.view = view
         self.storage = StorageLinks(view)
+        self.cycles = ForegroundCycles(view.index)
         self.controllers = ControllerFinder(view)
         self.now = view.now()
-        self.traced: list[Object] = []
-        """Every object that a chain has passed through."""
         self.waits: list[tuple[Object, Controller]] = []
         self._live = live or LiveFindings()
         # Someone who works in one namespace often may not read the Namespace itself.
         self._optional = view.with_own_gaps()
         self._data_loss = DataLoss(self._optional, StorageLinks(self._optional))
-        self._known: dict[str, tuple[Cause, ...]] = {}
-        self._path: list[str] = []
-        self._pod_waits: dict[str, dict[str, Cause]] = {}
-        self._typical_waits: dict[str, list[Cause]] = {}
+        self._chains = Chains(self._trace)
+        self._pod_waits: dict[str, containers.PodWaits] = {}
+
+    @property
+    def traced(self) -> list[Object]:
+        """Every object that a chain has passed through."""
+        return list(self._chains.traced.values())
 
     def explain(self, target: Object) -> Stuck:
         seconds = None if target.deleted is None else int(self.now - target.deleted)
@@ -95,22 +99,18 @@ class Tracer:
 
     def why(self, target: Object) -> tuple[Cause, ...]:
         """Why this object is still there."""
-        if target.uid in self._path or len(self._path) > _DEEPEST:
-            return ()
-        if target.uid not in self._known:
-            self.traced.append(target)
-            self._path.append(target.uid)
-            self._known[target.uid] = (
-                self._why_deleting(target) if target.deleting else self._why_untouched(target)
-            )
-            self._path.pop()
-        return self._known[target.uid]
+        return self._chains.causes_of(target)
+
+    def _trace(self, target: Object) -> tuple[Cause, ...]:
+        return self._why_deleting(target) if target.deleting else self._why_untouched(target)
 
     def held_by(self, reason: str, holder: Object, message: str) -> Cause:
         causes = self.why(holder)
-        if sum(cause.size for cause in causes) > _LARGEST_NESTED:
-            causes = tuple(roots_of(causes).values())
         message += self._describe(holder)
+        deepest = max((cause.depth for cause in causes), default=0)
+        if deepest > _DEEPEST_NESTED or sum(cause.size for cause in causes) > _LARGEST_NESTED:
+            causes = tuple(roots_of(causes).values())
+            message += ", and further down:" if deepest > 1 else ""
         cause = Cause(reason, holder.ref, message, causes=causes, found=holder, guards=True)
         if self._in_grace(holder):
             return replace(cause, advice="Wait for that to end.")
@@ -192,27 +192,13 @@ class Tracer:
         namespace = self._namespace_of(target)
         if not (isinstance(namespace, Object) and namespace.deleting):
             return ()
-        if target.resource != PODS and (waits := self._waits_for_pods(namespace.name)):
-            mounts = self.storage.mounts_of(target) if target.resource == CLAIMS else []
-            users = [] if isinstance(mounts, Gap) else [mount.source for mount in mounts]
-            # One Pod for each root cause: every object would otherwise list every Pod.
-            own = [waits[pod.uid] for pod in users if pod.uid in waits]
-            return tuple(dict.fromkeys([*own, *self._typical_waits[namespace.name]]))
+        if target.resource != PODS and self.view.deletes_pods_first:
+            if namespace.name not in self._pod_waits:
+                self._pod_waits[namespace.name] = containers.PodWaits(self, namespace.name)
+            if waits := self._pod_waits[namespace.name].of(target):
+                return waits
         failure = containers.content_failure(self, namespace)
         return (failure,) if failure else ()
-
-    def _waits_for_pods(self, namespace: str) -> dict[str, Cause]:
-        if namespace not in self._pod_waits and self.view.deletes_pods_first:
-            remaining = self.view.objects(PODS, namespace)
-            lead = f"namespace/{namespace} deletes its Pods first, and waits for"
-            waits = self._pod_waits[namespace] = {
-                pod.uid: self.held_by("NamespaceWaitsForPods", pod, f"{lead} {pod.label}")
-                for pod in (() if isinstance(remaining, Gap) else remaining)
-            }
-            self._typical_waits[namespace] = [
-                *{frozenset(c.roots): c for c in waits.values()}.values()
-            ]
-        return self._pod_waits.get(namespace, {})
 
     def _vanished(self, target: Object) -> tuple[Cause, ...]:
         if target.namespace and isinstance(self._namespace_of(target), Missing):

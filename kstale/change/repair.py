@@ -89,6 +89,7 @@ class RepairPlanner:
 def _roots_first(tracer: Tracer, objects: Sequence[Object]) -> Iterator[Object]:
     """These and all that hold them, each after its holders."""
     visited: set[str] = set()
+    namespaces: set[str | None] = set()
     pending = [(each, False) for each in reversed(objects)]
     while pending:
         target, holders_done = pending.pop()
@@ -97,7 +98,12 @@ def _roots_first(tracer: Tracer, objects: Sequence[Object]) -> Iterator[Object]:
         elif target.uid not in visited:
             visited.add(target.uid)
             pending.append((target, True))
-            pending += [(cause.found, False) for cause in tracer.why(target) if cause.found]
+            causes = list(tracer.why(target))
+            # All the content of a namespace waits for the same Pods.
+            if causes and causes[0].stands_for and target.namespace not in namespaces:
+                namespaces.add(target.namespace)
+                causes += causes[0].stands_for
+            pending += [(cause.found, False) for cause in causes if cause.found]
 
 
 def _drop_rejected(view: View, decision: Decision, rejections: Rejections) -> None:

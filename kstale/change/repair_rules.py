@@ -122,7 +122,7 @@ def _decide_key(
 
 def _resolves(cause: Cause, decisions: Mapping[str, Decision]) -> bool:
     """Whether the decisions so far remove this cause."""
-    if cause.found is None:
+    if cause.found is None or not all(_resolves(other, decisions) for other in cause.stands_for):
         return False
     if cause.found.deleting:
         return cause.found.uid in decisions and decisions[cause.found.uid].will_go

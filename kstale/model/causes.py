@@ -54,6 +54,8 @@ class Cause:
     """It was seen on objects like this one, and not tried on this one."""
     problem: tuple[str, ...] = field(default=(), metadata=INTERNAL)
     """Equal for roots that are one problem, where they blame different objects."""
+    stands_for: tuple["Cause", ...] = field(default=(), metadata=INTERNAL)
+    """Other causes that must clear too. They are left out here, and shown where they belong."""
 
     @property
     def headline(self) -> str:
@@ -69,6 +71,10 @@ class Cause:
             problem = self.problem or (self.reason, str(self.object))
             return {(*problem, "DataLoss") if self.erases_data else problem: self}
         return roots_of(self.causes)
+
+    @functools.cached_property
+    def depth(self) -> int:
+        return 1 + max((cause.depth for cause in self.causes), default=0)
 
     @functools.cached_property
     def size(self) -> int:

@@ -1,7 +1,10 @@
 """The table view of `finalizers`: what is stuck, and why."""
 
 import functools
-from collections.abc import Callable, Sequence
+import itertools
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
 from kstale.causes.bulk import repair_all
 from kstale.causes.report import FinalizersReport, Stuck, group_problems
@@ -15,6 +18,7 @@ from kstale.support.wording import count, ends_of, listing
 _MOST_PROBLEMS = 10
 _MOST_BRANCHES = 6
 
+T = TypeVar("T")
 Alike = Sequence[Cause]
 Widen = Callable[[Sequence[Stuck], Cause], Cause]
 """Makes a root's fix cover all the members of its problem."""
@@ -77,15 +81,30 @@ def _show_healthy(page: Page, item: Stuck) -> None:
 
 def show_problems(page: Page, items: list[Stuck], widen: Widen = lambda _, root: root) -> None:
     problems = group_problems([item for item in items if item.causes])
-    for position, members in enumerate(problems):
+    shown = problems
+    if len(problems) > _MOST_PROBLEMS and not page.wide:
+        shown = list(itertools.islice(_with_new_roots(problems), _MOST_PROBLEMS))
+    for members in shown:
         page.blank()
-        if position == _MOST_PROBLEMS and not page.wide:
-            page.say(f"And {count(len(problems) - position, 'more problem')}: see -o wide.")
-            return
         _show_problem(page, members, widen)
+    if len(shown) < len(problems):
+        drawn = {members[0].object.uid for members in shown}
+        rest = [item for each in problems if each[0].object.uid not in drawn for item in each]
+        page.blank()
+        page.say(f"Also stuck: {listing((str(item.object) for item in rest), 2)}. See -o wide.")
     if waiting := [item for item in items if not item.causes]:
         page.blank()
         page.say(f"Not stuck, but not gone yet: {listing(str(item.object) for item in waiting)}.")
+
+
+def _with_new_roots(problems: list[list[Stuck]]) -> Iterator[list[Stuck]]:
+    """Less those that a fix for an earlier one would clear too."""
+    known: set[tuple[str, ...]] = set()
+    for members in problems:
+        roots = roots_of(members[0].causes)
+        if not known.issuperset(roots):
+            known.update(roots)
+            yield members
 
 
 def _show_problem(page: Page, members: list[Stuck], widen: Widen) -> None:
@@ -93,24 +112,44 @@ def _show_problem(page: Page, members: list[Stuck], widen: Widen) -> None:
         members, key=lambda item: (sum(c.size for c in item.causes), item.deleting_seconds or 0)
     )
 
-    def fold(causes: Sequence[Cause]) -> list[Alike]:
-        groups: dict[object, list[Cause]] = {}
-        for cause in causes:
-            key = (cause.reason, cause.object.kind, frozenset(cause.roots))
-            groups.setdefault(cause if page.wide else key, []).append(cause)
-        folded: list[Alike] = list(groups.values())
-        return folded
-
     top: Alike = [Cause("", first.object.ref, _opening(first), causes=first.causes)]
-    for lead, rest, alike in branches(top, lambda alike: fold(alike[0].causes)):
+    for lead, rest, alike in branches(top, lambda alike: _folded(page, alike[0].causes)):
         others_alike = len({(cause.object, cause.headline) for cause in alike}) - 1
         more = f" (and {others_alike:,} more like it)" if others_alike else ""
-        style = "bold" if alike is top else "" if alike[0].causes else "red"
+        style = "" if alike[0].causes or not alike[0].reason else "red"
+        style = "bold" if alike is top else style
         page.say(alike[0].headline + more, style, lead, rest)
         show_quotes(page, alike[0].quotes, rest + ("│  " if alike[0].causes else ""))
     if others := [str(item.object) for item in members if item is not first]:
         page.say(f"The same holds {listing(others, len(others) if page.wide else 2)}.")
-    show_fixes(page, [widen(members, root) for root in roots_of(first.causes).values()])
+    show_fixes(page, list(roots_of(first.causes).values()), functools.partial(widen, members))
+
+
+def _folded(page: Page, causes: Sequence[Cause]) -> list[Alike]:
+    """One branch for causes that have the same roots, and only so many branches."""
+    if page.wide:
+        return [[cause] for cause in causes]
+    groups: dict[object, list[Cause]] = {}
+    for cause in causes:
+        key = (cause.reason, cause.object.kind, frozenset(cause.roots))
+        groups.setdefault(key, []).append(cause)
+    if len(groups) <= _MOST_BRANCHES:
+        return list(groups.values())
+    shown = _varied(list(groups.values()), lambda alike: alike[0], _MOST_BRANCHES - 1)
+    hidden = len(causes) - sum(map(len, shown))
+    return [*shown, [Cause("", causes[-1].object, f"and {hidden:,} more: see -o wide")]]
+
+
+def _varied(items: Sequence[T], cause_of: Callable[[T], Cause], most: int) -> list[T]:
+    """Kinds of root cause take turns, so that a thousand dead Nodes do not hide one webhook."""
+    seen = Counter[frozenset[str]]()
+
+    def turn(item: T) -> int:
+        kind = frozenset(root.reason for root in cause_of(item).roots.values())
+        seen[kind] += 1
+        return seen[kind]
+
+    return sorted(items, key=turn)[:most]
 
 
 def show_quotes(page: Page, quotes: Sequence[Quote], indent: str) -> None:
@@ -130,14 +169,18 @@ def _opening(item: Stuck) -> str:
     )
 
 
-def show_fixes(page: Page, roots: Sequence[Cause]) -> None:
-    fixes = list(dict.fromkeys((root.advice, root.fix) for root in roots if root.advice))
-    for advice, commands in fixes if page.wide else fixes[:_MOST_BRANCHES]:
+def show_fixes(
+    page: Page, roots: Sequence[Cause], widen: Callable[[Cause], Cause] = lambda root: root
+) -> None:
+    advised = list({(root.advice, root.fix): root for root in roots if root.advice}.values())
+    shown = advised
+    if len(advised) > _MOST_BRANCHES and not page.wide:
+        shown = _varied(advised, lambda root: root, _MOST_BRANCHES - 1)
+    for advice, commands in dict.fromkeys((root.advice, root.fix) for root in map(widen, shown)):
         page.blank()
         page.say(advice)
         for command in commands:
             page.command(command)
-    if len(fixes) > _MOST_BRANCHES and not page.wide:
-        page.say(
-            f"And {count(len(fixes) - _MOST_BRANCHES, 'more fix', 'more fixes')}: see -o wide."
-        )
+    if hidden := len(advised) - len(shown):
+        page.blank()
+        page.say(f"And {count(hidden, 'more fix', 'more fixes')}: see -o wide.")

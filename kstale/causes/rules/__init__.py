@@ -6,6 +6,7 @@ from typing import Protocol
 from kstale.cluster.view import View
 from kstale.controllers.controller import Controller
 from kstale.controllers.finder import ControllerFinder
+from kstale.links.foreground_cycles import ForegroundCycles
 from kstale.links.storage import StorageLinks
 from kstale.model.causes import Cause, Quote
 from kstale.model.objects import Object
@@ -16,6 +17,7 @@ class Trace(Protocol):
 
     view: View
     storage: StorageLinks
+    cycles: ForegroundCycles
     controllers: ControllerFinder
     now: float
 

@@ -1,20 +1,23 @@
 """The garbage collector's two finalizers."""
 
+import itertools
+
 from kstale.causes.rules import Trace, unverified
 from kstale.links.audit import edit_reference
 from kstale.links.ownership import UNRESOLVABLE, Ownership
 from kstale.model.causes import Cause
 from kstale.model.gaps import Gap
 from kstale.model.index import Index
-from kstale.model.objects import FOREGROUND, Object
-from kstale.support.cycles import find_cycles
+from kstale.model.objects import Object
 from kstale.support.wording import listing
+
+_MOST_NAMES = 5
 
 
 def blocking_dependents(trace: Trace, owner: Object) -> list[Cause]:
     index, ownership = trace.view.index, Ownership(trace.view)
     gaps = ownership.load_around(owner)
-    cycle = _cycle_through(index, owner)
+    cycle = trace.cycles.through(owner)
     causes = [_cycle_cause(trace, cycle)] if cycle else []
     for dependent in _blockers(index, owner):
         if dependent.uid in cycle:
@@ -76,26 +79,16 @@ def _blockers(index: Index, owner: Object) -> list[Object]:
     ]
 
 
-def _cycle_through(index: Index, owner: Object) -> dict[str, Object]:
-    """The objects that wait for this one in the foreground while it waits for them."""
-
-    def waiting_owners(uid: str) -> list[str]:
-        above = (
-            index.objects.get(r.uid) for r in index.objects[uid].owners if r.block_owner_deletion
-        )
-        return [o.uid for o in above if o and o.deleting and FOREGROUND in o.finalizers]
-
-    cycle = next((c for c in find_cycles([owner.uid], waiting_owners) if owner.uid in c), [])
-    return {o.uid: o for o in sorted((index.objects[uid] for uid in cycle), key=lambda o: o.order)}
-
-
 def _cycle_cause(trace: Trace, cycle: dict[str, Object]) -> Cause:
     first = next(iter(cycle.values()))
     index = next(i for i, r in enumerate(first.owners) if r.uid in cycle and r.block_owner_deletion)
+    names = [each.label for each in itertools.islice(cycle.values(), _MOST_NAMES)]
+    if len(cycle) > len(names):
+        names.append(f"{len(cycle) - len(names):,} more")
     return Cause(
         "ForegroundCycle",
         first.ref,
-        f"{listing((o.label for o in cycle.values()), 5)} own and wait for one another, in a cycle",
+        f"{listing(names, len(names))} own and wait for one another, in a cycle",
         f"Break it at the reference from {first.name} to {first.owners[index].name}:",
         (edit_reference(trace.view.commands, first, index, "blockOwnerDeletion", False),),
         guards=True,

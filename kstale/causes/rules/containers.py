@@ -10,7 +10,7 @@ from kstale.model import shapes
 from kstale.model.causes import Cause
 from kstale.model.gaps import EVERY_GROUP, Gap, Missing
 from kstale.model.objects import Object, Ref
-from kstale.model.resources import NAMESPACES, PODS, SECRETS
+from kstale.model.resources import CLAIMS, NAMESPACES, PODS, SECRETS
 from kstale.model.secrecy import without_reason
 from kstale.support.wording import ends_of, listing
 
@@ -35,6 +35,31 @@ def remaining_content(trace: Trace, namespace: Object) -> list[Cause]:
         names = listing(gap.resource for gap in hidden if gap.resource != EVERY_GROUP)
         blocking = [unverified(namespace, f"the API {names}" if names else "the list of types")]
     return causes + [replace(cause, guards=True) for cause in blocking]
+
+
+class PodWaits:
+    """A namespace deletes its Pods first, so all its other content waits for every one of them."""
+
+    def __init__(self, trace: Trace, namespace: str) -> None:
+        self._storage = trace.storage
+        listed = trace.view.objects(PODS, namespace)
+        pods = [] if isinstance(listed, Gap) else listed
+        lead = f"namespace/{namespace} deletes its Pods first, and waits for"
+        if len(pods) > 1:
+            lead += f" {len(pods):,} of them, such as"
+        self._by_pod = {
+            pod.uid: trace.held_by("NamespaceWaitsForPods", pod, f"{lead} {pod.label}")
+            for pod in pods
+        }
+        by_roots = {frozenset(cause.roots): cause for cause in self._by_pod.values()}
+        self._distinct = tuple(by_roots.values())
+
+    def of(self, target: Object) -> tuple[Cause, ...]:
+        """The Pods that mount it, or else any one. The namespace's own chain has them all."""
+        mounts = self._storage.mounts_of(target) if target.resource == CLAIMS else []
+        users = [] if isinstance(mounts, Gap) else [mount.source.uid for mount in mounts]
+        own = [self._by_pod[uid] for uid in users if uid in self._by_pod]
+        return tuple(replace(each, stands_for=self._distinct) for each in own or self._distinct[:1])
 
 
 def content_failure(trace: Trace, namespace: Object) -> Cause | None:
