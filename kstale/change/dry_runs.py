@@ -23,7 +23,8 @@ def rehearse_steps(cluster: Cluster, steps: Sequence[Step]) -> dict[StepId, Reje
         outages.record(rejection.reason if rejection else None)
         return rejection
 
-    return {step.id: found for step, found in as_finished(rehearse, steps) if found}
+    answers = as_finished(rehearse, steps, cluster.client.pace.requests_at_once)
+    return {step.id: rejection for step, rejection in answers if rejection}
 
 
 def removal_dry_run(cluster: Cluster) -> DryRun:
@@ -41,4 +42,4 @@ def removal_dry_run(cluster: Cluster) -> DryRun:
         outages.record(None)
         return None
 
-    return lambda objects: in_parallel(ask, objects)
+    return lambda objects: in_parallel(ask, objects, cluster.client.pace.requests_at_once)

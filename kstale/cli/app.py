@@ -70,7 +70,8 @@ def _root(
 
 
 @functools.cache
-def root_command() -> Any:
+def root_command(only: frozenset[str] | None = None) -> Any:
+    """`only` leaves out the commands that it does not name."""
     app = _group(_HELP)
     app.callback()(_root)
     for command in (
@@ -87,9 +88,11 @@ def root_command() -> Any:
         completion.completion,
         version.version,
     ):
-        app.command(cls=Command)(command)
+        if only is None or command.__name__ in only:
+            app.command(cls=Command)(command)
     ownership = _group(owners.HELP)
     for command in (owners.tree, owners.check):
-        ownership.command(cls=Command)(command)
+        if only is None or command.__name__ in only:
+            ownership.command(cls=Command)(command)
     app.add_typer(ownership, name="owners")
     return typer.main.get_command(app)

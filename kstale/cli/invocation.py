@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 from kstale.cli.origin import Origin, dump_origin, live_origin
 from kstale.cli.parsing.connection import connection_options
 from kstale.cli.parsing.flags import SOURCE_FLAGS
+from kstale.cli.parsing.output import Printer
 from kstale.cli.terminal import Terminal, is_terminal, width_of
 from kstale.cluster.connection import Cluster, Feedback
 from kstale.cluster.view import View
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import Object
-from kstale.render.documents import to_json, to_yaml
+from kstale.render.documents import document, to_json, to_yaml
 from kstale.render.page import Page
 from kstale.support.errors import KstaleError, RefusedError, UsageError
 from kstale.support.wording import printable
@@ -33,6 +34,7 @@ class Invocation:
         self.flags = flags
         self.output: str = flags["output"]
         self.for_people = self.output in ("table", "wide")
+        self._printer: Printer | None = flags["printer"]
         self.options = connection_options(flags)
         self.reads_a_dump = flags.get("dump") is not None
         self.require_live(
@@ -106,9 +108,12 @@ class Invocation:
     def page(self, draw: Callable[[Page], None], *, on_stderr: bool = False) -> Page:
         page = Page(width_of(sys.stderr if on_stderr else sys.stdout), wide=self.output == "wide")
         draw(page)
-        while page.lines and not page.lines[-1]:
-            page.lines.pop()
-        return page
+        return page.trimmed()
+
+    @property
+    def hides_details(self) -> bool:
+        """Whether the format can leave out why a change failed, which then goes to stderr."""
+        return self.output == "name" or self._printer is not None
 
     def show_plan(self, draw: Callable[[Page], None], *, will_ask: bool) -> None:
         """On stdout only if that is for a person, and whoever is asked can see it there."""
@@ -133,8 +138,12 @@ class Invocation:
         draw: Callable[[Page], None],
         objects: Iterable[Object] = (),
     ) -> None:
-        if self.for_people:
+        if self.for_people and self.flags["rows_only"]:
+            self._show_rows(draw)
+        elif self.for_people:
             self.show(draw)
+        elif self._printer:
+            self.emit_text(self._printer.render(document(kind, context, report)[0]), report)
         elif self.output == "name":
             self.emit_text(
                 "".join(f"{printable(o.label)}\n" for o in dict.fromkeys(objects)), report
@@ -143,6 +152,13 @@ class Invocation:
             self.terminal.write(
                 (to_json if self.output == "json" else to_yaml)(kind, context, report)
             )
+
+    def _show_rows(self, draw: Callable[[Page], None]) -> None:
+        """The verdict, the advice and the gaps go to stderr, so that they are not lost."""
+        page = Page(width_of(sys.stderr), wide=self.output == "wide", rows_apart=True)
+        draw(page)
+        self.terminal.show(page.rows)
+        self.terminal.show_on_stderr(page.trimmed())
 
     def emit_text(self, text: str, report: Any) -> None:
         """For formats that have no place for gaps, which then go to stderr."""

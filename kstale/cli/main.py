@@ -6,13 +6,18 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import typer
 
 from kstale.cli.app import root_command
 from kstale.cli.completion.candidates import suggest
-from kstale.cli.parsing.kubectl_flags import read_command_line
+from kstale.cli.parsing.kubectl_flags import (
+    CommandLine,
+    foreign_flags,
+    read_command_line,
+    reject_with_hint,
+)
 from kstale.cli.terminal import Terminal
 from kstale.support.errors import Health, KstaleError, RefusedError, Terminated, UsageError
 from kstale.support.memory import collect_rarely
@@ -45,16 +50,28 @@ def complete() -> NoReturn:
     main(lead=["__complete"])
 
 
+def _parse(words: Sequence[str]) -> tuple[Any, CommandLine]:
+    """Building every command is slow, and only help pages and errors need them all."""
+    root = root_command(only=frozenset(words))
+    line = read_command_line(root, words)
+    if line.is_complete and not foreign_flags(line):
+        return root, line
+    root = root_command()
+    return root, read_command_line(root, words)
+
+
 def run(words: Sequence[str], program: str) -> int:
-    terminal, root, path = Terminal(), root_command(), []
+    terminal, path = Terminal(), []
     try:
         if sys.stdout is None:
             raise KstaleError("stdout is closed, so there is nowhere to print the result")
         if words and words[0] == "__complete":
-            terminal.write(suggest(root, words[1:]))
+            terminal.write(suggest(root_command(), words[1:]))
             return 0
-        line = read_command_line(root, words)
+        root, line = _parse(words)
         path = line.path
+        if "--help" not in words and "-h" not in words:
+            reject_with_hint(root, line)
         with root.make_context(
             program, line.words(), obj=(terminal, line.public_words())
         ) as context:

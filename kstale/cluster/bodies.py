@@ -1,15 +1,18 @@
 """Fields beyond metadata, fetched a list at a time and remembered."""
 
+from collections.abc import Sequence
 from typing import Any, Protocol, TypeVar
 
 from kstale.cluster.places import Place
 from kstale.cluster.reader import Reader
 from kstale.model.gaps import MISSING, Gap, Missing
-from kstale.model.objects import Identity
+from kstale.model.objects import Identity, Object, Partial, to_object
 from kstale.model.resources import Resource
 
 # Up to this many objects or namespaces are read one by one; more take one wider list.
 _FEW = 4
+# The metadata alone may still be readable after one of these.
+_FAILURES_OF_A_BODY = ("Malformed", "TooDeep", "TooLarge")
 
 
 class Body(Protocol):
@@ -25,6 +28,20 @@ class Bodies:
         self._reader = reader
         self._lists: dict[tuple[Resource, type, str | None], dict[Place, Any] | Gap] = {}
         self._singles: dict[tuple[Resource, type], dict[Place, Any]] = {}
+        self.expected: dict[Resource, type[Partial]] = {}
+        """The types whose bodies will be asked for, each with the shape."""
+
+    def list_objects(self, resource: Resource, namespace: str | None) -> Sequence[Object] | Gap:
+        """Where the bodies are expected, one request gives both them and the metadata."""
+        shape = self.expected.get(resource)
+        if shape is None or namespace is None:
+            return self._reader.list(resource, Object, namespace)
+        found = self._reader.list(resource, shape, namespace)
+        if isinstance(found, Gap):
+            may_be_a_body = found.reason in _FAILURES_OF_A_BODY
+            return self._reader.list(resource, Object, namespace) if may_be_a_body else found
+        self._lists[resource, shape, namespace] = {(namespace, b.metadata.name): b for b in found}
+        return [to_object(resource, body.metadata) for body in found]
 
     def listed(self, resource: Resource, shape: type[B], namespace: str | None) -> list[B] | Gap:
         found = self._list(resource, shape, namespace)

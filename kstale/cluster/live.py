@@ -32,6 +32,10 @@ class LiveReader:
         self._resources: Resources | None = None
         self._lock = threading.Lock()
 
+    @property
+    def reads_at_once(self) -> int:
+        return self._client.pace.requests_at_once
+
     def resources(self) -> Resources:
         with self._lock:
             if self._resources is None:

@@ -23,6 +23,7 @@ class MemoryReader:
 
     is_frozen = False
     guesses_the_time = False
+    reads_at_once = 1
 
     def __init__(
         self,

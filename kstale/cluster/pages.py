@@ -1,5 +1,6 @@
 """Reading a list from the API server, page by page."""
 
+import time
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -13,6 +14,9 @@ from kstale.model.objects import Object, Stamped
 from kstale.model.resources import SECRETS, Resource
 
 PAGE_SIZE = 500
+# Each page is a round trip, so pages of metadata grow for as long as the server makes them quickly.
+_LARGEST_PAGE = 4000
+_QUICK_PAGE = 0.5
 _RESTARTS = 3
 _MOST_PAGES = 10_000
 # The plain JSON alternative lets a server that cannot trim objects answer at all.
@@ -62,9 +66,10 @@ def read_all_pages(
 ) -> Listing[T]:
     items: list[T] = []
     tokens: set[str] = set()
-    token, restarts = None, 0
+    token, restarts, size = None, 0, PAGE_SIZE
     while True:
-        query = {"limit": PAGE_SIZE, "labelSelector": selector, "continue": token}
+        query = {"limit": size, "labelSelector": selector, "continue": token}
+        started = time.monotonic()
         try:
             page = read_page(client, resource, shape, namespace, query)
         except ApiError as error:
@@ -80,3 +85,5 @@ def read_all_pages(
         if token in tokens or len(tokens) >= _MOST_PAGES:
             raise RequestError("Malformed", "the server's pages do not end")
         tokens.add(token)
+        if is_metadata_only(resource, shape) and time.monotonic() - started < _QUICK_PAGE:
+            size = min(2 * size, _LARGEST_PAGE)

@@ -25,6 +25,10 @@ class Reader(Protocol):
     def guesses_the_time(self) -> bool:
         """It may be later than `now` says."""
 
+    @property
+    def reads_at_once(self) -> int:
+        """How many lists it is worth making side by side."""
+
     def doubt(self, resource: Resource, namespace: str | None) -> Gap | None:
         """Why a list that can be read may have only some of the objects."""
 

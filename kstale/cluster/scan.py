@@ -3,16 +3,17 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
+from kstale.cluster.bodies import Bodies
 from kstale.cluster.outages import GAVE_UP, OutageCounter
 from kstale.cluster.reader import Reader
 from kstale.model.gaps import NOT_IN_DUMP, Gap
 from kstale.model.index import Index
 from kstale.model.objects import Object
 from kstale.model.resources import Resource
-from kstale.support.parallel import WORKERS, as_finished
+from kstale.support.parallel import as_finished
 
-# More than one round of the workers, so that a single hanging API cannot end the scan.
-_GIVE_UP_AFTER = WORKERS + 8
+# Giving up takes more than one round of the workers, so that one hanging API cannot end the scan.
+_FAILURES_PAST_A_ROUND = 8
 # A 503 is left out: one dead aggregated API answers it at once, for any number of types.
 _OUTAGES = ("Timeout", "Unreachable", "TooManyRequests")
 # After this many namespaces, one list of all of them keeps the requests from multiplying.
@@ -22,8 +23,9 @@ Scope = tuple[Resource, str | None]
 
 
 class Scan:
-    def __init__(self, reader: Reader, progress: Callable[[str], None]) -> None:
+    def __init__(self, reader: Reader, bodies: Bodies, progress: Callable[[str], None]) -> None:
         self._reader = reader
+        self._bodies = bodies
         self._progress = progress
         self._outcomes: dict[Scope, Gap | None] = {}
         self._lists_made = Counter[Resource]()
@@ -56,18 +58,19 @@ class Scan:
 
     def _fetch(self, scopes: Iterable[Scope]) -> None:
         wanted = [scope for scope in dict.fromkeys(scopes) if self._is_untried(*scope)]
-        outages = OutageCounter(_GIVE_UP_AFTER, _OUTAGES)
+        workers = self._reader.reads_at_once
+        outages = OutageCounter(workers + _FAILURES_PAST_A_ROUND, _OUTAGES)
 
         def fetch(scope: Scope) -> Sequence[Object] | Gap:
             resource, namespace = scope
             if outages.is_down:
                 return Gap(resource.name, namespace, "Skipped", GAVE_UP)
-            found = self._reader.list(resource, Object, namespace)
+            found = self._bodies.list_objects(resource, namespace)
             outages.record(found.reason if isinstance(found, Gap) else None)
             return found
 
         results: dict[Scope, Sequence[Object] | Gap] = {}
-        for scope, result in as_finished(fetch, _interleaved(wanted)):
+        for scope, result in as_finished(fetch, _interleaved(wanted), workers):
             results[scope] = result
             self._progress(f"Scanning: {len(results)} of {len(wanted)} types")
         # In the order asked, so that the preferred name of a type that has two comes first.

@@ -11,7 +11,7 @@ from kstale.cluster.places import Place, read_places
 from kstale.cluster.reader import Reader
 from kstale.cluster.scan import Scan
 from kstale.model.gaps import MISSING, Gap, Missing
-from kstale.model.objects import Object
+from kstale.model.objects import Object, Partial
 from kstale.model.resources import Resource, Resources
 from kstale.support.commands import Commands
 from kstale.support.parallel import as_finished
@@ -33,10 +33,10 @@ class View:
         self._reader = reader
         self.commands = commands
         self.progress = progress
-        self._scan = Scan(reader, progress)
+        self._bodies = Bodies(reader)
+        self._scan = Scan(reader, self._bodies, progress)
         self.index = self._scan.index
         """Every object whose metadata has been read. Not being in it proves nothing."""
-        self._bodies = Bodies(reader)
         self._confirmed: dict[tuple[Resource, Place], Object | Missing | Gap] = {}
         self._minor_version = functools.cache(reader.minor_version)
         self._scanned: dict[tuple[str | None, bool], list[Gap]] = {}
@@ -98,6 +98,10 @@ class View:
             self._scanned[namespace, cluster_scoped] = undiscovered + self.load(types, namespace)
         return self._scanned[namespace, cluster_scoped]
 
+    def expect_bodies(self, resources: Iterable[Resource], shape: type[Partial]) -> None:
+        """When a namespace's objects of these types are listed, their bodies come along."""
+        self._bodies.expected.update(dict.fromkeys(resources, shape))
+
     def preload(self, resource: Resource, namespace: str | None = None) -> None:
         """List a type, so that later questions about it cost nothing. A failure is no gap yet."""
         self._scan.load([(resource, namespace)])
@@ -116,8 +120,7 @@ class View:
     def objects(self, resource: Resource, namespace: str | None = None) -> list[Object] | Gap:
         for gap in self._scan.load([(resource, namespace)]):
             return self._noted(gap)
-        self._noted(self._reader.doubt(resource, namespace))
-        return self.index.of_type(resource, namespace)
+        return self._with_doubt_noted(self.index.of_type(resource, namespace), resource, namespace)
 
     def object(
         self, resource: Resource, namespace: str | None, name: str
@@ -168,17 +171,21 @@ class View:
     def bodies(
         self, resource: Resource, shape: type[B], namespace: str | None = None
     ) -> list[B] | Gap:
-        found = self._noted(self._bodies.listed(resource, shape, namespace))
-        self._noted(self._reader.doubt(resource, namespace))
-        return found
+        found = self._bodies.listed(resource, shape, namespace)
+        return self._with_doubt_noted(found, resource, namespace)
 
     def select(
         self, resource: Resource, shape: type[T], namespace: str | None, selector: str | None
     ) -> Sequence[T] | Gap:
         """The server applies the selector, so that it means what it does in kubectl."""
-        found = self._noted(self._reader.list(resource, shape, namespace, selector))
+        found = self._reader.list(resource, shape, namespace, selector)
+        return self._with_doubt_noted(found, resource, namespace)
+
+    def _with_doubt_noted(self, listed: T, resource: Resource, namespace: str | None) -> T:
+        """A list that could be read may still lack some objects."""
+        self._noted(listed)
         self._noted(self._reader.doubt(resource, namespace))
-        return found
+        return listed
 
     def _proven(self, answer: T, resource: Resource, namespace: str | None) -> T | Gap:
         """Only a whole list shows that an object is missing."""

@@ -12,11 +12,10 @@ from http import HTTPStatus
 from typing import Any, TypeVar
 from urllib.parse import quote, urlencode
 
-from urllib3 import HTTPHeaderDict
-
 from kstale.connect.context import Context
 from kstale.connect.credentials import Credential, Credentials
 from kstale.connect.options import DEFAULT_TIMEOUT, ConnectionOptions
+from kstale.connect.pace import Pace
 from kstale.connect.proxies import proxy_from_environment
 from kstale.connect.tls import KeyPair, load_pem, tls_context
 from kstale.connect.transport import MAX_CONNECTIONS, MIB, RequestLog, Response, Transport
@@ -44,6 +43,7 @@ class Client:
         self.trace = trace
         self.credentials = Credentials(context, interactive=options.interactive)
         self.proxy = context.cluster.proxy_url or proxy_from_environment(context.server)
+        self.pace = Pace()
         self._connections = MAX_CONNECTIONS
         self._transports: dict[KeyPair | None, Transport] = {}
         self._lock = threading.Lock()
@@ -100,13 +100,19 @@ class Client:
         """What `consume` makes of a successful answer. All attempts share one time-out."""
         url = self.url(path, query)
         deadline = time.monotonic() + self.timeout + extra_time
+        is_long_lived = extra_time > 0
         renewed = False
         for attempt in itertools.count():
             credential, retry_after = self.credentials.current(), None
             try:
-                with self._open(credential, method, url, headers, body, deadline) as response:
+                with (
+                    contextlib.nullcontext() if is_long_lived else self.pace.turn(),
+                    self._open(credential, method, url, headers, body, deadline) as response,
+                ):
                     if response.status < 300:
                         return consume(response)
+                    if response.status == 429:
+                        self.pace.slow_down()
                     retry_after = response.headers.get("Retry-After")
                     raise failure_of(response.status, response.read(MIB))
             except (ApiError, TransportError) as error:
@@ -154,6 +160,7 @@ class Client:
                     proxy=self.proxy,
                     trace=self.trace,
                     connections=self._connections,
+                    on_handshake=self.pace.record_handshake,
                 )
                 self._transports = {credential.key_pair: transport}
             return self._transports[credential.key_pair]
@@ -168,7 +175,7 @@ class Client:
         body: bytes | None,
         deadline: float,
     ) -> Iterator[Response]:
-        sent = HTTPHeaderDict([*headers.items(), *self.identity_headers(credential)])
+        sent = [*headers.items(), *self.identity_headers(credential)]
         timeout = max(deadline - time.monotonic(), 0.01)
         transport = self.transport(credential)
         with transport.open(method, url, sent, timeout, body, shown_as=url) as response:

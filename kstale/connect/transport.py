@@ -5,6 +5,7 @@ import contextlib
 import socket
 import ssl
 import threading
+import time
 import warnings
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -62,6 +63,7 @@ class Transport:
         dial: Dial | None = None,
         trace: RequestLog | None = None,
         connections: int = MAX_CONNECTIONS,
+        on_handshake: Callable[[float], None] = lambda _seconds: None,
     ) -> None:
         self.tls = tls
         self._trace = trace
@@ -74,7 +76,7 @@ class Transport:
             server_hostname=server_name,
         )
         self._pools.pool_classes_by_scheme = {
-            scheme: _with_deadline(pool, dial)
+            scheme: _instrumented(pool, dial, on_handshake)
             for scheme, pool in self._pools.pool_classes_by_scheme.items()
         }
 
@@ -83,14 +85,15 @@ class Transport:
         self,
         method: str,
         url: str,
-        headers: Mapping[str, str],
+        headers: Mapping[str, str] | list[tuple[str, str]],
         timeout: float,
         body: bytes | None = None,
         *,
         shown_as: str | None = None,
     ) -> Iterator[Response]:
         # Not a dict, which would merge repeated headers such as Impersonate-Group.
-        sent = urllib3.HTTPHeaderDict(headers, **{"User-Agent": USER_AGENT})
+        sent = urllib3.HTTPHeaderDict(headers)
+        sent["User-Agent"] = USER_AGENT
         with self._slots:
             deadline, answer, outcome = Deadline(timeout), None, "failed"
             try:
@@ -167,10 +170,15 @@ def _pool_manager(proxy: str | None, **settings: Any) -> urllib3.PoolManager:
         raise KstaleError(f"the proxy {public_url(proxy)} is no http(s) or socks5 URL") from None
 
 
-def _with_deadline(pool: Any, dial: Dial | None) -> Any:
+def _instrumented(pool: Any, dial: Dial | None, on_handshake: Callable[[float], None]) -> Any:
     class Connection(pool.ConnectionCls):  # type: ignore[misc]
         def _new_conn(self) -> Any:
             return dial() if dial else super()._new_conn()
+
+        def connect(self) -> None:
+            started = time.monotonic()
+            super().connect()
+            on_handshake(time.monotonic() - started)
 
         def getresponse(self) -> Any:
             deadline = Deadline.of_thread.current

@@ -6,7 +6,7 @@ import msgspec
 
 from kstale.model.decoding import Shape
 from kstale.model.documents import loosely
-from kstale.model.objects import Identity
+from kstale.model.objects import Partial
 from kstale.model.resources import Resource
 from kstale.model.statuses import observed_generation
 
@@ -25,12 +25,7 @@ _GOOD_PHASES = ("Active", "Available", "Bound", "Running", "Succeeded")
 _REPLICATED = ("Deployment", "ReplicaSet", "StatefulSet", "ReplicationController")
 
 
-class _Metadata(Identity, frozen=True):
-    generation: int = 0
-
-
-class StatusBody(Shape, frozen=True):
-    metadata: _Metadata
+class StatusBody(Partial, frozen=True):
     # Custom resources put anything here, so it is decoded leniently and one object at a time.
     spec: msgspec.Raw = msgspec.Raw(b"{}")
     status: msgspec.Raw = msgspec.Raw(b"{}")

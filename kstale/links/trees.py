@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from kstale.cluster.view import View
 from kstale.links.graph import Links
@@ -15,9 +16,23 @@ from kstale.support.cycles import find_cycles
 from kstale.support.parallel import in_parallel
 
 
+@dataclass(frozen=True)
+class Roots:
+    objects: Sequence[Object]
+    selection: str | None = None
+    """What was asked for, such as "pods". None for objects that were named one by one."""
+    namespace: str | None = None
+    """Where a selection looked. None for everywhere."""
+
+
+def expect_statuses(view: View) -> None:
+    """Call before any scan, so that each type takes one request and not two."""
+    view.expect_bodies(filter(has_status, view.resources.preferred), StatusBody)
+
+
 def build_trees(
     view: View,
-    root: Object | None,
+    roots: Roots | None,
     namespace: str | None,
     *,
     up: bool,
@@ -25,30 +40,48 @@ def build_trees(
     open_links: Callable[[], Links] | None = None,
 ) -> TreeReport:
     graph, index = Ownership(view), view.index
-    if root is None:
+    if roots is None:
         view.scan(namespace)
         members = index.in_namespace(namespace) if namespace else [*index.objects.values()]
         _fetch_ancestors(graph, members)
-    elif up:
-        _fetch_ancestors(graph, [root])
     else:
-        graph.load_around(root)
-    report = TreeReport(root.namespace if root else namespace, up)
+        members, namespace = list(roots.objects), _home_of(roots)
+        if up:
+            _fetch_ancestors(graph, members)
+        else:
+            _load_dependents(graph, members)
+    report = TreeReport(namespace, up)
     layout = Layout(graph, up, depth, view.now())
-    report.items = layout.trees([root]) if root else layout.forest(members)
+    if roots is None:
+        report.items = layout.forest(members)
+    else:
+        report.items = layout.selected(members) if roots.selection else layout.named(members)
     if open_links:
         report.links = True
-        branches = LinkBranches(open_links(), layout.node, depth, both_ways=root is not None)
-        if root is None:
+        branches = LinkBranches(open_links(), layout.node, depth, both_ways=roots is not None)
+        if roots is None:
             drawn = {node.object.uid for _, node in report.walk()}
             loners = (each for each in members if each.uid not in drawn)
             report.items += map(layout.node, sorted(loners, key=lambda each: each.order))
         for top in report.items:
             branches.add_to(top, up=up)
-        report.items = [top for top in report.items if root or top.children or top.truncated]
+        report.items = [top for top in report.items if roots or top.children or top.truncated]
     _add_readiness(view, report)
     report.gaps = view.gaps
     return report
+
+
+def _home_of(roots: Roots) -> str | None:
+    if roots.selection:
+        return roots.namespace
+    return next((each.namespace for each in roots.objects if each.namespace), None)
+
+
+def _load_dependents(graph: Ownership, roots: Sequence[Object]) -> None:
+    if len({each.namespace for each in roots}) > 1:
+        graph.view.scan(None)
+    for root in roots:
+        graph.load_around(root)
 
 
 def _fetch_ancestors(graph: Ownership, objects: Sequence[Object]) -> None:
@@ -74,6 +107,25 @@ class Layout:
 
     def trees(self, roots: Sequence[Object]) -> list[TreeNode]:
         return [self._grow(self.node(root)) for root in roots]
+
+    def named(self, roots: Sequence[Object]) -> list[TreeNode]:
+        """A whole tree for each, even where it is a part of another's."""
+        trees = []
+        for root in roots:
+            self._expanded.clear()
+            trees += self.trees([root])
+        return trees
+
+    def selected(self, roots: Sequence[Object]) -> list[TreeNode]:
+        """One that is drawn within another's tree gets none of its own."""
+        reach = self._graph.ancestors if self._up else self._graph.descendants
+        neighbours = (node.found for root in roots for node in self._neighbours(root) if node.found)
+        inner = {each.uid for each in reach(neighbours)}
+        trees = []
+        for root in sorted(roots, key=lambda each: each.uid in inner):
+            if root.uid not in self._expanded:
+                trees += self.trees([root])
+        return trees
 
     def forest(self, members: Sequence[Object]) -> list[TreeNode]:
         """Every tree that has one of these objects in it."""

@@ -54,12 +54,9 @@ class OwnerReference(Shape, frozen=True):
         return Ref(self.api_version, self.kind, namespace, self.name, self.uid)
 
 
-class Metadata(Shape, frozen=True):
+class Metadata(Identity, frozen=True):
     """No annotations: last-applied-configuration can hold a Secret's plaintext."""
 
-    name: str = ""
-    namespace: str | None = None
-    uid: str = ""
     resource_version: str = ""
     generation: int = 0
     creation_timestamp: str | None = None

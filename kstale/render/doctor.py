@@ -29,7 +29,7 @@ def show_doctor(page: Page, report: DoctorReport) -> None:
     )
     page.blank()
     for item in report.items:
-        page.say(item.summary, STYLES[item.status], f"{item.status.value:<9}{item.check:<13}")
+        page.rows.say(item.summary, STYLES[item.status], f"{item.status.value:<9}{item.check:<13}")
         if item.status is not Health.OK or page.wide:
             page.command(item.next)
             page.blank()
@@ -60,10 +60,12 @@ def show_fleet(
         lead = f"{member.status.value:<9}{member.context + '  ':<{width}}"
         room = (
             max((page.width or 0) - len(lead), _LEAST_SUMMARY)
-            if page.width and not page.wide
+            if page.rows.width and not page.wide
             else 10_000
         )
-        page.line(Span(lead if text else lead.rstrip(), STYLES[member.status]), excerpt(text, room))
+        page.rows.line(
+            Span(lead if text else lead.rstrip(), STYLES[member.status]), excerpt(text, room)
+        )
     if report.health is not Health.OK:
         page.blank()
         page.say("To see the worst in full:")

@@ -16,8 +16,8 @@ def show_history(page: Page, report: HistoryReport, program: str) -> None:
             f"kstale has changed nothing from this machine: there is no run under {state_root()}"
         )
     for run in report.items if page.wide else report.items[:_MOST_RUNS]:
-        page.say(f"{run.run}  {_summary(run)}", "bold", rest="  ")
-        if run.command:
+        page.rows.say(f"{run.run}  {_summary(run)}", "bold", rest="  ")
+        if run.command and page.has_headers:
             page.line(f"  {run.command}")
     if len(report.items) > _MOST_RUNS and not page.wide:
         page.say(f"And {count(len(report.items) - _MOST_RUNS, 'older run')}: see -o wide.")

@@ -7,6 +7,7 @@ from kstale.links.audit import AuditReport, Finding
 from kstale.links.link_branches import OWNS
 from kstale.links.ownership import Validity
 from kstale.links.tree_report import TreeNode, TreeReport
+from kstale.links.trees import Roots
 from kstale.render.page import STYLES, Page, branches, scope_of
 from kstale.support.durations import format_duration
 from kstale.support.wording import count, listing
@@ -25,7 +26,7 @@ _PROBLEMS = {
 Run = Sequence[TreeNode]
 
 
-def show_trees(page: Page, report: TreeReport, named: bool) -> None:
+def show_trees(page: Page, report: TreeReport, roots: Roots | None) -> None:
     def runs(run: Run) -> list[Run]:
         folded: list[Run] = []
         # The Pods of a folded run are on different Nodes.
@@ -37,24 +38,30 @@ def show_trees(page: Page, report: TreeReport, named: bool) -> None:
         return folded
 
     if not report.items:
-        where = "that could be read " if report.gaps else ""
+        wanted = roots.selection if roots else "objects with an owner"
         wider = "; use -A for all" if report.namespace else ""
-        page.say(f"No object {where}in {scope_of(report.namespace)} has an owner{wider}", "bold")
-    for root in report.items:
-        page.blank()
+        page.say(f"Found no {wanted} in {scope_of(report.namespace)}{wider}", "bold")
+    for position, root in enumerate(report.items):
+        if not (_is_alone(root) and position and _is_alone(report.items[position - 1])):
+            page.blank()
         top: Run = [root]
         for first, rest, run in branches(top, runs):
             node = run[0]
             style = "red" if node.problem or node.ready is False else "bold" if node is root else ""
             page.say(_describe(run, report.namespace), style, first, rest + "  ")
-    if named and not (report.items[0].children or report.items[0].truncated):
+    if roots and report.items and all(map(_is_alone, report.items)):
+        subject = "It has" if len(report.items) == 1 else "They have"
         what = "owners" if report.up else "dependents"
         what += " or links" if report.links else ""
-        page.say(f"It has no {what}{' that could be read' if report.gaps else ''}.")
+        page.say(f"{subject} no {what}{' that could be read' if report.gaps else ''}.")
     if not report.links:
         page.blank()
         page.say("This shows ownership only. --links adds what uses what.", "dim")
     page.gaps(report.gaps)
+
+
+def _is_alone(top: TreeNode) -> bool:
+    return not (top.children or top.truncated)
 
 
 def _fold_key(node: TreeNode) -> object:

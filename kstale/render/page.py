@@ -24,15 +24,27 @@ Cell = str | Span
 
 
 class Page:
-    def __init__(self, width: int | None = None, *, wide: bool = False) -> None:
+    def __init__(
+        self, width: int | None = None, *, wide: bool = False, rows_apart: bool = False
+    ) -> None:
         """Without a width nothing is wrapped, which keeps piped output easy to search."""
         self.width = width
         self.wide = wide
         self.lines: list[list[Span]] = []
+        self.rows: Page = Page() if rows_apart else self
+        """Where a table's rows go. For --no-headers that is a page of their own."""
+
+    @property
+    def has_headers(self) -> bool:
+        return self.rows is self
+
+    def trimmed(self) -> "Page":
+        while self.lines and not self.lines[-1]:
+            self.lines.pop()
+        return self
 
     def line(self, *cells: Cell) -> None:
-        spans = (Span(cell) if isinstance(cell, str) else cell for cell in cells)
-        self.lines.append([Span(printable(span.text), span.style) for span in spans])
+        self.lines.append([_printable(cell) for cell in cells])
 
     def blank(self) -> None:
         if self.lines and self.lines[-1]:
@@ -52,18 +64,17 @@ class Page:
         self.line("  ", Span(command, "cyan"))
 
     def table(self, headers: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
-        body = [[Span(c) if isinstance(c, str) else c for c in row] for row in rows]
-        grid = [[Span(header, "bold") for header in headers], *body]
-        grid = [[Span(printable(span.text), span.style) for span in row] for row in grid]
-        widths = [max(len(row[column].text) for row in grid) for column in range(len(headers))]
-        gutter = 3 if not self.width or sum(widths) + 3 * len(widths) - 3 <= self.width else 1
-        for row in grid:
-            cells = [
-                Span(s.text.ljust(w + gutter), s.style) for s, w in zip(row, widths, strict=True)
-            ]
-            while cells and not cells[-1].text.strip():
-                cells.pop()
-            self.lines.append([*cells[:-1], *(Span(c.text.rstrip(), c.style) for c in cells[-1:])])
+        grid = [[_printable(cell) for cell in row] for row in rows]
+        if self.has_headers:
+            grid.insert(0, [_printable(Span(header, "bold")) for header in headers])
+        widths = [max(len(cell.text) for cell in column) for column in zip(*grid, strict=True)]
+        is_tight = self.width and sum(widths) + 3 * (len(widths) - 1) > self.width
+        gutter = 1 if is_tight else 3
+        for *cells, last in grid:
+            padded = (
+                Span(c.text.ljust(w + gutter), c.style) for c, w in zip(cells, widths, strict=False)
+            )
+            self.rows.lines.append([*padded, last])
 
     def gaps(self, gaps: Sequence[Gap]) -> None:
         """One line for each kind of failure."""
@@ -95,6 +106,12 @@ class Page:
 
     def plain(self) -> str:
         return "".join("".join(span.text for span in line) + "\n" for line in self.lines)
+
+
+def _printable(cell: Cell) -> Span:
+    return (
+        Span(printable(cell)) if isinstance(cell, str) else Span(printable(cell.text), cell.style)
+    )
 
 
 def branches(root: T, children: Callable[[T], Sequence[T]]) -> Iterator[tuple[str, str, T]]:

@@ -1,13 +1,18 @@
 """The command line's habits that need no cluster."""
 
+import contextlib
 import re
 import subprocess
 import sys
 
 import pytest
+from hypothesis import given, strategies
 
 from kstale.cli.app import root_command
 from kstale.cli.parsing.kubectl_flags import read_command_line
+from kstale.render.custom_columns import CustomColumns
+from kstale.render.jsonpath import Template
+from kstale.support.errors import UsageError
 from tests.manual.generate import ROOT, generated_files
 from tests.sandbox.running import Kstale
 from tests.sandbox.servers import Server
@@ -23,6 +28,10 @@ COMMANDS = [
     "delete",
     "doctor",
     "controllers",
+    "why",
+    "history",
+    "restore",
+    "snapshot",
     "completion",
     "version",
 ]
@@ -80,6 +89,16 @@ def test_every_help_page_has_examples(kstale, command):
         ("controllers deploy/web", "one type"),
         ("owners tree --depth -1", "number of levels"),
         ("completion tcsh", "not one of"),
+        ("delete pod/a --grace-period=0 -y", "never cuts a grace period"),
+        ("delete -k overlays/prod", "kubectl kustomize"),
+        ("delete pod/a --force", "pass --yes"),
+        ("--password hunter2 lag", "in the kubeconfig"),
+        ("finalizers --field-selector=a=b", "Select by label"),
+        ("why pod/a -w", "It goes with lag and finalizers."),
+        ("lag --depth=0", "It goes with owners tree."),
+        ("lag -A", "whole cluster"),
+        ("lag -o go-template={{.}}", "use -o jsonpath="),
+        ("lag -o jsonpath", "needs a template"),
     ],
 )
 def test_a_wrong_command_line_exits_2_and_says_why(kstale, words, message):
@@ -113,3 +132,22 @@ def test_the_journalled_command_line_has_no_credentials():
         " ".join(public)
         == "lag --token REDACTED -s host:1 --metrics-header REDACTED --metrics-url http://h/m"
     )
+
+
+def test_a_value_that_spells_a_command_hides_no_other(kstale):
+    assert "finalizers  " in kstale("--context", "lag", "--help").out
+
+
+def test_a_template_prints_text_from_the_cluster_as_text():
+    document = {"items": [{"name": "a\x1b[31m\nb", "list": ["\x9b"]}]}
+    template = Template(r'{.items[*].name}{"\n"}{.items[0].list}')
+    assert template.render(document) == 'a\\x1b[31m\\nb\n["\\u009b"]'
+    assert CustomColumns("N:name", headers=False).render(document) == "a\\x1b[31m\\nb\n"
+
+
+@given(
+    strategies.text("{}[]().*@$?\"'=,:\\ 01a-") | strategies.sampled_from(["{range .a}", "{end}"])
+)
+def test_any_template_is_printed_or_explained(text):
+    with contextlib.suppress(UsageError):
+        assert isinstance(Template(f"{{{text}}}").render({"a": [1, "b", {"a": None}]}), str)

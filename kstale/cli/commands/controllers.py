@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from kstale.cli.invocation import Invocation
 
 
-@with_shared_flags(dumps=True)
+@with_shared_flags(dumps=True, table=True)
 def controllers(
     invocation: "Invocation",
     words: Annotated[list[str] | None, typer.Argument(metavar="[TYPE]")] = None,

@@ -67,7 +67,7 @@ def run_delete(
     invocation.emit(
         "DeleteReport", report, lambda page: show_result(page, report, view.commands), names
     )
-    if invocation.output == "name" and (health is not Health.OK or report.next):
+    if invocation.hides_details and (health is not Health.OK or report.next):
         invocation.show(lambda page: show_result(page, report, view.commands), on_stderr=True)
     return health
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from kstale.cli.invocation import Invocation
 
 
-@with_shared_flags(sources=True, dumps=True)
+@with_shared_flags(sources=True, dumps=True, table=True)
 def doctor(
     invocation: "Invocation",
     all_namespaces: AllNamespaces = False,

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from kstale.cli.invocation import Invocation
 
 
-@with_shared_flags()
+@with_shared_flags(table=True)
 def history(
     invocation: "Invocation", run: Annotated[str | None, typer.Argument(metavar="[RUN]")] = None
 ) -> Health:

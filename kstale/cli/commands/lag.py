@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from kstale.cli.invocation import Invocation
 
 
-@with_shared_flags((*FORMATS, "prometheus"), sources=True)
+@with_shared_flags((*FORMATS, "prometheus"), sources=True, table=True)
 def lag(
     invocation: "Invocation",
     name: Annotated[list[str] | None, typer.Argument(metavar="", hidden=True)] = None,

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kstale.cli.commands.shared_flags import with_shared_flags
-from kstale.cli.parsing.flags import FORMATS, AllNamespaces, OneObject
+from kstale.cli.parsing.flags import FORMATS, AllNamespaces, SelectorFlag
 from kstale.support.errors import Health, UsageError
 
 if TYPE_CHECKING:
@@ -23,8 +23,9 @@ Examples:
 @with_shared_flags((*FORMATS, "name", "dot", "mermaid"), dumps=True)
 def tree(
     invocation: "Invocation",
-    words: OneObject = None,
+    words: Annotated[list[str] | None, typer.Argument(metavar="[TYPE | TYPE/NAME...]")] = None,
     all_namespaces: AllNamespaces = False,
+    selector: SelectorFlag = None,
     up: Annotated[bool, typer.Option("--up", help="Show owners instead of dependents.")] = False,
     depth: Annotated[
         str | None,
@@ -41,6 +42,9 @@ def tree(
     Examples:
       kstale owners tree deployment/web
 
+      # Every Deployment with this label
+      kstale owners tree deployments -l app=shop
+
       # Where does this Pod come from?
       kstale owners tree pod/web-7d9c-x2x --up
 
@@ -50,8 +54,8 @@ def tree(
       # As a picture
       kstale owners tree -n shop -o dot | dot -Tsvg > shop.svg
     """
-    from kstale.cli.parsing.objects import single_argument
-    from kstale.links.trees import build_trees
+    from kstale.cli.commands.tree_roots import RootFinder
+    from kstale.links.trees import build_trees, expect_statuses
     from kstale.render.graphs import to_dot, to_mermaid
     from kstale.render.owners import show_trees
 
@@ -63,20 +67,20 @@ def tree(
 
     if depth is not None and not (depth.isdecimal() and len(depth) < 10):
         raise UsageError(f"--depth: {depth!r} is not a number of levels")
-    named, view = single_argument(words or ()), invocation.origin.view()
-    root = invocation.find(view, [named], all_namespaces=all_namespaces)[0] if named else None
+    finder = RootFinder(invocation, words or (), selector, all_namespaces=all_namespaces)
+    view = invocation.origin.view()
+    expect_statuses(view)
+    roots = finder.find(view)
     scope = invocation.scope(all_namespaces)
     levels = int(depth) if depth else None
     report = build_trees(
-        view, root, scope, up=up, depth=levels, open_links=open_links if links else None
+        view, roots, scope, up=up, depth=levels, open_links=open_links if links else None
     )
     if drawing := {"dot": to_dot, "mermaid": to_mermaid}.get(invocation.output):
         invocation.emit_text(drawing(report), report)
     else:
         objects = (node.found for _, node in report.walk() if node.found)
-        invocation.emit(
-            "OwnersTreeReport", report, lambda p: show_trees(p, report, bool(root)), objects
-        )
+        invocation.emit("OwnersTreeReport", report, lambda p: show_trees(p, report, roots), objects)
     return Health.OK
 
 

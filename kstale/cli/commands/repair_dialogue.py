@@ -36,6 +36,6 @@ def run_repair(
     invocation.emit(
         "FinalizersReport", report, lambda page: show_repair(page, report, outcome), names
     )
-    if invocation.output == "name" and outcome.fresh is not None and report.stuck:
+    if invocation.hides_details and outcome.fresh is not None and report.stuck:
         invocation.show(lambda page: show_repair(page, report, outcome), on_stderr=True)
     return health

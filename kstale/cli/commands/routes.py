@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from kstale.cli.invocation import Invocation
 
 
-@with_shared_flags(sources=True)
+@with_shared_flags(sources=True, table=True)
 def routes(
     invocation: "Invocation",
     window: Annotated[

@@ -11,20 +11,29 @@ from kstale.cli.parsing.flags import (
     CONNECTION_FLAGS,
     DUMP_FLAG,
     FORMATS,
+    NO_HEADERS_FLAG,
     SOURCE_FLAGS,
-    choice,
     output_flag,
 )
+from kstale.cli.parsing.output import read_output
 
 CommandFunction = Callable[..., Any]
 
 
 def with_shared_flags(
-    formats: Sequence[str] = FORMATS, *, sources: bool = False, dumps: bool = False
+    formats: Sequence[str] = FORMATS,
+    *,
+    sources: bool = False,
+    dumps: bool = False,
+    table: bool = False,
 ) -> Callable[[CommandFunction], CommandFunction]:
-    """Swap a command's first parameter, an Invocation, for the flags that build one."""
+    """Swap a command's first parameter, an Invocation, for the flags that build one.
+
+    `table` says that the result is rows, which --no-headers leaves alone on stdout.
+    """
     shared = {
         "output": output_flag(formats),
+        "no_headers": NO_HEADERS_FLAG,
         **({"dump": DUMP_FLAG} if dumps else {}),
         **(SOURCE_FLAGS if sources else {}),
         **CONNECTION_FLAGS,
@@ -37,7 +46,10 @@ def with_shared_flags(
             from kstale.cli.invocation import Invocation
 
             flags = {name: given.pop(name) for name in shared}
-            flags["output"] = choice("-o", flags["output"], formats)
+            flags["output"], flags["printer"] = read_output(
+                flags["output"], formats, headers=not flags["no_headers"]
+            )
+            flags["rows_only"] = table and flags["no_headers"]
             root = typer_context.find_root()
             terminal, words = root.obj
             return command(Invocation(root.info_name or "kstale", terminal, words, flags), **given)

@@ -19,7 +19,9 @@ def version(invocation: "Invocation") -> None:
     """
     report = {"apiVersion": "kstale/v1", "kind": "VersionReport", "context": None}
     document: dict[str, object] = {**report, "version": __version__, "items": [], "gaps": []}
-    if invocation.output == "json":
+    if printer := invocation.flags["printer"]:
+        invocation.terminal.write(printer.render(document))
+    elif invocation.output == "json":
         invocation.terminal.write(json.dumps(document, indent=2) + "\n")
     elif invocation.output == "yaml":
         invocation.terminal.write("".join(f"{k}: {json.dumps(v)}\n" for k, v in document.items()))

@@ -22,6 +22,7 @@ from kstale.support.wording import listing, printable
 
 _ROUND = 2.0
 _LONGEST_REST = 10.0
+_BETWEEN_ROUNDS = {"yaml": "---\n", "prometheus": "\n"}
 _TREND_LENGTH = 20
 _REDISCOVER_EVERY = 30
 
@@ -35,13 +36,14 @@ def emit_lag(invocation: Invocation, report: LagReport, every_row: bool) -> None
 
 
 def watch_lag(invocation: Invocation, monitor: LagMonitor, every_row: bool) -> NoReturn:
-    if invocation.for_people and is_terminal(sys.stdout):
+    sums_up = invocation.for_people and not invocation.flags["rows_only"]
+    if sums_up and is_terminal(sys.stdout):
         _show_live(invocation, monitor, every_row)
     for report in _rounds(invocation, monitor):
         if invocation.output == "json":
             context = invocation.cluster.context.name
             invocation.terminal.write(to_json("LagReport", context, report, one_line=True))
-        elif invocation.for_people:
+        elif sums_up:
             details = [f"{row.resource} {row.lag_seconds:.0f}s" for row in report.first_stale_hops]
             details += [f"could not read {gap.resource}: {gap.message}" for gap in report.gaps]
             record = f"{utc_now('%Y-%m-%dT%H:%M:%SZ')} {report.health.value} {headline(report)}"
@@ -49,7 +51,7 @@ def watch_lag(invocation: Invocation, monitor: LagMonitor, every_row: bool) -> N
                 printable(record + (f": {listing(details)}" if details else "")) + "\n"
             )
         else:
-            invocation.terminal.write("---\n" if invocation.output == "yaml" else "\n")
+            invocation.terminal.write(_BETWEEN_ROUNDS.get(invocation.output, ""))
             emit_lag(invocation, report, every_row)
     raise AssertionError("the rounds never end")
 

@@ -53,7 +53,7 @@ def suggest(root: Any, words: Sequence[str]) -> str:
     else:
         candidates = _arguments(line, options, partial)
     matches = [lead + c for c in candidates if c.startswith(partial) and _SAFE.fullmatch(c)]
-    unfinished = matches and all(match.endswith("/") for match in matches)
+    unfinished = matches and all(match.endswith(("/", "=")) for match in matches)
     return "".join(f"{match}\n" for match in matches) + f":{UNFINISHED if unfinished else WORDS}\n"
 
 
@@ -64,6 +64,9 @@ def _values(line: CommandLine, options: dict[str, Any], flag: str, partial: str)
         return _ask(line, options, lambda live: live.kubeconfig_names(_LOCAL_FLAGS[flag]))
     if flag == "--for":
         return _ask(line, options, lambda live: live.objects(partial))
+    if flag in ("-o", "--output"):
+        listed = options[flag].help.removeprefix("One of ").removesuffix(".")
+        return re.sub("=[A-Z]+", "=", listed).split(", ")
     metavar = options[flag].metavar if flag in options else ""
     return list(metavar.split("|")) if "|" in metavar else []
 

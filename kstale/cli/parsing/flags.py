@@ -118,8 +118,12 @@ SOURCE_FLAGS = {
 DUMP_FLAG = _flag(None, _Text, "--from", "FILE", "Read a snapshot or a dump, and no cluster.")
 
 
+NO_HEADERS_FLAG = _flag(None, bool, "--no-headers", None, "Print only a table's rows on stdout.")
+
+
 def output_flag(formats: Sequence[str]) -> Any:
-    return _flag(None, str, "-o --output", "|".join(formats), "The output format.")
+    text = f"One of {', '.join(formats)}, jsonpath=TEMPLATE, custom-columns=SPEC."
+    return _flag(None, str, "-o --output", "FORMAT", text)
 
 
 def choice(flag: str, value: str, choices: Sequence[str]) -> str:

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from kstale.cli.parsing.flag_hints import hint_for
 from kstale.support.errors import UsageError
-from kstale.support.wording import public_url
+from kstale.support.wording import listing, public_url
 
 _TRUTH = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
 _DRY_RUN = {"client": True, "server": True, "none": False}
@@ -26,10 +27,15 @@ class CommandLine:
     options: list[tuple[str, str | None]] = field(default_factory=list)
     arguments: list[str] = field(default_factory=list)
 
+    @property
+    def is_complete(self) -> bool:
+        """Whether it names a command, and not just a group of them."""
+        return not hasattr(self.command, "commands")
+
     def words(self) -> list[str]:
         """The command's name first, so that flags may be typed before it."""
         flags = [word for option in self.options for word in option if word is not None]
-        if not hasattr(self.command, "commands"):
+        if self.is_complete:
             return [*self.path, *flags, *(["--", *self.arguments] if self.arguments else [])]
         if self.arguments:
             return [*self.path, self.arguments[0]]  # An unknown command, for the parser to name.
@@ -60,19 +66,53 @@ def _options_of(command: Any) -> Iterator[Any]:
         yield from _options_of(child)
 
 
+def _spellings(option: Any) -> list[str]:
+    return [*option.opts, *option.secondary_opts]
+
+
+def _commands_with(flag: str, command: Any, path: Sequence[str] = ()) -> Iterator[str]:
+    if any(flag in _spellings(each) for each in command.params):
+        yield " ".join(path)
+    for name, child in getattr(command, "commands", {}).items():
+        yield from _commands_with(flag, child, [*path, name])
+
+
+def foreign_flags(line: CommandLine) -> list[str]:
+    """Those that its command does not have."""
+    own = {name for each in line.command.params for name in _spellings(each)}
+    typed = (name.removesuffix("=") for name, _ in line.options)
+    return [name for name in typed if name not in {*own, "-h", "--help"}]
+
+
+def reject_with_hint(root: Any, line: CommandLine) -> None:
+    """For a flag of kubectl's, or of another command. The parser suggests for a mere typo."""
+    command = " ".join(line.path)
+    for flag in foreign_flags(line):
+        hint = hint_for(flag, command)
+        if (
+            line.is_complete
+            and not hint
+            and (others := [*filter(None, _commands_with(flag, root))])
+        ):
+            hint = f"It goes with {listing(others, 6)}."
+        if hint:
+            raise UsageError(f"{command or 'kstale'} has no {flag}. {hint}")
+
+
 def valued_flags(root: Any) -> set[str]:
     return {name for option in _options_of(root) if not option.is_flag for name in option.opts}
 
 
 def read_command_line(root: Any, words: Sequence[str]) -> CommandLine:
     line, valued, rest = CommandLine(root), valued_flags(root), list(words)
+    known = {name for option in _options_of(root) for name in _spellings(option)}
     while rest:
         word = rest.pop(0)
         if word == "--":
             line.arguments += rest
             break
         if word.startswith("-") and word != "-":
-            for name, value in _read_option(word, rest, valued):
+            for name, value in _read_option(word, rest, valued, known):
                 _set(line, root, name, value)
         elif not line.arguments and word in getattr(line.command, "commands", {}):
             line.command = line.command.commands[word]
@@ -91,8 +131,8 @@ def _set(line: CommandLine, root: Any, name: str, value: str | bool) -> None:
         return
     spellings = {name}
     for option in _options_of(root):
-        if name in (*option.opts, *option.secondary_opts):
-            spellings.update(option.opts, option.secondary_opts)
+        if name in _spellings(option):
+            spellings.update(_spellings(option))
     line.options = [option for option in line.options if option[0] not in spellings]
     if value:
         line.options.append((name, None))
@@ -100,7 +140,7 @@ def _set(line: CommandLine, root: Any, name: str, value: str | bool) -> None:
         line.options.append((_OPPOSITES[name], None))
 
 
-def _read_option(word: str, rest: list[str], valued: set[str]) -> list[Option]:
+def _read_option(word: str, rest: list[str], valued: set[str], known: set[str]) -> list[Option]:
     if match := re.fullmatch(r"--?v=?(\d+)", word):
         return [("-v", int(match[1]) > 0)]
     if word in ("-v", "--v") and rest and rest[0].isdecimal():
@@ -110,7 +150,7 @@ def _read_option(word: str, rest: list[str], valued: set[str]) -> list[Option]:
         # -ojson, or switches run together as in -Av.
         if word[:2] in valued:
             return [(word[:2], word[2:])]
-        return [(word[:2], True), *_read_option(f"-{word[2:]}", rest, valued)]
+        return [(word[:2], True), *_read_option(f"-{word[2:]}", rest, valued, known)]
     if name == "--cascade" and not equals and not (rest and rest[0].lower() in _CASCADE_VALUES):
         return [(name, "background")]
     if name in valued:
@@ -120,7 +160,8 @@ def _read_option(word: str, rest: list[str], valued: set[str]) -> list[Option]:
     if not equals:
         return [(name, True)]
     meanings = _TRUTH | _DRY_RUN if name == "--dry-run" else _TRUTH
-    if value.lower() not in meanings:
+    # An unknown flag such as --grace-period=0 must not pass for a switch that is turned off.
+    if value.lower() not in meanings or (value == "0" and name not in known):
         if name == "--dry-run":
             raise UsageError(f"--dry-run: {value!r} is not one of client, server, none")
         # An unknown flag's value may be a secret, so only the name goes on.

@@ -1,0 +1,66 @@
+"""Where `owners tree` begins: at named objects, at those of a type or a label, or everywhere."""
+
+from collections.abc import Sequence
+
+from kstale.cli.invocation import Invocation
+from kstale.cli.parsing.objects import split_arguments
+from kstale.cluster.view import View
+from kstale.links.trees import Roots
+from kstale.model.gaps import Gap
+from kstale.model.objects import Object
+from kstale.model.resources import CONFIG_MAPS, Resource
+from kstale.support.errors import UsageError
+from kstale.support.parallel import in_parallel
+
+
+class RootFinder:
+    def __init__(
+        self,
+        invocation: Invocation,
+        words: Sequence[str],
+        selector: str | None,
+        *,
+        all_namespaces: bool,
+    ) -> None:
+        self._invocation = invocation
+        self._selector = selector
+        self._all_namespaces = all_namespaces
+        self._types = words[0] if len(words) == 1 and "/" not in words[0] else None
+        self._names = [] if self._types else split_arguments(words)
+        if self._names and selector is not None:
+            raise UsageError("name objects or pass -l, not both")
+
+    def find(self, view: View) -> Roots | None:
+        """None stands for every tree."""
+        invocation = self._invocation
+        if self._names:
+            return Roots(invocation.find(view, self._names, all_namespaces=self._all_namespaces))
+        if self._types is None and self._selector is None:
+            return None
+        namespace = invocation.scope(self._all_namespaces)
+        types = self._types_to_list(view, namespace)
+        lists = in_parallel(lambda resource: self._select(view, resource, namespace), types)
+        found = {each.uid: each for listed in lists for each in listed}.values()
+        view.index.add(found)
+        wanted = self._types or "objects"
+        if self._selector:
+            wanted += f" with the labels {self._selector}"
+        return Roots(
+            sorted(found, key=lambda each: each.order),
+            selection=wanted,
+            namespace=namespace if any(each.namespaced for each in types) else None,
+        )
+
+    def _types_to_list(self, view: View, namespace: str | None) -> list[Resource]:
+        if self._types:
+            return view.resources.resolve_all(self._types, self._invocation.terminal.notice)
+        view.scan(namespace)
+        present = [each for each in view.resources.preferred if view.index.has_any(each, namespace)]
+        # With nothing there, one list still catches a selector that does not parse.
+        return present or [CONFIG_MAPS]
+
+    def _select(self, view: View, resource: Resource, namespace: str | None) -> Sequence[Object]:
+        found = view.select(resource, Object, resource.scope(namespace), self._selector)
+        if isinstance(found, Gap) and found.reason == "BadRequest" and self._selector:
+            raise UsageError(f"-l: {found.message}")
+        return [] if isinstance(found, Gap) else found

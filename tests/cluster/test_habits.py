@@ -1,0 +1,105 @@
+"""What kubectl users type out of habit. For templates, kubectl is the oracle."""
+
+import json
+
+import pytest
+
+from kstale.render.custom_columns import CustomColumns
+from kstale.render.jsonpath import Template
+from tests.sandbox.servers import ApiProxy
+from tests.sandbox.staging import allow, owned_by
+
+ITEMS = [
+    {"name": "a", "size": 3, "ready": True, "tags": ["x", "y"], "owner": {"name": "o", "id": 1}},
+    {"name": "b c", "size": 10, "ready": False, "tags": [], "note": '{"text": 1}'},
+]
+
+
+def printed_by_kubectl(plane, spec, output):
+    document = {"apiVersion": "a/v1", "kind": "Thing", "metadata": {"name": "t"}, "spec": spec}
+    words = ("label", "--local", "-f", "-", "a=b", "-o", output)
+    return plane.kubectl(*words, stdin=json.dumps(document))
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "{.spec[*].name}",
+        "{$.spec[0].name}: {.spec[-1].size}{.spec[0].missing}",
+        "{.spec[0:1].ready} {.spec[0,1].size}",
+        "{.spec[0].tags} {.spec[0].owner} {.spec[0].tags[*]}",
+        "{.spec[0]['name']}",
+        "{..id}",
+        '{.spec[?(@.name=="b c")].size}',
+        "{.spec[?(@.name!='a')].size} {.spec[?(@.size>5)].name} {.spec[?(@.ready==true)].name}",
+        "{.spec[?(@.owner)].name}",
+        r'{range .spec[*]}{.name}{"\t"}{.size}{"\n"}{end}',
+        r"{range .spec[0:1]}[{range .tags[*]}{@}{'}'}{end}]{end}",
+        r"{range .spec[*].note}{@}{.text}{end}\n",
+        "{ .spec[0].name }",
+    ],
+)
+def test_jsonpath_prints_what_kubectl_prints(plane, template):
+    expected = printed_by_kubectl(plane, ITEMS, f"jsonpath={template}")
+    assert expected and Template(template).render({"spec": ITEMS}) == expected
+
+
+def test_custom_columns_print_what_kubectl_prints(plane, stage):
+    stage.config_map("one", data={"a": "1"}, finalizers=["example.com/a", "example.com/b"])
+    stage.config_map("the-other")
+    spec = "NAME:.metadata.name,A:data.a,HELD BY:{.metadata.finalizers[*]}"
+    get = ("get", "cm", "one", "the-other", "-n", stage.name)
+    document = json.loads(plane.kubectl(*get, "-ojson"))
+    for flags in ((), ("--no-headers",)):
+        expected = plane.kubectl(*get, "-o", f"custom-columns={spec}", *flags)
+        assert CustomColumns(spec, headers=not flags).render(document) == expected
+
+
+def test_a_template_keeps_the_exit_code_and_tells_of_gaps(kstale, stage):
+    stage.stuck("held")
+    reader = stage.user([allow("get list", "configmaps")])
+    words = ("finalizers", "--older-than=0s", "--as", reader)
+    for output in ("-ojsonpath={.items[*].object.name}", "-o=custom-columns=N:.object.name"):
+        result = kstale(*words, output, "--no-headers")
+        assert (result.code, result.out.strip()) == (1, "held")
+        assert "Could not read" in result.err
+
+
+def test_a_bad_template_stops_a_write_before_it_begins(plane, kstale, stage):
+    stage.config_map("kept")
+    with ApiProxy(plane) as proxy:
+        for output in ("jsonpath={.items[}", "jsonpath={end}", "jsonpath={.a", "custom-columns=A"):
+            assert kstale("delete", "cm/kept", "-y", "-s", proxy.url, "-o", output).code == 2
+    assert not proxy.requests
+
+
+def test_no_headers_leaves_only_rows_on_stdout(kstale):
+    result = kstale("doctor", "--skip=lag", "--no-headers")
+    checks = [item["check"] for item in kstale.json("doctor", "--skip=lag").items]
+    assert [line.split()[1] for line in result.out.splitlines()] == checks
+    assert "use -A for all" in result.err
+    lag = kstale("lag", "--all", "--no-headers").out
+    assert "RESOURCE" not in lag and all("kube-" in line for line in lag.splitlines())
+    assert " pods " in lag
+
+
+def test_a_tree_takes_a_type_several_names_or_a_selector(kstale, stage):
+    def roots(*words):
+        items = kstale.json("owners", "tree", *words).items
+        return {i["object"]["name"]: [c["object"]["name"] for c in i["children"]] for i in items}
+
+    shop = {"labels": {"app": "shop"}}
+    top = stage.config_map("top", meta=shop)
+    middle = stage.config_map("middle", owners=[owned_by(top)], meta=shop)
+    stage.pod("leaf", owners=[owned_by(middle)])
+    stage.pod("lone", meta=shop)
+    both = {"top": ["middle"], "middle": ["leaf"]}
+    assert roots("cm", "top", "middle") == roots("cm/top", "cm/middle") == both
+    assert roots("cm", "-l", "app=shop") == {"top": ["middle"]}
+    assert roots("cm", "-l", "app=shop", "--depth=1") == both
+    assert roots("-l", "app=shop") == {"top": ["middle"], "lone": []}
+    assert roots("pods", "--up") == {"leaf": ["middle"], "lone": []}
+    assert roots("pods", "-A", "-l", "app=shop")["lone"] == []
+    assert "Found no pods with the labels a=b" in kstale("owners", "tree", "pods", "-la=b").out
+    assert kstale("owners", "tree", "-l", "a b").code == 2
+    assert kstale("owners", "tree", "cm/top", "-l", "a=b").code == 2
