@@ -172,7 +172,7 @@ def conversion_cause(view: View, gap: Gap) -> Cause | None:
         return None
     patch = '{"spec":{"conversion":{"strategy":"None","webhook":null}}}'
     command = view.commands.kubectl("patch", ref.label, "--type=merge", "-p", patch)
-    message = f"{gap.resource} is unreadable, not empty: the conversion webhook of its CRD fails"
+    message = f"{gap.resource} cannot be listed: the conversion webhook of its CRD fails"
     last_resort = ("turn conversion off if every instance is to be deleted", command)
     return _unavailable(view, "ConversionWebhookUnavailable", ref, message, service, last_resort)
 
@@ -192,7 +192,7 @@ def dropped_version_cause(view: View, gap: Gap) -> Cause | None:
     return Cause(
         "StoredVersionDropped",
         ref,
-        f"{gap.resource} is unreadable, not empty: its objects are stored as {stored[1]}, "
+        f"{gap.resource} cannot be listed: its objects are stored as {stored[1]}, "
         f"which {ref.label} no longer has",
         advice=f"Put the version {stored[1]} back:",
         fix=(view.commands.kubectl("patch", ref.label, "--type=json", "-p", patch),),

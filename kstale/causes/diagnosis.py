@@ -6,6 +6,7 @@ The explanation only reads. Given `LiveQuestions`, a second step asks those, and
 from collections.abc import Iterable, Sequence
 
 from kstale.causes.admission import find_refusals
+from kstale.causes.leftovers import older_than_their_namespace, without_a_namespace
 from kstale.causes.live import LiveQuestions
 from kstale.causes.logs import quote_logs
 from kstale.causes.report import FinalizersReport, Stuck
@@ -36,7 +37,7 @@ def diagnose_scope(
     if only is not None and not only.namespaced:
         namespace = None
     objects = _in_scope(view, namespace, only)
-    leftovers = _leftovers(view, objects, everywhere=not namespace)
+    leftovers = without_a_namespace(view, objects, everywhere=not namespace)
     candidates = {each.uid: each for each in objects if each.deleting} | leftovers
     if selector is not None:
         matching = _matching(view, list(candidates.values()), namespace, selector)
@@ -50,6 +51,8 @@ def diagnose_scope(
     report.scope_words += age_flag(older_than)
     if selector is not None:
         report.scope_words += ("-l", selector)
+    else:
+        report.older_than_namespace = older_than_their_namespace(view, objects)
     return _completed(report, view, old, live)
 
 
@@ -112,22 +115,6 @@ def _in_scope(view: View, namespace: str | None, only: Resource | None) -> list[
     if isinstance(own, Missing) and not content:
         view.note(Gap(NAMESPACES.name, None, "NotFound", f"namespace {namespace} does not exist"))
     return [*content, own] if isinstance(own, Object) and only is None else content
-
-
-def _leftovers(view: View, objects: list[Object], everywhere: bool) -> dict[str, Object]:
-    """The objects whose namespace no longer exists."""
-    if everywhere and isinstance(view.with_own_gaps().objects(NAMESPACES), Gap):
-        return {}
-    names = {each.namespace for each in objects if each.namespace}
-    gone = {
-        name
-        for name in names
-        if isinstance(view.with_own_gaps().object(NAMESPACES, None, name), Missing)
-    }
-    suspects = [each for each in objects if each.namespace in gone]
-    # A namespace that finished during the scan took its content along, so look again.
-    now = view.fresh().read_again(suspects)
-    return {each.uid: each for each in suspects if not isinstance(now[each.uid], Missing)}
 
 
 def _matching(view: View, objects: list[Object], namespace: str | None, selector: str) -> set[str]:

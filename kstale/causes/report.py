@@ -29,6 +29,8 @@ class FinalizersReport:
     older_than_seconds: float
     items: list[Stuck] = field(default_factory=list)
     younger: int = 0
+    older_than_namespace: list[Object] = field(default_factory=list)
+    """No fault by itself: someone may have made the namespace again in order to get them back."""
     risks: list[Risk] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     journal: str | None = None

@@ -222,7 +222,7 @@ class Tracer:
 
     def _unfinished(self, target: Object) -> Cause:
         command = self.view.commands.kstale("delete", target.label, namespace=target.namespace)
-        message = "nothing holds it; the last step of its delete did not happen"
+        message = "nothing holds it, but its delete stopped short of the last step"
         return Cause("DeleteUnfinished", target.ref, message, "Send the delete again:", (command,))
 
     def _in_grace(self, target: Object) -> bool:

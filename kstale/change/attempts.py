@@ -61,7 +61,11 @@ def _attempt(
                 return _settle(cluster, step, write, current, error, dry_run=dry_run)
         except KstaleError as error:
             return _failed(Rejection("Refused", str(error)))
-    return _failed(Rejection("Conflict", f"it changed under the write {_MOST_CONFLICTS} times"))
+    return _failed(
+        Rejection(
+            "Conflict", f"it kept changing, and {_MOST_CONFLICTS} tries to write it met a conflict"
+        )
+    )
 
 
 def _create(
@@ -137,7 +141,9 @@ def _settle(
     if gone or (isinstance(after, Stored) and write.has_landed(before, after)):
         return _DONE
     if error.reason in _STILL_RUNNING:
-        return StepResult(Result.UNKNOWN, f"it has not happened, but still may: {error}", rejection)
+        return StepResult(
+            Result.UNKNOWN, f"it has not happened yet, but it still may: {error}", rejection
+        )
     return _failed(rejection)
 
 

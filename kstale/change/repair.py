@@ -133,7 +133,10 @@ def _steps_of(
         decision.stranded = [each for each in content if each.uid not in going]
         risks = _risks(decision, decision.finalize)
         risks += [Risk("Stranded", each.ref, _STRANDED) for each in decision.stranded]
-        unseen = (f"any {gap.resource} in it are stranded unseen" for gap in view.scan(target.name))
+        unseen = (
+            f"its {gap.resource} could not be read, and will be stranded"
+            for gap in view.scan(target.name)
+        )
         risks += [Risk("Stranded", target.ref, message) for message in unseen]
         write = FinalizeNamespace(tuple(decision.finalize))
         yield Step(target, write, needs, awaits=tuple(going.values()), risks=frozenset(risks))
@@ -147,6 +150,6 @@ def _risks(decision: Decision, keys: Collection[str]) -> list[Risk]:
     ]
     for cause in decision.overridden:
         if cause.finalizer in keys:
-            message = f"--force would take {cause.finalizer} from it ({cause.reason})"
+            message = f"--force would remove its finalizer {cause.finalizer} ({cause.reason})"
             risks.append(Risk("Overridden", cause.object, message))
     return risks

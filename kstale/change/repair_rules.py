@@ -105,7 +105,7 @@ def _decide_key(
     in_spec = key not in target.finalizers
     objection = None
     if consent.keys and key not in consent.keys:
-        objection = f"{key} is not among the finalizers that --finalizer names"
+        objection = f"the finalizer {key} is not among those that you named"
     elif target.uid != consent.forced:
         objection = _needs_force(key, unresolved, in_spec)
     if not (objection or key in consent.keys or in_spec):
@@ -131,13 +131,11 @@ def _resolves(cause: Cause, decisions: Mapping[str, Decision]) -> bool:
 
 def _needs_force(key: str, causes: list[Cause], in_spec: bool) -> str | None:
     if guard := next((cause for cause in causes if cause.guards), None):
-        return f"{key} still guards something: {guard.headline}"
+        return f"the finalizer {key} still guards something: {guard.headline}"
     if in_spec:
-        return (
-            f"{key} is in the namespace's spec, which only `namespace/NAME --patch --force` edits"
-        )
+        return f"the finalizer {key} is in the namespace's spec; that takes namespace/NAME --force"
     if not causes:
-        return f"{key} is for Kubernetes to clear, once the rest is resolved"
+        return f"Kubernetes removes the finalizer {key} once the rest is resolved"
     return next((cause.objection for cause in causes if cause.objection), None)
 
 

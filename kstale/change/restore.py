@@ -133,7 +133,7 @@ class _Planning:
             raise _Refused(reason)
         if resource == STATEFUL_SETS and not named and (lost := self._lost_claims(backup)):
             raise _Refused(
-                f"it would make {listing(lost)} anew, and empty; name it to restore it all the same"
+                f"it would make {listing(lost)} anew, and empty; name it to restore it anyway"
             )
         if rejection := self._rejections.get(StepId(uid, Create.action)):
             raise _Refused(f"the dry run failed: {rejection.message}")

@@ -42,7 +42,7 @@ def why_never(resource: Resource, body: dict[str, Any], *, named: bool) -> str |
     status = body.get("status")
     finished = dig(status, "phase") in ("Succeeded", "Failed") or finished_at(status) is not None
     if finished and not named:
-        return "it had finished, and would run again; name it to restore it all the same"
+        return "it had finished, and would run again; name it to restore it anyway"
     webhooks = [] if not resource.built_in else mappings_in(body.get("webhooks"))
     fails_closed = any(each.get("failurePolicy") != "Ignore" for each in webhooks)
     if not named and (fails_closed or (resource == API_SERVICES and dig(body, "spec.service"))):

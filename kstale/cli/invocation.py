@@ -89,9 +89,7 @@ class Invocation:
         for kind, name in pairs:
             resource = view.resources.resolve(kind, self.terminal.notice)
             if all_namespaces and resource.namespaced:
-                raise UsageError(
-                    "an object cannot be found by name across namespaces; use -n, not -A"
-                )
+                raise UsageError("to name an object, pass its namespace with -n instead of -A")
             wanted.append((resource, (resource.scope(view.commands.namespace), name)))
         objects = {}
         for (resource, (namespace, name)), found in view.confirm(wanted).items():
@@ -146,7 +144,7 @@ class Invocation:
             self.emit_text(self._printer.render(document(kind, context, report)[0]), report)
         elif self.output == "name":
             self.emit_text(
-                "".join(f"{printable(o.label)}\n" for o in dict.fromkeys(objects)), report
+                "".join(f"{printable(o.ref.full_label)}\n" for o in dict.fromkeys(objects)), report
             )
         else:
             self.terminal.write(

@@ -13,6 +13,12 @@ _AGGREGATED = "application/json;g=apidiscovery.k8s.io;v={};as=APIGroupDiscoveryL
 _ACCEPT = f"{_AGGREGATED.format('v2')},{_AGGREGATED.format('v2beta1')},application/json"
 
 
+class UnusableContext(RequestError):
+    def __init__(self, context: str, cause: RequestError) -> None:
+        super().__init__(cause.reason, f"cannot use {context}: {cause}")
+        self.cause = cause
+
+
 class _Group(msgspec.Struct, rename="camel"):
     name: str = ""
     metadata: Named | None = None
@@ -41,7 +47,7 @@ def discover(client: Client) -> Resources:
     client.credentials.current()
     roots = in_parallel(read_root, ["/api", "/apis"])
     if isinstance(roots[0], RequestError):
-        raise RequestError(roots[0].reason, f"cannot use {client.context}: {roots[0]}")
+        raise UnusableContext(str(client.context), roots[0])
     served: list[Resource] = []
     gaps: list[Gap] = []
     groups = set()

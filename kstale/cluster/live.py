@@ -72,7 +72,11 @@ class LiveReader:
             return error.gap("/version")
         # Managed clusters say "33+".
         digits = re.match("[0-9]{1,4}", minor)
-        return int(digits[0]) if digits else Gap("/version", None, "Malformed", "it is no number")
+        return (
+            int(digits[0])
+            if digits
+            else Gap("/version", None, "Malformed", "its minor version is not a number")
+        )
 
     def get(
         self, resource: Resource, shape: type[T], namespace: str | None, name: str

@@ -167,7 +167,9 @@ def _pool_manager(proxy: str | None, **settings: Any) -> urllib3.PoolManager:
         headers = urllib3.make_headers(proxy_basic_auth=login or None)
         return urllib3.ProxyManager(public_url(proxy), proxy_headers=headers, **settings)
     except ValueError:
-        raise KstaleError(f"the proxy {public_url(proxy)} is no http(s) or socks5 URL") from None
+        raise KstaleError(
+            f"the proxy {public_url(proxy)} is not an http(s) or socks5 URL"
+        ) from None
 
 
 def _instrumented(pool: Any, dial: Dial | None, on_handshake: Callable[[float], None]) -> Any:
@@ -198,7 +200,7 @@ def _explain(error: Exception, url: str, timeout: float, timed_out: bool) -> Tra
     if isinstance(error, exceptions.NewConnectionError):
         return TransportError("Unreachable", f"cannot connect to {host}: {_root_cause(error)}")
     if timed_out or isinstance(error, exceptions.TimeoutError | TimeoutError):
-        return TransportError("Timeout", f"{host} gave no whole answer within {timeout:.3g}s")
+        return TransportError("Timeout", f"{host} did not finish answering within {timeout:.3g}s")
     inner = error.args[0] if error.args else None
     if isinstance(inner, ssl.SSLCertVerificationError):
         reason = inner.verify_message

@@ -160,7 +160,7 @@ class ControllerFinder:
             return worst
         if sign is not None and worst.workload and sign.time > worst.workload.changed + _ROUNDING:
             return best
-        doubt = f"it is one of two: {worst.evidence[0]}, while {best.evidence[0]}"
+        doubt = f"two workloads could be it: {worst.evidence[0]}, while {best.evidence[0]}"
         return replace(worst, state=ControllerState.UNKNOWN, evidence=(doubt,), may_be_running=True)
 
     def _judge_workload(
@@ -202,7 +202,7 @@ class ControllerFinder:
             if not (self.workloads.saw_all and self.workloads.saw_all_leases):
                 return found(
                     ControllerState.UNKNOWN,
-                    f"{ref} has no ready Pod, but not everything could be read",
+                    f"{ref} has no ready Pod, but some evidence could not be read",
                 )
             if workload.wanted == 0 and ref.kind != "DaemonSet":
                 return found(
@@ -261,7 +261,7 @@ class ControllerFinder:
             and (not candidates.used_rights or self.rights().saw_all)
         ):
             return Controller(
-                ControllerState.UNKNOWN, ("not every workload, Lease and role could be read",)
+                ControllerState.UNKNOWN, ("some workloads, Leases or roles could not be read",)
             )
         traces = [_abandoned(candidates)] if candidates.abandoned else []
         traces += [lease.lapse(now)] if lease else []
@@ -285,7 +285,7 @@ def _told(sign: Sign, now: float) -> str:
 
 def _abandoned(candidates: Candidates) -> str:
     grant = candidates.abandoned[0]
-    return f"{grant.role.ref.label} is bound to {grant.account}, which nothing runs as"
+    return f"{grant.role.ref.label} is bound to {grant.account}, but nothing runs as that account"
 
 
 def _restoring(commands: Commands, question: Question, candidate: Candidate) -> list[str]:

@@ -84,7 +84,7 @@ def _default_classes(dependencies: Dependencies) -> Iterator[Risk]:
         if each.annotations(_DEFAULT_CLASS).get(_DEFAULT_CLASS) == "true"
     ]
     if all(each.uid in doomed for each in defaults):
-        message = "is the default class: without one, a new claim that names none stays Pending"
+        message = "is the default class, so new claims that rely on it will stay Pending"
         yield from (Risk("InUse", each.ref(STORAGE_CLASSES), message) for each in defaults)
 
 
@@ -112,7 +112,10 @@ def _lost_controllers(dependencies: Dependencies) -> Iterator[Risk]:
             if losses and losses[0] is not None and all(losses):
                 own = losses[0].uid == workloads[0].ref.uid
                 fate = "goes" if own else f"loses {losses[0].label}"
-                message = f"its controller, {workloads[0].ref}, {fate}: nothing will remove {key}"
+                message = (
+                    f"its controller {workloads[0].ref} {fate}, "
+                    f"so nothing will remove the finalizer {key}"
+                )
                 stranded.append((survivor, message))
     places = defaultdict(list)
     for survivor, _ in stranded:

@@ -26,7 +26,7 @@ def policy_objection(
         advice = f"Pass --cascade={in_force} to keep it"
         if not ignores_policy(target):
             advice += ", or another --cascade to change it"
-        return f"{target} already has the policy {in_force} in force, not background. {advice}."
+        return f"{target} already has the policy {in_force}, not background. {advice}."
     in_force = in_force or Policy.BACKGROUND
     matters = policy is Policy.ORPHAN or has_dependents
     if ignores_policy(target) and policy is not in_force and matters:

@@ -29,7 +29,7 @@ def risks_of(data_loss: DataLoss, doomed: Sequence[Object]) -> list[Risk]:
 
 
 def in_terminating_namespace(view: View, survivors: Sequence[Object]) -> list[Risk]:
-    message = "surviving this delete is no help: the namespace is being deleted, and takes it along"
+    message = "survives this delete, but its namespace is being deleted and takes it along"
     risks = []
     for each in survivors:
         namespace = view.index.named(NAMESPACES, None, each.namespace or "")

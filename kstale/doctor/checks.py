@@ -17,7 +17,7 @@ from kstale.model.objects import Ref
 from kstale.support.commands import Commands
 from kstale.support.durations import format_duration
 from kstale.support.errors import Health
-from kstale.support.wording import count, listing, sentence
+from kstale.support.wording import as_far_as_read, count, listing, sentence
 
 
 def check_lag(report: LagReport, commands: Commands, source_words: Sequence[str]) -> Check:
@@ -27,7 +27,7 @@ def check_lag(report: LagReport, commands: Commands, source_words: Sequence[str]
         worst = format_duration(max(row.lag_seconds or 0 for row in stalled or stale))
         resources = listing(dict.fromkeys(row.resource for row in stalled or stale))
         names = listing(dict.fromkeys(row.name for row in stale))
-        summary = f"{names}: stale on {resources}, by {worst}"
+        summary = f"{names}: {worst} behind on {resources}"
         if leaderless := [row for row in stale if row.evidence is Evidence.LEASE]:
             summary = f"{leaderless[0].name} has no leader: {leaderless[0].note}".removesuffix(".")
         if stalled:
@@ -37,14 +37,16 @@ def check_lag(report: LagReport, commands: Commands, source_words: Sequence[str]
             )
     elif report.health is Health.OK:
         caches = [row for row in report.items if row.evidence is not Evidence.LEASE]
-        summary = all_good(len(caches), "cache", "keeping up", partial=False)
+        summary = all_good(len(caches), "cache", "keeping up")
         summary += (
             "; only the types that the source watches were checked"
             if set(words) - {"--probe"}
             else ""
         )
     elif report.undecided:
-        summary = f"{len(report.undecided)} of {count(len(report.items), 'cache')} undecided"
+        summary = (
+            f"{len(report.undecided)} of {count(len(report.items), 'cache')} could not be judged"
+        )
     elif words or any(gap.reason == NOT_IN_DUMP for gap in report.gaps):
         summary = (
             f"{report.gaps[0].resource}: {report.gaps[0].message}"
@@ -52,7 +54,7 @@ def check_lag(report: LagReport, commands: Commands, source_words: Sequence[str]
             else "nothing was measured"
         )
     else:
-        summary, words = "no metrics show the controller-manager's caches", ["--probe"]
+        summary, words = "the controller-manager's metrics are not reachable from here", ["--probe"]
         summary += "; doctor --probe tests it instead"
     summary = " ".join([sentence(summary), *report.caveats]) if report.caveats else summary
     return Check("lag", report.health, summary, commands.kstale("lag", *words))
@@ -60,7 +62,7 @@ def check_lag(report: LagReport, commands: Commands, source_words: Sequence[str]
 
 def check_deletions(report: FinalizersReport, stale: list[Row], command: str) -> Check:
     if not report.stuck:
-        summary = "nothing that could be read is stuck" if report.gaps else "nothing is stuck"
+        summary = f"nothing is stuck{as_far_as_read(report.gaps)}"
         return Check("finalizers", report.health, summary, command)
     first, *others = roots_of(tuple(c for item in report.stuck for c in item.causes)).values()
     summary = f"{count(len(report.stuck), 'object is', 'objects are')} stuck: {first.headline}"
@@ -101,7 +103,8 @@ def _stale_culprit(
 
 def check_references(report: AuditReport, command: str) -> Check:
     if not report.bad:
-        summary = all_good(report.references, "owner reference", "valid", bool(report.gaps))
+        summary = all_good(report.references, "owner reference", "valid")
+        summary += as_far_as_read(report.gaps or report.items)
     else:
         doomed = {f.object.uid for f in report.bad if f.consequence == "deleted"}
         leaked = {f.object.uid for f in report.bad if f.consequence == "leaked"}
@@ -115,7 +118,7 @@ def check_references(report: AuditReport, command: str) -> Check:
 def check_api_services(view: View) -> Check:
     broken = unavailable_api_services(view)
     unknown = view.gaps or view.resources.gaps
-    summary = "not all could be read" if unknown else "all are available"
+    summary = "some could not be read" if unknown else "all are available"
     if broken:
         summary = (
             f"{listing(c.object.name for c in broken)} unavailable, so no "
@@ -148,13 +151,13 @@ def check_webhooks(view: View, failed_lists: Sequence[Gap]) -> Check:
         )
         parts.append(listing(failures, 2))
     elif view.gaps:
-        parts.append("not all could be read")
+        parts.append("some could not be read")
     elif not hooks:
         parts.append("there are no webhooks")
     elif ready := len(by_service) - ignored:
         parts.append(f"{count(ready, 'webhook has', 'webhooks have')} a ready Service")
     if ignored:
-        parts.append(f"{ignored} without a backend, but set to be ignored")
+        parts.append(f"{ignored} down, but set to let requests through")
     if by_url := len(hooks) - len(by_service):
         parts.append(f"{by_url} called by URL, not checked")
     every = "validatingwebhookconfigurations,mutatingwebhookconfigurations"
@@ -163,10 +166,9 @@ def check_webhooks(view: View, failed_lists: Sequence[Gap]) -> Check:
     return Check("webhooks", status, "; ".join(parts), view.commands.kubectl(*words))
 
 
-def all_good(number: int, noun: str, state: str, partial: bool) -> str:
-    readable = " that could be read" if partial else ""
+def all_good(number: int, noun: str, state: str) -> str:
     if number == 0:
-        return f"there are no {noun}s{readable}"
+        return f"there are no {noun}s"
     if number == 1:
-        return f"the one {noun}{readable} is {state}"
-    return f"all {count(number, noun)}{readable} are {state}"
+        return f"the one {noun} is {state}"
+    return f"all {count(number, noun)} are {state}"

@@ -63,7 +63,7 @@ def check_controllers(operators: Operators, ignored: Sequence[Unseen], commands:
         f"no operator is failing: {count(in_state(ControllerState.RUNNING), 'is', 'are')} running"
     )
     if operators.gaps:
-        summary = "not all could be read"
+        summary = "some could not be read"
     elif unknown:
         summary = f"the state of {count(unknown, 'controller')} is unknown"
     elif not operators.by_type:

@@ -15,7 +15,7 @@ from kstale.model.gaps import Gap
 from kstale.model.resources import JOBS
 from kstale.support.commands import Commands
 from kstale.support.errors import Health
-from kstale.support.wording import count, ends_of
+from kstale.support.wording import as_far_as_read, count, ends_of
 
 
 @dataclass(frozen=True)
@@ -69,10 +69,8 @@ def check_progress(
             parts.append(f"{count(len(progress.failed) - 1, 'more has', 'more have')} failed")
     elsewhere = Counter(filter(None, map(other_check, progress.ignored)))
     if not parts:
-        readable = " that could be read" if progress.gaps else ""
-        parts.append(
-            f"nothing{' else' if elsewhere else ''}{readable} is ignored, or reported as failed"
-        )
+        nothing = "nothing else" if elsewhere else "nothing"
+        parts.append(f"{nothing} is ignored or failing{as_far_as_read(progress.gaps)}")
     for check, number in elsewhere.items():
         parts.append(f"{count(number, 'change waits', 'changes wait')} for the fault under {check}")
     status = Health.of(problem=first is not None, unknown=bool(progress.gaps))

@@ -24,7 +24,7 @@ def describe_process(first: Scrape, last: Scrape) -> Process:
         )
     if last.started and last.at - last.started < _RECENT_START:
         uptime = format_duration(max(1, last.at - last.started))
-        notes.append(f"It started only {uptime} ago; its caches and counters are that new.")
+        notes.append(f"It started only {uptime} ago, so its caches and counters are new.")
     if last.interval:
         notes.append("Each cache is judged at the time of its last sample in Prometheus.")
     if last.gates.get("AtomicFIFO") is False:
@@ -65,7 +65,7 @@ def next_steps(report: LagReport, commands: Commands) -> list[NextStep]:
         steps.append(
             NextStep(
                 f"Whatever watches {listing(stalled)} through that API server is blind, though "
-                "kubectl get looks right. Restarting a controller will not help: restart the API "
+                "kubectl get looks right. Restarting a controller will not help. Restart the API "
                 "server, or on a managed cluster ask the provider to. Where API servers run as "
                 "Pods, this lists them:",
                 commands.kubectl(
@@ -84,13 +84,13 @@ def next_steps(report: LagReport, commands: Commands) -> list[NextStep]:
         steps.append(
             NextStep(
                 f"{_queues(slow)} filling ({queued}), so events arrive but are consumed too "
-                "slowly: check the process for CPU throttling or a blocked handler."
+                "slowly. Check the process for CPU throttling or a blocked handler."
             )
         )
     if dead := [row for row in caches if row.queued_items == 0]:
         steps.append(
             NextStep(
-                f"{_queues(dead)} empty, so events are not arriving: check its connection to "
+                f"{_queues(dead)} empty, so events are not arriving. Check its connection to "
                 "the API server. Only a restart of the process forces a new list.",
                 commands.kubectl("get", "--raw", "/readyz?verbose"),
             )
@@ -106,7 +106,7 @@ def next_steps(report: LagReport, commands: Commands) -> list[NextStep]:
         steps.append(
             NextStep(
                 "If an informer uses a selector or watches one namespace, this much lag is "
-                f"normal: declare it with --filtered {row.name}/{row.resource}."
+                f"normal. Declare it with --filtered {row.name}/{row.resource}."
             )
         )
     leaderless = {row.name for row in stale if row.evidence is Evidence.LEASE}

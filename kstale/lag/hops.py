@@ -35,8 +35,8 @@ CONTROLLER_MANAGER_TYPES = (*_ALSO_WATCHED, PODS, NODES, CONFIG_MAPS)
 _NOT_TESTABLE = {
     "Forbidden": "you may not list them",
     "Opaque": "their resource versions cannot be compared",
-    "BadRequest": "their API does not take the question",
-    "MethodNotAllowed": "their API does not take the question",
+    "BadRequest": "their API cannot list from its cache",
+    "MethodNotAllowed": "their API cannot list from its cache",
 }
 
 

@@ -72,7 +72,7 @@ def _undated(oldest: MissedWrite, at: float, allowance: float) -> Verdict:
     if oldest.not_before is not None and at - oldest.not_before <= allowance:
         note = "at most a few seconds behind when it was last scraped"
         return Verdict(Freshness.BEHIND, note=note)
-    note = "it lacks a write that cannot be dated, and no later sample has come"
+    note = "it lacks a write of unknown age, and Prometheus has no later sample yet"
     return Verdict(Freshness.UNKNOWN, oldest=oldest, note=note, settled=False)
 
 

@@ -92,7 +92,7 @@ def _missing_types(graph: Ownership, suspects: list[Object]) -> set[Resource]:
 def _finding(graph: Ownership, child: Object, link: OwnerLink, links: list[OwnerLink]) -> Finding:
     states, commands = {other.validity for other in links}, graph.view.commands
     if link.validity is Validity.UNREADABLE:
-        consequence, outlook = "unknown", "It may well exist."
+        consequence, outlook = "unknown", "It may still exist."
     elif states & {*UNRESOLVABLE}:
         consequence, outlook = "leaked", "The collector will never delete this child."
     elif not child.resource.collected:
@@ -104,7 +104,7 @@ def _finding(graph: Ownership, child: Object, link: OwnerLink, links: list[Owner
     elif Validity.UNREADABLE in states:
         consequence, outlook = (
             "unknown",
-            "The child's fate rests on an owner that could not be read.",
+            "Whether the child stays depends on an owner that could not be read.",
         )
     else:
         consequence, outlook = "deleted", "The collector will delete this child."

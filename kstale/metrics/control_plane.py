@@ -86,7 +86,7 @@ def _pod_source(
     port = PORTS.get(pod.metadata.labels.get("component", ""), PORTS[CONTROLLER_MANAGER])
     name = f"{namespace}/{pod.metadata.name}:{port}"
     if doubt := _why_not_control_plane(cluster, pod):
-        return f"{name} was sent nothing, as {doubt}. If you trust it, name it with --pod."
+        return f"{name} was not contacted, as {doubt}. If you trust it, name it with --pod."
     sent = "the --metrics-token-file token" if authentication.token_file else "your credentials"
     cluster.feedback.notice(f"Sending {sent} to {name}, a static pod on {pod.spec.node_name}.")
     trusted = replace(authentication, use_kubeconfig=True)

@@ -72,5 +72,7 @@ def _prometheus(cluster: Cluster, place: str, options: SourceOptions) -> "Promet
         path = f"/api/v1/namespaces/{match[1]}/services/{match[2]}/proxy"
         address = ApiServerAddress(cluster.client, path, options.authentication.headers)
     else:
-        raise UsageError(f"--prometheus: {public_url(place)!r} is no URL or NAMESPACE/SERVICE:PORT")
+        raise UsageError(
+            f"--prometheus: {public_url(place)!r} is not a URL or NAMESPACE/SERVICE:PORT"
+        )
     return Prometheus(public_url(place), cluster.client, address, parse_matchers(options.matchers))

@@ -2,15 +2,16 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from sys import intern
 from typing import Any
 
 import msgspec
 
 from kstale.model.decoding import Shape, decode_json
-from kstale.model.resources import Resource, group_of, qualified
+from kstale.model.resources import Resource, group_of, qualified, short_type
 from kstale.support.durations import parse_time
+from kstale.support.fields import INTERNAL
 
 ORPHAN = "orphan"
 FOREGROUND = "foregroundDeletion"
@@ -23,14 +24,25 @@ class Ref:
     namespace: str | None
     name: str
     uid: str | None
+    has_unique_kind: bool = field(default=False, compare=False, repr=False, metadata=INTERNAL)
 
     @property
     def label(self) -> str:
-        """Such as deployment.apps/web: what kubectl prints, and accepts."""
+        """Such as deployment/web: the shortest that kubectl takes for this object."""
+        group = group_of(self.api_version)
+        return f"{short_type(self.kind, group, is_unique=self.has_unique_kind)}/{self.name}"
+
+    @property
+    def full_label(self) -> str:
+        """Such as deployment.apps/web: what kubectl prints for -o name."""
         return f"{qualified(self.kind.lower(), group_of(self.api_version))}/{self.name}"
 
     def __str__(self) -> str:
         return f"{self.label} in {self.namespace}" if self.namespace else self.label
+
+
+def _ref(resource: Resource, namespace: str | None, name: str, uid: str) -> Ref:
+    return Ref(resource.api_version, resource.kind, namespace, name, uid, resource.has_unique_kind)
 
 
 class Identity(Shape, frozen=True):
@@ -39,7 +51,7 @@ class Identity(Shape, frozen=True):
     uid: str = ""
 
     def ref(self, resource: Resource) -> Ref:
-        return Ref(resource.api_version, resource.kind, self.namespace, self.name, self.uid)
+        return _ref(resource, self.namespace, self.name, self.uid)
 
 
 class OwnerReference(Shape, frozen=True):
@@ -114,12 +126,11 @@ class Object(msgspec.Struct, frozen=True, gc=False, eq=False):
 
     @property
     def ref(self) -> Ref:
-        resource = self.resource
-        return Ref(resource.api_version, resource.kind, self.namespace, self.name, self.uid)
+        return _ref(self.resource, self.namespace, self.name, self.uid)
 
     @property
     def label(self) -> str:
-        return f"{qualified(self.resource.kind.lower(), self.resource.group)}/{self.name}"
+        return self.ref.label
 
     @property
     def path(self) -> str:

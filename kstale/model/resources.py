@@ -1,8 +1,9 @@
 """The resource types that a cluster serves, and how kubectl's names for them resolve."""
 
 import difflib
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from urllib.parse import quote
 
 from kstale.model.gaps import EVERY_GROUP, NOT_IN_DUMP, Gap
@@ -46,6 +47,8 @@ class Resource:
     categories: tuple[str, ...] = field(default=(), compare=False)
     status_subresource: bool = field(default=False, compare=False)
     """Only discovery sets it. The types that are named in the code go by `status_is_apart`."""
+    has_unique_kind: bool = field(default=False, compare=False)
+    """No other type of the cluster answers to its kind. `Resources` sets it."""
 
     @property
     def api_version(self) -> str:
@@ -64,8 +67,7 @@ class Resource:
 
     @property
     def built_in(self) -> bool:
-        """Custom types can be under k8s.io too, such as the Gateway API's, so those are named."""
-        return "." not in self.group or self.group.removesuffix(".k8s.io") in _BUILT_IN_GROUPS
+        return _is_built_in(self.group)
 
     @property
     def status_is_apart(self) -> bool:
@@ -132,6 +134,17 @@ def _segment(text: str) -> str:
     return text.replace(".", "%252E") if text in (".", "..") else quote(text, safe="")
 
 
+def _is_built_in(group: str) -> bool:
+    """Custom types can be under k8s.io too, such as the Gateway API's, so those are named."""
+    return "." not in group or group.removesuffix(".k8s.io") in _BUILT_IN_GROUPS
+
+
+def short_type(kind: str, group: str, *, is_unique: bool) -> str:
+    """The kind alone wherever kubectl would take it for this type. It prefers built-in ones."""
+    is_preferred = _is_built_in(group) and group != "events.k8s.io"
+    return kind.lower() if is_unique or is_preferred else qualified(kind.lower(), group)
+
+
 def qualified(name: str, group: str) -> str:
     return f"{name}.{group}" if group else name
 
@@ -146,8 +159,8 @@ class Resources:
     def __init__(
         self, served: Iterable[Resource], gaps: Iterable[Gap] = (), groups: Iterable[str] = ()
     ) -> None:
-        self.served = list(served)
         self.gaps = list(gaps)
+        self.served = _with_unique_kinds_marked(list(served), are_all_known=not self.gaps)
         self.groups = set(groups)
         self._by_name: dict[tuple[str, str], Resource] = {}
         self._by_kind: dict[tuple[str, str], Resource] = {}
@@ -223,6 +236,17 @@ class Resources:
             return KstaleError(message.replace("the server", "the dump"))
         failed = listing(gap.resource for gap in self.gaps)
         return KstaleError(f"{message} (discovery of {failed} failed, so it may be there)")
+
+
+def _with_unique_kinds_marked(served: list[Resource], *, are_all_known: bool) -> list[Resource]:
+    answering = defaultdict(set)
+    for each in served:
+        for name in _long_names(each):
+            answering[name].add(each)
+    return [
+        replace(each, has_unique_kind=are_all_known and len(answering[each.kind.lower()]) == 1)
+        for each in served
+    ]
 
 
 def _long_names(resource: Resource) -> tuple[str, ...]:

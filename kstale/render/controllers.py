@@ -6,7 +6,7 @@ from kstale.controllers.controller import ControllerState
 from kstale.controllers.survey import ControllersReport, Serving
 from kstale.render.page import STYLES, Cell, Page, Span
 from kstale.support.commands import Commands
-from kstale.support.wording import count, listing
+from kstale.support.wording import as_far_as_read, count, listing
 
 _STATE_STYLES = {ControllerState.RUNNING: "green", ControllerState.ABSENT: "dim"}
 
@@ -26,10 +26,9 @@ def show_controllers(
         )
     for item in shown:
         page.blank()
-        page.say(
-            f"{item.name}: {'; '.join(each.removesuffix('.') for each in item.evidence)}.",
-            rest="  ",
-        )
+        page.say(f"{item.name}:", "bold")
+        for evidence in item.evidence:
+            page.say(evidence, first="- ")
         if item.state is not ControllerState.RUNNING:
             for command in item.fix:
                 page.command(command)
@@ -58,12 +57,12 @@ def _headline(report: ControllersReport) -> str:
         return f"{count(problems, 'controller is', 'controllers are')} not working in the cluster"
     if unknown := states[ControllerState.UNKNOWN]:
         return f"The state of {count(unknown, 'controller')} is unknown"
-    partial = " that could be read" if report.gaps else ""
+    partial = as_far_as_read(report.gaps)
     if not report.items:
-        return f"The cluster has no custom types{partial}, and nothing waits for a controller"
+        return f"The cluster has no custom types, and nothing waits for a controller{partial}"
     running = count(states[ControllerState.RUNNING], "is running", "are running")
     running += f", {idle:,} scaled to zero" if (idle := states[ControllerState.DOWN]) else ""
-    return f"No controller{partial} is failing in the cluster: {running}"
+    return f"No controller is failing in the cluster{partial}: {running}"
 
 
 def _cells(page: Page, item: Serving) -> list[Cell]:

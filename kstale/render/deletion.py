@@ -22,7 +22,7 @@ from kstale.render.finalizers import show_problems
 from kstale.render.page import Page
 from kstale.render.risks import show_risks
 from kstale.support.commands import Commands
-from kstale.support.wording import count, listing
+from kstale.support.wording import as_far_as_read, count, listing
 
 _MOST_LINES = 15
 _ROUTINE_TYPES = {
@@ -69,7 +69,7 @@ def show_preview(page: Page, report: DeleteReport) -> None:
     waiting = [item for item in blocked if item.clears]
     _section(page, "Will wait for a controller that is running:", waiting, home)
     hanging = [item for item in blocked if not item.clears]
-    _section(page, "Will wait, and hang unless this clears:", hanging, home, "yellow")
+    _section(page, "Will hang until this clears:", hanging, home, "yellow")
     _section(page, "Orphaned:", [i for i in report.items if i.eventually is Fate.ORPHANED], home)
     _section(page, "Kept:", [i for i in report.items if i.eventually is Fate.KEPT], home)
     uncertain = [item for item in report.items if not item.certain]
@@ -85,7 +85,7 @@ def show_preview(page: Page, report: DeleteReport) -> None:
         page.say(f"{count(len(report.saves), 'object is', 'objects are')} saved first{lacking}.")
     if report.gaps:
         page.gaps(report.gaps)
-        page.say("This preview may therefore be incomplete.", "yellow")
+        page.say("So this preview may be incomplete.", "yellow")
 
 
 def _targets(report: DeleteReport) -> str:
@@ -115,9 +115,8 @@ def _show_alternatives(page: Page, report: DeleteReport) -> None:
     chosen = Alternative(report.cascade, len(report.doomed), orphaned, blocked)
     containers = all(target.resource in CONTAINERS for target in report.targets)
     page.blank()
-    page.say(
-        "; ".join(_difference(other, chosen, containers) for other in report.alternatives) + "."
-    )
+    for other in report.alternatives:
+        page.say(f"{_difference(other, chosen, containers)}.")
 
 
 def _section(
@@ -186,7 +185,7 @@ def show_result(page: Page, report: DeleteReport, commands: Commands) -> None:
     elif report.result == "requested":
         page.say(f"The server accepted the delete of {targets}. It may not be gone yet.")
     elif report.result == "deleted":
-        extent = ", as far as it could be read" if report.gaps else ""
+        extent = as_far_as_read(report.gaps)
         page.say(f"Deleted {targets}, and saw the cascade finish{extent}.", "green")
         if report.spared:
             page.say(f"The collector spared {listing(map(str, report.spared))}.")
@@ -211,7 +210,7 @@ def show_result(page: Page, report: DeleteReport, commands: Commands) -> None:
         page.command(report.next)
     if report.lost:
         names = listing(map(str, report.lost))
-        page.say(f"Meant to survive, but gone all the same: {names}.", "red")
+        page.say(f"These were meant to survive, but are gone: {names}.", "red")
     if report.journal and report.saved:
         page.say("To see what can be brought back:", "dim")
         page.command(commands.kstale("restore", Path(report.journal).parent.name, "--dry-run"))

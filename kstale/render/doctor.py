@@ -48,7 +48,7 @@ def show_fleet(
     elif states[Health.UNKNOWN]:
         verdict = f"Could not fully check {states[Health.UNKNOWN]} of {total}, and saw no problem"
     verdict += f", without checking {listing(report.skipped, 7)}" if report.skipped else ""
-    verdict += "" if all_namespaces else "; each in one namespace, use -A for all"
+    verdict += "" if all_namespaces else ". Each was checked in one namespace; use -A for all"
     page.say(verdict, f"bold {STYLES[report.health]}")
     page.blank()
     width = min(max(len(member.context) for member in report.contexts), _WIDEST_NAME) + 2

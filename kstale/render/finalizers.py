@@ -10,13 +10,15 @@ from kstale.causes.bulk import repair_all
 from kstale.causes.report import FinalizersReport, Stuck, group_problems
 from kstale.controllers import catalogue
 from kstale.model.causes import Cause, Quote, roots_of
+from kstale.model.objects import Object
 from kstale.render.page import STYLES, Page, branches, scope_of
 from kstale.support.commands import Commands
 from kstale.support.durations import format_duration
-from kstale.support.wording import count, ends_of, listing
+from kstale.support.wording import as_far_as_read, count, ends_of, listing
 
 _MOST_PROBLEMS = 10
 _MOST_BRANCHES = 6
+_MOST_LEFTOVERS = 10
 
 T = TypeVar("T")
 Alike = Sequence[Cause]
@@ -33,10 +35,8 @@ def stuck_headline(report: FinalizersReport) -> str:
             f"{count(len(stuck), 'object is', 'objects are')} stuck in {place}, from "
             f"{count(problems, 'root cause')}"
         )
-    partial = " that could be read" if report.gaps else ""
-    return f"Nothing{partial} is stuck in {scope}" + (
-        "; use -A for all" if report.namespace else ""
-    )
+    wider = "; use -A for all" if report.namespace else ""
+    return f"Nothing is stuck in {scope}{as_far_as_read(report.gaps)}{wider}"
 
 
 def show_stuck(page: Page, report: FinalizersReport, commands: Commands) -> None:
@@ -47,6 +47,7 @@ def show_stuck(page: Page, report: FinalizersReport, commands: Commands) -> None
             if not item.causes:
                 _show_healthy(page, item)
     show_problems(page, report.stuck, functools.partial(repair_all, commands, report))
+    _show_older_than_namespace(page, report.older_than_namespace, commands)
     for note in report.notes:
         page.blank()
         page.say(note, "yellow")
@@ -58,6 +59,22 @@ def show_stuck(page: Page, report: FinalizersReport, commands: Commands) -> None
             "(--older-than), or in a grace period."
         )
     page.gaps(report.gaps)
+
+
+def _show_older_than_namespace(page: Page, objects: Sequence[Object], commands: Commands) -> None:
+    if not objects:
+        return
+    subject = count(len(objects), "object is older than its", "objects are older than their")
+    page.blank()
+    page.say(f"{subject} namespace. An earlier one of that name was forced away:", "yellow")
+    shown = objects if page.wide else objects[:_MOST_LEFTOVERS]
+    for each in shown:
+        page.line(f"  {each}")
+    if len(shown) < len(objects):
+        page.line(f"  and {len(objects) - len(shown):,} more: see -o wide")
+    page.say("To see what deleting one would do:")
+    first = objects[0]
+    page.command(commands.kstale("delete", first.label, "--dry-run", namespace=first.namespace))
 
 
 def _show_healthy(page: Page, item: Stuck) -> None:
@@ -74,7 +91,7 @@ def _show_healthy(page: Page, item: Stuck) -> None:
         role = (
             f"Removed by {entry.handler}. Without it, {entry.if_removed}."
             if entry
-            else "Not in the catalogue."
+            else "kstale does not know what it guards."
         )
         page.say(f"{key}: {role}{origin}", first="- ")
 
@@ -94,7 +111,7 @@ def show_problems(page: Page, items: list[Stuck], widen: Widen = lambda _, root:
         page.say(f"Also stuck: {listing((str(item.object) for item in rest), 2)}. See -o wide.")
     if waiting := [item for item in items if not item.causes]:
         page.blank()
-        page.say(f"Not stuck, but not gone yet: {listing(str(item.object) for item in waiting)}.")
+        page.say(f"Still on the way out: {listing(str(item.object) for item in waiting)}.")
 
 
 def _with_new_roots(problems: list[list[Stuck]]) -> Iterator[list[Stuck]]:
@@ -121,7 +138,7 @@ def _show_problem(page: Page, members: list[Stuck], widen: Widen) -> None:
         page.say(alike[0].headline + more, style, lead, rest)
         show_quotes(page, alike[0].quotes, rest + ("│  " if alike[0].causes else ""))
     if others := [str(item.object) for item in members if item is not first]:
-        page.say(f"The same holds {listing(others, len(others) if page.wide else 2)}.")
+        page.say(f"Stuck for the same reason: {listing(others, len(others) if page.wide else 2)}.")
     show_fixes(page, list(roots_of(first.causes).values()), functools.partial(widen, members))
 
 

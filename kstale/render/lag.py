@@ -8,7 +8,7 @@ from kstale.model.components import CONTROLLER_MANAGER
 from kstale.render.page import STYLES, Cell, Page, Span, sparkline
 from kstale.support.durations import format_duration
 from kstale.support.errors import Health
-from kstale.support.wording import count, listing
+from kstale.support.wording import as_far_as_read, count, listing
 
 _STATUS_STYLES = {Freshness.STALE: "red", Freshness.FRESH: "green", Freshness.IDLE: "dim"}
 _QUIET = (Freshness.FRESH, Freshness.IDLE)
@@ -99,10 +99,10 @@ def headline(report: LagReport) -> str:
         return "The API server's caches are fresh, but the controllers' lag is unknown"
     tally = Counter(row.status for row in others)
     counts = ", ".join(f"{number} {status}" for status, number in reversed(tally.items()))
-    partial = " that could be read" if report.gaps else ""
+    partial = as_far_as_read(report.gaps)
     where = _places(report, [row for row in others if row.decided])
     evidence = listing(sorted({row.evidence for row in others}))
-    return f"No {_noun(others)}{partial} is stale in {where}: {counts}, by {evidence}"
+    return f"No {_noun(others)} is stale in {where}{partial}: {counts}, by {evidence}"
 
 
 def _share(report: LagReport, marked: Sequence[Row], rows: Sequence[Row], state: str) -> str:
@@ -177,7 +177,11 @@ def _explain(page: Page, report: LagReport) -> None:
     for row in rows:
         if row.note and not row.oldest_unseen:
             forbidden = " is forbidden: " in row.note and row.evidence is not Evidence.PROBE
-            note = "Measuring it takes list and watch, which you lack." if forbidden else row.note
+            note = (
+                "To measure it, you need the rights to list and watch it."
+                if forbidden
+                else row.note
+            )
             subject = row.name if row.evidence is Evidence.LEASE else row.resource
             by_note.setdefault(note, []).append(subject)
     for note, resources in by_note.items():

@@ -10,7 +10,7 @@ from kstale.links.tree_report import TreeNode, TreeReport
 from kstale.links.trees import Roots
 from kstale.render.page import STYLES, Page, branches, scope_of
 from kstale.support.durations import format_duration
-from kstale.support.wording import count, listing
+from kstale.support.wording import as_far_as_read, count, listing
 
 _FOLD_FROM = 6
 _PROBLEMS = {
@@ -116,11 +116,15 @@ def audit_headline(report: AuditReport) -> str:
             f"{bad:,} of {count(report.references, 'owner reference')} in "
             f"{scope.replace('any namespace', 'the cluster')} {'is' if bad == 1 else 'are'} bad"
         )
-    partial = " that could be read" if report.gaps else ""
-    wider = "; use -A for all" if report.namespace else ""
-    if not (report.references or report.gaps):
-        return f"There are no owner references in {scope}{wider}"
-    return f"No bad owner reference among the {report.references:,}{partial} in {scope}{wider}"
+    # With none bad, the items are the references whose owner could not be read.
+    ending = as_far_as_read(report.gaps or report.items)
+    ending += "; use -A for all" if report.namespace else ""
+    if not report.references:
+        return f"There are no owner references in {scope}{ending}"
+    place = scope if report.namespace else "the cluster"
+    if report.references == 1:
+        return f"The one owner reference in {place} is valid{ending}"
+    return f"All {report.references:,} owner references in {place} are valid{ending}"
 
 
 def show_audit(page: Page, report: AuditReport) -> None:
@@ -139,11 +143,7 @@ def show_audit(page: Page, report: AuditReport) -> None:
         page.say(f"Owner {first.owner.label}: {first.message}", first="  ")
         for command in first.fix:
             mends = '"replace"' in command
-            aim = (
-                "mend the reference"
-                if mends
-                else "keep the child, or to manage it by hand, drop the reference"
-            )
+            aim = "mend the reference" if mends else "keep the child, drop the reference"
             page.say(f"To {aim}{' (-o wide has the others)' if others else ''}:", first="  ")
             page.command(command)
     page.gaps(report.gaps)

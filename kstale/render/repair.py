@@ -40,7 +40,7 @@ def show_plan(page: Page, plan: Plan[Decisions], context: str) -> None:
     _show_refusals(page, decisions)
     if plan.gaps:
         page.gaps(plan.gaps)
-        page.say("This plan may therefore be incomplete.", "yellow")
+        page.say("So this plan may be incomplete.", "yellow")
 
 
 def _show_removal(
@@ -58,11 +58,11 @@ def _show_removal(
         q.text: q for d in group for c in d.item.causes if c.finalizer in keys for q in c.quotes
     }
     if quotes:
-        page.say("The controller's last words:")
+        page.say("What its controller last said:")
         show_quotes(page, list(quotes.values())[: None if page.wide else _MOST_QUOTES], "  ")
     types = dict.fromkeys(decision.item.object.resource for decision in group)
     for consequence in dict.fromkeys(
-        f"Without {k}, {catalogue.if_removed(k, r)}." for k in keys for r in types
+        f"Without the finalizer {k}, {catalogue.if_removed(k, r)}." for k in keys for r in types
     ):
         page.say(consequence, "yellow")
     if deleted := list({o.uid: o for d in group for o in d.aftermath.deleted}.values()):
@@ -78,7 +78,7 @@ def _show_removal(
             )
             _show_objects(page, decision.stranded)
         if decision.finalize and not complete:
-            page.say("Whatever it holds that could not be read is stranded unseen.", "red")
+            page.say("Some of its content could not be read. That will be stranded too.", "red")
 
 
 def _show_objects(page: Page, objects: Sequence[Object]) -> None:
@@ -133,6 +133,4 @@ def show_repair(page: Page, report: FinalizersReport, outcome: Outcome[Decisions
     show_problems(page, [item for item in report.stuck if item.result != "refused"])
     page.gaps(report.gaps)
     if report.gaps and not report.stuck:
-        page.say(
-            "The repair worked, but did not take into account what could not be read.", "yellow"
-        )
+        page.say("The repair worked. Its plan covered only what could be read.", "yellow")

@@ -25,9 +25,9 @@ def show_restore_plan(page: Page, plan: Plan[RestoreReport], context: str) -> No
         "yellow",
     )
     if any(item.object.kind == CLAIMS.kind and item.result == "refused" for item in report.items):
-        page.say("An operator that misses its claim makes an empty one.", "red")
+        page.say("If a claim is missing, its operator may make an empty one.", "red")
     if not all(step.rehearsable for step in plan.steps):
-        page.say("What needs an earlier step could not be tried in a dry run.", "dim")
+        page.say("The dry run left out the objects that need an earlier step.", "dim")
     page.gaps(plan.gaps)
 
 

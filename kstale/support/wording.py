@@ -45,3 +45,8 @@ def ends_of(text: str, most: int = 300) -> str:
     """Go wraps errors outermost first, so the cause is at the end. The middle is what goes."""
     line = " ".join(text.split())
     return line if len(line) <= most else f"{line[: most // 4]} ... {line[-most * 3 // 4 :]}"
+
+
+def as_far_as_read(gaps: object) -> str:
+    """What an all-clear must add when there are gaps."""
+    return ", as far as it could be read" if gaps else ""

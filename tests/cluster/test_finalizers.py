@@ -7,7 +7,17 @@ from tests.sandbox.api import ApiFailure
 from tests.sandbox.faults import ADMISSION, admission_policy, dead_webhook, matching, refusing
 from tests.sandbox.processes import eventually
 from tests.sandbox.servers import ApiProxy
-from tests.sandbox.staging import HOLD, allow, name_of, owned_by, timestamp, uid_of, unique
+from tests.sandbox.staging import (
+    CONTAINERS,
+    HOLD,
+    Stage,
+    allow,
+    name_of,
+    owned_by,
+    timestamp,
+    uid_of,
+    unique,
+)
 from tests.sandbox.tools import LATEST
 
 LOAD_BALANCER = "service.kubernetes.io/load-balancer-cleanup"
@@ -300,3 +310,24 @@ def test_a_refusal_never_quotes_a_secret(kstale, api, stage):
     for words in (["finalizers"], ["finalizers", "--patch", "-y"], ["delete", "-y"]):
         text = kstale(*words, "secret/held").text
         assert stage.name in text and "withheld" in text and secret["data"]["a"] not in text
+
+
+def test_objects_from_an_earlier_namespace_of_that_name_are_named(kstale, api, stage):
+    """The Pod holds up the namespace, so the ConfigMap is not even marked for deletion."""
+    old = stage.config_map("old")
+    api.wait_deleting(stage.stuck("held", kind="Pod", spec={"containers": CONTAINERS}))
+    api.delete(stage.namespace)
+    forced = api.get(stage.namespace) | {"spec": {"finalizers": []}}
+    del forced["metadata"]["resourceVersion"]
+    api.call("PUT", f"/api/v1/namespaces/{stage.name}/finalize", forced)
+    api.wait_gone(stage.namespace)
+    eventually(lambda: timestamp(ago=3) > old["metadata"]["creationTimestamp"])
+    Stage(api, stage.name).config_map("new")
+
+    result = kstale.json("finalizers", "--older-than=1h")
+    names = {each["name"] for each in result.report["olderThanNamespace"]}
+    assert result.code == 0 and {"old", "held"} <= names and "new" not in names
+    table = kstale("finalizers", "--older-than=1h").out
+    assert "older than their namespace" in table and f"configmap/old in {stage.name}" in table
+    suggestion = next(line for line in table.splitlines() if line.startswith("  kstale delete"))
+    assert kstale.paste(suggestion).code == 0

@@ -6,8 +6,9 @@ import pytest
 
 from kstale.render.custom_columns import CustomColumns
 from kstale.render.jsonpath import Template
+from tests.sandbox.processes import eventually
 from tests.sandbox.servers import ApiProxy
-from tests.sandbox.staging import allow, owned_by
+from tests.sandbox.staging import allow, owned_by, unique
 
 ITEMS = [
     {"name": "a", "size": 3, "ready": True, "tags": ["x", "y"], "owner": {"name": "o", "id": 1}},
@@ -103,3 +104,23 @@ def test_a_tree_takes_a_type_several_names_or_a_selector(kstale, stage):
     assert "Found no pods with the labels a=b" in kstale("owners", "tree", "pods", "-la=b").out
     assert kstale("owners", "tree", "-l", "a b").code == 2
     assert kstale("owners", "tree", "cm/top", "-l", "a=b").code == 2
+
+
+def test_a_type_is_short_only_where_kubectl_would_take_it_for_the_same(plane, kstale, stage):
+    root, kind = stage.config_map("root"), unique("Kind").replace("-", "")
+    owners = [owned_by(root)]
+    first = stage.definition(kind)
+    stage.custom(first, "a", owners=owners)
+    stage.workload("Deployment", "web", replicas=0, owners=owners)
+
+    def names(*flags):
+        lines = kstale("owners", "tree", "cm/root", "--depth=1", *flags).out.splitlines()
+        return {word for line in lines for word in line.split() if "/" in word}
+
+    long = f"{kind.lower()}.{first['spec']['group']}/a"
+    eventually(lambda: {f"{kind.lower()}/a", "deployment/web"} <= names())
+    assert names("-oname") == {"configmap/root", long, "deployment.apps/web"}
+    second = stage.definition(kind)
+    eventually(lambda: long in names())
+    for definition in (first, second):
+        stage.api.delete(definition)

@@ -82,7 +82,7 @@ def test_a_removal_that_erases_data_says_so_and_needs_the_finalizer_named(
     losses = [r["object"]["uid"] for r in refused.report["risks"] if r["reason"] == "DataLoss"]
     assert (results(refused), losses) == ({"w": "refused"}, [uid_of(volume)])
     plan = kstale("finalizers", name, "--patch", "--dry-run", "--finalizer", installed.key).out
-    assert "deployment.apps/db" in plan and "will be erased" in plan
+    assert "deployment/db" in plan and "will be erased" in plan
     assert kstale.paste(cause["fix"][0]).code == 0
     assert patched(kstale, name) == {"w": "gone"}
 

@@ -114,7 +114,7 @@ def test_uninstalled_is_absent_and_is_patched_after_a_wait(kstale, api, operator
     operator.uninstall()
     assert row_of(kstale, operator) == (0, "absent", 0, None)
     api.delete(widget)
-    assert "which nothing runs as" in explain(kstale, operator)["message"]
+    assert "but nothing runs as that account" in explain(kstale, operator)["message"]
     assert row_of(kstale, operator) == (1, "absent", 1, None)
     began = datetime.fromisoformat(api.get(widget)["metadata"]["deletionTimestamp"])
     assert patch(kstale, operator)["result"] == "gone"

@@ -17,8 +17,8 @@ def informer(status, **figures):
 @pytest.mark.parametrize(
     ("queued", "advice"),
     [
-        (0, "so events are not arriving: check its connection to the API server."),
-        (9, "too slowly: check the process for CPU throttling or a blocked handler."),
+        (0, "so events are not arriving. Check its connection to the API server."),
+        (9, "too slowly. Check the process for CPU throttling or a blocked handler."),
         (None, "Check the process's CPU and its connection to the API server."),
     ],
 )

@@ -56,8 +56,8 @@ def dependents_to_orphan(trace: Trace, owner: Object) -> list[Cause]:
                 "DependentNotReleased",
                 dependent.ref,
                 f"the collector has not yet released {dependent}",
-                "Removing `orphan` would get the dependents deleted. Release each by hand instead; "
-                "if that fails, the error is what stops the collector:",
+                "Without the finalizer orphan, the dependents would be deleted. "
+                "Release each by hand. If that fails, the collector gets the same error:",
                 (edit_reference(commands, dependent, index),),
                 guards=True,
                 problem=("DependentNotReleased", owner.uid),

@@ -106,7 +106,7 @@ def vanished_namespace(trace: Trace, name: str) -> Cause:
         "NamespaceGone",
         Ref("v1", "Namespace", None, name, None),
         f"namespace/{name} no longer exists: it was forced away before its content",
-        "No patch reaches the object until the namespace is back. Recreate it, clear what is "
+        "You can patch the object only once the namespace is back. Create it, clear what is "
         "stuck, then delete it in the normal way:",
         (
             commands.kubectl("create", "namespace", name),

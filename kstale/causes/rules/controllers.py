@@ -37,7 +37,7 @@ _REAL_FIXES = {
     ControllerState.RUNNING: "Leave the finalizer in place, and see why it does not finish",
     ControllerState.LEADERLESS: "Restart it, and it will finish",
     ControllerState.FORBIDDEN: "Give it its rights back, and it will finish",
-    ControllerState.UNKNOWN: "Leave the finalizer in place until you know which it is",
+    ControllerState.UNKNOWN: "Leave the finalizer in place until you know if its controller runs",
 }
 
 
@@ -86,9 +86,9 @@ def _controller_cause(trace: Trace, target: Object, key: str, controller: Contro
     entry, state = catalogue.look_up(key, target.resource), controller.state
     message = f"finalizer {key}"
     if managers := target.managers_of(key):
-        message += f", added by {listing(managers)}"
+        message += f" (added by {listing(managers)})"
     if entry:
-        message += f", is for {entry.handler} to remove"
+        message += f" is for {entry.handler} to remove"
     message += f": {_STATES[state]}"
     if controller.evidence:
         message += f" ({controller.evidence[0]})"
@@ -144,7 +144,7 @@ def _offer_removal(
             *controller.fix,
             remove,
         )
-    return f"If its controller is gone for good, remove the finalizer; then {consequence}:", (
+    return f"If its controller is gone for good, remove the finalizer. Then {consequence}:", (
         remove,
     )
 

@@ -31,7 +31,7 @@ def awaiting_kubelet(trace: Trace, target: Object) -> list[Cause]:
             "KubeletNotDone",
             node.metadata.ref(NODES),
             f"node/{name} is Ready, but its kubelet has not confirmed that the Pod stopped",
-            "A container that will not die or a volume that will not unmount does this. Forcing "
+            "A container may not be stopping, or a volume may still be mounted. Forcing "
             "the delete can leave two copies running. See the Pod's "
             "events, then the kubelet's log:",
             (view.commands.kubectl("describe", target.label, namespace=target.namespace),),
@@ -65,7 +65,7 @@ def node_problem(trace: Trace, name: str) -> Cause | None:
         "NodeNotReady",
         node.metadata.ref(NODES),
         f"node/{name} {state}{when}",
-        "Removing a finalizer will not fix this, and forcing the delete can leave two copies "
+        "Removing a finalizer will not fix this. Forcing the delete can leave two copies "
         f"running. If {name} is powered off:",
         (commands.kubectl("taint", "node", name, _OUT_OF_SERVICE),),
     )

@@ -128,7 +128,7 @@ def _by_signal(trace: Follow, subject: Subject, signal: Signal, *, seen: bool) -
         return subject.stands(state, reason, predicate, quotes=quotes, below=broken)
     predicate = {
         Signal.READY: "reports that it is ready, but not for which spec",
-        Signal.UNCLEAR: "has a status that follows no known convention",
+        Signal.UNCLEAR: "has a status that kstale cannot interpret",
         Signal.SILENT: "has no status to judge by",
     }[signal]
     return subject.stands(

@@ -32,7 +32,7 @@ def finalizers(
     ] = False,
     keys: Annotated[
         list[str] | None,
-        typer.Option("--finalizer", metavar="KEY", help="Remove only this key. Repeatable."),
+        typer.Option("--finalizer", metavar="KEY", help="Remove only this finalizer. Repeatable."),
     ] = None,
     dry_run: DryRunFlag = False,
     yes: Yes = False,

@@ -1,6 +1,5 @@
 """`doctor` over several contexts, side by side."""
 
-import re
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,6 +9,7 @@ from kstale.cli.commands.examining import examine_cluster
 from kstale.cli.invocation import Invocation
 from kstale.cli.parsing.flags import SOURCE_FLAGS
 from kstale.cluster.connection import Cluster, Feedback
+from kstale.cluster.discovery import UnusableContext
 from kstale.connect.kubeconfig import load_kubeconfig
 from kstale.doctor.examination import Scope
 from kstale.doctor.fleet import combine
@@ -41,7 +41,7 @@ def check_fleet(
     invocation: Invocation, chosen: Sequence[str] | None, scope: Scope, *, all_namespaces: bool
 ) -> Health:
     if scope.probes:
-        raise UsageError("--probe writes, and no write takes several contexts")
+        raise UsageError("--probe writes, so it takes one context at a time")
     for name in (*_FOR_ONE_CONTEXT, *SOURCE_FLAGS):
         if invocation.flags[name]:
             raise UsageError(
@@ -106,9 +106,9 @@ def _examine(invocation: Invocation, name: str, scope: Scope, all_namespaces: bo
     except TimeoutError:
         reason, message = "Timeout", f"its checks did not finish in {format_duration(limit)}"
     except KstaleError as error:
-        reason, message = getattr(error, "reason", "Unusable"), str(error)
         # Its line has the context's name already, and little room.
-        message = re.sub(r"^cannot use context .*?\): ", "", message)
+        cause = error.cause if isinstance(error, UnusableContext) else error
+        reason, message = getattr(cause, "reason", "Unusable"), str(cause)
     version = Commands(connection=options.public_flags(name)).kubectl("version")
     report.items = [Check("connection", Health.UNKNOWN, message, version, name)]
     report.gaps = [Gap("the API server", None, reason, message)]

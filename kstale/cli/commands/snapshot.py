@@ -21,7 +21,8 @@ def snapshot(
     """Save what the analyses need, for someone with no access to the cluster.
 
     It holds names, labels, images and the messages of conditions and Events. It holds no Secret or
-    ConfigMap data, environment values, arguments or credentials.
+    ConfigMap data, environment values, arguments or credentials. But a message can quote
+    whatever its controller or policy put in it.
 
     Examples:
       kstale snapshot incident.tar.gz -A

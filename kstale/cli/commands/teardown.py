@@ -21,7 +21,7 @@ from kstale.render.finalizers import show_stuck
 from kstale.render.page import Page, scope_of
 from kstale.support.durations import utc_now
 from kstale.support.errors import Health
-from kstale.support.wording import listing, printable, sentence
+from kstale.support.wording import as_far_as_read, listing, printable, sentence
 
 _ROUND = 2.0
 
@@ -110,7 +110,7 @@ def _print_changes(invocation: Invocation, latest: _Round) -> None:
     else:
         for each, state in latest.changes:
             line = (
-                each.label
+                each.ref.full_label
                 if invocation.output == "name"
                 else f"{utc_now('%Y-%m-%dT%H:%M:%SZ')} {each} {state}"
             )
@@ -126,11 +126,10 @@ def _ending(invocation: Invocation, last: _Round) -> Health:
     ]
 
     def draw(page: Page) -> None:
-        partial = " that could be read" if gaps else ""
-        scope = (
-            "of what was named" if last.report.named else f"in {scope_of(last.report.namespace)}"
-        )
-        page.say(f"Nothing{partial} is still being deleted {scope}.", "bold")
+        verdict = f"Nothing is still being deleted in {scope_of(last.report.namespace)}"
+        if last.report.named:
+            verdict = "Nothing that you named is still being deleted"
+        page.say(f"{verdict}{as_far_as_read(gaps)}.", "bold")
         page.gaps(gaps)
 
     invocation.show(draw, on_stderr=not invocation.for_people)

@@ -125,7 +125,9 @@ class InformerTracker:
     def _by_upstream(self, upstream: CacheFinding, scrape: Scrape) -> Verdict:
         cache = upstream.row
         if cache.status is not Freshness.STALE:
-            return Verdict(Freshness.UNKNOWN, note="the API server's cache before it is unknown")
+            return Verdict(
+                Freshness.UNKNOWN, note="the API server's cache that feeds it could not be checked"
+            )
         if self.has_gauge:
             self.store = restore_digits(scrape.store_versions.get(self.key, 0), upstream.position)
             lacks = self.store <= upstream.position
@@ -154,7 +156,7 @@ class InformerTracker:
             return verdict
         if self.live_write:
             return self._by_activity(scrape)
-        note = "its gauge trails, which with AtomicFIFO off does not show that the cache does"
+        note = "its gauge trails, but with AtomicFIFO off the cache may still be fresh"
         return Verdict(Freshness.UNKNOWN, note=note)
 
     def _by_activity(self, scrape: Scrape) -> Verdict:

@@ -90,7 +90,9 @@ def check_generations(view: View, types: Sequence[Resource], threshold: float) -
     if unread := sorted({gap.resource for gap in everywhere.gaps}):
         report.not_tested(f"The generations of {listing(unread)} could not be read everywhere.")
     elif types and not report.items:
-        report.notes.append("Generations: no status trails its spec, which proves nothing.")
+        report.notes.append(
+            "Generations: every status is up to date, but a stale cache can look like that too."
+        )
     return report
 
 
