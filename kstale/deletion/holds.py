@@ -41,11 +41,11 @@ def hold_on(
         if claim := _remaining(bindings, remains):
             return f"{catalogue.VOLUME_PROTECTION}, while it is bound to {claim}"
     if keys:
-        return listing(keys)
+        return f"the finalizer{'s' if len(keys) > 1 else ''} {listing(keys)}"
     if target.resource == PODS:
         return dead_node_under(view, target, remains)
     if left := [each for each in content_of(view, target) if remains(each.uid)]:
-        return f"its content, such as {left[0].label}"
+        return f"its content, such as {min(left, key=lambda each: each.order).label}"
     if target.resource == NAMESPACES and (failed := view.resources.unavailable):
         return f"the unavailable API {failed[0].resource}"
     return None

@@ -17,7 +17,7 @@ from kstale.model.objects import Ref
 from kstale.support.commands import Commands
 from kstale.support.durations import format_duration
 from kstale.support.errors import Health
-from kstale.support.wording import as_far_as_read, count, listing, sentence
+from kstale.support.wording import BUT_INCOMPLETE, count, listing, sentence
 
 
 def check_lag(report: LagReport, commands: Commands, source_words: Sequence[str]) -> Check:
@@ -62,7 +62,7 @@ def check_lag(report: LagReport, commands: Commands, source_words: Sequence[str]
 
 def check_deletions(report: FinalizersReport, stale: list[Row], command: str) -> Check:
     if not report.stuck:
-        summary = f"nothing is stuck{as_far_as_read(report.gaps)}"
+        summary = f"found nothing stuck{BUT_INCOMPLETE}" if report.gaps else "nothing is stuck"
         return Check("finalizers", report.health, summary, command)
     first, *others = roots_of(tuple(c for item in report.stuck for c in item.causes)).values()
     summary = f"{count(len(report.stuck), 'object is', 'objects are')} stuck: {first.headline}"
@@ -102,9 +102,10 @@ def _stale_culprit(
 
 
 def check_references(report: AuditReport, command: str) -> Check:
-    if not report.bad:
+    if report.health is Health.UNKNOWN:
+        summary = f"found no bad reference{BUT_INCOMPLETE}"
+    elif not report.bad:
         summary = all_good(report.references, "owner reference", "valid")
-        summary += as_far_as_read(report.gaps or report.items)
     else:
         doomed = {f.object.uid for f in report.bad if f.consequence == "deleted"}
         leaked = {f.object.uid for f in report.bad if f.consequence == "leaked"}

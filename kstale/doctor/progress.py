@@ -15,7 +15,7 @@ from kstale.model.gaps import Gap
 from kstale.model.resources import JOBS
 from kstale.support.commands import Commands
 from kstale.support.errors import Health
-from kstale.support.wording import as_far_as_read, count, ends_of
+from kstale.support.wording import BUT_INCOMPLETE, count, ends_of
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,8 @@ def check_progress(
     elsewhere = Counter(filter(None, map(other_check, progress.ignored)))
     if not parts:
         nothing = "nothing else" if elsewhere else "nothing"
-        parts.append(f"{nothing} is ignored or failing{as_far_as_read(progress.gaps)}")
+        unsure = f"found {nothing} ignored or failing{BUT_INCOMPLETE}"
+        parts.append(unsure if progress.gaps else f"{nothing} is ignored or failing")
     for check, number in elsewhere.items():
         parts.append(f"{count(number, 'change waits', 'changes wait')} for the fault under {check}")
     status = Health.of(problem=first is not None, unknown=bool(progress.gaps))

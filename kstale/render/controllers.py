@@ -6,7 +6,7 @@ from kstale.controllers.controller import ControllerState
 from kstale.controllers.survey import ControllersReport, Serving
 from kstale.render.page import STYLES, Cell, Page, Span
 from kstale.support.commands import Commands
-from kstale.support.wording import as_far_as_read, count, listing
+from kstale.support.wording import BUT_INCOMPLETE, count, listing
 
 _STATE_STYLES = {ControllerState.RUNNING: "green", ControllerState.ABSENT: "dim"}
 
@@ -29,7 +29,8 @@ def show_controllers(
         page.say(f"{item.name}:", "bold")
         for evidence in item.evidence:
             page.say(evidence, first="- ")
-        if item.state is not ControllerState.RUNNING:
+        if item.fix and item.state is not ControllerState.RUNNING:
+            page.say("Next:")
             for command in item.fix:
                 page.command(command)
     if folded := Counter(_state_in_words(item) for item in report.items if item not in shown):
@@ -57,12 +58,13 @@ def _headline(report: ControllersReport) -> str:
         return f"{count(problems, 'controller is', 'controllers are')} not working in the cluster"
     if unknown := states[ControllerState.UNKNOWN]:
         return f"The state of {count(unknown, 'controller')} is unknown"
-    partial = as_far_as_read(report.gaps)
+    if report.gaps:
+        return f"Found no failing controller in the cluster{BUT_INCOMPLETE}"
     if not report.items:
-        return f"The cluster has no custom types, and nothing waits for a controller{partial}"
+        return "The cluster has no custom types, and nothing waits for a controller"
     running = count(states[ControllerState.RUNNING], "is running", "are running")
     running += f", {idle:,} scaled to zero" if (idle := states[ControllerState.DOWN]) else ""
-    return f"No controller is failing in the cluster{partial}: {running}"
+    return f"No controller is failing in the cluster: {running}"
 
 
 def _cells(page: Page, item: Serving) -> list[Cell]:

@@ -22,7 +22,7 @@ from kstale.render.finalizers import show_problems
 from kstale.render.page import Page
 from kstale.render.risks import show_risks
 from kstale.support.commands import Commands
-from kstale.support.wording import as_far_as_read, count, listing
+from kstale.support.wording import count, listing
 
 _MOST_LINES = 15
 _ROUTINE_TYPES = {
@@ -64,7 +64,7 @@ def show_preview(page: Page, report: DeleteReport) -> None:
         counted = listing(
             (count(number, kind.removesuffix("s")) for kind, number in kinds.items()), len(kinds)
         )
-        page.say(f"And what Kubernetes keeps for them: {counted}.", "dim", first="  ")
+        page.say(f"With them go these, which Kubernetes made: {counted}.", "dim", first="  ")
     blocked = [item for item in doomed if item.outcome is Fate.BLOCKED and item.certain]
     waiting = [item for item in blocked if item.clears]
     _section(page, "Will wait for a controller that is running:", waiting, home)
@@ -137,11 +137,14 @@ def _section(
         page.say(title, f"bold {style}".strip())
     runs = sorted(groups.values(), key=lambda run: (_importance(run[0].object), -len(run)))
     shown, cut = (runs, []) if page.wide else (runs[:_MOST_LINES], runs[_MOST_LINES:])
+    # The steps that are left out must leave no hole in the numbers.
+    steps = sorted({run[0].step or 0 for run in shown})
     for first, *others in sorted(shown, key=lambda run: run[0].step or 0 if ordered else 0):
         text = first.object.label if first.object.namespace == home else str(first.object)
         text += f" and {len(others):,} more" if others else ""
         text += f": {first.why}" if page.wide or not ordered else ""
-        page.say(text, first=f"  {first.step}. " if ordered else "  ", rest="     ")
+        number = steps.index(first.step or 0) + 1 if not page.wide else first.step
+        page.say(text, first=f"  {number}. " if ordered else "  ", rest="     ")
     if cut:
         page.say(f"and {sum(map(len, cut)):,} more: see -o wide", first="  ")
 
@@ -185,7 +188,7 @@ def show_result(page: Page, report: DeleteReport, commands: Commands) -> None:
     elif report.result == "requested":
         page.say(f"The server accepted the delete of {targets}. It may not be gone yet.")
     elif report.result == "deleted":
-        extent = as_far_as_read(report.gaps)
+        extent = ", as far as it could be read" if report.gaps else ""
         page.say(f"Deleted {targets}, and saw the cascade finish{extent}.", "green")
         if report.spared:
             page.say(f"The collector spared {listing(map(str, report.spared))}.")

@@ -14,7 +14,7 @@ from kstale.model.objects import Object
 from kstale.render.page import STYLES, Page, branches, scope_of
 from kstale.support.commands import Commands
 from kstale.support.durations import format_duration
-from kstale.support.wording import as_far_as_read, count, ends_of, listing
+from kstale.support.wording import BUT_INCOMPLETE, count, ends_of, listing
 
 _MOST_PROBLEMS = 10
 _MOST_BRANCHES = 6
@@ -36,7 +36,9 @@ def stuck_headline(report: FinalizersReport) -> str:
             f"{count(problems, 'root cause')}"
         )
     wider = "; use -A for all" if report.namespace else ""
-    return f"Nothing is stuck in {scope}{as_far_as_read(report.gaps)}{wider}"
+    if report.gaps:
+        return f"Found nothing stuck in {scope}{BUT_INCOMPLETE}{wider}"
+    return f"Nothing is stuck in {scope}{wider}"
 
 
 def show_stuck(page: Page, report: FinalizersReport, commands: Commands) -> None:

@@ -8,7 +8,7 @@ from kstale.model.components import CONTROLLER_MANAGER
 from kstale.render.page import STYLES, Cell, Page, Span, sparkline
 from kstale.support.durations import format_duration
 from kstale.support.errors import Health
-from kstale.support.wording import as_far_as_read, count, listing
+from kstale.support.wording import BUT_INCOMPLETE, count, listing
 
 _STATUS_STYLES = {Freshness.STALE: "red", Freshness.FRESH: "green", Freshness.IDLE: "dim"}
 _QUIET = (Freshness.FRESH, Freshness.IDLE)
@@ -99,10 +99,11 @@ def headline(report: LagReport) -> str:
         return "The API server's caches are fresh, but the controllers' lag is unknown"
     tally = Counter(row.status for row in others)
     counts = ", ".join(f"{number} {status}" for status, number in reversed(tally.items()))
-    partial = as_far_as_read(report.gaps)
     where = _places(report, [row for row in others if row.decided])
     evidence = listing(sorted({row.evidence for row in others}))
-    return f"No {_noun(others)} is stale in {where}{partial}: {counts}, by {evidence}"
+    if report.gaps:
+        return f"Found no stale {_noun(others)} in {where}{BUT_INCOMPLETE}: {counts}, by {evidence}"
+    return f"No {_noun(others)} is stale in {where}: {counts}, by {evidence}"
 
 
 def _share(report: LagReport, marked: Sequence[Row], rows: Sequence[Row], state: str) -> str:

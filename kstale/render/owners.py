@@ -10,7 +10,8 @@ from kstale.links.tree_report import TreeNode, TreeReport
 from kstale.links.trees import Roots
 from kstale.render.page import STYLES, Page, branches, scope_of
 from kstale.support.durations import format_duration
-from kstale.support.wording import as_far_as_read, count, listing
+from kstale.support.errors import Health
+from kstale.support.wording import BUT_INCOMPLETE, count, listing
 
 _FOLD_FROM = 6
 _PROBLEMS = {
@@ -110,21 +111,18 @@ def _describe(run: Run, namespace: str | None) -> str:
 
 
 def audit_headline(report: AuditReport) -> str:
-    scope, bad = scope_of(report.namespace), len(report.bad)
-    if bad:
-        return (
-            f"{bad:,} of {count(report.references, 'owner reference')} in "
-            f"{scope.replace('any namespace', 'the cluster')} {'is' if bad == 1 else 'are'} bad"
-        )
-    # With none bad, the items are the references whose owner could not be read.
-    ending = as_far_as_read(report.gaps or report.items)
-    ending += "; use -A for all" if report.namespace else ""
-    if not report.references:
-        return f"There are no owner references in {scope}{ending}"
-    place = scope if report.namespace else "the cluster"
+    scope = f"namespace {report.namespace}" if report.namespace else "the cluster"
+    total = count(report.references, "owner reference")
+    if bad := len(report.bad):
+        return f"{bad:,} of {total} in {scope} {'is' if bad == 1 else 'are'} bad"
+    wider = "; use -A for all" if report.namespace else ""
+    if report.health is Health.UNKNOWN:
+        return f"Found no bad owner reference in {scope}{BUT_INCOMPLETE}{wider}"
+    if report.references == 0:
+        return f"There are no owner references in {scope}{wider}"
     if report.references == 1:
-        return f"The one owner reference in {place} is valid{ending}"
-    return f"All {report.references:,} owner references in {place} are valid{ending}"
+        return f"The one owner reference in {scope} is valid{wider}"
+    return f"All {total} in {scope} are valid{wider}"
 
 
 def show_audit(page: Page, report: AuditReport) -> None:

@@ -38,7 +38,7 @@ def show_restored(page: Page, report: RestoreReport, *, wrote: bool) -> None:
         return
     restored = sum(item.result == "restored" for item in report.items)
     page.say(
-        f"Restored {restored:,} of {count(len(report.items), 'object')}, and read them back.",
+        f"Restored {restored:,} of {count(len(report.items), 'object')}, and read each back.",
         "green",
     )
     _section(page, "Left alone:", report, "exists")

@@ -3,6 +3,9 @@
 from collections.abc import Iterable
 from urllib.parse import urlsplit
 
+BUT_INCOMPLETE = ", but could not read everything"
+"""How a verdict ends that would be an all-clear without its gaps."""
+
 
 def count(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
@@ -45,8 +48,3 @@ def ends_of(text: str, most: int = 300) -> str:
     """Go wraps errors outermost first, so the cause is at the end. The middle is what goes."""
     line = " ".join(text.split())
     return line if len(line) <= most else f"{line[: most // 4]} ... {line[-most * 3 // 4 :]}"
-
-
-def as_far_as_read(gaps: object) -> str:
-    """What an all-clear must add when there are gaps."""
-    return ", as far as it could be read" if gaps else ""

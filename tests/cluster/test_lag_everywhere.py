@@ -60,7 +60,7 @@ def test_a_pod_that_merely_has_the_label_is_sent_nothing(kstale, static_pod, sec
     static_pod(secured.port, **{lacks: False})
     result = kstale("lag")
     assert (result.code, secured.requests) == (3, [])
-    assert "was sent nothing" in result.out
+    assert "was not contacted" in result.out
 
 
 @pytest.mark.skipif(LATEST, reason="this one has the gauge: see test_lag_latest.py")

@@ -374,7 +374,7 @@ def test_any_spec_and_status_can_be_explained(spec, status):
     [
         (
             [stuck("Widget", "w", KEY, meta={"annotations": {"crossplane.io/paused": "true"}})],
-            "annotate widget.acme.io/w crossplane.io/paused-",
+            "annotate widget/w crossplane.io/paused-",
         ),
         (
             [stuck("Widget", "w", KEY, meta={"annotations": {"crossplane.io/paused": "false"}})],
@@ -382,7 +382,7 @@ def test_any_spec_and_status_can_be_explained(spec, status):
         ),
         (
             [stuck("Widget", "w", KEY, meta={"labels": {"do_not_reconcile": "true"}})],
-            "label widget.acme.io/w do_not_reconcile-",
+            "label widget/w do_not_reconcile-",
         ),
         ([stuck("Widget", "w", KEY, spec={"paused": True})], '{"spec":{"paused":false}}'),
         ([stuck("Deployment", "w", KEY, spec={"paused": True})], None),
@@ -392,7 +392,7 @@ def test_any_spec_and_status_can_be_explained(spec, status):
                 stuck("Machine", "m", KEY, meta={"labels": {"cluster.x-k8s.io/cluster-name": "c"}}),
                 body("Cluster", "c", spec={"paused": True}),
             ],
-            "patch cluster.cluster.x-k8s.io/c",
+            "patch cluster/c",
         ),
     ],
 )

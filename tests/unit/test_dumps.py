@@ -140,7 +140,8 @@ def test_an_owner_that_the_dump_lacks_is_unknown_and_not_missing(kstale):
     owner = {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "agent", "uid": "agent"}
     dump = folder_of(kstale, {"pod.json": json.dumps(made("Pod", "p", ownerReferences=[owner]))})
     result = kstale("owners", "check", "--from", dump)
-    assert result.code == 3 and "It may well exist" in result.out
+    assert result.code == 3 and "It may still exist" in result.out
+    assert result.out.startswith("Found no bad owner reference in the cluster, but could not")
 
 
 @pytest.mark.parametrize(

@@ -254,7 +254,7 @@ def test_what_the_second_preview_lost_sight_of_is_still_followed(unreadable):
 
 def test_an_orphan_in_a_terminating_namespace_is_warned_of():
     _, plan = delete(view_of(terminating_namespace(), TOP, LEAF), TOP, policy=Policy.ORPHAN)
-    assert "the namespace is being deleted" in plan.details.warnings[0]
+    assert "its namespace is being deleted" in plan.details.warnings[0]
 
 
 def test_only_a_young_deletion_with_an_absent_controller_waits_for_a_sign():

@@ -21,7 +21,7 @@ from kstale.render.finalizers import show_stuck
 from kstale.render.page import Page, scope_of
 from kstale.support.durations import utc_now
 from kstale.support.errors import Health
-from kstale.support.wording import as_far_as_read, listing, printable, sentence
+from kstale.support.wording import BUT_INCOMPLETE, listing, printable, sentence
 
 _ROUND = 2.0
 
@@ -126,10 +126,12 @@ def _ending(invocation: Invocation, last: _Round) -> Health:
     ]
 
     def draw(page: Page) -> None:
-        verdict = f"Nothing is still being deleted in {scope_of(last.report.namespace)}"
-        if last.report.named:
-            verdict = "Nothing that you named is still being deleted"
-        page.say(f"{verdict}{as_far_as_read(gaps)}.", "bold")
+        place = f"in {scope_of(last.report.namespace)}"
+        scope = "among the named objects" if last.report.named else place
+        if gaps:
+            page.say(f"Found no more deletions {scope}{BUT_INCOMPLETE}.", "bold")
+        else:
+            page.say(f"Nothing is still being deleted {scope}.", "bold")
         page.gaps(gaps)
 
     invocation.show(draw, on_stderr=not invocation.for_people)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from kstale.cli.parsing.kubectl_flags import CommandLine, read_command_line, valued_flags
+from kstale.cli.parsing.output import TEMPLATES
 from kstale.support.errors import UsageError
 
 FILES, WORDS, UNFINISHED = 0, 4, 6
@@ -64,11 +65,9 @@ def _values(line: CommandLine, options: dict[str, Any], flag: str, partial: str)
         return _ask(line, options, lambda live: live.kubeconfig_names(_LOCAL_FLAGS[flag]))
     if flag == "--for":
         return _ask(line, options, lambda live: live.objects(partial))
-    if flag in ("-o", "--output"):
-        listed = options[flag].help.removeprefix("One of ").removesuffix(".")
-        return re.sub("=[A-Z]+", "=", listed).split(", ")
     metavar = options[flag].metavar if flag in options else ""
-    return list(metavar.split("|")) if "|" in metavar else []
+    choices = list(metavar.split("|")) if "|" in metavar else []
+    return [*choices, *TEMPLATES] if flag in ("-o", "--output") else choices
 
 
 def _arguments(line: CommandLine, options: dict[str, Any], partial: str) -> list[str]:

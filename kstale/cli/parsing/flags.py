@@ -122,8 +122,8 @@ NO_HEADERS_FLAG = _flag(None, bool, "--no-headers", None, "Print only a table's 
 
 
 def output_flag(formats: Sequence[str]) -> Any:
-    text = f"One of {', '.join(formats)}, jsonpath=TEMPLATE, custom-columns=SPEC."
-    return _flag(None, str, "-o --output", "FORMAT", text)
+    text = "The output format. Also jsonpath=TEMPLATE and custom-columns=SPEC."
+    return _flag(None, str, "-o --output", "|".join(formats), text)
 
 
 def choice(flag: str, value: str, choices: Sequence[str]) -> str:
