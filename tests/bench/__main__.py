@@ -1,61 +1,21 @@
 import argparse
 import json
 import os
-import shutil
 import subprocess
 import sys
 import time
 from collections import Counter
 
-from kstale.cluster.connection import Cluster, Feedback
-from kstale.connect.options import ConnectionOptions
 from tests.bench.beyond import on_dumps, on_fleet, on_snapshot
 from tests.bench.filling import fill
-from tests.bench.measuring import compare, kstale
+from tests.bench.measuring import compare
+from tests.bench.peers import beside_plugins, on_one_namespace, on_whole_cluster
+from tests.bench.writes import on_distant_writes
 from tests.sandbox.informers import Controllers
 from tests.sandbox.plane import ControlPlane
 from tests.sandbox.running import BIN, environment
-from tests.sandbox.tools import program
-
-
-def on_cluster(plane, rounds):
-    env, kubectl = environment(plane.folder, plane.kubeconfig), program("kubectl")
-    view = Cluster(ConnectionOptions(str(plane.kubeconfig)), Feedback(), "kstale").view()
-    view.scan(None)
-    types = [resource for resource in view.resources.preferred if resource.stored]
-    print(f"\n{len(view.index.objects):,} objects of {len(types)} types, {os.cpu_count()} cores")
-
-    def get(chosen, *scope):
-        return [kubectl, "get", ",".join(r.name for r in chosen), *scope, "-o", "json"]
-
-    connection = [plane.url, plane.authority.certificate, plane.tokens["admin"]]
-    bare = [sys.executable, "-m", "tests.bench.bare_loop", *connection, *(r.path() for r in types)]
-    scans = kstale("finalizers -A --older-than=0s", "owners check -A", "doctor -A --older-than=0s")
-    first, *_ = scans
-    baselines = {"kubectl": get(types, "-A"), "bare loop": bare, first: scans[first]}
-    compare(env, rounds, baselines, scans)
-    baselines = {"kubectl": get([r for r in types if r.namespaced], "-n", "bench-9")}
-    if tree := shutil.which("kubectl-tree"):
-        baselines["kubectl-tree"] = [tree, "-n", "bench-9", "configmap", "root"]
-    preview = "delete cm/root --dry-run -n bench-9"
-    if released := os.environ.get("KSTALE_RELEASED"):
-        baselines["the released preview"] = [released, *preview.split()]
-    compare(env, rounds * 3, baselines, kstale("owners tree -n bench-9", preview))
-    compare(
-        env,
-        rounds * 3,
-        kstale("owners tree deploy/web -n bench-9"),
-        kstale("why deploy/web -n bench-9"),
-    )
-    compare(
-        env,
-        rounds * 5,
-        {"kubectl": [kubectl, "get", "ns", "default"]},
-        kstale("--help", "__complete fin"),
-    )
-    for line in scans:
-        trace = subprocess.run([*scans[line], "-v"], env=env, capture_output=True, text=True).stderr
-        print(f"{line}: {len(trace.splitlines())} requests")
+from tests.sandbox.tools import LATEST, LATEST_VERSION
+from tests.unit.crowds import CROWDS
 
 
 def lag_on_cluster(plane, rounds):
@@ -79,10 +39,20 @@ def scaling(rounds):
         command = [sys.executable, "-m", "tests.bench.synthetic", work]
         small, large = ({f"{work} of {n:,}": [*command, str(n)]} for n in (size // 10, size))
         compare({}, rounds, small, large, own_clock=True)
+    for name, (_, size) in CROWDS.items():
+        command = [sys.executable, "-m", "tests.bench.crowds", name]
+        small, large = ({f"{name}: {n:,}": [*command, str(n)]} for n in (size // 10, size))
+        compare({}, rounds, small, large, own_clock=True)
 
 
-ALONE = {"scaling": scaling, "dumps": on_dumps, "fleet": on_fleet}
-ON_THE_BIG_CLUSTER = {"cluster": on_cluster, "snapshot": on_snapshot, "lag": lag_on_cluster}
+ALONE = {"scaling": scaling, "dumps": on_dumps, "fleet": on_fleet, "writes": on_distant_writes}
+ON_THE_BIG_CLUSTER = {
+    "plugins": beside_plugins,
+    "cluster": on_whole_cluster,
+    "namespace": on_one_namespace,
+    "snapshot": on_snapshot,
+    "lag": lag_on_cluster,
+}
 
 
 def main():
@@ -91,6 +61,7 @@ def main():
     parser.add_argument("--only", nargs="+", choices=ALONE | ON_THE_BIG_CLUSTER)
     options, started = parser.parse_args(), time.monotonic()
     chosen = options.only or [*ALONE, *ON_THE_BIG_CLUSTER]
+    print(f"{os.cpu_count()} cores, Kubernetes {LATEST_VERSION if LATEST else 'from conda-forge'}")
     for name in (name for name in chosen if name in ALONE):
         ALONE[name](options.rounds)
     if parts := [ON_THE_BIG_CLUSTER[name] for name in chosen if name not in ALONE]:

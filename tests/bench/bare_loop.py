@@ -20,7 +20,7 @@ def fetch(path):
     while more := re.search(
         rb'"continue":"([^"]+)"', pool.request("GET", url + path, fields=fields).data[:1000]
     ):
-        fields["continue"] = more[1].decode()
+        fields = {"continue": more[1].decode(), "limit": str(min(2 * int(fields["limit"]), 4000))}
 
 
 with ThreadPoolExecutor(16) as workers:

@@ -2,16 +2,14 @@
 
 import json
 import tempfile
-import threading
-import time
 from pathlib import Path
 
 import yaml
 
 from tests.bench.measuring import compare, kstale
+from tests.sandbox.distance import Distance
 from tests.sandbox.fleet import fleet_kubeconfig
 from tests.sandbox.plane import ControlPlane
-from tests.sandbox.relay import Relay, pump
 from tests.sandbox.running import BIN, Kstale, environment
 
 _CONTEXTS = 20
@@ -57,20 +55,8 @@ def on_dumps(rounds):
             compare(environment(Path(folder)), rounds, *commands)
 
 
-class _Distant(Relay):
-    """Each request is 50 ms on its way."""
-
-    def wait(self):
-        time.sleep(0.05)
-
-    def _splice(self, client, server):
-        threading.Thread(target=pump, args=(client, server, self), daemon=True).start()
-        pump(server, client)
-
-
 def on_fleet(rounds):
-    with ControlPlane() as plane:
-        relay = _Distant(plane.port)
+    with ControlPlane() as plane, Distance(plane.port, round_trip=0.05) as relay:
         contexts = {f"c{n}": {"server": relay.url} for n in range(_CONTEXTS)}
         path = fleet_kubeconfig(plane, contexts)
         answer = Kstale(plane.folder, path).json("doctor", "--context=c0")
@@ -80,4 +66,3 @@ def on_fleet(rounds):
             in_turn = {"in turn": ["bash", "-c", loop, BIN / "kstale"]}
             together = kstale(f"{line} --all-contexts")
             compare(environment(plane.folder, path), rounds, in_turn, together)
-        relay.close()

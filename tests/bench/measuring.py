@@ -43,11 +43,12 @@ def run(command, env, own_clock):
     )
 
 
-def compare(env, rounds, baselines, commands, own_clock=False):
+def compare(env, rounds, baselines, commands, own_clock=False, before_each_round=lambda: None):
     """Runs them in turn, so that a noisy moment hits all alike."""
     everything = baselines | commands
     costs = {name: [] for name in everything}
     for _ in range(rounds):
+        before_each_round()
         for name, command in everything.items():
             costs[name].append(run(command, env, own_clock))
     medians = {
