@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: test test-latest lint demo sandbox bench bench-latest generate picture example
+.PHONY: test test-latest lint demo sandbox bench bench-latest generate manual picture example
 
 test: $(INSTALLED)
 	$(BIN)/python -m tests.sandbox.tools
@@ -33,6 +33,9 @@ bench-latest: bench
 
 generate: $(INSTALLED)
 	$(BIN)/python -m tests.manual.generate
+
+manual: $(INSTALLED)
+	$(BIN)/python -m tests.manual.outputs
 
 picture: $(INSTALLED)
 	$(BIN)/python -m tests.manual.picture

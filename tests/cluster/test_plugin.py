@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from kstale.cli.app import root_command
 from tests.manual.generate import ROOT
 from tests.sandbox.informers import Controllers
 from tests.sandbox.plane import ControlPlane
@@ -148,6 +149,32 @@ def test_the_shipped_roles_are_enough_and_no_more(kstale, api, stage, controller
     assert kstale("delete", "cm/plain", "-y", *repairer).code == 0
 
 
+def run_every_command(kstale, stage):
+    stage.config_map("plain")
+    stage.workload("Deployment", "idle", replicas=0)
+    lines = {
+        "version -o jsonpath={.version}": 0,
+        "completion zsh": 0,
+        "doctor --skip=lag --skip=finalizers": 0,
+        "why deploy/idle": 0,
+        "lag --probe": 0,
+        "controllers -o custom-columns=NAME:.name": 1,
+        "routes": 3,
+        "finalizers --older-than=0s": 1,
+        "owners tree deploy": 0,
+        "owners check": 0,
+        "snapshot saved.tar.gz": 0,
+        "finalizers cm/held --from saved.tar.gz": 1,
+        "delete cm/plain --yes": 0,
+        "history": 0,
+        "restore 2 --yes": 0,
+    }
+    assert {line.split()[0] for line in lines} == root_command().commands.keys()
+    for line, code in lines.items():
+        result = kstale(*line.split())
+        assert result.code == code, (line, result.text)
+
+
 @pytest.mark.parametrize("origin", ["wheel, lowest dependencies", "git, newest Python"])
 def test_an_installed_copy_runs_outside_the_checkout(kstale, stage, controllers, tmp_path, origin):
     def run(*command):
@@ -175,6 +202,7 @@ def test_an_installed_copy_runs_outside_the_checkout(kstale, stage, controllers,
     shutil.rmtree(source)
     stage.stuck("held")
     installed = tmp_path / "venv/bin"
+    run_every_command(lambda *words: kstale(*words, command=[installed / "kstale"]), stage)
     assert kstale("lag", "--metrics-url", controllers.url, command=[installed / "kstale"]).code == 0
     stuck = kstale("finalizers", "cm/held", command=[installed / "kubectl-kstale"])
     assert stuck.code == 1 and "no such controller is visible" in stuck.out

@@ -1,4 +1,4 @@
-"""`make picture`: the README's picture, from a real run in the sandbox."""
+"""`make picture`: the picture in docs/lag.md, from a real run in the sandbox."""
 
 import io
 import re
@@ -10,7 +10,7 @@ from tests.manual.generate import ROOT
 from tests.sandbox.informers import Controllers
 from tests.sandbox.plane import ControlPlane
 from tests.sandbox.running import BIN, environment
-from tests.sandbox.staging import Stage, name_of
+from tests.sandbox.staging import Stage
 from tests.sandbox.terminal import PseudoTerminal
 
 SVG = """<svg viewBox="0 0 {width} {height}" xmlns="http://www.w3.org/2000/svg"
@@ -33,7 +33,7 @@ def _unbreakable(match):
 
 
 def main():
-    console = Console(record=True, width=108, file=io.StringIO())
+    console = Console(record=True, width=80, file=io.StringIO())
 
     def show(*words):
         console.print(Text(f"$ kstale {' '.join(words)}", "bold"))
@@ -41,14 +41,9 @@ def main():
         with PseudoTerminal([BIN / "kstale", *words], env) as terminal:
             console.print(Text.from_ansi("\n".join(terminal.screen())))
 
-    with ControlPlane() as plane, Controllers(plane) as controllers:
-        shop = Stage(plane.api, "shop")
-        volume, claim = shop.bound_volume()
-        for body in (shop.pod("db-0", shop.node(ready=False), claim), claim, volume):
-            plane.api.delete(body)
-        with controllers.relay.stalled():
-            show("lag", "--metrics-url", controllers.url)
-        show("finalizers", f"pv/{name_of(volume)}")
+    with ControlPlane() as plane, Controllers(plane) as controllers, controllers.relay.stalled():
+        Stage(plane.api, "shop").pod("web")
+        show("lag", "--metrics-url", controllers.url)
     svg = console.export_svg(title="kstale", code_format=SVG, unique_id="k")
     # rich leaves plain spaces in unstyled text, which viewers collapse.
     (ROOT / "docs/picture.svg").write_text(

@@ -19,13 +19,21 @@ def nonsense():
 class Installation:
     """A CRD, a ServiceAccount with its rights, and a Deployment whose Pod is marked Ready."""
 
-    def __init__(self, api, rights="widgets widgets/status", arguments=(), group=None, name=None):
+    def __init__(
+        self,
+        api,
+        rights="widgets widgets/status",
+        arguments=(),
+        group=None,
+        name=None,
+        account=None,
+    ):
         self._containers = [CONTAINERS[0] | {"args": list(arguments)}]
         self.api, self.home = api, Stage(api, name or nonsense())
         self.group, self.key = group or f"{nonsense()}.test", f"{nonsense()}.test/{nonsense()}"
         self.type = f"widgets.{self.group}"
         self.definition = self.home.definition(group=self.group, status=True)
-        self.account = self.home.make("v1", "ServiceAccount", nonsense())
+        self.account = self.home.make("v1", "ServiceAccount", account or nonsense())
         self.labels = {"app.kubernetes.io/instance": nonsense()}
         self.binding = self.grant(
             [allow("get list watch update patch", rights, self.group)], labels=self.labels
@@ -75,13 +83,13 @@ class Installation:
         self.api.delete(self.deployment)
         self.api.wait_gone(self.deployment, self.pod)
 
-    def lease(self, age):
+    def lease(self, age, name=None):
         spec = {
             "holderIdentity": f"{name_of(self.pod)}_1f0c",
             "renewTime": timestamp(age, micro=True),
             "leaseDurationSeconds": 300,
         }
-        return self.home.make("coordination.k8s.io/v1", "Lease", nonsense(), spec=spec)
+        return self.home.make("coordination.k8s.io/v1", "Lease", name or nonsense(), spec=spec)
 
     def stuck(self, stage, name, **fields):
         widget = stage.custom(self.definition, name, finalizers=[self.key], **fields)
