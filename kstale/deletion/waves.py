@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from kstale.controllers.names import is_under, product_domain
 from kstale.deletion.dependencies import Dependencies
@@ -33,6 +34,13 @@ class Precedence:
     """By UID: what an object needs and owns. Only a foreground delete takes that too early."""
 
 
+class _Needs(NamedTuple):
+    needs: Mapping[str, Sequence[Object]]
+    owned: Mapping[str, Sequence[Object]]
+    supports: Mapping[str, set[str]]
+    """By UID: the objects whose delete would take along something that it needs."""
+
+
 def find_precedence(
     dependencies: Dependencies,
     named: Collection[str],
@@ -41,35 +49,8 @@ def find_precedence(
 ) -> Precedence:
     """`certain` are the UIDs that surely go, and `orphaning` those that leave their dependents."""
     doomed, ownership = dependencies.doomed, dependencies.ownership
-    containers = {(o.resource, o.name): o for o in doomed.values() if o.resource in CONTAINERS}
-
-    def around(each: Object) -> list[Object]:
-        places = ((NAMESPACES, each.namespace or ""), (DEFINITIONS, each.resource.name))
-        return [containers[place] for place in places if place in containers]
-
-    @functools.cache
-    def owners_of(uid: str) -> set[str]:
-        return {each.uid for each in ownership.ancestors([doomed[uid]])}
-
-    needs: dict[str, list[Object]] = {}
-    owned: dict[str, list[Object]] = {}
-    for uid, each in doomed.items():
-        for need in dependencies.needs_of(each):
-            if need.uid == uid or each in around(need):
-                continue  # No order keeps it for longer.
-            if uid in owners_of(need.uid):
-                owned.setdefault(uid, []).append(need)
-                if need.uid not in named and not around(need):
-                    continue  # It only goes once its owner has.
-            needs.setdefault(uid, []).append(need)
-    # To delete one of these is to delete something that is needed.
-    supports = {
-        uid: {o.uid for need in found for o in around(need)}.union(
-            *(owners_of(need.uid) for need in found)
-        )
-        for uid, found in needs.items()
-    }
-    ranks = _ranks({uid: supports[uid] for uid in needs})
+    needs, owned, supports = _find_needs(dependencies, named)
+    ranks = _ranks(supports)
     waves, taken = [], set[str]()
     for rank in sorted({*ranks.values()}):
         members = [doomed[uid] for uid in needs if ranks[uid] == rank and uid in certain]
@@ -95,6 +76,38 @@ def find_precedence(
     waves.append(_wave(configurations, configurations, taken))
     unplaced = [doomed[uid] for uid in needs if uid not in certain]
     return Precedence([wave for wave in waves if wave.awaited], needs, unplaced, owned)
+
+
+def _find_needs(dependencies: Dependencies, named: Collection[str]) -> _Needs:
+    doomed, ownership = dependencies.doomed, dependencies.ownership
+    containers = {(o.resource, o.name): o for o in doomed.values() if o.resource in CONTAINERS}
+
+    def around(each: Object) -> list[Object]:
+        places = ((NAMESPACES, each.namespace or ""), (DEFINITIONS, each.resource.name))
+        return [containers[place] for place in places if place in containers]
+
+    @functools.cache
+    def owners_of(uid: str) -> set[str]:
+        return {each.uid for each in ownership.ancestors([doomed[uid]])}
+
+    needs: dict[str, list[Object]] = {}
+    owned: dict[str, list[Object]] = {}
+    for uid, each in doomed.items():
+        for need in dependencies.needs_of(each):
+            if need.uid == uid or each in around(need):
+                continue  # No order keeps it for longer.
+            if uid in owners_of(need.uid):
+                owned.setdefault(uid, []).append(need)
+                if need.uid not in named and not around(need):
+                    continue  # It only goes once its owner has.
+            needs.setdefault(uid, []).append(need)
+    supports = {
+        uid: {o.uid for need in found for o in around(need)}.union(
+            *(owners_of(need.uid) for need in found)
+        )
+        for uid, found in needs.items()
+    }
+    return _Needs(needs, owned, supports)
 
 
 def _wave(deletes: Iterable[Object], awaited: Sequence[Object], taken: set[str]) -> Wave:

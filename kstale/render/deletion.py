@@ -18,8 +18,8 @@ from kstale.model.resources import (
     STATEFUL_SETS,
     VOLUMES,
 )
-from kstale.render.finalizers import show_problems
 from kstale.render.page import Page
+from kstale.render.problems import show_problems
 from kstale.render.risks import show_risks
 from kstale.support.commands import Commands
 from kstale.support.wording import count, listing

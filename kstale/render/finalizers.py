@@ -1,29 +1,20 @@
 """The table view of `finalizers`: what is stuck, and why."""
 
 import functools
-import itertools
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Sequence
 
 from kstale.causes.bulk import repair_all
-from kstale.causes.report import FinalizersReport, Stuck, group_problems
+from kstale.causes.report import FinalizersReport, Stuck
 from kstale.controllers import catalogue
-from kstale.model.causes import Cause, Quote, roots_of
+from kstale.model.causes import roots_of
 from kstale.model.objects import Object
-from kstale.render.page import STYLES, Page, branches, scope_of
+from kstale.render.page import STYLES, Page, scope_of
+from kstale.render.problems import show_problems
 from kstale.support.commands import Commands
 from kstale.support.durations import format_duration
-from kstale.support.wording import BUT_INCOMPLETE, count, ends_of, listing
+from kstale.support.wording import BUT_INCOMPLETE, count, listing
 
-_MOST_PROBLEMS = 10
-_MOST_BRANCHES = 6
 _MOST_LEFTOVERS = 10
-
-T = TypeVar("T")
-Alike = Sequence[Cause]
-Widen = Callable[[Sequence[Stuck], Cause], Cause]
-"""Makes a root's fix cover all the members of its problem."""
 
 
 def stuck_headline(report: FinalizersReport) -> str:
@@ -96,110 +87,3 @@ def _show_healthy(page: Page, item: Stuck) -> None:
             else "kstale does not know what it guards."
         )
         page.say(f"{key}: {role}{origin}", first="- ")
-
-
-def show_problems(page: Page, items: list[Stuck], widen: Widen = lambda _, root: root) -> None:
-    problems = group_problems([item for item in items if item.causes])
-    shown = problems
-    if len(problems) > _MOST_PROBLEMS and not page.wide:
-        shown = list(itertools.islice(_with_new_roots(problems), _MOST_PROBLEMS))
-    for members in shown:
-        page.blank()
-        _show_problem(page, members, widen)
-    if len(shown) < len(problems):
-        drawn = {members[0].object.uid for members in shown}
-        rest = [item for each in problems if each[0].object.uid not in drawn for item in each]
-        page.blank()
-        page.say(f"Also stuck: {listing((str(item.object) for item in rest), 2)}. See -o wide.")
-    if waiting := [item for item in items if not item.causes]:
-        page.blank()
-        page.say(f"Still on the way out: {listing(str(item.object) for item in waiting)}.")
-
-
-def _with_new_roots(problems: list[list[Stuck]]) -> Iterator[list[Stuck]]:
-    """Less those that a fix for an earlier one would clear too."""
-    known: set[tuple[str, ...]] = set()
-    for members in problems:
-        roots = roots_of(members[0].causes)
-        if not known.issuperset(roots):
-            known.update(roots)
-            yield members
-
-
-def _show_problem(page: Page, members: list[Stuck], widen: Widen) -> None:
-    first = max(
-        members, key=lambda item: (sum(c.size for c in item.causes), item.deleting_seconds or 0)
-    )
-
-    top: Alike = [Cause("", first.object.ref, _opening(first), causes=first.causes)]
-    for lead, rest, alike in branches(top, lambda alike: _folded(page, alike[0].causes)):
-        others_alike = len({(cause.object, cause.headline) for cause in alike}) - 1
-        more = f" (and {others_alike:,} more like it)" if others_alike else ""
-        style = "" if alike[0].causes or not alike[0].reason else "red"
-        style = "bold" if alike is top else style
-        page.say(alike[0].headline + more, style, lead, rest)
-        show_quotes(page, alike[0].quotes, rest + ("│  " if alike[0].causes else ""))
-    if others := [str(item.object) for item in members if item is not first]:
-        page.say(f"Stuck for the same reason: {listing(others, len(others) if page.wide else 2)}.")
-    show_fixes(page, list(roots_of(first.causes).values()), functools.partial(widen, members))
-
-
-def _folded(page: Page, causes: Sequence[Cause]) -> list[Alike]:
-    """One branch for causes that have the same roots, and only so many branches."""
-    if page.wide:
-        return [[cause] for cause in causes]
-    groups: dict[object, list[Cause]] = {}
-    for cause in causes:
-        key = (cause.reason, cause.object.kind, frozenset(cause.roots))
-        groups.setdefault(key, []).append(cause)
-    if len(groups) <= _MOST_BRANCHES:
-        return list(groups.values())
-    shown = _varied(list(groups.values()), lambda alike: alike[0], _MOST_BRANCHES - 1)
-    hidden = len(causes) - sum(map(len, shown))
-    return [*shown, [Cause("", causes[-1].object, f"and {hidden:,} more: see -o wide")]]
-
-
-def _varied(items: Sequence[T], cause_of: Callable[[T], Cause], most: int) -> list[T]:
-    """Kinds of root cause take turns, so that a thousand dead Nodes do not hide one webhook."""
-    seen = Counter[frozenset[str]]()
-
-    def turn(item: T) -> int:
-        kind = frozenset(root.reason for root in cause_of(item).roots.values())
-        seen[kind] += 1
-        return seen[kind]
-
-    return sorted(items, key=turn)[:most]
-
-
-def show_quotes(page: Page, quotes: Sequence[Quote], indent: str) -> None:
-    for quote in quotes:
-        text = quote.text if page.wide else ends_of(quote.text)
-        page.say(f'{quote.attribution}: "{text}"', "yellow", indent, indent + "  ")
-
-
-def _opening(item: Stuck) -> str:
-    if item.deleting_seconds is None:
-        return f"{item.object} is left over"
-    age = format_duration(item.deleting_seconds)
-    return (
-        f"{item.object} is {age} past its grace period"
-        if item.object.grace
-        else f"{item.object} has been deleting for {age}"
-    )
-
-
-def show_fixes(
-    page: Page, roots: Sequence[Cause], widen: Callable[[Cause], Cause] = lambda root: root
-) -> None:
-    advised = list({(root.advice, root.fix): root for root in roots if root.advice}.values())
-    shown = advised
-    if len(advised) > _MOST_BRANCHES and not page.wide:
-        shown = _varied(advised, lambda root: root, _MOST_BRANCHES - 1)
-    for advice, commands in dict.fromkeys((root.advice, root.fix) for root in map(widen, shown)):
-        page.blank()
-        page.say(advice)
-        for command in commands:
-            page.command(command)
-    if hidden := len(advised) - len(shown):
-        page.blank()
-        page.say(f"And {count(hidden, 'more fix', 'more fixes')}: see -o wide.")

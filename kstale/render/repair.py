@@ -12,8 +12,8 @@ from kstale.controllers import catalogue
 from kstale.model.causes import roots_of
 from kstale.model.objects import Object, by_type
 from kstale.model.resources import SECRETS
-from kstale.render.finalizers import show_fixes, show_problems, show_quotes
 from kstale.render.page import Page
+from kstale.render.problems import show_fixes, show_problems, show_quotes
 from kstale.render.risks import show_risks
 from kstale.support.wording import count, listing, sentence
 

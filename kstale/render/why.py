@@ -3,8 +3,9 @@
 from kstale.causes.settling.report import WhyReport
 from kstale.causes.settling.standing import State
 from kstale.model.causes import Cause, roots_of
-from kstale.render.finalizers import show_fixes, show_quotes, show_stuck
+from kstale.render.finalizers import show_stuck
 from kstale.render.page import STYLES, Page, branches
+from kstale.render.problems import show_fixes, show_quotes
 from kstale.support.commands import Commands
 
 _VERDICTS = {
