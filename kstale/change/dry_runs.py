@@ -23,8 +23,7 @@ def rehearse_steps(cluster: Cluster, steps: Sequence[Step]) -> dict[StepId, Reje
         outages.record(rejection.reason if rejection else None)
         return rejection
 
-    answers = as_finished(rehearse, steps, cluster.client.pace.requests_at_once)
-    return {step.id: rejection for step, rejection in answers if rejection}
+    return {step.id: found for step, found in as_finished(rehearse, steps) if found}
 
 
 def removal_dry_run(cluster: Cluster) -> DryRun:
@@ -42,4 +41,4 @@ def removal_dry_run(cluster: Cluster) -> DryRun:
         outages.record(None)
         return None
 
-    return lambda objects: in_parallel(ask, objects, cluster.client.pace.requests_at_once)
+    return lambda objects: in_parallel(ask, objects)

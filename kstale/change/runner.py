@@ -43,8 +43,7 @@ class StepRunner:
                     self.record(step, StepResult(Result.SKIPPED, self.stopped))
                 continue
             for batch in batches_of(own):
-                workers = self._cluster.client.pace.requests_at_once
-                for _ in as_finished(lambda s: self.record(s, self._run_one(s)), batch, workers):
+                for _ in as_finished(lambda step: self.record(step, self._run_one(step)), batch):
                     self._cluster.feedback.progress(f"Writing: {len(self.results):,} of {total:,}")
             if wave in gates:
                 self.stopped = self._why_closed(gates[wave])

@@ -25,7 +25,7 @@ class OutageCounter:
         second_opinion: Callable[[], str | None] | None = None,
     ) -> None:
         """`second_opinion` makes another request before giving up, and returns why it failed."""
-        self._limit = limit
+        self.limit = limit
         self._reasons = reasons
         self._second_opinion = second_opinion
         self._in_a_row = 0
@@ -38,7 +38,7 @@ class OutageCounter:
     @property
     def is_down(self) -> bool:
         with self._lock:
-            if self._in_a_row < self._limit:
+            if self._in_a_row < self.limit:
                 self._confirmed = False
             elif self._second_opinion is None:
                 self._confirmed = True

@@ -27,7 +27,7 @@ class Reader(Protocol):
 
     @property
     def reads_at_once(self) -> int:
-        """How many lists it is worth making side by side."""
+        """How many lists it is worth making side by side. It can grow as answers come in."""
 
     def doubt(self, resource: Resource, namespace: str | None) -> Gap | None:
         """Why a list that can be read may have only some of the objects."""

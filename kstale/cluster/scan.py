@@ -58,8 +58,12 @@ class Scan:
 
     def _fetch(self, scopes: Iterable[Scope]) -> None:
         wanted = [scope for scope in dict.fromkeys(scopes) if self._is_untried(*scope)]
-        workers = self._reader.reads_at_once
-        outages = OutageCounter(workers + _FAILURES_PAST_A_ROUND, _OUTAGES)
+        outages = OutageCounter(self._reader.reads_at_once + _FAILURES_PAST_A_ROUND, _OUTAGES)
+
+        def workers() -> int:
+            number = self._reader.reads_at_once
+            outages.limit = number + _FAILURES_PAST_A_ROUND
+            return number
 
         def fetch(scope: Scope) -> Sequence[Object] | Gap:
             resource, namespace = scope

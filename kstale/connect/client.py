@@ -160,7 +160,7 @@ class Client:
                     proxy=self.proxy,
                     trace=self.trace,
                     connections=self._connections,
-                    on_handshake=self.pace.record_handshake,
+                    on_answer=self.pace.record_answer,
                 )
                 self._transports = {credential.key_pair: transport}
             return self._transports[credential.key_pair]

@@ -4,31 +4,40 @@ import contextlib
 import math
 import threading
 import time
+from collections import deque
 from typing import Any
 
 from kstale.support.parallel import WORKERS
 
-# Near by, more connections cost more in handshakes than they save in waiting.
 _WHEN_DISTANT = 48
-# TCP and TLS take two round trips, so this is a server about 20 ms away. A request's time would
-# not do: an overloaded server is slow too, and must not be sent more.
-_DISTANT_HANDSHAKE = 0.05
+# Nearer than this, more connections cost more in handshakes than they save in waiting.
+_DISTANT_FROM = 0.015
+_LEAST_STEADY_ANSWERS = 10
 _THROTTLED_FOR = 30.0
 
 
 class Pace:
+    """A distant server and an overloaded one are both slow, and only the first may be sent more.
+
+    The difference shows with many requests in flight: they queue at the overloaded one, while
+    the distant one answers each about as quickly as ever.
+    """
+
     def __init__(self) -> None:
-        self._quickest_handshake = math.inf
+        self.requests_at_once = WORKERS
+        self._quickest = math.inf
+        self._latest: deque[float] = deque(maxlen=WORKERS)
+        self._lock = threading.Lock()
         self._throttled_until = 0.0
         self._turns = threading.Semaphore(WORKERS)
 
-    @property
-    def requests_at_once(self) -> int:
-        is_distant = _DISTANT_HANDSHAKE < self._quickest_handshake < math.inf
-        return _WHEN_DISTANT if is_distant else WORKERS
-
-    def record_handshake(self, seconds: float) -> None:
-        self._quickest_handshake = min(self._quickest_handshake, seconds)
+    def record_answer(self, seconds: float) -> None:
+        with self._lock:
+            self._quickest = min(self._quickest, seconds)
+            self._latest.append(seconds)
+            steady = sum(each < 2 * self._quickest for each in self._latest)
+            if self._quickest > _DISTANT_FROM and steady >= _LEAST_STEADY_ANSWERS:
+                self.requests_at_once = _WHEN_DISTANT
 
     def slow_down(self) -> None:
         self._throttled_until = time.monotonic() + _THROTTLED_FOR

@@ -63,8 +63,9 @@ class Transport:
         dial: Dial | None = None,
         trace: RequestLog | None = None,
         connections: int = MAX_CONNECTIONS,
-        on_handshake: Callable[[float], None] = lambda _seconds: None,
+        on_answer: Callable[[float], None] = lambda _seconds: None,
     ) -> None:
+        """`on_answer` is told how long each success took to begin, once it had been asked for."""
         self.tls = tls
         self._trace = trace
         self._slots = threading.BoundedSemaphore(connections)
@@ -76,7 +77,7 @@ class Transport:
             server_hostname=server_name,
         )
         self._pools.pool_classes_by_scheme = {
-            scheme: _instrumented(pool, dial, on_handshake)
+            scheme: _timed(pool, dial, on_answer)
             for scheme, pool in self._pools.pool_classes_by_scheme.items()
         }
 
@@ -172,22 +173,24 @@ def _pool_manager(proxy: str | None, **settings: Any) -> urllib3.PoolManager:
         ) from None
 
 
-def _instrumented(pool: Any, dial: Dial | None, on_handshake: Callable[[float], None]) -> Any:
+def _timed(pool: Any, dial: Dial | None, on_answer: Callable[[float], None]) -> Any:
     class Connection(pool.ConnectionCls):  # type: ignore[misc]
         def _new_conn(self) -> Any:
             return dial() if dial else super()._new_conn()
 
-        def connect(self) -> None:
-            started = time.monotonic()
-            super().connect()
-            on_handshake(time.monotonic() - started)
+        def request(self, *args: Any, **settings: Any) -> None:
+            self._asked = time.monotonic()
+            super().request(*args, **settings)
 
         def getresponse(self) -> Any:
             deadline = Deadline.of_thread.current
             deadline.sock = self.sock
             if deadline.passed:
                 raise TimeoutError
-            return super().getresponse()
+            answer = super().getresponse()
+            if answer.status < 300:
+                on_answer(time.monotonic() - self._asked)
+            return answer
 
     return type(pool.__name__, (pool,), {"ConnectionCls": Connection})
 

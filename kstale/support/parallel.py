@@ -15,9 +15,15 @@ R = TypeVar("R")
 
 
 def as_finished(
-    work: Callable[[T], R], items: Iterable[T], workers: int = WORKERS, timeout: float = math.inf
+    work: Callable[[T], R],
+    items: Iterable[T],
+    workers: int | Callable[[], int] = WORKERS,
+    timeout: float = math.inf,
 ) -> Iterator[tuple[T, R]]:
-    """Each item with its result, as they finish. The first exception ends the rest."""
+    """Each item with its result, as they finish. The first exception ends the rest.
+
+    If `workers` is a function, their number grows with its answer.
+    """
     deadline = time.monotonic() + timeout
     waiting = deque(items)
     total = len(waiting)
@@ -34,10 +40,12 @@ def as_finished(
             except Exception as error:
                 finished.put((item, None, error))
 
+    started = 0
     try:
-        for _ in range(min(workers, total)):
-            threading.Thread(target=drain, daemon=True).start()
         while total:
+            while waiting and started < (workers() if callable(workers) else workers):
+                threading.Thread(target=drain, daemon=True).start()
+                started += 1
             try:
                 # Windows delivers Ctrl-C only between waits.
                 item, result, error = finished.get(timeout=0.2)

@@ -158,11 +158,7 @@ def test_a_refused_dry_run_exits_1_and_gaps_are_admitted(kstale, stage):
     result = kstale(
         "delete", "cm/a", "--dry-run", "--as", stage.user([allow("get list", "configmaps")])
     )
-    assert (
-        result.code == 1
-        and "was refused" in result.out
-        and "may therefore be incomplete" in result.out
-    )
+    assert result.code == 1 and "was refused" in result.out and "may be incomplete" in result.out
 
 
 def test_a_retry_does_not_replace_the_policy_in_force(kstale, api, stage):

@@ -54,7 +54,7 @@ def test_each_context_has_a_line_and_the_worst_comes_first(fleet):
     ("words", "message"),
     [
         ("doctor --contexts a-healthy,typo", "no context 'typo'"),
-        ("doctor --all-contexts --probe", "no write takes several contexts"),
+        ("doctor --all-contexts --probe", "one context at a time"),
         ("doctor --all-contexts --token t", "is for one cluster"),
         ("delete cm/x --all-contexts", "--all-contexts"),
     ],

@@ -373,7 +373,8 @@ def test_one_finalizer_with_two_reasons_is_two_problems(kstale, stage, installed
     ):
         event_about(stage, installed.stuck(stage, name), reason)
     table = kstale("finalizers", "--older-than=0s").out
-    assert "from 2 root causes" in table and "access denied" in table and table.count("holds") == 2
+    assert "from 2 root causes" in table and "access denied" in table
+    assert table.count("holds") == table.count("Stuck for the same reason") == 1
 
 
 def test_a_denied_built_in_finalizer_has_one_root_cause(explain, api, stage):

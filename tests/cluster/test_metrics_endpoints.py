@@ -49,7 +49,7 @@ def controllers(plane):
             ),
             "no trailer",
         ),
-        (lambda e: e.drip(), "no whole answer"),
+        (lambda e: e.drip(), "did not finish answering"),
     ],
 )
 def test_a_bad_endpoint_gets_one_message_and_others_still_report(

@@ -7,11 +7,12 @@ from collections import Counter
 import pytest
 
 from kstale.support.parallel import WORKERS, in_parallel
-from tests.sandbox.distance import Distance
 from tests.sandbox.plane import ControlPlane
 from tests.sandbox.processes import eventually
-from tests.sandbox.servers import ApiProxy
+from tests.sandbox.servers import ApiProxy, Request
 from tests.sandbox.staging import Stage, owned_by
+
+_ONE_AT_A_TIME = threading.Lock()
 
 
 @pytest.fixture(scope="module")
@@ -27,22 +28,32 @@ def definitions(plane):
 
 
 class Crowd:
-    """A fault for ApiProxy: it slows the requests that it is asked about, and counts them."""
+    """A fault for ApiProxy: it holds each request that `counts`, and notes how many at once."""
 
-    def __init__(self, counts):
-        self._counts, self._lock, self._now = counts, threading.Lock(), 0
+    def __init__(self, hold, counts=lambda exchange: True):
+        self._hold, self._counts = hold, counts
+        self._lock, self._now = threading.Lock(), 0
         self.largest = 0
 
     def __call__(self, exchange):
         if self._counts(exchange):
             self._add(1)
-            time.sleep(1)
+            self._hold()
             self._add(-1)
 
     def _add(self, change):
         with self._lock:
             self._now += change
             self.largest = max(self.largest, self._now)
+
+
+def long_way():
+    time.sleep(3)
+
+
+def queue_up():
+    with _ONE_AT_A_TIME:
+        time.sleep(0.1)
 
 
 def test_a_tree_asks_for_each_type_once(plane, kstale, api, stage, definitions):
@@ -74,27 +85,31 @@ def test_a_body_that_cannot_be_read_costs_only_its_status(plane, kstale, stage, 
     assert result.report["gaps"]
 
 
-@pytest.mark.parametrize("throttles", [False, True])
-def test_a_distant_server_gets_more_at_once_until_it_says_429(
-    plane, kstale, definitions, throttles
+@pytest.mark.parametrize(
+    ("hold", "refusals", "gets_more"),
+    [(long_way, 0, True), (long_way, 1, False), (queue_up, 0, False)],
+    ids=["distant", "distant, and has said 429", "overloaded"],
+)
+def test_only_a_distant_server_gets_more_at_once(
+    plane, kstale, definitions, hold, refusals, gets_more
 ):
-    crowd, refusals = Crowd(lambda exchange: "limit" in exchange.query), [429] * throttles
+    crowd, statuses = Crowd(hold), [429] * refusals
 
     def fault(exchange):
-        if exchange.route == "/apis" and refusals:
-            return not exchange.reply(refusals.pop())
+        if exchange.route == "/apis" and statuses:
+            return not exchange.reply(statuses.pop())
         return crowd(exchange)
 
-    with ApiProxy(plane, fault) as proxy, Distance(proxy.port, 0.08) as far:
-        assert kstale("owners", "check", "-s", far.url).code == 0
-    assert (crowd.largest > WORKERS) != throttles
+    with ApiProxy(plane, fault) as proxy:
+        assert kstale("owners", "check", "-s", proxy.url).code == 0
+    assert (crowd.largest > WORKERS) == gets_more
 
 
 @pytest.mark.parametrize("words", ["delete cm --all", "finalizers --older-than=0s --patch"])
-def test_writes_to_a_distant_server_go_side_by_side(plane, kstale, api, stage, words):
+def test_writes_go_side_by_side(plane, kstale, api, stage, words):
     make = stage.config_map if "delete" in words else stage.stuck
-    objects = [make(f"map-{n}") for n in range(40)]
-    crowd = Crowd(lambda e: e.command != "GET" and b"dryRun" not in e.body + e.path.encode())
-    with ApiProxy(plane, crowd) as proxy, Distance(proxy.port, 0.08) as far:
-        assert kstale(*words.split(), "-y", "-s", far.url).code == 0
-    assert crowd.largest > WORKERS and not any(map(api.get, objects))
+    objects = [make(f"map-{n}") for n in range(20)]
+    crowd = Crowd(long_way, lambda exchange: Request(exchange).is_write)
+    with ApiProxy(plane, crowd) as proxy:
+        assert kstale(*words.split(), "-y", "-s", proxy.url).code == 0
+    assert crowd.largest == WORKERS and not any(map(api.get, objects))

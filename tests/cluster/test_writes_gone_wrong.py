@@ -141,7 +141,10 @@ def test_gaps_come_before_the_prompt_and_count_in_the_exit_code(kstale, api, sta
     shown = []
     words = ("finalizers", "ns", stage.name, "--patch", "--force", "--as", user, "-owide")
     result = kstale.at_the_prompt(shown.append, *words)
-    assert re.search(r"Could not read .*\bsecrets\b", shown[0]) and "stranded unseen" in shown[0]
+    assert (
+        re.search(r"Could not read .*\bsecrets\b", shown[0])
+        and "That will be stranded too" in shown[0]
+    )
     assert (result.code, api.get(stage.namespace)) == (3, None)
 
 
