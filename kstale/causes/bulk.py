@@ -41,8 +41,10 @@ def repair_all(
         fix for each in held if each.erases_data for fix in each.fix[:-1] if "Retain" in fix
     )
     all_of_them = "both" if len(held) == 2 else f"all {len(held):,}"
-    advice = f"{root.advice.removesuffix(':')}. The last command covers {all_of_them} objects:"
-    return replace(root, advice=advice, fix=(*dict.fromkeys([*retain, *root.fix[:-1]]), command))
+    fix = (*dict.fromkeys([*retain, *root.fix[:-1]]), command)
+    which = "The last command" if len(fix) > 1 else "This"
+    advice = f"{root.advice.removesuffix(':')}. {which} covers {all_of_them} objects:"
+    return replace(root, advice=advice, fix=fix)
 
 
 def _roots_like(members: Sequence[Stuck], problem: tuple[str, ...]) -> set[Cause]:

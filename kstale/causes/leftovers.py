@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from kstale.cluster.view import View
 from kstale.model.gaps import Gap, Missing
-from kstale.model.objects import Object
+from kstale.model.objects import DEFAULT_OBJECTS, Object
 from kstale.model.resources import NAMESPACES
 
 # Timestamps are whole seconds, and the clocks of two API servers differ a little.
@@ -12,15 +12,19 @@ _CLOCK_SLACK = 1
 
 
 def older_than_their_namespace(view: View, objects: Sequence[Object]) -> list[Object]:
-    """They come back into sight when a new namespace takes the name of the old one."""
+    """They come back into sight when a new namespace takes the name of the old one.
+
+    Owners come first. What Kubernetes puts in every namespace is left out.
+    """
     older = []
     for each in objects:
         namespace = view.index.named(NAMESPACES, None, each.namespace or "")
         if namespace is None or not (namespace.created and each.created):
             continue
-        if each.resource.collected and each.created < namespace.created - _CLOCK_SLACK:
+        is_routine = each.label in DEFAULT_OBJECTS or not each.resource.collected
+        if not is_routine and each.created < namespace.created - _CLOCK_SLACK:
             older.append(each)
-    return sorted(older, key=lambda each: each.order)
+    return sorted(older, key=lambda each: (bool(each.owners), each.order))
 
 
 def without_a_namespace(

@@ -107,13 +107,17 @@ class Tracer:
     def held_by(self, reason: str, holder: Object, message: str) -> Cause:
         causes = self.why(holder)
         message += self._describe(holder)
-        deepest = max((cause.depth for cause in causes), default=0)
-        if deepest > _DEEPEST_NESTED or sum(cause.size for cause in causes) > _LARGEST_NESTED:
+        if any(cause.depth > _DEEPEST_NESTED for cause in causes):
+            ends = {root: step for cause in causes for root, step in cause.last_steps.items()}
+            causes = tuple(ends.values())
+            message += ", and further down the chain:"
+        if sum(cause.size for cause in causes) > _LARGEST_NESTED:
             causes = tuple(roots_of(causes).values())
-            message += ", and further down:" if deepest > 1 else ""
         cause = Cause(reason, holder.ref, message, causes=causes, found=holder, guards=True)
         if self._in_grace(holder):
-            return replace(cause, advice="Wait for that to end.")
+            return replace(
+                cause, advice="A Pod above is within its grace period. Wait for that to end."
+            )
         return cause if causes else self._as_root(cause, holder)
 
     def _describe(self, holder: Object) -> str:

@@ -131,7 +131,7 @@ def _resolves(cause: Cause, decisions: Mapping[str, Decision]) -> bool:
 
 def _needs_force(key: str, causes: list[Cause], in_spec: bool) -> str | None:
     if guard := next((cause for cause in causes if cause.guards), None):
-        return f"the finalizer {key} still guards something: {guard.headline}"
+        return f"the finalizer {key} still guards something ({guard.headline})"
     if in_spec:
         return f"the finalizer {key} is in the namespace's spec; that takes namespace/NAME --force"
     if not causes:

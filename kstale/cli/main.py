@@ -16,6 +16,7 @@ from kstale.cli.parsing.kubectl_flags import (
     CommandLine,
     foreign_flags,
     read_command_line,
+    reject_stray_arguments,
     reject_with_hint,
 )
 from kstale.cli.terminal import Terminal
@@ -72,6 +73,7 @@ def run(words: Sequence[str], program: str) -> int:
         path = line.path
         if "--help" not in words and "-h" not in words:
             reject_with_hint(root, line)
+            reject_stray_arguments(line)
         with root.make_context(
             program, line.words(), obj=(terminal, line.public_words())
         ) as context:

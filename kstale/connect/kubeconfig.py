@@ -1,5 +1,6 @@
 """Reading and merging kubeconfig files by kubectl's rules."""
 
+import itertools
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -124,16 +125,16 @@ def read_provider(provider: AuthProviderEntry) -> AuthProviderEntry:
     return user.auth_provider or provider
 
 
-def document_in(text: str, path: Path) -> Any:
-    """As YAML even if it looks like JSON, as kubectl reads it."""
+def documents_in(text: str, path: Path, most: int | None = None) -> list[Any]:
+    """As YAML even if it looks like JSON, as kubectl reads it. An empty file is one empty map."""
     try:
-        return next((document for _, document in read_yaml(text)), {})
+        return [document for _, document in itertools.islice(read_yaml(text), most)] or [{}]
     except TextError as error:
         raise KstaleError(f"kubeconfig {path} is not valid YAML at line {error.line}") from None
 
 
 def _parse(path: Path) -> _File:
-    document = document_in(read_text(path, "kubeconfig"), path)
+    (document,) = documents_in(read_text(path, "kubeconfig"), path, most=1)
     try:
         return msgspec.convert(_without_nulls(document), _File)
     except (msgspec.ValidationError, RecursionError) as error:

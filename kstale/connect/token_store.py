@@ -5,13 +5,14 @@ An issuer may accept a refresh token only once, so kubectl needs the new one too
 
 import contextlib
 import errno
+import json
 import os
 import stat
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from kstale.connect.kubeconfig import AuthProviderEntry, document_in
+from kstale.connect.kubeconfig import AuthProviderEntry, documents_in
 from kstale.model.documents import dig, mappings_in
 from kstale.support.errors import KstaleError
 from kstale.support.files import read_text, written_whole
@@ -28,19 +29,22 @@ def require_writable(provider: AuthProviderEntry) -> None:
             path.is_file() and all(os.access(p, os.W_OK) for p in (path, path.resolve().parent))
         ):
             raise _failure(path, "it is read-only")
+        documents_in(read_text(path, "kubeconfig"), path)  # A later one may be broken.
 
 
 def store_tokens(provider: AuthProviderEntry, tokens: Mapping[str, str]) -> None:
     path = Path(provider.file)
     with _locked(path):
         text = _with_tokens(read_text(path, "kubeconfig"), provider, tokens)
+        if b"\r" in path.read_bytes():
+            text = text.replace("\n", "\r\n")
         _replace(path.resolve(), text.encode())
 
 
 def _with_tokens(text: str, provider: AuthProviderEntry, tokens: Mapping[str, str]) -> str:
     path = Path(provider.file)
-    wanted = document_in(text, path)
-    for named in mappings_in(dig(wanted, "users")):
+    wanted = documents_in(text, path)
+    for named in mappings_in(dig(wanted[0], "users")):
         settings = dig(named, "user.auth-provider.config")
         if named.get("name") == provider.user and isinstance(settings, dict):
             settings.update(tokens)
@@ -49,13 +53,18 @@ def _with_tokens(text: str, provider: AuthProviderEntry, tokens: Mapping[str, st
         if old := provider.config.get(name):
             text = text.replace(old, new)
     with contextlib.suppress(KstaleError):
-        if document_in(text, path) == wanted:
+        if documents_in(text, path) == wanted:
             return text
-    return dump_yaml(wanted)
+    if len(wanted) == 1 and text.lstrip().startswith("{"):
+        return json.dumps(wanted[0], indent=2) + "\n"
+    return "---\n".join(map(dump_yaml, wanted))
 
 
 def _replace(path: Path, content: bytes) -> None:
     before = path.stat()
+    if before.st_nlink > 1:
+        path.write_bytes(content)  # Its other names would keep the spent token.
+        return
     try:
         with written_whole(path) as file:
             file.write(content)

@@ -63,6 +63,8 @@ def check_lag(report: LagReport, commands: Commands, source_words: Sequence[str]
 def check_deletions(report: FinalizersReport, stale: list[Row], command: str) -> Check:
     if not report.stuck:
         summary = f"found nothing stuck{BUT_INCOMPLETE}" if report.gaps else "nothing is stuck"
+        if older := len(report.older_than_namespace):
+            summary += f"; {count(older, 'object is', 'objects are')} from an earlier namespace"
         return Check("finalizers", report.health, summary, command)
     first, *others = roots_of(tuple(c for item in report.stuck for c in item.causes)).values()
     summary = f"{count(len(report.stuck), 'object is', 'objects are')} stuck: {first.headline}"

@@ -59,9 +59,9 @@ def check_controllers(operators: Operators, ignored: Sequence[Unseen], commands:
         return len({each.object or kind.group for kind, each in found if each.state is state})
 
     unknown = in_state(ControllerState.UNKNOWN)
-    summary = (
-        f"no operator is failing: {count(in_state(ControllerState.RUNNING), 'is', 'are')} running"
-    )
+    summary = "no operator is failing"
+    if running := in_state(ControllerState.RUNNING):
+        summary += f": {count(running, 'is', 'are')} running"
     if operators.gaps:
         summary = "some could not be read"
     elif unknown:

@@ -72,6 +72,21 @@ class Cause:
             return {(*problem, "DataLoss") if self.erases_data else problem: self}
         return roots_of(self.causes)
 
+    @property
+    def root_reasons(self) -> frozenset[str]:
+        return frozenset(root.reason for root in self.roots.values())
+
+    @functools.cached_property
+    def last_steps(self) -> dict[tuple[str, ...], "Cause"]:
+        """Each root, under the one cause that names what it holds."""
+        steps = {} if self.causes else self.roots
+        for below in self.causes:
+            if below.causes:
+                steps |= below.last_steps
+            else:
+                steps |= dict.fromkeys(below.roots, replace(self, causes=(below,), found=None))
+        return steps
+
     @functools.cached_property
     def depth(self) -> int:
         return 1 + max((cause.depth for cause in self.causes), default=0)

@@ -15,6 +15,8 @@ from kstale.support.fields import INTERNAL
 
 ORPHAN = "orphan"
 FOREGROUND = "foregroundDeletion"
+DEFAULT_OBJECTS = ("configmap/kube-root-ca.crt", "serviceaccount/default")
+"""The labels of what Kubernetes puts in every namespace."""
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 from kstale.deletion.collector import Fate, Policy
 from kstale.deletion.followers import CONTAINERS
 from kstale.deletion.preview import NAMED, Alternative, DeleteReport, PreviewItem
-from kstale.model.objects import Object
+from kstale.model.objects import DEFAULT_OBJECTS, Object
 from kstale.model.resources import (
     CLAIMS,
     DEFINITIONS,
@@ -32,7 +32,6 @@ _ROUTINE_TYPES = {
     "controllerrevisions.apps",
     "leases.coordination.k8s.io",
 }
-_ROUTINE_OBJECTS = {"configmap/kube-root-ca.crt", "serviceaccount/default"}
 # Where not all fit, these are shown: what holds data, and what people make by hand.
 _NOTABLE = (NAMESPACES, DEFINITIONS, VOLUMES, CLAIMS, STATEFUL_SETS, DEPLOYMENTS, SECRETS, SERVICES)
 
@@ -58,7 +57,7 @@ def show_preview(page: Page, report: DeleteReport) -> None:
     noise = [] if page.wide else [item for item in doomed if _is_noise(item)]
     quiet = {item.object.uid for item in noise}
     notable = [item for item in doomed if item.object.uid not in quiet]
-    _section(page, "Deleted, in this order:", notable, home, ordered=True)
+    _section(page, "Will be deleted, in this order:", notable, home, ordered=True)
     if noise:
         kinds = Counter(item.object.resource.kind for item in noise)
         counted = listing(
@@ -94,7 +93,7 @@ def _targets(report: DeleteReport) -> str:
 
 def _is_noise(item: PreviewItem) -> bool:
     each = item.object
-    routine = each.resource.name in _ROUTINE_TYPES or each.label in _ROUTINE_OBJECTS
+    routine = each.resource.name in _ROUTINE_TYPES or each.label in DEFAULT_OBJECTS
     return routine and item.why != NAMED
 
 
@@ -106,7 +105,7 @@ def _show_waves(page: Page, report: DeleteReport) -> None:
     page.say(f"{lead}, so that controllers can finish before they go:", "bold")
     for number, wave in enumerate(report.waves, start=1):
         names = listing((each.label for each in wave), len(wave) if page.wide else 2)
-        page.say(names, first=f"  {number}. ")
+        page.say(names, first=f"  Wave {number}: ")
 
 
 def _show_alternatives(page: Page, report: DeleteReport) -> None:
@@ -157,7 +156,7 @@ def _importance(each: Object) -> int:
 
 def _difference(other: Alternative, chosen: Alternative, containers: bool) -> str:
     same = (other.deleted, other.orphaned) == (chosen.deleted, chosen.orphaned)
-    text = "the same" if same else f"{other.deleted:,}"
+    text = "the same objects" if same else f"{other.deleted:,}"
     if same and chosen.deleted > 1 and not containers:
         text += {Policy.FOREGROUND: ", dependents first", Policy.BACKGROUND: ", owners first"}.get(
             other.cascade, ""

@@ -59,7 +59,8 @@ def _show_older_than_namespace(page: Page, objects: Sequence[Object], commands: 
         return
     subject = count(len(objects), "object is older than its", "objects are older than their")
     page.blank()
-    page.say(f"{subject} namespace. An earlier one of that name was forced away:", "yellow")
+    cause = "An earlier namespace of that name was probably forced away, and left behind"
+    page.say(f"{subject} namespace. {cause}:", "yellow")
     shown = objects if page.wide else objects[:_MOST_LEFTOVERS]
     for each in shown:
         page.line(f"  {each}")
@@ -76,7 +77,8 @@ def _show_healthy(page: Page, item: Stuck) -> None:
         state = (
             f"is within its grace period, which ends in {format_duration(-item.deleting_seconds)}"
         )
-    page.say(f"{item.object} {state}. It has {count(len(item.finalizers), 'finalizer')}.", "bold")
+    held = count(len(item.finalizers), "finalizer") if item.finalizers else "no finalizers"
+    page.say(f"{item.object} {state}. It has {held}.", "bold")
     for key in item.finalizers:
         entry = catalogue.look_up(key, item.object.resource)
         managers = item.object.managers_of(key)

@@ -13,7 +13,18 @@ from kstale.support.wording import printable
 
 _QUOTED = r"""(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
 _ACTION = re.compile(rf"""\{{((?:{_QUOTED}|[^{{}}"'])*)\}}""")
+# kubectl takes [] for the first item, and names with - or / or an escaped dot. Quoted text stays.
+_KUBECTLS_OWN = re.compile(rf"{_QUOTED}|\[\]|(?P<dots>\.\.?)(?P<name>[A-Za-z_](?:[\w/-]|\\\.)*)")
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
+
+
+def _in_standard_form(match: re.Match[str]) -> str:
+    if match[0] == "[]":
+        return "[0]"
+    if name := match["name"]:
+        dots = ".." if match["dots"] == ".." else ""
+        return dots + json.dumps([name.replace("\\.", ".")])
+    return match[0]
 
 
 class Path:
@@ -24,6 +35,7 @@ class Path:
             rest = ""
         if rest and rest[0] not in ".[":
             rest = f".{rest}"
+        rest = _KUBECTLS_OWN.sub(_in_standard_form, rest)
         try:
             self._compiled = jsonpath.compile(f"${rest}", strict=True)
         except (jsonpath.JSONPathError, RecursionError, ValueError):

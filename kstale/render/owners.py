@@ -8,7 +8,7 @@ from kstale.links.link_branches import OWNS
 from kstale.links.ownership import Validity
 from kstale.links.tree_report import TreeNode, TreeReport
 from kstale.links.trees import Roots
-from kstale.render.page import STYLES, Page, branches, scope_of
+from kstale.render.page import STYLES, Page, branches
 from kstale.support.durations import format_duration
 from kstale.support.errors import Health
 from kstale.support.wording import BUT_INCOMPLETE, count, listing
@@ -40,8 +40,14 @@ def show_trees(page: Page, report: TreeReport, roots: Roots | None) -> None:
 
     if not report.items:
         wanted = roots.selection if roots else "objects with an owner"
-        wider = "; use -A for all" if report.namespace else ""
-        page.say(f"Found no {wanted} in {scope_of(report.namespace)}{wider}", "bold")
+        if report.gaps:
+            page.say(
+                f"Could not tell whether there are {wanted} in {_place(report.namespace)}",
+                "bold yellow",
+            )
+        else:
+            wider = "; use -A for all" if report.namespace else ""
+            page.say(f"Found no {wanted} in {_place(report.namespace)}{wider}", "bold")
     for position, root in enumerate(report.items):
         if not (_is_alone(root) and position and _is_alone(report.items[position - 1])):
             page.blank()
@@ -55,10 +61,14 @@ def show_trees(page: Page, report: TreeReport, roots: Roots | None) -> None:
         what = "owners" if report.up else "dependents"
         what += " or links" if report.links else ""
         page.say(f"{subject} no {what}{' that could be read' if report.gaps else ''}.")
-    if not report.links:
+    if report.items and not report.links:
         page.blank()
         page.say("This shows ownership only. --links adds what uses what.", "dim")
     page.gaps(report.gaps)
+
+
+def _place(namespace: str | None) -> str:
+    return f"namespace {namespace}" if namespace else "the cluster"
 
 
 def _is_alone(top: TreeNode) -> bool:
@@ -111,7 +121,7 @@ def _describe(run: Run, namespace: str | None) -> str:
 
 
 def audit_headline(report: AuditReport) -> str:
-    scope = f"namespace {report.namespace}" if report.namespace else "the cluster"
+    scope = _place(report.namespace)
     total = count(report.references, "owner reference")
     if bad := len(report.bad):
         return f"{bad:,} of {total} in {scope} {'is' if bad == 1 else 'are'} bad"

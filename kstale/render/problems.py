@@ -1,9 +1,8 @@
 """Stuck objects, grouped by root cause: a tree of causes for each group, and its fixes."""
 
 import functools
-import itertools
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from kstale.causes.report import Stuck, group_problems
@@ -25,7 +24,7 @@ def show_problems(page: Page, items: list[Stuck], widen: Widen = lambda _, root:
     problems = group_problems([item for item in items if item.causes])
     shown = problems
     if len(problems) > _MOST_PROBLEMS and not page.wide:
-        shown = list(itertools.islice(_with_new_roots(problems), _MOST_PROBLEMS))
+        shown = varied(_with_new_roots(problems), lambda each: each[0].causes, _MOST_PROBLEMS)
     for members in shown:
         page.blank()
         _show_problem(page, members, widen)
@@ -55,7 +54,9 @@ def _show_problem(page: Page, members: list[Stuck], widen: Widen) -> None:
     )
 
     top: Alike = [Cause("", first.object.ref, _opening(first), causes=first.causes)]
+    pointers = []
     for lead, rest, alike in branches(top, lambda alike: _folded(page, alike[0].causes)):
+        pointers += [cause for cause in alike if cause.stands_for and cause.causes]
         others_alike = len({(cause.object, cause.headline) for cause in alike}) - 1
         more = f" (and {others_alike:,} more like it)" if others_alike else ""
         style = "" if alike[0].causes or not alike[0].reason else "red"
@@ -65,6 +66,7 @@ def _show_problem(page: Page, members: list[Stuck], widen: Widen) -> None:
     if others := [str(item.object) for item in members if item is not first]:
         page.say(f"Stuck for the same reason: {listing(others, len(others) if page.wide else 2)}.")
     show_fixes(page, list(roots_of(first.causes).values()), functools.partial(widen, members))
+    show_fixes(page, pointers)
 
 
 def _folded(page: Page, causes: Sequence[Cause]) -> list[Alike]:
@@ -77,17 +79,17 @@ def _folded(page: Page, causes: Sequence[Cause]) -> list[Alike]:
         groups.setdefault(key, []).append(cause)
     if len(groups) <= _MOST_BRANCHES:
         return list(groups.values())
-    shown = _varied(list(groups.values()), lambda alike: alike[0], _MOST_BRANCHES - 1)
+    shown = varied(groups.values(), lambda alike: alike[:1], _MOST_BRANCHES - 1)
     hidden = len(causes) - sum(map(len, shown))
     return [*shown, [Cause("", causes[-1].object, f"and {hidden:,} more: see -o wide")]]
 
 
-def _varied(items: Sequence[T], cause_of: Callable[[T], Cause], most: int) -> list[T]:
+def varied(items: Iterable[T], causes_of: Callable[[T], Iterable[Cause]], most: int) -> list[T]:
     """Kinds of root cause take turns, so that a thousand dead Nodes do not hide one webhook."""
     seen = Counter[frozenset[str]]()
 
     def turn(item: T) -> int:
-        kind = frozenset(root.reason for root in cause_of(item).roots.values())
+        kind = frozenset(reason for cause in causes_of(item) for reason in cause.root_reasons)
         seen[kind] += 1
         return seen[kind]
 
@@ -117,11 +119,14 @@ def show_fixes(
     advised = list({(root.advice, root.fix): root for root in roots if root.advice}.values())
     shown = advised
     if len(advised) > _MOST_BRANCHES and not page.wide:
-        shown = _varied(advised, lambda root: root, _MOST_BRANCHES - 1)
-    for advice, commands in dict.fromkeys((root.advice, root.fix) for root in map(widen, shown)):
+        shown = varied(advised, lambda root: [root], _MOST_BRANCHES - 1)
+    commands_by_advice: dict[str, list[str]] = {}
+    for root in map(widen, shown):
+        commands_by_advice.setdefault(root.advice, []).extend(root.fix)
+    for advice, commands in commands_by_advice.items():
         page.blank()
         page.say(advice)
-        for command in commands:
+        for command in dict.fromkeys(commands):
             page.command(command)
     if hidden := len(advised) - len(shown):
         page.blank()

@@ -13,12 +13,13 @@ from kstale.model.causes import roots_of
 from kstale.model.objects import Object, by_type
 from kstale.model.resources import SECRETS
 from kstale.render.page import Page
-from kstale.render.problems import show_fixes, show_problems, show_quotes
+from kstale.render.problems import show_fixes, show_problems, show_quotes, varied
 from kstale.render.risks import show_risks
 from kstale.support.wording import count, listing, sentence
 
 _MOST_LINES = 8
 _MOST_QUOTES = 3
+_MOST_REFUSALS = 5
 
 
 def show_plan(page: Page, plan: Plan[Decisions], context: str) -> None:
@@ -106,10 +107,16 @@ def _show_refusals(page: Page, decisions: Sequence[Decision]) -> None:
     for decision in decisions:
         if decision.refusals:
             groups.setdefault(tuple(decision.refusals), []).append(decision)
-    for group in groups.values():
+    shown = list(groups.values())
+    if len(shown) > _MOST_LINES and not page.wide:
+        shown = varied(shown, lambda group: group[0].item.causes, _MOST_REFUSALS)
+    for group in shown:
         page.blank()
         objects = listing(str(decision.item.object) for decision in group)
         page.say(sentence(f"Refused for {objects}: {'; '.join(group[0].refusals)}"), "red")
+    if hidden := sum(map(len, groups.values())) - sum(map(len, shown)):
+        page.blank()
+        page.say(f"Refused for {count(hidden, 'more object')}: see -o wide.", "red")
     roots = roots_of(tuple(cause for decision in decisions for cause in decision.better))
     show_fixes(page, list(roots.values()))
 
@@ -124,9 +131,16 @@ def show_repair(page: Page, report: FinalizersReport, outcome: Outcome[Decisions
     details: dict[tuple[str | None, str | None], list[str]] = {}
     for item in report.stuck:
         details.setdefault((item.result, item.detail), []).append(str(item.object))
-    for (result, detail), names in details.items():
+    remaining = list(details.items())
+    if not page.wide:
+        # What was refused has been shown with the plan. Every failure is news.
+        refused = [each for each in remaining if each[0][0] == "refused"]
+        remaining = [each for each in remaining if each[0][0] != "refused"] + refused[:_MOST_LINES]
+    for (result, detail), names in remaining:
         listed = listing(names, len(names) if page.wide else 5)
         page.say(sentence(f"Remains ({result}): {listed}: {detail}"), "red")
+    if hidden := len(report.stuck) - sum(len(names) for _, names in remaining):
+        page.say(f"Remains (refused): {hidden:,} more; see -o wide.", "red")
     if outcome.journal:
         saved = " and backups" if any(item.backup for item in report.items) else ""
         page.line(f"Journal{saved}: {outcome.journal.parent}")

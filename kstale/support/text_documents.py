@@ -124,9 +124,9 @@ class _Builder:
         is_key = bool(self._open) and isinstance(self._open[-1][0], dict) and self._keys[-1] is None
         if is_key and event.implicit[0] and event.value == "<<":
             return _MERGE
-        if is_key or not event.implicit[0]:
+        if is_key or not (event.implicit[0] or event.tag):
             return event.value
-        tag = self._typing.resolve(yaml.ScalarNode, event.value, event.implicit)  # type: ignore[no-untyped-call]
+        tag = event.tag or self._typing.resolve(yaml.ScalarNode, event.value, event.implicit)  # type: ignore[no-untyped-call]
         # Times stay text, as they are in JSON, and so does 1:20.
         if tag not in _TYPED_TAGS or ":" in event.value:
             return event.value
@@ -134,7 +134,7 @@ class _Builder:
             return self._typing.yaml_constructors[tag](
                 self._typing, yaml.ScalarNode(tag, event.value)
             )
-        except ValueError:
+        except (ValueError, LookupError):
             return event.value
 
     def _add(

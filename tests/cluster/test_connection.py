@@ -283,6 +283,7 @@ def test_tabs_and_odd_names_read_as_in_kubectl(plane, whoami, tmp_path, name):
     (tmp_path / "json").write_text(json.dumps(yaml.safe_load(text), indent="\t"))
     assert whoami(tmp_path / "json") == "admin"
     text = text.replace("sandbox\n", f"{name}\t# a comment\n").replace("token: ", "token:\t")
+    text = text.replace("    server:", "    insecure-skip-tls-verify: !!bool false\n    server:")
     (tmp_path / "yaml").write_text(text.replace("kind: Config", "kind: Config\t"))
     assert whoami(tmp_path / "yaml") == "admin"
     assert connect().context.name == name

@@ -11,7 +11,8 @@ from tests.sandbox.servers import ApiProxy
 from tests.sandbox.staging import allow, owned_by, unique
 
 ITEMS = [
-    {"name": "a", "size": 3, "ready": True, "tags": ["x", "y"], "owner": {"name": "o", "id": 1}},
+    {"name": "a", "size": 3, "ready": True, "tags": ["x", "y"], "owner": {"name": "o", "id": 1}}
+    | {"a-b": 4, "x.io/y": 5},
     {"name": "b c", "size": 10, "ready": False, "tags": [], "note": '{"text": 1}'},
 ]
 
@@ -38,6 +39,7 @@ def printed_by_kubectl(plane, spec, output):
         r"{range .spec[0:1]}[{range .tags[*]}{@}{'}'}{end}]{end}",
         r"{range .spec[*].note}{@}{.text}{end}\n",
         "{ .spec[0].name }",
+        r"{.spec[].name} {.spec[0].a-b} {..x\.io/y}",
     ],
 )
 def test_jsonpath_prints_what_kubectl_prints(plane, template):
@@ -69,7 +71,13 @@ def test_a_template_keeps_the_exit_code_and_tells_of_gaps(kstale, stage):
 def test_a_bad_template_stops_a_write_before_it_begins(plane, kstale, stage):
     stage.config_map("kept")
     with ApiProxy(plane) as proxy:
-        for output in ("jsonpath={.items[}", "jsonpath={end}", "jsonpath={.a", "custom-columns=A"):
+        for output in (
+            "jsonpath={.items[}",
+            "jsonpath={end}",
+            "jsonpath={.a",
+            "custom-columns=A",
+            "custom-columns=N:.metadata.name",
+        ):
             assert kstale("delete", "cm/kept", "-y", "-s", proxy.url, "-o", output).code == 2
     assert not proxy.requests
 
@@ -124,3 +132,15 @@ def test_a_type_is_short_only_where_kubectl_would_take_it_for_the_same(plane, ks
     eventually(lambda: long in names())
     for definition in (first, second):
         stage.api.delete(definition)
+
+
+def test_a_refused_delete_prints_no_row(kstale, stage):
+    stage.config_map("kept")
+    reader = stage.user([allow("get list", "*", "*")])
+    result = kstale("delete", "cm/kept", "-y", "--as", reader, "-ocustom-columns=O:.outcome")
+    assert (result.code, result.out) == (1, "") and "was refused" in result.err
+
+
+def test_a_type_that_cannot_be_listed_is_not_called_empty(kstale, stage):
+    table = kstale("owners", "tree", "secrets", "--as", stage.user([])).out
+    assert table.startswith("Could not tell whether there are secrets") and "forbidden" in table

@@ -1,5 +1,6 @@
 """An expired oidc token is refreshed, and kubectl can go on with what was saved."""
 
+import json
 import stat
 
 import pytest
@@ -114,3 +115,18 @@ def test_no_token_is_spent_unless_the_next_can_be_saved(plane, issuer, tmp_path)
     locked = kstale(*LOOK)
     assert locked.code == 3 and "config.lock" in locked.err
     assert (tmp_path / "config.lock").exists() and not issuer.redemptions
+
+
+@pytest.mark.parametrize("form", ["JSON", "two documents"])
+def test_a_file_that_is_written_anew_loses_nothing(plane, issuer, tmp_path, form):
+    settings = issuer.login(0)
+    del settings["id-token"]
+    text = logged_in(plane, settings).read_text()
+    text = json.dumps(yaml.safe_load(text), indent=1) if form == "JSON" else f"{text}---\na: b\n"
+    path, link = tmp_path / "config", tmp_path / "link"
+    path.write_text(text, newline="\r\n")
+    link.hardlink_to(path)
+    assert Kstale(tmp_path, path)(*LOOK).code == 0
+    saved = link.read_bytes().decode()
+    assert "id-token" in saved and saved.count("\n") == saved.count("\r\n")
+    assert json.loads(saved) if form == "JSON" else [*yaml.safe_load_all(saved)][1] == {"a": "b"}

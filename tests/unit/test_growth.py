@@ -4,15 +4,25 @@ import json
 
 import pytest
 
-from kstale.causes.diagnosis import diagnose_scope
+from kstale.causes.diagnosis import diagnose_named, diagnose_scope
 from kstale.change.repair import RepairPlanner
 from kstale.change.repair_rules import Consent
 from kstale.model.causes import roots_of
 from kstale.render.documents import to_json
 from kstale.render.finalizers import show_stuck
 from kstale.render.page import Page
+from kstale.render.repair import show_plan
 from tests.unit.crowds import CROWDS, foreground_chain, foreground_cycle, volumes_on_dead_nodes
-from tests.unit.in_memory import body, pod, stuck, terminating_namespace, view_of, volume
+from tests.unit.in_memory import (
+    body,
+    find,
+    node,
+    pod,
+    stuck,
+    terminating_namespace,
+    view_of,
+    volume,
+)
 
 
 def diagnosed(bodies):
@@ -77,3 +87,37 @@ def test_a_volume_is_expected_to_go_only_if_every_pod_of_its_namespace_does(cons
     plan = RepairPlanner(diagnose_scope(view, None, 60), Consent(consent))(view, {})
     expected = {each.object.name for each in plan.expected}
     assert "a" in expected and ("disk" in expected) == goes
+
+
+def test_a_pod_in_its_grace_period_hides_no_dead_node():
+    slow = pod("slow", "data", deleted=-3000, grace=3600)
+    claim = body("PersistentVolumeClaim", "data")
+    disk = volume("kubernetes.io/pv-protection", deleted=3600)
+    view, page = view_of(*volumes_on_dead_nodes(8), node(), slow, claim, disk), Page()
+    show_stuck(page, diagnose_named(view, [find(view, disk)]), view.commands)
+    assert "pod/slow" in page.plain() and "taint node node-0" in page.plain()
+
+
+def test_a_volume_points_to_the_pods_that_its_chain_leaves_out():
+    bodies = volumes_on_dead_nodes(8)
+    view, page = view_of(*bodies), Page()
+    show_stuck(page, diagnose_named(view, [find(view, bodies[-1])]), view.commands)
+    assert page.plain().count("taint node") == 1 and "taint node node-7" in page.plain()
+    assert "To see them all:\n  kstale finalizers namespace/shop" in page.plain()
+
+
+def test_many_problems_of_one_kind_hide_no_other():
+    maps = [stuck("ConfigMap", f"a{n}", f"example.com/hold-{n}") for n in range(12)]
+    _, page = diagnosed([*maps, node(ready="Unknown"), pod("db", deleted=3600, grace=30)])
+    assert "node/worker stopped reporting" in page.plain() and "Also stuck" in page.plain()
+
+
+def test_a_shortened_chain_names_the_object_at_its_end():
+    _, page = diagnosed(foreground_chain(60))
+    assert "configmap/link-59" in page.plain().partition("example.com/hold")[0]
+
+
+def test_the_refusals_of_a_plan_fit_a_screen():
+    view, page = view_of(*volumes_on_dead_nodes(300)), Page(80)
+    show_plan(page, RepairPlanner(diagnose_scope(view, None, 60), Consent())(view, {}), "here")
+    assert len(page.lines) < 45 and "more objects: see -o wide" in page.plain()

@@ -53,13 +53,24 @@ class PodWaits:
         }
         by_roots = {frozenset(cause.roots): cause for cause in self._by_pod.values()}
         self._distinct = tuple(by_roots.values())
+        self._by_kind = {each.root_reasons: each for each in reversed(self._distinct)}
+        self._see_all = trace.view.commands.kstale(
+            "finalizers", f"namespace/{namespace}", namespace=namespace
+        )
 
     def of(self, target: Object) -> tuple[Cause, ...]:
-        """The Pods that mount it, or else any one. The namespace's own chain has them all."""
+        """The Pods that mount it, and one for each other kind of cause. The namespace has all."""
         mounts = self._storage.mounts_of(target) if target.resource == CLAIMS else []
         users = [] if isinstance(mounts, Gap) else [mount.source.uid for mount in mounts]
         own = [self._by_pod[uid] for uid in users if uid in self._by_pod]
-        return tuple(replace(each, stands_for=self._distinct) for each in own or self._distinct[:1])
+        covered = {each.root_reasons for each in own}
+        shown = own + [each for kind, each in self._by_kind.items() if kind not in covered]
+        if len({frozenset(each.roots) for each in shown}) < len(self._distinct):
+            first, advice = shown[0], "Other Pods hold it up too. To see them all:"
+            shown[0] = replace(first, stands_for=self._distinct)
+            if first.causes:
+                shown[0] = replace(shown[0], advice=advice, fix=(self._see_all,))
+        return tuple(shown)
 
 
 def content_failure(trace: Trace, namespace: Object) -> Cause | None:

@@ -66,6 +66,6 @@ def node_problem(trace: Trace, name: str) -> Cause | None:
         node.metadata.ref(NODES),
         f"node/{name} {state}{when}",
         "Removing a finalizer will not fix this. Forcing the delete can leave two copies "
-        f"running. If {name} is powered off:",
+        "running. Only if the Node is powered off:",
         (commands.kubectl("taint", "node", name, _OUT_OF_SERVICE),),
     )

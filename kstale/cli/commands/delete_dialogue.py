@@ -64,9 +64,11 @@ def run_delete(
     if planner.handover:
         doomed = [each.object for each in outcome.plan.expected if health is Health.OK]
     names = (each for each in doomed if each.uid not in spared)
-    invocation.emit(
-        "DeleteReport", report, lambda page: show_result(page, report, view.commands), names
-    )
+    # A row has only the predicted outcome, and would call an object deleted that is still there.
+    if health is Health.OK or invocation.output != "custom-columns":
+        invocation.emit(
+            "DeleteReport", report, lambda page: show_result(page, report, view.commands), names
+        )
     if invocation.hides_details and (health is not Health.OK or report.next):
         invocation.show(lambda page: show_result(page, report, view.commands), on_stderr=True)
     return health

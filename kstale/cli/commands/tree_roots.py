@@ -11,6 +11,7 @@ from kstale.model.objects import Object
 from kstale.model.resources import CONFIG_MAPS, Resource
 from kstale.support.errors import UsageError
 from kstale.support.parallel import in_parallel
+from kstale.support.wording import listing
 
 
 class RootFinder:
@@ -42,7 +43,7 @@ class RootFinder:
         lists = in_parallel(lambda resource: self._select(view, resource, namespace), types)
         found = {each.uid: each for listed in lists for each in listed}.values()
         view.index.add(found)
-        wanted = self._types or "objects"
+        wanted = listing(each.plural for each in types) if self._types else "objects"
         if self._selector:
             wanted += f" with the labels {self._selector}"
         return Roots(
@@ -53,7 +54,10 @@ class RootFinder:
 
     def _types_to_list(self, view: View, namespace: str | None) -> list[Resource]:
         if self._types:
-            return view.resources.resolve_all(self._types, self._invocation.terminal.notice)
+            try:
+                return view.resources.resolve_all(self._types, self._invocation.terminal.notice)
+            except UsageError as error:
+                raise UsageError(f"{error}\nTo name an object, write TYPE/NAME.") from None
         view.scan(namespace)
         present = [each for each in view.resources.preferred if view.index.has_any(each, namespace)]
         # With nothing there, one list still catches a selector that does not parse.

@@ -94,9 +94,16 @@ def reject_with_hint(root: Any, line: CommandLine) -> None:
             and not hint
             and (others := [*filter(None, _commands_with(flag, root))])
         ):
-            hint = f"It goes with {listing(others, 6)}."
+            hint = f"It is a flag of {listing(others, 6)}."
         if hint:
-            raise UsageError(f"{command or 'kstale'} has no {flag}. {hint}")
+            raise UsageError(f"{f'kstale {command}'.strip()} does not take {flag}. {hint}")
+
+
+def reject_stray_arguments(line: CommandLine) -> None:
+    takes_any = any(each.param_type_name == "argument" for each in line.command.params)
+    # After a mistyped flag, the word may be that flag's value, and a secret.
+    if line.is_complete and line.arguments and not (takes_any or foreign_flags(line)):
+        raise UsageError(f"kstale {' '.join(line.path)} takes no type or name, only flags")
 
 
 def valued_flags(root: Any) -> set[str]:

@@ -35,6 +35,8 @@ def read_output(value: str, formats: Sequence[str], *, headers: bool) -> tuple[s
         return choice("-o", value, [*formats, *TEMPLATES]), None
     if not template:
         raise UsageError(f"-o {name} needs a template, such as {name}={_EXAMPLES[f'{name}=']}")
+    if "metadata." in template:
+        raise UsageError("-o: a report has no metadata. An item's name is at .object.name")
     if name == "jsonpath":
         from kstale.render.jsonpath import Template
 
