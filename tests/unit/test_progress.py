@@ -379,6 +379,8 @@ WRITE = MissedWrite(1, "changed", "shop", "w")
         ({"busy": 1}, {"busy": 1, "longest": 900}, None, "unknown"),
         ({}, {"depth": 1, "busy": 1, "workers": 4, "longest": 900}, None, "unknown"),
         ({}, {"adds": 10, "busy": 1}, WRITE, "unknown"),
+        ({}, {"adds": 11, "error": 1, "depth": 1}, WRITE, "unknown"),
+        ({"depth": 4}, {"adds": 10, "success": 10, "depth": 4}, WRITE, "fresh"),
         ({"depth": 4990}, {"depth": 5089, "adds": 109, "success": 10}, WRITE, "unknown"),
         ({}, {"error": 5}, None, "unknown"),
         ({"success": 0, "error": 50}, {"success": 0, "error": 50}, None, "unknown"),

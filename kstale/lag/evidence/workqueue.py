@@ -70,9 +70,10 @@ def judge_queue(
     if write is None:
         return Verdict(Freshness.IDLE, note="no write came to test it with")
     # A reconcile that does not succeed puts its own item back, which shows nothing.
-    # One that has not ended may be of that kind.
+    # One that has not ended, or not begun, may be of that kind.
     added = last.queue_adds.get(name, 0) - first.queue_adds.get(name, 0)
-    if added > results.total() - results["success"] + (busy or 0):
+    not_begun = max(0, depth - first.queue_depths.get(name, 0))
+    if added > results.total() - results["success"] + (busy or 0) + not_begun:
         return Verdict(Freshness.FRESH)
     note = "a write to its type added nothing to its queue: it filters such writes, or is blind"
     return Verdict(Freshness.UNKNOWN, note=note, settled=span > threshold)
