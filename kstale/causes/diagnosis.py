@@ -11,11 +11,11 @@ from kstale.causes.live import LiveQuestions
 from kstale.causes.logs import quote_logs
 from kstale.causes.report import FinalizersReport, Stuck
 from kstale.causes.tracer import Tracer
+from kstale.cluster.selecting import readable_matches
 from kstale.cluster.view import View
 from kstale.model.gaps import NOT_IN_DUMP, Gap, Missing
 from kstale.model.objects import Object
 from kstale.model.resources import CONFIG_MAPS, NAMESPACES, Resource
-from kstale.support.errors import UsageError
 from kstale.support.parallel import in_parallel
 
 DEFAULT_AGE = 60
@@ -118,14 +118,7 @@ def _in_scope(view: View, namespace: str | None, only: Resource | None) -> list[
 
 
 def _matching(view: View, objects: list[Object], namespace: str | None, selector: str) -> set[str]:
-    def select(resource: Resource) -> Sequence[Object]:
-        selected = view.select(resource, Object, namespace, selector)
-        if not isinstance(selected, Gap):
-            return selected
-        if selected.reason == "BadRequest":
-            raise UsageError(f"-l: {selected.message}")
-        return []
-
     # With nothing stuck, one list still catches a selector that does not parse.
     types = {each.resource for each in objects} or {CONFIG_MAPS}
-    return {each.uid for selected in in_parallel(select, types) for each in selected}
+    lists = in_parallel(lambda each: readable_matches(view, each, namespace, selector), types)
+    return {each.uid for listed in lists for each in listed}

@@ -21,8 +21,8 @@ def older_than_their_namespace(view: View, objects: Sequence[Object]) -> list[Ob
         namespace = view.index.named(NAMESPACES, None, each.namespace or "")
         if namespace is None or not (namespace.created and each.created):
             continue
-        is_routine = each.label in DEFAULT_OBJECTS or not each.resource.collected
-        if not is_routine and each.created < namespace.created - _CLOCK_SLACK:
+        is_older = each.created < namespace.created - _CLOCK_SLACK
+        if is_older and each.resource.collected and each.label not in DEFAULT_OBJECTS:
             older.append(each)
     return sorted(older, key=lambda each: (bool(each.owners), each.order))
 

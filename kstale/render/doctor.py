@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from kstale.doctor.fleet import FleetReport
 from kstale.doctor.report import DoctorReport
-from kstale.render.page import STYLES, Page, Span
+from kstale.render.page import STYLES, Page, Span, place_of
 from kstale.support.errors import Health
 from kstale.support.wording import count, excerpt, listing
 
@@ -14,7 +14,7 @@ _LEAST_SUMMARY = 40
 
 
 def show_doctor(page: Page, report: DoctorReport) -> None:
-    scope = f"namespace {report.namespace}" if report.namespace else "the cluster"
+    scope = place_of(report.namespace)
     problems = sum(item.status is Health.PROBLEM for item in report.items)
     verdict = {
         Health.PROBLEM: (

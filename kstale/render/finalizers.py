@@ -8,7 +8,7 @@ from kstale.causes.report import FinalizersReport, Stuck
 from kstale.controllers import catalogue
 from kstale.model.causes import roots_of
 from kstale.model.objects import Object
-from kstale.render.page import STYLES, Page, scope_of
+from kstale.render.page import STYLES, Page, place_of, scope_of
 from kstale.render.problems import show_problems
 from kstale.support.commands import Commands
 from kstale.support.durations import format_duration
@@ -21,7 +21,7 @@ def stuck_headline(report: FinalizersReport) -> str:
     scope, stuck = scope_of(report.namespace), report.stuck
     if stuck:
         problems = len({problem for item in stuck for problem in roots_of(item.causes)})
-        place = scope if report.namespace else "the cluster"
+        place = place_of(report.namespace)
         return (
             f"{count(len(stuck), 'object is', 'objects are')} stuck in {place}, from "
             f"{count(problems, 'root cause')}"

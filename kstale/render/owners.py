@@ -8,7 +8,7 @@ from kstale.links.link_branches import OWNS
 from kstale.links.ownership import Validity
 from kstale.links.tree_report import TreeNode, TreeReport
 from kstale.links.trees import Roots
-from kstale.render.page import STYLES, Page, branches
+from kstale.render.page import STYLES, Page, branches, place_of
 from kstale.support.durations import format_duration
 from kstale.support.errors import Health
 from kstale.support.wording import BUT_INCOMPLETE, count, listing
@@ -42,12 +42,12 @@ def show_trees(page: Page, report: TreeReport, roots: Roots | None) -> None:
         wanted = roots.selection if roots else "objects with an owner"
         if report.gaps:
             page.say(
-                f"Could not tell whether there are {wanted} in {_place(report.namespace)}",
+                f"Could not tell whether there are {wanted} in {place_of(report.namespace)}",
                 "bold yellow",
             )
         else:
             wider = "; use -A for all" if report.namespace else ""
-            page.say(f"Found no {wanted} in {_place(report.namespace)}{wider}", "bold")
+            page.say(f"Found no {wanted} in {place_of(report.namespace)}{wider}", "bold")
     for position, root in enumerate(report.items):
         if not (_is_alone(root) and position and _is_alone(report.items[position - 1])):
             page.blank()
@@ -65,10 +65,6 @@ def show_trees(page: Page, report: TreeReport, roots: Roots | None) -> None:
         page.blank()
         page.say("This shows ownership only. --links adds what uses what.", "dim")
     page.gaps(report.gaps)
-
-
-def _place(namespace: str | None) -> str:
-    return f"namespace {namespace}" if namespace else "the cluster"
 
 
 def _is_alone(top: TreeNode) -> bool:
@@ -121,7 +117,7 @@ def _describe(run: Run, namespace: str | None) -> str:
 
 
 def audit_headline(report: AuditReport) -> str:
-    scope = _place(report.namespace)
+    scope = place_of(report.namespace)
     total = count(report.references, "owner reference")
     if bad := len(report.bad):
         return f"{bad:,} of {total} in {scope} {'is' if bad == 1 else 'are'} bad"

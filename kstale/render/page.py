@@ -138,3 +138,7 @@ def sparkline(values: Sequence[float]) -> str:
 
 def scope_of(namespace: str | None) -> str:
     return f"namespace {namespace}" if namespace else "any namespace"
+
+
+def place_of(namespace: str | None) -> str:
+    return f"namespace {namespace}" if namespace else "the cluster"

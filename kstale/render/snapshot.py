@@ -1,13 +1,13 @@
 """What `snapshot` says once it has written its file."""
 
-from kstale.render.page import Page
+from kstale.render.page import Page, place_of
 from kstale.snapshot.capture import SnapshotReport
 from kstale.support.commands import join
 from kstale.support.wording import count
 
 
 def show_snapshot(page: Page, report: SnapshotReport, program: str) -> None:
-    scope = f"namespace {report.namespace}" if report.namespace else "the cluster"
+    scope = place_of(report.namespace)
     saved = f"{count(report.objects, 'object')} of {count(report.types, 'type')}"
     page.say(f"Saved {scope} in {report.file}: {saved}", "bold")
     if report.namespace:

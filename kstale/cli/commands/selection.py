@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from kstale.causes.diagnosis import diagnose_named, diagnose_scope
 from kstale.causes.report import FinalizersReport
 from kstale.cli.invocation import Invocation
-from kstale.cli.parsing.objects import split_arguments
+from kstale.cli.parsing.objects import type_or_names
 from kstale.cluster.view import View
 from kstale.model.objects import Object
 from kstale.support.errors import UsageError
@@ -27,11 +27,8 @@ class Selection:
         self._selector = selector
         self._older_than = older_than
         self._logs = logs
-        self._type = words[0] if len(words) == 1 and "/" not in words[0] else None
-        self.names = [] if self._type else split_arguments(words)
+        self._type, self.names = type_or_names(words, selector)
         self._named: list[Object] | None = None
-        if self.names and selector is not None:
-            raise UsageError("name objects or pass -l, not both")
         if self._type is not None and (not self._type or "," in self._type):
             raise UsageError("finalizers takes one type; with none, it looks at all")
 

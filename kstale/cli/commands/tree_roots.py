@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 
 from kstale.cli.invocation import Invocation
-from kstale.cli.parsing.objects import split_arguments
+from kstale.cli.parsing.objects import type_or_names
+from kstale.cluster.selecting import readable_matches
 from kstale.cluster.view import View
 from kstale.links.trees import Roots
-from kstale.model.gaps import Gap
-from kstale.model.objects import Object
 from kstale.model.resources import CONFIG_MAPS, Resource
 from kstale.support.errors import UsageError
 from kstale.support.parallel import in_parallel
@@ -26,10 +25,7 @@ class RootFinder:
         self._invocation = invocation
         self._selector = selector
         self._all_namespaces = all_namespaces
-        self._types = words[0] if len(words) == 1 and "/" not in words[0] else None
-        self._names = [] if self._types else split_arguments(words)
-        if self._names and selector is not None:
-            raise UsageError("name objects or pass -l, not both")
+        self._types, self._names = type_or_names(words, selector)
 
     def find(self, view: View) -> Roots | None:
         """None stands for every tree."""
@@ -40,7 +36,9 @@ class RootFinder:
             return None
         namespace = invocation.scope(self._all_namespaces)
         types = self._types_to_list(view, namespace)
-        lists = in_parallel(lambda resource: self._select(view, resource, namespace), types)
+        lists = in_parallel(
+            lambda each: readable_matches(view, each, each.scope(namespace), self._selector), types
+        )
         found = {each.uid: each for listed in lists for each in listed}.values()
         view.index.add(found)
         wanted = listing(each.plural for each in types) if self._types else "objects"
@@ -62,9 +60,3 @@ class RootFinder:
         present = [each for each in view.resources.preferred if view.index.has_any(each, namespace)]
         # With nothing there, one list still catches a selector that does not parse.
         return present or [CONFIG_MAPS]
-
-    def _select(self, view: View, resource: Resource, namespace: str | None) -> Sequence[Object]:
-        found = view.select(resource, Object, resource.scope(namespace), self._selector)
-        if isinstance(found, Gap) and found.reason == "BadRequest" and self._selector:
-            raise UsageError(f"-l: {found.message}")
-        return [] if isinstance(found, Gap) else found

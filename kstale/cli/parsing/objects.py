@@ -23,6 +23,17 @@ def split_arguments(words: Sequence[str]) -> list[tuple[str, str]]:
     return list(dict.fromkeys(pairs))
 
 
+def type_or_names(
+    words: Sequence[str], selector: str | None
+) -> tuple[str | None, list[tuple[str, str]]]:
+    """From `[TYPE | TYPE/NAME...]`: the bare type, or else the pairs of type and name."""
+    bare_type = words[0] if len(words) == 1 and "/" not in words[0] else None
+    names = [] if bare_type else split_arguments(words)
+    if names and selector is not None:
+        raise UsageError("name objects or pass -l, not both")
+    return bare_type, names
+
+
 def single_argument(words: Sequence[str]) -> tuple[str, str] | None:
     pairs = split_arguments(words)
     if len(pairs) > 1:
