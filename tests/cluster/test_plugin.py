@@ -211,3 +211,4 @@ def test_an_installed_copy_runs_outside_the_checkout(kstale, stage, controllers,
         "import kstale.metrics.prometheus; from kubernetes.stream.ws_client import PortForward"
     )
     run(installed / "python", "-c", imports)
+    run(installed / "python", "-I", ROOT / "tests/sandbox/first_decodes.py")
