@@ -144,6 +144,7 @@ def test_its_queue_is_idle_then_fresh_under_writes_and_never_stale_for_failing(
         result = kstale.finish(run)
         (row,) = rows(result, "workqueue")
         assert (row["name"], row["group"]) == ("widget", operator.group)
+        print(row["note"])  # Shown only if the test fails.
         return result.code, row["status"]
 
     widget = operator.settled_widget("w")

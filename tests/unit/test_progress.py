@@ -379,6 +379,7 @@ WRITE = MissedWrite(1, "changed", "shop", "w")
         ({"busy": 1}, {"busy": 1, "longest": 900}, None, "unknown"),
         ({}, {"depth": 1, "busy": 1, "workers": 4, "longest": 900}, None, "unknown"),
         ({}, {"adds": 10, "busy": 1}, WRITE, "unknown"),
+        ({}, {"adds": 11, "error": 1}, WRITE, "unknown"),
         ({}, {"adds": 11, "error": 1, "depth": 1}, WRITE, "unknown"),
         ({"depth": 4}, {"adds": 10, "success": 10, "depth": 4}, WRITE, "fresh"),
         ({"depth": 4990}, {"depth": 5089, "adds": 109, "success": 10}, WRITE, "unknown"),
@@ -389,6 +390,21 @@ WRITE = MissedWrite(1, "changed", "shop", "w")
 )
 def test_only_a_queue_that_surely_hangs_is_stale(first, last, write, status):
     assert judge_queue("w", [scrape(0, **first), scrape(6, **last)], write, 5).status == status
+
+
+def test_a_burst_of_conflicts_is_given_the_threshold_to_pass():
+    def judge(last):
+        verdict = judge_queue("w", [scrape(0), last], WRITE, 5)
+        return verdict.status, verdict.settled
+
+    assert judge(scrape(0.3, adds=14, error=5)) == ("unknown", False)
+    assert judge(scrape(0.6, adds=19, error=9, success=10)) == ("fresh", True)
+    assert judge(scrape(5.1, adds=99, error=90)) == ("unknown", True)
+
+
+def test_an_operator_that_always_requeues_is_not_said_to_be_blind():
+    verdict = judge_queue("w", [scrape(0), scrape(6, adds=10, requeue_after=1)], WRITE, 5)
+    assert verdict.status == "unknown" and "its own retries" in verdict.note
 
 
 def pod_document(*others, meta=None, **container):

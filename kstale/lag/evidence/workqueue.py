@@ -5,6 +5,7 @@ Only what is sure is stale: predicates drop events on purpose, and some reconcil
 
 import re
 import time
+from collections import Counter
 from collections.abc import Sequence
 
 from kstale.cluster.connection import Cluster
@@ -62,10 +63,11 @@ def judge_queue(
     if min(each.queue_depths.get(name, 0) for each in scrapes) >= DEEP_QUEUE:
         note = f"{waiting}, and {results.total():,} were done meanwhile, so it acts late"
         return Verdict(Freshness.UNKNOWN, note=note)
-    for counted, period in ((results, "meanwhile"), (last.reconciles[name], "since it started")):
-        if counted["error"] == counted.total() >= _FEWEST_FAILURES:
-            note = f"all {counted['error']:,} reconciles {period} failed: it is failing, not stale"
-            return Verdict(Freshness.UNKNOWN, note=note)
+    if failing := _all_failed(last.reconciles[name], "since it started"):
+        return Verdict(Freshness.UNKNOWN, note=failing)
+    if failing := _all_failed(results, f"in {format_duration(span)}"):
+        # A healthy operator loses a few writes in a row to conflicts, so it gets time to recover.
+        return Verdict(Freshness.UNKNOWN, note=failing, settled=span > threshold)
 
     if write is None:
         return Verdict(Freshness.IDLE, note="no write came to test it with")
@@ -73,10 +75,20 @@ def judge_queue(
     # One that has not ended, or not begun, may be of that kind.
     added = last.queue_adds.get(name, 0) - first.queue_adds.get(name, 0)
     not_begun = max(0, depth - first.queue_depths.get(name, 0))
-    if added > results.total() - results["success"] + (busy or 0) + not_begun:
+    retries = results.total() - results["success"] + (busy or 0) + not_begun
+    # A scrape reads its counters one after another, so the sums alone can be off by one.
+    if results["success"] and added > retries:
         return Verdict(Freshness.FRESH)
     note = "a write to its type added nothing to its queue: it filters such writes, or is blind"
+    if added:
+        note = "its queue moved after a write to its type, but its own retries could explain that"
     return Verdict(Freshness.UNKNOWN, note=note, settled=span > threshold)
+
+
+def _all_failed(results: Counter[str], period: str) -> str | None:
+    if results["error"] == results.total() >= _FEWEST_FAILURES:
+        return f"all {results['error']:,} reconciles {period} failed: it is failing, not stale"
+    return None
 
 
 def check_queues(
