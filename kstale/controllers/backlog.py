@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from kstale.cluster.view import View
 from kstale.cluster.wide_reads import read_widely
 from kstale.controllers.attention import attention_to, pause_of_changes
-from kstale.controllers.controller import Controller
+from kstale.controllers.controller import Controller, ControllerState
 from kstale.controllers.finder import ControllerFinder
 from kstale.links.webhooks import extension_groups
 from kstale.model.documents import Document
@@ -17,6 +17,7 @@ from kstale.model.summaries import Summary
 
 WORKLOADS = (DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS, DAEMON_SETS)
 """The built-in types that record the generation as soon as their controller sees it."""
+TIME_TO_ANSWER = 5
 
 
 @dataclass(frozen=True)
@@ -68,3 +69,19 @@ def unseen_specs(
         if attention.response is None:
             found.append(Unseen(target, generation, attention.since, attention.controller))
     return found
+
+
+def controller_of_type(
+    view: View, finder: ControllerFinder, resource: Resource, *, finds_outsiders: bool = True
+) -> Controller:
+    """A write outweighs a lapsed Lease or an unready Pod only until a change goes unanswered."""
+    controller = finder.of_type(resource, finds_outsiders=finds_outsiders)
+    if controller.last_sign is None or not resource.status_subresource:
+        return controller
+    latest = view.now() - TIME_TO_ANSWER
+    for each in unseen_specs(view.with_own_gaps(), finder, resource):
+        stopped = each.controller.state in (ControllerState.DOWN, ControllerState.LEADERLESS)
+        is_the_same = each.controller.object == controller.object
+        if stopped and is_the_same and controller.last_sign <= each.since < latest:
+            return each.controller
+    return controller

@@ -29,6 +29,8 @@ class Controller:
     """Commands that bring it back, or that show why it is not working."""
     may_be_running: bool = False
     """For an unknown one: one of the workloads that it could be is running."""
+    last_sign: float | None = None
+    """For one that counts as running only for a write or an Event: when that was."""
 
     @property
     def is_broken(self) -> bool:

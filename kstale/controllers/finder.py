@@ -183,6 +183,11 @@ class ControllerFinder:
             return commands.kubectl(*words, namespace=ref.namespace)
 
         logs = on_workload("logs", ref.label, "--all-containers", "--tail=50")
+
+        def running_despite(symptom: str, sign: Sign) -> Controller:
+            running = found(ControllerState.RUNNING, f"{symptom}, but {_told(sign, now)}", logs)
+            return replace(running, last_sign=sign.time)
+
         if not workload.ready:
             down_since = workload.changed
             if (
@@ -196,9 +201,7 @@ class ControllerFinder:
                     logs,
                 )
             if sign and sign.time > down_since + _ROUNDING:
-                return found(
-                    ControllerState.RUNNING, f"{ref} has no ready Pod, but {_told(sign, now)}", logs
-                )
+                return running_despite(f"{ref} has no ready Pod", sign)
             if not (self.workloads.saw_all and self.workloads.saw_all_leases):
                 return found(
                     ControllerState.UNKNOWN,
@@ -222,11 +225,13 @@ class ControllerFinder:
             return found(
                 ControllerState.FORBIDDEN, finding, *_restoring(commands, question, candidate)
             )
-        if lease and not leads and not (sign and sign.time > lease.expires):
+        if lease and not leads:
+            if sign and sign.time > lease.expires:
+                return running_despite(lease.lapse(now), sign)
             finding = f"{ref} has a ready Pod, but {lease.lapse(now)}, so no replica is leading"
             restart = ("delete",) if ref.kind == "Pod" else ("rollout", "restart")
             return found(ControllerState.LEADERLESS, finding, on_workload(*restart, ref.label))
-        renewing = f", and is renewing {lease.ref.label}" if lease and leads else ""
+        renewing = f", and is renewing {lease.ref.label}" if lease else ""
         return found(ControllerState.RUNNING, f"{ref} has {workload.ready} ready{renewing}", logs)
 
     def _lacks_rights(self, question: Question, candidate: Candidate) -> bool:

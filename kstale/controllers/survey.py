@@ -3,7 +3,12 @@
 from dataclasses import dataclass, field
 
 from kstale.cluster.view import View
-from kstale.controllers.backlog import custom_types, unseen_specs
+from kstale.controllers.backlog import (
+    TIME_TO_ANSWER,
+    controller_of_type,
+    custom_types,
+    unseen_specs,
+)
 from kstale.controllers.control_plane import control_plane_component
 from kstale.controllers.controller import Controller, ControllerState
 from kstale.controllers.finder import ControllerFinder, third_party_keys
@@ -35,7 +40,6 @@ _SERVED_BY_THE_MANAGER = {
     "serviceaccounts",
     "services",
 }
-_TIME_TO_ANSWER = 5
 _NO_SIGN = "no workload, Lease or recent write shows a controller"
 
 
@@ -132,7 +136,7 @@ def survey(view: View, only: Resource | None) -> ControllersReport:
                 resource.name,
             )
         else:
-            controller = finder.of_type(resource)
+            controller = controller_of_type(view, finder, resource)
             tally.add(controller, resource, resource.group)
             for target in _unseen_by(view, finder, controller, resource):
                 tally.add(controller, resource, resource.group, waiting=target)
@@ -155,7 +159,7 @@ def _unseen_by(
         return []
     if not view.index.has_any(resource, None):
         return []
-    latest = view.now() - _TIME_TO_ANSWER
+    latest = view.now() - TIME_TO_ANSWER
     unseen = unseen_specs(view, finder, resource)
     return [each.object for each in unseen if controller.is_broken or each.since < latest]
 

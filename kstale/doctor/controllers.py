@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kstale.cluster.view import View
-from kstale.controllers.backlog import Unseen, custom_types
+from kstale.controllers.backlog import Unseen, controller_of_type, custom_types
 from kstale.controllers.controller import Controller, ControllerState
 from kstale.controllers.finder import ControllerFinder
 from kstale.doctor.report import Check
@@ -29,7 +29,10 @@ class Operators:
 
 def find_operators(view: View) -> Operators:
     finder = ControllerFinder(view)
-    by_type = {each: finder.of_type(each, finds_outsiders=False) for each in custom_types(view)}
+    by_type = {
+        each: controller_of_type(view, finder, each, finds_outsiders=False)
+        for each in custom_types(view)
+    }
     undiscovered = [gap for gap in view.resources.gaps if gap.reason == NOT_IN_DUMP]
     return Operators(by_type, [*undiscovered, *view.gaps])
 

@@ -119,6 +119,33 @@ def test_ready_but_no_leader(kstale, explain, stage, installed):
     assert kstale("controllers", installed.type).code == 1
 
 
+def test_a_write_outweighs_a_lapsed_lease_until_a_change_goes_unanswered(
+    kstale, api, stage, installed
+):
+    def state():
+        (row,) = kstale.json("controllers", installed.type).items
+        return row["state"], row["waiting"], row["evidence"][0]
+
+    installed.lease(age=3 * 3600)
+    widget, paused = (stage.custom(installed.definition, name, spec={"size": 1}) for name in "wp")
+    for each in (widget, paused):
+        api.set_status(each, observedGeneration=1)
+    pause = {"metadata": {"annotations": {"cluster.x-k8s.io/paused": ""}}}
+    api.patch(paused, pause | {"spec": {"size": 2}})
+    paused_at = timestamp()
+    eventually(lambda: timestamp(ago=6) > paused_at)
+    running, _, evidence = state()
+    assert running == "running" and "3h ago, but" in evidence and "wrote the status" in evidence
+
+    api.patch(widget, {"spec": {"size": 2}})
+    eventually(lambda: state()[:2] == ("leaderless", 1))
+    why = kstale.json("why", f"{installed.type}/w")
+    assert root(why.items[0])["reason"] == "ControllerLeaderless"
+
+    api.set_status(widget, observedGeneration=2)
+    assert state()[:2] == ("running", 0)
+
+
 def test_neither_a_sibling_nor_a_webhook_nor_a_holder_of_everything_stands_in(
     kstale, explain, api, stage, installed
 ):

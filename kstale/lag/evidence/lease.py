@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from kstale.cluster.view import View
+from kstale.controllers.backlog import controller_of_type
 from kstale.controllers.control_plane import control_plane_component
 from kstale.controllers.controller import Controller, ControllerState
 from kstale.controllers.finder import ControllerFinder
@@ -28,7 +29,7 @@ def check_operator_leases(view: View, types: Sequence[Resource], threshold: floa
     view = view.with_own_gaps()
     finder, rows = ControllerFinder(view), {}
     for resource in types:
-        controller = finder.of_type(resource, finds_outsiders=False)
+        controller = controller_of_type(view, finder, resource, finds_outsiders=False)
         # One that is scaled to zero, or uninstalled, is meant to have no leader.
         if controller.object and not controller.scaled_to_zero:
             rows[controller.object] = _row(view, controller.object.name, controller, threshold)
