@@ -198,7 +198,8 @@ class Resources:
         for scope in self._scopes(qualifier):
             for names_of in (_long_names, _short_names):
                 matches = list(dict.fromkeys(r for r in scope if name in names_of(r)))
-                if len(matches) > 1 and names_of is _short_names:
+                # A built-in type's own name is no surprise, even if a CRD has taken it too.
+                if len(matches) > 1 and (names_of is _short_names or not matches[0].built_in):
                     others = listing(r.name for r in matches[1:])
                     warn(f"{text} means {matches[0].name} here, but could also mean {others}")
                 if matches:

@@ -130,6 +130,10 @@ def test_a_type_is_short_only_where_kubectl_would_take_it_for_the_same(plane, ks
     assert names("-oname") == {"configmap/root", long, "deployment.apps/web"}
     second = stage.definition(kind)
     eventually(lambda: long in names())
+    groups = [each["spec"]["group"] for each in (first, second)]
+    warning = kstale("finalizers", kind).err
+    assert "could also mean" in warning and all(group in warning for group in groups)
+    assert kstale("finalizers", f"{kind}.{groups[1]}").err == ""
     for definition in (first, second):
         stage.api.delete(definition)
 
