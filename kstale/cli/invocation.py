@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from kstale.cli.origin import Origin, dump_origin, live_origin
 from kstale.cli.parsing.connection import connection_options
 from kstale.cli.parsing.flags import SOURCE_FLAGS
-from kstale.cli.parsing.output import Printer
+from kstale.cli.parsing.output import read_output
 from kstale.cli.terminal import Terminal, is_terminal, width_of
 from kstale.cluster.connection import Cluster, Feedback
 from kstale.cluster.view import View
@@ -25,16 +25,24 @@ if TYPE_CHECKING:
 
 class Invocation:
     def __init__(
-        self, program: str, terminal: Terminal, public_words: Sequence[str], flags: dict[str, Any]
+        self,
+        program: str,
+        terminal: Terminal,
+        public_words: Sequence[str],
+        flags: dict[str, Any],
+        *,
+        formats: Sequence[str],
+        prints_rows: bool,
     ) -> None:
         self.program = program
         self.terminal = terminal
         self.command_line = [*program.split(), *public_words]
         """Without credentials."""
         self.flags = flags
-        self.output: str = flags["output"]
+        no_headers: bool = flags["no_headers"]
+        self.output, self.printer = read_output(flags["output"], formats, headers=not no_headers)
         self.for_people = self.output in ("table", "wide")
-        self._printer: Printer | None = flags["printer"]
+        self.rows_only = prints_rows and no_headers
         self.options = connection_options(flags)
         self.reads_a_dump = flags.get("dump") is not None
         self.require_live(
@@ -111,7 +119,7 @@ class Invocation:
     @property
     def hides_details(self) -> bool:
         """Whether the format can leave out why a change failed, which then goes to stderr."""
-        return self.output == "name" or self._printer is not None
+        return self.output == "name" or self.printer is not None
 
     def show_plan(self, draw: Callable[[Page], None], *, will_ask: bool) -> None:
         """On stdout only if that is for a person, and whoever is asked can see it there."""
@@ -136,12 +144,12 @@ class Invocation:
         draw: Callable[[Page], None],
         objects: Iterable[Object] = (),
     ) -> None:
-        if self.for_people and self.flags["rows_only"]:
+        if self.for_people and self.rows_only:
             self._show_rows(draw)
         elif self.for_people:
             self.show(draw)
-        elif self._printer:
-            self.emit_text(self._printer.render(document(kind, context, report)[0]), report)
+        elif self.printer:
+            self.emit_text(self.printer.render(document(kind, context, report)[0]), report)
         elif self.output == "name":
             self.emit_text(
                 "".join(f"{printable(o.ref.full_label)}\n" for o in dict.fromkeys(objects)), report

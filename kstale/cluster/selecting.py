@@ -9,13 +9,19 @@ from kstale.model.resources import Resource
 from kstale.support.errors import UsageError
 
 
+def select_matches(
+    view: View, resource: Resource, namespace: str | None, selector: str | None
+) -> Sequence[Object] | Gap:
+    """A selector that the server rejects is the user's mistake. Any other failure is a gap."""
+    found = view.select(resource, Object, namespace, selector)
+    if isinstance(found, Gap) and found.reason == "BadRequest" and selector is not None:
+        raise UsageError(f"-l: {found.message}")
+    return found
+
+
 def readable_matches(
     view: View, resource: Resource, namespace: str | None, selector: str | None
 ) -> Sequence[Object]:
-    """A selector that the server rejects is the user's mistake. Any other failure is a gap."""
-    found = view.select(resource, Object, namespace, selector)
-    if not isinstance(found, Gap):
-        return found
-    if found.reason == "BadRequest" and selector is not None:
-        raise UsageError(f"-l: {found.message}")
-    return []
+    """For a report, which gets the gap from `view`."""
+    found = select_matches(view, resource, namespace, selector)
+    return [] if isinstance(found, Gap) else found

@@ -9,6 +9,7 @@ from kstale.change.past_runs import deleted_by_unfinished_runs
 from kstale.cli.invocation import Invocation
 from kstale.cli.parsing.objects import split_arguments
 from kstale.cluster.helm_records import NoRelease, read_release
+from kstale.cluster.selecting import select_matches
 from kstale.cluster.view import View
 from kstale.deletion.manifests import Listed, parse_manifest, read_manifests
 from kstale.model.gaps import Gap, Missing
@@ -103,10 +104,8 @@ class TargetFinder:
         types = view.resources.resolve_all(choice.words[0], self._invocation.terminal.notice)
         objects: list[Object] = []
         for resource in types:
-            found = view.select(resource, Object, resource.scope(namespace), choice.selector)
+            found = select_matches(view, resource, resource.scope(namespace), choice.selector)
             if isinstance(found, Gap):
-                if found.reason == "BadRequest":
-                    raise UsageError(f"-l: {found.message}")
                 raise KstaleError(f"cannot list {resource.name}: {found.message}")
             objects += found
         view.index.add(objects)

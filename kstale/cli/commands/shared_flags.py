@@ -15,7 +15,6 @@ from kstale.cli.parsing.flags import (
     SOURCE_FLAGS,
     output_flag,
 )
-from kstale.cli.parsing.output import read_output
 
 CommandFunction = Callable[..., Any]
 
@@ -46,13 +45,13 @@ def with_shared_flags(
             from kstale.cli.invocation import Invocation
 
             flags = {name: given.pop(name) for name in shared}
-            flags["output"], flags["printer"] = read_output(
-                flags["output"], formats, headers=not flags["no_headers"]
-            )
-            flags["rows_only"] = table and flags["no_headers"]
             root = typer_context.find_root()
             terminal, words = root.obj
-            return command(Invocation(root.info_name or "kstale", terminal, words, flags), **given)
+            program = root.info_name or "kstale"
+            invocation = Invocation(
+                program, terminal, words, flags, formats=formats, prints_rows=table
+            )
+            return command(invocation, **given)
 
         keyword = inspect.Parameter.KEYWORD_ONLY
         own = list(inspect.signature(command).parameters.values())[1:]

@@ -105,7 +105,7 @@ def _print_changes(invocation: Invocation, latest: _Round) -> None:
         terminal.write(to_json("FinalizersReport", context, latest.report, one_line=True))
     elif invocation.output == "yaml":
         terminal.write("---\n" + to_yaml("FinalizersReport", context, latest.report))
-    elif invocation.flags["printer"]:
+    elif invocation.printer:
         invocation.emit("FinalizersReport", latest.report, lambda _page: None)
     else:
         for each, state in latest.changes:

@@ -19,7 +19,7 @@ def version(invocation: "Invocation") -> None:
     """
     report = {"apiVersion": "kstale/v1", "kind": "VersionReport", "context": None}
     document: dict[str, object] = {**report, "version": __version__, "items": [], "gaps": []}
-    if printer := invocation.flags["printer"]:
+    if printer := invocation.printer:
         invocation.terminal.write(printer.render(document))
     elif invocation.output == "json":
         invocation.terminal.write(json.dumps(document, indent=2) + "\n")

@@ -36,7 +36,7 @@ def emit_lag(invocation: Invocation, report: LagReport, every_row: bool) -> None
 
 
 def watch_lag(invocation: Invocation, monitor: LagMonitor, every_row: bool) -> NoReturn:
-    sums_up = invocation.for_people and not invocation.flags["rows_only"]
+    sums_up = invocation.for_people and not invocation.rows_only
     if sums_up and is_terminal(sys.stdout):
         _show_live(invocation, monitor, every_row)
     for report in _rounds(invocation, monitor):
