@@ -103,6 +103,7 @@ class Prometheus:
         self.name, self._client, self._matchers = name, client, matchers
         self._names: list[str] = []
         self._names_expire = -math.inf
+        self._followed: set[Instance] = set()
         session = requests.Session()
         session.trust_env = False
         self._api = PrometheusConnect(_PLACEHOLDER, session=session)
@@ -127,8 +128,10 @@ class Prometheus:
                 found[_target(labels)].append(_sample(labels, points[0][1]))
         if not found:
             raise RequestError("NoSeries", "it has no current controller series; check --match")
+        found = _one_job_each(found, self._followed)
+        self._followed = set(found)
         scrapes = []
-        for target, samples in _one_job_each(found).items():
+        for target, samples in found.items():
             *earlier, latest = sorted(times[target])[-2:] or [now]
             interval = latest - earlier[0] if earlier else 30
             scrapes.append(scrape_of(_source(target), latest + skew, samples, interval))
@@ -136,6 +139,8 @@ class Prometheus:
 
     def history(self, seconds: float, ago: float = 0) -> dict[str, list[Scrape]]:
         """Every scrape of the counters in a period, oldest first, by process."""
+        # A counter exists only from its first skip, which may have come since the last read.
+        self._names_expire = -math.inf
         now, skew = self._clock()
         period = f"[{math.ceil(seconds)}s]"
         series = self._select((*_COUNTERS, names.LEADER), now - ago, period=period)
@@ -232,10 +237,18 @@ def _sample(labels: Mapping[str, str], value: float) -> Sample:
     return Sample(labels.get("__name__", ""), {**labels, **renamed}, value)
 
 
-def _one_job_each(found: Mapping[Instance, list[Sample]]) -> dict[Instance, list[Sample]]:
+def _one_job_each(
+    found: Mapping[Instance, list[Sample]], followed: Collection[Instance]
+) -> dict[Instance, list[Sample]]:
     """Drop a process's second appearance: k3s is scraped under several jobs, on several ports."""
+
+    def preference(target: Instance) -> tuple[bool, int, Instance]:
+        # The job with the most series is best. But a new series reaches one job before the
+        # others, and changing jobs then would look as if the process had vanished.
+        return target not in followed, -len(found[target]), target
+
     kept: dict[object, Instance] = {}
-    for target in sorted(found, key=lambda target: (-len(found[target]), target)):
+    for target in sorted(found, key=preference):
         scrape = scrape_of("", 0, found[target])
         host = target[0].rpartition(":")[0]
         process = (host, scrape.started, *scrape.components) if scrape.started else target[0]

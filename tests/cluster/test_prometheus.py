@@ -53,18 +53,56 @@ def test_a_stall_is_found_in_one_replica_despite_relabelling(plane, kstale, cont
             table = kstale(
                 "lag", "--prometheus", prometheus.url, "--threshold=2s", "--since=5m"
             ).out
-    secrets = {
-        i["source"]: (i["name"], i["status"], i["unseenEvents"])
+    # Either job is a right answer, but each replica must appear once.
+    secrets = [
+        (re.sub("^(a|duplicate)/", "", i["source"]), i["name"], i["status"], i["unseenEvents"])
         for i in result.controllers
         if i["resource"] == "secrets"
-    }
-    assert secrets == {
-        f"a/127.0.0.1:{controllers.port}": ("sandbox", "stale", 3),
-        f"a/127.0.0.1:{other.port}": ("sandbox", "fresh", 0),
-    }
+    ]
+    assert secrets == [
+        (f"127.0.0.1:{controllers.port}", "sandbox", "stale", 3),
+        (f"127.0.0.1:{other.port}", "sandbox", "fresh", 0),
+    ]
     (skip,) = result.report["skips"]
     assert skip["increase"] >= skip["total"] > 0  # The first burst too, which increase() misses.
     assert "█" in table
+
+
+@pytest.mark.parametrize(
+    ("gains", "controller", "totals"), [("richer", "acme", [4, 4]), ("poorer", "job", [])]
+)
+def test_counters_that_appear_in_one_job_during_the_measurement(
+    plane, kstale, stage, gains, controller, totals
+):
+    counters = "".join(
+        f'{controller}_controller_stale_sync_skips_total{{resource="{resource}"}} 4\n'
+        for resource in ("pods", "secrets")
+    )
+
+    def target(name, extra=""):
+        def answer(exchange):
+            reads = sum(each.query.get("query") == "vector(time())" for each in front.requests)
+            late = counters if name == gains and reads > 1 else ""
+            exchange.reply(200, quiet.scrape() + extra + late)
+
+        return Server(answer)
+
+    def forward(exchange):
+        exchange.reply(200, urllib3.request("GET", prometheus.url + exchange.path).data)
+
+    with (
+        Controllers(plane, "-write-every=0") as quiet,
+        Server(forward) as front,
+        target("richer", 'kubernetes_feature_enabled{name="Extra"} 1\n') as richer,
+        target("poorer") as poorer,
+        Prometheus(plane, job("richer", richer), job("poorer", poorer)) as prometheus,
+        quiet.relay.stalled(),
+    ):
+        stage.make("v1", "Secret", "unseen")
+        result = kstale.json("lag", "--prometheus", front.url, "--threshold=5s", "--since=5m")
+    (secrets,) = (i for i in result.controllers if i["resource"] == "secrets")
+    assert (secrets["source"], secrets["status"]) == (f"richer/127.0.0.1:{richer.port}", "stale")
+    assert [skip["total"] for skip in result.report["skips"]] == totals
 
 
 def test_series_from_several_clusters_need_a_match(plane, kstale, controllers):
