@@ -139,9 +139,11 @@ def test_periodic_syncs_are_measured_with_or_without_labels(plane, kstale):
         def unlabelled(exchange):
             exchange.reply(200, f"{SYNCS} {sum(routes.values(SYNCS))}\n")
 
-        (at_once,) = kstale.json("routes", "--metrics-url", routes.url).items
         with Server(unlabelled) as old:
             (measured,) = kstale.json("routes", "--metrics-url", old.url, "--window", "4s").items
+        # This comes second: the API server tells its time in whole seconds, so a process that
+        # started within the last one may have no age to divide by.
+        (at_once,) = kstale.json("routes", "--metrics-url", routes.url).items
     assert at_once["mode"] == measured["mode"] == "periodic" and at_once["syncsPerHour"] > 0
     assert (at_once["failures"], measured["failures"]) == (0, None)
     assert measured["syncsPerHour"] == pytest.approx(7200, rel=0.35)
