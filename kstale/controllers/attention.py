@@ -37,13 +37,12 @@ class Attention:
 
 def attention_to(finder: ControllerFinder, target: Object, document: Document) -> Attention:
     """For an object whose status does not show its latest spec."""
-    since = spec_written(target, document)
+    since, status = spec_written(target, document), loosely(document.status)
     signs = finder.activity.signs_after(target, document, since)
     later = [sign for sign in signs if sign.time >= since + _ROUNDING]
-    controller = finder.of_object(target, later)
+    controller = finder.of_object(target, later, since if status else None)
     if controller.is_broken:
         return Attention(since, controller, None)
-    status = loosely(document.status)
     if target.resource.built_in:
         # These fail before they record the generation.
         refused = condition_named(status, "Progressing").get("reason") == "ReplicaSetCreateError"

@@ -1,12 +1,13 @@
 """The objects whose latest spec nobody has acted on, a whole type at a time."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 from kstale.cluster.view import View
 from kstale.cluster.wide_reads import read_widely
 from kstale.controllers.attention import attention_to, pause_of_changes
 from kstale.controllers.controller import Controller, ControllerState
-from kstale.controllers.finder import ControllerFinder
+from kstale.controllers.finder import ControllerFinder, third_party_keys
 from kstale.links.webhooks import extension_groups
 from kstale.model.documents import Document
 from kstale.model.gaps import Gap
@@ -24,6 +25,7 @@ TIME_TO_ANSWER = 5
 class Unseen:
     object: Object
     generation: int
+    generations_behind: int
     since: float
     """When its spec was last written."""
     controller: Controller
@@ -67,21 +69,41 @@ def unseen_specs(
             continue
         attention = attention_to(finder, target, document)
         if attention.response is None:
-            found.append(Unseen(target, generation, attention.since, attention.controller))
+            behind = generation - (observed_generation(resource, summary.status) or 0)
+            found.append(Unseen(target, generation, behind, attention.since, attention.controller))
     return found
 
 
 def controller_of_type(
     view: View, finder: ControllerFinder, resource: Resource, *, finds_outsiders: bool = True
 ) -> Controller:
-    """A write outweighs a lapsed Lease or an unready Pod only until a change goes unanswered."""
+    """A write outweighs a lapsed Lease or an unready Pod only until work is left undone."""
     controller = finder.of_type(resource, finds_outsiders=finds_outsiders)
-    if controller.last_sign is None or not resource.status_subresource:
-        return controller
     latest = view.now() - TIME_TO_ANSWER
-    for each in unseen_specs(view.with_own_gaps(), finder, resource):
-        stopped = each.controller.state in (ControllerState.DOWN, ControllerState.LEADERLESS)
-        is_the_same = each.controller.object == controller.object
-        if stopped and is_the_same and controller.last_sign <= each.since < latest:
-            return each.controller
+    if controller.last_sign is None or controller.last_sign >= latest:
+        return controller
+    view = view.with_own_gaps()
+    unseen = unseen_specs(view, finder, resource) if resource.status_subresource else []
+    unseen = [each for each in unseen if each.controller.object == controller.object]
+    overdue = [each.controller for each in unseen if each.since < latest]
+    for each in (*overdue, *_holding_deletions(view, finder, resource, latest)):
+        if each.has_stopped and each.object == controller.object:
+            return each
+    # It wrote after these changes began to wait. It has died since, or it leaves them alone.
+    for change in unseen:
+        if change.since < latest or change.generations_behind > 1:
+            doubt = f"{controller.evidence[0]}; since then it has left {change.object} waiting"
+            evidence = (doubt, *controller.evidence[1:])
+            return replace(
+                controller, state=ControllerState.UNKNOWN, evidence=evidence, may_be_running=True
+            )
     return controller
+
+
+def _holding_deletions(
+    view: View, finder: ControllerFinder, resource: Resource, latest: float
+) -> Iterator[Controller]:
+    listed = view.objects(resource)
+    for each in () if isinstance(listed, Gap) else listed:
+        if each.deleted is not None and each.deleted < latest:
+            yield from (finder.of_finalizer(each, key) for key in third_party_keys(each))

@@ -39,6 +39,11 @@ class Controller:
         return self.state in states
 
     @property
+    def has_stopped(self) -> bool:
+        """A later sign of life would refute these, but would not give back lost rights."""
+        return self.state in (ControllerState.DOWN, ControllerState.LEADERLESS)
+
+    @property
     def scaled_to_zero(self) -> bool:
         return self.workload is not None and self.workload.wanted == 0
 

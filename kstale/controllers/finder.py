@@ -100,12 +100,28 @@ class ControllerFinder:
             question, candidates, self._newest(self.activity.signs_on_type(resource))
         )
 
-    def of_object(self, target: Object, signs: Iterable[Sign] = ()) -> Controller:
-        """Whoever acts on its spec. `signs` are those of life since that was written."""
+    def of_object(
+        self, target: Object, signs: Iterable[Sign] = (), asked: float | None = None
+    ) -> Controller:
+        """Whoever acts on its spec. `signs` are those of life since that was written.
+
+        `asked` is when that was, if the controller has answered for this object before. One
+        that it never touched may be meant for another controller, and proves nothing.
+        """
         if target.resource.built_in:
             return control_plane_component(self._view, CONTROLLER_MANAGER)
         question = Question(target.resource, target.namespace)
-        return self._judge(question, self._candidates(question), self._newest(signs))
+        controller = self._judge(question, self._candidates(question), self._newest(signs))
+        if not controller.has_stopped:
+            return controller
+        sign = self._newest(self.activity.signs_on_type(target.resource))
+        if sign is None or (asked is not None and sign.time < asked + _ROUNDING):
+            return controller
+        # Each namespace may have an operator of its own, and the write be that of another.
+        everywhere = self._candidates(Question(target.resource)).workloads
+        if [each.workload.ref for each in everywhere] != [controller.object]:
+            return controller
+        return self._judge(question, self._candidates(question), sign)
 
     def _find_candidates(self, question: Question) -> Candidates:
         return find_candidates(self._view, self.workloads, self.rights, question)

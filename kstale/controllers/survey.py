@@ -16,8 +16,10 @@ from kstale.model.components import CONTROLLER_MANAGER
 from kstale.model.gaps import Gap
 from kstale.model.objects import Object, Ref
 from kstale.model.resources import Resource
+from kstale.model.summaries import Summary
 from kstale.support.errors import Health
 from kstale.support.fields import INTERNAL
+from kstale.support.parallel import in_parallel
 
 _SERVED_BY_THE_MANAGER = {
     "daemonsets.apps",
@@ -124,6 +126,10 @@ def survey(view: View, only: Resource | None) -> ControllersReport:
     if view.gaps:
         objects = _with_current_namespace(view, only, objects)
     view.progress("Looking for controllers")
+    in_parallel(
+        lambda each: view.with_own_gaps().bodies(each, Summary),
+        [each for each in types if not each.built_in and _can_have_changes(view, each)],
+    )
     for resource in types:
         if resource.name in _SERVED_BY_THE_MANAGER:
             tally.add(
@@ -154,14 +160,16 @@ def survey(view: View, only: Resource | None) -> ControllersReport:
 def _unseen_by(
     view: View, finder: ControllerFinder, controller: Controller, resource: Resource
 ) -> list[Object]:
-    """The changes that wait for it. Whether a running one is late takes time to tell."""
-    if controller.state is ControllerState.RUNNING or not resource.status_subresource:
-        return []
-    if not view.index.has_any(resource, None):
+    """The changes that wait for it."""
+    if not _can_have_changes(view, resource):
         return []
     latest = view.now() - TIME_TO_ANSWER
     unseen = unseen_specs(view, finder, resource)
     return [each.object for each in unseen if controller.is_broken or each.since < latest]
+
+
+def _can_have_changes(view: View, resource: Resource) -> bool:
+    return resource.status_subresource and view.index.has_any(resource, None)
 
 
 def _with_current_namespace(

@@ -6,6 +6,7 @@ from kstale.controllers.controller import ControllerState
 from kstale.controllers.survey import ControllersReport, Serving
 from kstale.render.page import STYLES, Cell, Page, Span
 from kstale.support.commands import Commands
+from kstale.support.errors import Health
 from kstale.support.wording import BUT_INCOMPLETE, count, listing
 
 _STATE_STYLES = {ControllerState.RUNNING: "green", ControllerState.ABSENT: "dim"}
@@ -14,7 +15,8 @@ _STATE_STYLES = {ControllerState.RUNNING: "green", ControllerState.ABSENT: "dim"
 def show_controllers(
     page: Page, report: ControllersReport, commands: Commands, *, one_type: bool
 ) -> None:
-    page.say(_headline(report), f"bold {STYLES[report.health]}")
+    in_doubt = report.health is Health.OK and any(item.waiting for item in report.items)
+    page.say(_headline(report), "bold" if in_doubt else f"bold {STYLES[report.health]}")
     notable = [
         i for i in report.items if i.is_problem or i.waiting or i.state is ControllerState.UNKNOWN
     ]
@@ -62,6 +64,8 @@ def _headline(report: ControllersReport) -> str:
         return f"Found no failing controller in the cluster{BUT_INCOMPLETE}"
     if not report.items:
         return "The cluster has no custom types, and nothing waits for a controller"
+    if waiting := sum(item.waiting for item in report.items):
+        return f"{count(waiting, 'object waits', 'objects wait')} for a controller that is running"
     running = count(states[ControllerState.RUNNING], "is running", "are running")
     running += f", {idle:,} scaled to zero" if (idle := states[ControllerState.DOWN]) else ""
     return f"No controller is failing in the cluster: {running}"

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 
 import pytest
 
@@ -132,8 +133,7 @@ def test_a_write_outweighs_a_lapsed_lease_until_a_change_goes_unanswered(
         api.set_status(each, observedGeneration=1)
     pause = {"metadata": {"annotations": {"cluster.x-k8s.io/paused": ""}}}
     api.patch(paused, pause | {"spec": {"size": 2}})
-    paused_at = timestamp()
-    eventually(lambda: timestamp(ago=6) > paused_at)
+    seconds_pass(6)
     running, _, evidence = state()
     assert running == "running" and "3h ago, but" in evidence and "wrote the status" in evidence
 
@@ -144,6 +144,75 @@ def test_a_write_outweighs_a_lapsed_lease_until_a_change_goes_unanswered(
 
     api.set_status(widget, observedGeneration=2)
     assert state()[:2] == ("running", 0)
+
+
+@pytest.fixture
+def outlived_lease(api, stage, installed):
+    """Two Widgets whose status the operator wrote after its Lease had lapsed."""
+    installed.lease(age=3 * 3600)
+    widgets = [
+        stage.custom(installed.definition, name, spec={"size": 1}, finalizers=[installed.key])
+        for name in "wv"
+    ]
+    for each in widgets:
+        api.set_status(each, observedGeneration=1)
+    seconds_pass(1)
+    return widgets
+
+
+def seconds_pass(seconds):
+    """For rules about the age of a write, which is dated to the second."""
+    start = timestamp()
+    eventually(lambda: timestamp(ago=seconds) > start)
+
+
+def state_of(kstale, installed):
+    result = kstale.json("controllers", installed.type)
+    return result.code, result.items[0]["state"]
+
+
+def test_one_that_stops_partway_through_its_work_is_not_called_running(
+    kstale, api, installed, outlived_lease
+):
+    for each in outlived_lease:
+        api.patch(each, {"spec": {"size": 2}})
+    seconds_pass(0)
+    api.set_status(outlived_lease[1], observedGeneration=2)
+    seconds_pass(6)
+    assert state_of(kstale, installed) == (3, "unknown")
+    evidence = kstale.json("controllers", installed.type).items[0]["evidence"][0]
+    assert re.search(r"since then it has left widget\S*/w in", evidence)
+    why = kstale.json("why", f"{installed.type}/w", "--threshold=1s")
+    assert (why.code, root(why.items[0])["reason"]) == (1, "ControllerSilent")
+
+
+def test_a_spec_that_keeps_changing_does_not_keep_it_running(
+    kstale, api, installed, outlived_lease
+):
+    seconds_pass(5)
+    for size in (2, 3):
+        api.patch(outlived_lease[0], {"spec": {"size": size}})
+    # On a slow machine the last change is overdue too, and decides.
+    assert state_of(kstale, installed) in ((3, "unknown"), (1, "leaderless"))
+
+
+def test_an_object_that_it_never_touched_does_not_prove_it_dead(
+    kstale, stage, installed, outlived_lease
+):
+    stage.custom(installed.definition, "for-another", spec={"size": 1})
+    seconds_pass(6)
+    assert state_of(kstale, installed) == (0, "running")
+    assert "Leaderless" not in kstale.json("why", f"{installed.type}/for-another").out
+
+
+def test_a_change_that_waits_for_a_running_controller_is_counted(kstale, api, stage, installed):
+    widget = stage.custom(installed.definition, "w", spec={"size": 1})
+    api.set_status(widget, observedGeneration=1)
+    api.patch(widget, {"spec": {"size": 2}})
+    eventually(lambda: kstale.json("controllers", installed.type).items[0]["waiting"] == 1)
+    table = kstale("controllers", installed.type)
+    assert table.code == 0 and table.out.startswith("1 object waits for a controller that is")
+    assert "kstale why " in table.out
 
 
 def test_neither_a_sibling_nor_a_webhook_nor_a_holder_of_everything_stands_in(

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from kstale.causes.tracer import Tracer
 from kstale.controllers import catalogue
 from kstale.controllers.activity import Activity
+from kstale.controllers.backlog import controller_of_type
 from kstale.controllers.finder import ControllerFinder
 from kstale.controllers.quotes import quotes_about
 from kstale.controllers.survey import survey
@@ -426,3 +427,25 @@ def test_a_daemon_set_that_wants_no_pod_is_no_problem():
     }
     (row,) = survey(view_of(*bound("a"), agent), WIDGETS).items
     assert not row.is_problem and "scale" not in str(row.fix)
+
+
+@pytest.mark.parametrize(
+    ("deleted", "state"), [(60, "leaderless"), (2, "running"), (300, "running")]
+)
+def test_a_deletion_that_goes_unanswered_ends_what_an_earlier_write_showed(deleted, state):
+    waiting = body("Widget", "w", KEY, deleted=deleted)
+    view = view_of(*UP, lease("op", 3600), written("other", 120), waiting)
+    assert controller_of_type(view, ControllerFinder(view), WIDGETS).state == state
+
+
+def test_a_write_by_another_operator_of_the_type_does_not_revive_this_one():
+    def only_in(namespace, account):
+        role, binding = bound(account)
+        subject = {key: binding[key] for key in ("roleRef", "subjects")}
+        return [role, body("RoleBinding", account, namespace=namespace, **subject)]
+
+    stopped = [*only_in("shop", "a"), deployment("op", "a", ready=0)]
+    working = [*only_in("other", "b"), deployment("neighbour", "b")]
+    widget = body("Widget", "w")
+    view = view_of(widget, written("elsewhere", 10), *stopped, *working)
+    assert ControllerFinder(view).of_object(find(view, widget)).state == "down"

@@ -150,9 +150,8 @@ def _busy_for(trace: Follow, subject: Subject) -> float:
 def _controller_of(trace: Follow, subject: Subject) -> Controller:
     target, activity = subject.object, trace.controllers.activity
     since = spec_written(target, subject.document)
-    return trace.controllers.of_object(
-        target, activity.signs_after(target, subject.document, since)
-    )
+    signs = activity.signs_after(target, subject.document, since)
+    return trace.controllers.of_object(target, signs, since if subject.status else None)
 
 
 def _owned(trace: Follow, subject: Subject) -> Standing:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from kstale.cluster.view import View
 from kstale.controllers.backlog import controller_of_type
 from kstale.controllers.control_plane import control_plane_component
-from kstale.controllers.controller import Controller, ControllerState
+from kstale.controllers.controller import Controller
 from kstale.controllers.finder import ControllerFinder
 from kstale.lag.report import Evidence, Freshness, LagReport, NextStep, Row
 from kstale.model.components import CONTROLLER_MANAGER, SCHEDULER
@@ -45,7 +45,7 @@ def _row(view: View, name: str, controller: Controller, threshold: float) -> Row
         return None
     status, lag, note, step = Freshness.FRESH, None, f"{lease.ref} is being renewed.", None
     if lease.expires <= now:
-        if controller.state not in (ControllerState.DOWN, ControllerState.LEADERLESS):
+        if not controller.has_stopped:
             return None  # It works all the same, so this Lease is a leftover.
         lag = now - lease.renewed
         status = Freshness.STALE if lag > _HANDOVER + threshold else Freshness.BEHIND
