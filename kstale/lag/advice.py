@@ -109,6 +109,13 @@ def next_steps(report: LagReport, commands: Commands) -> list[NextStep]:
                 f"normal. Declare it with --filtered {row.name}/{row.resource}."
             )
         )
+    if any(row.status is Freshness.IDLE for row in report.undecided):
+        steps.append(
+            NextStep(
+                "Only a write shows whether it keeps up. Run this again with --window=1m, and "
+                "meanwhile change an object that it watches."
+            )
+        )
     leaderless = {row.name for row in stale if row.evidence is Evidence.LEASE}
     # A controller without a leader is the reason for whatever else it leaves undone.
     own = (r for r in stale if r.evidence is Evidence.LEASE or r.name not in leaderless)

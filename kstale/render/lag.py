@@ -25,14 +25,12 @@ def trend_key(row: Row) -> tuple[str, str, str]:
 def show_lag(page: Page, report: LagReport, every_row: bool, trends: Trends | None = None) -> None:
     page.say(headline(report), f"bold {STYLES[report.health]}")
     trends = trends or {}
+    notable = _notable(report)
     rows = [
         row
         for row in report.items
         if every_row
-        or (
-            _is_listed(page, row)
-            and (row.status not in _QUIET or any(trends.get(trend_key(row), ())))
-        )
+        or (_is_listed(page, row) and (row in notable or any(trends.get(trend_key(row), ()))))
     ]
     unchecked = [r for r in rows if _is_watch_cache(r) and r.status is Freshness.UNKNOWN]
     if len(unchecked) > _MOST_UNKNOWN_CACHES and not (every_row or page.wide):
@@ -62,6 +60,11 @@ def show_lag(page: Page, report: LagReport, every_row: bool, trends: Trends | No
         page.say(step.text)
         if step.command:
             page.command(step.command)
+
+
+def _notable(report: LagReport) -> set[Row]:
+    """An idle row is notable where it is all that a source gave, and so leaves it undecided."""
+    return {row for row in report.items if row.status not in _QUIET} | {*report.undecided}
 
 
 def _is_watch_cache(row: Row) -> bool:
@@ -139,10 +142,8 @@ def _table(page: Page, report: LagReport, rows: Sequence[Row], trends: Trends) -
         columns["SOURCE"] = [row.source for row in rows]
     if page.wide or len({name for _, name in names}) > 1 or rows[0].evidence in _NEED_A_NAME:
         columns["NAME"] = [row.name for row in rows]
-    plurals = Counter(resource for resource, _ in {(row.resource, row.group) for row in rows})
-    columns["RESOURCE"] = [
-        r.type_name if page.wide or plurals[r.resource] > 1 else r.resource for r in rows
-    ]
+    short = _type_names(rows)
+    columns["RESOURCE"] = [row.type_name if page.wide else short[row.type_name] for row in rows]
     columns["STATUS"] = [Span(row.status, _STATUS_STYLES.get(row.status, "yellow")) for row in rows]
     columns["LAG"] = [
         _bounded(r, r.lag_seconds is not None and format_duration(r.lag_seconds)) for r in rows
@@ -164,17 +165,26 @@ def _table(page: Page, report: LagReport, rows: Sequence[Row], trends: Trends) -
     page.table(list(columns), zip(*columns.values(), strict=True))
 
 
+def _type_names(rows: Sequence[Row]) -> dict[str, str]:
+    """Each type without its group, unless another of the rows has the same plural."""
+    plurals = {row.type_name: row.resource for row in rows}
+    uses = Counter(plurals.values())
+    return {name: plural if uses[plural] == 1 else name for name, plural in plurals.items()}
+
+
 def _bounded(row: Row, figure: str | bool) -> str:
     return f"{'≥' if row.lower_bound else ''}{figure}" if figure else "-"
 
 
 def _explain(page: Page, report: LagReport) -> None:
-    rows = [row for row in report.items if row.status not in _QUIET and _is_listed(page, row)]
+    notable = _notable(report)
+    rows = [row for row in report.items if row in notable and _is_listed(page, row)]
     missing = [row for row in rows if row.oldest_unseen]
     for row in missing if page.wide else missing[:3]:
         oldest = f"The oldest unseen write to {row.resource}: {row.oldest_unseen}."
         page.say(f"{oldest} {row.note or ''}".strip())
     by_note: dict[str, list[str]] = {}
+    names = _type_names(rows)
     for row in rows:
         if row.note and not row.oldest_unseen:
             forbidden = " is forbidden: " in row.note and row.evidence is not Evidence.PROBE
@@ -183,13 +193,16 @@ def _explain(page: Page, report: LagReport) -> None:
                 if forbidden
                 else row.note
             )
-            subject = row.name if row.evidence is Evidence.LEASE else row.resource
+            subject = row.name if row.evidence is Evidence.LEASE else names[row.type_name]
             by_note.setdefault(note, []).append(subject)
     for note, resources in by_note.items():
         page.say(f"{listing(dict.fromkeys(resources))}: {note}")
     followers = [row for row in report.items if row.follows_from and row.status is Freshness.STALE]
     if followers and not page.wide:
         page.say(f"Stale because of that: {listing(dict.fromkeys(map(_follower, followers)), 5)}.")
+    queues = [row for row in report.having(Freshness.FRESH) if row.evidence is Evidence.WORKQUEUE]
+    if queues and report.health is not Health.OK:
+        page.say(f"Keeping up: the work queue of {listing(row.type_name for row in queues)}.")
     caches = [row for row in report.items if _is_watch_cache(row)]
     if fresh := sum(row.status is Freshness.FRESH for row in caches):
         page.say(f"The API server's watch caches: {fresh} fresh, of {len(caches)} checked.", "dim")

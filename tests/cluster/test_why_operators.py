@@ -149,6 +149,8 @@ def test_its_queue_is_idle_then_fresh_under_writes_and_never_stale_for_failing(
 
     widget = operator.settled_widget("w")
     assert status_of(queue()) == (3, "idle")
+    table = kstale("lag", "--metrics-url", operator.metrics_url).out
+    assert "No write came to test it with" in table and "--window=1m" in table
     for sign, expected in ((1, (0, "fresh")), (-1, (3, "unknown"))):
         run, sizes = queue("--window=3s"), itertools.count(2)
         eventually(

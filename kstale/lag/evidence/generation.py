@@ -91,7 +91,7 @@ def check_generations(view: View, types: Sequence[Resource], threshold: float) -
         report.not_tested(f"The generations of {listing(unread)} could not be read everywhere.")
     elif types and not report.items:
         report.notes.append(
-            "Generations: every status is up to date, but a stale cache can look like that too."
+            "Generations: no change is being ignored. That does not prove that a cache is fresh."
         )
     return report
 
