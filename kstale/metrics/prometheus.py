@@ -103,6 +103,7 @@ class Prometheus:
         self.name, self._client, self._matchers = name, client, matchers
         self._names: list[str] = []
         self._names_expire = -math.inf
+        self._has_read_history = False
         self._followed: set[Instance] = set()
         session = requests.Session()
         session.trust_env = False
@@ -139,8 +140,10 @@ class Prometheus:
 
     def history(self, seconds: float, ago: float = 0) -> dict[str, list[Scrape]]:
         """Every scrape of the counters in a period, oldest first, by process."""
-        # A counter exists only from its first skip, which may have come since the last read.
-        self._names_expire = -math.inf
+        if not self._has_read_history:
+            # A counter exists only from its first skip, which may have come since the first read.
+            # A watch need not ask each round, as a later round will find it.
+            self._names_expire, self._has_read_history = -math.inf, True
         now, skew = self._clock()
         period = f"[{math.ceil(seconds)}s]"
         series = self._select((*_COUNTERS, names.LEADER), now - ago, period=period)
