@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from kstale.causes.report import Stuck, group_problems
 from kstale.model.causes import Cause, Quote, roots_of
+from kstale.model.documents import loosely
 from kstale.render.page import Page, branches
 from kstale.support.durations import format_duration
 from kstale.support.wording import count, ends_of, listing
@@ -97,9 +98,22 @@ def varied(items: Iterable[T], causes_of: Callable[[T], Iterable[Cause]], most: 
 
 
 def show_quotes(page: Page, quotes: Sequence[Quote], indent: str) -> None:
+    shown = set()
     for quote in quotes:
-        text = quote.text if page.wide else ends_of(quote.text)
+        text = quote.text if page.wide else ends_of(_gist(quote))
+        if (quote.source, text) in shown and not page.wide:
+            continue
+        shown.add((quote.source, text))
         page.say(f'{quote.attribution}: "{text}"', "yellow", indent, indent + "  ")
+
+
+def _gist(quote: Quote) -> str:
+    """A log line in JSON ends with a stack trace, so shortening it would cut out the error."""
+    fields = loosely(quote.text) if quote.source == "log" else None
+    if not isinstance(fields, dict):
+        return quote.text
+    words = (fields.get(key) for key in ("msg", "message", "error", "err"))
+    return ": ".join(each for each in words if each and isinstance(each, str)) or quote.text
 
 
 def _opening(item: Stuck) -> str:

@@ -66,6 +66,9 @@ def test_failing_is_quoted_and_keeps_its_finalizer(plane, kstale, api, stage, op
         logged = [
             q["text"] for q in explain(kstale, operator, "--logs")["quotes"] if q["source"] == "log"
         ]
+        table = kstale("finalizers", f"{operator.type}/w", "--logs").out
+    quoted = " ".join(table.split()).partition(" log")[2]
+    assert "deletion protection is enabled" in quoted and "sigs.k8s.io" not in quoted
     assert any("deletion protection" in line for line in logged) and "canary" not in str(logged)
     assert patch(kstale, operator, "--force")["result"] == "gone"
 
