@@ -171,7 +171,7 @@ def show_result(page: Page, report: DeleteReport, commands: Commands) -> None:
     for error in report.errors:
         page.say(error, "red")
     if report.result == "empty":
-        page.say(f"Nothing to delete: found none of {report.name or 'the named objects'}.")
+        page.say(f"Nothing to delete: looked for {report.name or 'those objects'}, and found none.")
     elif report.result == "planned" and not report.waves:
         page.say("Nothing has to go before Helm's uninstall. Nothing was changed.", "green")
     elif report.result == "prepared":

@@ -172,6 +172,7 @@ def test_selectors_types_and_missing_objects_work_as_in_kubectl(kstale, api, sta
     assert kstale("delete", "secret/b", "secret/c", "--yes").code == 3 and api.get(other)
     nothing = kstale.json("delete", "all", "-l", "team=y", "--yes")
     assert (nothing.code, nothing.items, nothing.report["result"]) == (0, [], "empty")
+    assert "looked for all jobs in" in kstale("delete", "jobs", "--all", "--yes").out
     for wrong in (
         ["secrets"],
         ["secrets", "-l", ""],
