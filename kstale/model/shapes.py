@@ -54,14 +54,26 @@ class Pod(Shape, frozen=True):
         return self.status.phase in ("Succeeded", "Failed")
 
 
+class _Taint(Shape, frozen=True):
+    key: str = ""
+
+
+class _NodeSpec(Shape, frozen=True):
+    taints: tuple[_Taint, ...] | None = None
+
+
 class Node(Shape, frozen=True):
     metadata: Identity
+    spec: _NodeSpec = _NodeSpec()
     status: ObjectStatus = ObjectStatus()
 
     @property
     def ready(self) -> bool:
         condition = self.status.condition("Ready")
         return condition is not None and condition.status == "True"
+
+    def has_taint(self, key: str) -> bool:
+        return any(taint.key == key for taint in self.spec.taints or ())
 
 
 class _CsiSource(Shape, frozen=True):

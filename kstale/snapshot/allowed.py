@@ -123,6 +123,7 @@ BY_TYPE: dict[str, list[str]] = {
         for resource, path in POD_TEMPLATES.items()
     },
     "namespaces": ["spec.finalizers[]"],
+    "nodes": ["spec.taints[].key"],
     "serviceaccounts": ["imagePullSecrets[].name"],
     "events": [
         *_words("type reason message lastTimestamp eventTime series.lastObservedTime"),

@@ -170,3 +170,13 @@ def test_only_a_unanimous_sample_speaks_for_the_rest(denied, expected):
     refusals = diagnose_scope(view, "shop", 60, live=LiveQuestions(dry_run)).live.refusals
     assert asked == ["a", "b", "c"]
     assert {uid: cause.inferred for uid, cause in refusals.items()} == expected
+
+
+@pytest.mark.parametrize(
+    ("key", "command"),
+    [("node.kubernetes.io/unreachable", "taint"), ("node.kubernetes.io/out-of-service", "--probe")],
+)
+def test_a_taint_that_is_there_is_not_advised_again(key, command):
+    view = view_of(OVERDUE, node(ready="Unknown") | {"spec": {"taints": [{"key": key}]}})
+    (cause,) = Tracer(view).explain(find(view, OVERDUE)).causes
+    assert cause.reason == "NodeNotReady" and command in cause.fix[0]

@@ -460,3 +460,41 @@ def test_no_status_is_too_odd_to_read(status):
     assert observed is None or (type(observed) is int and observed > 0)
     assert isinstance(read_status(status, 5).text, str)
     assert why(widget(status), operator(1))[0] != "settled" or observed >= 5
+
+
+def advice_on(target, *others):
+    view = view_of(target, *others)
+    (answer,) = explain(view, find(view, target), 0.001, LiveQuestions()).items
+    (root,) = roots_of(answer.causes).values()
+    return root.advice
+
+
+@pytest.mark.parametrize(
+    ("refusal", "advice"),
+    [
+        ("1 Insufficient cpu, 1 node(s) had untolerated taint(s)", "Add room"),
+        ("2 node(s) had untolerated taint(s)", "Clear what the taint stands for"),
+        ("2 node(s) didn't match Pod's node affinity/selector", "Label a Node"),
+        ("2 node(s) didn't have free ports for the requested pod ports", "Add a Node that suits"),
+    ],
+)
+def test_the_advice_fits_the_schedulers_reason(refusal, advice):
+    message = f"0/2 nodes are available: {refusal}."
+    refused = condition("PodScheduled", "False", "Unschedulable", message=message)
+    pending = body("Pod", "p", spec={}, status={"phase": "Pending", "conditions": [refused]})
+    assert advice_on(pending).startswith(advice)
+
+
+@pytest.mark.parametrize(
+    ("kind", "reason", "advice"),
+    [
+        ("Normal", "ExternalProvisioning", "Its provisioner has said nothing"),
+        ("Warning", "ProvisioningFailed", "See its events"),
+    ],
+)
+def test_a_silent_provisioner_is_told_from_a_failing_one(kind, reason, advice):
+    meta = {"creationTimestamp": ago(600)}
+    claim = body("PersistentVolumeClaim", "data", meta=meta, spec={}, status={"phase": "Pending"})
+    said = {"type": kind, "reason": reason, "message": "waiting", "lastTimestamp": ago(10)}
+    event = body("Event", "e", involvedObject={"uid": "data"}, **said)
+    assert advice_on(claim, event).startswith(advice)

@@ -9,7 +9,10 @@ from kstale.model.objects import Object, Ref
 from kstale.model.resources import NODES, PODS
 from kstale.support.durations import format_duration, parse_time
 
-_OUT_OF_SERVICE = "node.kubernetes.io/out-of-service=nodeshutdown:NoExecute"
+_OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
+_MANAGER_REMOVES_THEM = (
+    "kube-controller-manager removes such Pods within a minute or two. If not, test it:"
+)
 
 
 def awaiting_kubelet(trace: Trace, target: Object) -> list[Cause]:
@@ -44,15 +47,12 @@ def node_problem(trace: Trace, name: str) -> Cause | None:
     commands = trace.view.commands
     node = trace.view.body(NODES, shapes.Node, None, name)
     if isinstance(node, Missing):
-        advice = (
-            "kube-controller-manager removes such Pods within a minute or two. If not, test it:"
-        )
         ref = Ref("v1", "Node", None, name, None)
         return Cause(
             "NodeGone",
             ref,
             f"node/{name} no longer exists",
-            advice,
+            _MANAGER_REMOVES_THEM,
             (commands.kstale("lag", "--probe"),),
         )
     if isinstance(node, Gap) or node.ready:
@@ -61,11 +61,13 @@ def node_problem(trace: Trace, name: str) -> Cause | None:
     since = parse_time(ready.last_transition_time) if ready else None
     state = "became NotReady" if ready and ready.status == "False" else "stopped reporting"
     when = f" {format_duration(trace.now - since)} ago" if since else ""
-    return Cause(
-        "NodeNotReady",
-        node.metadata.ref(NODES),
-        f"node/{name} {state}{when}",
+    advice = (
         "Removing a finalizer will not fix this. Forcing the delete can leave two copies "
-        "running. Only if the Node is powered off:",
-        (commands.kubectl("taint", "node", name, _OUT_OF_SERVICE),),
+        "running. Only if the Node is powered off:"
     )
+    fix = commands.kubectl("taint", "node", name, f"{_OUT_OF_SERVICE}=nodeshutdown:NoExecute")
+    if node.has_taint(_OUT_OF_SERVICE):
+        advice = f"The Node is already tainted as out of service. {_MANAGER_REMOVES_THEM}"
+        fix = commands.kstale("lag", "--probe")
+    message = f"node/{name} {state}{when}"
+    return Cause("NodeNotReady", node.metadata.ref(NODES), message, advice, (fix,))

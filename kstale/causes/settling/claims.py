@@ -32,12 +32,16 @@ def claim(trace: Follow, subject: Subject) -> Standing:
     for_its_pod = bool(events) and events[0].reason.startswith("WaitFor")
     overdue = trace.now - (target.created or trace.now) > _LONGEST_PROVISIONING
     if phase == "Lost" or failures or (overdue and not for_its_pod):
+        advice, fix = "See its events:", subject.kubectl(trace.view, "describe")
+        if not failures and events and events[0].reason == "ExternalProvisioning":
+            advice = "Its provisioner has said nothing. See whether that runs:"
+            fix = trace.view.commands.kubectl("get", "pods", "--all-namespaces")
         return subject.stands(
             State.BLOCKED,
             "ClaimUnbound",
             predicate,
-            advice="See its events:",
-            fix=(subject.kubectl(trace.view, "describe"),),
+            advice=advice,
+            fix=(fix,),
             quotes=quotes,
             below=below,
         )
