@@ -35,8 +35,7 @@ class Controller:
     @property
     def is_broken(self) -> bool:
         """It is there, and surely does no work."""
-        states = (ControllerState.DOWN, ControllerState.LEADERLESS, ControllerState.FORBIDDEN)
-        return self.state in states
+        return self.has_stopped or self.state is ControllerState.FORBIDDEN
 
     @property
     def has_stopped(self) -> bool:

@@ -126,6 +126,7 @@ def survey(view: View, only: Resource | None) -> ControllersReport:
     if view.gaps:
         objects = _with_current_namespace(view, only, objects)
     view.progress("Looking for controllers")
+    # The loop below then finds these lists in the view, instead of waiting for each in turn.
     in_parallel(
         lambda each: view.with_own_gaps().bodies(each, Summary),
         [each for each in types if not each.built_in and _can_have_changes(view, each)],

@@ -39,7 +39,7 @@ def show_lag(page: Page, report: LagReport, every_row: bool, trends: Trends | No
         page.blank()
         _table(page, report, rows, trends)
     page.blank()
-    _explain(page, report)
+    _explain(page, report, notable)
     for skip in report.skips:
         _skip(page, report, skip)
     for process in report.sources:
@@ -176,8 +176,7 @@ def _bounded(row: Row, figure: str | bool) -> str:
     return f"{'≥' if row.lower_bound else ''}{figure}" if figure else "-"
 
 
-def _explain(page: Page, report: LagReport) -> None:
-    notable = _notable(report)
+def _explain(page: Page, report: LagReport, notable: set[Row]) -> None:
     rows = [row for row in report.items if row in notable and _is_listed(page, row)]
     missing = [row for row in rows if row.oldest_unseen]
     for row in missing if page.wide else missing[:3]:
