@@ -4,9 +4,8 @@ from kstale.support.parallel import in_parallel
 from tests.bench.measuring import compare, kstale
 from tests.sandbox.distance import Distance
 from tests.sandbox.plane import ControlPlane
-from tests.sandbox.processes import eventually
 from tests.sandbox.running import environment
-from tests.sandbox.staging import Stage, timestamp
+from tests.sandbox.staging import Stage, seconds_pass
 
 
 def on_distant_writes(rounds):
@@ -21,8 +20,7 @@ def on_distant_writes(rounds):
         def fill_with_stuck():
             fill(Stage.stuck)
             # A younger deletion makes the repair wait for a sign of life from its controller.
-            began = timestamp()
-            eventually(lambda: timestamp(ago=16) > began)
+            seconds_pass(16)
 
         print("\n80 ms away:")
         for line, prepare in {

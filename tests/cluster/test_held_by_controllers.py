@@ -21,7 +21,16 @@ from tests.sandbox.operators import Installation, nonsense
 from tests.sandbox.processes import eventually
 from tests.sandbox.running import BIN, read_until
 from tests.sandbox.servers import ApiProxy, Server
-from tests.sandbox.staging import HOLD, allow, name_of, owned_by, timestamp, uid_of, unique
+from tests.sandbox.staging import (
+    HOLD,
+    allow,
+    name_of,
+    owned_by,
+    seconds_pass,
+    timestamp,
+    uid_of,
+    unique,
+)
 from tests.sandbox.terminal import PseudoTerminal
 
 
@@ -158,12 +167,6 @@ def outlived_lease(api, stage, installed):
         api.set_status(each, observedGeneration=1)
     seconds_pass(1)
     return widgets
-
-
-def seconds_pass(seconds):
-    """For rules about the age of a write, which is dated to the second."""
-    start = timestamp()
-    eventually(lambda: timestamp(ago=seconds) > start)
 
 
 def state_of(kstale, installed):

@@ -11,7 +11,7 @@ from tests.sandbox.plane import ControlPlane
 from tests.sandbox.processes import eventually, free_port
 from tests.sandbox.products import Product
 from tests.sandbox.running import BIN, environment
-from tests.sandbox.staging import Stage, name_of, owned_by, timestamp
+from tests.sandbox.staging import Stage, name_of, owned_by, seconds_pass, timestamp
 from tests.sandbox.terminal import PseudoTerminal
 
 READY = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
@@ -95,8 +95,7 @@ def stuck_deletions(plane, record):
     stuck_namespace(api, "legacy")
     record("namespace", "finalizers ns/legacy", code=1)
     # A younger deletion makes the repair wait for a sign of life, and say so.
-    began = timestamp()
-    eventually(lambda: timestamp(ago=16) > began)
+    seconds_pass(16)
     record("repair", "finalizers ns/legacy --patch", code=0, answer="y")
 
 

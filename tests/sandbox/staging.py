@@ -27,6 +27,12 @@ def timestamp(ago=0, micro=False):
     return moment.strftime("%Y-%m-%dT%H:%M:%S.%fZ" if micro else "%Y-%m-%dT%H:%M:%SZ")
 
 
+def seconds_pass(seconds):
+    """For rules about the age of a write, which is dated to the second."""
+    start = timestamp()
+    eventually(lambda: timestamp(ago=seconds) > start)
+
+
 def owned_by(owner, block=False, **changes):
     return {
         "apiVersion": owner["apiVersion"],

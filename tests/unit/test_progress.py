@@ -49,9 +49,14 @@ def unseen_in(view, resource=WIDGETS):
     return [each.object.name for each in unseen_specs(view, ControllerFinder(view), resource)]
 
 
-def why(target, *others):
+def answer_about(target, *others):
     view = view_of(target, *others)
     (answer,) = explain(view, find(view, target), 0.001, LiveQuestions()).items
+    return answer
+
+
+def why(target, *others):
+    answer = answer_about(target, *others)
     return answer.state, *(root.reason for root in roots_of(answer.causes).values())
 
 
@@ -463,9 +468,7 @@ def test_no_status_is_too_odd_to_read(status):
 
 
 def advice_on(target, *others):
-    view = view_of(target, *others)
-    (answer,) = explain(view, find(view, target), 0.001, LiveQuestions()).items
-    (root,) = roots_of(answer.causes).values()
+    (root,) = roots_of(answer_about(target, *others).causes).values()
     return root.advice
 
 
