@@ -1,5 +1,6 @@
 """`lag --metrics-url` on real client-go informers."""
 
+import contextlib
 import json
 import re
 import signal
@@ -45,6 +46,18 @@ def row(result, resource):
 
 def secret(stage):
     return stage.make("v1", "Secret", unique("s"), stringData={"password": "hunter2"})
+
+
+@contextlib.contextmanager
+def gauges_under_the_fence(controllers, stage):
+    """Makes every informer need a replay.
+
+    A gauge that has reached the fence is fresh without one. On a recent etcd, a bookmark can
+    take it there at any moment, so the informers are held still first.
+    """
+    with controllers.relay.stalled():
+        stage.config_map("moves-the-fence")
+        yield
 
 
 def test_no_informer_is_stale_in_twenty_runs_under_constant_writes(lag, api, stage):
@@ -182,10 +195,10 @@ def test_a_standby_is_not_taken_for_health(plane, kstale):
     assert "standby" in alone.out and "sandbox (leader)" in both.out
 
 
-def test_resources_that_may_not_be_watched_are_unknown(lag, stage):
+def test_resources_that_may_not_be_watched_are_unknown(lag, controllers, stage):
     user = stage.user([allow("list watch", "secrets"), allow("list", "pods")], everywhere=True)
-    stage.config_map("moves-the-fence")
-    result = lag("--as", user)
+    with gauges_under_the_fence(controllers, stage):
+        result = lag("--as", user)
     statuses = [row(result, name)["status"] for name in ("secrets", "pods", "nodes")]
     assert (result.code, statuses) == (3, ["fresh", "unknown", "unknown"])
     assert row(result, "pods")["unseenEvents"] is None
@@ -202,12 +215,11 @@ def test_metrics_from_another_cluster_are_unknown(kstale, controllers):
     assert "another cluster" in row(result, "secrets")["note"]
 
 
-def test_a_replay_that_is_cut_short_is_never_fresh(plane, lag, stage):
+def test_a_replay_that_is_cut_short_is_never_fresh(plane, lag, controllers, stage):
     def end_at_once(exchange):
         return "watch" in exchange.query and not exchange.reply(200)
 
-    stage.config_map("moves-the-fence")
-    with ApiProxy(plane, end_at_once) as proxy:
+    with gauges_under_the_fence(controllers, stage), ApiProxy(plane, end_at_once) as proxy:
         result = lag("-s", proxy.url)
     assert (result.code, row(result, "pods")["status"]) == (3, "unknown")
 
@@ -285,8 +297,7 @@ def test_skips_that_keep_rising_beside_a_fresh_cache_are_not_health(
 
 
 def test_informers_at_one_version_share_a_replay(plane, kstale, controllers, stage):
-    stage.config_map("moves-the-fence")
-    with controllers.relay.stalled(), ApiProxy(plane) as proxy:
+    with gauges_under_the_fence(controllers, stage), ApiProxy(plane) as proxy:
         urls = [f"--metrics-url={controllers.url}?copy={number}" for number in range(3)]
         secret(stage)
         result = kstale.json("lag", *urls, "--threshold=1s", "-s", proxy.url)
