@@ -3,7 +3,7 @@
 import functools
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kstale.cli.origin import Origin, dump_origin, live_origin
 from kstale.cli.parsing.connection import connection_options
@@ -21,6 +21,14 @@ from kstale.support.wording import printable
 
 if TYPE_CHECKING:
     from kstale.causes.live import LiveQuestions
+
+
+class NotFound(NamedTuple):
+    """Why an object that the user named is not at hand."""
+
+    message: str
+    is_missing: bool
+    """False if it could not be read, and may exist."""
 
 
 class Invocation:
@@ -92,24 +100,33 @@ class Invocation:
     def find(
         self, view: View, pairs: Sequence[tuple[str, str]], *, all_namespaces: bool = False
     ) -> list[Object]:
-        """The objects with these types and names, each once."""
+        """The objects with these types and names, each once. All of them must be there."""
+        objects, failures = self.look_up(view, pairs, all_namespaces=all_namespaces)
+        if failures:
+            raise KstaleError(failures[0].message)
+        return objects
+
+    def look_up(
+        self, view: View, pairs: Sequence[tuple[str, str]], *, all_namespaces: bool
+    ) -> tuple[list[Object], list[NotFound]]:
         wanted = []
         for kind, name in pairs:
             resource = view.resources.resolve(kind, self.terminal.notice)
             if all_namespaces and resource.namespaced:
                 raise UsageError("to name an object, pass its namespace with -n instead of -A")
             wanted.append((resource, (resource.scope(view.commands.namespace), name)))
-        objects = {}
+        objects, failures = {}, []
         for (resource, (namespace, name)), found in view.confirm(wanted).items():
             if isinstance(found, Gap):
-                raise KstaleError(f"cannot read {resource.name}/{name}: {found.message}")
-            if isinstance(found, Missing):
+                message = f"cannot read {resource.name}/{name}: {found.message}"
+                failures.append(NotFound(message, is_missing=False))
+            elif isinstance(found, Missing):
                 place = f" in namespace {namespace}" if namespace else ""
-                raise KstaleError(
-                    f"{resource.name}/{name} does not exist{place} on {self.origin.title}"
-                )
-            objects[found.uid] = found
-        return list(objects.values())
+                message = f"{resource.name}/{name} does not exist{place} on {self.origin.title}"
+                failures.append(NotFound(message, is_missing=True))
+            else:
+                objects[found.uid] = found
+        return list(objects.values()), failures
 
     def page(self, draw: Callable[[Page], None], *, on_stderr: bool = False) -> Page:
         page = Page(width_of(sys.stderr if on_stderr else sys.stdout), wide=self.output == "wide")

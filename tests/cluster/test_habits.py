@@ -122,6 +122,27 @@ def test_a_tree_takes_a_type_several_names_or_a_selector(kstale, stage):
     assert kstale("owners", "tree", "cm/top", "-l", "a=b").code == 2
 
 
+def test_a_name_that_is_missing_or_unreadable_costs_none_of_the_others(kstale, stage):
+    def tree(*words):
+        result = kstale.json("owners", "tree", *words)
+        return result, [item["object"]["name"] for item in result.items] if result.out else None
+
+    stage.config_map("top")
+    stage.pod("lone")
+    result, drawn = tree("cm", "typo", "top", "other")
+    assert (result.code, drawn) == (3, ["top"])
+    assert "configmaps/typo does not exist" in result.err and "configmaps/other" in result.err
+    result, drawn = tree("cm", "typo", "other")
+    assert (result.code, drawn, result.err.count("does not exist")) == (3, None, 2)
+
+    only_maps = ("--up", "--as", stage.user([allow("get list", "configmaps")]))
+    result, drawn = tree("pod/lone", "cm/top", *only_maps)
+    assert (result.code, drawn) == (0, ["top"]) and "cannot read pods/lone" in result.err
+    assert [gap["resource"] for gap in result.report["gaps"]] == ["pods"]
+    result, drawn = tree("pod/lone", *only_maps)
+    assert (result.code, drawn) == (3, None)
+
+
 def test_a_type_is_short_only_where_kubectl_would_take_it_for_the_same(plane, kstale, stage):
     root, kind = stage.config_map("root"), unique("Kind").replace("-", "")
     owners = [owned_by(root)]

@@ -9,7 +9,7 @@ from kstale.cli.parsing.flags import FORMATS, AllNamespaces, SelectorFlag
 from kstale.support.errors import Health, UsageError
 
 if TYPE_CHECKING:
-    from kstale.cli.invocation import Invocation
+    from kstale.cli.invocation import Invocation, NotFound
     from kstale.links.graph import Links
 
 HELP = """Draw ownership, and audit owner references.
@@ -71,6 +71,8 @@ def tree(
     view = invocation.origin.view()
     expect_statuses(view)
     roots = finder.find(view)
+    if roots and finder.not_found and not roots.objects:
+        return _tell_of(invocation, finder.not_found, drew_others=False)
     scope = invocation.scope(all_namespaces)
     levels = int(depth) if depth else None
     report = build_trees(
@@ -81,7 +83,18 @@ def tree(
     else:
         objects = (node.found for _, node in report.walk() if node.found)
         invocation.emit("OwnersTreeReport", report, lambda p: show_trees(p, report, roots), objects)
-    return Health.OK
+    return _tell_of(invocation, finder.not_found, drew_others=True)
+
+
+def _tell_of(invocation: "Invocation", not_found: list["NotFound"], *, drew_others: bool) -> Health:
+    """As in kubectl, a wrong name costs none of the others, but the command fails.
+
+    A name that could not be read is only a gap in a partial result.
+    """
+    for each in not_found:
+        invocation.terminal.tell(f"error: {each.message}")
+    is_partial_result = drew_others and not any(each.is_missing for each in not_found)
+    return Health.OK if is_partial_result else Health.UNKNOWN
 
 
 @with_shared_flags((*FORMATS, "name"), dumps=True)

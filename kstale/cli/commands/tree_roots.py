@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from kstale.cli.invocation import Invocation
+from kstale.cli.invocation import Invocation, NotFound
 from kstale.cli.parsing.objects import type_or_names
 from kstale.cluster.selecting import readable_matches
 from kstale.cluster.view import View
@@ -26,12 +26,17 @@ class RootFinder:
         self._selector = selector
         self._all_namespaces = all_namespaces
         self._types, self._names = type_or_names(words, selector)
+        self.not_found: list[NotFound] = []
+        """The names that `find` had to leave out."""
 
     def find(self, view: View) -> Roots | None:
         """None stands for every tree."""
         invocation = self._invocation
         if self._names:
-            return Roots(invocation.find(view, self._names, all_namespaces=self._all_namespaces))
+            objects, self.not_found = invocation.look_up(
+                view, self._names, all_namespaces=self._all_namespaces
+            )
+            return Roots(objects)
         if self._types is None and self._selector is None:
             return None
         namespace = invocation.scope(self._all_namespaces)
