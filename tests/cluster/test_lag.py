@@ -279,6 +279,21 @@ def test_watch_prints_a_record_a_round_and_outlives_the_controller(kstale, contr
     assert kstale.finish(watcher).code == 130
 
 
+def test_watch_without_headers_prints_rows_and_one_line_a_round(kstale, controllers, stage):
+    words = ("lag", "--metrics-url", controllers.url, "-w", "--no-headers", "--threshold=1s")
+    with controllers.relay.stalled():
+        secret(stage)
+        watcher = kstale.start(*words)
+        try:
+            rounds = [read_until(watcher.stderr, bool) for _ in range(2)]
+        finally:
+            watcher.send_signal(signal.SIGINT)
+        result = kstale.finish(watcher)
+    assert all(re.match(r"\S+Z problem \d+ of \d+ caches (is|are) stale", line) for line in rounds)
+    assert len(re.findall(r"secrets +stale ", result.out)) >= 2
+    assert "RESOURCE" not in result.out and "not arriving" not in result.text
+
+
 @pytest.mark.parametrize(("rises", "status"), [(1, "fresh"), (1000, "unknown")])
 def test_skips_that_keep_rising_beside_a_fresh_cache_are_not_health(
     kstale, controllers, rises, status

@@ -36,24 +36,31 @@ def emit_lag(invocation: Invocation, report: LagReport, every_row: bool) -> None
 
 
 def watch_lag(invocation: Invocation, monitor: LagMonitor, every_row: bool) -> NoReturn:
-    sums_up = invocation.for_people and not invocation.rows_only
-    if sums_up and is_terminal(sys.stdout):
+    if invocation.for_people and not invocation.rows_only and is_terminal(sys.stdout):
         _show_live(invocation, monitor, every_row)
     for report in _rounds(invocation, monitor):
         if invocation.output == "json":
             context = invocation.cluster.context.name
             invocation.terminal.write(to_json("LagReport", context, report, one_line=True))
-        elif sums_up:
-            details = [f"{row.resource} {row.lag_seconds:.0f}s" for row in report.first_stale_hops]
-            details += [f"could not read {gap.resource}: {gap.message}" for gap in report.gaps]
-            record = f"{utc_now('%Y-%m-%dT%H:%M:%SZ')} {report.health.value} {headline(report)}"
-            invocation.terminal.write(
-                printable(record + (f": {listing(details)}" if details else "")) + "\n"
-            )
+        elif invocation.for_people and invocation.rows_only:
+            # The advice would bury the rows if it came with every round.
+            page = Page(wide=invocation.output == "wide", rows_apart=True)
+            show_lag(page, report, every_row)
+            invocation.terminal.show(page.rows)
+            invocation.terminal.tell(_one_line(report))
+        elif invocation.for_people:
+            invocation.terminal.write(_one_line(report) + "\n")
         else:
             invocation.terminal.write(_BETWEEN_ROUNDS.get(invocation.output, ""))
             emit_lag(invocation, report, every_row)
     raise AssertionError("the rounds never end")
+
+
+def _one_line(report: LagReport) -> str:
+    details = [f"{row.resource} {row.lag_seconds:.0f}s" for row in report.first_stale_hops]
+    details += [f"could not read {gap.resource}: {gap.message}" for gap in report.gaps]
+    record = f"{utc_now('%Y-%m-%dT%H:%M:%SZ')} {report.health.value} {headline(report)}"
+    return printable(record + (f": {listing(details)}" if details else ""))
 
 
 def _show_live(invocation: Invocation, monitor: LagMonitor, every_row: bool) -> None:
