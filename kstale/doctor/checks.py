@@ -54,8 +54,13 @@ def check_lag(report: LagReport, commands: Commands, source_words: Sequence[str]
             else "nothing was measured"
         )
     else:
-        summary, words = "the controller-manager's metrics are not reachable from here", ["--probe"]
-        summary += "; doctor --probe tests it instead"
+        words = ["--probe"]
+        summary = (
+            "the snapshot has no metrics of the controller-manager; test it on the live cluster"
+            if commands.dump
+            else "the controller-manager's metrics are not reachable from here; "
+            "doctor --probe tests it instead"
+        )
     summary = " ".join([sentence(summary), *report.caveats]) if report.caveats else summary
     return Check("lag", report.health, summary, commands.kstale("lag", *words))
 

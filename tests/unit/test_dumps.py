@@ -170,6 +170,12 @@ runpy.run_module("kstale", run_name="__main__")"""
     assert result.code == 1 and "bucket-operator" in result.out, result.text
 
 
+def test_a_snapshot_sends_to_the_live_cluster_for_a_probe(kstale):
+    (lag,) = (i for i in kstale.json("doctor", "--from", EXAMPLE).items if i["check"] == "lag")
+    assert "on the live cluster" in lag["summary"] and "doctor --probe" not in lag["summary"]
+    assert lag["next"].startswith("kstale lag --probe --context sandbox")
+
+
 def test_the_limits_on_size_and_nesting_leave_a_gap(tmp_path, monkeypatch):
     def gaps(data):
         (tmp_path / "dump").write_bytes(data)
