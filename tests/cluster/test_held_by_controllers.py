@@ -199,6 +199,14 @@ def test_a_spec_that_keeps_changing_does_not_keep_it_running(
     assert state_of(kstale, installed) in ((3, "unknown"), (1, "leaderless"))
 
 
+def test_a_deletion_that_goes_unanswered_ends_what_an_earlier_write_showed(
+    kstale, api, installed, outlived_lease
+):
+    assert state_of(kstale, installed) == (0, "running")
+    api.delete(outlived_lease[0])
+    eventually(lambda: state_of(kstale, installed) == (1, "leaderless"))
+
+
 def test_an_object_that_it_never_touched_does_not_prove_it_dead(
     kstale, stage, installed, outlived_lease
 ):

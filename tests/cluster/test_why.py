@@ -1,5 +1,8 @@
 """`why` on the built-in workloads, with Pods that the real scheduler places."""
 
+import time
+from email.utils import formatdate
+
 import pytest
 
 from tests.cluster.reports import chains, root, verdict
@@ -146,18 +149,54 @@ def test_what_the_scheduler_refuses_is_quoted_or_followed(kstale, stage, node):
     workload(stage, "unbound", volumes=mounting("data"))
     workload(stage, "typo", volumes=mounting("dta"))
     workload(stage, "gated", schedulingGates=[{"name": "example.com/gate"}])
+    workload(stage, "picky", nodeSelector={"disk": "fast"})
     roots = {
         name: root(why(kstale, f"deploy/{name}", "--threshold=1m").items[0])
-        for name in ("big", "unbound", "typo", "gated")
+        for name in ("big", "unbound", "typo", "gated", "picky")
     }
     assert {name: (r["reason"], r["object"]["kind"]) for name, r in roots.items()} == {
         "big": ("Unschedulable", "Pod"),
         "unbound": ("ReferenceMissing", "StorageClass"),
         "typo": ("ReferenceMissing", "PersistentVolumeClaim"),
         "gated": ("SchedulingGated", "Pod"),
+        "picky": ("Unschedulable", "Pod"),
     }
     assert "Insufficient cpu" in roots["big"]["message"]
+    assert roots["big"]["advice"].startswith("Add room")
+    assert roots["picky"]["advice"].startswith("Label a Node")
     eventually(lambda: "(and 2 more like it)" in kstale("why", "deploy/big").out)
+
+
+def test_a_pod_that_a_taint_keeps_out_is_not_told_to_add_room(plane, kstale, api, stage):
+    tainted = stage.node(allocatable={"pods": "50"})
+    api.patch(tainted, {"spec": {"taints": [{"key": "example.com/gpu", "effect": "NoSchedule"}]}})
+    with plane.scheduler():
+        workload(stage, "web")
+        cause = root(why(kstale, "deploy/web", "--threshold=1m").items[0])
+    api.delete(tainted)
+    assert cause["reason"] == "Unschedulable"
+    assert cause["advice"].startswith("Clear what the taint stands for")
+
+
+def test_a_provisioner_that_stays_silent_is_suspected_only_after_minutes(plane, kstale, api, stage):
+    def ten_minutes_later(exchange):
+        exchange.date_time_string = lambda: formatdate(time.time() + 600, usegmt=True)
+
+    storage = stage.cluster_object(
+        "storage.k8s.io/v1", "StorageClass", unique("slow"), provisioner="disk.example.com"
+    )
+    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    spec["storageClassName"] = name_of(storage)
+    claim = stage.make("v1", "PersistentVolumeClaim", "data", spec=spec)
+    events = f"/api/v1/namespaces/{stage.name}/events"
+    eventually(lambda: "ExternalProvisioning" in str(api.call("GET", events)))
+    early = kstale.json("why", "pvc/data")
+    with ApiProxy(plane, ten_minutes_later) as proxy:
+        late = kstale.json("why", "pvc/data", "-s", proxy.url)
+    api.delete(claim)
+    assert verdict(early)[:2] == (0, "progressing")
+    assert verdict(late) == (1, "blocked", "ClaimUnbound")
+    assert root(late.items[0])["advice"].startswith("Its provisioner has said nothing")
 
 
 def test_a_pod_that_does_not_start_says_why_and_no_secret_is_fetched(

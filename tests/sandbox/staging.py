@@ -120,16 +120,30 @@ class Stage:
 
     def bound_volume(self, claim_name="data", reclaim="Retain"):
         """A PersistentVolume and the claim bound to it."""
+        return self.bound_volumes([claim_name], reclaim)[0]
+
+    def bound_volumes(self, claim_names, reclaim="Retain"):
+        """All at once, since a binding can wait 15 s for the controller's next round."""
         common = {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
-        source = {"csi": {"driver": "disk.example.com", "volumeHandle": unique("disk")}}
-        spec = common | source | {"capacity": {"storage": "1Gi"}}
-        spec["persistentVolumeReclaimPolicy"] = reclaim
-        volume = self.cluster_object("v1", "PersistentVolume", unique("volume"), spec=spec)
-        eventually(lambda: self.api.get(volume)["status"].get("phase") == "Available")
-        request = {"volumeName": name_of(volume), "resources": {"requests": {"storage": "1Gi"}}}
-        claim = self.make("v1", "PersistentVolumeClaim", claim_name, spec=common | request)
-        eventually(lambda: self.api.get(claim)["status"].get("phase") == "Bound", "the binding")
-        return volume, claim
+
+        def volume():
+            source = {"csi": {"driver": "disk.example.com", "volumeHandle": unique("disk")}}
+            spec = common | source | {"capacity": {"storage": "1Gi"}}
+            spec["persistentVolumeReclaimPolicy"] = reclaim
+            return self.cluster_object("v1", "PersistentVolume", unique("volume"), spec=spec)
+
+        def claim(name, volume):
+            request = {"volumeName": name_of(volume), "resources": {"requests": {"storage": "1Gi"}}}
+            return self.make("v1", "PersistentVolumeClaim", name, spec=common | request)
+
+        def all_are(phase, bodies):
+            return all(self.api.get(each)["status"].get("phase") == phase for each in bodies)
+
+        volumes = [volume() for _ in claim_names]
+        eventually(lambda: all_are("Available", volumes))
+        claims = list(map(claim, claim_names, volumes))
+        eventually(lambda: all_are("Bound", claims), "the binding")
+        return list(zip(volumes, claims, strict=True))
 
     def definition(
         self,

@@ -1,0 +1,32 @@
+"""What the table of `lag` says below its rows."""
+
+from kstale.lag.report import Evidence, Freshness, LagReport, Row
+from kstale.render.lag import show_lag
+from kstale.render.page import Page
+
+
+def queue(group, resource, status, note=None):
+    return Row("metrics", "acme", group, resource, Freshness(status), Evidence.WORKQUEUE, note=note)
+
+
+def table_of(*rows):
+    page = Page()
+    show_lag(page, LagReport(list(rows)), every_row=False)
+    return page.plain()
+
+
+def test_a_queue_that_keeps_up_is_named_only_beside_one_in_doubt():
+    working = queue("acme.io", "widgets", "fresh")
+    doubtful = queue("acme.io", "gadgets", "unknown", "It may just be slow.")
+    assert "Keeping up: the work queue of widgets.acme.io.\n" in table_of(working, doubtful)
+    assert "Keeping up" not in table_of(working)
+
+
+def test_a_note_gives_the_group_only_where_two_types_share_a_plural():
+    table = table_of(
+        queue("acme.io", "widgets", "unknown", "It fails."),
+        queue("other.io", "widgets", "unknown", "It is slow."),
+        queue("acme.io", "gadgets", "unknown", "It is slow."),
+    )
+    assert "\nwidgets.acme.io: It fails.\n" in table
+    assert "\nwidgets.other.io and gadgets: It is slow.\n" in table
