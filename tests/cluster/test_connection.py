@@ -307,7 +307,7 @@ def test_tabs_and_odd_names_read_as_in_kubectl(plane, whoami, tmp_path, name):
     ],
 )
 def test_kuberc_decides_whether_a_plugin_runs(plane, kstale, tmp_path, policy, allowlist, runs):
-    """The sandbox's kubectl predates the policy, so the answers are from client-go's source."""
+    """The answers are kubectl 1.37's, except that it ignores a file with two names in one entry."""
     preferences = {
         "apiVersion": "kubectl.config.k8s.io/v1beta1",
         "kind": "Preference",
