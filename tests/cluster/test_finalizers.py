@@ -127,8 +127,6 @@ def test_a_chain_runs_through_untouched_objects_to_a_dead_node(kstale, explain, 
         results(kstale.json("finalizers", "--older-than=0s", "--patch", "--yes")).values()
     ) == {"refused"}
     assert kstale.paste(root(item)["fix"][0]).code == 0
-    tainted = root(explain("pv", name_of(volume)))
-    assert "already tainted" in tainted["advice"] and "lag --probe" in tainted["fix"][0]
 
 
 def test_a_volume_names_its_attachment_and_the_detach_error(explain, api, stage):

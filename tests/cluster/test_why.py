@@ -19,6 +19,7 @@ from tests.sandbox.staging import (
     owned_by,
     template,
     timestamp,
+    uid_of,
     unique,
 )
 
@@ -167,15 +168,22 @@ def test_what_the_scheduler_refuses_is_quoted_or_followed(kstale, stage, node):
     eventually(lambda: "(and 2 more like it)" in kstale("why", "deploy/big").out)
 
 
-def test_a_pod_that_a_taint_keeps_out_is_not_told_to_add_room(plane, kstale, api, stage):
+def test_a_tainted_node_is_not_blamed_for_what_keeps_a_pod_off_another(kstale, api, stage, node):
+    def advice_on_another():
+        name = name_of(workload(stage, unique("web"), container=port))
+        cause = root(why(kstale, f"deploy/{name}", "--threshold=1m").items[0])
+        return cause["advice"] if "untolerated taint" in cause["message"] else ""
+
     tainted = stage.node(allocatable={"pods": "50"})
     api.patch(tainted, {"spec": {"taints": [{"key": "example.com/gpu", "effect": "NoSchedule"}]}})
-    with plane.scheduler():
-        workload(stage, "web")
-        cause = root(why(kstale, "deploy/web", "--threshold=1m").items[0])
+    port = {"ports": [{"containerPort": 80, "hostPort": 80}]}
+    workload(stage, "first", container=port)
+    pods_of(stage, "first")
+    # The scheduler may judge a Pod before it hears of a Node, and does not always try again.
+    assert eventually(advice_on_another).startswith("Free its hostPort")
+    api.patch(node, {"spec": {"unschedulable": True}})
+    eventually(lambda: advice_on_another().startswith("Uncordon a Node"))
     api.delete(tainted)
-    assert cause["reason"] == "Unschedulable"
-    assert cause["advice"].startswith("Clear what the taint stands for")
 
 
 def test_a_provisioner_that_stays_silent_is_suspected_only_after_minutes(plane, kstale, api, stage):
@@ -193,10 +201,15 @@ def test_a_provisioner_that_stays_silent_is_suspected_only_after_minutes(plane, 
     early = kstale.json("why", "pvc/data")
     with ApiProxy(plane, ten_minutes_later) as proxy:
         late = kstale.json("why", "pvc/data", "-s", proxy.url)
+        about = {"uid": uid_of(claim), "namespace": stage.name}
+        begun = {"type": "Normal", "reason": "Provisioning", "lastTimestamp": timestamp(60)}
+        stage.make("v1", "Event", "begun", involvedObject=about, **begun)
+        at_work = kstale.json("why", "pvc/data", "-s", proxy.url)
     api.delete(claim)
     assert verdict(early)[:2] == (0, "progressing")
     assert verdict(late) == (1, "blocked", "ClaimUnbound")
     assert root(late.items[0])["advice"].startswith("Its provisioner has said nothing")
+    assert root(at_work.items[0])["advice"] == "See its events:"
 
 
 def test_a_pod_that_does_not_start_says_why_and_no_secret_is_fetched(
@@ -315,6 +328,17 @@ def test_a_deletion_has_the_causes_of_finalizers_and_no_status_is_unknown(kstale
         3,
         2,
     ]
+
+
+def test_a_taint_that_was_applied_is_not_advised_again(plane, kstale, api, stage):
+    api.delete(stage.pod("db", stage.node(ready=False)))
+    eventually(lambda: kstale("why", "pod/db").code == 1)
+    before = root(kstale.json("why", "pod/db").items[0])
+    # A controller-manager that saw the taint would remove the Pod.
+    with plane.manager_relay.stalled():
+        assert kstale.paste(before["fix"][0]).code == 0
+        after = root(kstale.json("why", "pod/db").items[0])
+    assert "already tainted" in after["advice"] and "lag --probe" in after["fix"][0]
 
 
 def test_what_cannot_be_read_is_never_settled(kstale, api, stage, node):

@@ -467,6 +467,9 @@ def test_no_status_is_too_odd_to_read(status):
     assert why(widget(status), operator(1))[0] != "settled" or observed >= 5
 
 
+TAINTED = "2 node(s) had untolerated taint(s)"
+
+
 def advice_on(target, *others):
     (root,) = roots_of(answer_about(target, *others).causes).values()
     return root.advice
@@ -478,7 +481,14 @@ def advice_on(target, *others):
         ("1 Insufficient cpu, 1 node(s) had untolerated taint(s)", "Add room"),
         ("2 node(s) had untolerated taint(s)", "Clear what the taint stands for"),
         ("2 node(s) didn't match Pod's node affinity/selector", "Label a Node"),
-        ("2 node(s) didn't have free ports for the requested pod ports", "Add a Node that suits"),
+        ("1 node(s) had untolerated taint {a: 1}, 1 node(s) had untolerated taint {b: }", "Clear"),
+        (f"1 node(s) didn't have free ports for the requested pod ports, {TAINTED}", "Free its"),
+        (f"1 node(s) didn't match pod anti-affinity rules, {TAINTED}", "Add a Node, or relax"),
+        (f"1 node(s) had volume node affinity conflict, {TAINTED}", "Add a Node that can attach"),
+        (f"1 node(s) were unschedulable, {TAINTED}", "Uncordon"),
+        (f"1 node(s) displeased a plugin, {TAINTED}", "Add a Node that suits"),
+        ("1 Insufficient cpu, 1 node(s) were unschedulable", "Add room, or ask for less. A cordon"),
+        (f"{TAINTED}. preemption: 0/2 nodes are available: 2 Preemption is not helpful", "Clear"),
     ],
 )
 def test_the_advice_fits_the_schedulers_reason(refusal, advice):

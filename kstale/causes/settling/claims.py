@@ -33,7 +33,8 @@ def claim(trace: Follow, subject: Subject) -> Standing:
     overdue = trace.now - (target.created or trace.now) > _LONGEST_PROVISIONING
     if phase == "Lost" or failures or (overdue and not for_its_pod):
         advice, fix = "See its events:", subject.kubectl(trace.view, "describe")
-        if not failures and events and events[0].reason == "ExternalProvisioning":
+        said = {event.reason for event in events if not event.reason.startswith("WaitFor")}
+        if not failures and said == {"ExternalProvisioning"}:
             advice = "Its provisioner has said nothing. See whether that runs:"
             fix = trace.view.commands.kubectl("get", "pods", "--all-namespaces")
         return subject.stands(

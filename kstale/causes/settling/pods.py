@@ -6,6 +6,7 @@ from typing import Any
 from kstale.causes.rules.pods import node_problem
 from kstale.causes.settling.containers import LONGEST_START, blocked, crashed, failing_container
 from kstale.causes.settling.pod_needs import lacking
+from kstale.causes.settling.scheduling import remedy_for
 from kstale.causes.settling.standing import (
     SETTLED,
     Follow,
@@ -120,7 +121,7 @@ def _unscheduled(trace: Follow, subject: Subject) -> Standing:
             State.BLOCKED,
             "Unschedulable",
             "cannot be scheduled",
-            advice=f"{_remedy(quote.text)} To compare it with the Nodes:",
+            advice=f"{remedy_for(quote.text)} To compare it with the Nodes:",
             fix=(
                 subject.kubectl(trace.view, "describe"),
                 trace.view.commands.kubectl("get", "nodes"),
@@ -133,17 +134,6 @@ def _unscheduled(trace: Follow, subject: Subject) -> Standing:
     if lack or dig(subject.spec, "resourceClaims") or dig(subject.status, "nominatedNodeName"):
         return lack or subject.stands(State.PROGRESSING, "InProgress", "is being scheduled")
     return next_step_due(trace, subject, "is not scheduled", "unscheduled", component=component)
-
-
-def _remedy(refusal: str) -> str:
-    """The scheduler gives a reason for each Node. A lack of room means that all else fitted."""
-    if "Insufficient" in refusal or "Too many pods" in refusal:
-        return "Add room, or ask for less."
-    if "node affinity/selector" in refusal:
-        return "Label a Node, or change which Nodes it asks for."
-    if "untolerated taint" in refusal:
-        return "Clear what the taint stands for, or let the Pod tolerate it."
-    return "Add a Node that suits it, or change what it asks for."
 
 
 def _dead_node(trace: Follow, name: str) -> Cause | None:
