@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kstale.causes.report import FinalizersReport, Stuck
+from kstale.links.data_loss import keeps_data
 from kstale.model.causes import Cause, roots_of
 from kstale.support.commands import Commands
 
@@ -38,7 +39,7 @@ def repair_all(
         key = ()
     command = commands.kstale("finalizers", *scope, "--patch", *key, namespace=namespace)
     retain = dict.fromkeys(
-        fix for each in held if each.erases_data for fix in each.fix[:-1] if "Retain" in fix
+        fix for each in held if each.erases_data for fix in each.fix[:-1] if keeps_data(fix)
     )
     all_of_them = "both" if len(held) == 2 else f"all {len(held):,}"
     fix = (*dict.fromkeys([*retain, *root.fix[:-1]]), command)

@@ -136,7 +136,7 @@ class Tracer:
             return replace(cause, advice="The chain goes on from there:", fix=(fix,))
         if cause.reason in ("ClaimInUse", "VolumeBound", "InUse"):
             advice = (
-                f"The protection is doing its job. If {holder.name} is no longer needed, "
+                f"The protection is doing its job. If {holder.label} is no longer needed, "
                 "this previews its delete and asks:"
             )
             fix = commands.kstale("delete", holder.label, namespace=holder.namespace)

@@ -34,9 +34,11 @@ def warning_of(risks: Sequence[Risk], cause: Cause) -> Cause:
     keep = f" To keep it, first set Retain with the {which} below." if retain else ""
     sure = any(not risk.message.startswith(MAY_BE_AT_RISK) for risk in risks)
     erases = "erases" if sure else "may erase"
+    warning = f"Finishing this {erases} data: {losses}.{keep}"
     return replace(
         cause,
-        advice=f"Finishing this {erases} data: {losses}.{keep} {cause.advice}".rstrip(),
+        advice=f"{warning} {cause.advice}".rstrip(),
+        warning=warning,
         fix=(*retain, *cause.fix),
         erases_data=True,
     )

@@ -102,3 +102,8 @@ class DataLoss:
     def _is_deleted(self, claim: Object) -> bool:
         namespace = self._view.index.named(NAMESPACES, None, claim.namespace or "")
         return claim.deleting or (namespace is not None and namespace.deleting)
+
+
+def keeps_data(command: str) -> bool:
+    """Whether it is the suggested patch that sets a volume to Retain."""
+    return _RETAIN in command

@@ -45,6 +45,8 @@ class Cause:
     removable: bool = field(default=False, metadata=INTERNAL)
     """Its fix offers to remove the key."""
     erases_data: bool = field(default=False, metadata=INTERNAL)
+    warning: str = field(default="", metadata=INTERNAL)
+    """The opening of the advice, which tells of that loss."""
     alike: int = field(default=0, metadata=INTERNAL)
     """How many other objects it stands for."""
     found: Object | None = field(default=None, metadata=INTERNAL)

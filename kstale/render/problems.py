@@ -1,11 +1,13 @@
 """Stuck objects, grouped by root cause: a tree of causes for each group, and its fixes."""
 
 import functools
+import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from kstale.causes.report import Stuck, group_problems
+from kstale.links.data_loss import keeps_data
 from kstale.model.causes import Cause, Quote, roots_of
 from kstale.model.documents import loosely
 from kstale.render.page import Page, branches
@@ -14,6 +16,12 @@ from kstale.support.wording import count, ends_of, listing
 
 _MOST_PROBLEMS = 10
 _MOST_BRANCHES = 6
+_LOG_MESSAGES = ("msg", "message")
+_LOG_ERRORS = ("error", "err")
+_LOG_NOISE = (
+    *("level", "severity", "ts", "time", "timestamp", "logger", "caller", "stacktrace"),
+    *("controller", "controllerGroup", "controllerKind", "reconcileID"),
+)
 
 T = TypeVar("T")
 Alike = Sequence[Cause]
@@ -112,8 +120,13 @@ def _gist(quote: Quote) -> str:
     fields = loosely(quote.text) if quote.source == "log" else None
     if not isinstance(fields, dict):
         return quote.text
-    words = (fields.get(key) for key in ("msg", "message", "error", "err"))
-    return ": ".join(each for each in words if each and isinstance(each, str)) or quote.text
+    texts = {key: each for key, each in fields.items() if each and isinstance(each, str)}
+    words = [texts[key] for key in (*_LOG_MESSAGES, *_LOG_ERRORS) if key in texts]
+    if not any(key in texts for key in _LOG_ERRORS):
+        # The cause may then be in any other field.
+        rest = {k: v for k, v in fields.items() if v not in words and k not in _LOG_NOISE}
+        words += [json.dumps(rest, ensure_ascii=False)] if rest else []
+    return ": ".join(words) or quote.text
 
 
 def _opening(item: Stuck) -> str:
@@ -134,14 +147,25 @@ def show_fixes(
     shown = advised
     if len(advised) > _MOST_BRANCHES and not page.wide:
         shown = varied(advised, lambda root: [root], _MOST_BRANCHES - 1)
-    commands_by_advice: dict[str, list[str]] = {}
+    commands_by_advice: dict[tuple[str, str], list[str]] = {}
     for root in map(widen, shown):
-        commands_by_advice.setdefault(root.advice, []).extend(root.fix)
-    for advice, commands in commands_by_advice.items():
-        page.blank()
-        page.say(advice)
-        for command in dict.fromkeys(commands):
-            page.command(command)
+        commands_by_advice.setdefault((root.warning, root.advice), []).extend(root.fix)
+    for (warning, advice), commands in commands_by_advice.items():
+        # Each command stands under the sentence that is about it.
+        if safeguards := [each for each in commands if warning and keeps_data(each)]:
+            _advise(page, warning, safeguards)
+            others = [each for each in commands if each not in safeguards]
+            _advise(page, advice.removeprefix(warning).strip(), others)
+        else:
+            _advise(page, advice, commands)
     if hidden := len(advised) - len(shown):
         page.blank()
         page.say(f"And {count(hidden, 'more fix', 'more fixes')}: see -o wide.")
+
+
+def _advise(page: Page, advice: str, commands: Sequence[str]) -> None:
+    if advice:
+        page.blank()
+        page.say(advice)
+    for command in dict.fromkeys(commands):
+        page.command(command)
