@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from kstale.cluster.view import View
@@ -22,6 +23,8 @@ _BYSTANDERS = re.compile(
     r"|(garbage-collector|node|persistentvolume|attachdetach|endpoint|endpoint-slice|taint-eviction"
     r"|job|cronjob|deployment|replicaset|statefulset|daemonset)-controller"
 )
+_GENERATION_FIELD = "f:status.f:observedGeneration"
+_CONTROLLERS_FIELDS = (_GENERATION_FIELD, "f:status.f:conditions", "f:metadata.f:finalizers")
 KOPF = "kopf.zalando.org/"
 LAST_HANDLED = f"{KOPF}last-handled-configuration"
 
@@ -30,6 +33,8 @@ class Sign(NamedTuple):
     time: float
     what: str
     """Such as "kopf wrote the status of widget/a"."""
+    status_writer: str = ""
+    """The field manager, if it is a write to a status."""
 
 
 class Activity:
@@ -39,6 +44,7 @@ class Activity:
         self._optional = view.with_own_gaps()
         self._events: dict[str, dict[str, list[shapes.Event]]] = {}
         self._status_writes: dict[Resource, list[Sign]] = {}
+        self._onlookers: dict[Resource, set[str]] = {}
 
     def document(self, target: Object) -> Document | Gap:
         """An object that has just gone has nothing to say."""
@@ -74,13 +80,14 @@ class Activity:
             if (entry.manager in target.managers_of(key) and later) or (
                 any_status and _is_status(entry)
             ):
-                signs.append(Sign(written, f"{entry.manager} wrote to {target.label}"))
+                writer = entry.manager if _is_status(entry) else ""
+                signs.append(Sign(written, f"{entry.manager} wrote to {target.label}", writer))
         return signs + (self.signs_on_type(target.resource) if any_status else [])
 
     def signs_after(self, target: Object, document: Document, since: float) -> list[Sign]:
         """The Events about it and the writes to its status, from that second on."""
         signs = self._reports_on(target) + [
-            Sign(written, f"{entry.manager} wrote the status of {target.label}")
+            _status_write(entry, written, target.label)
             for entry, written in _entries(document)
             if _is_status(entry)
         ]
@@ -107,17 +114,31 @@ class Activity:
         return max(times, default=0)
 
     def signs_on_type(self, resource: Resource) -> list[Sign]:
-        """The newest write to the status of any object of a custom type."""
+        """Each field manager's newest write to the status of any object of a custom type."""
         if resource not in self._status_writes:
             documents, _ = read_widely(self._optional, resource, Document)
             signs = (
-                Sign(written, f"{entry.manager} wrote the status of {each.metadata.ref(resource)}")
+                _status_write(entry, written, str(each.metadata.ref(resource)))
                 for each in documents
                 for entry, written in _entries(each)
                 if _is_status(entry)
             )
-            self._status_writes[resource] = sorted(signs)[-1:]
+            newest = {sign.status_writer: sign for sign in sorted(signs)}
+            self._status_writes[resource] = list(newest.values())
         return self._status_writes[resource]
+
+    def onlookers(self, resource: Resource) -> set[str]:
+        """The field managers that only add to a status which another one is in charge of."""
+        if resource not in self._onlookers:
+            documents, _ = read_widely(self._optional, resource, Document)
+            entries = [entry for each in documents for entry, _ in _entries(each)]
+            in_charge = {
+                entry.manager for entry in entries if _owns_any(entry, _CONTROLLERS_FIELDS)
+            }
+            is_clear = any(_owns_any(entry, [_GENERATION_FIELD]) for entry in entries)
+            others = {entry.manager for entry in entries} - in_charge
+            self._onlookers[resource] = others if is_clear else set()
+        return self._onlookers[resource]
 
 
 def kopf_handlers(document: Document) -> dict[str, Any]:
@@ -159,6 +180,14 @@ def _all_entries(document: Document) -> list[ManagedFields]:
 def _entries(document: Document) -> list[tuple[ManagedFields, float]]:
     entries = _all_entries(document)
     return [(e, parse_time(e.time) or 0) for e in entries if not _TOOLS.fullmatch(e.manager)]
+
+
+def _status_write(entry: ManagedFields, written: float, subject: str) -> Sign:
+    return Sign(written, f"{entry.manager} wrote the status of {subject}", entry.manager)
+
+
+def _owns_any(entry: ManagedFields, paths: Iterable[str]) -> bool:
+    return any(dig(entry.fields_v1, path) is not None for path in paths)
 
 
 def _is_status(entry: ManagedFields) -> bool:

@@ -242,13 +242,23 @@ class ControllerFinder:
                 ControllerState.FORBIDDEN, finding, *_restoring(commands, question, candidate)
             )
         if lease and not leads:
+            sign = self._its_own(question.resource, sign)
             if sign and sign.time > lease.expires:
                 return running_despite(lease.lapse(now), sign)
             finding = f"{ref} has a ready Pod, but {lease.lapse(now)}, so no replica is leading"
-            restart = ("delete",) if ref.kind == "Pod" else ("rollout", "restart")
-            return found(ControllerState.LEADERLESS, finding, on_workload(*restart, ref.label))
+            return found(ControllerState.LEADERLESS, finding, workload.restart_command(commands))
         renewing = f", and is renewing {lease.ref.label}" if lease else ""
         return found(ControllerState.RUNNING, f"{ref} has {workload.ready} ready{renewing}", logs)
+
+    def _its_own(self, resource: Resource, sign: Sign | None) -> Sign | None:
+        """Another program that writes to the status must not outweigh a lapsed Lease."""
+        if sign is None or not sign.status_writer or resource.built_in:
+            return sign
+        onlookers = self.activity.onlookers(resource)
+        if sign.status_writer not in onlookers:
+            return sign
+        writes = self.activity.signs_on_type(resource)
+        return self._newest(each for each in writes if each.status_writer not in onlookers)
 
     def _lacks_rights(self, question: Question, candidate: Candidate) -> bool:
         account = candidate.workload.account

@@ -16,6 +16,7 @@ from kstale.model.documents import DocumentMetadata
 from kstale.model.gaps import Gap
 from kstale.model.objects import Identity, Ref, managed_fields
 from kstale.model.resources import DAEMON_SETS, DEPLOYMENTS, LEASES, PODS, SERVICES, STATEFUL_SETS
+from kstale.support.commands import Commands
 from kstale.support.durations import format_duration, parse_time
 from kstale.support.parallel import in_parallel
 
@@ -92,6 +93,10 @@ class Workload:
         """For one that is down, no earlier than when it went down."""
         entries = managed_fields(self.metadata.managed_fields)
         return max((parse_time(entry.time) or 0 for entry in entries), default=0)
+
+    def restart_command(self, commands: Commands) -> str:
+        verb = ("delete",) if self.ref.kind == "Pod" else ("rollout", "restart")
+        return commands.kubectl(*verb, self.ref.label, namespace=self.ref.namespace)
 
 
 @dataclass(frozen=True)

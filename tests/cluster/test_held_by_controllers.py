@@ -104,6 +104,10 @@ def test_a_pod_that_alone_keeps_data_alive_is_warned_of_twice(kstale, explain, a
     api.delete(claim)
     cause = root(explain("pvc/data"))
     assert "erases data" in cause["advice"] and "Retain" in cause["fix"][0]
+    warning, retain, _, offer, delete = kstale("finalizers", "pvc/data").out.splitlines()[-5:]
+    assert "first set Retain" in warning and retain.strip() == cause["fix"][0]
+    assert offer.startswith("The protection is doing its job. If pod/db is no longer needed")
+    assert delete.startswith("  kstale delete pod/db")
     (risk,) = kstale.json("delete", "pod/db", "--dry-run").report["risks"]
     assert (risk["reason"], risk["object"]["uid"]) == ("DataLoss", uid_of(volume))
     assert cause["fix"][0] in kstale("delete", "pod/db", "--dry-run").out
@@ -205,6 +209,32 @@ def test_a_deletion_that_goes_unanswered_ends_what_an_earlier_write_showed(
     assert state_of(kstale, installed) == (0, "running")
     api.delete(outlived_lease[0])
     eventually(lambda: state_of(kstale, installed) == (1, "leaderless"))
+
+
+def test_another_programs_status_write_does_not_outweigh_a_lapsed_lease(
+    kstale, api, stage, installed
+):
+    def collect(number):
+        api.patch(widget, {"status": {"count": number}}, "/status?fieldManager=collector")
+
+    widget = stage.custom(installed.definition, "w", spec={"size": 1})
+    api.set_status(widget, observedGeneration=1)
+    seconds_pass(2)
+    installed.lease(age=315)  # It expires now, with the allowance for clock skew.
+    seconds_pass(2)
+    collect(1)
+    assert state_of(kstale, installed) == (1, "leaderless")
+    api.patch(widget, {"spec": {"size": 2}})
+    seconds_pass(1)
+    collect(2)
+    why = kstale.json("why", f"{installed.type}/w", "--threshold=1s")
+    assert root(why.items[0])["reason"] == "ControllerLeaderless"
+
+    # The operator's own write counts, though it is not the newest.
+    api.set_status(widget, observedGeneration=2)
+    seconds_pass(1)
+    collect(3)
+    assert state_of(kstale, installed) == (0, "running")
 
 
 def test_an_object_that_it_never_touched_does_not_prove_it_dead(
