@@ -11,6 +11,11 @@ from kstale.support.wording import count, listing
 _RECENT_START = 120
 _LONG_ITEM = 60
 _UNFILTERED = (CONTROLLER_MANAGER, SCHEDULER, API_SERVER)
+_SILENT_POD = {
+    "Timeout": "A Pod that does not answer may be frozen, or short of CPU.",
+    "Unreachable": "The Pod may be down, or serve its metrics on another port.",
+    "NoPod": "The operator may be down.",
+}
 
 
 def describe_process(first: Scrape, last: Scrape) -> Process:
@@ -109,7 +114,7 @@ def next_steps(report: LagReport, commands: Commands) -> list[NextStep]:
                 f"normal. Declare it with --filtered {row.name}/{row.resource}."
             )
         )
-    if any(row.status is Freshness.IDLE for row in report.undecided):
+    if not stale and any(row.status is Freshness.IDLE for row in report.undecided):
         steps.append(
             NextStep(
                 "Only a write shows whether it keeps up. Run this again with --window=1m, and "
@@ -120,6 +125,10 @@ def next_steps(report: LagReport, commands: Commands) -> list[NextStep]:
     # A controller without a leader is the reason for whatever else it leaves undone.
     own = (r for r in stale if r.evidence is Evidence.LEASE or r.name not in leaderless)
     steps += dict.fromkeys(row.next for row in own if row.next)
+    # A stalled cache or a missing leader already explains what a work queue leaves waiting.
+    if not (stalled or leaderless):
+        queues = (row for row in report.undecided if row.evidence is Evidence.WORKQUEUE)
+        steps += dict.fromkeys(row.next for row in queues if row.next)
     by_its_work = (Evidence.PROBE, Evidence.GENERATION)
     silent = [row for row in stale if row.evidence in by_its_work and row.is_about_manager]
     if silent and CONTROLLER_MANAGER not in leaderless:
@@ -133,6 +142,14 @@ def next_steps(report: LagReport, commands: Commands) -> list[NextStep]:
             )
         )
     return steps
+
+
+def steps_for_silent_pod(reason: str, commands: Commands) -> list[NextStep]:
+    """For a Pod whose metrics could not be read for this reason."""
+    if reason not in _SILENT_POD:
+        return []
+    text = f"{_SILENT_POD[reason]} To see from its Lease whether it still works:"
+    return [NextStep(text, commands.kstale("controllers"))]
 
 
 def _suspects(report: LagReport, silent: list[Row]) -> str:

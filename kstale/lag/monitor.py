@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from kstale.cluster.connection import Cluster
 from kstale.controllers.backlog import WORKLOADS, custom_types
-from kstale.lag.advice import describe_process, next_steps
+from kstale.lag.advice import describe_process, next_steps, steps_for_silent_pod
 from kstale.lag.evidence.gauge import Replays
 from kstale.lag.evidence.generation import check_generations
 from kstale.lag.evidence.informers import Memory, Observation, observe, remember
@@ -15,6 +15,7 @@ from kstale.lag.hops import CONTROLLER_MANAGER_TYPES, add_watch_caches, cached_t
 from kstale.lag.report import Evidence, Freshness, LagReport, NextStep, Row
 from kstale.lag.settings import SIDE_BY_SIDE, Settings
 from kstale.lag.skips import RISES_IN_A_ROW, count_skips, doubt_fresh_rows
+from kstale.metrics.pods import PodSource
 from kstale.metrics.scrapes import Scrape, Source, doubts_of
 from kstale.metrics.sources import SourceOptions, Sources, open_sources
 from kstale.model.components import CLOUD_MANAGER, CONTROLLER_MANAGER, SCHEDULER
@@ -70,7 +71,7 @@ class LagMonitor:
         add_watch_caches(report, caches.findings)
         _drop_leftover_leases(report)
         report.items.sort(key=_worst_first)
-        report.next = next_steps(report, cluster.commands)
+        report.next = [*dict.fromkeys([*next_steps(report, cluster.commands), *report.next])]
         verified = any(row.decided for row in report.items if row.is_about_manager)
         if _concerns_manager(report, sources) and not verified:
             self._admit_ignorance(report, sources)
@@ -149,6 +150,8 @@ class LagMonitor:
     ) -> None:
         if isinstance(seen, RequestError):
             _record(report, sources, seen.gap(source.name))
+            if isinstance(source, PodSource):
+                report.next += steps_for_silent_pod(seen.reason, self._cluster.commands)
             return
         if seen.failure:
             report.gaps.append(seen.failure.gap(source.name))

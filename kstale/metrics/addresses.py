@@ -112,7 +112,7 @@ class PodAddress:
     ) -> None:
         self._client, self._authentication, self._schemes = client, authentication, schemes
         self._tunnel = Tunnel(client, namespace, pod, port)
-        self._host = f"localhost:{port}"
+        self._host, self._title = f"localhost:{port}", f"port {port} of pod/{pod}"
 
     def fetch(self, suffix: str, consume: Callable[[Response], T]) -> T:
         first, *others = self._schemes
@@ -137,10 +137,13 @@ class PodAddress:
         try:
             with transport.open("GET", url, headers, self._client.timeout) as response:
                 return consume(_successful(response))
-        except TransportError:
+        except TransportError as error:
             if complaint := self._tunnel.complaint:
                 raise TransportError("Unreachable", complaint) from None
-            raise
+            # To a reader, localhost is their own machine.
+            raise TransportError(
+                error.reason, str(error).replace(self._host, self._title)
+            ) from None
         finally:
             transport.close()
 

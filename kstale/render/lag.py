@@ -200,8 +200,9 @@ def _explain(page: Page, report: LagReport, notable: set[Row]) -> None:
     if followers and not page.wide:
         page.say(f"Stale because of that: {listing(dict.fromkeys(map(_follower, followers)), 5)}.")
     queues = [row for row in report.having(Freshness.FRESH) if row.evidence is Evidence.WORKQUEUE]
-    if queues and report.health is not Health.OK:
-        page.say(f"Keeping up: the work queue of {listing(row.type_name for row in queues)}.")
+    if queues:
+        types = listing(row.type_name for row in queues)
+        page.say(f"Writes reach the work queue of {types}. A queue cannot show how late they are.")
     caches = [row for row in report.items if _is_watch_cache(row)]
     if fresh := sum(row.status is Freshness.FRESH for row in caches):
         page.say(f"The API server's watch caches: {fresh} fresh, of {len(caches)} checked.", "dim")

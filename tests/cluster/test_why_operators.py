@@ -1,6 +1,7 @@
 """`why`, `lag` and `doctor` on real operators that work, fail, hang and stop."""
 
 import itertools
+import math
 import re
 
 import pytest
@@ -11,7 +12,8 @@ from tests.sandbox.kubelet import Kubelet
 from tests.sandbox.operators import Operator
 from tests.sandbox.plane import ControlPlane
 from tests.sandbox.processes import eventually
-from tests.sandbox.staging import name_of, uid_of
+from tests.sandbox.servers import SlowWatches
+from tests.sandbox.staging import name_of, seconds_pass, uid_of
 
 SOON = "--threshold=1s"
 
@@ -25,7 +27,24 @@ def plane():
 
 @pytest.fixture(params=["kopf", "controller-runtime"])
 def operator(request, plane, api, stage):
-    with Operator(plane, request.param, stage) as running:
+    yield from run_and_remove(Operator(plane, request.param, stage), api, stage)
+
+
+@pytest.fixture
+def watches(plane):
+    with SlowWatches(plane) as proxy:
+        yield proxy
+
+
+@pytest.fixture
+def behind_watches(plane, watches, api, stage):
+    """An operator whose watch can be held back, while it goes on renewing its Lease."""
+    operator = Operator(plane, "controller-runtime", stage, server=watches.url)
+    yield from run_and_remove(operator, api, stage)
+
+
+def run_and_remove(operator, api, stage):
+    with operator as running:
         yield running
     path = f"/apis/{running.group}/v1/namespaces/{stage.name}/widgets"
     for widget in api.call("GET", path)["items"]:
@@ -186,3 +205,59 @@ def test_a_hanging_worker_is_slow_at_first_and_then_stale(plane, kstale, api, st
         asked = {request.query["port"] for request in kubelet.requests}
     (row,) = rows(result, "workqueue")
     assert (result.code, row["status"], asked) == (1, "stale", {str(operator.metrics_port)})
+
+
+@pytest.mark.parametrize("what", ["created", "deleted"])
+def test_a_late_watch_is_not_fresh_though_its_queue_moves(
+    kstale, api, stage, watches, behind_watches, what
+):
+    operator, numbers = behind_watches, itertools.count()
+    settled, busy = operator.settled_widget("w"), operator.widget("busy")
+
+    def touch():
+        return api.patch(busy, {"spec": {"touched": next(numbers)}})
+
+    def queue_under_writes():
+        words = ("lag", "--metrics-url", operator.metrics_url, "--window=3s", SOON, "-ojson")
+        run = kstale.start(*words)
+        eventually(lambda: touch() and run.poll() is not None, timeout=120)
+        result = kstale.finish(run)
+        return result.code, *rows(result, "workqueue")
+
+    # Old events keep coming for a minute, and the next write is behind them all.
+    watches.pause = 0.2
+    for _ in range(300):
+        touch()
+    if what == "created":
+        stage.custom(operator.definition, "new", spec={"size": 1})
+    else:
+        api.delete(settled)
+    seconds_pass(3)
+    code, row = queue_under_writes()
+    assert (code, row["status"]) == (3, "unknown") and f"was {what}" in row["note"]
+
+    watches.pause = 0
+    eventually(lambda: queue_under_writes()[1]["status"] == "fresh")
+
+
+def test_a_dead_watch_ends_in_a_restart(kstale, api, watches, behind_watches):
+    widget = behind_watches.settled_widget("w")
+    watches.pause = math.inf
+    api.patch(widget, {"spec": {"size": 2}})
+    seconds_pass(3)
+    result = kstale.json("lag", "--metrics-url", behind_watches.metrics_url, SOON)
+    *_, last = result.report["next"]
+    assert result.code == 1 and "may be dead or late" in last["text"]
+    assert last["command"].endswith(f"restart deployment/{name_of(behind_watches.deployment)}")
+    assert "Only a write shows" not in result.out
+
+
+@only_controller_runtime
+def test_a_frozen_pod_is_named_and_has_a_next_step(plane, kstale, operator):
+    source = f"{operator.home.name}/{name_of(operator.pod)}"
+    with Kubelet(plane) as kubelet, operator.process.frozen():
+        kubelet.place(operator.home, operator.pod, operator.metrics_port)
+        result = kstale.json("lag", "--pod", source, "--request-timeout=5s")
+    (gap,), (step,) = result.report["gaps"], result.report["next"]
+    assert result.code == 3 and f"of pod/{name_of(operator.pod)} did not" in gap["message"]
+    assert "frozen" in step["text"] and step["command"].startswith("kstale controllers")

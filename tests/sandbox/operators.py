@@ -97,12 +97,14 @@ class Installation:
         return widget
 
 
-def operator_process(plane, framework, *, account, pod, group, key, watched, metrics="0"):
+def operator_process(
+    plane, framework, *, account, pod, group, key, watched, metrics="0", server=None
+):
     """The process, not yet started, and the folder where it keeps a file for each Widget."""
     home, name = account["metadata"]["namespace"], nonsense()
     request = {"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": {}}
     token = plane.api.call("POST", f"{path_of(account)}/token", request)["status"]["token"]
-    kubeconfig = plane.write_kubeconfig(name, user={"token": token})
+    kubeconfig = plane.write_kubeconfig(name, user={"token": token}, server=server or plane.url)
     store = plane.folder / f"{name}-store"
     store.mkdir()
     if framework == "kopf":
@@ -126,7 +128,7 @@ def operator_process(plane, framework, *, account, pod, group, key, watched, met
 class Operator(Installation):
     """With kopf or controller-runtime running on loopback, under the ServiceAccount's token."""
 
-    def __init__(self, plane, framework, stage):
+    def __init__(self, plane, framework, stage, server=None):
         self.metrics_port = free_port()
         super().__init__(plane.api, arguments=[f"--metrics-bind-address=:{self.metrics_port}"])
         self._stage = stage
@@ -140,6 +142,7 @@ class Operator(Installation):
             key=self.key,
             watched=stage.name,
             metrics=f"127.0.0.1:{self.metrics_port}",
+            server=server,
         )
 
     def __enter__(self):

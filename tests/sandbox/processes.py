@@ -4,6 +4,7 @@ import contextlib
 import functools
 import itertools
 import random
+import signal
 import socket
 import subprocess
 import sys
@@ -83,6 +84,14 @@ class Process:
             yield
         finally:
             self.stop()
+
+    @contextlib.contextmanager
+    def frozen(self):
+        self._child.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._child.send_signal(signal.SIGCONT)
 
     def stop(self):
         # The API server can take a minute over SIGTERM.

@@ -7,6 +7,8 @@ import socket
 import ssl
 import struct
 import threading
+import time
+from types import SimpleNamespace
 from urllib.parse import parse_qs, urlsplit
 
 from tests.sandbox.relay import splice
@@ -143,3 +145,18 @@ class ApiProxy(Server):
     @property
     def writes(self):
         return [request for request in self.requests if request.is_write]
+
+
+class SlowWatches(ApiProxy):
+    """Passes on each event of a watch only `pause` seconds after the last."""
+
+    pause = 0
+
+    def stream(self, exchange, answer):
+        def next_event():
+            line, since = answer.readline(), time.monotonic()
+            while time.monotonic() < since + self.pause and not self.closing.wait(0.02):
+                pass
+            return line
+
+        super().stream(exchange, SimpleNamespace(status=answer.status, read1=next_event))

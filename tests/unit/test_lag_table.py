@@ -15,11 +15,12 @@ def table_of(*rows):
     return page.plain()
 
 
-def test_a_queue_that_keeps_up_is_named_only_beside_one_in_doubt():
+def test_a_fresh_queue_says_what_it_does_not_prove():
     working = queue("acme.io", "widgets", "fresh")
     doubtful = queue("acme.io", "gadgets", "unknown", "It may just be slow.")
-    assert "Keeping up: the work queue of widgets.acme.io.\n" in table_of(working, doubtful)
-    assert "Keeping up" not in table_of(working)
+    caveat = "Writes reach the work queue of widgets.acme.io. A queue cannot show how late"
+    assert caveat in table_of(working) and caveat in table_of(working, doubtful)
+    assert "Writes reach" not in table_of(doubtful)
 
 
 def test_a_note_gives_the_group_only_where_two_types_share_a_plural():

@@ -91,9 +91,9 @@ def _tell_of(invocation: "Invocation", not_found: list["NotFound"], *, drew_othe
 
     A name that could not be read is only a gap in a partial result.
     """
-    for each in not_found:
-        invocation.terminal.tell(f"error: {each.message}")
     is_partial_result = drew_others and not any(each.is_missing for each in not_found)
+    for each in not_found:
+        invocation.terminal.tell(f"{'warning' if is_partial_result else 'error'}: {each.message}")
     return Health.OK if is_partial_result else Health.UNKNOWN
 
 

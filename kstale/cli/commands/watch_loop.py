@@ -57,7 +57,7 @@ def watch_lag(invocation: Invocation, monitor: LagMonitor, every_row: bool) -> N
 
 
 def _one_line(report: LagReport) -> str:
-    details = [f"{row.resource} {row.lag_seconds:.0f}s" for row in report.first_stale_hops]
+    details = [f"{row.resource} {int(row.lag_seconds or 0)}s" for row in report.first_stale_hops]
     details += [f"could not read {gap.resource}: {gap.message}" for gap in report.gaps]
     record = f"{utc_now('%Y-%m-%dT%H:%M:%SZ')} {report.health.value} {headline(report)}"
     return printable(record + (f": {listing(details)}" if details else ""))

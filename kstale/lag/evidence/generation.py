@@ -91,7 +91,8 @@ def check_generations(view: View, types: Sequence[Resource], threshold: float) -
         report.not_tested(f"The generations of {listing(unread)} could not be read everywhere.")
     elif types and not report.items:
         report.notes.append(
-            "Generations: no change is being ignored. That does not prove that a cache is fresh."
+            "Generations: no changed spec is being ignored. They say nothing of new objects or "
+            "deletions, and do not prove that a cache is fresh."
         )
     return report
 

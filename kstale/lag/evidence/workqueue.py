@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from kstale.cluster.connection import Cluster
 from kstale.cluster.view import View
 from kstale.controllers.finder import ControllerFinder
+from kstale.lag.evidence.late_watch import doubt_if_objects_wait
 from kstale.lag.evidence.watch_cache import WatchCaches
 from kstale.lag.replay import MissedWrite, replay
 from kstale.lag.report import Evidence, Freshness, NextStep, Row
@@ -28,6 +29,9 @@ _FEWEST_FAILURES = 3
 _POLL = 0.25
 # Its workers start only once its caches have synced, which it allows two minutes for.
 _START_UP = 120
+_ADDED_NOTHING = (
+    "a write to its type added nothing to its queue: it filters such writes, or is blind"
+)
 
 
 def judge_queue(
@@ -79,7 +83,7 @@ def judge_queue(
     # A scrape reads its counters one after another, so the sums alone can be off by one.
     if results["success"] and added > retries:
         return Verdict(Freshness.FRESH)
-    note = "a write to its type added nothing to its queue: it filters such writes, or is blind"
+    note = _ADDED_NOTHING
     if added:
         note = "its queue moved after a write to its type, but its own retries could explain that"
     return Verdict(Freshness.UNKNOWN, note=note, settled=span > threshold)
@@ -116,7 +120,13 @@ def check_queues(
             break
         cluster.feedback.progress("Watching its work queues")
         time.sleep(_POLL)
-    rows = [_row(scrapes[-1], name, types[name], verdict) for name, verdict in verdicts.items()]
+    view, rows = view.fresh().with_own_gaps(), []
+    for name, verdict in verdicts.items():
+        row, kind = _row(scrapes[-1], name, types[name], verdict), types[name]
+        is_calm = row.status in (Freshness.FRESH, Freshness.IDLE) or verdict.note == _ADDED_NOTHING
+        if is_calm and tests_writes and kind and not kind.built_in:
+            row = doubt_if_objects_wait(view, row, kind, settings.threshold)
+        rows.append(row)
     if first.interval:
         return [row for row in rows if row.status is Freshness.STALE]
     return [row for row in rows if tests_writes or row.status is not Freshness.IDLE]
