@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from kstale.cluster.view import View
 from kstale.controllers.backlog import WORKLOADS, Unseen, custom_types
 from kstale.controllers.failures import Failure, find_failures
+from kstale.controllers.finder import ControllerFinder
+from kstale.controllers.unanswered import Unanswered, UnansweredWork
 from kstale.doctor.controllers import Operators
 from kstale.doctor.report import Check
 from kstale.lag.evidence.generation import find_ignored
@@ -23,6 +25,9 @@ class Progress:
     namespace: str | None
     ignored: list[Unseen]
     failed: list[Failure]
+    unanswered: list[Unanswered]
+    """New objects with no status yet. They may be meant for another controller."""
+    now: float
     gaps: list[Gap]
 
 
@@ -39,7 +44,15 @@ def read_progress(view: View, namespace: str | None, threshold: float) -> Progre
     failed = [
         each for each in find_failures(view, types, namespace) if each.object.uid not in skipped
     ]
-    return Progress(namespace, unseen, failed, [*view.gaps, *ignored.gaps])
+    optional = view.with_own_gaps()
+    work = UnansweredWork(optional, ControllerFinder(optional), threshold)
+    unanswered = [
+        each
+        for resource in types
+        if not resource.built_in
+        for each in work.new_objects(resource, resource.scope(namespace))
+    ]
+    return Progress(namespace, unseen, failed, unanswered, view.now(), [*view.gaps, *ignored.gaps])
 
 
 def check_progress(
@@ -68,6 +81,9 @@ def check_progress(
         if len(progress.failed) > 1:
             parts.append(f"{count(len(progress.failed) - 1, 'more has', 'more have')} failed")
     elsewhere = Counter(filter(None, map(other_check, progress.ignored)))
+    in_doubt = progress.unanswered[0] if progress.unanswered and not (parts or elsewhere) else None
+    if in_doubt:
+        parts.append(f"found no failure, but {in_doubt.describe(progress.now)}")
     if not parts:
         nothing = "nothing else" if elsewhere else "nothing"
         unsure = f"found {nothing} ignored or failing{BUT_INCOMPLETE}"
@@ -76,6 +92,6 @@ def check_progress(
         parts.append(f"{count(number, 'change waits', 'changes wait')} for the fault under {check}")
     status = Health.of(problem=first is not None, unknown=bool(progress.gaps))
     command = commands.kstale("owners", "tree", *(() if progress.namespace else ("-A",)))
-    if first is not None:
-        command = commands.kstale("why", first.label, namespace=first.namespace)
+    if subject := in_doubt.object if in_doubt else first:
+        command = commands.kstale("why", subject.label, namespace=subject.namespace)
     return Check("progress", status, "; ".join(parts), command)

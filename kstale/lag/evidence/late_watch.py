@@ -4,21 +4,19 @@ from dataclasses import replace
 
 from kstale.cluster.view import View
 from kstale.controllers.finder import ControllerFinder
-from kstale.controllers.unanswered import find_unanswered
+from kstale.controllers.unanswered import UnansweredWork
 from kstale.lag.report import Freshness, NextStep, Row
 from kstale.model.resources import Resource
-from kstale.support.durations import format_duration
 
 
 def doubt_if_objects_wait(view: View, row: Row, resource: Resource, threshold: float) -> Row:
     """For a row whose queue shows no fault of its own."""
     finder = ControllerFinder(view)
-    waiting = find_unanswered(view, finder, resource, threshold)
+    waiting = UnansweredWork(view, finder, threshold).of_type(resource)
     if not waiting:
         return row
     oldest, others = waiting[0], len(waiting) - 1
-    age = format_duration(view.now() - oldest.since)
-    note = f"{oldest.object} {oldest.what} {age} ago, and nothing has answered."
+    note = f"{oldest.describe(view.now())}."
     if others:
         note += f" {others:,} more {'waits' if others == 1 else 'wait'}."
     advice = (
