@@ -241,10 +241,15 @@ def test_a_late_watch_is_not_fresh_though_its_queue_moves(
 
 
 def test_a_dead_watch_ends_in_a_restart(kstale, api, watches, behind_watches):
-    widget = behind_watches.settled_widget("w")
+    def a_change_goes_unseen():
+        # A reconcile that an earlier event queued reads from the server, and can still see one.
+        changed = api.patch(widget, {"spec": {"size": next(sizes)}})
+        seconds_pass(3)
+        return api.get(widget)["status"]["observedGeneration"] < changed["metadata"]["generation"]
+
+    widget, sizes = behind_watches.settled_widget("w"), itertools.count(2)
     watches.pause = math.inf
-    api.patch(widget, {"spec": {"size": 2}})
-    seconds_pass(3)
+    eventually(a_change_goes_unseen)
     result = kstale.json("lag", "--metrics-url", behind_watches.metrics_url, SOON)
     *_, last = result.report["next"]
     assert result.code == 1 and "may be dead or late" in last["text"]
