@@ -10,9 +10,9 @@ from tests.sandbox.staging import HOLD, name_of, owned_by
 ANY_AGE = ("finalizers", "--older-than=0s")
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def plane():
-    """What stays stuck here keeps the controller-manager busy, and would slow other tests."""
+    """One for each test: what stays stuck would show in another, and slow it down."""
     with ControlPlane() as running:
         yield running
 

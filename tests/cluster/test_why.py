@@ -183,6 +183,10 @@ def test_a_tainted_node_is_not_blamed_for_what_keeps_a_pod_off_another(kstale, a
     assert eventually(advice_on_another).startswith("Free its hostPort")
     api.patch(node, {"spec": {"unschedulable": True}})
     eventually(lambda: advice_on_another().startswith("Uncordon a Node"))
+    # Its waiting Pods would otherwise take the next test's Node.
+    api.delete(stage.namespace, gracePeriodSeconds=0)
+    pods = f"/api/v1/namespaces/{stage.name}/pods?fieldSelector=spec.nodeName="
+    eventually(lambda: not api.call("GET", pods)["items"])
     api.delete(tainted)
 
 
