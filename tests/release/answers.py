@@ -2,8 +2,11 @@
 
 import json
 import re
+from pathlib import Path
 
+from tests.sandbox.broken import blocked_deployment
 from tests.sandbox.informers import Controllers
+from tests.sandbox.operators import Installation
 from tests.sandbox.processes import eventually
 from tests.sandbox.running import Kstale
 from tests.sandbox.staging import HOLD, Stage, allow, owned_by
@@ -16,11 +19,17 @@ COMMANDS = [
     "owners tree",
     "owners check",
     "delete",
+    "why",
+    "controllers",
+    "history",
+    "restore",
+    "snapshot",
     "completion",
     "version",
 ]
 # Scripts branch on the values of these fields, so the values are kept as well as the types.
 _ENUMERATED = {
+    "action",
     "apiVersion",
     "cascade",
     "check",
@@ -28,10 +37,12 @@ _ENUMERATED = {
     "eventually",
     "evidence",
     "kind",
+    "link",
     "mode",
     "outcome",
     "reason",
     "result",
+    "state",
     "status",
 }
 _TYPES = {dict: "object", list: "array", str: "string", bool: "boolean", type(None): "null"}
@@ -65,11 +76,11 @@ class Recorder:
     def ask(self, title, line, *more):
         result = self.run(*line.split(), *more)
         answer = self.answers[title] = {"exit": result.code}
-        if "-ojson" in line and result.out:
+        if "-ojson" in line.split() and result.out:
             answer["fields"] = fields_of(json.loads(result.out))
         elif "-oprometheus" in line:
             answer["words"] = sorted(set(re.findall(r"^kstale_\w+|\w+(?==\")", result.out, re.M)))
-        elif "-oname" in line or not result.out:
+        elif "-oname" in line or "-ojsonpath" in line or not result.out:
             answer["stdout"] = result.out
 
     def ask_for_flags(self, command):
@@ -94,6 +105,9 @@ def record(plane, home, program):
     recorder.ask("no such object", "finalizers cm/absent -ojson")
     for scene in (_lag, _routes, _owners, _finalizers, _delete):
         scene(plane, stage, recorder.ask)
+    # 15c63a5 has none of these commands.
+    for scene in (_why, _controllers, _undoing, _elsewhere):
+        scene(plane, stage, recorder)
     return recorder.answers
 
 
@@ -123,7 +137,7 @@ def _routes(plane, _stage, ask):
 
 
 def _owners(plane, stage, ask):
-    stage.workload("Deployment", "web", replicas=1)
+    web = stage.workload("Deployment", "web", replicas=1)
     stage.pods(1)
     ask("tree", "owners tree deploy/web -ojson")
     ask("good references", "owners check -ojson")
@@ -139,6 +153,9 @@ def _owners(plane, stage, ask):
         ask("bad references", "owners check -ojson")
         ask("bad references as names", "owners check -oname")
     plane.api.wait_gone(doomed)
+    # The later scenes are of a cluster in which nothing shows how far the controllers trail.
+    plane.api.delete(web, "Foreground")
+    plane.api.wait_gone(web)
 
 
 def _finalizers(plane, stage, ask):
@@ -184,3 +201,51 @@ def _delete(plane, stage, ask):
     ask("delete that times out", "delete cm/slow --yes --timeout=1s -ojson")
     stage.config_map("orphaning", finalizers=["orphan"])
     ask("delete against the policy in force", "delete cm/orphaning --yes -ojson")
+
+
+def _why(plane, _stage, recorder):
+    ask, stage = recorder.ask, Stage(plane.api, "orders")
+    idle = stage.workload("Deployment", "idle", replicas=0)
+    eventually(lambda: plane.api.get(idle)["status"].get("observedGeneration"))
+    ask("settled", "why deploy/idle -n orders -ojson")
+    ask("a field", "why deploy/idle -n orders -ojsonpath={.items[0].state}")
+    with plane.manager_relay.stalled():
+        plane.api.patch(idle, {"spec": {"minReadySeconds": 1}})
+        ask("ignored", "why deploy/idle -n orders --threshold=1s -ojsonpath={.items[0].state}")
+        ask("lag by generations", "lag --threshold=1s -ojsonpath={.items[0].evidence}")
+    blocked_deployment(stage)
+    ask("blocked", "why deploy/api -n orders -ojson")
+    ask("links", "owners tree deploy/api -n orders --links -ojson")
+    ask("why of what is absent", "why cm/absent -ojson")
+    ask("deleting", "why cm/slow -ojson")
+
+
+def _controllers(plane, _stage, recorder):
+    operator = Installation(plane.api)
+    recorder.ask("running controller", "controllers -ojson", operator.type)
+    operator.lease(age=3600)
+    recorder.ask("leaderless controller", "controllers -ojson", operator.type)
+    recorder.ask("all controllers", "controllers -ojson")
+
+
+def _undoing(_plane, stage, recorder):
+    stage.config_map("undone", data={"a": "b"})
+    recorder.ask("delete by selector", "delete cm -l none=such --dry-run -ojson")
+    recorder.ask("delete what is absent", "delete cm/absent --ignore-not-found --yes -ojson")
+    deleted = recorder.run("delete", "cm/undone", "--yes", "-ojson").report
+    run = Path(deleted["journal"]).parent.name
+    recorder.ask("history of a run", "history -ojson", run)
+    recorder.ask("planned restore", "restore --dry-run -ojson", run)
+    recorder.ask("restore without consent", "restore -ojson", run)
+    recorder.ask("restore", "restore --yes -ojson", run)
+    recorder.ask("restore again", "restore --yes -ojson", run)
+
+
+def _elsewhere(_plane, _stage, recorder):
+    ask = recorder.ask
+    ask("snapshot", "snapshot released.tar.gz -A -ojsonpath={.kind}")
+    ask("snapshot over a file", "snapshot released.tar.gz -A -ojson")
+    ask("why from a snapshot", "why deploy/api -n orders --from released.tar.gz -ojson")
+    ask("stuck in a snapshot", "finalizers cm/slow --from released.tar.gz -ojson")
+    ask("doctor with a check skipped", "doctor -A --skip lag -ojson")
+    ask("fleet", "doctor -A --all-contexts --skip lag -ojson")
