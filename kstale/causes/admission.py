@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
 
-from kstale.causes.backends import webhook_cause
 from kstale.causes.live import DryRun, LiveFindings
 from kstale.cluster.view import View
+from kstale.links.backends import webhook_cause
 from kstale.links.webhooks import Admission, is_called_for, webhooks
 from kstale.model.causes import Cause
 from kstale.model.failures import Rejection

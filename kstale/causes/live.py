@@ -25,8 +25,8 @@ class ReadLog(Protocol):
 class LiveQuestions:
     dry_run: DryRun | None = None
     read_log: ReadLog | None = None
-    measure_hops: Callable[[Object], LagReport] | None = None
-    """Checks the caches between an object and its controller."""
+    measure_lag: Callable[[], LagReport] | None = None
+    """For a dump it gives what that recorded or proves."""
 
 
 @dataclass
@@ -34,7 +34,7 @@ class LiveFindings:
     refusals: dict[str, Cause] = field(default_factory=dict)
     """By UID, as are the logs."""
     logs: dict[str, list[Quote]] = field(default_factory=dict)
-    hops: dict[str, list[Cause]] = field(default_factory=dict)
-    """The stale caches before an object's controller. An empty list means that none is."""
+    lag: LagReport | None = None
+    """It is measured only once something is ignored."""
     writes_need_no_namespace: bool = False
     """From 1.37, what a vanished namespace left behind can be patched."""

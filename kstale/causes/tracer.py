@@ -6,11 +6,11 @@ from kstale.causes.chains import Chains
 from kstale.causes.live import LiveFindings
 from kstale.causes.report import Stuck
 from kstale.causes.rules import Rule, collector, containers, nodes, pods, protections, storage
-from kstale.causes.rules.controllers import NOT_REACHED, REASONS, waiting_for_controller
+from kstale.causes.rules.controllers import NOT_REACHED, waiting_for_controller
 from kstale.causes.warnings import losses_under, warning_of
 from kstale.cluster.view import View
 from kstale.controllers import catalogue
-from kstale.controllers.controller import Controller, ControllerState
+from kstale.controllers.controller import REASONS, Controller, ControllerState
 from kstale.controllers.finder import ControllerFinder, is_built_in
 from kstale.controllers.quotes import quotes_about
 from kstale.links.data_loss import DataLoss

@@ -7,14 +7,13 @@ from dataclasses import dataclass
 from kstale.causes.admission import refusal_in
 from kstale.causes.diagnosis import read_namespaces_of
 from kstale.causes.report import FinalizersReport
-from kstale.causes.rules.controllers import REASONS
 from kstale.causes.tracer import Tracer
 from kstale.change.plan import Expectation, Plan, Rejections, Step, StepId
 from kstale.change.repair_rules import Consent, Decision, decide
 from kstale.change.writes import FinalizeNamespace, RemoveFinalizers
 from kstale.cluster.view import View
 from kstale.controllers import catalogue
-from kstale.controllers.controller import ControllerState
+from kstale.controllers.controller import REASONS, ControllerState
 from kstale.deletion.aftermath import aftermath_of
 from kstale.links.data_loss import DataLoss
 from kstale.links.storage import StorageLinks

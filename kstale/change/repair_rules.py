@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 
 from kstale.causes.admission import REFUSAL_REASONS
 from kstale.causes.report import Stuck
-from kstale.causes.rules.controllers import REASONS
 from kstale.controllers import catalogue
-from kstale.controllers.controller import ControllerState
+from kstale.controllers.controller import REASONS, ControllerState
 from kstale.deletion.aftermath import Aftermath
 from kstale.model.causes import Cause, roots_of
 from kstale.model.objects import Object

@@ -21,6 +21,7 @@ from kstale.support.wording import printable
 
 if TYPE_CHECKING:
     from kstale.causes.live import LiveQuestions
+    from kstale.lag.report import LagReport
 
 
 class NotFound(NamedTuple):
@@ -84,7 +85,7 @@ class Invocation:
         if dump := self.origin.dump:
             from kstale.snapshot.findings import recorded_answers
 
-            return recorded_answers(dump.manifest, self.origin.commands)
+            return recorded_answers(dump.manifest)
         from kstale.causes.live import LiveQuestions
         from kstale.change.dry_runs import removal_dry_run
         from kstale.cluster.pod_logs import read_log
@@ -93,6 +94,21 @@ class Invocation:
         return LiveQuestions(
             removal_dry_run(cluster), functools.partial(read_log, cluster) if logs else None
         )
+
+    def measure_lag(self, threshold: float) -> "LagReport":
+        """One round of `lag` as a user would run it, so that no command disagrees with that one."""
+        if dump := self.origin.dump:
+            from kstale.snapshot.findings import recorded_lag
+
+            return recorded_lag(dump.manifest, self.origin.view(), threshold)
+        from kstale.cli.parsing.sources import source_options
+        from kstale.lag.monitor import LagMonitor
+        from kstale.lag.settings import Settings
+        from kstale.metrics.sources import SourceOptions
+
+        has_flags = SOURCE_FLAGS.keys() <= self.flags.keys()
+        options = source_options(self.flags) if has_flags else SourceOptions()
+        return LagMonitor(self.cluster, options, Settings(threshold)).measure()
 
     def scope(self, all_namespaces: bool) -> str | None:
         return None if all_namespaces or self.origin.whole else self.origin.commands.namespace

@@ -60,6 +60,11 @@ class Activity:
                 self._events[namespace][event.involved_object.uid].append(event)
         return self._events[namespace][target.uid]
 
+    def was_refused_since(self, target: Object, since: float) -> bool:
+        """Whether its controller has since reported that it could not create a Pod."""
+        # A later second, as writes are dated to the second.
+        return any(e.reason == "FailedCreate" and e.time >= since + 1 for e in self.events(target))
+
     def has_read(self, target: Object) -> bool:
         namespace = target.namespace or "default"
         events_gap = any(

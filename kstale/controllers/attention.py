@@ -46,8 +46,7 @@ def attention_to(finder: ControllerFinder, target: Object, document: Document) -
     if target.resource.built_in:
         # These fail before they record the generation.
         refused = condition_named(status, "Progressing").get("reason") == "ReplicaSetCreateError"
-        events = finder.activity.events(target)
-        refused |= any(e.reason == "FailedCreate" and e.time >= since + _ROUNDING for e in events)
+        refused |= finder.activity.was_refused_since(target, since)
         return Attention(since, controller, Signal.FAILED if refused else None)
 
     in_progress = any(isinstance(state, dict) for state in kopf_handlers(document).values())

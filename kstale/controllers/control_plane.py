@@ -13,7 +13,7 @@ def control_plane_component(view: View, name: str) -> Controller:
     """Managed clusters and limited users may not show the Lease, which is therefore no gap."""
     body = view.with_own_gaps().body(LEASES, shapes.Lease, _HOME, name)
     if not isinstance(body, shapes.Lease):
-        unseen = "its Lease is not visible; `kstale lag --probe` tests it"
+        unseen = "its Lease is not visible; `kstale lag` shows whether it works"
         return Controller(ControllerState.UNKNOWN, (unseen,))
     lease, now = lease_of(body), view.now()
     if lease.expires > now:

@@ -18,6 +18,17 @@ class ControllerState(StrEnum):
     RUNNING = "running"
 
 
+REASONS = {
+    ControllerState.RUNNING: "ControllerRunning",
+    ControllerState.DOWN: "ControllerDown",
+    ControllerState.LEADERLESS: "ControllerLeaderless",
+    ControllerState.FORBIDDEN: "ControllerForbidden",
+    ControllerState.ABSENT: "ControllerNotVisible",
+    ControllerState.UNKNOWN: "ControllerUnknown",
+}
+"""What a cause calls each state."""
+
+
 @dataclass(frozen=True)
 class Controller:
     state: ControllerState

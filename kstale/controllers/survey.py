@@ -54,6 +54,10 @@ class Serving:
     evidence: list[str]
     waiting: int = 0
     fix: tuple[str, ...] = ()
+    reason: str | None = None
+    """The cause that `lag` gives, where it adds to the state."""
+    advice: str = field(default="Next:", metadata=INTERNAL)
+    controller: Controller | None = field(default=None, metadata=INTERNAL)
     scaled_to_zero: bool = field(default=False, metadata=INTERNAL)
     waiting_objects: dict[str, Object] = field(default_factory=dict, metadata=INTERNAL)
 
@@ -98,6 +102,7 @@ class _Tally:
             state=controller.state,
             evidence=[f"{each}." for each in controller.evidence or (_NO_SIGN,)],
             fix=controller.fix,
+            controller=controller,
             scaled_to_zero=controller.scaled_to_zero,
         )
         key = ref or unnamed
@@ -152,10 +157,11 @@ def survey(view: View, only: Resource | None) -> ControllersReport:
             for key in third_party_keys(each):
                 unnamed = key if each.resource.built_in else each.resource.group
                 tally.add(finder.of_finalizer(each, key), each.resource, unnamed, waiting=each)
-    items = sorted(
-        tally.rows.values(), key=lambda row: (not row.is_problem, _rank(row.state), row.name)
-    )
-    return ControllersReport(items, view.gaps)
+    return ControllersReport(sorted(tally.rows.values(), key=worst_first), view.gaps)
+
+
+def worst_first(row: Serving) -> tuple[bool, int, str]:
+    return not row.is_problem, _rank(row.state), row.name
 
 
 def _unseen_by(

@@ -106,6 +106,7 @@ class Lease:
     created: float
     renewed: float
     expires: float
+    acquired: float = 0
 
     def lapse(self, now: float) -> str:
         if not self.holder:
@@ -226,4 +227,5 @@ def lease_of(body: shapes.Lease) -> Lease:
     holder, renewed = body.spec.holder_identity or "", parse_time(body.spec.renew_time) or 0
     duration = (body.spec.lease_duration_seconds or 0) + _CLOCK_SKEW if holder else 0
     created = parse_time(body.metadata.creation_timestamp) or 0
-    return Lease(body.metadata.ref(LEASES), holder, created, renewed, expires=renewed + duration)
+    acquired = parse_time(body.spec.acquire_time) or 0
+    return Lease(body.metadata.ref(LEASES), holder, created, renewed, renewed + duration, acquired)

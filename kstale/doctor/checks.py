@@ -2,39 +2,28 @@
 
 from collections.abc import Sequence
 
-from kstale.causes.backends import conversion_webhooks, service_problem, unavailable_api_services
 from kstale.causes.report import FinalizersReport
 from kstale.causes.rules.controllers import waits_for_manager
 from kstale.cluster.view import View
 from kstale.doctor.report import Check
 from kstale.lag.report import Evidence, LagReport, Row
 from kstale.links.audit import AuditReport
+from kstale.links.backends import conversion_webhooks, service_problem, unavailable_api_services
 from kstale.links.webhooks import webhooks
 from kstale.model.causes import Cause, roots_of
 from kstale.model.components import CONTROLLER_MANAGER
-from kstale.model.gaps import NOT_IN_DUMP, Gap
+from kstale.model.gaps import Gap
 from kstale.model.objects import Ref
 from kstale.support.commands import Commands
-from kstale.support.durations import format_duration
 from kstale.support.errors import Health
 from kstale.support.wording import BUT_INCOMPLETE, count, listing, sentence
 
 
 def check_lag(report: LagReport, commands: Commands, source_words: Sequence[str]) -> Check:
     words = list(source_words)
-    if stale := report.first_stale_hops:
-        stalled = [row for row in stale if row.evidence is Evidence.WATCH_CACHE]
-        worst = format_duration(max(row.lag_seconds or 0 for row in stalled or stale))
-        resources = listing(dict.fromkeys(row.resource for row in stalled or stale))
-        names = listing(dict.fromkeys(row.name for row in stale))
-        summary = f"{names}: {worst} behind on {resources}"
-        if leaderless := [row for row in stale if row.evidence is Evidence.LEASE]:
-            summary = f"{leaderless[0].name} has no leader: {leaderless[0].note}".removesuffix(".")
-        if stalled:
-            summary = (
-                f"the API server's watch cache of {resources} is stale, by {worst} or more, so the "
-                "controllers that read it are blind"
-            )
+    if report.findings:
+        first, *others = report.findings
+        summary = first.message + (f"; and {count(len(others), 'more cause')}" if others else "")
     elif report.health is Health.OK:
         caches = [row for row in report.items if row.evidence is not Evidence.LEASE]
         summary = all_good(len(caches), "cache", "keeping up")
@@ -47,7 +36,7 @@ def check_lag(report: LagReport, commands: Commands, source_words: Sequence[str]
         summary = (
             f"{len(report.undecided)} of {count(len(report.items), 'cache')} could not be judged"
         )
-    elif words or any(gap.reason == NOT_IN_DUMP for gap in report.gaps):
+    elif words or any(gap.reason != "NoEvidence" for gap in report.gaps):
         summary = (
             f"{report.gaps[0].resource}: {report.gaps[0].message}"
             if report.gaps
@@ -56,10 +45,10 @@ def check_lag(report: LagReport, commands: Commands, source_words: Sequence[str]
     else:
         words = ["--probe"]
         summary = (
-            "the snapshot has no metrics of the controller-manager; test it on the live cluster"
+            "the snapshot has no evidence of the controller-manager; test it on the live cluster"
             if commands.dump
-            else "the controller-manager's metrics are not reachable from here; "
-            "doctor --probe tests it instead"
+            else "no status or metric shows how the controller-manager does; "
+            "doctor --probe tests it"
         )
     summary = " ".join([sentence(summary), *report.caveats]) if report.caveats else summary
     return Check("lag", report.health, summary, commands.kstale("lag", *words))

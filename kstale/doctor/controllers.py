@@ -1,7 +1,7 @@
 """The `controllers` check: operators that are installed, and do no work."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from kstale.cluster.view import View
@@ -9,6 +9,7 @@ from kstale.controllers.backlog import Unseen, controller_of_type, custom_types
 from kstale.controllers.controller import Controller, ControllerState
 from kstale.controllers.finder import ControllerFinder
 from kstale.doctor.report import Check
+from kstale.lag.report import Finding
 from kstale.model.gaps import NOT_IN_DUMP, Gap
 from kstale.model.objects import Ref
 from kstale.model.resources import Resource
@@ -26,6 +27,10 @@ class Operators:
         controller = self.by_type.get(unseen.object.resource)
         return controller is not None and controller.is_broken
 
+    def in_trouble(self, ignored: Sequence[Unseen]) -> list[tuple[Resource, Controller]]:
+        waited_for = {each.object.resource for each in ignored}
+        return [(r, each) for r, each in self.by_type.items() if each.is_broken or r in waited_for]
+
 
 def find_operators(view: View) -> Operators:
     finder = ControllerFinder(view)
@@ -37,7 +42,12 @@ def find_operators(view: View) -> Operators:
     return Operators(by_type, [*undiscovered, *view.gaps])
 
 
-def check_controllers(operators: Operators, ignored: Sequence[Unseen], commands: Commands) -> Check:
+def check_controllers(
+    operators: Operators,
+    ignored: Sequence[Unseen],
+    throttled: Mapping[Ref, Finding],
+    commands: Commands,
+) -> Check:
     waiting = Counter(
         operators.by_type[each.object.resource].object
         for each in ignored
@@ -45,11 +55,14 @@ def check_controllers(operators: Operators, ignored: Sequence[Unseen], commands:
     )
     broken: dict[Ref | None, tuple[Resource, Controller]] = {}
     for resource, controller in operators.by_type.items():
-        if controller.is_broken and (waiting[controller.object] or not controller.scaled_to_zero):
+        is_wanted = waiting[controller.object] or not controller.scaled_to_zero
+        if (controller.is_broken and is_wanted) or controller.object in throttled:
             broken.setdefault(controller.object, (resource, controller))
     if broken:
         resource, first = next(iter(broken.values()))
         summary = first.evidence[0]
+        if first.object and first.object in throttled:
+            summary = throttled[first.object].message
         if changes := waiting[first.object]:
             summary += f"; {count(changes, 'change waits', 'changes wait')} for it"
         if len(broken) > 1:

@@ -11,10 +11,12 @@ from kstale.doctor import CHECKS, checks
 from kstale.doctor.controllers import Operators, check_controllers, find_operators
 from kstale.doctor.progress import Progress, check_progress, read_progress
 from kstale.doctor.report import Check, DoctorReport
-from kstale.lag.report import LagReport
+from kstale.lag.answers import FindThrottled
+from kstale.lag.report import Finding, LagReport
 from kstale.links.audit import AuditReport, audit
 from kstale.model.failures import RequestError
 from kstale.model.gaps import Gap
+from kstale.model.objects import Ref
 from kstale.support.durations import format_time
 from kstale.support.parallel import in_parallel
 
@@ -45,10 +47,15 @@ class _Findings:
     references: AuditReport | None = None
     operators: Operators | None = None
     progress: Progress | None = None
+    throttled: dict[Ref, Finding] = field(default_factory=dict)
 
 
 def examine(
-    view: View, scope: Scope, measure_lag: Callable[[], LagReport], dry_run: DryRun | None = None
+    view: View,
+    scope: Scope,
+    measure_lag: Callable[[], LagReport],
+    dry_run: DryRun | None = None,
+    find_throttled: FindThrottled = lambda _: {},
 ) -> DoctorReport:
     # Discovery fails once here, instead of once for each check.
     _ = view.resources
@@ -69,6 +76,9 @@ def examine(
     else:
         tasks: list[Callable[[], None]] = [measure, lambda: _read(view, scope, found, dry_run)]
         in_parallel(lambda task: task(), tasks)
+    if found.operators:
+        ignored = found.progress.ignored if found.progress else []
+        found.throttled = find_throttled(found.operators.in_trouble(ignored))
     _sum_up(view, scope, found, report)
     report.items.sort(key=lambda each: (each.status.rank, CHECKS.index(each.check)))
     report.gaps = list(dict.fromkeys(report.gaps))
@@ -107,7 +117,8 @@ def _sum_up(view: View, scope: Scope, found: _Findings, report: DoctorReport) ->
         add(checks.check_references(found.references, command), found.references.gaps)
     if found.operators:
         ignored = found.progress.ignored if found.progress else []
-        add(check_controllers(found.operators, ignored, commands), found.operators.gaps)
+        check = check_controllers(found.operators, ignored, found.throttled, commands)
+        add(check, found.operators.gaps)
     if found.progress:
         check = check_progress(found.progress, stale, found.operators, commands)
         add(check, found.progress.gaps)

@@ -11,10 +11,10 @@ from kstale.controllers.finder import ControllerFinder
 from kstale.controllers.unanswered import Unanswered, UnansweredWork
 from kstale.doctor.controllers import Operators
 from kstale.doctor.report import Check
-from kstale.lag.evidence.generation import find_ignored
 from kstale.lag.report import Evidence, Row
 from kstale.model.gaps import Gap
 from kstale.model.resources import JOBS
+from kstale.progress.generations import find_ignored
 from kstale.support.commands import Commands
 from kstale.support.errors import Health
 from kstale.support.wording import BUT_INCOMPLETE, count, ends_of

@@ -1,13 +1,14 @@
 """A write passes through the API server's watch cache before any controller can see it."""
 
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Collection, Mapping
 
 from kstale.cluster.view import View
 from kstale.lag.evidence.watch_cache import CacheFinding
-from kstale.lag.report import Evidence, Freshness, LagReport, Row
+from kstale.lag.report import Evidence, LagReport, Row
 from kstale.links.webhooks import extension_groups
+from kstale.model.failures import ApiError
+from kstale.model.gaps import Gap
 from kstale.model.resources import (
     CONFIG_MAPS,
     DAEMON_SETS,
@@ -20,17 +21,13 @@ from kstale.model.resources import (
     STATEFUL_SETS,
     Resource,
 )
+from kstale.progress.rules import RULES
 from kstale.support.wording import listing
 
-# The types that a built-in controller must see before it updates the status of its own.
-_ALSO_WATCHED = {
-    DEPLOYMENTS: (REPLICA_SETS,),
-    REPLICA_SETS: (PODS,),
-    STATEFUL_SETS: (PODS,),
-    DAEMON_SETS: (PODS, NODES),
-    JOBS: (PODS,),
-}
-CONTROLLER_MANAGER_TYPES = (*_ALSO_WATCHED, PODS, NODES, CONFIG_MAPS)
+CONTROLLER_MANAGER_TYPES = (
+    *(DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS, DAEMON_SETS, JOBS),
+    *(PODS, NODES, CONFIG_MAPS),
+)
 # Any user may lack these rights, and an extension server may keep no cache.
 _NOT_TESTABLE = {
     "Forbidden": "you may not list them",
@@ -53,11 +50,8 @@ def cached_types(view: View) -> list[Resource]:
     ]
 
 
-def add_watch_caches(report: LagReport, findings: Mapping[Resource, CacheFinding]) -> None:
-    """Add their rows, and mark the controllers' rows that a stale one accounts for."""
-    stale = {r for r, finding in findings.items() if finding.row.status is Freshness.STALE}
-    report.items = [_traced_back(row, stale) for row in report.items]
-    untested = defaultdict(list)
+def watch_cache_rows(findings: Mapping[Resource, CacheFinding]) -> LagReport:
+    report, untested = LagReport(), defaultdict(list)
     for resource, finding in findings.items():
         if finding.failure and finding.failure.reason in _NOT_TESTABLE:
             untested[_NOT_TESTABLE[finding.failure.reason]].append(resource.name)
@@ -67,25 +61,28 @@ def add_watch_caches(report: LagReport, findings: Mapping[Resource, CacheFinding
         report.not_tested(
             f"The API server's caches of {listing(sorted(names))} were not tested, as {reason}."
         )
+    return report
 
 
-def watched_for(resource: Resource) -> tuple[Resource, ...]:
-    """The types that its controller must see to keep its status up to date."""
-    return (resource, *_ALSO_WATCHED.get(resource, ()))
+def unlistable_types(findings: Mapping[Resource, CacheFinding]) -> list[Gap]:
+    """The custom types that the server itself fails to list, whoever asks."""
+    return [
+        finding.failure.gap(resource.name)
+        for resource, finding in findings.items()
+        if isinstance(finding.failure, ApiError)
+        and finding.failure.reason not in _NOT_TESTABLE
+        and (finding.failure.code >= 500 or finding.failure.code == 429)
+        and not resource.built_in
+    ]
 
 
-def _traced_back(row: Row, stale: set[Resource]) -> Row:
-    """An informer's row knows its cache already. Probes and generations are matched here."""
-    if row.status is not Freshness.STALE or row.evidence not in (
-        Evidence.PROBE,
-        Evidence.GENERATION,
-    ):
-        return row
+def stale_cache_before(row: Row, stale: Collection[str]) -> str | None:
+    """The type whose stale watch cache accounts for a row. An informer's row knows already."""
+    if row.evidence not in (Evidence.PROBE, Evidence.GENERATION, Evidence.STATUS):
+        return row.follows_from
     watched = [row.type_name]
     # A probe has no Pods, so only its own type can keep its controller from answering.
-    if row.evidence is Evidence.GENERATION:
-        watched += (
-            r.name for own in _ALSO_WATCHED if own.name == row.type_name for r in _ALSO_WATCHED[own]
-        )
-    culprit = next((name for name in watched if any(r.name == name for r in stale)), None)
-    return replace(row, follows_from=culprit)
+    if row.evidence is not Evidence.PROBE:
+        duties = (rule.duty for rule in RULES if rule.duty.controller == row.name)
+        watched += (duty.watched.name for duty in duties)
+    return next((name for name in watched if name in stale), None)

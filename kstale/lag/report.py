@@ -3,8 +3,10 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from kstale.controllers.controller import Controller
 from kstale.model.components import CONTROLLER_MANAGER
 from kstale.model.gaps import Gap
+from kstale.model.objects import Ref
 from kstale.model.resources import qualified
 from kstale.support.errors import Health
 from kstale.support.fields import INTERNAL
@@ -32,6 +34,22 @@ class Evidence(StrEnum):
     WATCH_CACHE = "watch-cache"
     WORKQUEUE = "workqueue"
     LEASE = "lease"
+    STATUS = "status"
+
+
+class Reason(StrEnum):
+    """In the words of `why`. A controller that is down or lacks rights has one of REASONS."""
+
+    WATCH_CACHE_STALE = "WatchCacheStale"
+    INFORMER_STALE = "InformerStale"
+    BACKLOG = "ControllerBacklog"
+    RATE_LIMITED = "ControllerRateLimited"
+    THROTTLED = "ControllerThrottled"
+    WEBHOOK_SLOW = "WebhookSlow"
+    WEDGED = "ControllerWedged"
+    SILENT = "ControllerSilent"
+    IN_PROGRESS = "InProgress"
+    UNCLEAR = "StatusUnclear"
 
 
 @dataclass(frozen=True)
@@ -63,6 +81,13 @@ class Row:
     connections_behind: int | None = None
     follows_from: str | None = None
     """The type whose stale watch cache accounts for this row."""
+    reason: str | None = None
+    compared: int | None = None
+    """How many objects a status row has held against what they count."""
+    last_answer_seconds: int | None = None
+    """How long ago its controller last published."""
+    controller: Controller | None = field(default=None, compare=False, metadata=INTERNAL)
+    """For a row about an operator or a Lease."""
     next: NextStep | None = field(default=None, metadata=INTERNAL)
     """For a row whose evidence already says what to do."""
 
@@ -76,11 +101,39 @@ class Row:
             # A manager that is blind renews its Lease all the same.
             return self.name == CONTROLLER_MANAGER and self.status is Freshness.STALE
         by_its_work = self.evidence is Evidence.PROBE or self.source == WORKLOAD_STATUS
-        return by_its_work or self.name == CONTROLLER_MANAGER
+        return by_its_work or CONTROLLER_MANAGER in (self.name, self.source)
+
+    @property
+    def component(self) -> str:
+        """The program that it is about."""
+        if self.evidence is Evidence.STATUS:
+            return self.source
+        return CONTROLLER_MANAGER if self.is_about_manager else self.name
 
     @property
     def decided(self) -> bool:
         return self.status in (Freshness.FRESH, Freshness.BEHIND, Freshness.STALE)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One cause, with the rows that it accounts for. Every command tells it in these words."""
+
+    reason: str
+    component: str
+    message: str
+    examples: tuple[str, ...] = ()
+    """Sentences on what is wrong, and how far that reaches."""
+    conclusion: tuple[str, ...] = ()
+    """Sentences on what tells this cause from the others."""
+    next: tuple[NextStep, ...] = ()
+    """The remedy comes first."""
+    object: Ref | None = None
+    """What to change, if that is an object."""
+    resources: tuple[str, ...] = ()
+    """The types that it holds up. Without any, it is all that the component serves."""
+    waiting: int = 0
+    rows: tuple[Row, ...] = field(default=(), compare=False, metadata=INTERNAL)
 
 
 @dataclass(frozen=True)
@@ -115,6 +168,7 @@ class Process:
 @dataclass
 class LagReport:
     items: list[Row] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
     skips: list[Skip] = field(default_factory=list)
     sources: list[Process] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -142,7 +196,7 @@ class LagReport:
     @property
     def undecided(self) -> list[Row]:
         vouched = {row.source for row in self.having(Freshness.FRESH)}
-        idle = [row for row in self.having(Freshness.IDLE) if row.source not in vouched]
+        idle = [row for row in self.having(Freshness.IDLE) if not vouched & {row.source, row.name}]
         return self.having(Freshness.UNKNOWN, Freshness.SYNCING) + idle
 
     @property

@@ -6,22 +6,20 @@ from dataclasses import replace
 
 from kstale.cluster.connection import Cluster
 from kstale.controllers.backlog import WORKLOADS, reports_generations
-from kstale.lag.advice import next_steps
+from kstale.lag.decision import decide
 from kstale.lag.evidence.gauge import resource_of
 from kstale.lag.evidence.generation import CUSTOM_STATUS
 from kstale.lag.evidence.informers import FOREIGN
 from kstale.lag.evidence.watch_cache import WatchCaches
 from kstale.lag.fences import take_fence
-from kstale.lag.hops import watched_for
+from kstale.lag.measurements import Measurements
 from kstale.lag.replay import restore_digits
-from kstale.lag.report import WORKLOAD_STATUS, Evidence, Freshness, LagReport, NextStep, Row
+from kstale.lag.report import WORKLOAD_STATUS, Evidence, Freshness, LagReport, NextStep, Reason, Row
 from kstale.metrics.scrapes import Source, doubts_of
-from kstale.metrics.sources import SourceOptions, Sources, open_sources
-from kstale.model.components import CONTROLLER_MANAGER, SCHEDULER
+from kstale.metrics.sources import Sources
 from kstale.model.failures import RequestError
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import Object
-from kstale.model.resources import PODS
 from kstale.model.statuses import observed_generation
 from kstale.model.summaries import Summary
 from kstale.support.errors import KstaleError
@@ -29,6 +27,7 @@ from kstale.support.parallel import in_parallel
 
 # The wait is over by then, so the cache gets only a moment more.
 _LAST_LOOK = 0.5
+_REASONS = {Evidence.GAUGE: Reason.INFORMER_STALE, Evidence.GENERATION: "Ignored"}
 
 
 def wait_until_seen(
@@ -55,34 +54,12 @@ def wait_until_seen(
     if not (report.items or report.gaps):
         report.items = _by_generation(cluster, target, timeout - (time.monotonic() - started))
     if report.having(Freshness.STALE):
-        _blame_the_first_hop(cluster, report, target)
+        report = _blame_the_first_hop(cluster, report, target)
     if not (report.items or report.gaps):
         message = (
             "no source has a gauge for this type, and the object reports no observedGeneration"
         )
         report.gaps.append(Gap(target.resource.name, None, "NoGauge", message))
-    return report
-
-
-def measure_hops(
-    cluster: Cluster, options: SourceOptions, threshold: float, target: Object
-) -> LagReport:
-    """The API server's caches and then the informers that stand before an object's controller."""
-    with contextlib.closing(WatchCaches(cluster, threshold, stalls={})) as caches:
-        findings = in_parallel(
-            lambda resource: caches.check(resource, has_informer=True), watched_for(target.resource)
-        )
-    report = LagReport([finding.row for finding in findings])
-    # An operator's metrics may want credentials, which it gets only if the user names it.
-    if not report.first_stale_hops and (options.named or target.resource.built_in):
-        component = SCHEDULER if target.resource == PODS else CONTROLLER_MANAGER
-        sources = open_sources(cluster, options, (component,))
-        started = time.monotonic()
-        for part in in_parallel(lambda s: _read(cluster, s, target, started), sources.members):
-            report.items += (row for row in part.items if sources.named or row.name == component)
-            for gap in part.gaps if sources.named else ():
-                cluster.feedback.notice(f"Could not read {gap.resource}: {gap.message}.")
-    report.next = next_steps(report, cluster.commands)
     return report
 
 
@@ -124,17 +101,20 @@ def _by_generation(cluster: Cluster, target: Object, timeout: float) -> list[Row
     ]
 
 
-def _blame_the_first_hop(cluster: Cluster, report: LagReport, target: Object) -> None:
+def _blame_the_first_hop(cluster: Cluster, report: LagReport, target: Object) -> LagReport:
     with contextlib.closing(WatchCaches(cluster, _LAST_LOOK, stalls={})) as caches:
         finding = caches.check(target.resource, has_informer=True)
+    unseen = report.having(Freshness.STALE)
     if finding.row.status is Freshness.STALE and finding.position < int(target.resource_version):
-        unseen = report.having(Freshness.STALE)
         name = target.resource.name
         rows = [replace(row, follows_from=name) if row in unseen else row for row in report.items]
-        report.items = [finding.row, *rows]
-        report.next = next_steps(report, cluster.commands)
-    else:
-        report.next = [row.next for row in report.items if row.next]
+        return decide(Measurements(replace(report, items=[finding.row, *rows]), cluster.commands))
+    # One write and a timeout show no cause, so the rows name only the hop.
+    rows = [
+        replace(row, reason=_REASONS[row.evidence]) if row in unseen else row
+        for row in report.items
+    ]
+    return replace(report, items=rows, next=[row.next for row in unseen if row.next])
 
 
 def _read(cluster: Cluster, source: Source, target: Object, started: float) -> LagReport:

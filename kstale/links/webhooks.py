@@ -12,6 +12,7 @@ from kstale.model.resources import (
     API_SERVICES,
     MUTATING_WEBHOOKS,
     NAMESPACES,
+    PODS,
     VALIDATING_WEBHOOKS,
     Resource,
 )
@@ -71,3 +72,10 @@ def is_called_for(view: View, webhook: shapes.Webhook, request: Admission) -> bo
             or selects(webhook.object_selector, target.resource, target.namespace, target.name)
         )
     )
+
+
+def pod_webhooks(view: View, namespace: str | None) -> list[tuple[Ref, shapes.Webhook]]:
+    """Those that may be asked about a new Pod. What could not be read is no gap."""
+    view, any_pod = view.with_own_gaps(), Object(PODS, namespace, "kstale-any-pod", "")
+    request = Admission("CREATE", namespace, any_pod)
+    return [(ref, hook) for ref, hook in webhooks(view) if is_called_for(view, hook, request)]

@@ -15,6 +15,7 @@ from kstale.model.objects import Identity
 from kstale.model.resources import NODES, PODS
 from kstale.support.parallel import in_parallel
 
+API_SERVER_METRICS = "API server /metrics"
 PORTS = {CONTROLLER_MANAGER: 10257, SCHEDULER: 10259, CLOUD_MANAGER: 10258}
 _EKS_GROUP = "metrics.eks.amazonaws.com"
 _EKS_NAMES = {CONTROLLER_MANAGER: "kcm", SCHEDULER: "ksh"}
@@ -62,10 +63,18 @@ def locate(
             sources.append(Scraper(f"EKS {component}", client, ApiServerAddress(client, path)))
     if CONTROLLER_MANAGER in components and _EKS_GROUP not in cluster.resources.groups:
         notes.append(f"EKS metrics: the server has no API group {_EKS_GROUP}.")
+    return [*sources, api_server_source(cluster)], notes
+
+
+def api_server_source(cluster: Cluster) -> Source:
     # Behind a load balancer, scrapes on different connections would be of different processes.
-    one_server = ApiServerAddress(client.on_new_connection(), "/metrics")
-    sources.append(Scraper("API server /metrics", client, one_server))
-    return sources, notes
+    one_server = ApiServerAddress(cluster.client.on_new_connection(), "/metrics")
+    return Scraper(API_SERVER_METRICS, cluster.client, one_server)
+
+
+def is_one_process(cluster: Cluster) -> bool:
+    """On k3s the API server's metrics are those of every component."""
+    return "+k3s" in (cluster.reader.version() or "")
 
 
 def _pods(

@@ -138,7 +138,9 @@ class Prometheus:
             scrapes.append(scrape_of(_source(target), latest + skew, samples, interval))
         return scrapes
 
-    def history(self, seconds: float, ago: float = 0) -> dict[str, list[Scrape]]:
+    def history(
+        self, seconds: float, ago: float = 0, counters: Collection[str] = _COUNTERS
+    ) -> dict[str, list[Scrape]]:
         """Every scrape of the counters in a period, oldest first, by process."""
         if not self._has_read_history:
             # A counter exists only from its first skip, which may have come since the first read.
@@ -146,7 +148,7 @@ class Prometheus:
             self._names_expire, self._has_read_history = -math.inf, True
         now, skew = self._clock()
         period = f"[{math.ceil(seconds)}s]"
-        series = self._select((*_COUNTERS, names.LEADER), now - ago, period=period)
+        series = self._select((*counters, names.LEADER), now - ago, period=period)
         _require_one_cluster(labels for labels, _ in series)
         within = _same_jobs(labels for labels, _ in series)
         if series:

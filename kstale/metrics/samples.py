@@ -49,10 +49,29 @@ SUFFIXES = (
     STARTED,
     ROUTE_SYNCS,
 )
+LIMITER_SECONDS = "rest_client_rate_limiter_duration_seconds_sum"
+LIMITER_REQUESTS = "rest_client_rate_limiter_duration_seconds_count"
+WEBHOOK_SECONDS = "admission_webhook_admission_duration_seconds_sum"
+WEBHOOK_CALLS = "admission_webhook_admission_duration_seconds_count"
+REJECTED = "flowcontrol_rejected_requests_total"
+IN_QUEUE = "flowcontrol_current_inqueue_requests"
+SEATS_TAKEN = "flowcontrol_current_executing_seats"
+SEATS = "flowcontrol_current_limit_seats"
+STRAIN = {
+    LIMITER_SECONDS: "",
+    LIMITER_REQUESTS: "",
+    WEBHOOK_SECONDS: "name",
+    WEBHOOK_CALLS: "name",
+    REJECTED: "flow_schema",
+    IN_QUEUE: "flow_schema",
+    SEATS_TAKEN: "priority_level",
+    SEATS: "priority_level",
+}
+"""What shows why a controller is slow, each with the label to add it up by."""
 
 _BOM = b"\xef\xbb\xbf"
 _NAME = re.compile(rb"[ \t]*([A-Za-z_:][A-Za-z0-9_:]*)[ \t{]")
-_ENDINGS = tuple(suffix.encode() for suffix in SUFFIXES)
+_ENDINGS = tuple(suffix.encode() for suffix in (*SUFFIXES, *STRAIN))
 _METRIC_LINE = re.compile(rb'#|[\w:]+\s*(\{.*\}\s*|\s)[-+.\dIN]\S*(\s+\S+)?(\s+#.*)?$|\{"')
 
 
@@ -63,7 +82,7 @@ class Sample(NamedTuple):
 
 
 def suffix_of(name: str) -> str | None:
-    return next((s for s in SUFFIXES if name == s or name.endswith(f"_{s}")), None)
+    return next((s for s in (*SUFFIXES, *STRAIN) if name == s or name.endswith(f"_{s}")), None)
 
 
 def parse_scrape(chunks: Iterable[bytes]) -> list[Sample]:

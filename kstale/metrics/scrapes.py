@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 
 from kstale.metrics import samples as names
 from kstale.metrics.samples import Sample, suffix_of
+from kstale.model.components import CONTROLLER_MANAGER
 from kstale.model.gaps import Gap
 from kstale.support.wording import listing
 
@@ -55,6 +56,8 @@ class Scrape:
     """By trigger, which is empty before 1.37."""
     route_failures: int | None = None
     """None before 1.37, which has no outcome label."""
+    totals: dict[tuple[str, str], float] = field(default_factory=dict)
+    """The series of samples.STRAIN, by name and by the value of their one label."""
     doubts: list[str] = field(default_factory=list)
     """Why some of its series cannot be trusted. Those are left out."""
     doubtful: set[InformerKey] = field(default_factory=set)
@@ -71,7 +74,10 @@ class Scrape:
 
     @property
     def components(self) -> list[str]:
-        return sorted({key.name for key in self.informers} or self.elections)
+        named = sorted({key.name for key in self.informers} or self.elections)
+        # Without leader election, an older controller-manager shows only by its queues.
+        is_manager = {"deployment", "replicaset"} <= self.queue_depths.keys()
+        return named or ([CONTROLLER_MANAGER] if is_manager else [])
 
 
 class Source(Protocol):
@@ -177,6 +183,9 @@ def _add(scrape: Scrape, sample: Sample) -> None:
             if "outcome" in labels:
                 failed = whole if labels["outcome"] == "error" else 0
                 scrape.route_failures = (scrape.route_failures or 0) + failed
+        case str(suffix) if suffix in names.STRAIN:
+            total = (suffix, labels.get(names.STRAIN[suffix], ""))
+            scrape.totals[total] = scrape.totals.get(total, 0) + sample.value
 
 
 def counter_increase(before: int, after: int, restarted: bool = False) -> int:

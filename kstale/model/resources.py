@@ -123,6 +123,12 @@ CLUSTER_ROLES, ROLES, CLUSTER_ROLE_BINDINGS, ROLE_BINDINGS = (
     for kind in ("ClusterRole", "Role", "ClusterRoleBinding", "RoleBinding")
 )
 BUDGETS = Resource("policy", "v1", "poddisruptionbudgets", "PodDisruptionBudget", namespaced=True)
+QUOTAS = Resource("", "v1", "resourcequotas", "ResourceQuota", namespaced=True)
+ENDPOINT_SLICES = Resource("discovery.k8s.io", "v1", "endpointslices", "EndpointSlice", True)
+FLOW_SCHEMAS, PRIORITY_LEVELS = (
+    Resource("flowcontrol.apiserver.k8s.io", "v1", f"{kind.lower()}s", kind, namespaced=False)
+    for kind in ("FlowSchema", "PriorityLevelConfiguration")
+)
 API_SERVICES = Resource("apiregistration.k8s.io", "v1", "apiservices", "APIService", False)
 DEFINITIONS = Resource(
     "apiextensions.k8s.io", "v1", "customresourcedefinitions", "CustomResourceDefinition", False

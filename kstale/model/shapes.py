@@ -141,6 +141,7 @@ class Webhook(Shape, frozen=True):
     name: str = ""
     client_config: ServiceReference = ServiceReference()
     failure_policy: str = "Fail"
+    timeout_seconds: int = 10
     rules: tuple[WebhookRule, ...] | None = None
     namespace_selector: Selector = Selector()
     object_selector: Selector = Selector()
@@ -201,6 +202,7 @@ class Event(Shape, frozen=True):
 
 class _LeaseSpec(Shape, frozen=True):
     holder_identity: str | None = None
+    acquire_time: str | None = None
     renew_time: str | None = None
     lease_duration_seconds: int | None = None
 

@@ -15,10 +15,12 @@ _STATE_STYLES = {ControllerState.RUNNING: "green", ControllerState.ABSENT: "dim"
 def show_controllers(
     page: Page, report: ControllersReport, commands: Commands, *, one_type: bool
 ) -> None:
-    in_doubt = report.health is Health.OK and any(item.waiting for item in report.items)
+    in_doubt = report.health is Health.OK and any(i.waiting or i.reason for i in report.items)
     page.say(_headline(report), "bold" if in_doubt else f"bold {STYLES[report.health]}")
     notable = [
-        i for i in report.items if i.is_problem or i.waiting or i.state is ControllerState.UNKNOWN
+        i
+        for i in report.items
+        if i.is_problem or i.waiting or i.reason or i.state is ControllerState.UNKNOWN
     ]
     shown = report.items if page.wide or one_type else notable
     if shown:
@@ -31,8 +33,8 @@ def show_controllers(
         page.say(f"{item.name}:", "bold")
         for evidence in item.evidence:
             page.say(evidence, first="- ")
-        if item.fix and item.state is not ControllerState.RUNNING:
-            page.say("Next:")
+        if item.reason or (item.fix and item.state is not ControllerState.RUNNING):
+            page.say(item.advice)
             for command in item.fix:
                 page.command(command)
     if folded := Counter(_state_in_words(item) for item in report.items if item not in shown):
@@ -58,6 +60,8 @@ def _headline(report: ControllersReport) -> str:
     states = Counter(item.state for item in report.items)
     if problems := sum(item.is_problem for item in report.items):
         return f"{count(problems, 'controller is', 'controllers are')} not working in the cluster"
+    if explained := next((item for item in report.items if item.reason), None):
+        return explained.evidence[0].removesuffix(".")
     if unknown := states[ControllerState.UNKNOWN]:
         return f"The state of {count(unknown, 'controller')} is unknown"
     if report.gaps:

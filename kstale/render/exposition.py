@@ -28,4 +28,9 @@ def lag_metrics(report: LagReport, context: str | None, now: float) -> str:
     gaps.set(base, len(report.gaps))
     measured = Gauge("kstale_lag_measured_timestamp_seconds", "When these figures were taken.")
     measured.set(base, round(now))
-    return expose([status, lag, unseen, skips, verdict, gaps, measured])
+    causes = Gauge("kstale_lag_finding", "For each cause, how many objects are seen to wait.")
+    for finding in report.findings:
+        causes.set(
+            base | {"reason": finding.reason, "component": finding.component}, finding.waiting
+        )
+    return expose([causes, status, lag, unseen, skips, verdict, gaps, measured])

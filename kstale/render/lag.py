@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from kstale.lag.report import Evidence, Freshness, LagReport, Row, Skip
-from kstale.model.components import CONTROLLER_MANAGER
+from kstale.lag.report import Evidence, Finding, Freshness, LagReport, Reason, Row, Skip
+from kstale.model.components import SCHEDULER
 from kstale.render.page import STYLES, Cell, Page, Span, sparkline
 from kstale.support.durations import format_duration
 from kstale.support.errors import Health
@@ -12,7 +12,8 @@ from kstale.support.wording import BUT_INCOMPLETE, count, listing
 
 _STATUS_STYLES = {Freshness.STALE: "red", Freshness.FRESH: "green", Freshness.IDLE: "dim"}
 _QUIET = (Freshness.FRESH, Freshness.IDLE)
-_NEED_A_NAME = (Evidence.PROBE, Evidence.LEASE, Evidence.WORKQUEUE)
+_NEED_A_NAME = (Evidence.PROBE, Evidence.LEASE, Evidence.WORKQUEUE, Evidence.STATUS)
+_TOLD_IN_WORDS = (Evidence.STATUS, Evidence.GENERATION, Evidence.LEASE)
 _MOST_UNKNOWN_CACHES = 8
 
 Trends = Mapping[tuple[str, str, str], Sequence[float]]
@@ -25,7 +26,10 @@ def trend_key(row: Row) -> tuple[str, str, str]:
 def show_lag(page: Page, report: LagReport, every_row: bool, trends: Trends | None = None) -> None:
     page.say(headline(report), f"bold {STYLES[report.health]}")
     trends = trends or {}
-    notable = _notable(report)
+    # A finding tells its rows better than a table would, except where only rows are wanted.
+    lists_all = page.wide or bool(trends) or not page.has_headers
+    notable = {row for row in _notable(report) if lists_all or not _is_in_words(row, report)}
+    _findings(page, report)
     rows = [
         row
         for row in report.items
@@ -38,8 +42,10 @@ def show_lag(page: Page, report: LagReport, every_row: bool, trends: Trends | No
     if rows:
         page.blank()
         _table(page, report, rows, trends)
+    if not report.findings:
+        _what_was_compared(page, report)
     page.blank()
-    _explain(page, report, notable)
+    _explain(page, report, {row for row in notable if not _is_told_by_a_finding(row)})
     for skip in report.skips:
         _skip(page, report, skip)
     for process in report.sources:
@@ -60,6 +66,60 @@ def show_lag(page: Page, report: LagReport, every_row: bool, trends: Trends | No
         page.say(step.text)
         if step.command:
             page.command(step.command)
+
+
+def _findings(page: Page, report: LagReport) -> None:
+    for finding in report.findings:
+        if not (finding.examples or finding.conclusion or _is_told(finding)):
+            continue
+        page.blank()
+        if _as_title(finding) != headline(report):
+            page.say(_as_title(finding), "bold red")
+        for paragraph in (finding.examples[:1], finding.examples[1:], finding.conclusion):
+            if paragraph:
+                page.say(" ".join(paragraph))
+
+
+def _what_was_compared(page: Page, report: LagReport) -> None:
+    rows = [row for row in report.having(Freshness.FRESH) if row.evidence is Evidence.STATUS]
+    if not rows or not page.has_headers:
+        return
+    page.blank()
+    page.table(
+        ["CONTROLLER", "COMPARED", "LAST ANSWER"],
+        (
+            [
+                row.name,
+                row.note.removesuffix(".") if row.note else "-",
+                "-" if (age := row.last_answer_seconds) is None else f"{format_duration(age)} ago",
+            ]
+            for row in rows
+        ),
+    )
+    page.blank()
+    page.say("A missed write shows here only if it changes a count.", "dim")
+
+
+def _is_told_by_a_finding(row: Row) -> bool:
+    return row.status is Freshness.STALE and row.evidence in _TOLD_IN_WORDS
+
+
+def _is_in_words(row: Row, report: LagReport) -> bool:
+    """Beside a finding, a status that is merely behind would only distract."""
+    is_minor = row.evidence is Evidence.STATUS and row.status is Freshness.BEHIND
+    return _is_told_by_a_finding(row) or (is_minor and bool(report.findings))
+
+
+def _is_told(finding: Finding) -> bool:
+    return finding.reason != Reason.WATCH_CACHE_STALE and any(
+        map(_is_told_by_a_finding, finding.rows)
+    )
+
+
+def _as_title(finding: Finding) -> str:
+    """A message may begin with a name, which keeps its case."""
+    is_a_word = finding.message.startswith(("the ", "webhook "))
+    return finding.message[0].upper() + finding.message[1:] if is_a_word else finding.message
 
 
 def _notable(report: LagReport) -> set[Row]:
@@ -88,10 +148,13 @@ def headline(report: LagReport) -> str:
     caches = [row for row in report.items if _is_watch_cache(row)]
     others = [row for row in report.items if _is_measure(row)]
     stale = [row for row in report.first_stale_hops if not _is_watch_cache(row)]
+    if report.findings and _is_told(report.findings[0]):
+        return _as_title(report.findings[0])
     if stalled := [row.type_name for row in caches if row.status is Freshness.STALE]:
         subject = "cache of {} is" if len(stalled) == 1 else "caches of {} are"
         text = f"The API server's watch {subject.format(listing(stalled))} stale"
-        return f"{text}; besides, {_share(report, stale, others, 'stale')}" if stale else text
+        rest = [row for row in stale if not _is_told_by_a_finding(row)]
+        return f"{text}; besides, {_share(report, rest, others, 'stale')}" if rest else text
     if stale:
         return _share(report, stale, others, "stale")
     if undecided := [row for row in report.undecided if not _is_watch_cache(row)]:
@@ -104,6 +167,9 @@ def headline(report: LagReport) -> str:
     counts = ", ".join(f"{number} {status}" for status, number in reversed(tally.items()))
     where = _places(report, [row for row in others if row.decided])
     evidence = listing(sorted({row.evidence for row in others}))
+    if any(row.evidence in (Evidence.STATUS, Evidence.PROBE) for row in others) and not report.gaps:
+        several = len({row.component for row in others if row.decided}) > 1
+        return f"{where} {'are' if several else 'is'} keeping up: {counts}, by {evidence}"
     if report.gaps:
         return f"Found no stale {_noun(others)} in {where}{BUT_INCOMPLETE}: {counts}, by {evidence}"
     return f"No {_noun(others)} is stale in {where}: {counts}, by {evidence}"
@@ -123,13 +189,9 @@ def _noun(rows: Sequence[Row]) -> str:
 def _places(report: LagReport, rows: Sequence[Row]) -> str:
     titles = {process.source: process.title for process in report.sources}
     titled = [titles[row.source] for row in rows if row.source in titles]
-    others = [_subject(row) for row in rows if row.source not in titles]
+    others = [row.component for row in rows if row.source not in titles]
     unnamed = [name for name in others if not any(name in title for title in titled)]
     return listing(dict.fromkeys([*titled, *unnamed]))
-
-
-def _subject(row: Row) -> str:
-    return CONTROLLER_MANAGER if row.is_about_manager else row.name
 
 
 def _table(page: Page, report: LagReport, rows: Sequence[Row], trends: Trends) -> None:
@@ -192,7 +254,8 @@ def _explain(page: Page, report: LagReport, notable: set[Row]) -> None:
                 if forbidden
                 else row.note
             )
-            subject = row.name if row.evidence is Evidence.LEASE else names[row.type_name]
+            by_name = row.evidence in (Evidence.LEASE, Evidence.STATUS)
+            subject = row.name if by_name else names[row.type_name]
             by_note.setdefault(note, []).append(subject)
     for note, resources in by_note.items():
         page.say(f"{listing(dict.fromkeys(resources))}: {note}")
@@ -211,6 +274,8 @@ def _explain(page: Page, report: LagReport, notable: set[Row]) -> None:
 def _follower(row: Row) -> str:
     if row.evidence is Evidence.PROBE:
         return f"the {row.resource} probe"
+    if row.evidence is Evidence.STATUS:
+        return "the scheduler" if row.source == SCHEDULER else f"the {row.name} controller"
     if row.evidence is Evidence.GENERATION:
         return f"the status of {row.unseen_events or 0:,} of the {row.resource}"
     return f"the {row.resource} informer of {row.name}"

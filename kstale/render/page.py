@@ -10,6 +10,7 @@ from kstale.support.wording import count, listing, printable, sentence
 
 _BARS = "▁▂▃▄▅▆▇█"
 _DEEPEST_INDENT = 40
+_READ_BUT_SILENT = ("NoEvidence", "NoInformerMetrics", "NoGauge", "Standby")
 STYLES = {Health.OK: "green", Health.PROBLEM: "red", Health.UNKNOWN: "yellow"}
 
 T = TypeVar("T")
@@ -97,9 +98,10 @@ class Page:
             place = f" in {first.namespace}" if first.namespace and len(namespaces) == 1 else ""
             names = ["the list of API groups" if name == EVERY_GROUP else name for name in names]
             what = listing(names, len(names) if self.wide else 3)
+            verb = "measure" if first.reason in _READ_BUT_SILENT else "read"
             self.say(
                 sentence(
-                    f"could not read {what}{place}: {first.message if same else first.reason}"
+                    f"could not {verb} {what}{place}: {first.message if same else first.reason}"
                 ),
                 "yellow",
             )

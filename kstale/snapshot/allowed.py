@@ -70,6 +70,7 @@ STATUS = _under(
         *_words("ready readyToUse startTime completionTime completionTimestamp finishedAt"),
         *_words("replicas readyReplicas updatedReplicas availableReplicas active failed"),
         *_words("numberReady desiredNumberScheduled currentNumberScheduled updatedNumberScheduled"),
+        "numberMisscheduled",
     ],
 )
 _POD_SPEC = [
@@ -82,6 +83,17 @@ _POD_SPEC = [
     *_words("volumes[].name volumes[].ephemeral containers[].name containers[].image"),
     *_words("restartPolicy schedulerName schedulingGates[].name resourceClaims[].name"),
     *_words("terminationGracePeriodSeconds schedulingGroup.podGroupName"),
+]
+_PLACEMENT = [
+    *_words("nodeName nodeSelector.* hostNetwork"),
+    *_under("tolerations[]", "key operator value effect"),
+    *_under(
+        "affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms[]",
+        [
+            *_under("matchExpressions[]", "key operator values[]"),
+            *_under("matchFields[]", "key operator values[]"),
+        ],
+    ),
 ]
 _CONTAINER_STATUS = [
     *_words(
@@ -117,13 +129,18 @@ BY_TYPE: dict[str, list[str]] = {
     **{
         resource.name: [
             *_WORKLOAD_SPEC,
+            *_selector("spec.selector"),
             f"{path}.metadata.labels.*",
+            *_under(f"{path}.spec", _PLACEMENT),
             *_under(f"{path}.spec", _POD_SPEC),
         ]
         for resource, path in POD_TEMPLATES.items()
     },
     "namespaces": ["spec.finalizers[]"],
-    "nodes": ["spec.taints[].key"],
+    "nodes": _under("spec.taints[]", "key value effect"),
+    "resourcequotas": [
+        *_words("spec.hard.* spec.scopes[] spec.scopeSelector status.hard.* status.used.*"),
+    ],
     "serviceaccounts": ["imagePullSecrets[].name"],
     "events": [
         *_words("type reason message lastTimestamp eventTime series.lastObservedTime"),
@@ -166,7 +183,10 @@ BY_TYPE: dict[str, list[str]] = {
         for kind in ("http", "grpc", "tls", "tcp", "udp")
     },
     "horizontalpodautoscalers.autoscaling": _reference("spec.scaleTargetRef"),
-    "poddisruptionbudgets.policy": [*_selector("spec.selector"), "status.disruptionsAllowed"],
+    "poddisruptionbudgets.policy": [
+        *_selector("spec.selector"),
+        *_under("status", "disruptionsAllowed currentHealthy disruptedPods.*"),
+    ],
     # The API server's own backends, and rights
     VALIDATING_WEBHOOKS.name: _WEBHOOKS,
     MUTATING_WEBHOOKS.name: _WEBHOOKS,

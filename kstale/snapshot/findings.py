@@ -1,19 +1,21 @@
 """What a snapshot recorded of the questions that only a live cluster can answer."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import msgspec
 
 from kstale.causes.live import LiveQuestions
 from kstale.cluster.dumps.snapshot_format import Manifest
-from kstale.lag.advice import next_steps
-from kstale.lag.hops import watched_for
-from kstale.lag.report import Evidence, Freshness, LagReport, Row
+from kstale.cluster.view import View
+from kstale.lag.decision import decide, worst_first
+from kstale.lag.measurements import Measurements
+from kstale.lag.recorded import lag_in_dump
+from kstale.lag.report import Evidence, Finding, Freshness, LagReport, NextStep, Row
 from kstale.model.decoding import decode_json
 from kstale.model.failures import Rejection
-from kstale.model.gaps import NOT_IN_DUMP, Gap
-from kstale.model.objects import Object
-from kstale.support.commands import Commands
+from kstale.model.gaps import Gap
+from kstale.model.objects import Object, Ref
 
 _NOT_ASKED = Rejection("NotInDump", "the snapshot has no dry run of it", answered=False)
 
@@ -33,49 +35,81 @@ class _StoredRow(msgspec.Struct, rename="camel"):
     note: str | None
     queued_items: int | None
     follows_from: str | None
+    reason: str | None = None
+    compared: int | None = None
+    last_answer_seconds: int | None = None
+    oldest_unseen: str | None = None
+
+
+class _StoredFinding(msgspec.Struct):
+    reason: str
+    component: str
+    message: str
+    examples: tuple[str, ...]
+    conclusion: tuple[str, ...]
+    next: tuple[NextStep, ...]
+    object: Ref | None
+    resources: tuple[str, ...]
+    waiting: int
+    rows: list[_StoredRow]
 
 
 class _StoredLag(msgspec.Struct):
     items: list[_StoredRow]
     caveats: list[str]
     gaps: list[Gap]
+    statuses: list[_StoredRow] = []
+    """Apart from `items`, in which an earlier release would refuse their kind of evidence."""
+    findings: list[_StoredFinding] | None = None
+    """None in a snapshot from before there were any. They are then worked out from the rows."""
 
 
 def encode_lag(report: LagReport) -> msgspec.Raw:
-    rows = [
-        _StoredRow(*(getattr(row, name) for name in _StoredRow.__struct_fields__))
-        for row in report.items
-    ]
-    return msgspec.Raw(msgspec.json.encode(_StoredLag(rows, report.caveats, report.gaps)))
+    def stored(rows: Iterable[Row]) -> list[_StoredRow]:
+        return [_StoredRow(**_fields_of(row, _StoredRow)) for row in rows]
+
+    lag = _StoredLag(
+        stored(row for row in report.items if row.evidence is not Evidence.STATUS),
+        report.caveats,
+        report.gaps,
+        stored(row for row in report.items if row.evidence is Evidence.STATUS),
+        [
+            _StoredFinding(**_fields_of(each, _StoredFinding, rows=stored(each.rows)))
+            for each in report.findings
+        ],
+    )
+    return msgspec.Raw(msgspec.json.encode(lag))
 
 
-def recorded_lag(manifest: Manifest | None) -> LagReport:
+def recorded_lag(manifest: Manifest | None, view: View, threshold: float) -> LagReport:
+    """What a snapshot recorded, or what the timestamps of another dump prove."""
     if manifest is None:
-        return LagReport(
-            gaps=[Gap("the caches", None, NOT_IN_DUMP, "a dump does not show their lag")]
-        )
-    stored = decode_json(manifest.lag, _StoredLag)
-    rows = [Row(**msgspec.structs.asdict(row)) for row in stored.items]
-    return LagReport(rows, caveats=stored.caveats, gaps=stored.gaps)
+        return lag_in_dump(view, threshold)
+
+    def rows(stored: Iterable[_StoredRow]) -> list[Row]:
+        return [Row(**msgspec.structs.asdict(row)) for row in stored]
+
+    lag = decode_json(manifest.lag, _StoredLag)
+    items = sorted(rows([*lag.items, *lag.statuses]), key=worst_first)
+    report = LagReport(items, notes=[*lag.caveats], caveats=lag.caveats, gaps=lag.gaps)
+    if lag.findings is None:
+        return decide(Measurements(report, view.commands))
+    for each in lag.findings:
+        fields = _fields_of(each, _StoredFinding, rows=tuple(rows(each.rows)))
+        report.findings.append(Finding(**fields))
+        report.next += each.next
+    return report
 
 
-def recorded_answers(manifest: Manifest | None, commands: Commands) -> LiveQuestions:
+def recorded_answers(manifest: Manifest | None) -> LiveQuestions:
     if manifest is None:
         return LiveQuestions()
 
     def dry_run(objects: Sequence[Object]) -> list[Rejection | None]:
         return [manifest.admission.get(each.uid, _NOT_ASKED) for each in objects]
 
-    def hops(target: Object) -> LagReport:
-        types = {each.name for each in watched_for(target.resource)}
-        report = LagReport(
-            [
-                row
-                for row in recorded_lag(manifest).items
-                if row.type_name in types and row.evidence in (Evidence.WATCH_CACHE, Evidence.GAUGE)
-            ]
-        )
-        report.next = next_steps(report, commands)
-        return report
+    return LiveQuestions(dry_run)
 
-    return LiveQuestions(dry_run, measure_hops=hops)
+
+def _fields_of(value: object, shape: type[msgspec.Struct], **changes: Any) -> dict[str, Any]:
+    return {name: getattr(value, name) for name in shape.__struct_fields__} | changes

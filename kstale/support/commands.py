@@ -20,6 +20,7 @@ class Commands:
         # kubectl accepts no flag before a plugin's name, so they go last.
         scope = () if "-A" in words else ("-n", namespace or self.namespace)
         reads = words[0] not in ("lag", "delete", "restore") and "--patch" not in words
+        reads |= words == ("lag",)
         source = ("--from", self.dump) if self.dump and reads else self.connection
         return f"{self.program} {join(*words, *source, *scope)}"
 

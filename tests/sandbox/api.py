@@ -10,7 +10,8 @@ _CLUSTER_SCOPED = {
     "APIService", "ClusterRole", "ClusterRoleBinding", "CustomResourceDefinition", "Namespace",
     "Node", "PersistentVolume", "StorageClass", "ValidatingAdmissionPolicy", "VolumeAttachment",
     "ValidatingAdmissionPolicyBinding", "ValidatingWebhookConfiguration", "PriorityClass",
-    "MutatingWebhookConfiguration", "ServiceCIDR", "VolumeAttributesClass",
+    "MutatingWebhookConfiguration", "ServiceCIDR", "VolumeAttributesClass", "FlowSchema",
+    "PriorityLevelConfiguration",
 }  # fmt: skip
 
 

@@ -15,6 +15,7 @@ from tests.sandbox.issuer import CLIENT, Issuer
 from tests.sandbox.pki import Authority
 from tests.sandbox.processes import Process, eventually, free_port
 from tests.sandbox.relay import Relay
+from tests.sandbox.servers import HeldWatches
 from tests.sandbox.tools import program
 
 NOT_UP = (OSError, ApiFailure, urllib3.exceptions.HTTPError)
@@ -23,8 +24,14 @@ _CONTROLLERS = "*,-node-lifecycle-controller,-taint-eviction-controller"
 
 
 class ControlPlane:
-    def __init__(self, *, manager=True, leader_election=True, stallable=(), oidc=False):
-        """`stallable` names types, such as apps/deployments or /pods, for `watch_caches`."""
+    def __init__(
+        self, *, manager=True, leader_election=True, stallable=(), oidc=False, holdable=False
+    ):
+        """`stallable` names types, such as apps/deployments or /pods, for `watch_caches`.
+
+        With `holdable`, `manager_watches` can hold the controller-manager's watch of one type.
+        """
+        self._holdable = holdable
         self._stallable, self._with_issuer = stallable, oidc
         self._with_manager, self._leader_election = manager, leader_election
         self.cleanup = contextlib.ExitStack()
@@ -57,7 +64,9 @@ class ControlPlane:
         self.watch_caches = {name: self._etcd_relay() for name in self._stallable}
         self._api_server = self._define_api_server(self.port, self.watch_caches)
         self.start_api_server()
-        self.manager_relay = Relay(self.port)
+        if self._holdable:
+            self.manager_watches = self.cleanup.enter_context(HeldWatches(self))
+        self.manager_relay = Relay(self.manager_watches.port if self._holdable else self.port)
         self.cleanup.callback(self.manager_relay.close)
         self._manager = self._define_manager(self.manager_port)
         if self._with_manager:
@@ -111,6 +120,29 @@ class ControlPlane:
         self._manager.stop()
 
     @contextlib.contextmanager
+    def manager_with(self, ready=None, **flags):
+        """The controller-manager, restarted with other flags, and afterwards with its own."""
+        usual = self._manager
+        self.stop_manager()
+        changes = {name.replace("_", "-"): value for name, value in flags.items()}
+        self._manager = self._define_manager(self.manager_port, changes)
+        try:
+            self._forget_the_leader()
+            self._manager.start(ready, NOT_UP) if ready else self.start_manager()
+            yield
+        finally:
+            self.stop_manager()
+            self._forget_the_leader()
+            self._manager = usual
+            self.start_manager()
+
+    def _forget_the_leader(self):
+        """Or the next one would wait for the Lease to run out."""
+        leases = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"
+        with contextlib.suppress(ApiFailure):
+            self.api.call("DELETE", f"{leases}/kube-controller-manager")
+
+    @contextlib.contextmanager
     def another_api_server(self):
         """The port of a second one on the same etcd. Its caches cannot be stalled."""
         port = free_port()
@@ -130,12 +162,12 @@ class ControlPlane:
             yield port
 
     @contextlib.contextmanager
-    def scheduler(self):
+    def scheduler(self, server=None, leader_election=False):
         """Its port. Only the tests that ask have one, as the others place Pods themselves."""
         port = free_port()
         flags = self._component_flags(port) | {
-            "kubeconfig": self.kubeconfig,
-            "leader-elect": "false",
+            "kubeconfig": self.write_kubeconfig(f"scheduler-{port}", server=server or self.url),
+            "leader-elect": str(leader_election).lower(),
         }
         process = self.process("scheduler", _command("kube-scheduler", flags))
         with process.running(lambda: self.metrics(port, "/readyz") == "ok", NOT_UP):
@@ -196,7 +228,7 @@ class ControlPlane:
             flags["etcd-servers-overrides"] = ",".join(f"{n}#{r.url}" for n, r in relays.items())
         return self.process(f"kube-apiserver-{port}", _command("kube-apiserver", flags))
 
-    def _define_manager(self, port):
+    def _define_manager(self, port, changes=None):
         user = {"token": self.tokens["manager"]}
         relayed = self.write_kubeconfig("manager", user=user, server=self.manager_relay.url)
         flags = self._component_flags(port) | {
@@ -207,7 +239,8 @@ class ControlPlane:
             "kube-api-qps": 500,
             "kube-api-burst": 1000,
         }
-        return self.process(f"manager-{port}", _command("kube-controller-manager", flags))
+        command = _command("kube-controller-manager", flags | (changes or {}))
+        return self.process(f"manager-{port}", command)
 
     def _component_flags(self, port):
         return self._serving_flags(port) | {

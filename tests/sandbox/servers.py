@@ -1,5 +1,6 @@
 """Small HTTP servers for what the control plane cannot produce by itself."""
 
+import collections
 import contextlib
 import http.client
 import http.server
@@ -136,6 +137,7 @@ class ApiProxy(Server):
 
     def stream(self, exchange, answer):
         exchange.send_response(answer.status)
+        exchange.send_header("Content-Type", answer.getheader("Content-Type", "application/json"))
         exchange.send_header("Transfer-Encoding", "chunked")
         exchange.end_headers()
         while data := answer.read1():
@@ -159,4 +161,34 @@ class SlowWatches(ApiProxy):
                 pass
             return line
 
-        super().stream(exchange, SimpleNamespace(status=answer.status, read1=next_event))
+        super().stream(exchange, _reading_through(next_event, answer))
+
+
+class HeldWatches(ApiProxy):
+    """Can hold back the watches of one type. The client keeps its Lease and its other watches."""
+
+    def __init__(self, plane):
+        super().__init__(plane)
+        self.requests = collections.deque(maxlen=1000)
+        self._held = set()
+
+    @contextlib.contextmanager
+    def holding(self, plural):
+        self._held.add(plural)
+        try:
+            yield
+        finally:
+            self._held.discard(plural)
+
+    def stream(self, exchange, answer):
+        def next_bytes():
+            data = answer.read1()
+            while exchange.route.rpartition("/")[2] in self._held and not self.closing.wait(0.02):
+                pass
+            return data
+
+        super().stream(exchange, _reading_through(next_bytes, answer))
+
+
+def _reading_through(read, answer):
+    return SimpleNamespace(status=answer.status, getheader=answer.getheader, read1=read)

@@ -2,7 +2,8 @@
 
 import pytest
 
-from kstale.lag.advice import next_steps
+from kstale.lag.decision import decide
+from kstale.lag.measurements import Measurements
 from kstale.lag.report import Evidence, Freshness, LagReport, Row
 from kstale.lag.skips import doubt_fresh_rows
 from kstale.metrics.scrapes import Scrape, SkipKey
@@ -24,7 +25,7 @@ def informer(status, **figures):
 )
 def test_the_queue_decides_the_advice(queued, advice):
     report = LagReport([informer(Freshness.STALE, queued_items=queued)])
-    (step,) = next_steps(report, Commands())
+    (step,) = decide(Measurements(report, Commands())).next
     assert advice in step.text
 
 

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from kstale.causes.admission import admission_cause
-from kstale.causes.backends import conversion_cause, dropped_version_cause, unavailable_api_services
 from kstale.causes.rules import Trace, unverified
+from kstale.links.backends import conversion_cause, dropped_version_cause, unavailable_api_services
 from kstale.links.webhooks import Admission
 from kstale.model import shapes
 from kstale.model.causes import Cause

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from kstale.causes.rules import Trace, unverified
 from kstale.controllers import catalogue
-from kstale.controllers.controller import Controller, ControllerState
+from kstale.controllers.controller import REASONS, Controller, ControllerState
 from kstale.controllers.finder import is_built_in
 from kstale.controllers.pauses import Pause, find_pause
 from kstale.model.causes import Cause, Quote
@@ -17,14 +17,6 @@ from kstale.support.commands import Commands
 from kstale.support.wording import listing
 
 NOT_REACHED = ("NotReached",)
-REASONS = {
-    ControllerState.RUNNING: "ControllerRunning",
-    ControllerState.DOWN: "ControllerDown",
-    ControllerState.LEADERLESS: "ControllerLeaderless",
-    ControllerState.FORBIDDEN: "ControllerForbidden",
-    ControllerState.ABSENT: "ControllerNotVisible",
-    ControllerState.UNKNOWN: "ControllerUnknown",
-}
 _STATES = {
     ControllerState.RUNNING: "its controller is running",
     ControllerState.DOWN: "its controller is down",

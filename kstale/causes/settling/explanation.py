@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from kstale.causes.diagnosis import diagnose_named
 from kstale.causes.live import LiveFindings, LiveQuestions
 from kstale.causes.logs import quote_last_words, quote_logs
-from kstale.causes.settling.patience import Patience
 from kstale.causes.settling.report import Answer, WhyReport
 from kstale.causes.settling.standing import Standing, State, Subject
 from kstale.causes.settling.tracer import SettlingTracer
@@ -14,22 +13,23 @@ from kstale.causes.settling.unseen import IGNORED
 from kstale.cluster.view import View
 from kstale.controllers.attention import pause_of_changes
 from kstale.controllers.pauses import Pause
-from kstale.lag.report import Evidence, Freshness, LagReport
 from kstale.model.causes import Cause
 from kstale.model.documents import dig
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import Object
-from kstale.support.durations import format_duration
+from kstale.progress.patience import Patience
 from kstale.support.errors import KstaleError
 from kstale.support.wording import sentence
 
 
 def explain(view: View, target: Object, threshold: float, live: LiveQuestions) -> WhyReport:
     patience, pause, deadline = Patience(threshold), 0.25, None
+    # A dump cannot be read twice, so there a miscount counts only if `lag` has shown it to last.
+    recorded = live.measure_lag() if view.is_frozen and live.measure_lag else None
     while not target.deleting:
         patience.begin_reading()
         is_last = deadline is not None and time.monotonic() > deadline
-        tracer = SettlingTracer(view, patience)
+        tracer = SettlingTracer(view, patience, LiveFindings(lag=recorded))
         standing = tracer.standing(target)
         if is_last or standing.is_trouble or not patience.is_waiting:
             return _completed(tracer, patience, target, standing, live)
@@ -59,13 +59,11 @@ def _completed(
     standing: Standing,
     live: LiveQuestions,
 ) -> WhyReport:
-    view, findings, notes = tracer.view, LiveFindings(), sorted(tracer.notes)
+    view, findings, notes = tracer.view, LiveFindings(lag=tracer.lag), sorted(tracer.notes)
     for cause in _chain(standing.causes):
         found = cause.found
-        if found and cause.reason == IGNORED and live.measure_hops:
-            view.progress("Checking the caches before its controller")
-            if (hops := _stale_hops(found, live.measure_hops(found))) is not None:
-                findings.hops[found.uid] = hops
+        if found and cause.reason == IGNORED and live.measure_lag:
+            findings.lag = live.measure_lag()
         if found and live.read_log and (crash := tracer.crashes.get(found.uid)):
             words = quote_last_words(
                 live.read_log, found, crash.container, previous=crash.restarted, now=tracer.now
@@ -78,7 +76,7 @@ def _completed(
         logs, more_notes = quote_logs(tracer, live.read_log)
         findings.logs |= logs
         notes += more_notes
-    if findings.hops or findings.logs:
+    if findings.lag or findings.logs:
         standing = SettlingTracer(view, patience, findings).standing(target)
     if not standing.is_trouble and view.gaps:
         standing = Standing(State.UNKNOWN, standing.causes)
@@ -100,21 +98,3 @@ def _chain(causes: Sequence[Cause]) -> Iterator[Cause]:
     while causes:
         yield causes[0]
         causes = causes[0].causes
-
-
-def _stale_hops(target: Object, report: LagReport) -> list[Cause] | None:
-    """None if the API server's cache could not be checked, and nothing else is stale."""
-    if not report.first_stale_hops:
-        caches = [row for row in report.items if row.evidence is Evidence.WATCH_CACHE]
-        return [] if caches and all(row.status is Freshness.FRESH for row in caches) else None
-    row, step = report.first_stale_hops[0], report.next[0]
-    reason = "InformerStale"
-    message = f"the {row.resource} informer of {row.name} has not seen it"
-    if row.evidence is Evidence.WATCH_CACHE:
-        reason = "WatchCacheStale"
-        message = (
-            f"the API server's watch cache of {row.type_name} is stale, "
-            f"by {format_duration(row.lag_seconds or 0)} or more"
-        )
-    fix = (step.command,) if step.command else ()
-    return [Cause(reason, target.ref, message, advice=step.text, fix=fix)]

@@ -8,9 +8,11 @@ from typing import Any, NamedTuple, Protocol
 from kstale.causes.rules import Trace
 from kstale.cluster.view import View
 from kstale.controllers.controller import Controller
+from kstale.lag.report import LagReport
 from kstale.model.causes import Cause, Quote
 from kstale.model.documents import Document
 from kstale.model.objects import Object
+from kstale.progress.comparison import Comparison
 
 
 class State(StrEnum):
@@ -108,8 +110,12 @@ class Follow(Trace, Protocol):
         `since` is a time from which it surely has. Without one, the wait is timed from now.
         """
 
-    def stale_hops(self, target: Object) -> list[Cause] | None:
-        """The caches that keep its controller from seeing it. None if they were not checked."""
+    @property
+    def lag(self) -> LagReport | None:
+        """None until it has been measured."""
+
+    def disagreement_on(self, target: Object) -> Comparison | None:
+        """What its status has wrong, by the rules that `lag` uses."""
 
     def log_of(self, target: Object) -> list[Quote]: ...
 

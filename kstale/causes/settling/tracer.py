@@ -4,7 +4,6 @@ from collections.abc import Callable, Hashable
 
 from kstale.causes.live import LiveFindings
 from kstale.causes.settling import claims, pods, statuses, workloads
-from kstale.causes.settling.patience import Patience
 from kstale.causes.settling.standing import (
     SETTLED,
     Crash,
@@ -14,15 +13,21 @@ from kstale.causes.settling.standing import (
     Subject,
     unreadable,
 )
+from kstale.causes.settling.unseen import miscounted
 from kstale.causes.tracer import Tracer
 from kstale.cluster.view import View
 from kstale.controllers.activity import spec_written
+from kstale.lag.report import LagReport
 from kstale.model import resources
 from kstale.model.causes import Cause, Quote
 from kstale.model.documents import Document, loosely
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import Object
 from kstale.model.resources import Resource
+from kstale.progress.comparison import Comparison
+from kstale.progress.inventory import Inventory
+from kstale.progress.patience import Patience
+from kstale.progress.rules import disagreement_on
 
 _RULES: dict[Resource, Callable[[Follow, Subject], Standing]] = {
     resources.DEPLOYMENTS: workloads.deployment,
@@ -51,6 +56,7 @@ class SettlingTracer(Tracer):
         self._patience = patience
         self._subjects: dict[str, Subject | Standing] = {}
         self._standings: dict[str, Standing] = {}
+        self._inventories: dict[str, Inventory] = {}
         self._depth = 0
 
     def standing(self, target: Object) -> Standing:
@@ -62,7 +68,8 @@ class SettlingTracer(Tracer):
             subject = self.subject(target)
             self._depth += 1
             if isinstance(subject, Subject):
-                subject = _RULES.get(target.resource, statuses.by_status)(self, subject)
+                rule = _RULES.get(target.resource, statuses.by_status)
+                subject = miscounted(self, subject) or rule(self, subject)
             self._depth -= 1
             self._standings[target.uid] = subject
         return self._standings[target.uid]
@@ -90,8 +97,16 @@ class SettlingTracer(Tracer):
             return True
         return self._patience.has_run_out((target.uid, mark))
 
-    def stale_hops(self, target: Object) -> list[Cause] | None:
-        return self._live.hops.get(target.uid)
+    @property
+    def lag(self) -> LagReport | None:
+        return self._live.lag
+
+    def disagreement_on(self, target: Object) -> Comparison | None:
+        if target.namespace is None:
+            return None
+        if target.namespace not in self._inventories:
+            self._inventories[target.namespace] = Inventory(self.view, [target.namespace])
+        return disagreement_on(self._inventories[target.namespace], target.resource, target.uid)
 
     def log_of(self, target: Object) -> list[Quote]:
         return self._live.logs.get(target.uid, [])

@@ -2,16 +2,18 @@
 
 from collections.abc import Hashable, Sequence
 
-from kstale.causes.rules.controllers import REASONS
 from kstale.causes.settling.standing import Follow, Standing, State, Subject
 from kstale.controllers.attention import attention_to
 from kstale.controllers.control_plane import control_plane_component
-from kstale.controllers.controller import Controller, ControllerState
+from kstale.controllers.controller import REASONS, Controller, ControllerState
 from kstale.controllers.quotes import handler_errors, quote_event, quote_reading, recent_events
+from kstale.lag.answers import findings_for, has_fresh_caches
+from kstale.lag.report import Finding, Freshness, NextStep, Reason
 from kstale.model.causes import Cause, Quote
 from kstale.model.components import CONTROLLER_MANAGER
 from kstale.model.objects import Object
 from kstale.model.statuses import Signal, observed_generation, read_status
+from kstale.progress.generations import unseen_since
 from kstale.support.durations import format_duration
 
 IGNORED = "Ignored"
@@ -40,15 +42,38 @@ def spec_not_seen(trace: Follow, subject: Subject) -> Standing:
             fix=where_it_says_more(trace, subject, controller) if failing else (),
             quotes=controllers_words(trace, subject),
         )
-    # Removing a field leaves no time, so the date of a later generation can be too early.
-    dated = generation <= 1 or controller.is_broken
+    since = unseen_since(target, subject.document)
     observed = observed_generation(target.resource, subject.status)
     wish = f"its controller to see generation {generation}"
-    if not trace.is_overdue(target, observed, attention.since if dated else None):
+    # Removing a field leaves no time, so the date of a later generation can be too early.
+    is_sure = generation <= 1 or controller.is_broken
+    if not trace.is_overdue(target, observed, attention.since if is_sure else None):
         return subject.stands(State.PROGRESSING, "JustChanged", f"waits for {wish}")
-    waited = format_duration(max(1, trace.now - attention.since))
+    waits = f"has waited {format_duration(max(1, trace.now - since))}" if since else "still waits"
     below = hops_at_fault(trace, target, controller)
-    return subject.stands(State.IGNORED, IGNORED, f"has waited {waited} for {wish}", below=below)
+    return subject.stands(State.IGNORED, IGNORED, f"{waits} for {wish}", below=below)
+
+
+def miscounted(trace: Follow, subject: Subject) -> Standing | None:
+    """A status that disagrees with what it counts. Nothing else that it says can be trusted."""
+    target = subject.object
+    found = trace.disagreement_on(target)
+    if found is None or found.disagreement is None:
+        return None
+    text, controller = (
+        found.disagreement.text,
+        control_plane_component(trace.view, CONTROLLER_MANAGER),
+    )
+    if trace.view.is_frozen:
+        stale = trace.lag.having(Freshness.STALE) if trace.lag else []
+        if not any(row.name == found.duty.controller for row in stale):
+            return None
+    # A controller publishes only once it has made all of an object's Pods, so each is a step.
+    elif not trace.is_overdue(target, (found.published, found.disagreement.steps)):
+        return subject.stands(State.PROGRESSING, "InProgress", text)
+    return subject.stands(
+        State.IGNORED, IGNORED, text, below=hops_at_fault(trace, target, controller)
+    )
 
 
 def next_step_due(
@@ -71,14 +96,28 @@ def next_step_due(
 def hops_at_fault(
     trace: Follow, target: Object, controller: Controller, component: str = CONTROLLER_MANAGER
 ) -> list[Cause]:
-    stale = trace.stale_hops(target)
-    if controller.is_broken:
-        return [*(stale or ()), broken_controller(target, controller, component)]
-    if stale:
-        return stale
+    findings = findings_for(trace.lag, target.resource, controller.object) if trace.lag else []
+    causes = [_as_cause(each, target) for each in findings]
+    # A stalled cache is a second fault. The other findings are why it does no work.
+    if controller.is_broken and all(each.reason == Reason.WATCH_CACHE_STALE for each in findings):
+        return [*causes, broken_controller(target, controller, component)]
+    if causes:
+        return causes
+    checked = trace.lag is not None and has_fresh_caches(trace.lag, target.resource)
     if target.resource.built_in:
-        return [_silent_component(trace, target, controller, component, checked=stale is not None)]
-    return [_silent_operator(trace, target, controller, checked=stale is not None)]
+        return [_silent_component(trace, target, controller, component, checked=checked)]
+    return [_silent_operator(trace, target, controller, checked=checked)]
+
+
+def _as_cause(finding: Finding, target: Object) -> Cause:
+    remedy = finding.next[0] if finding.next else NextStep("")
+    return Cause(
+        finding.reason,
+        finding.object or target.ref,
+        finding.message,
+        advice=" ".join([*finding.conclusion, remedy.text]),
+        fix=(remedy.command,) if remedy.command else (),
+    )
 
 
 def broken_controller(
@@ -106,7 +145,7 @@ def _silent_component(
     leads = controller.state is ControllerState.RUNNING
     lease = "renews its Lease but does not act" if leads else "shows no Lease, and may be down"
     commands = trace.view.commands
-    advice, fix = "Test whether it keeps up:", commands.kstale("lag", "--probe")
+    advice, fix = "See whether it keeps up with the rest:", commands.kstale("lag")
     if component != CONTROLLER_MANAGER:
         advice = "See whether it runs. Where it runs as Pods:"
         fix = commands.kubectl(

@@ -1,4 +1,4 @@
-"""The built-in workloads, each down to its Pods. Their statuses are held against those."""
+"""The built-in workloads, each down to its Pods."""
 
 from collections.abc import Sequence
 
@@ -21,9 +21,9 @@ from kstale.model.gaps import Gap
 from kstale.model.objects import Object
 from kstale.model.resources import DAEMON_SETS, JOBS, PODS, REPLICA_SETS, Resource
 from kstale.model.statuses import Signal, condition_named, reading_of
+from kstale.progress.rules.workloads import JOB_CONTROLLER
 from kstale.support.wording import count
 
-_JOB_CONTROLLER = "kubernetes.io/job-controller"
 _REVISION = "deployment.kubernetes.io/revision"
 
 
@@ -87,7 +87,7 @@ def replica_set(trace: Follow, subject: Subject) -> Standing:
         return pods
     # It replaces a Pod as soon as that begins to go.
     active = [pod.object for pod in _unfinished(pods) if not pod.object.deleting]
-    return _by_pods(trace, subject, active, _figure(subject, "replicas"), rolled_out=True)
+    return _by_pods(trace, subject, active, rolled_out=True)
 
 
 def pod_set(trace: Follow, subject: Subject) -> Standing:
@@ -105,7 +105,7 @@ def pod_set(trace: Follow, subject: Subject) -> Standing:
     held_back = whole_number(dig(subject.spec, "updateStrategy.rollingUpdate.partition"))
     by_hand = dig(subject.spec, "updateStrategy.type") == "OnDelete"
     standing = _by_pods(
-        trace, subject, present, None, rolled_out=by_hand or updated >= wanted - held_back
+        trace, subject, present, rolled_out=by_hand or updated >= wanted - held_back
     )
     if standing.state is State.SETTLED and by_hand and updated < wanted:
         return subject.stands(
@@ -152,7 +152,7 @@ def job(trace: Follow, subject: Subject) -> Standing:
         active
         or backing_off
         or dig(subject.spec, "parallelism") == 0
-        or dig(subject.spec, "managedBy") not in (None, _JOB_CONTROLLER)
+        or dig(subject.spec, "managedBy") not in (None, JOB_CONTROLLER)
     ):
         return subject.stands(State.PROGRESSING, "InProgress", "is running")
     return _step_due(trace, subject, "has no running Pod", [pod.object for pod in pods])
@@ -182,18 +182,9 @@ def cron_job(trace: Follow, subject: Subject) -> Standing:
 
 
 def _by_pods(
-    trace: Follow,
-    subject: Subject,
-    pods: Sequence[Object],
-    counted: int | None,
-    *,
-    rolled_out: bool,
+    trace: Follow, subject: Subject, pods: Sequence[Object], *, rolled_out: bool
 ) -> Standing:
-    """`counted` is how many Pods its status knows of, where that must equal those there are."""
     wanted, standings = _wanted(subject), [trace.as_part(pod) for pod in pods]
-    if counted is not None and counted != len(pods):
-        miscount = f"counts {counted} of its {count(len(pods), 'Pod')}"
-        return _step_due(trace, subject, miscount, pods, at_once=True)
     ready = sum(each.state is State.SETTLED for each in standings)
     so_far = f"has {ready} of {count(wanted, 'Pod')} ready"
     if ready < len(pods):
@@ -203,16 +194,9 @@ def _by_pods(
     return SETTLED if rolled_out else _step_due(trace, subject, "has Pods left to update", pods)
 
 
-def _step_due(
-    trace: Follow,
-    subject: Subject,
-    predicate: str,
-    pods: Sequence[Object],
-    *,
-    at_once: bool = False,
-) -> Standing:
+def _step_due(trace: Follow, subject: Subject, predicate: str, pods: Sequence[Object]) -> Standing:
     rest = whole_number(dig(subject.spec, "minReadySeconds"))
-    if rest and not at_once and _moved_within(trace, subject, rest + 1):
+    if rest and _moved_within(trace, subject, rest + 1):
         waiting = f"{predicate}, and waits minReadySeconds after each"
         return subject.stands(State.PROGRESSING, "InProgress", waiting)
     mark = (subject.object.resource_version, frozenset(pod.uid for pod in pods))

@@ -1,5 +1,6 @@
 """`kstale controllers`."""
 
+import functools
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -28,7 +29,10 @@ def controllers(
       kstale controllers certificates.cert-manager.io
     """
     from kstale.controllers import catalogue
+    from kstale.controllers.backlog import TIME_TO_ANSWER
     from kstale.controllers.survey import survey
+    from kstale.lag.survey import add_control_plane, add_throttling
+    from kstale.lag.throttled import throttled_among
     from kstale.render.controllers import show_controllers
 
     if words and (len(words) > 1 or "/" in words[0] or "," in words[0]):
@@ -37,6 +41,10 @@ def controllers(
     view = invocation.origin.view()
     only = view.resources.resolve(words[0], invocation.terminal.notice) if words else None
     report = survey(view, only)
+    if only is None or only.built_in:
+        add_control_plane(report, view, only, lambda: invocation.measure_lag(TIME_TO_ANSWER))
+    if not invocation.reads_a_dump:
+        add_throttling(report, view, functools.partial(throttled_among, invocation.cluster))
     invocation.emit(
         "ControllersReport",
         report,

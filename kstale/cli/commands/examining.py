@@ -1,5 +1,6 @@
 """Handing `doctor` what it cannot get from a View: the lag, dry runs, and where it is."""
 
+import functools
 from dataclasses import replace
 
 from kstale.change.dry_runs import removal_dry_run
@@ -10,24 +11,27 @@ from kstale.doctor.examination import Scope, examine
 from kstale.doctor.report import DoctorReport
 from kstale.lag.monitor import LagMonitor
 from kstale.lag.settings import Settings
+from kstale.lag.throttled import throttled_among
 from kstale.metrics.sources import SourceOptions
 
 
 def examine_cluster(cluster: Cluster, scope: Scope, sources: SourceOptions) -> DoctorReport:
     prober = Prober(cluster, scope.threshold) if scope.probes else None
     monitor = LagMonitor(cluster, sources, Settings(scope.threshold, operators=False), prober)
-    report = examine(cluster.view(), scope, monitor.measure, removal_dry_run(cluster))
+    throttling = functools.partial(throttled_among, cluster)
+    report = examine(cluster.view(), scope, monitor.measure, removal_dry_run(cluster), throttling)
     return _placed(report, cluster.context.name, cluster.context.server, cluster.reader.version())
 
 
 def examine_dump(invocation: Invocation, scope: Scope) -> DoctorReport:
-    from kstale.snapshot.findings import recorded_lag
-
     origin = invocation.origin
     assert origin.dump is not None
     manifest = origin.dump.manifest
     report = examine(
-        origin.view(), scope, lambda: recorded_lag(manifest), invocation.live_questions().dry_run
+        origin.view(),
+        scope,
+        lambda: invocation.measure_lag(scope.threshold),
+        invocation.live_questions().dry_run,
     )
     return _placed(
         report, origin.context, manifest.server if manifest else None, origin.dump.server_version

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from kstale.cli.invocation import Invocation
 
 
-@with_shared_flags((*FORMATS, "prometheus"), sources=True, table=True)
+@with_shared_flags((*FORMATS, "prometheus"), sources=True, dumps=True, table=True)
 def lag(
     invocation: "Invocation",
     name: Annotated[list[str] | None, typer.Argument(metavar="", hidden=True)] = None,
@@ -47,10 +47,11 @@ def lag(
         str | None, duration("--since", "Count skips over this period. Needs --prometheus.")
     ] = None,
 ) -> Health:
-    """Measure how far caches trail the truth in etcd.
+    """Find out whether controllers keep up, and if not, why.
 
-    With no source flag, kstale checks the API server's cache of every type, and looks for the
-    control plane's metrics by itself.
+    It holds what each controller has published against the objects themselves, and checks the API
+    server's cache of every type. That needs only the right to list. With no source flag, it looks
+    for the control plane's metrics too.
 
     Examples:
       # The best answer that this cluster allows
@@ -60,7 +61,7 @@ def lag(
       kstale lag --metrics-url http://localhost:8080/metrics
       kstale lag --pod capi-system/deploy/capi-controller-manager
 
-      # A managed cluster that hides its metrics
+      # Time the controllers of a quiet cluster, with a few harmless objects
       kstale lag --probe
 
       # In a script: wait until the controllers have seen my write
@@ -88,9 +89,13 @@ def lag(
         raise UsageError("lag takes no arguments; name a source with a flag such as --metrics-url")
     if wait_for is None and timeout:
         raise UsageError("--timeout goes with --for; for one request, use --request-timeout")
+    live_flags = {"probe": probe, "watch": watch, "for": wait_for, "since": since}
+    invocation.require_live(filtered=filtered, **live_flags)
     catalogue.users_own()
     options = source_options(invocation.flags)
-    if wait_for is not None and (named := single_argument([wait_for, *(name or ())])):
+    if invocation.reads_a_dump:
+        report = invocation.measure_lag(settings.threshold)
+    elif wait_for is not None and (named := single_argument([wait_for, *(name or ())])):
         seconds, cluster = parse_duration(timeout or "30s", "--timeout"), invocation.cluster
         (target,) = invocation.find(cluster.view(), [named])
         sources = open_sources(cluster, options, COMPONENTS)

@@ -1,5 +1,6 @@
 """`kstale snapshot`."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -44,7 +45,10 @@ def snapshot(
         raise UsageError(f"{file!r} is not the name of a new file; a snapshot overwrites nothing")
     catalogue.users_own()
     cluster, namespace = invocation.cluster, invocation.scope(all_namespaces)
-    monitor = LagMonitor(cluster, source_options(invocation.flags), Settings(operators=False))
+    # The findings hold commands, which must not carry this machine's paths to their reader.
+    connection = ("--context", cluster.context.name or "THE-DUMPED-CLUSTER")
+    cluster.commands = replace(cluster.commands, connection=connection)
+    monitor = LagMonitor(cluster, source_options(invocation.flags), Settings())
     try:
         with written_whole(Path(file)) as output:
             lag = monitor.measure()

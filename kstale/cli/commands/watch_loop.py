@@ -29,8 +29,8 @@ _REDISCOVER_EVERY = 30
 
 def emit_lag(invocation: Invocation, report: LagReport, every_row: bool) -> None:
     if invocation.output == "prometheus":
-        cluster = invocation.cluster
-        invocation.emit_text(lag_metrics(report, cluster.context.name, cluster.now()), report)
+        origin = invocation.origin
+        invocation.emit_text(lag_metrics(report, origin.context, origin.view().now()), report)
     else:
         invocation.emit("LagReport", report, lambda page: show_lag(page, report, every_row))
 
@@ -58,6 +58,7 @@ def watch_lag(invocation: Invocation, monitor: LagMonitor, every_row: bool) -> N
 
 def _one_line(report: LagReport) -> str:
     details = [f"{row.resource} {int(row.lag_seconds or 0)}s" for row in report.first_stale_hops]
+    details = [*dict.fromkeys([*(each.reason for each in report.findings), *details])]
     details += [f"could not read {gap.resource}: {gap.message}" for gap in report.gaps]
     record = f"{utc_now('%Y-%m-%dT%H:%M:%SZ')} {report.health.value} {headline(report)}"
     return printable(record + (f": {listing(details)}" if details else ""))

@@ -44,7 +44,6 @@ def why(
     from kstale.cli.parsing.sources import source_options
     from kstale.controllers import catalogue
     from kstale.lag.settings import Settings
-    from kstale.lag.wait_for import measure_hops
     from kstale.render.why import show_why
 
     seconds = Settings(parse_duration(threshold, "--threshold")).threshold
@@ -52,12 +51,10 @@ def why(
         raise UsageError("name an object, such as deployment/web")
     catalogue.users_own()
     invocation.require_live(logs=logs)
-    live = invocation.live_questions(logs=logs)
     if not invocation.reads_a_dump:
-        options = source_options(invocation.flags)
-        live = replace(
-            live, measure_hops=functools.partial(measure_hops, invocation.cluster, options, seconds)
-        )
+        source_options(invocation.flags)  # A bad flag is refused even where no lag is measured.
+    measure = functools.cache(lambda: invocation.measure_lag(seconds))
+    live = replace(invocation.live_questions(logs=logs), measure_lag=measure)
     view = invocation.origin.view()
     (target,) = invocation.find(view, [named])
     report = explain(view, target, seconds, live)

@@ -7,7 +7,7 @@ from kstale.controllers.backlog import controller_of_type
 from kstale.controllers.control_plane import control_plane_component
 from kstale.controllers.controller import Controller
 from kstale.controllers.finder import ControllerFinder
-from kstale.lag.report import Evidence, Freshness, LagReport, NextStep, Row
+from kstale.lag.report import Evidence, Freshness, LagReport, Row
 from kstale.model.components import CONTROLLER_MANAGER, SCHEDULER
 from kstale.model.resources import LEASES, Resource
 from kstale.support.wording import listing
@@ -43,14 +43,13 @@ def _row(view: View, name: str, controller: Controller, threshold: float) -> Row
     lease, now = controller.lease, view.now()
     if lease is None:
         return None
-    status, lag, note, step = Freshness.FRESH, None, f"{lease.ref} is being renewed.", None
+    status, lag, note = Freshness.FRESH, None, f"{lease.ref} is being renewed."
     if lease.expires <= now:
         if not controller.has_stopped:
             return None  # It works all the same, so this Lease is a leftover.
         lag = now - lease.renewed
         status = Freshness.STALE if lag > _HANDOVER + threshold else Freshness.BEHIND
         note = f"{controller.evidence[0]}."
-        step = NextStep(f"{name} has no leader, so it does no work. To go on:", *controller.fix[:1])
     return Row(
         source=SOURCE,
         name=name,
@@ -60,5 +59,5 @@ def _row(view: View, name: str, controller: Controller, threshold: float) -> Row
         evidence=Evidence.LEASE,
         lag_seconds=lag and round(lag, 3),
         note=note,
-        next=step,
+        controller=controller,
     )

@@ -14,10 +14,11 @@ from kstale.lag.report import Evidence, Freshness, Row
 from kstale.model import resources
 from kstale.model.gaps import Gap, Missing
 from kstale.model.resources import Resource
+from kstale.progress.readings import PROBE_LABEL
 from kstale.support.durations import format_duration
 
 SOURCE = "probe"
-LABEL = "kstale/probe"
+LABEL = PROBE_LABEL
 
 Manifest = dict[str, Any]
 

@@ -14,7 +14,7 @@ from kstale.controllers.finder import ControllerFinder
 from kstale.lag.evidence.late_watch import doubt_if_objects_wait
 from kstale.lag.evidence.watch_cache import WatchCaches
 from kstale.lag.replay import MissedWrite, replay
-from kstale.lag.report import Evidence, Freshness, NextStep, Row
+from kstale.lag.report import Evidence, Freshness, Row
 from kstale.lag.settings import DEEP_QUEUE, Settings
 from kstale.lag.verdicts import Verdict
 from kstale.metrics.scrapes import Scrape, Source, restarted_between
@@ -165,7 +165,6 @@ def _next_write(
 
 
 def _row(scrape: Scrape, name: str, resource: Resource | None, verdict: Verdict) -> Row:
-    advice = f"See in its log what the {name} controller is doing. If it hangs, restart it."
     return Row(
         source=scrape.source,
         name=name,
@@ -178,5 +177,4 @@ def _row(scrape: Scrape, name: str, resource: Resource | None, verdict: Verdict)
         lower_bound=verdict.lower_bound,
         note=verdict.note and sentence(verdict.note),
         queued_items=scrape.queue_depths.get(name),
-        next=NextStep(advice) if verdict.status is Freshness.STALE else None,
     )

@@ -15,14 +15,12 @@ from kstale.model.objects import Identity, Ref
 from kstale.model.resources import (
     API_SERVICES,
     DEFINITIONS,
+    ENDPOINT_SLICES,
     MUTATING_WEBHOOKS,
     SERVICES,
     VALIDATING_WEBHOOKS,
-    Resource,
 )
 from kstale.support.wording import excerpt
-
-_SLICES = Resource("discovery.k8s.io", "v1", "endpointslices", "EndpointSlice", namespaced=True)
 
 
 class _ServiceSpec(Shape, frozen=True):
@@ -57,7 +55,7 @@ def service_problem(view: View, wanted: Identity | None) -> Cause | None:
         return Cause("ServiceMissing", ref, f"{ref} does not exist")
     if isinstance(service, Gap):
         return None
-    slices = view.bodies(_SLICES, _Slice, wanted.namespace)
+    slices = view.bodies(ENDPOINT_SLICES, _Slice, wanted.namespace)
     if isinstance(slices, Gap) or service.spec.type == "ExternalName":
         return None
     own = [s for s in slices if s.metadata.labels.get("kubernetes.io/service-name") == wanted.name]

@@ -1,0 +1,44 @@
+"""The findings of `lag`, for the commands that ask about one object or one controller."""
+
+from collections.abc import Callable, Sequence
+
+from kstale.controllers.controller import Controller
+from kstale.lag.report import Evidence, Finding, Freshness, LagReport, Reason
+from kstale.model.components import API_SERVER, CONTROLLER_MANAGER, SCHEDULER
+from kstale.model.objects import Ref
+from kstale.model.resources import PODS, Resource
+from kstale.progress.rules import watched_for
+
+# What `lag` adds to the state of an operator, which its caller knows already.
+_BEYOND_ITS_STATE = (Reason.INFORMER_STALE, Reason.BACKLOG, Reason.RATE_LIMITED, Reason.THROTTLED)
+
+FindThrottled = Callable[[Sequence[tuple[Resource, Controller]]], dict[Ref, Finding]]
+
+
+def findings_for(report: LagReport, resource: Resource, operator: Ref | None) -> list[Finding]:
+    """Those that keep an object of this type from its controller."""
+    own = SCHEDULER if resource == PODS else CONTROLLER_MANAGER
+    strangers = {API_SERVER, SCHEDULER, CONTROLLER_MANAGER} - (
+        {own} if resource.built_in else set()
+    )
+    watched = {each.name for each in watched_for(resource)}
+
+    def applies(finding: Finding) -> bool:
+        is_about_it = not watched.isdisjoint(finding.resources)
+        if finding.reason == Reason.WATCH_CACHE_STALE:
+            return is_about_it
+        if finding.component in strangers:
+            return False
+        if resource.built_in and finding.component == own:
+            return is_about_it or not finding.resources
+        is_its_operator = operator is not None and finding.component == operator.name
+        return finding.reason in _BEYOND_ITS_STATE and (is_about_it or is_its_operator)
+
+    return list(filter(applies, report.findings))
+
+
+def has_fresh_caches(report: LagReport, resource: Resource) -> bool:
+    """Whether the API server's caches before its controller were checked, and are fresh."""
+    fresh = report.having(Freshness.FRESH)
+    cleared = {row.type_name for row in fresh if row.evidence is Evidence.WATCH_CACHE}
+    return all(each.name in cleared for each in watched_for(resource))

@@ -1,0 +1,73 @@
+"""From what was measured to the report, in one pass and with no I/O."""
+
+from dataclasses import replace
+
+from kstale.lag.advice import steps_for_doubts
+from kstale.lag.diagnosis import find_causes
+from kstale.lag.hops import stale_cache_before
+from kstale.lag.measurements import Measurements
+from kstale.lag.report import Evidence, Finding, Freshness, LagReport, NextStep, Reason, Row
+from kstale.model.components import CONTROLLER_MANAGER, SCHEDULER
+from kstale.model.gaps import Gap
+
+_REASONS = {
+    Freshness.BEHIND: Reason.IN_PROGRESS,
+    Freshness.SYNCING: Reason.IN_PROGRESS,
+    Freshness.UNKNOWN: Reason.UNCLEAR,
+    Freshness.IDLE: Reason.UNCLEAR,
+}
+
+
+def decide(measured: Measurements) -> LagReport:
+    given = measured.report
+    rows = sorted((r for r in given.items if not _is_leftover_lease(r, measured)), key=worst_first)
+    findings = find_causes([row for row in rows if row.status is Freshness.STALE], measured)
+    causes = {row: finding for finding in findings for row in finding.rows}
+    report = replace(
+        given,
+        items=[_with_cause(row, causes.get(row)) for row in rows],
+        findings=findings,
+        gaps=[*given.gaps],
+    )
+    steps = [step for finding in findings for step in finding.next]
+    report.next = [*dict.fromkeys([*steps, *steps_for_doubts(report), *given.next])]
+    if measured.lacks_manager and not any(row.decided and row.is_about_manager for row in rows):
+        report.gaps.append(Gap(CONTROLLER_MANAGER, None, "NoEvidence", measured.lacks_manager))
+        if measured.offers_probe and not findings:
+            text = (
+                "If its metrics are elsewhere, pass --prometheus or --metrics-url. If you may "
+                "create a few harmless objects, this times its controllers:"
+            )
+            report.next.append(NextStep(text, measured.commands.kstale("lag", "--probe")))
+    return report
+
+
+def _with_cause(row: Row, finding: Finding | None) -> Row:
+    if finding is None:
+        return replace(row, reason=_REASONS.get(row.status))
+    if finding.reason == Reason.WATCH_CACHE_STALE:
+        row = replace(row, follows_from=stale_cache_before(row, finding.resources))
+    return replace(row, reason=finding.reason)
+
+
+def _is_leftover_lease(row: Row, measured: Measurements) -> bool:
+    """A component that works without its Lease has had leader election turned off."""
+    lease = row.controller.lease if row.controller else None
+    if row.evidence is not Evidence.LEASE or row.status is Freshness.FRESH or lease is None:
+        return False
+    for other in measured.report.items:
+        if other.component != row.name:
+            continue
+        # A standby scheduler runs its informers too.
+        is_live = other.evidence in (Evidence.PROBE, Evidence.GAUGE, Evidence.ACTIVITY)
+        if is_live and other.status is Freshness.FRESH and row.name != SCHEDULER:
+            return True
+    # One that answered after its Lease ran out, and owes nothing now, does without it.
+    own = [each for each in measured.progress.outcomes.values() if each.duty.component == row.name]
+    last_answer = measured.progress.last_answer_of(row.name) or 0
+    return last_answer > lease.expires and not any(each.overdue for each in own)
+
+
+def worst_first(row: Row) -> tuple[object, ...]:
+    lag = 0 if row.status is Freshness.FRESH else -(row.lag_seconds or 0)
+    return (list(Freshness).index(row.status), lag, row.source, row.type_name, row.name)

@@ -1,0 +1,34 @@
+"""Why rows are stale. Each cause takes the rows that it accounts for, and leaves the rest.
+
+The order is that of the hops. A restart helps only the last few, so each cause before them keeps
+kstale from advising one.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from kstale.lag.diagnosis import held_back, operators, slow, stalled, stopped
+from kstale.lag.measurements import Measurements
+from kstale.lag.report import Finding, Row
+
+_CAUSES: Sequence[Callable[[Sequence[Row], Measurements], Iterable[Finding]]] = (
+    stalled.watch_caches,
+    held_back.throttled,
+    stopped.leaderless,
+    held_back.slow_webhooks,
+    held_back.wedged,
+    slow.backlogs,
+    stalled.lone_controllers,
+    stalled.informers,
+    operators.ignoring,
+    operators.stuck_queues,
+)
+
+
+def find_causes(stale: Sequence[Row], measured: Measurements) -> list[Finding]:
+    findings: list[Finding] = []
+    for cause in _CAUSES:
+        found = list(cause(stale, measured))
+        explained = {row for finding in found for row in finding.rows}
+        stale = [row for row in stale if row not in explained]
+        findings += found
+    return findings

@@ -1,0 +1,134 @@
+"""A controller that works, but has more to do than it can finish in time."""
+
+from collections.abc import Iterator, Sequence
+
+from kstale.lag.diagnosis.wording import (
+    examples,
+    grouped,
+    longest_wait,
+    number_waiting,
+    pods_of,
+    types_of,
+)
+from kstale.lag.measurements import Measurements
+from kstale.lag.report import Evidence, Finding, NextStep, Reason, Row
+from kstale.model.components import CONTROLLER_MANAGER, SCHEDULER
+from kstale.model.resources import PODS
+from kstale.progress.outcomes import Outcome
+from kstale.support.durations import format_duration
+from kstale.support.wording import count
+
+_BY_ITS_WORK = (Evidence.STATUS, Evidence.GENERATION, Evidence.PROBE)
+
+
+def backlogs(stale: Sequence[Row], measured: Measurements) -> Iterator[Finding]:
+    by_its_work = [row for row in stale if row.evidence in _BY_ITS_WORK]
+    for component, rows in grouped(by_its_work, lambda row: row.component).items():
+        if component not in (CONTROLLER_MANAGER, SCHEDULER):
+            if rate := sum(measured.operator_rates.get(row.type_name, 0) for row in rows):
+                waiting = number_waiting(rows, measured)
+                subject = f"{count(waiting, 'object')} {_has_waited(waiting, rows)} for {component}"
+                yield _finding(component, subject, [_drains(waiting, rate)], rows, measured)
+            continue
+        by_name = grouped(rows, lambda row: row.name)
+        slow = {name: own for name, own in by_name.items() if _is_slow(name, rows, measured)}
+        if slow:
+            yield _of_built_in(component, slow, measured)
+
+
+def _is_slow(name: str, stale: Sequence[Row], measured: Measurements) -> bool:
+    process = measured.strain.of_component(stale[0].component)
+    if process and process.limiter_wait and process.queue_depth(name):
+        return True
+    moving = [each for each in measured.progress.of_controller(name) if _moves(each)]
+    # Blind to Pods, it still adds those that it makes itself to its counts.
+    others_are_blind = any(
+        row.name != name
+        and row.type_name == PODS.name
+        and not any(map(_moves, measured.progress.of_controller(row.name)))
+        for row in stale
+    )
+    return any(not (each.duty.counts_own_writes and others_are_blind) for each in moving)
+
+
+def _moves(outcome: Outcome) -> bool:
+    return bool(outcome.late_answers or outcome.late_steps)
+
+
+def _of_built_in(component: str, slow: dict[str, list[Row]], measured: Measurements) -> Finding:
+    """The headline is about the controller with the most to do."""
+    progress = measured.progress
+    name = max(slow, key=lambda each: number_waiting(slow[each], measured))
+    outcomes = progress.of_controller(name)
+    overdue = max(number_waiting(slow[name], measured), 1)
+    kind = (
+        max(outcomes, key=lambda each: len(each.overdue)).duty.subject.kind if outcomes else "probe"
+    )
+    whose = "the scheduler" if component == SCHEDULER else f"the {name} controller"
+    subject = f"{count(overdue, kind)} {_has_waited(overdue, slow[name])} for {whose}"
+    left = len(set().union(*(each.remaining for each in outcomes)))
+    answers = sum(each.late_answers for each in outcomes)
+    details = [_drains(left, answers / progress.counted_for if progress.counted_for else 0)]
+    for other in slow.keys() - {name}:
+        details.append(
+            f"{number_waiting(slow[other], measured):,} more wait for the {other} controller."
+        )
+    process = measured.strain.of_component(component)
+    if process and (depth := process.queue_depth(name)):
+        details.append(f"Its work queue holds {count(depth, 'item')}.")
+    rows = [row for own in slow.values() for row in own]
+    return _finding(component, subject, details, rows, measured)
+
+
+def _has_waited(number: int, rows: Sequence[Row]) -> str:
+    return f"{'has' if number == 1 else 'have'} waited at least {longest_wait(rows)}"
+
+
+def _drains(left: int, rate: float) -> str:
+    if not rate:
+        return "It is slow, not stalled: it is at work on them, but finished none meanwhile."
+    pace = f"{rate:.0f} a second" if rate >= 10 else f"{rate * 60:.0f} a minute"
+    rest = (
+        f"the {left:,} left take about {format_duration(max(1, left / rate))}"
+        if left
+        else "has now caught up"
+    )
+    return f"It is slow, not stalled: it answers {pace}, {'so' if left else 'and'} {rest}."
+
+
+def _finding(
+    component: str, subject: str, details: list[str], rows: Sequence[Row], measured: Measurements
+) -> Finding:
+    process, commands = measured.strain.of_component(component), measured.commands
+    flags = {
+        CONTROLLER_MANAGER: "--kube-api-qps and --kube-api-burst",
+        SCHEDULER: "clientConnection.qps and burst",
+    }.get(component)
+    limit = flags or "its client's QPS and burst"
+    reason = Reason.BACKLOG
+    advice = (
+        f"Let it finish, or change less at once. If it recurs, give it more CPU or raise {limit}."
+    )
+    if process and (wait := process.limiter_wait):
+        reason, advice = Reason.RATE_LIMITED, f"Let it finish, or raise {limit}."
+        details.append(
+            f"It is at its own rate limit, which holds each request for {format_duration(wait)}."
+        )
+    advice = f"A restart would only make it begin again. {advice}"
+    step = NextStep(advice)
+    if flags:
+        managed = (
+            "On a managed cluster only the provider can. Where it runs as Pods, this lists them:"
+        )
+        step = NextStep(f"{advice} {managed}", pods_of(component, commands))
+    return Finding(
+        reason,
+        component,
+        subject,
+        tuple(examples(rows, measured)[:1]),
+        tuple(details),
+        (step,),
+        resources=types_of(rows, measured),
+        waiting=number_waiting(rows, measured),
+        rows=tuple(rows),
+    )

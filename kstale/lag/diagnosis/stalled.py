@@ -1,0 +1,293 @@
+"""Caches that no longer get writes, and controllers that no longer act on them."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from kstale.controllers.controller import REASONS, ControllerState
+from kstale.lag.diagnosis.wording import (
+    examples,
+    grouped,
+    longest_wait,
+    number_waiting,
+    pods_of,
+    restart,
+    types_of,
+    ways_to_check,
+)
+from kstale.lag.hops import CONTROLLER_MANAGER_TYPES, stale_cache_before
+from kstale.lag.measurements import Measurements
+from kstale.lag.report import Evidence, Finding, Freshness, NextStep, Reason, Row
+from kstale.lag.settings import FILTERED_ALLOWANCE
+from kstale.model.components import API_SERVER, CONTROLLER_MANAGER, SCHEDULER
+from kstale.model.resources import PODS
+from kstale.progress.comparison import ROUNDING
+from kstale.progress.rules import RULES, readers_of
+from kstale.support.durations import format_duration
+from kstale.support.wording import count, listing, sentence
+
+_BY_METRICS = (Evidence.GAUGE, Evidence.ACTIVITY)
+_CONTROL_PLANE = (CONTROLLER_MANAGER, SCHEDULER)
+_TYPES = {
+    each.name: each for each in (*CONTROLLER_MANAGER_TYPES, *(rule.duty.watched for rule in RULES))
+}
+# By default a leader renews its Lease every 2 s.
+_RENEWED_WITHIN = 5.0
+_STARTS_WITHIN = 20.0
+
+
+def watch_caches(stale: Sequence[Row], measured: Measurements) -> Iterator[Finding]:
+    caches = [row for row in stale if row.evidence is Evidence.WATCH_CACHE]
+    if not caches:
+        return
+    types = tuple(row.type_name for row in caches)
+    blind = [row for row in stale if stale_cache_before(row, types)]
+    advice = (
+        f"Whatever watches {listing(types)} through that API server is blind, though kubectl get "
+        "looks right. Restarting a controller will not help. Restart the API server"
+    )
+    yield Finding(
+        Reason.WATCH_CACHE_STALE,
+        API_SERVER,
+        f"the API server's watch cache of {listing(types)} is stale, "
+        f"by {longest_wait(caches)} or more",
+        next=(restart(API_SERVER, measured.commands, advice),),
+        resources=types,
+        waiting=number_waiting(blind, measured),
+        rows=(*caches, *blind),
+    )
+
+
+def lone_controllers(stale: Sequence[Row], measured: Measurements) -> Iterator[Finding]:
+    """The controllers of one process share a cache, so one that fails alone has itself to blame."""
+    own = [row for row in stale if row.is_about_manager and row.evidence not in _BY_METRICS]
+    for name, rows in grouped(own, lambda row: row.name).items():
+        others = {row.type_name for row in stale if row.is_about_manager and row not in rows}
+        if others & set(types_of(rows, measured)):
+            continue
+        proofs = [_has_the_writes(row, measured) for row in rows]
+        if not (proof := next(filter(None, proofs), None)):
+            continue
+        yield Finding(
+            Reason.SILENT,
+            CONTROLLER_MANAGER,
+            f"the {name} controller has not answered for at least {longest_wait(rows)}",
+            tuple(examples(rows, measured)),
+            (proof,),
+            (
+                NextStep(
+                    "It is turned off, hangs, or fails to write. Its log says which, and a restart "
+                    f"helps only if it hangs. Where {CONTROLLER_MANAGER} runs as Pods:",
+                    pods_of(CONTROLLER_MANAGER, measured.commands),
+                ),
+                *ways_to_check(rows, measured),
+            ),
+            resources=tuple(t for t in types_of(rows, measured) if t != PODS.name),
+            waiting=number_waiting(rows, measured),
+            rows=tuple(rows),
+        )
+
+
+def informers(stale: Sequence[Row], measured: Measurements) -> Iterator[Finding]:
+    candidates = [r for r in stale if r.evidence in _BY_METRICS or r.component in _CONTROL_PLANE]
+    for component, rows in grouped(candidates, lambda row: row.component).items():
+        types = _first_stale_types(rows, measured)
+        message = f"{component} has not seen {_changes(types)} for at least {longest_wait(rows)}"
+        reason, details, steps = str(Reason.INFORMER_STALE), list[str](), list[NextStep]()
+        conclusion = []
+        if by_metrics := [row for row in rows if row.evidence in _BY_METRICS]:
+            steps += _steps_by_queue(by_metrics, measured)
+        if by_work := [row for row in rows if row not in by_metrics]:
+            life = _life_of(component, by_work, measured)
+            details = [*examples(by_work, measured), *_reach(component, types, by_work)]
+            if not by_metrics:
+                conclusion.append(_conclusion(life, types, by_work, measured))
+                steps.append(_remedy(component, life, measured))
+                reason = reason if life.is_alive else REASONS[ControllerState.UNKNOWN]
+            steps += ways_to_check(by_work, measured)
+        yield Finding(
+            reason,
+            component,
+            message,
+            tuple(details),
+            tuple(conclusion),
+            tuple(steps),
+            resources=tuple(dict.fromkeys([*types, *types_of(rows, measured)])),
+            waiting=number_waiting(rows, measured),
+            rows=tuple(rows),
+        )
+
+
+def _has_the_writes(row: Row, measured: Measurements) -> str | None:
+    """What shows that the cache before this controller is not at fault."""
+    process = measured.strain.of_component(CONTROLLER_MANAGER)
+    if process and (running := process.longest_running(row.name)) > max(measured.threshold, 5):
+        return f"One of its workers has been on one object for {format_duration(running)}."
+    for other in measured.report.having(Freshness.FRESH):
+        is_its_informer = other.name == CONTROLLER_MANAGER and other.type_name == row.type_name
+        if is_its_informer and other.evidence is Evidence.GAUGE:
+            return f"Its informer of {row.resource} is fresh, so it has the writes."
+    outcome = measured.outcomes.get(row)
+    if outcome is None or not outcome.overdue:
+        return None
+    began = measured.progress.now - outcome.overdue[0].seconds + ROUNDING
+    for peer in measured.progress.outcomes.values():
+        if (peer.duty.watched, peer.duty.component) != (outcome.duty.watched, CONTROLLER_MANAGER):
+            continue
+        later = sum(at > began for at in peer.reflections.values())
+        # A Pod that flaps back can make a blind controller's count right by chance.
+        if later > (len(outcome.overdue) if peer is outcome else 0):
+            return (
+                f"The {peer.duty.controller} controller has answered later changes to "
+                f"{row.resource}, so the cache of those is not stale."
+            )
+    return None
+
+
+def _first_stale_types(rows: Sequence[Row], measured: Measurements) -> list[str]:
+    """A controller that is blind to one type leaves undone what it owes for its others too."""
+    if by_metrics := [row.type_name for row in rows if row.evidence in _BY_METRICS]:
+        return list(dict.fromkeys(by_metrics))
+    by_type = grouped(rows, lambda row: row.type_name)
+    types = list(by_type)
+    for name, own in by_type.items():
+        duties = [measured.outcomes[row].duty for row in own if row in measured.outcomes]
+        if len(duties) != len(own) or len({duty.controller for duty in duties}) > 1:
+            continue
+        # From 1.36 it skips an object until it has seen its own writes to the Pods.
+        its_others = [r for r in rows if r.name == duties[0].controller and r.type_name != name]
+        # With a stale copy of the object itself, it may think that its status is right already.
+        suspects = (
+            [r.type_name for r in its_others]
+            if duties[0].is_about_spec
+            else [duties[0].subject.name]
+        )
+        if any(
+            each in types and (duties[0].is_about_spec or _has_other_witness(by_type[each], own))
+            for each in suspects
+        ):
+            types.remove(name)
+    return types
+
+
+def _has_other_witness(rows: Sequence[Row], own: Sequence[Row]) -> bool:
+    return any(row.name != own[0].name for row in rows)
+
+
+def _changes(types: Sequence[str]) -> str:
+    if len(types) == 1 and types[0] in _TYPES:
+        return f"a {_TYPES[types[0]].kind} change"
+    return f"changes to {listing(types)}"
+
+
+def _reach(component: str, types: Sequence[str], rows: Sequence[Row]) -> list[str]:
+    sentences = []
+    readers = (
+        name for each in types if each in _TYPES for name in readers_of(_TYPES[each], component)
+    )
+    if component == CONTROLLER_MANAGER and (blind := list(dict.fromkeys(readers))):
+        noun = "controller" if len(blind) == 1 else "controllers"
+        sentences.append(f"That blinds the {listing(blind, 8)} {noun}, among others.")
+    answers = [row.last_answer_seconds for row in rows if row.last_answer_seconds is not None]
+    if answers:
+        sentences.append(f"It last answered {format_duration(max(1, min(answers)))} ago.")
+    return sentences
+
+
+class _Life(NamedTuple):
+    is_alive: bool
+    clause: str
+    has_just_started: bool = False
+
+
+def _life_of(component: str, rows: Sequence[Row], measured: Measurements) -> _Life:
+    own = [row for row in measured.report.items if component in (row.name, row.component)]
+    leases = (row.controller.lease for row in own if row.controller)
+    lease = next(filter(None, leases), None)
+    if lease and measured.now - lease.renewed <= _RENEWED_WITHIN:
+        return _Life(True, "it holds its Lease", measured.now - lease.acquired < _STARTS_WITHIN)
+    began = measured.now - max(row.lag_seconds or 0 for row in rows) + 2 * ROUNDING
+    has_answered = (measured.progress.last_answer_of(component) or 0) > began
+    if has_answered or any(
+        r.evidence is Evidence.PROBE and r.status is Freshness.FRESH for r in own
+    ):
+        return _Life(True, "it has answered other changes since")
+    if lease:
+        silence = format_duration(measured.now - lease.renewed)
+        return _Life(
+            False, f"it has not renewed its Lease for {silence}, so it may have just stopped"
+        )
+    return _Life(False, "no Lease of it is visible, so it is either down or has lost its watch")
+
+
+def _conclusion(
+    life: _Life, types: Sequence[str], rows: Sequence[Row], measured: Measurements
+) -> str:
+    if not life.is_alive:
+        return sentence(life.clause)
+    fresh = measured.report.having(Freshness.FRESH)
+    cleared = {row.type_name for row in fresh if row.evidence is Evidence.WATCH_CACHE}
+    process = measured.strain.of_component(rows[0].component)
+    is_idle = process is not None and all(process.queue_depth(row.name) == 0 for row in rows)
+    signs = [life.clause, *(["its work queues are empty"] if is_idle else [])]
+    if unchecked := [name for name in types if name not in cleared]:
+        return sentence(
+            f"{listing(signs)}, so its watch is stuck, or else the API server's cache of "
+            f"{listing(unchecked)}, which could not be checked"
+        )
+    return sentence(
+        f"{', '.join(signs)}, and the API server's cache is fresh, so its watch is stuck"
+    )
+
+
+def _remedy(component: str, life: _Life, measured: Measurements) -> NextStep:
+    if life.has_just_started:
+        text = (
+            "It has only just become the leader, and may still be filling its "
+            "caches. Ask again in a minute:"
+        )
+        return NextStep(text, measured.commands.kstale("lag"))
+    if life.is_alive:
+        return restart(component, measured.commands, "Only a restart opens a new watch. Restart it")
+    text = (
+        "See whether it runs, and restart it if it does. On a managed cluster, tell the "
+        "provider. Where it runs as Pods:"
+    )
+    return NextStep(text, pods_of(component, measured.commands))
+
+
+def _steps_by_queue(rows: Sequence[Row], measured: Measurements) -> list[NextStep]:
+    steps = []
+    if slow := [row for row in rows if row.queued_items]:
+        queued = count(sum(row.queued_items or 0 for row in slow), "event")
+        steps.append(
+            NextStep(
+                f"{_queues(slow)} filling ({queued}), so events arrive but are consumed too "
+                "slowly. Check the process for CPU throttling or a blocked handler."
+            )
+        )
+    if dead := [row for row in rows if row.queued_items == 0]:
+        steps.append(
+            NextStep(
+                f"{_queues(dead)} empty, so events are not arriving. Check its connection to "
+                "the API server. Only a restart of the process forces a new list.",
+                measured.commands.kubectl("get", "--raw", "/readyz?verbose"),
+            )
+        )
+    if any(row.queued_items is None for row in rows):
+        steps.append(NextStep("Check the process's CPU and its connection to the API server."))
+    young = (row for row in rows if (row.lag_seconds or 0) < FILTERED_ALLOWANCE)
+    if rows[0].name not in (*_CONTROL_PLANE, API_SERVER) and (row := next(young, None)):
+        steps.append(
+            NextStep(
+                "If an informer uses a selector or watches one namespace, this much lag is "
+                f"normal. Declare it with --filtered {row.name}/{row.resource}."
+            )
+        )
+    return steps
+
+
+def _queues(rows: Sequence[Row]) -> str:
+    names = list(dict.fromkeys(row.resource for row in rows))
+    return (
+        f"The queue of {names[0]} is" if len(names) == 1 else f"The queues of {listing(names)} are"
+    )

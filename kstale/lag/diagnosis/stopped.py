@@ -1,0 +1,41 @@
+"""A controller that has no leader, which is the reason for whatever else it leaves undone."""
+
+from collections.abc import Iterator, Sequence
+
+from kstale.controllers.controller import REASONS, ControllerState
+from kstale.lag.diagnosis.wording import examples, number_waiting, pods_of
+from kstale.lag.measurements import Measurements
+from kstale.lag.report import Evidence, Finding, Freshness, NextStep, Row
+from kstale.model.components import CONTROLLER_MANAGER, SCHEDULER
+
+
+def leaderless(stale: Sequence[Row], measured: Measurements) -> Iterator[Finding]:
+    for lease in measured.report.items:
+        if lease.evidence is not Evidence.LEASE or lease.status is Freshness.FRESH:
+            continue
+        # Work that waits shows that a Lease which has only just lapsed is no handover.
+        rows = [row for row in stale if row.component == lease.name]
+        if not rows:
+            continue
+        # A snapshot records the row, and not the controller.
+        controller = lease.controller
+        step = NextStep(
+            "It does no work without one. To go on:", *(controller.fix[:1] if controller else ())
+        )
+        if lease.name in (CONTROLLER_MANAGER, SCHEDULER):
+            step = NextStep(
+                "It is down, or cannot reach the API server. On a managed cluster, tell the "
+                "provider. Where it runs as Pods, see why they stopped:",
+                pods_of(lease.name, measured.commands),
+            )
+        yield Finding(
+            REASONS[controller.state if controller else ControllerState.DOWN],
+            lease.name,
+            f"{lease.name} has no leader: {lease.note}".removesuffix("."),
+            tuple(examples(rows, measured)),
+            (),
+            (step,),
+            controller.object if controller else None,
+            waiting=number_waiting(rows, measured),
+            rows=tuple(rows),
+        )

@@ -1,0 +1,83 @@
+"""The sentences and commands that several causes share."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from kstale.lag.measurements import Measurements
+from kstale.lag.report import Evidence, NextStep, Row
+from kstale.progress.outcomes import Wait
+from kstale.support.commands import Commands
+from kstale.support.durations import format_duration
+from kstale.support.wording import count
+
+
+def grouped(rows: Iterable[Row], key: Callable[[Row], str]) -> dict[str, list[Row]]:
+    groups: dict[str, list[Row]] = {}
+    for row in rows:
+        groups.setdefault(key(row), []).append(row)
+    return groups
+
+
+def longest_wait(rows: Sequence[Row]) -> str:
+    return format_duration(max(row.lag_seconds or 0 for row in rows))
+
+
+def types_of(rows: Sequence[Row], measured: Measurements) -> tuple[str, ...]:
+    """The types whose objects wait, and those whose writes they wait on."""
+    subjects = (
+        measured.outcomes[row].duty.subject.name for row in rows if row in measured.outcomes
+    )
+    return tuple(dict.fromkeys([*(row.type_name for row in rows), *subjects]))
+
+
+def waits_in(rows: Sequence[Row], measured: Measurements) -> list[Wait]:
+    """One for each object, the longest first. Of about the same length, the first rule's."""
+    outcomes = [each for row, each in measured.outcomes.items() if row in rows]
+    waits = [wait for each in outcomes for wait in each.overdue or each.doubtful]
+    longest = max((wait.seconds for wait in waits), default=0)
+    waits.sort(key=lambda wait: 0 if wait.seconds > longest - 2 else longest - wait.seconds)
+    return list({wait.object: wait for wait in reversed(waits)}.values())[::-1]
+
+
+def number_waiting(rows: Sequence[Row], measured: Measurements) -> int:
+    by_generation = (row for row in rows if row.evidence is Evidence.GENERATION)
+    custom = sum(row.unseen_events or 0 for row in by_generation if row not in measured.outcomes)
+    return len(waits_in(rows, measured)) + custom
+
+
+def examples(rows: Sequence[Row], measured: Measurements) -> list[str]:
+    """One thing that is wrong, which the user can check, and how many more are."""
+    waits = waits_in(rows, measured)
+    if not waits:
+        notes = (row.note for row in rows if row.evidence is Evidence.GENERATION)
+        return [note for note in notes if note][:1]
+    sentences = [f"{waits[0]}."]
+    if len(waits) > 1:
+        sentences.append(f"{count(len(waits) - 1, 'more object waits', 'more objects wait')} too.")
+    return sentences
+
+
+def ways_to_check(rows: Sequence[Row], measured: Measurements) -> list[NextStep]:
+    steps = []
+    for wait in waits_in(rows, measured)[:1]:
+        found = wait.disagreement
+        for text, lookup in (
+            ("To see it for yourself:", found.published_at),
+            ("And what it should have counted:", found.truth_at),
+        ):
+            if lookup:
+                command = measured.commands.kubectl(*lookup.words, namespace=lookup.namespace)
+                steps.append(NextStep(text, command))
+    return steps
+
+
+def pods_of(component: str, commands: Commands) -> str:
+    words = ("get", "pods", "-l", f"component={component}", "-o", "wide")
+    return commands.kubectl(*words, namespace="kube-system")
+
+
+def restart(component: str, commands: Commands, lead: str = "Restart it") -> NextStep:
+    return NextStep(
+        f"{lead}, or on a managed cluster ask the provider to. Where it runs as Pods, this lists "
+        "them:",
+        pods_of(component, commands),
+    )

@@ -1,0 +1,124 @@
+"""The rows that metrics give: every source side by side, with its skips and its notes."""
+
+from collections.abc import Sequence
+
+from kstale.cluster.connection import Cluster
+from kstale.lag.advice import describe_process, steps_for_silent_pod
+from kstale.lag.evidence.gauge import Replays
+from kstale.lag.evidence.informers import Memory, Observation, observe, remember
+from kstale.lag.evidence.watch_cache import WatchCaches
+from kstale.lag.report import LagReport
+from kstale.lag.settings import Settings
+from kstale.lag.skips import RISES_IN_A_ROW, count_skips, doubt_fresh_rows
+from kstale.metrics.pods import PodSource
+from kstale.metrics.scrapes import Scrape, Source, doubts_of
+from kstale.metrics.sources import Sources
+from kstale.model.components import CONTROLLER_MANAGER, SCHEDULER
+from kstale.model.failures import RequestError
+from kstale.model.gaps import Gap
+from kstale.support.parallel import in_parallel
+
+_NO_INFORMERS = "it has no informer metrics, which need client-go 0.36 and named informers"
+
+
+class SourceReader:
+    """For one round. It takes the memory of the round before, and leaves its own."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        sources: Sources,
+        settings: Settings,
+        caches: WatchCaches,
+        memory: Memory,
+    ) -> None:
+        self._cluster, self._sources, self._settings = cluster, sources, settings
+        self._caches, self._earlier, self._replays = caches, memory, Replays()
+        self.memory: Memory = {}
+
+    def read(self, members: Sequence[Source]) -> LagReport:
+        def observe_one(source: Source) -> Observation | RequestError:
+            try:
+                return observe(
+                    self._cluster,
+                    source,
+                    self._settings,
+                    self._earlier,
+                    self._caches,
+                    self._replays,
+                )
+            except RequestError as error:
+                return error
+
+        report, outcomes = LagReport(), in_parallel(observe_one, members)
+        seen = [outcome for outcome in outcomes if isinstance(outcome, Observation)]
+        self.memory |= remember([each for observation in seen for each in observation.trackers])
+        for source, outcome in zip(members, outcomes, strict=True):
+            if isinstance(outcome, Observation):
+                self._add(report, source, outcome)
+                continue
+            self._record(report, outcome.gap(source.name))
+            if isinstance(source, PodSource):
+                report.next += steps_for_silent_pod(outcome.reason, self._cluster.commands)
+        self._check_standbys(report, [scrape for each in seen for scrape in each.last.values()])
+        return report
+
+    def _add(self, report: LagReport, source: Source, seen: Observation) -> None:
+        if seen.failure:
+            report.gaps.append(seen.failure.gap(source.name))
+        resources, since = self._cluster.resources, self._settings.since
+        rows = [tracker.row() for tracker in seen.trackers]
+        history = self._history(report, seen) if source is self._sources.prometheus else {}
+        is_control_plane = False
+        for name, first in seen.first.items():
+            last = seen.last.get(name, first)
+            report.gaps += doubts_of(first, last)
+            scrapes = history.get(name) or seen.recent.get(name) or [first, last]
+            report.skips += count_skips(resources, scrapes, since if name in history else None)
+            rows = doubt_fresh_rows(resources, rows, scrapes)
+            is_control_plane |= not {CONTROLLER_MANAGER, SCHEDULER}.isdisjoint(last.components)
+            # Prometheus also knows many processes that have nothing to do with the question.
+            relevant = last.informers or last.skips or CONTROLLER_MANAGER in last.components
+            if relevant or (self._sources.named and not last.interval):
+                report.sources.append(describe_process(first, last))
+        report.items += rows + seen.queues
+        if seen.trackers or seen.queues or all(s.leader is False for s in seen.first.values()):
+            return
+        if is_control_plane:
+            # Its statuses answer in the gauge's place, so naming it must not weaken the verdict.
+            report.notes.append(f"{source.name}: {_NO_INFORMERS}.")
+        else:
+            self._record(report, Gap(source.name, None, "NoInformerMetrics", _NO_INFORMERS))
+
+    def _history(self, report: LagReport, seen: Observation) -> dict[str, list[Scrape]]:
+        """The skips over --since, or else over the last few scrapes."""
+        prometheus = self._sources.prometheus
+        intervals = [scrape.interval for scrape in seen.last.values() if scrape.skips]
+        seconds = self._settings.since or max(intervals, default=0) * (RISES_IN_A_ROW + 1.5)
+        if not (prometheus and seconds):
+            return {}
+        try:
+            return prometheus.history(seconds)
+        except RequestError as error:
+            report.gaps.append(error.gap(prometheus.name))
+            return {}
+
+    def _record(self, report: LagReport, gap: Gap) -> None:
+        if self._sources.named:
+            report.gaps.append(gap)
+            return
+        needs = ""
+        if gap.reason == "Forbidden":
+            needs = " This way needs get on the URL /metrics"
+            needs += ", and get and create on pods/portforward." if ":" in gap.resource else "."
+        report.notes.append(f"{gap.resource}: {gap.message}.{needs}")
+
+    def _check_standbys(self, report: LagReport, scrapes: list[Scrape]) -> None:
+        """A standby's silence says nothing of its leader."""
+        led = {lease for s in scrapes for lease, leads in s.elections.items() if leads}
+        for scrape in scrapes:
+            relevant = not scrape.interval or CONTROLLER_MANAGER in scrape.elections
+            is_standby = scrape.leader is False and not scrape.informers
+            if is_standby and relevant and not led & {*scrape.elections}:
+                message = "it is a standby, and its leader was not among the sources"
+                self._record(report, Gap(scrape.source, None, "Standby", message))

@@ -1,0 +1,138 @@
+"""The metrics that show why a controller is slow. They are read only when something is behind."""
+
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from kstale.metrics import samples
+from kstale.metrics.control_plane import API_SERVER_METRICS
+from kstale.metrics.scrapes import Scrape, Source, restarted_between
+from kstale.model.components import CONTROLLER_MANAGER, SCHEDULER
+from kstale.model.failures import RequestError
+from kstale.support.parallel import in_parallel
+
+if TYPE_CHECKING:
+    from kstale.metrics.prometheus import Prometheus
+
+_SHORTEST_SPAN = 2.0
+_PROMETHEUS_SPAN = 120
+# The controllers whose work queue has another name.
+_QUEUES = {
+    "resourcequota": "resourcequota_primary",
+    "endpointslice": "endpoint_slice",
+    "garbage-collector": "garbage_collector_attempt_to_delete",
+}
+
+
+@dataclass(frozen=True)
+class Span:
+    """Two scrapes of one process."""
+
+    first: Scrape
+    last: Scrape
+
+    def latest(self, name: str, label: str = "") -> float:
+        return self.last.totals.get((name, label), 0)
+
+    def rise(self, name: str, label: str = "") -> float:
+        return max(0, self.latest(name, label) - self.first.totals.get((name, label), 0))
+
+    def queue_depth(self, controller: str) -> int | None:
+        """The least of the two, so that a passing burst does not count."""
+        name = _QUEUES.get(controller, controller)
+        depths = [each.queue_depths.get(name) for each in (self.first, self.last)]
+        return None if None in depths else min(each or 0 for each in depths)
+
+    def longest_running(self, controller: str) -> float:
+        return self.last.longest_running.get(_QUEUES.get(controller, controller), 0)
+
+    @property
+    def limiter_wait(self) -> float | None:
+        """How long its own rate limit holds a request, if it holds one most of the time."""
+        waited, requests = self.rise(samples.LIMITER_SECONDS), self.rise(samples.LIMITER_REQUESTS)
+        is_at_its_limit = requests and waited >= 0.5 * max(self.last.at - self.first.at, 1)
+        return waited / requests if is_at_its_limit else None
+
+    def webhook_seconds(self, name: str) -> float | None:
+        """The mean of the calls that ended meanwhile."""
+        calls = self.rise(samples.WEBHOOK_CALLS, name)
+        return self.rise(samples.WEBHOOK_SECONDS, name) / calls if calls else None
+
+
+@dataclass
+class Strain:
+    api_server: Span | None = None
+    processes: list[Span] = field(default_factory=list)
+
+    def of_component(self, component: str) -> Span | None:
+        """Its leader's. An operator is taken to be the one source that is no part of Kubernetes."""
+        leading = [each for each in self.processes if each.last.leader is not False]
+        if component in (CONTROLLER_MANAGER, SCHEDULER):
+            own = [each for each in leading if component in each.last.components]
+            # Through Prometheus one has the history, and another the queues.
+            return max(own, key=lambda each: each.last.at - each.first.at, default=None)
+        operators = [each for each in leading if each.last.reconciles]
+        return operators[0] if len(operators) == 1 else None
+
+
+class StrainMeter:
+    """Call `start` once something is behind, as often as is handy, and `finish` at the end."""
+
+    def __init__(self, sources: Sequence[Source], prometheus: "Prometheus | None" = None) -> None:
+        self._sources = [each for each in sources if each is not prometheus]
+        self._prometheus = prometheus
+        self._lock = threading.Lock()
+        self._first: dict[str, Scrape] | None = None
+        self._started = 0.0
+
+    def start(self) -> None:
+        with self._lock:
+            if self._first is None:
+                self._first, self._started = self._scrape(), time.monotonic()
+
+    def finish(self, *, only_if_throttling: bool = False) -> Strain:
+        """With `only_if_throttling`, a server that has held nothing back is not read again."""
+        self.start()
+        first = self._first or {}
+        spans = [Span(each, each) for each in first.values()]
+        if any(_has_throttled(each) or not only_if_throttling for each in first.values()):
+            time.sleep(max(0, self._started + _SHORTEST_SPAN - time.monotonic()))
+            self._sources = [each for each in self._sources if each.name in first]
+            last = self._scrape()
+            spans = [Span(first[name], last[name]) for name in last]
+        spans = [
+            each for each in spans + self._history() if not restarted_between(each.first, each.last)
+        ]
+        own = next((each for each in spans if each.last.source == API_SERVER_METRICS), None)
+        return Strain(own, spans)
+
+    def _scrape(self) -> dict[str, Scrape]:
+        def read(source: Source) -> list[Scrape]:
+            try:
+                return source.read()
+            except RequestError:
+                return []  # They only refine a cause.
+
+        found = in_parallel(read, self._sources)
+        return {
+            source.name: each[0] for source, each in zip(self._sources, found, strict=True) if each
+        }
+
+    def _history(self) -> list[Span]:
+        limiter = (samples.LIMITER_SECONDS, samples.LIMITER_REQUESTS)
+        try:
+            found = (
+                self._prometheus.history(_PROMETHEUS_SPAN, counters=limiter)
+                if self._prometheus
+                else {}
+            )
+        except RequestError:
+            return []
+        return [Span(each[-2], each[-1]) for each in found.values() if len(each) > 1]
+
+
+def _has_throttled(server: Scrape) -> bool:
+    held_back = (samples.REJECTED, samples.IN_QUEUE)
+    return any(value for (name, _), value in server.totals.items() if name in held_back)

@@ -1,0 +1,176 @@
+"""Whether the API server's Priority and Fairness holds a controller's requests back.
+
+The FlowSchemas say which priority level a controller's requests go to, and anyone who may read
+can see that. Only the API server's metrics show that the level is full.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from kstale.cluster.view import View
+from kstale.controllers.controller import Controller
+from kstale.lag.evidence.strain import Span
+from kstale.metrics import samples
+from kstale.model.decoding import Shape
+from kstale.model.gaps import Gap
+from kstale.model.objects import Identity, Ref
+from kstale.model.resources import FLOW_SCHEMAS, LEASES, PRIORITY_LEVELS, Resource
+from kstale.support.wording import count
+
+# The smallest level that Kubernetes ships, catch-all, has 2% of the shares.
+_TINY_SHARE = 0.01
+# An operator that exits on losing its Lease is restarted within five minutes.
+_CRASH_LOOP = 10 * 60
+
+
+class _Subject(Shape, frozen=True):
+    user: Identity | None = None
+    group: Identity | None = None
+    service_account: Identity | None = None
+
+
+class _ResourceRule(Shape, frozen=True):
+    api_groups: tuple[str, ...] = ()
+    resources: tuple[str, ...] = ()
+
+    def covers(self, resource: Resource) -> bool:
+        in_group = not {resource.group, "*"}.isdisjoint(self.api_groups)
+        return in_group and not {resource.plural, "*"}.isdisjoint(self.resources)
+
+
+class _Rule(Shape, frozen=True):
+    subjects: tuple[_Subject, ...] = ()
+    resource_rules: tuple[_ResourceRule, ...] | None = None
+
+
+class _SchemaSpec(Shape, frozen=True):
+    priority_level_configuration: Identity = Identity()
+    matching_precedence: int = 1000
+    rules: tuple[_Rule, ...] | None = None
+
+
+class _Schema(Shape, frozen=True):
+    metadata: Identity
+    spec: _SchemaSpec = _SchemaSpec()
+
+
+class _Limits(Shape, frozen=True):
+    nominal_concurrency_shares: int = 30
+
+
+class _LevelSpec(Shape, frozen=True):
+    limited: _Limits | None = None
+
+
+class _Level(Shape, frozen=True):
+    metadata: Identity
+    spec: _LevelSpec = _LevelSpec()
+
+
+class Caller(NamedTuple):
+    """A user, or with a namespace a ServiceAccount."""
+
+    name: str
+    namespace: str | None = None
+
+    def is_named_by(self, subject: _Subject) -> bool:
+        user, groups = self.name, {"*", "system:authenticated"}
+        if self.namespace:
+            user = f"system:serviceaccount:{self.namespace}:{self.name}"
+            groups |= {"system:serviceaccounts", f"system:serviceaccounts:{self.namespace}"}
+        if account := subject.service_account:
+            return account.namespace == self.namespace and account.name in ("*", self.name)
+        if subject.group:
+            return subject.group.name in groups
+        return subject.user is not None and subject.user.name in ("*", user)
+
+
+@dataclass(frozen=True)
+class Route:
+    """Where some of a controller's requests go."""
+
+    schema: Ref
+    level: Ref
+    shares: int
+    all_shares: int
+
+
+@dataclass(frozen=True)
+class Throttle:
+    route: Route
+    proof: str | None
+    """What the API server's metrics show. Without them it is only likely."""
+
+
+def routes_of(view: View, callers: Sequence[Caller], types: Sequence[Resource]) -> list[Route]:
+    """As upstream's flowcontrol.matchesFlowSchema, less verbs and namespaces."""
+    view = view.with_own_gaps()
+    schemas, levels = view.bodies(FLOW_SCHEMAS, _Schema), view.bodies(PRIORITY_LEVELS, _Level)
+    if isinstance(schemas, Gap) or isinstance(levels, Gap):
+        return []
+    by_name = {each.metadata.name: each for each in levels}
+    total = sum(
+        each.spec.limited.nominal_concurrency_shares for each in levels if each.spec.limited
+    )
+    usable = [each for each in schemas if each.spec.priority_level_configuration.name in by_name]
+    usable.sort(key=lambda each: (each.spec.matching_precedence, each.metadata.name))
+    routes = []
+    for caller in callers:
+        for resource in (*types, LEASES):
+            schema = next((each for each in usable if _matches(each, caller, resource)), None)
+            level = by_name[schema.spec.priority_level_configuration.name] if schema else None
+            if schema and level and level.spec.limited:
+                shares = level.spec.limited.nominal_concurrency_shares
+                refs = schema.metadata.ref(FLOW_SCHEMAS), level.metadata.ref(PRIORITY_LEVELS)
+                routes.append(Route(*refs, shares, total))
+    return list(dict.fromkeys(routes))
+
+
+def judge_routes(routes: Sequence[Route], server: Span | None) -> Throttle | None:
+    """For a controller that is in trouble."""
+    for route in routes:
+        if server is not None:
+            if proof := _proof(route, server):
+                return Throttle(route, proof)
+        elif route.shares < _TINY_SHARE * route.all_shares:
+            return Throttle(route, None)
+    return None
+
+
+def caller_of(operator: Controller, now: float) -> Caller | None:
+    """None for one that throttling cannot explain, as it has not run lately or lacks rights."""
+    workload, lease = operator.workload, operator.lease
+    if (
+        workload is None
+        or operator.scaled_to_zero
+        or (operator.is_broken and not operator.has_stopped)
+    ):
+        return None
+    if not workload.ready and not (lease and now - lease.renewed < _CRASH_LOOP):
+        return None
+    return Caller(workload.account.name, workload.account.namespace)
+
+
+def _matches(schema: _Schema, caller: Caller, resource: Resource) -> bool:
+    return any(
+        any(map(caller.is_named_by, rule.subjects))
+        and any(each.covers(resource) for each in rule.resource_rules or ())
+        for rule in schema.spec.rules or ()
+    )
+
+
+def _proof(route: Route, server: Span) -> str | None:
+    schema, level = route.schema.name, route.level.name
+    rejected = int(server.latest(samples.REJECTED, schema))
+    seats = server.latest(samples.SEATS, level)
+    is_full = server.latest(samples.SEATS_TAKEN, level) >= max(seats, 1)
+    if server.rise(samples.REJECTED, schema) or (rejected and is_full):
+        return f"The API server has rejected {count(rejected, 'request')} there."
+    queued = [
+        each.totals.get((samples.IN_QUEUE, schema), 0) for each in (server.first, server.last)
+    ]
+    if min(queued) and is_full:
+        waiting = count(int(queued[-1]), "request waits", "requests wait")
+        return f"Every seat there is taken, and {waiting}."
+    return None

@@ -1,0 +1,32 @@
+"""The one finding about an operator that its state does not show, without a whole round."""
+
+from collections.abc import Sequence
+
+from kstale.cluster.connection import Cluster
+from kstale.controllers.controller import Controller
+from kstale.lag.diagnosis.held_back import throttling_finding
+from kstale.lag.evidence.strain import StrainMeter
+from kstale.lag.evidence.throttling import Route, caller_of, judge_routes, routes_of
+from kstale.lag.report import Finding
+from kstale.metrics.control_plane import api_server_source
+from kstale.model.objects import Ref
+from kstale.model.resources import Resource
+
+
+def throttled_among(
+    cluster: Cluster, operators: Sequence[tuple[Resource, Controller]]
+) -> dict[Ref, Finding]:
+    """For operators that are in trouble, by their workload."""
+    view, routes = cluster.view(), dict[Ref, list[Route]]()
+    for resource, operator in operators:
+        if operator.object and (caller := caller_of(operator, view.now())):
+            known = routes.setdefault(operator.object, [])
+            known += routes_of(view, [caller], [resource])
+    if not any(routes.values()):
+        return {}
+    server = StrainMeter([api_server_source(cluster)]).finish(only_if_throttling=True).api_server
+    return {
+        ref: throttling_finding(ref.name, throttle, cluster.commands)
+        for ref, own in routes.items()
+        if (throttle := judge_routes(own, server))
+    }

@@ -1,0 +1,195 @@
+"""Watching the disagreements, to see which last and which get answered.
+
+Two lists are two moments, so one reading proves nothing. A disagreement is overdue once every
+reading for the whole threshold has shown it, while the owner or the counted objects stood still.
+"""
+
+import time
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+
+from kstale.cluster.view import View
+from kstale.links.webhooks import pod_webhooks
+from kstale.model.gaps import Gap
+from kstale.model.resources import PODS
+from kstale.progress.comparison import LATE, ROUNDING, Comparison, Disagreement, Duty
+from kstale.progress.inventory import Inventory
+from kstale.progress.outcomes import Progress, Wait
+from kstale.progress.readings import first_reading, note_answers, read, without_refusals
+from kstale.progress.rules import RULES
+from kstale.progress.shapes import Pod
+from kstale.support.wording import count
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 1.0
+# Beyond this many namespaces, one list of all of them is cheaper.
+_MOST_NAMESPACES = 24
+# A controller that is seen at work gets this long to finish something, which gives its rate.
+_LONGEST_FOR_A_RATE = 20.0
+_SLOW_ADMISSION = 2.0
+# The server ends a request after a minute, so an older Pod was adopted, not created.
+_LONGEST_ADMISSION = 60.0
+
+Key = tuple[Duty, str]
+Memory = dict[Key, tuple[Hashable, float]]
+"""From earlier rounds: what an overdue object had published, and since when it has waited."""
+
+
+@dataclass
+class _Watched:
+    latest: Comparison
+    disagreement: Disagreement
+    clock: float
+    """When its wait began to count, by the monotonic clock."""
+    owner_moved: bool = False
+    inputs_moved: bool = False
+    steps: set[Hashable] = field(default_factory=set)
+
+
+class Follower:
+    """`on_delay` is called whenever something has waited for longer than is usual."""
+
+    def __init__(
+        self,
+        view: View,
+        threshold: float,
+        memory: Memory | None = None,
+        on_delay: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._view, self._threshold, self._on_delay = view, threshold, on_delay
+        self._memory = {} if memory is None else memory
+        self._watched: dict[Key, _Watched] = {}
+        self._progress = Progress()
+        self._began = self._asked = self._late_from = self._took = 0.0
+        self._pause = _FIRST_PAUSE
+
+    def follow(self, *, for_the_cause: bool = True) -> Progress:
+        """With `for_the_cause` it may go on past the threshold, to tell slow from stalled."""
+        asked = time.monotonic()
+        self._progress, disagreeing = first_reading(self._view)
+        # From the end of one reading to the start of another, so that slow reads never count.
+        self._began = time.monotonic()
+        self._asked, self._took = asked, self._began - asked
+        for each in disagreeing:
+            if found := each.disagreement:
+                self._watched[each.key] = _Watched(each, found, self._began, steps={*found.steps})
+        while self._watched:
+            due = self._threshold + max(duty.batching for duty, _ in self._watched)
+            if self._asked - self._began > due:
+                break
+            self._read_again(until=self._began + due)
+        self._judge()
+        if for_the_cause and self._progress.has_overdue:
+            self._look_for_the_cause()
+        for duty, uid in self._watched:
+            self._progress.outcomes[duty].remaining.add(uid)
+        self._progress.now = self._view.now()
+        return self._progress
+
+    def _read_again(self, until: float) -> None:
+        self._view.progress(f"Waiting for {count(len(self._watched), 'status', 'statuses')}")
+        # A slow list is a sign of a large or struggling cluster, so it earns a longer rest.
+        rest = max(self._pause, self._took)
+        time.sleep(max(0, min(rest, until - time.monotonic() + 0.01)))
+        self._pause = min(2 * self._pause, _LONGEST_PAUSE)
+        before, self._asked = self._asked, time.monotonic()
+
+        duties = {duty for duty, _ in self._watched}
+        places = sorted({each.latest.metadata.namespace or "" for each in self._watched.values()})
+        inventory = Inventory(self._view, places if len(places) <= _MOST_NAMESPACES else None)
+        current: dict[Key, Comparison] = {}
+        for duty, found in read(inventory, [r for r in RULES if r.duty in duties]).items():
+            outcome = self._progress.outcomes[duty]
+            if isinstance(found, Gap):
+                outcome.failure = found
+                self._watched = {k: each for k, each in self._watched.items() if k[0] != duty}
+            else:
+                note_answers(outcome, found)
+                current |= {each.key: each for each in found}
+        for key, watched in list(self._watched.items()):
+            self._time_admissions(inventory, watched, before)
+            if not self._still_waits(watched, current.get(key), before - self._began):
+                del self._watched[key]
+        self._took = time.monotonic() - self._asked
+
+        if self._late_from:
+            self._progress.counted_for = self._asked - self._late_from
+        elif self._watched and self._asked - self._began > LATE:
+            self._late_from = self._asked
+        if any(self._asked - self._began > 2 * LATE + duty.batching for duty, _ in self._watched):
+            self._on_delay()
+
+    def _still_waits(self, watched: _Watched, now: Comparison | None, waited: float) -> bool:
+        """`waited` is how long it had surely waited by the reading before."""
+        duty = watched.latest.duty
+        outcome, is_late = self._progress.outcomes[duty], waited > LATE + duty.batching
+        if now is None:
+            outcome.late_answers += is_late and duty.answers_by_deleting
+            return False
+        found = now.disagreement
+        if now.published != watched.latest.published:
+            outcome.late_answers += is_late and not (found and duty.counts_own_writes)
+            return False
+        if found is None:
+            return False
+
+        version = watched.latest.metadata.resource_version
+        watched.owner_moved |= now.metadata.resource_version != version
+        watched.inputs_moved |= found.inputs != watched.disagreement.inputs
+        has_stepped = not found.steps <= watched.steps
+        outcome.late_steps += has_stepped and is_late and duty.is_about_spec
+        # A controller publishes only once it has made all of an object's Pods, which takes time.
+        is_at_work = has_stepped and now.metadata.namespace not in self._progress.admission_seconds
+        if is_at_work or (watched.owner_moved and watched.inputs_moved):
+            watched.clock = time.monotonic()
+            watched.owner_moved = watched.inputs_moved = False
+        watched.latest, watched.disagreement = now, found
+        watched.steps |= found.steps
+        return True
+
+    def _time_admissions(self, inventory: Inventory, watched: _Watched, before: float) -> None:
+        """A Pod is dated when its request arrives, and appears only after the webhooks."""
+        if not watched.disagreement.wants_pods:
+            return
+        owner, slowest = watched.latest.metadata, self._progress.admission_seconds
+        absent_at = self._view.now() - (time.monotonic() - before)
+        for pod in inventory.owned_if_listed(owner.uid, PODS, Pod):
+            took = max(absent_at, pod.metadata.created) - pod.metadata.first_written - ROUNDING
+            is_new = pod.metadata.uid not in watched.steps
+            if is_new and _SLOW_ADMISSION <= took <= _LONGEST_ADMISSION:
+                slowest[owner.namespace] = max(took, slowest.get(owner.namespace, 0))
+
+    def _judge(self) -> None:
+        now, remembered = self._view.now(), dict(self._memory)
+        self._memory.clear()
+        for key, watched in self._watched.items():
+            duty, found, published = key[0], watched.disagreement, watched.latest.published
+            outcome, waited = self._progress.outcomes[duty], self._asked - watched.clock
+            if waited <= self._threshold + duty.batching:
+                outcome.young.append(Wait.of(watched.latest, max(waited, 0)))
+                continue
+            earlier, since = remembered.get(key, (None, watched.clock))
+            self._memory[key] = (published, since if earlier == published else watched.clock)
+            waited = self._asked - self._memory[key][1]
+            proven = now - found.since - ROUNDING if found.since else 0
+            wait = Wait.of(watched.latest, max(waited, proven))
+            (outcome.doubtful if found.may_be_innocent else outcome.overdue).append(wait)
+        for outcome in self._progress.outcomes.values():
+            outcome.overdue = without_refusals(self._view, outcome)
+            for waits in (outcome.overdue, outcome.doubtful, outcome.young):
+                waits.sort(key=lambda wait: (-wait.seconds, str(wait.object)))
+
+    def _look_for_the_cause(self) -> None:
+        """A slow controller, or one behind a webhook, can finish nothing within the threshold."""
+        self._on_delay()
+        outcomes = self._progress.outcomes.values()
+        waits = (wait for outcome in outcomes for wait in outcome.overdue)
+        places = {wait.object.namespace for wait in waits if wait.disagreement.wants_pods}
+        hooks = [hook for place in places for _, hook in pod_webhooks(self._view, place)]
+        timeout = max((hook.timeout_seconds + 2 * _LONGEST_PAUSE for hook in hooks), default=0)
+        while self._watched:
+            longest = 0 if self._progress.admission_seconds else timeout
+            if any(o.overdue and o.late_steps and o.late_answers < 2 for o in outcomes):
+                longest = 0 if self._progress.admission_seconds else _LONGEST_FOR_A_RATE
+            if self._asked - self._began > longest:
+                return
+            self._read_again(until=self._began + longest)

@@ -1,0 +1,222 @@
+"""The fields that the counting rules read. Every Pod is held in this shape, so it is small."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+from msgspec.structs import force_setattr
+
+from kstale.model.decoding import Shape
+from kstale.model.objects import Stamp
+from kstale.model.selectors import Selector
+from kstale.support.durations import parse_time
+
+
+class _Present(Shape, frozen=True):
+    """A mapping of which only the presence matters."""
+
+
+class _Fields(Shape, frozen=True):
+    spec: _Present | None = msgspec.field(default=None, name="f:spec")
+
+
+class Write(Shape, frozen=True):
+    """An entry of managedFields. Its time is that of its manager's last change."""
+
+    time: str | None = None
+    subresource: str = ""
+    fields_v1: _Fields = _Fields()
+
+
+class Owner(Shape, frozen=True):
+    api_version: str = ""
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+    controller: bool | None = None
+
+
+class Metadata(Stamp, frozen=True):
+    generation: int = 0
+    labels: dict[str, str] | None = None
+    deletion_timestamp: str | None = None
+    deletion_grace_period_seconds: int | None = None
+    owner_references: tuple[Owner, ...] | None = None
+    managed_fields: tuple[Write, ...] | None = None
+
+    @property
+    def owner(self) -> Owner | None:
+        return next((each for each in self.owner_references or () if each.controller), None)
+
+    @property
+    def created(self) -> float:
+        return parse_time(self.creation_timestamp) or 0
+
+    @property
+    def first_written(self) -> float:
+        """A create's entry is dated before the mutating webhooks, and the object after them."""
+        times = (parse_time(each.time) for each in self.managed_fields or ())
+        return min([self.created, *filter(None, times)])
+
+    @property
+    def status_written(self) -> float | None:
+        return _latest(each for each in self.managed_fields or () if each.subresource == "status")
+
+    @property
+    def last_edited(self) -> float | None:
+        return _latest(each for each in self.managed_fields or () if not each.subresource)
+
+    @property
+    def unseen_spec_written(self) -> float | None:
+        """For a spec that its status does not show yet: since when, if a timestamp proves it."""
+        if self.generation <= 1 and self.status_written is None:
+            return parse_time(self.creation_timestamp)
+        # `kubectl scale` and the removal of a field leave no time, so an entry from before the
+        # last status is about a spec that has been answered.
+        written = _latest(w for w in self.managed_fields or () if w.fields_v1.spec is not None)
+        return written if written and written > (self.status_written or 0) else None
+
+
+def _latest(writes: Iterable[Write]) -> float | None:
+    return parse_time(max((each.time or "" for each in writes), default=None))
+
+
+class Condition(Shape, frozen=True):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    last_transition_time: str | None = None
+
+
+class Status(Shape, frozen=True):
+    conditions: tuple[Condition, ...] | None = None
+
+    def condition(self, kind: str) -> Condition | None:
+        return next((each for each in self.conditions or () if each.type == kind), None)
+
+    def is_true(self, kind: str) -> bool:
+        found = self.condition(kind)
+        return found is not None and found.status == "True"
+
+
+class _PodStatus(Status, frozen=True):
+    phase: str = ""
+    nominated_node_name: str = ""
+
+    def __post_init__(self) -> None:
+        needed = (c for c in self.conditions or () if c.type in ("Ready", "PodScheduled"))
+        force_setattr(self, "conditions", tuple(needed))
+
+
+class _Volume(Shape, frozen=True):
+    persistent_volume_claim: _Present | None = None
+    ephemeral: _Present | None = None
+
+
+class _PodSpec(Shape, frozen=True):
+    node_name: str = ""
+    scheduler_name: str = "default-scheduler"
+    scheduling_gates: tuple[_Present, ...] | None = None
+    scheduling_group: _Present | None = None
+    workload_ref: _Present | None = None
+    resource_claims: tuple[_Present, ...] | None = None
+    volumes: tuple[_Volume, ...] | None = None
+
+
+class Pod(Shape, frozen=True):
+    metadata: Metadata
+    spec: _PodSpec = _PodSpec()
+    status: _PodStatus = _PodStatus()
+
+    @property
+    def is_ready(self) -> bool:
+        return self.status.is_true("Ready")
+
+    @property
+    def is_finished(self) -> bool:
+        return self.status.phase in ("Succeeded", "Failed")
+
+    @property
+    def is_deleting(self) -> bool:
+        return self.metadata.deletion_timestamp is not None
+
+    @property
+    def is_active(self) -> bool:
+        """As upstream's controller.IsPodActive."""
+        return not (self.is_finished or self.is_deleting)
+
+    @property
+    def deletion_began(self) -> float | None:
+        due = parse_time(self.metadata.deletion_timestamp)
+        return due and due - (self.metadata.deletion_grace_period_seconds or 0)
+
+    @property
+    def readiness_changed(self) -> float | None:
+        """The condition is dated by the Node's clock, so the server's date of the write caps it."""
+        ready = self.status.condition("Ready")
+        if ready is None:
+            return None
+        times = (parse_time(ready.last_transition_time), self.metadata.status_written)
+        return min(filter(None, times), default=None)
+
+    @property
+    def changed(self) -> float:
+        """The last time that it can have moved from one count to another."""
+        return max(self.metadata.created, self.readiness_changed or 0, self.deletion_began or 0)
+
+
+class Publisher(Shape, frozen=True):
+    """An object in whose status a controller publishes what it counts."""
+
+    metadata: Metadata
+
+
+class _WorkloadSpec(Shape, frozen=True):
+    replicas: int = 1
+    selector: Selector | None = None
+    managed_by: str | None = None
+
+
+class WorkloadStatus(Status, frozen=True):
+    observed_generation: int = 0
+    replicas: int = 0
+    ready_replicas: int = 0
+    active: int = 0
+    ready: int | None = None
+    start_time: str | None = None
+
+
+class Workload(Publisher, frozen=True):
+    """A Deployment, ReplicaSet, StatefulSet or Job."""
+
+    spec: _WorkloadSpec = _WorkloadSpec()
+    status: WorkloadStatus = WorkloadStatus()
+
+
+class Taint(Shape, frozen=True):
+    key: str = ""
+    value: str = ""
+    effect: str = ""
+
+
+class _NodeSpec(Shape, frozen=True):
+    taints: tuple[Taint, ...] | None = None
+
+
+class Node(Shape, frozen=True):
+    metadata: Metadata
+    spec: _NodeSpec = _NodeSpec()
+
+
+class Toleration(Taint, frozen=True):
+    operator: str = ""
+
+
+class Placement(Shape, frozen=True):
+    """The part of a Pod's spec that says which Nodes it may run on."""
+
+    node_name: str = ""
+    node_selector: dict[str, str] | None = None
+    affinity: dict[str, Any] | None = None
+    tolerations: tuple[Toleration, ...] | None = None
+    host_network: bool = False
