@@ -14,7 +14,7 @@ from kstale.model.gaps import Gap
 from kstale.model.resources import PODS
 from kstale.progress.comparison import LATE, ROUNDING, Comparison, Disagreement, Duty
 from kstale.progress.inventory import Inventory
-from kstale.progress.outcomes import Progress, Wait
+from kstale.progress.outcomes import Outcome, Progress, Wait
 from kstale.progress.readings import first_reading, note_answers, read, without_refusals
 from kstale.progress.rules import RULES
 from kstale.progress.shapes import Pod
@@ -25,6 +25,8 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 1.0
 _MOST_NAMESPACES = 24
 # A controller that is seen at work gets this long to finish something, which gives its rate.
 _LONGEST_FOR_A_RATE = 20.0
+# Most controllers have this many. At a rate limit they finish together, so answers come in bursts.
+_WORKERS = 5
 _SLOW_ADMISSION = 2.0
 # The server ends a request after a minute, so an older Pod was adopted, not created.
 _LONGEST_ADMISSION = 60.0
@@ -187,9 +189,18 @@ class Follower:
         hooks = [hook for place in places for _, hook in pod_webhooks(self._view, place)]
         timeout = max((hook.timeout_seconds + 2 * _LONGEST_PAUSE for hook in hooks), default=0)
         while self._watched:
-            longest = 0 if self._progress.admission_seconds else timeout
-            if any(o.overdue and o.late_steps and o.late_answers < 2 for o in outcomes):
-                longest = 0 if self._progress.admission_seconds else _LONGEST_FOR_A_RATE
-            if self._asked - self._began > longest:
+            longest = max(
+                timeout, _LONGEST_FOR_A_RATE if any(map(self._may_be_slow, outcomes)) else 0
+            )
+            if self._progress.admission_seconds or self._asked - self._began > longest:
                 return
             self._read_again(until=self._began + longest)
+
+    def _may_be_slow(self, outcome: Outcome) -> bool:
+        """It seems to be at work on a queue, and has finished too little to give a rate."""
+        has_queue = outcome.duty.is_about_spec and len(outcome.overdue) > _WORKERS
+        is_recent = self._progress.now - (outcome.answered or 0) < _LONGEST_FOR_A_RATE
+        is_at_work = (outcome.overdue and (outcome.late_steps or outcome.late_answers)) or (
+            has_queue and is_recent
+        )
+        return bool(is_at_work) and outcome.late_answers <= _WORKERS

@@ -1,37 +1,17 @@
 import argparse
-import json
 import os
-import subprocess
 import sys
 import time
-from collections import Counter
 
 from tests.bench.beyond import on_dumps, on_fleet, on_snapshot
 from tests.bench.filling import fill
+from tests.bench.lag import under_churn, with_statuses
 from tests.bench.measuring import compare
 from tests.bench.peers import beside_plugins, on_one_namespace, on_whole_cluster
 from tests.bench.writes import on_distant_writes
-from tests.sandbox.informers import Controllers
 from tests.sandbox.plane import ControlPlane
-from tests.sandbox.running import BIN, environment
 from tests.sandbox.tools import LATEST, LATEST_VERSION
 from tests.unit.crowds import CROWDS
-
-
-def lag_on_cluster(plane, rounds):
-    env = environment(plane.folder, plane.kubeconfig)
-    with Controllers(plane) as controllers:
-        commands = {
-            "lag --metrics-url": [BIN / "kstale", "lag", "--metrics-url", controllers.url],
-            "lag": [BIN / "kstale", "lag"],
-        }
-        compare(env, rounds * 3, {}, commands)
-        for name, command in commands.items():
-            done = subprocess.run(
-                [*command, "-v", "-ojson"], env=env, capture_output=True, text=True
-            )
-            statuses = Counter(item["status"] for item in json.loads(done.stdout)["items"])
-            print(f"{name}: {len(done.stderr.splitlines())} requests, {dict(statuses)}")
 
 
 def scaling(rounds):
@@ -45,13 +25,19 @@ def scaling(rounds):
         compare({}, rounds, small, large, own_clock=True)
 
 
-ALONE = {"scaling": scaling, "dumps": on_dumps, "fleet": on_fleet, "writes": on_distant_writes}
+ALONE = {
+    "scaling": scaling,
+    "dumps": on_dumps,
+    "fleet": on_fleet,
+    "writes": on_distant_writes,
+    "lag": with_statuses,
+    "churn": under_churn,
+}
 ON_THE_BIG_CLUSTER = {
     "plugins": beside_plugins,
     "cluster": on_whole_cluster,
     "namespace": on_one_namespace,
     "snapshot": on_snapshot,
-    "lag": lag_on_cluster,
 }
 
 

@@ -28,3 +28,12 @@ def risks(result):
 def waves(result):
     """The kinds in each."""
     return [sorted({each["kind"] for each in wave}) for wave in result.report["waves"]]
+
+
+def findings(result):
+    return [(each["reason"], each["component"]) for each in result.report["findings"]]
+
+
+def stale_rows(result):
+    stale = (row for row in result.items if row["status"] == "stale")
+    return {(row["name"], row["resource"], row["reason"]) for row in stale}

@@ -1,4 +1,4 @@
-"""`make picture`: the picture in docs/lag.md, from a real run in the sandbox."""
+"""`make picture`: the picture in docs/lag-methods.md, from a real run in the sandbox."""
 
 import io
 import re

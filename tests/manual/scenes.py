@@ -11,6 +11,7 @@ from tests.sandbox.plane import ControlPlane
 from tests.sandbox.processes import eventually, free_port
 from tests.sandbox.products import Product
 from tests.sandbox.running import BIN, environment
+from tests.sandbox.shop import Shop, empty
 from tests.sandbox.staging import Stage, name_of, owned_by, seconds_pass, timestamp
 from tests.sandbox.terminal import PseudoTerminal
 
@@ -37,11 +38,19 @@ class Recorder:
         return max(each.name for each in (self._home / ".local/state/kstale").iterdir())
 
 
+def held_watch(plane, record):
+    with plane.scheduler(leader_election=True), Shop(Stage(plane.api, "shop")) as shop:
+        record("healthy", "lag", code=0)
+        with shop.with_unseen_pods(plane):
+            record("lag", "lag", code=1)
+
+
 def stalled_cache(plane, record):
     stage = Stage(plane.api, "batch")
     with plane.watch_caches["/pods"].stalled():
-        stage.pod("worker")
-        record("lag", "lag", code=1)
+        stage.pod("worker", spec={"nodeName": "worker-1"})
+        record("watch-cache", "lag", code=1)
+    empty(stage)
 
 
 def blocked_rollout(plane, record):
@@ -144,8 +153,11 @@ _SCENES = (
 
 def record_all():
     """What each command printed, by the name that the manual asks for."""
+    with ControlPlane(holdable=True) as plane:
+        alone = Recorder(plane)
+        held_watch(plane, alone)
     with ControlPlane(stallable=["/pods"]) as plane:
         record = Recorder(plane)
         for scene in _SCENES:
             scene(plane, record)
-    return record.transcripts
+    return alone.transcripts | record.transcripts

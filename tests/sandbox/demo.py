@@ -17,6 +17,7 @@ from tests.sandbox.informers import Controllers, constant_writes
 from tests.sandbox.plane import ControlPlane
 from tests.sandbox.products import Product
 from tests.sandbox.running import BIN, environment
+from tests.sandbox.shop import Shop, empty
 from tests.sandbox.staging import Stage
 
 
@@ -28,12 +29,20 @@ def show(plane, title, *words, expect=0):
         sys.exit(f"The demo expected exit code {expect}, and got {code}.")
 
 
+def held_pod_watch(plane):
+    with Shop(Stage(plane.api, "store")) as shop:
+        show(plane, "A healthy cluster, with no metrics to read", "lag")
+        with shop.with_unseen_pods(plane):
+            show(plane, "The controller-manager's watch of Pods is held", "lag", expect=1)
+
+
 def stalled_watch_cache(plane):
     with plane.watch_caches["/pods"].stalled():
         stage = Stage(plane.api, "batch")
         stage.workload("ReplicaSet", "workers", replicas=2)
         stage.pods(2)
         show(plane, "The API server's cache of Pods has stalled", "lag", expect=1)
+    empty(stage)
     show(plane, "It is released, and probes time the controllers", "lag", "--probe")
 
 
@@ -78,7 +87,7 @@ def stalled_informers(plane):
 
 def main():
     print("Starting etcd, kube-apiserver and kube-controller-manager.", flush=True)
-    with ControlPlane(stallable=["/pods"]) as plane:
+    with ControlPlane(stallable=["/pods"], holdable=True) as plane:
         # Only the last scenes need the Go program, which takes minutes to build the first time.
         command = ["nice", sys.executable, "-m", "tests.sandbox.tools", "--demo"]
         log = plane.folder / "build.log"
@@ -87,7 +96,9 @@ def main():
             subprocess.Popen(command, stderr=output, process_group=0) as build,
         ):
             try:
-                stalled_watch_cache(plane)
+                with plane.scheduler():
+                    held_pod_watch(plane)
+                    stalled_watch_cache(plane)
                 blocked_and_ignored(plane)
                 deletions(plane)
                 teardown(plane)

@@ -10,7 +10,7 @@ from tests.sandbox.api import ApiFailure
 from tests.sandbox.faults import ADMISSION, webhook_for
 from tests.sandbox.processes import eventually
 from tests.sandbox.servers import Server
-from tests.sandbox.staging import allow, name_of, template, timestamp, unique
+from tests.sandbox.staging import allow, name_of, seconds_pass, template, timestamp, unique
 
 FLOW_CONTROL = "flowcontrol.apiserver.k8s.io/v1"
 
@@ -84,6 +84,15 @@ class Shop:
         empty(self.stage)
         for node in self.nodes:
             self.api.delete(node)
+
+    @contextlib.contextmanager
+    def with_unseen_pods(self, plane):
+        """Pods turn unready while the controller-manager's watch of them is held."""
+        with plane.manager_watches.holding("pods"):
+            seconds_pass(1)
+            for pod in (*self.pods("web")[:2], *self.pods("db")):
+                report_readiness(self.api, pod, False)
+            yield
 
     def pods(self, app=None):
         query = f"?labelSelector=app={app}" if app else ""

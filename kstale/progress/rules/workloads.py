@@ -1,6 +1,6 @@
 """ReplicaSets, Deployments, StatefulSets and Jobs."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 from kstale.model.resources import DEPLOYMENTS, JOBS, PODS, REPLICA_SETS, STATEFUL_SETS, Resource
 from kstale.progress.comparison import Comparison, Disagreement, Duty
@@ -94,7 +94,9 @@ def deployment_specs(inventory: Inventory) -> Iterator[Comparison]:
         # It reports this failure before it records the generation.
         if progress is None or progress.reason != "ReplicaSetCreateError":
             parts = inventory.owned_if_listed(each.metadata.uid, REPLICA_SETS, Workload)
-            steps = [(part.metadata.uid, part.metadata.generation) for part in parts]
+            steps: list[Hashable] = [(p.metadata.uid, p.metadata.generation) for p in parts]
+            # With a stale copy its write would conflict, so a new status shows it has this spec.
+            steps.append(each.metadata.status_written)
             observed = each.status.observed_generation
             yield compare_generation(DEPLOYMENT_SPEC, each.metadata, observed, steps=steps)
 

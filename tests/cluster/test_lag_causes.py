@@ -1,0 +1,186 @@
+"""Slow, stalled or dead: each needs another fix, and a restart helps only one."""
+
+import functools
+import re
+
+import pytest
+
+from tests.cluster.reports import findings, root, verdict
+from tests.sandbox.faults import dead_conversion
+from tests.sandbox.operators import Operator
+from tests.sandbox.plane import ControlPlane
+from tests.sandbox.processes import eventually
+from tests.sandbox.shop import Shop, empty, hanging_webhook, reader, report_readiness, throttled
+from tests.sandbox.staging import name_of, seconds_pass, uid_of
+
+SOON = "--threshold=2s"
+MANAGER = "kube-controller-manager"
+
+
+@pytest.fixture(scope="module")
+def plane():
+    with ControlPlane() as running, running.scheduler():
+        yield running
+
+
+@pytest.fixture(autouse=True)
+def leave_no_workload(stage):
+    yield
+    empty(stage)
+
+
+@pytest.fixture
+def as_reader(stage):
+    return ("--as", reader(stage))
+
+
+@pytest.fixture
+def its_metrics(plane):
+    url = f"https://127.0.0.1:{plane.manager_port}/metrics"
+    return ("--metrics-url", url, "--metrics-insecure", "--metrics-use-kubeconfig")
+
+
+def answers_a_canary(stage):
+    """Whether a new manager is up, for one that runs no garbage collector to show it."""
+    made = functools.cache(lambda: stage.workload("ReplicaSet", "canary", replicas=0))
+    return lambda: stage.api.get(made())["status"].get("observedGeneration")
+
+
+def only_finding(result):
+    (finding,) = result.report["findings"]
+    assert result.code == 1
+    return finding
+
+
+def test_a_dead_manager_shows_in_its_lease_whatever_else_is_asked(
+    plane, kstale, stage, as_reader, its_metrics
+):
+    short = {"leader_elect_lease_duration": "10s", "leader_elect_renew_deadline": "8s"}
+    with plane.manager_with(**short):
+        stage.workload("Deployment", "idle", replicas=0)
+        healthy = kstale("lag", *its_metrics)
+        plane.stop_manager()
+        stage.workload("Deployment", "web", replicas=0)
+        early = kstale.json("lag", *as_reader)
+        eventually(lambda: kstale("controllers", "deployments").code == 1)
+        lag, named = kstale.json("lag", SOON, *as_reader), kstale.json("lag", SOON, *its_metrics)
+        why = kstale.json("why", "deploy/web", SOON, *as_reader)
+    assert healthy.code == 0 and "Could not" not in healthy.out
+    assert "has not renewed its Lease" in only_finding(early)["conclusion"][0]
+    assert findings(lag) == findings(named) == [("ControllerDown", MANAGER)]
+    assert (named.code, len(named.report["gaps"])) == (1, 1)
+    assert verdict(why) == (1, "ignored", "ControllerDown")
+    assert root(why.items[0])["message"].startswith(f"{MANAGER} has no leader")
+
+
+def test_a_backlog_has_a_size_a_rate_and_an_end(plane, kstale, api, stage, as_reader, its_metrics):
+    deployments = [stage.workload("Deployment", f"app-{n}", replicas=0) for n in range(100)]
+    eventually(
+        lambda: all(api.get(each)["status"].get("observedGeneration") for each in deployments)
+    )
+    limited = {"kube_api_qps": 1, "kube_api_burst": 1}
+    with plane.manager_with(
+        answers_a_canary(stage), controllers="deployment,replicaset", **limited
+    ):
+        for each in deployments:
+            api.patch(each, {"spec": {"replicas": 1}}, "/scale")
+        alone, measured = kstale.json("lag", *as_reader), kstale.json("lag", *its_metrics)
+        why = kstale.json("why", "deploy/app-99", SOON, *as_reader)
+    assert findings(alone) == [("ControllerBacklog", MANAGER)]
+    finding = only_finding(alone)
+    assert re.match(
+        r"\d+ Deployments have waited at least \d+s for the deployment", finding["message"]
+    )
+    assert re.search(
+        r"answers \d+ a minute, so the \d+ left take about \d", finding["conclusion"][0]
+    )
+    assert "A restart would only make it begin again" in finding["next"][0]["text"]
+    assert findings(measured) == [("ControllerRateLimited", MANAGER)]
+    assert "raise --kube-api-qps" in only_finding(measured)["next"][0]["text"]
+    assert verdict(why) == (1, "ignored", "ControllerBacklog")
+
+
+def test_a_large_scale_up_is_work_and_no_lag(plane, kstale, api, stage, as_reader):
+    with plane.manager_with(
+        answers_a_canary(stage), controllers="replicaset", kube_api_qps=10, kube_api_burst=10
+    ):
+        large = stage.workload("ReplicaSet", "large", replicas=400)
+        result = kstale.json("lag", *as_reader)
+        assert not api.get(large)["status"].get("observedGeneration")
+    (row,) = (row for row in result.items if row["evidence"] == "generation")
+    assert (result.code, row["status"], row["reason"]) == (0, "behind", "InProgress")
+
+
+@pytest.mark.parametrize(
+    ("kind", "metrics"), [("Validating", False), ("Mutating", False), ("Validating", True)]
+)
+def test_a_webhook_that_hangs_is_blamed_and_not_the_manager(plane, kstale, stage, kind, metrics):
+    user = ("--as", reader(stage, metrics=metrics))
+    with hanging_webhook(plane, stage, kind=kind) as configuration:
+        stage.workload("Deployment", "web", replicas=15)
+        finding = only_finding(kstale.json("lag", *user))
+        why = kstale.json("why", "deploy/web", *user) if metrics else None
+    assert (finding["reason"], finding["object"]["uid"]) == ("WebhookSlow", uid_of(configuration))
+    assert ("A call to it takes" in finding["conclusion"][0]) == metrics
+    assert finding["next"][0]["command"].endswith(f"configuration/{name_of(configuration)}")
+    assert why is None or verdict(why) == (1, "ignored", "WebhookSlow")
+
+
+def test_one_controller_that_is_off_is_no_stale_cache(plane, kstale, api, stage, as_reader):
+    controllers = "*,-node-lifecycle-controller,-taint-eviction-controller,-statefulset-controller"
+    with Shop(stage) as shop, plane.manager_with(controllers=controllers):
+        report_readiness(api, shop.pods("db")[0], False)
+        seconds_pass(2)
+        api.delete(shop.pods("web")[0], gracePeriodSeconds=0)
+        eventually(lambda: len(shop.pods("web")) == 3)
+        (new,) = (pod for pod in shop.pods("web") if pod["status"]["phase"] == "Pending")
+        report_readiness(api, new, True)
+        finding = only_finding(kstale.json("lag", SOON, *as_reader))
+    assert finding["reason"] == "ControllerSilent"
+    assert finding["message"].startswith("the statefulset controller has not answered")
+
+
+def test_a_wedged_quota_is_linked_to_the_type_that_cannot_be_listed(
+    plane, kstale, api, stage, as_reader
+):
+    quota = stage.make("v1", "ResourceQuota", "team", spec={"hard": {"pods": "5"}})
+    eventually(lambda: api.get(quota)["status"].get("used"))
+    pod = stage.pod("gone")
+    with dead_conversion(stage) as definition, plane.manager_with(answers_a_canary(stage)):
+        seconds_pass(3)
+        api.delete(pod, gracePeriodSeconds=0)
+        by_count = only_finding(kstale.json("lag", SOON, *as_reader))
+        api.patch(quota, {"spec": {"hard": {"pods": "6"}}})
+        why = kstale.json("why", "quota/team", SOON, *as_reader)
+    assert (by_count["reason"], by_count["object"]["uid"]) == (
+        "ControllerWedged",
+        uid_of(definition),
+    )
+    assert "conversion webhook" in by_count["conclusion"][0]
+    assert "A restart will not help" in by_count["next"][0]["text"]
+    assert verdict(why) == (1, "ignored", "ControllerWedged")
+
+
+def test_a_throttled_operator_is_not_told_to_restart(plane, kstale, api, stage, as_reader):
+    with Operator(plane, "controller-runtime", stage) as operator:
+        widget = operator.settled_widget("w")
+        with throttled(plane, stage, operator.account) as level:
+            eventually(lambda: kstale("controllers", operator.type).code == 1, timeout=120)
+            api.patch(widget, {"spec": {"size": 2}})
+            likely, sure = kstale.json("lag", SOON, *as_reader), kstale.json("lag", SOON)
+            why = kstale.json("why", f"{operator.type}/w", SOON)
+            controllers = kstale.json("controllers", operator.type)
+            doctor = kstale.json("doctor", SOON, "--skip=lag")
+    api.patch(widget, {"metadata": {"finalizers": None}})
+    api.delete(operator.definition)
+    operator.uninstall()
+
+    name = name_of(operator.deployment)
+    assert only_finding(likely)["message"] == f"the API server probably throttles {name}"
+    finding = only_finding(sure)
+    assert finding["message"] == f"the API server throttles {name}"
+    assert (finding["reason"], finding["object"]["uid"]) == ("ControllerThrottled", uid_of(level))
+    assert verdict(why) == (1, "ignored", "ControllerThrottled")
+    assert controllers.items[0]["reason"] == "ControllerThrottled"
+    assert doctor.items[0]["summary"].startswith(finding["message"])
+    assert not any("rollout restart" in each.out for each in (likely, sure, why, controllers))
