@@ -51,7 +51,9 @@ def check_lag(report: LagReport, commands: Commands, source_words: Sequence[str]
             "doctor --probe tests it"
         )
     summary = " ".join([sentence(summary), *report.caveats]) if report.caveats else summary
-    return Check("lag", report.health, summary, commands.kstale("lag", *words))
+    # What a dump has found, it can show. Anything else takes the live cluster.
+    command = commands.kstale("lag", *words, live=not report.findings)
+    return Check("lag", report.health, summary, command)
 
 
 def check_deletions(report: FinalizersReport, stale: list[Row], command: str) -> Check:

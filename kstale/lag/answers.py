@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from kstale.controllers.controller import Controller
-from kstale.lag.report import Evidence, Finding, Freshness, LagReport, Reason
+from kstale.lag.report import Finding, LagReport, Reason
 from kstale.model.components import API_SERVER, CONTROLLER_MANAGER, SCHEDULER
 from kstale.model.objects import Ref
 from kstale.model.resources import PODS, Resource
@@ -39,6 +39,4 @@ def findings_for(report: LagReport, resource: Resource, operator: Ref | None) ->
 
 def has_fresh_caches(report: LagReport, resource: Resource) -> bool:
     """Whether the API server's caches before its controller were checked, and are fresh."""
-    fresh = report.having(Freshness.FRESH)
-    cleared = {row.type_name for row in fresh if row.evidence is Evidence.WATCH_CACHE}
-    return all(each.name in cleared for each in watched_for(resource))
+    return all(report.has_fresh_cache(each.name) for each in watched_for(resource))

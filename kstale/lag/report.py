@@ -190,6 +190,11 @@ class LagReport:
         for name, values in vars(other).items():
             getattr(self, name).extend(values)
 
+    def has_fresh_cache(self, type_name: str) -> bool:
+        """Whether the API server's cache of a type was checked, and is fresh."""
+        caches = (row for row in self.having(Freshness.FRESH) if row.type_name == type_name)
+        return any(row.evidence is Evidence.WATCH_CACHE for row in caches)
+
     def having(self, *statuses: Freshness) -> list[Row]:
         return [row for row in self.items if row.status in statuses]
 

@@ -16,12 +16,12 @@ class Commands:
         scope = ("-n", namespace) if namespace else ()
         return join("kubectl", *self.connection, *scope, *words)
 
-    def kstale(self, *words: str, namespace: str | None = None) -> str:
+    def kstale(self, *words: str, namespace: str | None = None, live: bool | None = None) -> str:
         # kubectl accepts no flag before a plugin's name, so they go last.
         scope = () if "-A" in words else ("-n", namespace or self.namespace)
-        reads = words[0] not in ("lag", "delete", "restore") and "--patch" not in words
-        reads |= words == ("lag",)
-        source = ("--from", self.dump) if self.dump and reads else self.connection
+        if live is None:
+            live = words[0] in ("lag", "delete", "restore") or "--patch" in words
+        source = ("--from", self.dump) if self.dump and not live else self.connection
         return f"{self.program} {join(*words, *source, *scope)}"
 
 

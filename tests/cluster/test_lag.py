@@ -271,7 +271,7 @@ def test_watch_prints_a_record_a_round_and_outlives_the_controller(kstale, contr
             # Undated, so only the memory of earlier rounds can take the lag this far.
             until(lambda report: (secrets(report, "lagSeconds") or 0) > 5)
         controllers.stop()
-        until(lambda report: report["gaps"] and not report["items"])
+        until(lambda report: report["gaps"] and secrets(report, "status") is None)
         controllers.start()
         until(lambda report: secrets(report, "status") == "fresh")
     finally:

@@ -285,4 +285,5 @@ def test_the_pod_probe_meets_a_quota_that_demands_sizes(kstale, api, stage):
     quota = stage.make("v1", "ResourceQuota", "sizes", spec={"hard": hard})
     eventually(lambda: api.get(quota)["status"].get("used"))
     result = kstale.json("lag", "--probe")
-    assert [i["status"] for i in result.controllers if i["resource"] == "pods"] == ["fresh"]
+    probes = (item for item in result.items if item["evidence"] == "probe")
+    assert [item["status"] for item in probes if item["resource"] == "pods"] == ["fresh"]

@@ -12,9 +12,12 @@ from tests.sandbox.processes import eventually
 from tests.sandbox.relay import Relay
 from tests.sandbox.running import read_until
 from tests.sandbox.servers import ApiProxy, serving
+from tests.sandbox.shop import empty
 from tests.sandbox.staging import allow
 
 FAST = "--threshold=2s"
+# No scheduler runs here, and a Pod that waits for one is a fault of its own.
+PLACED = {"nodeName": "worker"}
 CONTENT_QUERY = {"resourceVersion", "resourceVersionMatch"}
 
 
@@ -38,13 +41,19 @@ def balancer(plane):
         yield relay
 
 
+@pytest.fixture(autouse=True)
+def leave_no_workload(stage):
+    yield
+    empty(stage)
+
+
 def first_hops(result):
     stale = (item for item in result.items if item["status"] == "stale")
     return [(item["name"], item["resource"]) for item in stale if not item["followsFrom"]]
 
 
 def test_no_false_alarm_on_quiet_or_busy_types(kstale, api, stage):
-    stage.pod("quiet")
+    stage.pod("quiet", spec=PLACED)
     stage.custom(stage.definition(), "quiet")
     with constant_writes(api, stage.name):
         for _ in range(5):
@@ -78,7 +87,7 @@ def test_a_stalled_pod_cache_is_blamed_and_the_blind_are_folded(plane, kstale, c
 def test_it_needs_no_metrics_and_only_the_right_to_list(plane, kstale, stage):
     user = stage.user([allow("list", "pods")], everywhere=True)
     with plane.watch_caches["/pods"].stalled():
-        stage.pod("unseen")
+        stage.pod("unseen", spec=PLACED)
         result, doctor = kstale.json("lag", FAST, "--as", user), kstale("doctor", FAST)
     assert (result.code, first_hops(result)) == (1, [("kube-apiserver", "pods")])
     assert doctor.code == 1 and "API server's watch cache of pods" in doctor.out
@@ -174,7 +183,7 @@ def test_one_stalled_server_of_two_is_found_and_counted(plane, kstale, balancer,
             assert {item["status"] for item in healthy.watch_caches.values()} == {"fresh"}
             assert "restarted" not in healthy.text
     with plane.watch_caches["/pods"].stalled():
-        stage.pod("unseen")
+        stage.pod("unseen", spec=PLACED)
         result = kstale.json("lag", FAST, "-s", balancer.url)
     cache = result.watch_caches["pods"]
     assert (result.code, cache["connectionsBehind"], cache["connections"]) == (1, 4, 8)
@@ -222,7 +231,8 @@ def test_a_silent_probe_behind_an_unchecked_cache_names_both_suspects(plane, kst
 
     with plane.watch_caches["/pods"].stalled(), ApiProxy(plane, forbidden) as proxy:
         result = kstale.json("lag", "--probe", FAST, "-s", proxy.url)
-    assert result.report["next"][0]["text"].startswith(
-        "Either the API server's cache of pods has stalled, which could not be checked, or "
-        "kube-controller-manager has lost its watch of pods or is overloaded."
+    (finding,) = result.report["findings"]
+    assert finding["conclusion"][0].endswith(
+        "so its watch is stuck, or else the API server's cache of pods, which could not be checked."
     )
+    assert finding["next"][0]["text"].startswith("A restart helps only if that cache is fresh.")

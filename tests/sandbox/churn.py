@@ -6,11 +6,12 @@ import threading
 import time
 
 from tests.sandbox.api import ApiFailure
+from tests.sandbox.processes import eventually
 from tests.sandbox.shop import daemon_set, job, ready_node, report_readiness
 from tests.sandbox.staging import name_of
 
 _WRITES_A_SECOND = 25
-_WRITERS = 3
+_WRITERS = 8
 
 
 class Churn:
@@ -41,6 +42,10 @@ class Churn:
         if self._failure:
             raise self._failure
 
+    def wait_for_writes(self, number):
+        wanted = len(self._writes) + number
+        eventually(lambda: len(self._writes) >= wanted, f"{number} writes")
+
     def _run(self, number):
         chance = random.Random(f"{self._seed}/{number}")
         weights = {
@@ -60,7 +65,7 @@ class Churn:
                 if len(self._writes) > (time.monotonic() - self._began) * _WRITES_A_SECOND:
                     self._over.wait(0.01)
                     continue
-                if chance.random() < 0.2 or not self._pods:
+                if chance.random() < 0.1 or not self._pods:
                     self._pods = self._shop.pods()
                 (write,) = chance.choices([*weights], [*weights.values()])
                 with contextlib.suppress(ApiFailure, IndexError):

@@ -8,6 +8,7 @@ from base64 import b64encode
 
 from tests.sandbox.api import ApiFailure
 from tests.sandbox.faults import ADMISSION, webhook_for
+from tests.sandbox.plane import NOT_UP
 from tests.sandbox.processes import eventually
 from tests.sandbox.servers import Server
 from tests.sandbox.staging import allow, name_of, seconds_pass, template, timestamp, unique
@@ -131,7 +132,7 @@ def hanging_webhook(plane, stage, seconds=10, kind="Validating"):
         def is_called():
             body = template("canary") | {"metadata": {"name": "canary"}}
             path = f"/api/v1/namespaces/{stage.name}/pods?dryRun=All&timeout=200ms"
-            with contextlib.suppress(ApiFailure):
+            with contextlib.suppress(*NOT_UP):
                 stage.api.call("POST", path, body)
             return server.requests
 

@@ -1,9 +1,8 @@
 """Caches that no longer get writes, and controllers that no longer act on them."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
-from kstale.controllers.controller import REASONS, ControllerState
+from kstale.lag.diagnosis.liveness import judge_liveness
 from kstale.lag.diagnosis.wording import (
     examples,
     grouped,
@@ -23,16 +22,13 @@ from kstale.model.resources import PODS
 from kstale.progress.comparison import ROUNDING
 from kstale.progress.rules import RULES, readers_of
 from kstale.support.durations import format_duration
-from kstale.support.wording import count, listing, sentence
+from kstale.support.wording import count, listing
 
 _BY_METRICS = (Evidence.GAUGE, Evidence.ACTIVITY)
 _CONTROL_PLANE = (CONTROLLER_MANAGER, SCHEDULER)
 _TYPES = {
     each.name: each for each in (*CONTROLLER_MANAGER_TYPES, *(rule.duty.watched for rule in RULES))
 }
-# By default a leader renews its Lease every 2 s.
-_RENEWED_WITHIN = 5.0
-_STARTS_WITHIN = 20.0
 
 
 def watch_caches(stale: Sequence[Row], measured: Measurements) -> Iterator[Finding]:
@@ -92,18 +88,18 @@ def informers(stale: Sequence[Row], measured: Measurements) -> Iterator[Finding]
     for component, rows in grouped(candidates, lambda row: row.component).items():
         types = _first_stale_types(rows, measured)
         message = f"{component} has not seen {_changes(types)} for at least {longest_wait(rows)}"
-        reason, details, steps = str(Reason.INFORMER_STALE), list[str](), list[NextStep]()
-        conclusion = []
-        if by_metrics := [row for row in rows if row.evidence in _BY_METRICS]:
-            steps += _steps_by_queue(by_metrics, measured)
-        if by_work := [row for row in rows if row not in by_metrics]:
-            life = _life_of(component, by_work, measured)
-            details = [*examples(by_work, measured), *_reach(component, types, by_work)]
-            if not by_metrics:
-                conclusion.append(_conclusion(life, types, by_work, measured))
-                steps.append(_remedy(component, life, measured))
-                reason = reason if life.is_alive else REASONS[ControllerState.UNKNOWN]
-            steps += ways_to_check(by_work, measured)
+        by_metrics = [row for row in rows if row.evidence in _BY_METRICS]
+        by_work = [row for row in rows if row not in by_metrics]
+        reason, conclusion = str(Reason.INFORMER_STALE), []
+        if by_metrics:
+            steps = _steps_by_queue(by_metrics, measured)
+        else:
+            liveness = judge_liveness(rows, types, measured)
+            reason, conclusion, steps = liveness.reason, [liveness.conclusion], [liveness.remedy]
+        details = (
+            [*examples(by_work, measured), *_reach(component, types, by_work)] if by_work else []
+        )
+        steps += ways_to_check(by_work, measured)
         yield Finding(
             reason,
             component,
@@ -150,27 +146,19 @@ def _first_stale_types(rows: Sequence[Row], measured: Measurements) -> list[str]
     by_type = grouped(rows, lambda row: row.type_name)
     types = list(by_type)
     for name, own in by_type.items():
-        duties = [measured.outcomes[row].duty for row in own if row in measured.outcomes]
-        if len(duties) != len(own) or len({duty.controller for duty in duties}) > 1:
-            continue
-        # From 1.36 it skips an object until it has seen its own writes to the Pods.
-        its_others = [r for r in rows if r.name == duties[0].controller and r.type_name != name]
-        # With a stale copy of the object itself, it may think that its status is right already.
-        suspects = (
-            [r.type_name for r in its_others]
-            if duties[0].is_about_spec
-            else [duties[0].subject.name]
-        )
-        if any(
-            each in types and (duties[0].is_about_spec or _has_other_witness(by_type[each], own))
-            for each in suspects
-        ):
+        outcome = measured.outcomes.get(own[0])
+        if outcome is None or any(row.name != own[0].name for row in own):
+            continue  # Several controllers miss these writes, or a probe does.
+        if outcome.duty.is_about_spec:
+            # From 1.36 it skips an object until it has seen its own writes to the Pods.
+            earlier = [row for row in rows if row.name == own[0].name and row not in own]
+        else:
+            # With a stale copy of the object, it may think that the status is right already.
+            earlier = by_type.get(outcome.duty.subject.name, [])
+            earlier = [row for row in earlier if row.name != own[0].name]
+        if any(row.type_name in types for row in earlier):
             types.remove(name)
     return types
-
-
-def _has_other_witness(rows: Sequence[Row], own: Sequence[Row]) -> bool:
-    return any(row.name != own[0].name for row in rows)
 
 
 def _changes(types: Sequence[str]) -> str:
@@ -191,68 +179,6 @@ def _reach(component: str, types: Sequence[str], rows: Sequence[Row]) -> list[st
     if answers:
         sentences.append(f"It last answered {format_duration(max(1, min(answers)))} ago.")
     return sentences
-
-
-class _Life(NamedTuple):
-    is_alive: bool
-    clause: str
-    has_just_started: bool = False
-
-
-def _life_of(component: str, rows: Sequence[Row], measured: Measurements) -> _Life:
-    own = [row for row in measured.report.items if component in (row.name, row.component)]
-    leases = (row.controller.lease for row in own if row.controller)
-    lease = next(filter(None, leases), None)
-    if lease and measured.now - lease.renewed <= _RENEWED_WITHIN:
-        return _Life(True, "it holds its Lease", measured.now - lease.acquired < _STARTS_WITHIN)
-    began = measured.now - max(row.lag_seconds or 0 for row in rows) + 2 * ROUNDING
-    has_answered = (measured.progress.last_answer_of(component) or 0) > began
-    if has_answered or any(
-        r.evidence is Evidence.PROBE and r.status is Freshness.FRESH for r in own
-    ):
-        return _Life(True, "it has answered other changes since")
-    if lease:
-        silence = format_duration(measured.now - lease.renewed)
-        return _Life(
-            False, f"it has not renewed its Lease for {silence}, so it may have just stopped"
-        )
-    return _Life(False, "no Lease of it is visible, so it is either down or has lost its watch")
-
-
-def _conclusion(
-    life: _Life, types: Sequence[str], rows: Sequence[Row], measured: Measurements
-) -> str:
-    if not life.is_alive:
-        return sentence(life.clause)
-    fresh = measured.report.having(Freshness.FRESH)
-    cleared = {row.type_name for row in fresh if row.evidence is Evidence.WATCH_CACHE}
-    process = measured.strain.of_component(rows[0].component)
-    is_idle = process is not None and all(process.queue_depth(row.name) == 0 for row in rows)
-    signs = [life.clause, *(["its work queues are empty"] if is_idle else [])]
-    if unchecked := [name for name in types if name not in cleared]:
-        return sentence(
-            f"{listing(signs)}, so its watch is stuck, or else the API server's cache of "
-            f"{listing(unchecked)}, which could not be checked"
-        )
-    return sentence(
-        f"{', '.join(signs)}, and the API server's cache is fresh, so its watch is stuck"
-    )
-
-
-def _remedy(component: str, life: _Life, measured: Measurements) -> NextStep:
-    if life.has_just_started:
-        text = (
-            "It has only just become the leader, and may still be filling its "
-            "caches. Ask again in a minute:"
-        )
-        return NextStep(text, measured.commands.kstale("lag"))
-    if life.is_alive:
-        return restart(component, measured.commands, "Only a restart opens a new watch. Restart it")
-    text = (
-        "See whether it runs, and restart it if it does. On a managed cluster, tell the "
-        "provider. Where it runs as Pods:"
-    )
-    return NextStep(text, pods_of(component, measured.commands))
 
 
 def _steps_by_queue(rows: Sequence[Row], measured: Measurements) -> list[NextStep]:

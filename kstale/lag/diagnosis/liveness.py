@@ -1,0 +1,74 @@
+"""Whether a component that answers nothing is alive, and so whether a restart will help."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from kstale.controllers.controller import REASONS, ControllerState
+from kstale.lag.diagnosis.wording import pods_of, restart
+from kstale.lag.measurements import Measurements
+from kstale.lag.report import Evidence, Freshness, NextStep, Reason, Row
+from kstale.progress.comparison import ROUNDING
+from kstale.support.durations import format_duration
+from kstale.support.wording import listing, sentence
+
+# By default a leader renews its Lease every 2 s.
+_RENEWED_WITHIN = 5.0
+_STARTS_WITHIN = 20.0
+
+
+class Liveness(NamedTuple):
+    reason: str
+    conclusion: str
+    remedy: NextStep
+
+
+def judge_liveness(rows: Sequence[Row], types: Sequence[str], measured: Measurements) -> Liveness:
+    """For the stale rows of one component, which has missed writes to these types."""
+    component, commands = rows[0].component, measured.commands
+    own = [row for row in measured.report.items if component in (row.name, row.component)]
+    lease = next((row.controller.lease for row in own if row.controller), None)
+    if lease and measured.now - lease.renewed <= _RENEWED_WITHIN:
+        sign = "it holds its Lease"
+    elif _has_answered_since(rows, own, measured):
+        sign = "it has answered other changes since"
+    else:
+        doubt = "no Lease of it is visible, so it is either down or has lost its watch"
+        if lease:
+            silence = format_duration(measured.now - lease.renewed)
+            doubt = f"it has not renewed its Lease for {silence}, so it may have just stopped"
+        advice = (
+            "See whether it runs, and restart it if it does. On a managed cluster, tell the "
+            "provider. Where it runs as Pods:"
+        )
+        remedy = NextStep(advice, pods_of(component, commands))
+        return Liveness(REASONS[ControllerState.UNKNOWN], sentence(doubt), remedy)
+
+    process = measured.strain.of_component(component)
+    if process and all(process.queue_depth(row.name) == 0 for row in rows):
+        sign += ", its work queues are empty"
+    conclusion = f"{sign}, and the API server's cache is fresh, so its watch is stuck"
+    remedy = restart(component, commands, "Only a restart opens a new watch. Restart it")
+    if unchecked := [name for name in types if not measured.report.has_fresh_cache(name)]:
+        conclusion = (
+            f"{sign}, so its watch is stuck, or else the API server's cache of "
+            f"{listing(unchecked)}, which could not be checked"
+        )
+        remedy = NextStep(
+            "A restart helps only if that cache is fresh. Have someone who may list them "
+            "everywhere run this on the live cluster:",
+            commands.kstale("lag"),
+        )
+    if lease and measured.now - lease.acquired < _STARTS_WITHIN:
+        remedy = NextStep(
+            "It has only just become the leader, and may still be filling its caches. Ask again "
+            "in a minute:",
+            commands.kstale("lag"),
+        )
+    return Liveness(Reason.INFORMER_STALE, sentence(conclusion), remedy)
+
+
+def _has_answered_since(stale: Sequence[Row], own: Sequence[Row], measured: Measurements) -> bool:
+    began = measured.now - max(row.lag_seconds or 0 for row in stale) + 2 * ROUNDING
+    return (measured.progress.last_answer_of(stale[0].component) or 0) > began or any(
+        row.evidence is Evidence.PROBE and row.status is Freshness.FRESH for row in own
+    )
