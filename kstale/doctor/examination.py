@@ -120,7 +120,7 @@ def _sum_up(view: View, scope: Scope, found: _Findings, report: DoctorReport) ->
         check = check_controllers(found.operators, ignored, found.throttled, commands)
         add(check, found.operators.gaps)
     if found.progress:
-        check = check_progress(found.progress, stale, found.operators, commands)
+        check = check_progress(found.progress, found.lag, found.operators, commands)
         add(check, found.progress.gaps)
     if scope.wants("apiservices"):
         own = view.with_own_gaps()

@@ -1,7 +1,6 @@
 """The `progress` check: objects that are ignored, or that their controller reports as failed."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kstale.cluster.view import View
@@ -11,7 +10,7 @@ from kstale.controllers.finder import ControllerFinder
 from kstale.controllers.unanswered import Unanswered, UnansweredWork
 from kstale.doctor.controllers import Operators
 from kstale.doctor.report import Check
-from kstale.lag.report import Evidence, Row
+from kstale.lag.report import Evidence, LagReport
 from kstale.model.gaps import Gap
 from kstale.model.resources import JOBS
 from kstale.progress.generations import find_ignored
@@ -56,9 +55,16 @@ def read_progress(view: View, namespace: str | None, threshold: float) -> Progre
 
 
 def check_progress(
-    progress: Progress, stale: Sequence[Row], operators: Operators | None, commands: Commands
+    progress: Progress, lag: LagReport, operators: Operators | None, commands: Commands
 ) -> Check:
     """One fault is one problem, so what another check accounts for is only counted here."""
+    stale = lag.first_stale_hops
+    # `lag` sees the steps of a controller that has many Pods to make before it publishes.
+    waiting = [
+        each
+        for each in progress.ignored
+        if not (each.object.resource.built_in and lag.keeps_up(each.object.resource.kind.lower()))
+    ]
     stalled = {row.type_name for row in stale if row.evidence is Evidence.WATCH_CACHE}
     manager_trails = bool(stalled) or any(row.is_about_manager for row in stale)
 
@@ -68,7 +74,7 @@ def check_progress(
             return "lag"
         return "controllers" if operators and operators.accounts_for(unseen) else None
 
-    ignored = [each for each in progress.ignored if other_check(each) is None]
+    ignored = [each for each in waiting if other_check(each) is None]
     parts, first = [], None
     if ignored:
         first = ignored[0].object
@@ -80,7 +86,7 @@ def check_progress(
         parts.append(f"{failure.object} has failed: {ends_of(failure.text, 200)}")
         if len(progress.failed) > 1:
             parts.append(f"{count(len(progress.failed) - 1, 'more has', 'more have')} failed")
-    elsewhere = Counter(filter(None, map(other_check, progress.ignored)))
+    elsewhere = Counter(filter(None, map(other_check, waiting)))
     in_doubt = progress.unanswered[0] if progress.unanswered and not (parts or elsewhere) else None
     if in_doubt:
         parts.append(f"found no failure, but {in_doubt.describe(progress.now)}")

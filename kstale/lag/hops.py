@@ -10,24 +10,12 @@ from kstale.links.webhooks import extension_groups
 from kstale.model.failures import ApiError
 from kstale.model.gaps import Gap
 from kstale.model.resources import (
-    CONFIG_MAPS,
-    DAEMON_SETS,
-    DEPLOYMENTS,
     EVENTS,
-    JOBS,
-    NODES,
-    PODS,
-    REPLICA_SETS,
-    STATEFUL_SETS,
     Resource,
 )
 from kstale.progress.rules import RULES
 from kstale.support.wording import listing
 
-CONTROLLER_MANAGER_TYPES = (
-    *(DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS, DAEMON_SETS, JOBS),
-    *(PODS, NODES, CONFIG_MAPS),
-)
 # Any user may lack these rights, and an extension server may keep no cache.
 _NOT_TESTABLE = {
     "Forbidden": "you may not list them",

@@ -190,6 +190,12 @@ class LagReport:
         for name, values in vars(other).items():
             getattr(self, name).extend(values)
 
+    def keeps_up(self, controller: str) -> bool:
+        """Whether a built-in controller's statuses were compared, and none waits in vain."""
+        by_status = (Evidence.STATUS, Evidence.GENERATION)
+        own = [r for r in self.items if r.name == controller and r.evidence in by_status]
+        return bool(own) and all(r.status in (Freshness.FRESH, Freshness.BEHIND) for r in own)
+
     def has_fresh_cache(self, type_name: str) -> bool:
         """Whether the API server's cache of a type was checked, and is fresh."""
         caches = (row for row in self.having(Freshness.FRESH) if row.type_name == type_name)

@@ -1,5 +1,6 @@
 """The fields that the counting rules read. Every Pod is held in this shape, so it is small."""
 
+import functools
 from collections.abc import Iterable
 from typing import Any
 
@@ -123,10 +124,27 @@ class _PodSpec(Shape, frozen=True):
     volumes: tuple[_Volume, ...] | None = None
 
 
+@functools.lru_cache(maxsize=256)
+def _shared(owners: tuple[Owner, ...] | None) -> tuple[Owner, ...] | None:
+    return owners
+
+
+@functools.lru_cache(maxsize=256)
+def _shared_labels(pairs: tuple[tuple[str, str], ...]) -> dict[str, str]:
+    return dict(pairs)
+
+
 class Pod(Shape, frozen=True):
     metadata: Metadata
     spec: _PodSpec = _PodSpec()
     status: _PodStatus = _PodStatus()
+
+    def __post_init__(self) -> None:
+        # The Pods of one owner have these in common, and a copy each would be most of the memory.
+        metadata = self.metadata
+        force_setattr(metadata, "owner_references", _shared(metadata.owner_references))
+        if metadata.labels:
+            force_setattr(metadata, "labels", _shared_labels(tuple(metadata.labels.items())))
 
     @property
     def is_ready(self) -> bool:

@@ -3,8 +3,16 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from kstale.lag.report import Evidence, Finding, Freshness, LagReport, Reason, Row, Skip
+from kstale.lag.report import Evidence, Freshness, LagReport, Row, Skip
 from kstale.model.components import SCHEDULER
+from kstale.render.lag_findings import (
+    as_title,
+    has_no_table,
+    is_told_by_a_finding,
+    needs_no_row,
+    show_findings,
+    show_what_was_compared,
+)
 from kstale.render.page import STYLES, Cell, Page, Span, sparkline
 from kstale.support.durations import format_duration
 from kstale.support.errors import Health
@@ -13,7 +21,6 @@ from kstale.support.wording import BUT_INCOMPLETE, count, listing
 _STATUS_STYLES = {Freshness.STALE: "red", Freshness.FRESH: "green", Freshness.IDLE: "dim"}
 _QUIET = (Freshness.FRESH, Freshness.IDLE)
 _NEED_A_NAME = (Evidence.PROBE, Evidence.LEASE, Evidence.WORKQUEUE, Evidence.STATUS)
-_TOLD_IN_WORDS = (Evidence.STATUS, Evidence.GENERATION, Evidence.LEASE)
 _MOST_UNKNOWN_CACHES = 8
 
 Trends = Mapping[tuple[str, str, str], Sequence[float]]
@@ -28,8 +35,8 @@ def show_lag(page: Page, report: LagReport, every_row: bool, trends: Trends | No
     trends = trends or {}
     # A finding tells its rows better than a table would, except where only rows are wanted.
     lists_all = page.wide or bool(trends) or not page.has_headers
-    notable = {row for row in _notable(report) if lists_all or not _is_in_words(row, report)}
-    _findings(page, report)
+    notable = {row for row in _notable(report) if lists_all or not needs_no_row(row, report)}
+    show_findings(page, report, headline(report))
     rows = [
         row
         for row in report.items
@@ -43,9 +50,9 @@ def show_lag(page: Page, report: LagReport, every_row: bool, trends: Trends | No
         page.blank()
         _table(page, report, rows, trends)
     if not report.findings:
-        _what_was_compared(page, report)
+        show_what_was_compared(page, report)
     page.blank()
-    _explain(page, report, {row for row in notable if not _is_told_by_a_finding(row)})
+    _explain(page, report, {row for row in notable if not is_told_by_a_finding(row)})
     for skip in report.skips:
         _skip(page, report, skip)
     for process in report.sources:
@@ -66,60 +73,6 @@ def show_lag(page: Page, report: LagReport, every_row: bool, trends: Trends | No
         page.say(step.text)
         if step.command:
             page.command(step.command)
-
-
-def _findings(page: Page, report: LagReport) -> None:
-    for finding in report.findings:
-        if not (finding.examples or finding.conclusion or _is_told(finding)):
-            continue
-        page.blank()
-        if _as_title(finding) != headline(report):
-            page.say(_as_title(finding), "bold red")
-        for paragraph in (finding.examples[:1], finding.examples[1:], finding.conclusion):
-            if paragraph:
-                page.say(" ".join(paragraph))
-
-
-def _what_was_compared(page: Page, report: LagReport) -> None:
-    rows = [row for row in report.having(Freshness.FRESH) if row.evidence is Evidence.STATUS]
-    if not rows or not page.has_headers:
-        return
-    page.blank()
-    page.table(
-        ["CONTROLLER", "COMPARED", "LAST ANSWER"],
-        (
-            [
-                row.name,
-                row.note.removesuffix(".") if row.note else "-",
-                "-" if (age := row.last_answer_seconds) is None else f"{format_duration(age)} ago",
-            ]
-            for row in rows
-        ),
-    )
-    page.blank()
-    page.say("A missed write shows here only if it changes a count.", "dim")
-
-
-def _is_told_by_a_finding(row: Row) -> bool:
-    return row.status is Freshness.STALE and row.evidence in _TOLD_IN_WORDS
-
-
-def _is_in_words(row: Row, report: LagReport) -> bool:
-    """Beside a finding, a status that is merely behind would only distract."""
-    is_minor = row.evidence is Evidence.STATUS and row.status is Freshness.BEHIND
-    return _is_told_by_a_finding(row) or (is_minor and bool(report.findings))
-
-
-def _is_told(finding: Finding) -> bool:
-    return finding.reason != Reason.WATCH_CACHE_STALE and any(
-        map(_is_told_by_a_finding, finding.rows)
-    )
-
-
-def _as_title(finding: Finding) -> str:
-    """A message may begin with a name, which keeps its case."""
-    is_a_word = finding.message.startswith(("the ", "webhook "))
-    return finding.message[0].upper() + finding.message[1:] if is_a_word else finding.message
 
 
 def _notable(report: LagReport) -> set[Row]:
@@ -148,12 +101,12 @@ def headline(report: LagReport) -> str:
     caches = [row for row in report.items if _is_watch_cache(row)]
     others = [row for row in report.items if _is_measure(row)]
     stale = [row for row in report.first_stale_hops if not _is_watch_cache(row)]
-    if report.findings and _is_told(report.findings[0]):
-        return _as_title(report.findings[0])
+    if report.findings and has_no_table(report.findings[0]):
+        return as_title(report.findings[0])
     if stalled := [row.type_name for row in caches if row.status is Freshness.STALE]:
         subject = "cache of {} is" if len(stalled) == 1 else "caches of {} are"
         text = f"The API server's watch {subject.format(listing(stalled))} stale"
-        rest = [row for row in stale if not _is_told_by_a_finding(row)]
+        rest = [row for row in stale if not is_told_by_a_finding(row)]
         return f"{text}; besides, {_share(report, rest, others, 'stale')}" if rest else text
     if stale:
         return _share(report, stale, others, "stale")

@@ -1,15 +1,19 @@
 """Slow, stalled or dead: each needs another fix, and a restart helps only one."""
 
+import contextlib
 import functools
 import re
+import subprocess
+from types import SimpleNamespace
 
 import pytest
 
 from tests.cluster.reports import findings, root, verdict
 from tests.sandbox.faults import dead_conversion
-from tests.sandbox.operators import Operator
+from tests.sandbox.operators import Installation, Operator
 from tests.sandbox.plane import ControlPlane
 from tests.sandbox.processes import eventually
+from tests.sandbox.prometheus import Prometheus, job
 from tests.sandbox.shop import Shop, empty, hanging_webhook, reader, report_readiness, throttled
 from tests.sandbox.staging import name_of, seconds_pass, uid_of
 
@@ -85,6 +89,13 @@ def test_a_backlog_has_a_size_a_rate_and_an_end(plane, kstale, api, stage, as_re
         for each in deployments:
             api.patch(each, {"spec": {"replicas": 1}}, "/scale")
         alone, measured = kstale.json("lag", *as_reader), kstale.json("lag", *its_metrics)
+        scraped = job("manager", SimpleNamespace(port=plane.manager_port)) | {
+            "scheme": "https",
+            "tls_config": {"ca_file": str(plane.authority.certificate)},
+            "bearer_token": plane.tokens["admin"],
+        }
+        with Prometheus(plane, scraped) as prometheus:
+            recorded = kstale.json("lag", "--prometheus", prometheus.url)
         why = kstale.json("why", "deploy/app-99", SOON, *as_reader)
     assert findings(alone) == [("ControllerBacklog", MANAGER)]
     finding = only_finding(alone)
@@ -95,7 +106,7 @@ def test_a_backlog_has_a_size_a_rate_and_an_end(plane, kstale, api, stage, as_re
         r"answers \d+ a minute, so the \d+ left take about \d", finding["conclusion"][0]
     )
     assert "A restart would only make it begin again" in finding["next"][0]["text"]
-    assert findings(measured) == [("ControllerRateLimited", MANAGER)]
+    assert findings(measured) == findings(recorded) == [("ControllerRateLimited", MANAGER)]
     assert "raise --kube-api-qps" in only_finding(measured)["next"][0]["text"]
     assert verdict(why) == (1, "ignored", "ControllerBacklog")
 
@@ -104,11 +115,51 @@ def test_a_large_scale_up_is_work_and_no_lag(plane, kstale, api, stage, as_reade
     with plane.manager_with(
         answers_a_canary(stage), controllers="replicaset", kube_api_qps=10, kube_api_burst=10
     ):
-        large = stage.workload("ReplicaSet", "large", replicas=400)
+        large = stage.workload("ReplicaSet", "large", replicas=500)
         result = kstale.json("lag", *as_reader)
+        why, doctor = kstale.json("why", "rs/large"), kstale.json("doctor")
         assert not api.get(large)["status"].get("observedGeneration")
     (row,) = (row for row in result.items if row["evidence"] == "generation")
     assert (result.code, row["status"], row["reason"]) == (0, "behind", "InProgress")
+    assert (verdict(why), doctor.code) == ((0, "progressing", "ControllerBusy"), 0)
+
+
+def test_an_operator_that_works_through_a_backlog_is_slow_and_not_silent(kstale, api, stage):
+    operator = Installation(api)
+    widgets = [stage.custom(operator.definition, f"w{n}", spec={"size": 1}) for n in range(200)]
+    for widget in widgets:
+        api.set_status(widget, observedGeneration=1)
+    seconds_pass(1)
+    for widget in widgets:
+        api.patch(widget, {"spec": {"size": 2}})
+    run = kstale.start("lag", "-ojson")
+    for widget in widgets:
+        api.set_status(widget, observedGeneration=2)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            run.wait(0.3)  # The pace of the operator that this stands in for.
+    finding = only_finding(kstale.finish(run))
+    api.delete(operator.definition)
+    operator.uninstall()
+    assert (finding["reason"], finding["component"]) == (
+        "ControllerBacklog",
+        name_of(operator.deployment),
+    )
+    assert "left take about" in finding["conclusion"][0]
+
+
+def test_a_collector_that_leaves_objects_is_linked_to_an_unlistable_type_if_there_is_one(
+    plane, kstale, api, stage, as_reader
+):
+    """It is turned off here, which stands in for the wedge."""
+    with plane.manager_with(answers_a_canary(stage), controllers="replicaset"):
+        web = stage.workload("ReplicaSet", "web")
+        stage.pods(1)
+        api.delete(web)
+        alone = only_finding(kstale.json("lag", SOON, *as_reader))
+        with dead_conversion(stage):
+            linked = only_finding(kstale.json("lag", SOON, *as_reader))
+    assert (alone["reason"], linked["reason"]) == ("ControllerSilent", "ControllerWedged")
+    assert "its owner replicaset/web is gone" in linked["examples"][0]
 
 
 @pytest.mark.parametrize(

@@ -49,6 +49,12 @@ def spec_not_seen(trace: Follow, subject: Subject) -> Standing:
     is_sure = generation <= 1 or controller.is_broken
     if not trace.is_overdue(target, observed, attention.since if is_sure else None):
         return subject.stands(State.PROGRESSING, "JustChanged", f"waits for {wish}")
+    if target.resource.built_in and _has_moved_since(trace, target.resource.kind.lower()):
+        return subject.stands(
+            State.PROGRESSING,
+            "ControllerBusy",
+            f"has not reached generation {generation}: its controller is at work on it",
+        )
     waits = f"has waited {format_duration(max(1, trace.now - since))}" if since else "still waits"
     below = hops_at_fault(trace, target, controller)
     return subject.stands(State.IGNORED, IGNORED, f"{waits} for {wish}", below=below)
@@ -71,9 +77,18 @@ def miscounted(trace: Follow, subject: Subject) -> Standing | None:
     # A controller publishes only once it has made all of an object's Pods, so each is a step.
     elif not trace.is_overdue(target, (found.published, found.disagreement.steps)):
         return subject.stands(State.PROGRESSING, "InProgress", text)
+    elif _has_moved_since(trace, found.duty.controller):
+        return subject.stands(
+            State.PROGRESSING, "ControllerBusy", f"{text}, though its controller is at work"
+        )
     return subject.stands(
         State.IGNORED, IGNORED, text, below=hops_at_fault(trace, target, controller)
     )
+
+
+def _has_moved_since(trace: Follow, controller: str) -> bool:
+    """`lag` watches for longer, and sees the steps of a controller that has many Pods to make."""
+    return trace.lag is not None and not trace.view.is_frozen and trace.lag.keeps_up(controller)
 
 
 def next_step_due(

@@ -13,12 +13,12 @@ from kstale.lag.diagnosis.wording import (
     types_of,
     ways_to_check,
 )
-from kstale.lag.hops import CONTROLLER_MANAGER_TYPES, stale_cache_before
+from kstale.lag.hops import stale_cache_before
 from kstale.lag.measurements import Measurements
 from kstale.lag.report import Evidence, Finding, Freshness, NextStep, Reason, Row
 from kstale.lag.settings import FILTERED_ALLOWANCE
 from kstale.model.components import API_SERVER, CONTROLLER_MANAGER, SCHEDULER
-from kstale.model.resources import PODS
+from kstale.model.resources import CONFIG_MAPS, PODS
 from kstale.progress.comparison import ROUNDING
 from kstale.progress.rules import RULES, readers_of
 from kstale.support.durations import format_duration
@@ -26,9 +26,7 @@ from kstale.support.wording import count, listing
 
 _BY_METRICS = (Evidence.GAUGE, Evidence.ACTIVITY)
 _CONTROL_PLANE = (CONTROLLER_MANAGER, SCHEDULER)
-_TYPES = {
-    each.name: each for each in (*CONTROLLER_MANAGER_TYPES, *(rule.duty.watched for rule in RULES))
-}
+_TYPES = {each.name: each for each in (CONFIG_MAPS, *(rule.duty.watched for rule in RULES))}
 
 
 def watch_caches(stale: Sequence[Row], measured: Measurements) -> Iterator[Finding]:
@@ -125,6 +123,8 @@ def _has_the_writes(row: Row, measured: Measurements) -> str | None:
     outcome = measured.outcomes.get(row)
     if outcome is None or not outcome.overdue:
         return None
+    if outcome.duty.answers_by_deleting:
+        return f"No other controller is seen to miss changes to {row.resource}."
     began = measured.progress.now - outcome.overdue[0].seconds + ROUNDING
     for peer in measured.progress.outcomes.values():
         if (peer.duty.watched, peer.duty.component) != (outcome.duty.watched, CONTROLLER_MANAGER):

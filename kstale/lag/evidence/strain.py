@@ -130,7 +130,14 @@ class StrainMeter:
             )
         except RequestError:
             return []
-        return [Span(each[-2], each[-1]) for each in found.values() if len(each) > 1]
+        return [_recent(each) for each in found.values() if len(each) > 1]
+
+
+def _recent(scrapes: Sequence[Scrape]) -> Span:
+    """The last half minute, or the last two scrapes where those are further apart."""
+    last = scrapes[-1]
+    within = (each for each in scrapes[:-1] if last.at - each.at <= _PROMETHEUS_SPAN / 4)
+    return Span(next(within, scrapes[-2]), last)
 
 
 def _has_throttled(server: Scrape) -> bool:

@@ -1,0 +1,146 @@
+"""Which evidence one round of `lag` gathers, and in which order. It judges nothing."""
+
+from collections.abc import Callable, Sequence
+
+from kstale.cluster.connection import Cluster
+from kstale.controllers.backlog import custom_types
+from kstale.lag.evidence.generation import check_generations
+from kstale.lag.evidence.lease import check_control_plane_leases, check_operator_leases
+from kstale.lag.evidence.sources import SourceReader
+from kstale.lag.evidence.status import status_rows, what_was_left_out
+from kstale.lag.evidence.strain import StrainMeter
+from kstale.lag.evidence.suspects import routes_by_component, webhooks_before_pods, why_unlistable
+from kstale.lag.evidence.throttling import judge_routes
+from kstale.lag.evidence.watch_cache import WatchCaches
+from kstale.lag.hops import (
+    cached_types,
+    unlistable_types,
+    watch_cache_rows,
+)
+from kstale.lag.measurements import Measurements
+from kstale.lag.report import Evidence, Freshness, LagReport
+from kstale.lag.settings import SIDE_BY_SIDE, Settings
+from kstale.metrics.control_plane import API_SERVER_METRICS, api_server_source, is_one_process
+from kstale.metrics.sources import Sources
+from kstale.model.components import CONTROLLER_MANAGER, SCHEDULER
+from kstale.model.objects import Object
+from kstale.progress import following
+from kstale.support.parallel import in_parallel
+
+_NEED_A_CAUSE = (Evidence.STATUS, Evidence.GENERATION, Evidence.PROBE, Evidence.LEASE)
+
+
+class Gatherer:
+    def __init__(
+        self,
+        cluster: Cluster,
+        sources: Sources,
+        settings: Settings,
+        caches: WatchCaches,
+        reader: SourceReader,
+        waits: following.Memory,
+    ) -> None:
+        self._cluster, self._sources, self._settings = cluster, sources, settings
+        self._caches, self._reader, self._waits = caches, reader, waits
+        self._measured = Measurements(LagReport(), cluster.commands, threshold=settings.threshold)
+        self._first = [each for each in sources.members if each.name != API_SERVER_METRICS]
+        own = [each for each in sources.members if each not in self._first]
+        self._api_server = own[0] if own else api_server_source(cluster)
+        self._meter = StrainMeter([*self._first, self._api_server], sources.prometheus)
+        self._is_about_manager = not sources.named
+
+    def gather(self, probes: Sequence[Object]) -> LagReport:
+        """The evidence that a healthy cluster needs too."""
+        self._caches.probes = {each.resource: each for each in probes}
+        report = LagReport(notes=[*self._sources.notes])
+        tasks: list[Callable[[], LagReport]] = [self._check_caches, self._compare_statuses]
+        if self._settings.operators:
+            tasks.append(self._check_operators)
+        if self._sources.named:
+            report.absorb(self._read_metrics())
+            components = {name for process in report.sources for name in process.components}
+            self._is_about_manager = CONTROLLER_MANAGER in components
+            # Only an operator's own informers narrow the question. Any other source adds to it.
+            is_control_plane = not components.isdisjoint((CONTROLLER_MANAGER, SCHEDULER))
+            if not (probes or is_control_plane or report.gaps or _lacks_informers(report)):
+                return report
+        else:
+            tasks.append(self._read_metrics)
+        for part in in_parallel(lambda task: task(), tasks):
+            report.absorb(part)
+        return report
+
+    def complete(self, report: LagReport, *, has_probed: bool) -> Measurements:
+        """Adds what is worth its cost only when something is behind, or nothing has answered."""
+        measured, view = self._measured, self._cluster.view()
+        measured.report, measured.offers_probe = report, not has_probed
+        unlistable = unlistable_types(self._caches.findings)
+        measured.outcomes = status_rows(measured.progress, has_unlistable_type=bool(unlistable))
+        report.items += measured.outcomes
+
+        by_its_work = [
+            row for row in report.having(Freshness.STALE) if row.evidence in _NEED_A_CAUSE
+        ]
+        is_verified = any(row.decided and row.is_about_manager for row in report.items)
+        if not self._sources.named and (not is_verified or is_one_process(self._cluster)):
+            report.absorb(self._reader.read([self._api_server]))
+        if by_its_work:
+            self._cluster.feedback.progress("Looking for the cause")
+            measured.strain = self._meter.finish()
+            measured.unlistable = [why_unlistable(view, gap) for gap in unlistable]
+            measured.pod_webhooks = webhooks_before_pods(view, measured.progress)
+            for component, routes in routes_by_component(view, by_its_work).items():
+                if throttle := judge_routes(routes, measured.strain.api_server):
+                    measured.throttles[component] = throttle
+        report.absorb(watch_cache_rows(self._caches.findings))
+        if self._is_about_manager:
+            may_list = not any(gap.reason == "Forbidden" for gap in measured.progress.unlisted)
+            lack = "it has no workload to compare" if may_list else "you may not list its workloads"
+            measured.lacks_manager = f"{lack}, and no metrics of its informers were found"
+        return measured
+
+    def _read_metrics(self) -> LagReport:
+        return self._reader.read(self._first)
+
+    def _check_caches(self) -> LagReport:
+        """Their rows are collected at the end, as informers ask for caches too."""
+        in_parallel(self._caches.check, cached_types(self._cluster.view()), SIDE_BY_SIDE)
+        return LagReport()
+
+    def _compare_statuses(self) -> LagReport:
+        view, threshold = self._cluster.view(), self._settings.threshold
+        follower = following.Follower(view, threshold, self._waits, self._meter.start)
+        self._measured.progress = follower.follow()
+        report = what_was_left_out(self._measured.progress)
+        # Last, so that a controller which has just stopped has had time to miss a renewal.
+        report.absorb(check_control_plane_leases(view.fresh(), threshold))
+        self._measured.now = view.now()
+        return report
+
+    def _check_operators(self) -> LagReport:
+        view, threshold = self._cluster.view(), self._settings.threshold
+        custom = custom_types(view)
+        reporting = [each for each in custom if each.status_subresource]
+        empty = in_parallel(self._caches.is_empty, reporting, SIDE_BY_SIDE)
+        types = [each for each, is_empty in zip(reporting, empty, strict=True) if not is_empty]
+
+        def generations() -> LagReport:
+            found = check_generations(view, types, threshold)
+            self._measured.operator_rates = found.rates
+            return found.report
+
+        def leases() -> LagReport:
+            return check_operator_leases(view.fresh(), custom, threshold)
+
+        report = LagReport()
+        for part in in_parallel(lambda check: check(), [generations, leases]):
+            report.absorb(part)
+        return report
+
+
+def _lacks_informers(report: LagReport) -> bool:
+    """Whether some named source answered, but shows no informer."""
+    gauged = {row.source for row in report.items if row.evidence is not Evidence.WORKQUEUE}
+    others = {row.source for row in report.items}
+    others |= {each.source for each in report.sources if each.leader is not False}
+    return bool(others - gauged)
