@@ -108,6 +108,10 @@ class Lease:
     expires: float
     acquired: float = 0
 
+    def is_overdue(self, now: float) -> bool:
+        """It has run out, unless its holder's clock is behind."""
+        return self.expires - _CLOCK_SKEW <= now
+
     def lapse(self, now: float) -> str:
         if not self.holder:
             return f"{self.ref} has no holder"

@@ -25,11 +25,17 @@ def check_lag(report: LagReport, commands: Commands, source_words: Sequence[str]
         first, *others = report.findings
         summary = first.message + (f"; and {count(len(others), 'more cause')}" if others else "")
     elif report.health is Health.OK:
-        caches = [row for row in report.items if row.evidence is not Evidence.LEASE]
+        caches = [
+            row for row in report.items if row.evidence not in (Evidence.LEASE, Evidence.STATUS)
+        ]
         summary = all_good(len(caches), "cache", "keeping up")
+        if controllers := {row.name for row in report.items if row.evidence is Evidence.STATUS}:
+            summary = (
+                f"{count(len(controllers), 'controller')} and {count(len(caches), 'cache')} keep up"
+            )
         summary += (
             "; only the types that the source watches were checked"
-            if set(words) - {"--probe"}
+            if set(words) - {"--probe"} and not controllers
             else ""
         )
     elif report.undecided:

@@ -91,7 +91,7 @@ def check_progress(
     if in_doubt:
         parts.append(f"found no failure, but {in_doubt.describe(progress.now)}")
     if not parts:
-        nothing = "nothing else" if elsewhere else "nothing"
+        nothing = "nothing else" if elsewhere or lag.findings else "nothing"
         unsure = f"found {nothing} ignored or failing{BUT_INCOMPLETE}"
         parts.append(unsure if progress.gaps else f"{nothing} is ignored or failing")
     for check, number in elsewhere.items():

@@ -53,14 +53,13 @@ def _with_cause(row: Row, finding: Finding | None) -> Row:
 def _is_leftover_lease(row: Row, measured: Measurements) -> bool:
     """A component that works without its Lease has had leader election turned off."""
     lease = row.controller.lease if row.controller else None
-    if row.evidence is not Evidence.LEASE or row.status is Freshness.FRESH or lease is None:
+    has_lapsed = row.evidence is Evidence.LEASE and row.status is not Freshness.FRESH
+    # A standby scheduler runs its informers too, and a kubelet also writes what it publishes.
+    if not has_lapsed or lease is None or row.name == SCHEDULER:
         return False
-    for other in measured.report.items:
-        if other.component != row.name:
-            continue
-        # A standby scheduler runs its informers too.
+    for other in measured.report.having(Freshness.FRESH):
         is_live = other.evidence in (Evidence.PROBE, Evidence.GAUGE, Evidence.ACTIVITY)
-        if is_live and other.status is Freshness.FRESH and row.name != SCHEDULER:
+        if is_live and other.component == row.name:
             return True
     # One that answered after its Lease ran out, and owes nothing now, does without it.
     own = [each for each in measured.progress.outcomes.values() if each.duty.component == row.name]

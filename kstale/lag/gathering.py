@@ -9,7 +9,7 @@ from kstale.lag.evidence.lease import check_control_plane_leases, check_operator
 from kstale.lag.evidence.sources import SourceReader
 from kstale.lag.evidence.status import status_rows, what_was_left_out
 from kstale.lag.evidence.strain import StrainMeter
-from kstale.lag.evidence.suspects import routes_by_component, webhooks_before_pods, why_unlistable
+from kstale.lag.evidence.suspects import gatekeepers, routes_by_component, why_unlistable
 from kstale.lag.evidence.throttling import judge_routes
 from kstale.lag.evidence.watch_cache import WatchCaches
 from kstale.lag.hops import (
@@ -88,7 +88,7 @@ class Gatherer:
             self._cluster.feedback.progress("Looking for the cause")
             measured.strain = self._meter.finish()
             measured.unlistable = [why_unlistable(view, gap) for gap in unlistable]
-            measured.pod_webhooks = webhooks_before_pods(view, measured.progress)
+            measured.gatekeepers = gatekeepers(view, measured.progress)
             for component, routes in routes_by_component(view, by_its_work).items():
                 if throttle := judge_routes(routes, measured.strain.api_server):
                     measured.throttles[component] = throttle

@@ -3,10 +3,11 @@
 from dataclasses import dataclass, field
 
 from kstale.lag.evidence.strain import Strain
-from kstale.lag.evidence.suspects import PodWebhook
+from kstale.lag.evidence.suspects import Gatekeeper
 from kstale.lag.evidence.throttling import Throttle
 from kstale.lag.report import LagReport, Row
 from kstale.model.causes import Cause
+from kstale.progress.comparison import Duty
 from kstale.progress.outcomes import Outcome, Progress
 from kstale.support.commands import Commands
 
@@ -31,7 +32,6 @@ class Measurements:
     strain: Strain = field(default_factory=Strain)
     throttles: dict[str, Throttle] = field(default_factory=dict)
     """By the name of the component."""
-    pod_webhooks: dict[str | None, list[PodWebhook]] = field(default_factory=dict)
-    """By namespace, for those in which a controller owes Pods."""
+    gatekeepers: dict[Duty, list[Gatekeeper]] = field(default_factory=dict)
     unlistable: list[Cause] = field(default_factory=list)
     """The types that the server fails to list."""

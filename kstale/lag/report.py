@@ -46,6 +46,7 @@ class Reason(StrEnum):
     RATE_LIMITED = "ControllerRateLimited"
     THROTTLED = "ControllerThrottled"
     WEBHOOK_SLOW = "WebhookSlow"
+    WEBHOOK_UNAVAILABLE = "WebhookUnavailable"
     WEDGED = "ControllerWedged"
     SILENT = "ControllerSilent"
     IN_PROGRESS = "InProgress"

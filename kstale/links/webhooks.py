@@ -12,7 +12,6 @@ from kstale.model.resources import (
     API_SERVICES,
     MUTATING_WEBHOOKS,
     NAMESPACES,
-    PODS,
     VALIDATING_WEBHOOKS,
     Resource,
 )
@@ -74,8 +73,10 @@ def is_called_for(view: View, webhook: shapes.Webhook, request: Admission) -> bo
     )
 
 
-def pod_webhooks(view: View, namespace: str | None) -> list[tuple[Ref, shapes.Webhook]]:
-    """Those that may be asked about a new Pod. What could not be read is no gap."""
-    view, any_pod = view.with_own_gaps(), Object(PODS, namespace, "kstale-any-pod", "")
-    request = Admission("CREATE", namespace, any_pod)
+def webhooks_before(
+    view: View, operation: str, resource: Resource, namespace: str | None
+) -> list[tuple[Ref, shapes.Webhook]]:
+    """Those that may be asked about such a write. What could not be read is no gap."""
+    view = view.with_own_gaps()
+    request = Admission(operation, namespace, Object(resource, namespace, "kstale-any", ""))
     return [(ref, hook) for ref, hook in webhooks(view) if is_called_for(view, hook, request)]

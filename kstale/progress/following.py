@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
 from kstale.cluster.view import View
-from kstale.links.webhooks import pod_webhooks
+from kstale.links.webhooks import webhooks_before
 from kstale.model.gaps import Gap
 from kstale.model.resources import PODS
 from kstale.progress.comparison import LATE, ROUNDING, Comparison, Disagreement, Duty
@@ -26,7 +26,7 @@ _MOST_NAMESPACES = 24
 # A controller that is seen at work gets this long to finish something, which gives its rate.
 _LONGEST_FOR_A_RATE = 20.0
 # Most controllers have this many. At a rate limit they finish together, so answers come in bursts.
-_WORKERS = 5
+WORKERS = 5
 _SLOW_ADMISSION = 2.0
 # The server ends a request after a minute, so an older Pod was adopted, not created.
 _LONGEST_ADMISSION = 60.0
@@ -186,7 +186,11 @@ class Follower:
         outcomes = self._progress.outcomes.values()
         waits = (wait for outcome in outcomes for wait in outcome.overdue)
         places = {wait.object.namespace for wait in waits if wait.disagreement.wants_pods}
-        hooks = [hook for place in places for _, hook in pod_webhooks(self._view, place)]
+        hooks = [
+            hook
+            for place in places
+            for _, hook in webhooks_before(self._view, "CREATE", PODS, place)
+        ]
         timeout = max((hook.timeout_seconds + 2 * _LONGEST_PAUSE for hook in hooks), default=0)
         while self._watched:
             longest = max(
@@ -198,9 +202,9 @@ class Follower:
 
     def _may_be_slow(self, outcome: Outcome) -> bool:
         """It seems to be at work on a queue, and has finished too little to give a rate."""
-        has_queue = outcome.duty.is_about_spec and len(outcome.overdue) > _WORKERS
+        has_queue = outcome.duty.is_about_spec and len(outcome.overdue) > WORKERS
         is_recent = self._progress.now - (outcome.answered or 0) < _LONGEST_FOR_A_RATE
         is_at_work = (outcome.overdue and (outcome.late_steps or outcome.late_answers)) or (
             has_queue and is_recent
         )
-        return bool(is_at_work) and outcome.late_answers <= _WORKERS
+        return bool(is_at_work) and outcome.late_answers <= WORKERS

@@ -4,8 +4,10 @@ from dataclasses import dataclass, field
 
 from kstale.model.gaps import Gap
 from kstale.model.objects import Ref
-from kstale.model.resources import BUDGETS, QUOTAS
+from kstale.model.resources import BUDGETS, ENDPOINT_SLICES, QUOTAS
 from kstale.progress.comparison import Comparison, Disagreement, Duty
+
+_SHARED = (QUOTAS, BUDGETS, ENDPOINT_SLICES)
 
 
 @dataclass(frozen=True)
@@ -71,9 +73,9 @@ class Progress:
         return any(each.overdue for each in self.outcomes.values())
 
     def last_answer_of(self, component: str) -> float | None:
-        """The API server also writes the statuses of quotas and budgets, so they do not count."""
+        """Others write to quotas, budgets and EndpointSlices too, so those do not count."""
         own = (each for each in self.outcomes.values() if each.duty.component == component)
-        times = (each.answered for each in own if each.duty.subject not in (QUOTAS, BUDGETS))
+        times = (each.answered for each in own if each.duty.subject not in _SHARED)
         return max(filter(None, times), default=None)
 
     def of_controller(self, name: str) -> list[Outcome]:

@@ -17,8 +17,12 @@ class _Present(Shape, frozen=True):
     """A mapping of which only the presence matters."""
 
 
+class _SpecFields(Shape, frozen=True):
+    node_name: _Present | None = msgspec.field(default=None, name="f:nodeName")
+
+
 class _Fields(Shape, frozen=True):
-    spec: _Present | None = msgspec.field(default=None, name="f:spec")
+    spec: _SpecFields | None = msgspec.field(default=None, name="f:spec")
 
 
 class Write(Shape, frozen=True):
@@ -72,9 +76,12 @@ class Metadata(Stamp, frozen=True):
         """For a spec that its status does not show yet: since when, if a timestamp proves it."""
         if self.generation <= 1 and self.status_written is None:
             return parse_time(self.creation_timestamp)
-        # `kubectl scale` and the removal of a field leave no time, so an entry from before the
-        # last status is about a spec that has been answered.
-        written = _latest(w for w in self.managed_fields or () if w.fields_v1.spec is not None)
+        edits = [each for each in self.managed_fields or () if each.fields_v1.spec is not None]
+        # `kubectl scale` leaves no time, and another manager's may be that of a mere label.
+        if not all(each.time for each in edits):
+            return None
+        # An entry from before the last status is about a spec that has been answered.
+        written = _latest(edits)
         return written if written and written > (self.status_written or 0) else None
 
 
@@ -164,6 +171,12 @@ class Pod(Shape, frozen=True):
         return not (self.is_finished or self.is_deleting)
 
     @property
+    def was_born_on_its_node(self) -> bool:
+        """Its creator chose the Node, as for a static Pod. A binding leaves no managed field."""
+        specs = (each.fields_v1.spec for each in self.metadata.managed_fields or ())
+        return any(each is not None and each.node_name is not None for each in specs)
+
+    @property
     def deletion_began(self) -> float | None:
         due = parse_time(self.metadata.deletion_timestamp)
         return due and due - (self.metadata.deletion_grace_period_seconds or 0)
@@ -193,6 +206,8 @@ class _WorkloadSpec(Shape, frozen=True):
     replicas: int = 1
     selector: Selector | None = None
     managed_by: str | None = None
+    parallelism: int = 1
+    suspend: bool = False
 
 
 class WorkloadStatus(Status, frozen=True):
@@ -200,6 +215,7 @@ class WorkloadStatus(Status, frozen=True):
     replicas: int = 0
     ready_replicas: int = 0
     active: int = 0
+    failed: int = 0
     ready: int | None = None
     start_time: str | None = None
 

@@ -114,6 +114,8 @@ def headline(report: LagReport) -> str:
         return _share(report, undecided, others, "undecided")
     if unknown := sum(row.status is Freshness.UNKNOWN for row in caches):
         return f"{unknown} of the API server's {len(caches)} watch caches could not be checked"
+    if not (others or caches):
+        return "Nothing shows how far the controllers trail, so the lag is unknown"
     if not others:
         return "The API server's caches are fresh, but the controllers' lag is unknown"
     tally = Counter(row.status for row in others)

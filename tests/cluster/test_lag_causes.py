@@ -9,13 +9,19 @@ from types import SimpleNamespace
 import pytest
 
 from tests.cluster.reports import findings, root, verdict
-from tests.sandbox.faults import dead_conversion
+from tests.sandbox.faults import (
+    ADMISSION,
+    MISSING_SERVICE,
+    await_refusal,
+    dead_conversion,
+    webhook_for,
+)
 from tests.sandbox.operators import Installation, Operator
 from tests.sandbox.plane import ControlPlane
 from tests.sandbox.processes import eventually
 from tests.sandbox.prometheus import Prometheus, job
 from tests.sandbox.shop import Shop, empty, hanging_webhook, reader, report_readiness, throttled
-from tests.sandbox.staging import name_of, seconds_pass, uid_of
+from tests.sandbox.staging import name_of, seconds_pass, uid_of, unique
 
 SOON = "--threshold=2s"
 MANAGER = "kube-controller-manager"
@@ -175,6 +181,33 @@ def test_a_webhook_that_hangs_is_blamed_and_not_the_manager(plane, kstale, stage
     assert ("A call to it takes" in finding["conclusion"][0]) == metrics
     assert finding["next"][0]["command"].endswith(f"configuration/{name_of(configuration)}")
     assert why is None or verdict(why) == (1, "ignored", "WebhookSlow")
+
+
+def test_a_fail_closed_webhook_that_hangs_is_no_backlog(plane, kstale, stage, as_reader):
+    with hanging_webhook(plane, stage, seconds=15, policy="Fail") as configuration:
+        stage.workload("Deployment", "web")
+        finding = only_finding(kstale.json("lag", SOON, *as_reader))
+    assert (finding["reason"], finding["object"]["uid"]) == ("WebhookSlow", uid_of(configuration))
+
+
+def test_a_refused_write_is_no_stuck_watch(kstale, api, stage, as_reader):
+    web = stage.workload("Deployment", "web", replicas=0)
+    eventually(lambda: api.get(web)["status"].get("observedGeneration"))
+    webhook = webhook_for(stage, "UPDATE", {"service": MISSING_SERVICE}, "replicasets")
+    webhook["rules"][0]["apiGroups"] = ["apps"]
+    guard = stage.cluster_object(
+        ADMISSION, "ValidatingWebhookConfiguration", stage.name, webhooks=[webhook]
+    )
+    canary = stage.workload("ReplicaSet", "canary", replicas=0)
+    await_refusal(lambda: api.patch(canary, {"metadata": {"labels": {"a": unique("b")}}}))
+    api.patch(web, {"spec": {"replicas": 1}})
+    lag, why = (kstale.json(*words, SOON, *as_reader) for words in (["lag"], ["why", "deploy/web"]))
+    api.delete(guard)
+    assert (only_finding(lag)["reason"], only_finding(lag)["object"]["uid"]) == (
+        "WebhookUnavailable",
+        uid_of(guard),
+    )
+    assert verdict(why) == (1, "ignored", "WebhookUnavailable")
 
 
 def test_one_controller_that_is_off_is_no_stale_cache(plane, kstale, api, stage, as_reader):

@@ -173,7 +173,10 @@ def test_a_held_watch_is_named_as_the_gauge_names_it(plane, kstale, shop, as_rea
         alone = kstale.json("lag", SOON, *as_reader)
         both = kstale.json("lag", SOON, *source, "--metrics-use-kubeconfig")
     for result in (alone, both):
-        assert (result.code, findings(result)) == (1, [("InformerStale", MANAGER)])
+        # Only the gauge tells a Deployment that is unseen from one whose writes are refused.
+        is_sure = held != "deployments" or (LATEST and result is both)
+        reason = "InformerStale" if is_sure else "ControllerSilent"
+        assert (result.code, findings(result)) == (1, [(reason, MANAGER)])
         assert {resource for _, resource, _ in stale_rows(result)} == {held}
     by_gauge = [
         r["resource"] for r in both.items if (r["evidence"], r["status"]) == ("gauge", "stale")
@@ -226,6 +229,8 @@ def test_what_a_healthy_controller_leaves_wrong_is_no_alarm(kstale, api, stage, 
     seconds_pass(2)  # Its own last write wakes the controller once more.
     # Nothing tells the controller of a Node that has gone, until its Pod goes too.
     api.delete(shop.nodes.pop())
+    # Nor of a taint that lets its Pod stay.
+    api.patch(shop.nodes[0], {"spec": {"taints": [{"key": "upkeep", "effect": "NoSchedule"}]}})
     # The quota counts a create before it fails.
     stage.pod("twice")
     with pytest.raises(Exception, match="AlreadyExists"):

@@ -10,7 +10,7 @@ ADMISSION = "admissionregistration.k8s.io/v1"
 MISSING_SERVICE = {"namespace": "default", "name": "gone"}
 
 
-def _await_refusal(attempt):
+def await_refusal(attempt):
     def refused():
         try:
             attempt()
@@ -25,9 +25,9 @@ def refusing(stage, operation):
     """Wait until admission refuses this operation on the stage's ConfigMaps."""
     canary = stage.config_map(unique("canary"))
     if operation == "DELETE":
-        _await_refusal(lambda: stage.api.delete(canary, dryRun=["All"]))
+        await_refusal(lambda: stage.api.delete(canary, dryRun=["All"]))
     else:
-        _await_refusal(lambda: stage.api.patch(canary, {"data": {"a": unique("b")}}))
+        await_refusal(lambda: stage.api.patch(canary, {"data": {"a": unique("b")}}))
 
 
 def matching(stage, operation):
@@ -100,7 +100,7 @@ def dead_conversion(stage):
     try:
         group = definition["spec"]["group"]
         eventually(lambda: stage.api.call("GET", f"/apis/{group}/v2"), ignoring=ApiFailure)
-        _await_refusal(lambda: stage.api.get(instance | {"apiVersion": f"{group}/v2"}))
+        await_refusal(lambda: stage.api.get(instance | {"apiVersion": f"{group}/v2"}))
         yield definition
     finally:
         stage.api.patch(definition, {"spec": {"conversion": {"strategy": "None", "webhook": None}}})

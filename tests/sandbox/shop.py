@@ -119,12 +119,12 @@ def empty(stage):
 
 
 @contextlib.contextmanager
-def hanging_webhook(plane, stage, seconds=10, kind="Validating"):
-    """One on new Pods that never answers, and lets them through when its time is up."""
+def hanging_webhook(plane, stage, seconds=10, kind="Validating", policy="Ignore"):
+    """One on new Pods that never answers. By default it lets them through when its time is up."""
     with Server(lambda exchange: exchange.hang(), plane.serving) as server:
         authority = b64encode(plane.authority.certificate.read_bytes()).decode()
         webhook = webhook_for(stage, "CREATE", {"url": server.url, "caBundle": authority}, "pods")
-        webhook |= {"failurePolicy": "Ignore", "timeoutSeconds": seconds}
+        webhook |= {"failurePolicy": policy, "timeoutSeconds": seconds}
         configuration = stage.cluster_object(
             ADMISSION, f"{kind}WebhookConfiguration", unique("guard"), webhooks=[webhook]
         )

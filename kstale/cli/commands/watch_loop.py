@@ -57,8 +57,11 @@ def watch_lag(invocation: Invocation, monitor: LagMonitor, every_row: bool) -> N
 
 
 def _one_line(report: LagReport) -> str:
-    details = [f"{row.resource} {int(row.lag_seconds or 0)}s" for row in report.first_stale_hops]
-    details = [*dict.fromkeys([*(each.reason for each in report.findings), *details])]
+    longest: dict[str, int] = {}
+    for row in report.first_stale_hops:  # The longest wait comes first.
+        longest.setdefault(row.resource, int(row.lag_seconds or 0))
+    details = [*dict.fromkeys(each.reason for each in report.findings)]
+    details += [f"{resource} {seconds}s" for resource, seconds in longest.items()]
     details += [f"could not read {gap.resource}: {gap.message}" for gap in report.gaps]
     record = f"{utc_now('%Y-%m-%dT%H:%M:%SZ')} {report.health.value} {headline(report)}"
     return printable(record + (f": {listing(details)}" if details else ""))

@@ -6,7 +6,7 @@ kstale from advising one.
 
 from collections.abc import Callable, Iterable, Sequence
 
-from kstale.lag.diagnosis import held_back, operators, slow, stalled, stopped
+from kstale.lag.diagnosis import held_back, operators, slow, stalled, stopped, webhooks
 from kstale.lag.measurements import Measurements
 from kstale.lag.report import Finding, Row
 
@@ -14,7 +14,7 @@ _CAUSES: Sequence[Callable[[Sequence[Row], Measurements], Iterable[Finding]]] = 
     stalled.watch_caches,
     held_back.throttled,
     stopped.leaderless,
-    held_back.slow_webhooks,
+    webhooks.at_fault,
     held_back.wedged,
     slow.backlogs,
     stalled.lone_controllers,

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from kstale.controllers.controller import REASONS, ControllerState
+from kstale.lag.diagnosis.webhooks import suspicion
 from kstale.lag.diagnosis.wording import pods_of, restart
 from kstale.lag.measurements import Measurements
 from kstale.lag.report import Evidence, Freshness, NextStep, Reason, Row
+from kstale.model.resources import DAEMON_SETS, DEPLOYMENTS, STATEFUL_SETS
 from kstale.progress.comparison import ROUNDING
 from kstale.support.durations import format_duration
 from kstale.support.wording import listing, sentence
@@ -14,11 +16,12 @@ from kstale.support.wording import listing, sentence
 # By default a leader renews its Lease every 2 s.
 _RENEWED_WITHIN = 5.0
 _STARTS_WITHIN = 20.0
+_WRITE_OTHERS_FIRST = (DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS)
 
 
 class Liveness(NamedTuple):
     reason: str
-    conclusion: str
+    conclusion: tuple[str, ...]
     remedy: NextStep
 
 
@@ -41,9 +44,17 @@ def judge_liveness(rows: Sequence[Row], types: Sequence[str], measured: Measurem
             "provider. Where it runs as Pods:"
         )
         remedy = NextStep(advice, pods_of(component, commands))
-        return Liveness(REASONS[ControllerState.UNKNOWN], sentence(doubt), remedy)
+        return Liveness(REASONS[ControllerState.UNKNOWN], (sentence(doubt),), remedy)
 
     process = measured.strain.of_component(component)
+    if _could_be_refused(rows, measured):
+        doubt = f"{sign}, so either its watch is stuck or its writes are refused"
+        advice = (
+            "Its log says which, and a restart helps only if that shows no failing write. On a "
+            "managed cluster, ask the provider. Where it runs as Pods:"
+        )
+        remedy = NextStep(advice, pods_of(component, commands))
+        return Liveness(Reason.SILENT, (sentence(doubt), *suspicion(rows, measured)), remedy)
     if process and all(process.queue_depth(row.name) == 0 for row in rows):
         sign += ", its work queues are empty"
     conclusion = f"{sign}, and the API server's cache is fresh, so its watch is stuck"
@@ -64,7 +75,14 @@ def judge_liveness(rows: Sequence[Row], types: Sequence[str], measured: Measurem
             "in a minute:",
             commands.kstale("lag"),
         )
-    return Liveness(Reason.INFORMER_STALE, sentence(conclusion), remedy)
+    return Liveness(Reason.INFORMER_STALE, (sentence(conclusion),), remedy)
+
+
+def _could_be_refused(rows: Sequence[Row], measured: Measurements) -> bool:
+    """These write other objects before their status, so a refusal looks like a missed spec."""
+    duties = [measured.outcomes[row].duty for row in rows if row in measured.outcomes]
+    is_alone = len(rows) == len(duties) == 1
+    return is_alone and duties[0].is_about_spec and duties[0].subject in _WRITE_OTHERS_FIRST
 
 
 def _has_answered_since(stale: Sequence[Row], own: Sequence[Row], measured: Measurements) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from kstale.lag.diagnosis.webhooks import suspicion
 from kstale.lag.diagnosis.wording import (
     examples,
     grouped,
@@ -14,6 +15,7 @@ from kstale.lag.measurements import Measurements
 from kstale.lag.report import Evidence, Finding, NextStep, Reason, Row
 from kstale.model.components import CONTROLLER_MANAGER, SCHEDULER
 from kstale.model.resources import PODS
+from kstale.progress.following import WORKERS
 from kstale.progress.outcomes import Outcome
 from kstale.support.durations import format_duration
 from kstale.support.wording import count
@@ -69,6 +71,12 @@ def _of_built_in(component: str, slow: dict[str, list[Row]], measured: Measureme
     left = len(set().union(*(each.remaining for each in outcomes)))
     answers = sum(each.late_answers for each in outcomes)
     details = [_drains(left, answers / progress.counted_for if progress.counted_for else 0)]
+    # So few fill no queue, so each of them must have taken long by itself.
+    if overdue <= WORKERS:
+        details = [
+            "It is slow, not stalled: it has worked on that since.",
+            *suspicion(slow[name], measured),
+        ]
     for other in slow.keys() - {name}:
         details.append(
             f"{number_waiting(slow[other], measured):,} more wait for the {other} controller."

@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Sequence
 
 from kstale.lag.diagnosis.liveness import judge_liveness
+from kstale.lag.diagnosis.webhooks import suspicion
 from kstale.lag.diagnosis.wording import (
     examples,
     grouped,
     longest_wait,
     number_waiting,
+    own_types_of,
     pods_of,
     restart,
     types_of,
@@ -18,7 +20,7 @@ from kstale.lag.measurements import Measurements
 from kstale.lag.report import Evidence, Finding, Freshness, NextStep, Reason, Row
 from kstale.lag.settings import FILTERED_ALLOWANCE
 from kstale.model.components import API_SERVER, CONTROLLER_MANAGER, SCHEDULER
-from kstale.model.resources import CONFIG_MAPS, PODS
+from kstale.model.resources import CONFIG_MAPS
 from kstale.progress.comparison import ROUNDING
 from kstale.progress.rules import RULES, readers_of
 from kstale.support.durations import format_duration
@@ -66,7 +68,7 @@ def lone_controllers(stale: Sequence[Row], measured: Measurements) -> Iterator[F
             CONTROLLER_MANAGER,
             f"the {name} controller has not answered for at least {longest_wait(rows)}",
             tuple(examples(rows, measured)),
-            (proof,),
+            (proof, *suspicion(rows, measured)),
             (
                 NextStep(
                     "It is turned off, hangs, or fails to write. Its log says which, and a restart "
@@ -75,7 +77,7 @@ def lone_controllers(stale: Sequence[Row], measured: Measurements) -> Iterator[F
                 ),
                 *ways_to_check(rows, measured),
             ),
-            resources=tuple(t for t in types_of(rows, measured) if t != PODS.name),
+            resources=own_types_of(rows, measured),
             waiting=number_waiting(rows, measured),
             rows=tuple(rows),
         )
@@ -85,7 +87,6 @@ def informers(stale: Sequence[Row], measured: Measurements) -> Iterator[Finding]
     candidates = [r for r in stale if r.evidence in _BY_METRICS or r.component in _CONTROL_PLANE]
     for component, rows in grouped(candidates, lambda row: row.component).items():
         types = _first_stale_types(rows, measured)
-        message = f"{component} has not seen {_changes(types)} for at least {longest_wait(rows)}"
         by_metrics = [row for row in rows if row.evidence in _BY_METRICS]
         by_work = [row for row in rows if row not in by_metrics]
         reason, conclusion = str(Reason.INFORMER_STALE), []
@@ -93,10 +94,12 @@ def informers(stale: Sequence[Row], measured: Measurements) -> Iterator[Finding]
             steps = _steps_by_queue(by_metrics, measured)
         else:
             liveness = judge_liveness(rows, types, measured)
-            reason, conclusion, steps = liveness.reason, [liveness.conclusion], [liveness.remedy]
-        details = (
-            [*examples(by_work, measured), *_reach(component, types, by_work)] if by_work else []
-        )
+            reason, conclusion, steps = liveness.reason, [*liveness.conclusion], [liveness.remedy]
+        verb = "acted on" if reason == Reason.SILENT else "seen"
+        message = f"{component} has not {verb} {_changes(types)} for at least {longest_wait(rows)}"
+        details = examples(by_work, measured)
+        if by_work and reason != Reason.SILENT:
+            details += _reach(component, types, by_work)
         steps += ways_to_check(by_work, measured)
         yield Finding(
             reason,
@@ -177,7 +180,9 @@ def _reach(component: str, types: Sequence[str], rows: Sequence[Row]) -> list[st
         sentences.append(f"That blinds the {listing(blind, 8)} {noun}, among others.")
     answers = [row.last_answer_seconds for row in rows if row.last_answer_seconds is not None]
     if answers:
-        sentences.append(f"It last answered {format_duration(max(1, min(answers)))} ago.")
+        sentences.append(
+            f"The last answer from {component} came {format_duration(max(1, min(answers)))} ago."
+        )
     return sentences
 
 

@@ -8,10 +8,12 @@ from kstale.lag.measurements import Measurements
 from kstale.lag.report import Evidence, Finding, Freshness, NextStep, Row
 from kstale.model.components import CONTROLLER_MANAGER, SCHEDULER
 
+_LAPSED = (Freshness.STALE, Freshness.BEHIND)
+
 
 def leaderless(stale: Sequence[Row], measured: Measurements) -> Iterator[Finding]:
     for lease in measured.report.items:
-        if lease.evidence is not Evidence.LEASE or lease.status is Freshness.FRESH:
+        if lease.evidence is not Evidence.LEASE or lease.status not in _LAPSED:
             continue
         # Work that waits shows that a Lease which has only just lapsed is no handover.
         rows = [row for row in stale if row.component == lease.name]

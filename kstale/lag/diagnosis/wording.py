@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from kstale.lag.measurements import Measurements
 from kstale.lag.report import Evidence, NextStep, Row
+from kstale.model.resources import PODS
 from kstale.progress.outcomes import Wait
 from kstale.support.commands import Commands
 from kstale.support.durations import format_duration
@@ -27,6 +28,11 @@ def types_of(rows: Sequence[Row], measured: Measurements) -> tuple[str, ...]:
         measured.outcomes[row].duty.subject.name for row in rows if row in measured.outcomes
     )
     return tuple(dict.fromkeys([*(row.type_name for row in rows), *subjects]))
+
+
+def own_types_of(rows: Sequence[Row], measured: Measurements) -> tuple[str, ...]:
+    """For a fault of one controller, which says nothing of the others that read Pods."""
+    return tuple(name for name in types_of(rows, measured) if name != PODS.name)
 
 
 def waits_in(rows: Sequence[Row], measured: Measurements) -> list[Wait]:

@@ -50,6 +50,8 @@ def _row(view: View, name: str, controller: Controller, threshold: float) -> Row
         lag = now - lease.renewed
         status = Freshness.STALE if lag > _HANDOVER + threshold else Freshness.BEHIND
         note = f"{controller.evidence[0]}."
+    elif name in (CONTROLLER_MANAGER, SCHEDULER) and lease.is_overdue(now):
+        status, note = Freshness.UNKNOWN, f"{lease.lapse(now)}, so it may have just stopped."
     return Row(
         source=SOURCE,
         name=name,

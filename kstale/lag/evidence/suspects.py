@@ -1,39 +1,80 @@
 """What may be holding a controller back. It is looked for only once something is stale."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kstale.cluster.view import View
+from kstale.controllers.activity import Activity
 from kstale.lag.evidence.throttling import Caller, Route, caller_of, routes_of
 from kstale.lag.report import Evidence, Row
 from kstale.links.backends import conversion_cause, dropped_version_cause, service_problem
-from kstale.links.webhooks import pod_webhooks
+from kstale.links.webhooks import webhooks_before
 from kstale.model import shapes
 from kstale.model.causes import Cause
 from kstale.model.components import CONTROLLER_MANAGER, SCHEDULER
 from kstale.model.gaps import Gap
-from kstale.model.objects import Ref
-from kstale.model.resources import DEFINITIONS
-from kstale.progress.outcomes import Progress
+from kstale.model.objects import Object, Ref
+from kstale.model.resources import DEFINITIONS, DEPLOYMENTS, JOBS, PODS, REPLICA_SETS, Resource
+from kstale.progress.comparison import Duty
+from kstale.progress.outcomes import Progress, Wait
 from kstale.support.wording import excerpt
+
+_MOST_NAMESPACES = 5
+_WRITES = {"CREATE": "new", "UPDATE": "change to a", "DELETE": "delete of a"}
+_FAILED_CALL = re.compile(r'failed calling webhook "([^"]+)"')
 
 
 @dataclass(frozen=True)
-class PodWebhook:
+class Gatekeeper:
+    """A webhook that is asked about a write which a controller must make before it answers."""
+
     configuration: Ref
     webhook: shapes.Webhook
-    backend_problem: Cause | None
+    request: str
+    """Such as "each new Pod in shop"."""
+    wait: Wait
+    admission_seconds: float = 0
+    """How long such a Pod took to appear."""
+    backend_problem: Cause | None = None
+    has_failed: bool = False
+    """An Event on what waits says that a call to it failed."""
 
 
-def webhooks_before_pods(view: View, progress: Progress) -> dict[str | None, list[PodWebhook]]:
-    waits = (wait for outcome in progress.outcomes.values() for wait in outcome.overdue)
-    return {
-        place: [
-            PodWebhook(ref, hook, service_problem(view, hook.client_config.service))
-            for ref, hook in pod_webhooks(view, place)
-        ]
-        for place in {wait.object.namespace for wait in waits if wait.disagreement.wants_pods}
-    }
+def gatekeepers(view: View, progress: Progress) -> dict[Duty, list[Gatekeeper]]:
+    found: dict[Duty, list[Gatekeeper]] = {}
+    activity = Activity(view)
+    for duty, outcome in progress.outcomes.items():
+        by_place = {w.object.namespace: w for w in outcome.overdue if _writes_owed(duty, w)}
+        for place, wait in list(by_place.items())[:_MOST_NAMESPACES]:
+            waiting = Object(duty.subject, place, wait.object.name, wait.object.uid or "")
+            for operation, resource in _writes_owed(duty, wait):
+                for ref, hook in webhooks_before(view, operation, resource, place):
+                    recent = (e for e in activity.events(waiting) if e.time > progress.now - 60)
+                    failed = {name for e in recent for name in _FAILED_CALL.findall(e.message)}
+                    makes_pods = (operation, resource) == ("CREATE", PODS)
+                    gatekeeper = Gatekeeper(
+                        ref,
+                        hook,
+                        f"each {_WRITES[operation]} {resource.kind} in {place}",
+                        wait,
+                        progress.admission_seconds.get(place, 0) if makes_pods else 0,
+                        service_problem(view, hook.client_config.service),
+                        hook.name in failed,
+                    )
+                    found.setdefault(duty, []).append(gatekeeper)
+    return found
+
+
+def _writes_owed(duty: Duty, wait: Wait) -> list[tuple[str, Resource]]:
+    if duty.answers_by_deleting:
+        return [("DELETE", duty.subject)]
+    if duty.subject == DEPLOYMENTS and duty.is_about_spec:
+        return [("CREATE", REPLICA_SETS), ("UPDATE", REPLICA_SETS)]
+    if wait.disagreement.wants_pods:
+        return [("CREATE", PODS)]
+    # A Job's controller takes its finalizer off each Pod that ends.
+    return [("UPDATE", PODS)] if duty.subject == JOBS else []
 
 
 def why_unlistable(view: View, gap: Gap) -> Cause:

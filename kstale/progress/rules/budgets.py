@@ -65,14 +65,14 @@ def _compare(inventory: Inventory, budget: _Budget, published: int, pods: list[P
     found = compare_pods(HEALTHY_PODS, budget.metadata, budget.spec.selector, pods, [figure])
     if found.disagreement is None:
         return found
-    # Nothing wakes it for a Pod whose labels were changed so that it no longer matches.
+    # Nothing wakes it for a Pod that stops matching, and removing a label leaves no time.
     own = {pod.metadata.uid for pod in pods}
-    relabelled = any(
-        (pod.metadata.last_edited or 0) >= (found.answered or 0)
-        for pod in inventory.pods_in(budget.metadata.namespace)
-        if pod.is_ready and pod.metadata.uid not in own
+    neighbours = inventory.pods_in(budget.metadata.namespace)
+    is_innocent = (
+        found.disagreement.since is None
+        and published > sum(map(is_healthy, pods))
+        and any(pod.is_ready and pod.metadata.uid not in own for pod in neighbours)
     )
-    is_innocent = relabelled and found.disagreement.since is None
     # A budget creates no Pod, so a new one is no step of its controller.
     disagreement = replace(found.disagreement, may_be_innocent=is_innocent, steps=frozenset())
     return replace(found, disagreement=disagreement)

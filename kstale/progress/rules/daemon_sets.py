@@ -69,10 +69,8 @@ def suited_nodes(inventory: Inventory) -> Iterator[Comparison]:
         if published == len(suited):
             yield agreed
             continue
-        pods = inventory.owned_if_listed(owner.uid, PODS, Pod)
-        existing = {node.metadata.name for node in inventory.all(NODES, Node)}
-        # The controller does not listen for deleted Nodes. It hears of one when its Pod goes.
-        if published > max(len(suited), len(existing & {pod.spec.node_name for pod in pods})):
+        pods = inventory.owned_by(owner.uid, PODS, Pod)
+        if not _owes_a_step(daemons, suited, inventory.all(NODES, Node), pods):
             continue
         # OpenShift's controller also heeds a node selector on the namespace.
         if any(group.endswith(".openshift.io") for group in inventory.view.resources.groups):
@@ -97,6 +95,21 @@ def specs(inventory: Inventory) -> Iterator[Comparison]:
         pods = inventory.owned_if_listed(each.metadata.uid, PODS, Pod)
         observed = each.status.observed_generation
         yield compare_generation(SPEC, each.metadata, observed, pods=pods, wants_pods=True)
+
+
+def _owes_a_step(
+    daemons: _DaemonSet, suited: list[Node], nodes: list[Node], pods: list[Pod]
+) -> bool:
+    """A Node wakes the controller only if a Pod must be made or removed (syncNodeUpdate).
+
+    So a NoSchedule taint, or a Node that is deleted, leaves the count wrong for a while.
+    """
+    occupied = {pod.spec.node_name for pod in pods}
+    if daemons.status.desired_number_scheduled < len(suited):
+        return any(node.metadata.name not in occupied for node in suited)
+    may_stay = nodes_that_suit(daemons.spec.template.spec, nodes, for_a_running_pod=True) or []
+    unsuited = {node.metadata.name for node in nodes} - {node.metadata.name for node in may_stay}
+    return any(pod.spec.node_name in unsuited and not pod.is_deleting for pod in pods)
 
 
 def _with_their_nodes(inventory: Inventory) -> Iterator[tuple[_DaemonSet, list[Node]]]:

@@ -36,8 +36,11 @@ class _Term(Shape, frozen=True):
         )
 
 
-def nodes_that_suit(placement: Placement, nodes: Sequence[Node]) -> list[Node] | None:
+def nodes_that_suit(
+    placement: Placement, nodes: Sequence[Node], *, for_a_running_pod: bool = False
+) -> list[Node] | None:
     """None if it compares numbers, which feature gates and versions treat differently."""
+    effects = ("NoExecute",) if for_a_running_pod else ("NoSchedule", "NoExecute")
     required = dig(placement.affinity, _REQUIRED)
     try:
         terms = msgspec.convert(required or [], list[_Term])
@@ -54,15 +57,17 @@ def nodes_that_suit(placement: Placement, nodes: Sequence[Node]) -> list[Node] |
         if placement.node_name in ("", node.metadata.name)
         and wanted <= (node.metadata.labels or {}).items()
         and (required is None or any(term.matches(node) for term in terms))
-        and all(_is_tolerated(taint, placement) for taint in node.spec.taints or ())
+        and all(
+            taint.effect not in effects or _is_tolerated(taint, placement)
+            for taint in node.spec.taints or ()
+        )
     ]
 
 
 def _is_tolerated(taint: Taint, placement: Placement) -> bool:
     kind = (taint.key, taint.effect)
     return (
-        taint.effect not in ("NoSchedule", "NoExecute")
-        or kind in _ALWAYS_TOLERATED
+        kind in _ALWAYS_TOLERATED
         or (placement.host_network and kind == _TOLERATED_ON_THE_HOST_NETWORK)
         or any(_tolerates(each, taint) for each in placement.tolerations or ())
     )

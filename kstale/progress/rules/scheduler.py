@@ -16,6 +16,8 @@ def new_pods(inventory: Inventory) -> Iterator[Comparison]:
     for pod in inventory.all(PODS, Pod):
         if pod.spec.scheduler_name != "default-scheduler" or pod.spec.scheduling_gates:
             continue
+        if pod.was_born_on_its_node:
+            continue  # Its kubelet sets the condition, which is no word from the scheduler.
         metadata, condition = pod.metadata, pod.status.condition("PodScheduled")
         # The API server sets this one, and it stays when the last gate is removed.
         if condition is not None and condition.reason != "SchedulingGated":

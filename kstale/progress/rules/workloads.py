@@ -1,6 +1,7 @@
 """ReplicaSets, Deployments, StatefulSets and Jobs."""
 
 from collections.abc import Hashable, Iterator
+from dataclasses import replace
 
 from kstale.model.resources import DEPLOYMENTS, JOBS, PODS, REPLICA_SETS, STATEFUL_SETS, Resource
 from kstale.progress.comparison import Comparison, Disagreement, Duty
@@ -53,7 +54,7 @@ def stateful_sets(inventory: Inventory) -> Iterator[Comparison]:
 def jobs(inventory: Inventory) -> Iterator[Comparison]:
     """As job.syncJob and countReadyPods."""
     for each in _running_jobs(inventory):
-        if _has_been_seen(each):
+        if _has_been_seen(each) and not _backs_off(each, inventory):
             figures = [Figure("active", each.status.active, lambda pod: pod.is_active)]
             if each.status.ready is not None:
                 figures.append(Figure("ready", each.status.ready, _is_active_and_ready, "ready"))
@@ -102,12 +103,25 @@ def deployment_specs(inventory: Inventory) -> Iterator[Comparison]:
 
 
 def new_jobs(inventory: Inventory) -> Iterator[Comparison]:
-    """A Job records no generation, so only its first status can be missed."""
+    """A Job records no generation, so only its first status and a suspension can be missed."""
     for each in _running_jobs(inventory):
         owner = each.metadata
         pods = inventory.owned_if_listed(owner.uid, PODS, Pod)
         observed = owner.generation if _has_been_seen(each) else 0
-        yield compare_generation(JOB_SPEC, owner, observed, pods=pods, wants_pods=True)
+        found = compare_generation(JOB_SPEC, owner, observed, pods=pods, wants_pods=True)
+        is_suspended = each.status.is_true("Suspended")
+        if observed and each.spec.suspend != is_suspended:
+            change = "suspended" if each.spec.suspend else "resumed"
+            disagreement = Disagreement(
+                f"has been {change}, but its status does not say so",
+                published_at=status_field(JOBS, owner, "conditions"),
+                inputs=is_suspended,
+                steps=frozenset(
+                    [sum(pod.is_active for pod in pods), *(p.metadata.uid for p in pods)]
+                ),
+            )
+            found = replace(found, disagreement=disagreement)
+        yield replace(found, published=(bool(observed), is_suspended))
 
 
 def _pod_set_specs(inventory: Inventory, duty: Duty) -> Iterator[Comparison]:
@@ -156,8 +170,20 @@ def _has_been_seen(job: Workload) -> bool:
     return bool(job.status.start_time or job.status.conditions) or job.status.ready is not None
 
 
+def _backs_off(job: Workload, inventory: Inventory) -> bool:
+    """After a failure, 1.34's manageJob reports no active Pod until it may make the next.
+
+    If one is ready the server refuses that status, so the old one stays, for up to 10 minutes.
+    """
+    pods = inventory.owned_by(job.metadata.uid, PODS, Pod)
+    has_failed = job.status.failed or any(p.is_deleting or p.status.phase == "Failed" for p in pods)
+    return bool(has_failed) and 0 < sum(pod.is_active for pod in pods) < job.spec.parallelism
+
+
 def _wants_pods(workload: Workload, pods: list[Pod]) -> bool:
-    return sum(pod.is_active for pod in pods) < workload.spec.replicas
+    """A Job has only a parallelism and the others only replicas, and both are 1 by default."""
+    wanted = workload.spec.replicas * workload.spec.parallelism
+    return sum(pod.is_active for pod in pods) < wanted
 
 
 def _is_active_and_ready(pod: Pod) -> bool:

@@ -114,10 +114,31 @@ def test_budgets_that_share_a_pod_are_left_alone():
 
 
 def test_a_pod_that_was_relabelled_out_of_a_budget_may_be_innocent():
-    edited = {"labels": {}, "managedFields": [{"time": ago(30)}]}
     budget = publisher("PodDisruptionBudget", {"currentHealthy": 1})
-    assert disagreements(budget, pod("p", meta=edited))[0].may_be_innocent
+    assert disagreements(budget, pod("p", meta={"labels": {}}))[0].may_be_innocent
     assert not disagreements(budget)[0].may_be_innocent
+
+
+def test_a_job_that_waits_to_replace_a_failed_pod_may_keep_an_old_count():
+    job = publisher("Job", {"active": 2, "ready": 2}, {"parallelism": 2})
+    assert texts(job, pod("a", job), pod("b", job, ready=False, phase="Failed")) == []
+    assert texts(job, pod("a", job), pod("b", job, ready=False, phase="Succeeded")) != []
+
+
+def test_a_suspension_must_be_answered():
+    job = publisher("Job", {"ready": 0}, {"suspend": True})
+    assert texts(job) == ["has been suspended, but its status does not say so"]
+
+
+def test_a_kubelets_word_on_a_static_pod_is_not_the_schedulers():
+    def answers(fields):
+        static = pod("p", meta={"managedFields": [{"fieldsV1": {"f:spec": fields}}]})
+        static["status"]["conditions"].append(
+            {"type": "PodScheduled", "lastTransitionTime": ago(4)}
+        )
+        return first_reading(view_of(static))[0].last_answer_of("kube-scheduler")
+
+    assert (answers({}), answers({"f:nodeName": {}})) == (NOW - 4, None)
 
 
 @pytest.mark.parametrize(("answered", "innocent"), [(30, True), (3600, False)])
@@ -161,12 +182,14 @@ def test_a_miss_is_dated_only_where_a_timestamp_proves_it(owner, pods, age):
     assert found.since == (age and NOW - age)
 
 
-@pytest.mark.parametrize(("edited", "age"), [(30, 30), (LONG_AGO, None)])
-def test_a_scale_is_not_dated_by_an_older_entry(edited, age):
+@pytest.mark.parametrize(
+    ("edited", "was_scaled", "age"), [(30, False, 30), (LONG_AGO, False, None), (30, True, None)]
+)
+def test_a_spec_is_dated_only_by_an_entry_that_must_be_its_own(edited, was_scaled, age):
     writes = [
         {"subresource": "status", "time": ago(600)},
         {"time": ago(edited), "fieldsV1": {"f:spec": {}}},
-        {"subresource": "scale", "fieldsV1": {"f:spec": {}}},
+        *([{"subresource": "scale", "fieldsV1": {"f:spec": {}}}] if was_scaled else []),
     ]
     (found,) = disagreements(publisher("Deployment", {}, generation=2, managedFields=writes))
     assert found.since == (age and NOW - age)
@@ -230,10 +253,11 @@ def test_a_daemon_set_that_leaves_doubt_is_not_judged():
     two = daemons(2, ready=2)
     pods = [pod(name, two, spec={"nodeName": name}) for name in "ab"]
     assert texts(two, node("a"), *pods) == []
-    assert (
-        len(texts(two, node("a"), node("b", taints=[{"key": "k", "effect": "NoSchedule"}]), *pods))
-        == 1
-    )
+    # Nor does a taint wake it while the Pod may stay, or its removal.
+    for effect, wrong in (("NoSchedule", 0), ("NoExecute", 1)):
+        tainted = node("b", taints=[{"key": "k", "effect": effect}])
+        assert len(texts(two, node("a"), tainted, *pods)) == wrong
+    assert texts(daemons(1, ready=1), node("a"), node("b"), *pods) == []
 
 
 def test_a_daemon_set_counts_the_oldest_pod_on_each_node():
