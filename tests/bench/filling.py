@@ -13,6 +13,7 @@ PAYLOAD = "x" * 2048
 
 def fill(api):
     stages = [Stage(api, f"bench-{number}") for number in range(NAMESPACES)]
+    node = stages[0].node()
     definitions = [
         stages[0].definition(f"Kind{n}", f"g{n // 10}.example.com", wait=False, status=True)
         for n in range(200)
@@ -25,7 +26,7 @@ def fill(api):
             for n in range(99)
         ]
         for n in range(400):
-            stage.pod(f"pod-{n}", owners=[owned_by(owners[n % 20], block=True)])
+            stage.pod(f"pod-{n}", node, owners=[owned_by(owners[n % 20], block=True)])
         for n in range(200):
             stage.make(
                 "v1",
@@ -52,9 +53,11 @@ def add_deployment(stage):
     ready = {"observedGeneration": 1, "replicas": 3, "readyReplicas": 3, "availableReplicas": 3}
     web = stage.workload("Deployment", "web", replicas=3, meta=revision)
     api.set_status(web, updatedReplicas=3, **ready)
-    replicas = stage.workload("ReplicaSet", "web", 3, meta=revision, owners=[owned_by(web)])
+    replicas = stage.workload(
+        "ReplicaSet", "web", 3, meta=revision, owners=[owned_by(web, controller=True)]
+    )
     api.set_status(replicas, **ready)
     node = stage.node()
     for number in range(3):
-        pod = stage.pod(f"web-{number}", node, owners=[owned_by(replicas)])
+        pod = stage.pod(f"web-{number}", node, owners=[owned_by(replicas, controller=True)])
         api.set_status(pod, phase="Running", conditions=[{"type": "Ready", "status": "True"}])

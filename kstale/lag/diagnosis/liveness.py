@@ -15,7 +15,7 @@ from kstale.support.wording import listing, sentence
 
 # By default a leader renews its Lease every 2 s.
 _RENEWED_WITHIN = 5.0
-_STARTS_WITHIN = 20.0
+_STARTS_WITHIN = 60.0
 _WRITE_OTHERS_FIRST = (DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS)
 
 
@@ -69,7 +69,9 @@ def judge_liveness(rows: Sequence[Row], types: Sequence[str], measured: Measurem
             "everywhere run this on the live cluster:",
             commands.kstale("lag"),
         )
-    if lease and measured.now - lease.acquired < _STARTS_WITHIN:
+    # A leader that has answered anything has filled its caches.
+    last_answer = measured.progress.last_answer_of(component) or 0
+    if lease and last_answer < lease.acquired and measured.now - lease.acquired < _STARTS_WITHIN:
         remedy = NextStep(
             "It has only just become the leader, and may still be filling its caches. Ask again "
             "in a minute:",
