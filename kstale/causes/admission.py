@@ -13,15 +13,17 @@ from kstale.model.causes import Cause
 from kstale.model.failures import Rejection
 from kstale.model.gaps import Missing
 from kstale.model.objects import Object, Ref
+from kstale.model.reasons import Reason
+from kstale.model.remedies import Remedy
 from kstale.model.resources import MUTATING_WEBHOOKS, NAMESPACES
 from kstale.support.wording import ends_of, excerpt
 
 REFUSAL_REASONS = (
-    "WebhookUnavailable",
-    "WebhookDenied",
-    "WebhookMutates",
-    "PolicyDenied",
-    "ValidationFailed",
+    Reason.WEBHOOK_UNAVAILABLE,
+    Reason.WEBHOOK_DENIED,
+    Reason.WEBHOOK_MUTATES,
+    Reason.POLICY_DENIED,
+    Reason.VALIDATION_FAILED,
 )
 FORBIDDEN_CHANGE = re.compile(
     r"immutable|may not change|may not be changed|updates to [\w. ]* are forbidden"
@@ -50,7 +52,7 @@ def find_refusals(view: View, objects: Iterable[Object], dry_run: DryRun) -> Liv
         sample = [refusals[each.uid] for each in group[:_SAMPLE] if each.uid in refusals]
         if len(sample) == _SAMPLE and len({(c.reason, c.object) for c in sample}) == 1:
             message = f"{sample[0].message} (judging by {_SAMPLE} objects like it)"
-            inferred = replace(sample[0], message=message, inferred=True)
+            inferred = replace(sample[0], headline=message, inferred=True)
             refusals.update((each.uid, inferred) for each in group[_SAMPLE:])
     return findings
 
@@ -68,11 +70,13 @@ def refusal_in(view: View, target: Object, rejection: Rejection) -> Cause | None
     ):
         return mutator
     return Cause(
-        "ValidationFailed",
+        Reason.VALIDATION_FAILED,
         target.ref,
         f"validation refuses {_REMOVAL}: {excerpt(rejection.message)}",
-        advice="Make the object valid first:",
-        fix=(view.commands.kubectl("edit", target.label, namespace=target.namespace),),
+        Remedy(
+            "Make the object valid first:",
+            (view.commands.kubectl("edit", target.label, namespace=target.namespace),),
+        ),
     )
 
 
@@ -87,12 +91,14 @@ def _mutator(view: View, request: Admission, rejection: Rejection) -> Cause | No
         return None
     names = " or ".join(ref.label for ref in suspects)
     return Cause(
-        "WebhookMutates",
+        Reason.WEBHOOK_MUTATES,
         suspects[0],
         f"{names} edits a field that may not change, which fails {_REMOVAL}: "
         f"{excerpt(rejection.message)}",
-        advice="Make the webhook leave updates alone, or objects that are being deleted:",
-        fix=tuple(view.commands.kubectl("get", ref.label, "-o", "yaml") for ref in suspects),
+        Remedy(
+            "Make the webhook leave updates alone, or objects that are being deleted:",
+            tuple(view.commands.kubectl("get", ref.label, "-o", "yaml") for ref in suspects),
+        ),
     )
 
 
@@ -118,20 +124,24 @@ def _policy_cause(view: View, name: str, binding_name: str | None, denial: str, 
     )
     through = f", through {binding.label}," if binding else ""
     cause = Cause(
-        "PolicyDenied",
+        Reason.POLICY_DENIED,
         policy,
         f"{policy.label}{through} denies {what}: {ends_of(denial)}",
-        advice="See what the policy demands:",
-        fix=(view.commands.kubectl("get", policy.label, "-o", "yaml"),),
+        Remedy(
+            "See what the policy demands:",
+            (view.commands.kubectl("get", policy.label, "-o", "yaml"),),
+        ),
     )
     if not (binding and "no params found" in denial):
         return cause
     missing = Cause(
-        "PolicyParameterMissing",
+        Reason.POLICY_PARAMETER_MISSING,
         binding,
         f"the parameter of {binding.label} is gone, and its parameterNotFoundAction is Deny",
-        advice="Bring the parameter back, or remove the binding. This shows which it names:",
-        fix=(view.commands.kubectl("get", binding.label, "-o", "yaml"),),
+        Remedy(
+            "Bring the parameter back, or remove the binding. This shows which it names:",
+            (view.commands.kubectl("get", binding.label, "-o", "yaml"),),
+        ),
     )
     return replace(cause, causes=(missing,))
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from kstale.causes.live import ReadLog
 from kstale.causes.tracer import Tracer
-from kstale.controllers.workloads import Workload
+from kstale.controllers.workloads import Workload, Workloads
 from kstale.model.causes import Quote
 from kstale.model.gaps import Gap
 from kstale.model.objects import Object
@@ -29,7 +29,7 @@ def quote_logs(tracer: Tracer, read_log: ReadLog) -> tuple[dict[str, list[Quote]
             leaders[controller.workload] = controller.lease.holder if controller.lease else ""
     quotes, notes = {}, []
     for workload, targets in waiting.items():
-        pods = tracer.controllers.workloads.pods_of(workload)
+        pods = tracer.view.shared(Workloads).pods_of(workload)
         pods.sort(key=lambda pod: (not leaders[workload].startswith(pod.ref.name), not pod.ready))
         if not pods:
             notes.append(f"{workload.ref} has no Pod, and so no log.")

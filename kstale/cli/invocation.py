@@ -53,6 +53,8 @@ class Invocation:
         self.for_people = self.output in ("table", "wide")
         self.rows_only = prints_rows and no_headers
         self.options = connection_options(flags)
+        if flags["verbose"]:
+            terminal.show_decisions()
         self.reads_a_dump = flags.get("dump") is not None
         self.require_live(
             **{name: flags.get(name) for name in ("context", "server", *SOURCE_FLAGS)}
@@ -87,7 +89,7 @@ class Invocation:
 
             return recorded_answers(dump.manifest)
         from kstale.causes.live import LiveQuestions
-        from kstale.change.dry_runs import removal_dry_run
+        from kstale.change.engine.dry_runs import removal_dry_run
         from kstale.cluster.pod_logs import read_log
 
         cluster = self.cluster

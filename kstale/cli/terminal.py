@@ -1,6 +1,7 @@
 """stdout for results; stderr for progress, notices and prompts."""
 
 import contextlib
+import logging
 import os
 import shutil
 import stat
@@ -133,6 +134,18 @@ class Terminal:
 
     def trace(self, request: str) -> None:
         self._say(printable(request) + "\n")
+
+    def show_decisions(self) -> None:
+        """Code that decides has no terminal, so it logs."""
+        trace = self.trace
+
+        class ToTrace(logging.Handler):
+            def emit(self, record: logging.LogRecord) -> None:
+                trace(record.getMessage())
+
+        logger = logging.getLogger("kstale")
+        logger.setLevel(logging.DEBUG)
+        logger.addHandler(ToTrace())
 
     def progress(self, message: str) -> None:
         if self.shows_progress and not self._live:

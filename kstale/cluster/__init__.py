@@ -1,1 +1,5 @@
-"""Reading a cluster: the Reader, the View over it, discovery and watches."""
+"""Reading a cluster or a dump.
+
+A `Reader` fetches, and a `View` is one cached reading over it. Code that decides sees only a View,
+whose every answer is a value, MISSING or a Gap.
+"""

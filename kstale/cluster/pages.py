@@ -10,7 +10,7 @@ from kstale.cluster.reader import decoded_as, finished
 from kstale.connect.client import JSON, Client, Query
 from kstale.model.decoding import Shape
 from kstale.model.failures import ApiError, RequestError
-from kstale.model.objects import Object, Stamped
+from kstale.model.objects import Labelled, Object, Stamped
 from kstale.model.resources import SECRETS, Resource
 
 PAGE_SIZE = 500
@@ -46,7 +46,7 @@ class Listing(Generic[T]):
 
 
 def is_metadata_only(resource: Resource, shape: type[Any]) -> bool:
-    return shape in (Object, Stamped) or resource == SECRETS
+    return shape in (Object, Stamped, Labelled) or resource == SECRETS
 
 
 def read_page(

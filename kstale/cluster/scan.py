@@ -40,17 +40,17 @@ class Scan:
         gaps = filter(None, (self._failure(*scope) for scope in asked))
         return sorted(gaps, key=lambda gap: (gap.resource, gap.namespace or ""))
 
-    def _covers(self, resource: Resource, namespace: str | None) -> bool:
+    def covers(self, resource: Resource, namespace: str | None) -> bool:
         scopes = ((resource, None), (resource, namespace))
         return any(scope in self._outcomes and not self._outcomes[scope] for scope in scopes)
 
     def _failure(self, resource: Resource, namespace: str | None) -> Gap | None:
-        if self._covers(resource, namespace):
+        if self.covers(resource, namespace):
             return None
         return self._outcomes.get((resource, namespace)) or self._outcomes.get((resource, None))
 
     def _is_untried(self, resource: Resource, namespace: str | None) -> bool:
-        if (resource, namespace) in self._outcomes or self._covers(resource, namespace):
+        if (resource, namespace) in self._outcomes or self.covers(resource, namespace):
             return False
         # Only a refusal, or what a dump holds, may differ from one namespace to the next.
         wider = self._outcomes.get((resource, None))

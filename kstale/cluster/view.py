@@ -3,8 +3,8 @@
 import copy
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, TypeVar, TypeVarTuple, cast
 
 from kstale.cluster.bodies import B, Bodies
 from kstale.cluster.places import Place, read_places
@@ -17,6 +17,7 @@ from kstale.support.commands import Commands
 from kstale.support.parallel import as_finished
 
 T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
 
 _PODS_FIRST_FROM_MINOR = 33
 
@@ -41,6 +42,7 @@ class View:
         self._minor_version = functools.cache(reader.minor_version)
         self._scanned: dict[tuple[str | None, bool], list[Gap]] = {}
         self._gaps: dict[tuple[str, str | None], Gap] = {}
+        self._shared: dict[Hashable, Any] = {}
 
     def fresh(self) -> "View":
         """A View of the same cluster that has read nothing yet."""
@@ -51,7 +53,15 @@ class View:
         branch = copy.copy(self)
         branch._scanned = {}
         branch._gaps = {}
+        branch._shared = {}
         return branch
+
+    def shared(self, build: Callable[["View", *Ts], T], *arguments: *Ts) -> T:
+        """`build(view, *arguments)`, worked out once for this View."""
+        key = (build, *arguments)
+        if key not in self._shared:
+            self._shared.setdefault(key, build(self, *arguments))
+        return cast(T, self._shared[key])
 
     @property
     def gaps(self) -> list[Gap]:
@@ -113,6 +123,10 @@ class View:
         failed = {gap.resource for gap in failures}
         doubts = (self._reader.doubt(*scope) for scope in scopes if scope[0].name not in failed)
         return [self._noted(gap) for gap in (*failures, *filter(None, doubts))]
+
+    def is_known_to_be_empty(self, resource: Resource) -> bool:
+        """By what has been scanned so far."""
+        return self._scan.covers(resource, None) and not self.index.has_any(resource, None)
 
     def cannot_list(self, resource: Resource, namespace: str | None) -> bool:
         return bool(self._scan.load([(resource, namespace)]))

@@ -1,109 +1,130 @@
-"""The objects whose latest spec nobody has acted on, a whole type at a time."""
+"""Which specs wait for their controller, and which of those it ignores.
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+`progress/work.py` says what an object shows. What that means depends on its controller's state,
+and is decided here for every command.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from kstale.cluster.view import View
-from kstale.cluster.wide_reads import read_widely
-from kstale.controllers.attention import attention_to, pause_of_changes
 from kstale.controllers.controller import Controller, ControllerState
-from kstale.controllers.finder import ControllerFinder, third_party_keys
-from kstale.links.webhooks import extension_groups
-from kstale.model.documents import Document
+from kstale.controllers.finder import controller_of_type
+from kstale.controllers.writers import writers_of
 from kstale.model.gaps import Gap
-from kstale.model.objects import Object
-from kstale.model.resources import DAEMON_SETS, DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS, Resource
-from kstale.model.statuses import observed_generation
+from kstale.model.limits import LATE, LONGEST_RETRY, ROUNDING
+from kstale.model.resources import Resource
+from kstale.model.statuses import Readiness
 from kstale.model.summaries import Summary
+from kstale.progress.patience import Patience
+from kstale.progress.work import Verb, Work, unseen_specs
+from kstale.support.parallel import in_parallel
 
-WORKLOADS = (DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS, DAEMON_SETS)
-"""The built-in types that record the generation as soon as their controller sees it."""
-TIME_TO_ANSWER = 5
 
-
-@dataclass(frozen=True)
-class Unseen:
-    object: Object
-    generation: int
-    generations_behind: int
-    since: float
-    """When its spec was last written."""
+class Waiting(NamedTuple):
+    work: Work
     controller: Controller
 
+    @property
+    def response(self) -> Readiness | None:
+        """FAILED or BUSY, if the controller is at work on the object all the same."""
+        if self.controller.is_broken:
+            return None
+        runs = self.controller.state is ControllerState.RUNNING
+        return (self.work.response_if_running if runs else None) or self.work.response
 
-def custom_types(view: View) -> list[Resource]:
-    """Those of CRDs. The types of another server behind an APIService need no controller."""
-    custom = [each for each in view.resources.preferred if each.stored and not each.built_in]
-    extensions = extension_groups(view) if custom else set()
-    return [each for each in custom if each.group not in extensions]
+    @property
+    def may_be_for_another(self) -> bool:
+        """An object that never had a status may name another class, or another controller."""
+        is_missing = self.controller.is_broken or self.controller.state is ControllerState.ABSENT
+        return self.work.verb is Verb.CREATED and not is_missing
 
 
-def reports_generations(view: View, resource: Resource) -> bool:
-    """An empty status means that nobody has acted only if others of its type have one."""
-    if resource.built_in or not resource.status_subresource:
-        return resource in WORKLOADS
-    others, _ = read_widely(view.with_own_gaps(), resource, Summary)
-    return any(observed_generation(resource, each.status) for each in others)
+def waiting_for(view: View, work: Work) -> Waiting:
+    return Waiting(work, controller_of_type(view, work.object.resource, work.object.namespace))
 
 
-def unseen_specs(
-    view: View, finder: ControllerFinder, resource: Resource, namespace: str | None = None
-) -> list[Unseen]:
-    """Less what is paused, and what its controller is failing or busy on. `view` gets the gaps."""
-    listed = view.bodies(resource, Summary, namespace)
-    summaries, found = [] if isinstance(listed, Gap) else listed, []
-    others_report = not resource.built_in and any(
-        observed_generation(resource, each.status) for each in summaries
+def is_left_alone(view: View, waiting: Waiting) -> bool:
+    """Whether a controller that works has passed over a new object, as it does a static one."""
+    work, controller = waiting
+    if work.verb is not Verb.CREATED or controller.is_broken:
+        return False
+    if work.object.finalizers and controller.state is ControllerState.RUNNING:
+        return True  # It has most likely been seen, by a controller with nothing to say.
+    writers, later = writers_of(view, work.object.resource), work.since + ROUNDING
+    has_written = any(write.time >= later for write in writers.writes_in([None]))
+    return writers.newest_answered >= later or (
+        has_written and work.is_overdue(view.now(), LONGEST_RETRY)
     )
-    for summary in summaries:
-        generation = summary.metadata.generation
-        target = summary.as_object(resource)
-        # An empty status can also be that of an object which another controller is meant for.
-        untouched = summary.is_untouched and others_report and finder.of_object(target).is_broken
-        if not (untouched or summary.has_not_seen(resource, generation)):
-            continue
-        document = view.body(resource, Document, target.namespace, target.name)
-        if not isinstance(document, Document):
-            continue
-        if pause_of_changes(view, target, document) is not None:
-            continue
-        attention = attention_to(finder, target, document)
-        if attention.response is None:
-            behind = generation - (observed_generation(resource, summary.status) or 0)
-            found.append(Unseen(target, generation, behind, attention.since, attention.controller))
-    return found
 
 
-def controller_of_type(
-    view: View, finder: ControllerFinder, resource: Resource, *, finds_outsiders: bool = True
-) -> Controller:
-    """A write outweighs a lapsed Lease or an unready Pod only until work is left undone."""
-    controller = finder.of_type(resource, finds_outsiders=finds_outsiders)
-    latest = view.now() - TIME_TO_ANSWER
-    if controller.last_sign is None or controller.last_sign >= latest:
-        return controller
-    view = view.with_own_gaps()
-    unseen = unseen_specs(view, finder, resource) if resource.status_subresource else []
-    unseen = [each for each in unseen if each.controller.object == controller.object]
-    overdue = [each.controller for each in unseen if each.since < latest]
-    for each in (*overdue, *_holding_deletions(view, finder, resource, latest)):
-        if each.has_stopped and each.object == controller.object:
-            return each
-    # It wrote after these changes began to wait. It has died since, or it leaves them alone.
-    for change in unseen:
-        if change.since < latest or change.generations_behind > 1:
-            doubt = f"{controller.evidence[0]}; since then it has left {change.object} waiting"
-            evidence = (doubt, *controller.evidence[1:])
-            return replace(
-                controller, state=ControllerState.UNKNOWN, evidence=evidence, may_be_running=True
-            )
-    return controller
+def waiting_specs(view: View, resource: Resource, namespace: str | None = None) -> list[Waiting]:
+    """Those that nobody is at work on, however young. Only the type's own gaps go to `view`."""
+    return _unattended(view, unseen_specs(view, resource, namespace))
 
 
-def _holding_deletions(
-    view: View, finder: ControllerFinder, resource: Resource, latest: float
-) -> Iterator[Controller]:
-    listed = view.objects(resource)
-    for each in () if isinstance(listed, Gap) else listed:
-        if each.deleted is not None and each.deleted < latest:
-            yield from (finder.of_finalizer(each, key) for key in third_party_keys(each))
+def _unattended(view: View, unseen: Sequence[Work]) -> list[Waiting]:
+    optional = view.shared(View.with_own_gaps)
+    waiting = (waiting_for(optional, work) for work in unseen)
+    return [w for w in waiting if w.response is None and not is_left_alone(optional, w)]
+
+
+@dataclass
+class Backlog:
+    ignored: list[Waiting] = field(default_factory=list)
+    """The oldest comes first."""
+    in_doubt: list[Work] = field(default_factory=list)
+    """New objects that wait too, but may be meant for another controller."""
+    waited: float = 0
+    """How long the ignored ones were seen to wait."""
+    late_answers: Counter[Resource] = field(default_factory=Counter)
+    """How many had to wait, and were then answered."""
+    counted_for: float = 0
+    """The seconds over which those were counted."""
+    gaps: list[Gap] = field(default_factory=list)
+
+
+def find_ignored(
+    view: View, types: Sequence[Resource], namespace: str | None, threshold: float
+) -> Backlog:
+    """What stays unseen for the whole threshold. Only a dump is judged by its timestamps."""
+    view, backlog, patience = view.with_own_gaps(), Backlog(), Patience(threshold)
+    waiting = _unattended(view, _unseen(view, types, namespace))
+    overdue = [each for each in waiting if each.work.is_overdue(view.now(), threshold + ROUNDING)]
+    backlog.in_doubt = [each.work for each in overdue if each.may_be_for_another]
+    waits = {patience.wait_of(w.work): w.work for w in waiting if not w.may_be_for_another}
+    for reading in patience.readings(view, "Waiting for changes to be observed"):
+        if reading is not view:
+            types = list(dict.fromkeys(work.object.resource for work in waits.values()))
+            unseen = {patience.wait_of(w): w for w in _unseen(reading, types, namespace)}
+            if backlog.waited > LATE:
+                ended = [work for wait, work in waits.items() if wait not in unseen]
+                backlog.late_answers += _answered(reading, ended, namespace)
+                backlog.counted_for += patience.waited - backlog.waited
+            waits = {wait: unseen[wait] for wait in waits if wait in unseen}
+        if view.is_frozen:
+            lasting = [work for work in waits.values() if work.is_overdue(view.now(), threshold)]
+        else:
+            lasting = [work for wait, work in waits.items() if patience.has_run_out(wait)]
+        # A controller may have begun to work on them meanwhile.
+        backlog.ignored = sorted(_unattended(reading, lasting), key=lambda each: each.work.since)
+        backlog.waited = patience.waited
+        backlog.gaps += reading.gaps
+    return backlog
+
+
+def _unseen(view: View, types: Sequence[Resource], namespace: str | None) -> list[Work]:
+    in_parallel(lambda each: view.bodies(each, Summary, each.scope(namespace)), types)
+    return [work for each in types for work in unseen_specs(view, each, each.scope(namespace))]
+
+
+def _answered(view: View, ended: Sequence[Work], namespace: str | None) -> Counter[Resource]:
+    """One that was deleted no longer waits either, but has had no answer."""
+    present = set[str]()
+    for resource in {work.object.resource for work in ended}:
+        listed = view.bodies(resource, Summary, resource.scope(namespace))
+        summaries = () if isinstance(listed, Gap) else listed
+        present.update(s.metadata.uid for s in summaries if not s.metadata.deletion_timestamp)
+    return Counter(work.object.resource for work in ended if work.object.uid in present)

@@ -1,33 +1,14 @@
-"""Which workloads may be a controller: by RBAC, then by Leases, and only then by names."""
+"""Every workload that could be a controller. `identify.py` then narrows them down."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 from kstale.cluster.view import View
-from kstale.controllers import catalogue
-from kstale.controllers.names import (
-    Names,
-    belong_together,
-    has_name,
-    is_helper,
-    is_under,
-    product_domain,
-)
-from kstale.controllers.rights import Claim, Grant, Rights, Role
+from kstale.controllers.names import Likeness, Names, belong_together, is_helper, likeness
+from kstale.controllers.rights import Access, Grant, Rights, Role
 from kstale.controllers.workloads import Lease, Workload, Workloads
-from kstale.model.objects import Ref
-from kstale.model.resources import Resource, Resources
-
-
-@dataclass(frozen=True)
-class Question:
-    """Who removes this finalizer from this type, here? With no finalizer: who serves the type?"""
-
-    resource: Resource
-    namespace: str | None = None
-    key: str = ""
-    managers: tuple[str, ...] = ()
-    driver: str = ""
+from kstale.controllers.writers import writers_of
+from kstale.model.resources import Resource, is_under, product_domain
 
 
 @dataclass(frozen=True)
@@ -35,186 +16,123 @@ class Candidate:
     workload: Workload
     why: str
     role: Role | None = None
-    claim: Claim = Claim.NONE
+    access: Access = Access.NONE
+    has_lost_role: bool = False
+    """The role was made for it, and is not bound to it here."""
 
 
-@dataclass
-class Candidates:
-    workloads: list[Candidate] = field(default_factory=list)
-    leases: list[Lease] = field(default_factory=list)
-    """Those that are its by name, and that no other workload holds."""
-    abandoned: list[Grant] = field(default_factory=list)
-    """The controller's rights, given to an account that nothing runs as."""
-    rivals: list[Workload] = field(default_factory=list)
-    """Less likely ones that are ready and may write the type. One of them could be it after all."""
-    serves_the_type: bool = False
-    """It is the type's own controller, and so whatever writes the type's status is it."""
-    used_rights: bool = False
-    doubtful: bool = False
-    """An account with a stronger claim than theirs has no workload."""
-
-
-def find_candidates(
-    view: View, workloads: Workloads, rights: Callable[[], Rights], question: Question
-) -> Candidates:
-    resource, key = question.resource, question.key
-    entry = catalogue.look_up(key, resource) if key else catalogue.for_type(resource)
-    names = Names.of(entry, key, question.managers, resource.group, question.driver)
-    found = Candidates(leases=[lease for lease in workloads.holders if names.names_lease(lease)])
-    types = _served_types(view.resources, question, names)
-    found.serves_the_type = resource in types
-    found.used_rights = bool(types)
-    if types:
-        _add_writers(found, workloads, rights(), types, question.namespace)
-    found.workloads = _without_siblings(found.workloads, names)
-    if not found.workloads and found.serves_the_type:
-        found.workloads = _without_siblings(_without_rights(workloads, rights(), question), names)
-    if not found.workloads:
-        found.workloads = _by_name(workloads, names, found.leases)
-    passed_over = [*(each.workload for each in found.workloads), *found.rivals]
-    found.workloads = _likeliest(found.workloads, workloads, names)
-    found.rivals = []
-    if types and not names.catalogued:
-        passed_over += (each.workload for each in _by_name(workloads, names, found.leases))
-        chosen = {each.workload for each in found.workloads}
-        found.rivals = [
-            each
-            for each in dict.fromkeys(passed_over)
-            if each.ready
-            and each not in chosen
-            and not _is_only_a_webhook(each, workloads)
-            and rights().may_write(each.account, resource, question.namespace)
-        ]
-    if not (found.workloads or found.leases or names.catalogued):
-        unheld = (lease for lease, holder in workloads.holders.items() if holder is None)
-        found.leases = list(filter(names.resembles_lease, unheld))
-    return found
-
-
-def _is_only_a_webhook(workload: Workload, workloads: Workloads) -> bool:
-    is_webhook = "webhook" in workload.ref.name or workloads.serves_webhook(workload)
-    return is_webhook and not workloads.leases_of(workload)
-
-
-def _without_siblings(candidates: list[Candidate], names: Names) -> list[Candidate]:
-    """Flux's controllers share one role, so the rights of a known sibling say nothing."""
-    if not names.catalogued:
-        return candidates
-    return [
-        each
-        for each in candidates
-        if names.in_catalogue(each.workload)
-        or not has_name(each.workload, catalogue.workload_names())
-    ]
-
-
-def _served_types(served: Resources, question: Question, names: Names) -> list[Resource]:
-    """The custom types whose controller this must be. Many may write a built-in type."""
-    resource = question.resource
-    domain = product_domain(question.key)
-    own = [] if resource.built_in else [resource]
-    if own and (not question.key or names.follows_group or is_under(resource.group, domain)):
-        return own
-    if names.catalogued:
-        return []  # A product that is known to put its finalizer on the objects of others.
-    # The finalizer of one operator can be on the objects of another.
-    return [r for r in served.preferred if not r.built_in and is_under(r.group, domain)] or own
-
-
-def _add_writers(
-    found: Candidates,
-    workloads: Workloads,
-    rights: Rights,
-    types: list[Resource],
-    namespace: str | None,
-) -> None:
+def grants_on(view: View, resource: Resource, namespace: str | None) -> list[tuple[Access, Grant]]:
+    """Those that say something of the type, the strongest first."""
+    rights = view.shared(Rights)
     grants = [
-        (role.claim_on(resource), resource, grant)
-        for resource in types
-        for role in rights.roles_naming(resource)
+        (role.access_to(resource), grant)
+        for role in rights.roles_for(resource)
         for grant in rights.grants_of(role)
-        if role.claim_on(resource) > Claim.READS and grant.reaches(namespace)
+        if grant.reaches(namespace)
     ]
-    best: dict[Ref, Candidate] = {}
-    strongest_abandoned = Claim.NONE
-    for claim, resource, grant in sorted(grants, key=lambda each: -each[0]):
-        running = workloads.running_as(grant.account)
-        if not running:
-            found.abandoned.append(grant)
-            strongest_abandoned = max(strongest_abandoned, claim)
-        what = f"the status of {resource.name}" if claim is Claim.WRITES_STATUS else resource.name
-        why = f"it runs as {grant.account}, which {grant.role.ref.label} lets write {what}"
-        for workload in running:
-            if not is_helper(workload) or workloads.leases_of(workload):
-                best.setdefault(workload.ref, Candidate(workload, why, grant.role, claim))
-            else:
-                found.rivals.append(workload)
-    found.workloads = list(best.values())
-    weaker = all(each.claim is Claim.WRITES_TYPE for each in found.workloads)
-    found.doubtful = weaker and strongest_abandoned is Claim.WRITES_STATUS
+    return sorted(grants, key=lambda each: -each[0])
 
 
-def _without_rights(workloads: Workloads, rights: Rights, question: Question) -> list[Candidate]:
-    """Workloads that a role for the type was made for, or is bound to elsewhere."""
-    found = {}
-    for role in rights.roles_naming(question.resource):
-        claim = role.claim_on(question.resource)
-        # Reading is all that many a program needs, so it counts only once a finalizer waits.
-        if claim is Claim.READS and not question.key:
-            continue
-        # An operator that is confined to its own namespace serves nobody else's.
-        elsewhere = [g for g in rights.grants_of(role) if g.namespace != g.account.namespace]
-        confined = {g.account for g in rights.grants_of(role) if not g.reaches(question.namespace)}
-        confined -= {grant.account for grant in elsewhere}
-        bound = {grant.account for grant in elsewhere if claim > Claim.READS}
-        for workload in workloads.all:
-            made_for_it = belong_together(role, workload) and workload.account not in confined
-            if (made_for_it or workload.account in bound) and not is_helper(workload):
-                why = f"{role.ref.label}, which names {question.resource.name}, seems made for it"
-                found[workload] = Candidate(workload, why, role, claim)
+def by_rights(view: View, resource: Resource, namespace: str | None) -> list[Candidate]:
+    """Whatever runs under an account with any right to the type, by its strongest."""
+    workloads, found = view.shared(Workloads), dict[object, Candidate]()
+    for access, grant in grants_on(view, resource, namespace):
+        what = {
+            Access.WRITES_STATUS: f"write the status of {resource.name}",
+            Access.WRITES_EVERYTHING: "write every type",
+            Access.READS: f"read {resource.name}",
+        }.get(access, f"write {resource.name}")
+        why = f"it runs as {grant.account}, which {grant.role.ref.label} lets {what}"
+        # Reading Pods is worth it only for an account that was surely made for this type.
+        with_pods = access >= Access.WRITES_GROUP
+        for workload in workloads.running_as(grant.account, with_pods=with_pods):
+            found.setdefault(workload.ref, Candidate(workload, why, grant.role, access))
     return list(found.values())
 
 
-def _by_name(workloads: Workloads, names: Names, leases: list[Lease]) -> list[Candidate]:
+def may_serve(view: View, candidate: Candidate, resource: Resource, names: Names) -> bool:
+    """Whether its right to write makes it a likely controller, and not a mere user of the type."""
+    workload, access = candidate.workload, candidate.access
+    if access < Access.WRITES_EVERYTHING or any(
+        owner.kind == resource.kind and owner.api_version.startswith(f"{resource.group}/")
+        for owner in workload.owners
+    ):
+        return False
+    if is_helper(workload) and not view.shared(Workloads).leases_of(workload):
+        is_likely = False
+    elif access is Access.WRITES_EVERYTHING:
+        is_likely = names.has_product_name(workload)
+    else:
+        is_likely = access is Access.WRITES_STATUS or not serves_others(view, workload, resource)
+    managers = () if is_likely else (*names.managers, *writers_of(view, resource).main)
+    return is_likely or likeness(workload, managers) >= Likeness.SAME_PROGRAM
+
+
+def serves_others(view: View, workload: Workload, resource: Resource) -> bool:
+    """It may write the status of another product's types, and of none of this one's."""
+    groups = _groups_with_status(view, workload)
+    product = product_domain(resource.group) or resource.group
+    return bool(groups) and not any(is_under(group, product) for group in groups)
+
+
+def _groups_with_status(view: View, workload: Workload) -> set[str]:
+    roles = (grant.role for grant in view.shared(Rights).grants_to(workload.account))
+    groups = {group for role in roles for group in role.groups_with_status}
+    return groups & {each.group for each in view.resources.preferred if not each.built_in}
+
+
+def with_lost_rights(
+    view: View, resource: Resource, namespace: str | None, *, finalizer_waits: bool
+) -> Iterator[Candidate]:
+    """Workloads that a role for the type was made for, or is bound to elsewhere."""
+    rights = view.shared(Rights)
+    for role in rights.roles_for(resource):
+        access, grants = role.access_to(resource), rights.grants_of(role)
+        # Reading is all that many a program needs, so it counts only once a finalizer waits.
+        was_cut_down = access is Access.READS and finalizer_waits and not role.only_owns(resource)
+        if access < Access.WRITES_GROUP and not was_cut_down:
+            continue
+        # An operator that is confined to its own namespace serves nobody else's.
+        elsewhere = {g.account for g in grants if g.namespace != g.account.namespace}
+        confined = {g.account for g in grants if not g.reaches(namespace)} - elsewhere
+        here = {g.account for g in grants if g.reaches(namespace)}
+        for workload in view.shared(Workloads).all:
+            made_for_it = belong_together(role, workload) and workload.account not in confined
+            fits = made_for_it or (not was_cut_down and workload.account in elsewhere)
+            if fits and not is_helper(workload) and not serves_others(view, workload, resource):
+                why = f"{role.ref.label}, which names {resource.name}, seems made for it"
+                yield Candidate(workload, why, role, access, workload.account not in here)
+
+
+def may_only_read(view: View, candidate: Candidate, resource: Resource, names: Names) -> bool:
+    """Some types are settings, which their operator never writes."""
+    workload = candidate.workload
+    if candidate.access is not Access.READS or is_helper(workload):
+        return False
+    has_like_name = names.has_product_name(workload) or names.resembles(workload)
+    return has_like_name or resource.group in _groups_with_status(view, workload)
+
+
+def by_name(view: View, names: Names, leases: list[Lease]) -> list[Candidate]:
+    workloads = view.shared(Workloads)
     holders = {holder: lease for lease in leases if (holder := workloads.holders[lease])}
     if holders:
         return [
-            Candidate(w, f"it holds {lease.ref}, which the catalogue names")
-            for w, lease in holders.items()
+            Candidate(workload, f"it holds {lease.ref}, which the catalogue names")
+            for workload, lease in holders.items()
         ]
     if names.catalogued:
         # Any driver's sidecar has the same image, so a Lease that names the driver outweighs it.
-        named = (
-            w
-            for w in workloads.all
-            if has_name(w, names.catalogued) or (not leases and names.in_catalogue(w))
-        )
+        least = Likeness.SAME_NAME if leases else Likeness.SAME_PROGRAM
+        named = (each for each in workloads.all if names.in_catalogue(each) >= least)
         return [Candidate(each, "it was found by name alone, from the catalogue") for each in named]
     return [
         Candidate(each, "it was found by name alone")
         for each in workloads.all
         if not is_helper(each)
         and (
-            names.is_manager(each)
+            likeness(each, names.managers) >= Likeness.SAME_PROGRAM
             or names.resembles(each)
             or any(map(names.resembles_lease, workloads.leases_of(each)))
         )
     ]
-
-
-def _likeliest(candidates: list[Candidate], workloads: Workloads, names: Names) -> list[Candidate]:
-    """Each test narrows the field, unless none passes it."""
-    tests: list[Callable[[Candidate], bool]] = [
-        lambda each: names.in_catalogue(each.workload),
-        lambda each: each.claim is Claim.WRITES_STATUS,
-        lambda each: names.is_manager(each.workload),
-        lambda each: not (each.role and each.role.aggregated),
-        lambda each: bool(workloads.leases_of(each.workload)),
-        lambda each: not workloads.serves_webhook(each.workload),
-        lambda each: not is_helper(each.workload),
-        lambda each: each.claim is Claim.WRITES_TYPE,
-    ]
-    for test in tests:
-        if len(candidates) > 1:
-            candidates = list(filter(test, candidates)) or candidates
-    return candidates

@@ -5,6 +5,7 @@ from enum import StrEnum
 
 from kstale.controllers.workloads import Lease, Workload
 from kstale.model.objects import Ref
+from kstale.model.reasons import Reason
 
 
 class ControllerState(StrEnum):
@@ -17,14 +18,18 @@ class ControllerState(StrEnum):
     ABSENT = "absent"
     RUNNING = "running"
 
+    @property
+    def rank(self) -> int:
+        return list(ControllerState).index(self)
+
 
 REASONS = {
-    ControllerState.RUNNING: "ControllerRunning",
-    ControllerState.DOWN: "ControllerDown",
-    ControllerState.LEADERLESS: "ControllerLeaderless",
-    ControllerState.FORBIDDEN: "ControllerForbidden",
-    ControllerState.ABSENT: "ControllerNotVisible",
-    ControllerState.UNKNOWN: "ControllerUnknown",
+    ControllerState.RUNNING: Reason.CONTROLLER_RUNNING,
+    ControllerState.DOWN: Reason.CONTROLLER_DOWN,
+    ControllerState.LEADERLESS: Reason.CONTROLLER_LEADERLESS,
+    ControllerState.FORBIDDEN: Reason.CONTROLLER_FORBIDDEN,
+    ControllerState.ABSENT: Reason.CONTROLLER_NOT_VISIBLE,
+    ControllerState.UNKNOWN: Reason.CONTROLLER_UNKNOWN,
 }
 """What a cause calls each state."""
 
@@ -38,14 +43,14 @@ class Controller:
     lease: Lease | None = None
     fix: tuple[str, ...] = ()
     """Commands that bring it back, or that show why it is not working."""
-    may_be_running: bool = False
-    """For an unknown one: one of the workloads that it could be is running."""
-    last_sign: float | None = None
-    """For one that counts as running only for a write or an Event: when that was."""
+    may_be_running: str = ""
+    """For one that is not known to run: what suggests that it does all the same."""
+    seems_uninstalled: bool = False
+    """It wrote lately, but nothing runs as its account any more."""
 
     @property
     def is_broken(self) -> bool:
-        """It is there, and surely does no work."""
+        """It is there, and is down, has no leader or has lost its rights."""
         return self.has_stopped or self.state is ControllerState.FORBIDDEN
 
     @property

@@ -3,11 +3,12 @@
 from collections.abc import Collection, Iterator
 from fnmatch import fnmatchcase
 
+from kstale import catalogue
+from kstale.catalogue import third_party_keys
 from kstale.cluster.view import View
-from kstale.controllers import catalogue
-from kstale.controllers.finder import ControllerFinder, third_party_keys
+from kstale.controllers.finder import workloads_for
 from kstale.controllers.names import sounds_like_a_controller
-from kstale.controllers.rights import RBAC_TYPES, Grant
+from kstale.controllers.rights import RBAC_TYPES, Grant, Rights
 from kstale.controllers.workloads import WORKLOAD_TYPES, Account
 from kstale.links.declarations import Declaration
 from kstale.links.graph import Links
@@ -27,9 +28,8 @@ _BY_KIND = {each.kind: each for each in (*WORKLOAD_TYPES, PODS)}
 class AllLinks(Links):
     """With those from a controller to the objects that carry its finalizer."""
 
-    def __init__(self, view: View, finder: ControllerFinder) -> None:
+    def __init__(self, view: View) -> None:
         super().__init__(view, backing_links(view))
-        self.finder = finder
 
     def into(self, target: Object) -> list[Link]:
         workloads = (
@@ -37,7 +37,7 @@ class AllLinks(Links):
                 _BY_KIND[each.ref.kind], each.ref.namespace, each.ref.name
             )
             for key in third_party_keys(target)
-            for each in self.finder.workloads_for(target, key)
+            for each in workloads_for(self.view, target, key)
         )
         controllers = {each.uid: each for each in workloads if isinstance(each, Object)}
         return super().into(target) + [
@@ -50,18 +50,16 @@ class AllLinks(Links):
             return links
         return links + [
             Link(source, FINALIZES, each, optional=True)
-            for each in objects_in_the_care_of(self.view, self.finder, [source])
+            for each in objects_in_the_care_of(self.view, [source])
             if any(
                 workload.ref.uid == source.uid
                 for key in third_party_keys(each)
-                for workload in self.finder.workloads_for(each, key)
+                for workload in workloads_for(self.view, each, key)
             )
         ]
 
 
-def objects_in_the_care_of(
-    view: View, finder: ControllerFinder, parts: Collection[Object]
-) -> list[Object]:
+def objects_in_the_care_of(view: View, parts: Collection[Object]) -> list[Object]:
     """All with a third party's finalizer that a controller made of these parts could reach.
 
     Most workloads may write nothing, which saves scanning the cluster.
@@ -73,14 +71,14 @@ def objects_in_the_care_of(
     if any(sounds_like_a_controller(each.name) or _is_catalogued(each) for each in workloads):
         view.scan(None)
     else:
-        roles = {grant.role for grant in _grants_through(view, finder, parts)}
+        roles = {grant.role for grant in _grants_through(view, parts)}
         stored = (each for each in view.resources.preferred if each.stored)
         view.load((each for each in stored if any(r.lets_write(each) for r in roles)), None)
     held = (each for each in view.index.objects.values() if each.finalizers)
     return sorted(filter(third_party_keys, held), key=lambda each: each.order)
 
 
-def _grants_through(view: View, finder: ControllerFinder, parts: Collection[Object]) -> list[Grant]:
+def _grants_through(view: View, parts: Collection[Object]) -> list[Grant]:
     uids = {each.uid for each in parts}
     accounts = {
         Account(each.namespace or "", each.name) for each in parts if each.resource == ACCOUNTS
@@ -91,7 +89,7 @@ def _grants_through(view: View, finder: ControllerFinder, parts: Collection[Obje
             spec = loosely(document.spec) if isinstance(document, Document) else None
             name = dig(dig(spec, "template.spec") or spec, "serviceAccountName")
             accounts.add(Account(part.namespace or "", name or "default"))
-    rights = finder.rights()
+    rights = view.shared(Rights)
     given = [grant for account in accounts for grant in rights.grants_to(account)]
     return given + [g for g in rights.grants if {g.binding.uid, g.role.ref.uid} & uids]
 

@@ -1,19 +1,20 @@
-"""What a controller may be called. Names mislead both ways, so they are the last resort."""
+"""What a controller may be called, and whether a field manager is a workload's."""
 
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from enum import IntEnum
 from fnmatch import fnmatchcase
 
-from kstale.controllers.catalogue_format import Entry
+from kstale.catalogue.file_format import Entry
 from kstale.controllers.rights import Role
 from kstale.controllers.workloads import Lease, Workload
+from kstale.model.resources import is_under, product_domain
 
-# Managers that are tools or default binary names, and domains that name no product.
-_UNINFORMATIVE = re.compile(
+# Field managers that are tools, or the default names of programs, which unrelated operators share.
+_DEFAULT_NAME = re.compile(
     r"kubectl.*|helm|kstale|kopf|manager|controller|operator|main|app|server|argocd-controller"
-    r"|python.*|go-http-client|openapi-generator|before-first-apply|ancient-changes|unknown"
-    r"|example|kubernetes|k8s|x-k8s|github|google|aws|zalando|finalizers?|.{0,2}"
+    r"|python.*|go-http-client|open-?api-generator|before-first-apply|ancient-changes|unknown|.{0,2}"
 )
 _CONTROLLER_WORDS = {"operator", "controller", "manager"}
 _ROLE_WORDS = _CONTROLLER_WORDS | {"role", "cluster", "clusterrole", "sa"}
@@ -33,17 +34,41 @@ def sounds_like_a_controller(name: str) -> bool:
     return any(word in name for word in _CONTROLLER_WORDS)
 
 
-def product_domain(name: str) -> str:
-    """The end of an API group or a finalizer's domain that names a product, or nothing."""
-    labels = name.partition("/")[0].lower().split(".")
-    for length in range(2, len(labels) + 1):
-        if not _UNINFORMATIVE.fullmatch(labels[-length]):
-            return ".".join(labels[-length:])
-    return ""
+class Likeness(IntEnum):
+    NONE = 0
+    SAME_START = 1
+    SAME_PROGRAM = 2
+    """The name is that of its image, a container or its account, which siblings can share."""
+    SAME_NAME = 3
+    EXACT = 4
+    """Without a Helm release's name in front."""
 
 
-def is_under(name: str, domain: str) -> bool:
-    return bool(domain) and f".{name}".endswith(f".{domain}")
+def likeness(
+    workload: Workload, managers: Iterable[str], *, trusts_defaults: bool = False
+) -> Likeness:
+    """A Go client's field manager is its program's name, which a workload's names tend to repeat.
+
+    A default name such as `manager` only tells apart workloads that are already candidates.
+    """
+    name, best = workload.ref.name, Likeness.NONE
+    programs = {*workload.images, *workload.images.values(), workload.account.name}
+    for manager in ("-".join(words_of(each)) for each in managers):
+        if _DEFAULT_NAME.fullmatch(manager):
+            if trusts_defaults and manager in (name, *programs):
+                best = max(best, Likeness.SAME_PROGRAM)
+        elif f"-{name}".endswith(f"-{manager}"):
+            best = max(best, Likeness.EXACT if name == manager else Likeness.SAME_NAME)
+        elif manager in programs:
+            best = max(best, Likeness.SAME_PROGRAM)
+        elif name.startswith(f"{manager}-") or f"-{name}-" in f"-{manager}-":
+            best = max(best, Likeness.SAME_START)
+    return best
+
+
+def words_of(name: str) -> list[str]:
+    """Of PrometheusOperator, as of prometheus-operator."""
+    return _dashed(re.sub("(?<=[a-z0-9])(?=[A-Z])", "-", name)).split("-")
 
 
 def belong_together(role: Role, workload: Workload) -> bool:
@@ -90,36 +115,32 @@ class Names:
                 re.sub(r"\{(\*|group|driver)\}", lambda m: values[m[1]], p) for p in patterns
             )
 
-        lowered = (manager.lower() for manager in managers)
+        dashed = ("-".join(words_of(manager)) for manager in managers)
         return cls(
             catalogued=filled(entry.workloads if entry else ()),
             leases=filled(entry.leases if entry else ()),
-            managers=tuple(_dashed(name) for name in lowered if not _UNINFORMATIVE.fullmatch(name)),
+            managers=tuple(name for name in dashed if not _DEFAULT_NAME.fullmatch(name)),
             domain=product_domain(key) or product_domain(group),
             follows_group=entry is not None and "{group}" in "".join(entry.workloads),
         )
 
-    def in_catalogue(self, workload: Workload) -> bool:
+    def in_catalogue(self, workload: Workload) -> Likeness:
         if has_name(workload, self.catalogued):
-            return True
-        return not is_helper(workload) and not {*workload.images.values()}.isdisjoint(
-            self.catalogued
-        )
+            return Likeness.SAME_NAME
+        runs_it = any(image in self.catalogued for image in workload.images.values())
+        return Likeness.SAME_PROGRAM if runs_it and not is_helper(workload) else Likeness.NONE
 
-    def is_manager(self, workload: Workload) -> bool:
-        return has_name(workload, self.managers) or not {*workload.images.values()}.isdisjoint(
-            self.managers
-        )
+    def has_product_name(self, workload: Workload) -> bool:
+        product = self.domain.partition(".")[0]
+        return bool(product) and f"-{product}-" in f"-{workload.ref.name}-"
 
     def resembles(self, workload: Workload) -> bool:
-        """Its name has the product's, and a word such as "operator"."""
+        """It or its namespace has the product's name, beside a word such as "operator"."""
         text = f"-{workload.ref.namespace}-{workload.ref.name}-"
         if any(f"-{manager}-" in text for manager in self.managers):
             return True
         product = self.domain.partition(".")[0]
-        return (
-            bool(product) and f"-{product}-" in text and any(w in text for w in _CONTROLLER_WORDS)
-        )
+        return bool(product) and f"-{product}-" in text and sounds_like_a_controller(text)
 
     def names_lease(self, lease: Lease) -> bool:
         return any(fnmatchcase(lease.ref.name, pattern) for pattern in self.leases)

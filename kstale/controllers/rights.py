@@ -1,5 +1,6 @@
 """Which ServiceAccounts RBAC lets write a type."""
 
+import functools
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -32,10 +33,27 @@ class _Rule(Shape, frozen=True):
     api_groups: tuple[str, ...] | None = None
     resources: tuple[str, ...] | None = None
     verbs: tuple[str, ...] | None = None
+    resource_names: tuple[str, ...] | None = None
 
     @property
     def writes(self) -> bool:
         return not _WRITES.isdisjoint(self.verbs or ())
+
+    def access_to(self, resource: Resource) -> "Access":
+        named, groups = set(self.resources or ()), self.api_groups or ()
+        by_name = named & {resource.plural, f"{resource.plural}/status"}
+        if not (by_name or named & {"*", "*/status"}):
+            return Access.NONE
+        if resource.group not in groups:
+            is_blanket = "*" in groups and self.writes and not self.resource_names
+            return Access.WRITES_EVERYTHING if is_blanket else Access.NONE
+        if self.resource_names:
+            return Access.WRITES_NAMED if self.writes else Access.NONE
+        if not self.writes:
+            return Access.READS
+        if f"{resource.plural}/status" in named:
+            return Access.WRITES_STATUS
+        return Access.WRITES_TYPE if by_name else Access.WRITES_GROUP
 
 
 class _RoleBody(Shape, frozen=True):
@@ -56,14 +74,18 @@ class _Binding(Shape, frozen=True):
     subjects: tuple[_Subject, ...] | None = None
 
 
-class Claim(IntEnum):
+class Access(IntEnum):
     """How strongly a role marks its holder as a type's controller."""
 
     NONE = 0
-    READS = 1
-    WRITES_GROUP = 2
-    WRITES_TYPE = 3
-    WRITES_STATUS = 4
+    WRITES_NAMED = 1
+    """Only objects that it names, as an operand may its own."""
+    READS = 2
+    WRITES_EVERYTHING = 3
+    """Argo CD and Velero have a rule for every API group."""
+    WRITES_GROUP = 4
+    WRITES_TYPE = 5
+    WRITES_STATUS = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,20 +95,27 @@ class Role:
     rules: tuple[_Rule, ...]
     aggregated: bool
 
-    def claim_on(self, resource: Resource) -> Claim:
-        """A rule for every API group says nothing: Argo CD and Velero have those."""
-        plural, best = resource.plural, Claim.NONE
-        for rule in self.rules:
-            named = set(rule.resources or ())
-            if resource.group not in (rule.api_groups or ()):
-                continue
-            if rule.writes and named & {f"{plural}/status", f"{plural}/finalizers"}:
-                return Claim.WRITES_STATUS
-            if plural in named:
-                best = max(best, Claim.WRITES_TYPE if rule.writes else Claim.READS)
-            elif named & {"*", "*/status", "*/finalizers"}:
-                best = max(best, Claim.WRITES_GROUP if rule.writes else Claim.READS)
-        return best
+    def access_to(self, resource: Resource) -> Access:
+        return max((rule.access_to(resource) for rule in self.rules), default=Access.NONE)
+
+    def only_owns(self, resource: Resource) -> bool:
+        """TYPE/finalizers only lets it set blockOwnerDeletion on children. It is no write."""
+        return any(f"{resource.plural}/finalizers" in (each.resources or ()) for each in self.rules)
+
+    @functools.cached_property
+    def written_groups(self) -> set[str]:
+        return {group for rule in self.rules if rule.writes for group in rule.api_groups or ()}
+
+    @functools.cached_property
+    def groups_with_status(self) -> set[str]:
+        """The API groups in which it may write some type's status."""
+        rules = (rule for rule in self.rules if rule.writes and not rule.resource_names)
+        return {
+            group
+            for rule in rules
+            if any(name.endswith("/status") for name in rule.resources or ())
+            for group in rule.api_groups or ()
+        }
 
     def lets_write(self, resource: Resource) -> bool:
         return any(
@@ -155,8 +184,9 @@ class Rights:
                     Grant(Account(found[1], ANY_ACCOUNT), role, scope, binding)
                 )
 
-    def roles_naming(self, resource: Resource) -> list[Role]:
-        return [role for role in self._roles_by_group[resource.group] if role.claim_on(resource)]
+    def roles_for(self, resource: Resource) -> list[Role]:
+        roles = (*self._roles_by_group[resource.group], *self._roles_by_group["*"])
+        return [role for role in dict.fromkeys(roles) if role.access_to(resource)]
 
     def grants_of(self, role: Role) -> list[Grant]:
         return self._grants[role]

@@ -2,21 +2,23 @@
 
 from dataclasses import dataclass, field
 
+from kstale.catalogue import third_party_keys
 from kstale.cluster.view import View
-from kstale.controllers.backlog import (
-    TIME_TO_ANSWER,
-    controller_of_type,
-    custom_types,
-    unseen_specs,
-)
-from kstale.controllers.control_plane import control_plane_component
+from kstale.controllers.backlog import waiting_specs
 from kstale.controllers.controller import Controller, ControllerState
-from kstale.controllers.finder import ControllerFinder, third_party_keys
+from kstale.controllers.finder import (
+    controller_of_finalizer,
+    controller_of_type,
+    controllers_serving,
+    custom_types,
+)
 from kstale.model.components import CONTROLLER_MANAGER
 from kstale.model.gaps import Gap
 from kstale.model.objects import Object, Ref
+from kstale.model.reasons import Reason
 from kstale.model.resources import Resource
 from kstale.model.summaries import Summary
+from kstale.progress.specs import can_leave_specs_unseen
 from kstale.support.errors import Health
 from kstale.support.fields import INTERNAL
 from kstale.support.parallel import in_parallel
@@ -54,8 +56,9 @@ class Serving:
     evidence: list[str]
     waiting: int = 0
     fix: tuple[str, ...] = ()
-    reason: str | None = None
+    reason: Reason | None = None
     """The cause that `lag` gives, where it adds to the state."""
+    finding: str = field(default="", metadata=INTERNAL)
     advice: str = field(default="Next:", metadata=INTERNAL)
     controller: Controller | None = field(default=None, metadata=INTERNAL)
     scaled_to_zero: bool = field(default=False, metadata=INTERNAL)
@@ -105,11 +108,10 @@ class _Tally:
             controller=controller,
             scaled_to_zero=controller.scaled_to_zero,
         )
-        key = ref or unnamed
+        # With no workload to tie them, the types of a group can be in different states.
+        key = ref or (unnamed, controller.state)
         known = self.rows.setdefault(key, row)
-        # What a waiting object shows is newer than what its type does.
-        first_to_wait = waiting is not None and not known.waiting and ref is None
-        if first_to_wait or _rank(row.state) < _rank(known.state):
+        if row.state.rank < known.state.rank:
             row.serves, row.waiting_objects = known.serves, known.waiting_objects
             self.rows[key] = known = row
         if resource.name not in known.serves:
@@ -120,7 +122,7 @@ class _Tally:
 
 
 def survey(view: View, only: Resource | None) -> ControllersReport:
-    finder, tally = ControllerFinder(view), _Tally()
+    tally = _Tally()
     if only is None:
         view.scan(None)
         types = custom_types(view)
@@ -131,52 +133,31 @@ def survey(view: View, only: Resource | None) -> ControllersReport:
     if view.gaps:
         objects = _with_current_namespace(view, only, objects)
     view.progress("Looking for controllers")
-    # The loop below then finds these lists in the view, instead of waiting for each in turn.
-    in_parallel(
-        lambda each: view.with_own_gaps().bodies(each, Summary),
-        [each for each in types if not each.built_in and _can_have_changes(view, each)],
-    )
-    for resource in types:
-        if resource.name in _SERVED_BY_THE_MANAGER:
-            tally.add(
-                control_plane_component(view, CONTROLLER_MANAGER), resource, CONTROLLER_MANAGER
-            )
-        elif resource.built_in:
-            tally.add(
-                Controller(ControllerState.ABSENT, ("this type needs none",)),
-                resource,
-                resource.name,
-            )
-        else:
-            controller = controller_of_type(view, finder, resource)
-            tally.add(controller, resource, resource.group)
-            for target in _unseen_by(view, finder, controller, resource):
-                tally.add(controller, resource, resource.group, waiting=target)
+    custom = [each for each in types if not each.built_in]
+    changeable = [each for each in custom if can_leave_specs_unseen(view, each)]
+    # The loops below then find these lists in the view, instead of waiting for each in turn.
+    in_parallel(lambda each: view.with_own_gaps().bodies(each, Summary), changeable)
+    if only is not None and only.name in _SERVED_BY_THE_MANAGER:
+        tally.add(controller_of_type(view, only), only, CONTROLLER_MANAGER)
+    elif only is not None and only.built_in:
+        tally.add(Controller(ControllerState.ABSENT, ("this type needs none",)), only, only.name)
+    for resource, controller in controllers_serving(view, custom):
+        tally.add(controller, resource, resource.group)
+    for resource in changeable:
+        for work, controller in waiting_specs(view, resource):
+            if controller.is_broken or work.is_overdue(view.now()):
+                tally.add(controller, resource, resource.group, waiting=work.object)
     for each in objects:
         if each.deleted is not None and each.deleted <= view.now():
             for key in third_party_keys(each):
                 unnamed = key if each.resource.built_in else each.resource.group
-                tally.add(finder.of_finalizer(each, key), each.resource, unnamed, waiting=each)
+                controller = controller_of_finalizer(view, each, key)
+                tally.add(controller, each.resource, unnamed, waiting=each)
     return ControllersReport(sorted(tally.rows.values(), key=worst_first), view.gaps)
 
 
 def worst_first(row: Serving) -> tuple[bool, int, str]:
-    return not row.is_problem, _rank(row.state), row.name
-
-
-def _unseen_by(
-    view: View, finder: ControllerFinder, controller: Controller, resource: Resource
-) -> list[Object]:
-    """The changes that wait for it."""
-    if not _can_have_changes(view, resource):
-        return []
-    latest = view.now() - TIME_TO_ANSWER
-    unseen = unseen_specs(view, finder, resource)
-    return [each.object for each in unseen if controller.is_broken or each.since < latest]
-
-
-def _can_have_changes(view: View, resource: Resource) -> bool:
-    return resource.status_subresource and view.index.has_any(resource, None)
+    return not row.is_problem, row.state.rank, row.name
 
 
 def _with_current_namespace(
@@ -189,7 +170,3 @@ def _with_current_namespace(
         return list(view.index.objects.values())
     listed = here.objects(only, view.commands.namespace if only.namespaced else None)
     return objects or ([] if isinstance(listed, Gap) else listed)
-
-
-def _rank(state: ControllerState) -> int:
-    return list(ControllerState).index(state)

@@ -4,7 +4,7 @@ import functools
 import re
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from kstale.cluster.view import View
@@ -14,15 +14,23 @@ from kstale.model import shapes
 from kstale.model.decoding import Shape
 from kstale.model.documents import DocumentMetadata
 from kstale.model.gaps import Gap
-from kstale.model.objects import Identity, Ref, managed_fields
-from kstale.model.resources import DAEMON_SETS, DEPLOYMENTS, LEASES, PODS, SERVICES, STATEFUL_SETS
+from kstale.model.limits import CLOCK_SKEW, ROUNDING
+from kstale.model.objects import Identity, OwnerReference, Ref, managed_fields
+from kstale.model.resources import (
+    DAEMON_SETS,
+    DEPLOYMENTS,
+    LEASES,
+    PODS,
+    SERVICES,
+    STATEFUL_SETS,
+    group_of,
+)
 from kstale.support.commands import Commands
 from kstale.support.durations import format_duration, parse_time
 from kstale.support.parallel import in_parallel
 
 WORKLOAD_TYPES = (DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS)
 ANY_ACCOUNT = "*"
-_CLOCK_SKEW = 15
 # What follows a workload's name in a holder: its Pod's suffix, and then the election's own.
 _POD_SUFFIX = re.compile(r"(-[a-z0-9]+){0,2}($|[_.]|-external-)")
 
@@ -77,22 +85,29 @@ class _Service(Shape, frozen=True):
     spec: _Selecting = _Selecting()
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Workload:
     ref: Ref
     account: Account
     ready: int
     wanted: int
-    metadata: DocumentMetadata
-    pod_labels: Mapping[str, str]
-    images: Mapping[str, str]
+    metadata: DocumentMetadata = field(compare=False)
+    pod_labels: Mapping[str, str] = field(compare=False)
+    images: Mapping[str, str] = field(compare=False)
     """The name of each container's image, without registry and tag, by container."""
 
     @property
     def changed(self) -> float:
         """For one that is down, no earlier than when it went down."""
         entries = managed_fields(self.metadata.managed_fields)
-        return max((parse_time(entry.time) or 0 for entry in entries), default=0)
+        return max((entry.written for entry in entries), default=0)
+
+    @property
+    def owners(self) -> tuple[OwnerReference, ...]:
+        return self.metadata.owner_references or ()
+
+    def is_owned_within(self, group: str) -> bool:
+        return any(group_of(owner.api_version) == group for owner in self.owners)
 
     def restart_command(self, commands: Commands) -> str:
         verb = ("delete",) if self.ref.kind == "Pod" else ("rollout", "restart")
@@ -110,7 +125,10 @@ class Lease:
 
     def is_overdue(self, now: float) -> bool:
         """It has run out, unless its holder's clock is behind."""
-        return self.expires - _CLOCK_SKEW <= now
+        return self.expires - CLOCK_SKEW <= now
+
+    def was_held_after(self, time: float) -> bool:
+        return self.renewed > time + ROUNDING or self.created >= time
 
     def lapse(self, now: float) -> str:
         if not self.holder:
@@ -146,12 +164,12 @@ class Workloads:
             if lease.ref.namespace != "kube-node-lease"
         }
 
-    def running_as(self, account: Account) -> list[Workload]:
+    def running_as(self, account: Account, *, with_pods: bool = True) -> list[Workload]:
         """Pods count too, as they can be bare or belong to a custom workload."""
         if account.name == ANY_ACCOUNT:
             return [each for each in self.all if each.account.namespace == account.namespace]
         workloads = self._by_account[account]
-        if any(each.ready for each in workloads):
+        if not with_pods or any(each.ready for each in workloads):
             return workloads
         pods = self._pods_in(account.namespace, needed=not workloads)
         own = [pod for pod in pods if pod.account == account]
@@ -167,6 +185,11 @@ class Workloads:
         if workload.ref.kind == "Pod":
             return [lease for lease in self.holders if lease.holder.startswith(workload.ref.name)]
         return [lease for lease, holder in self.holders.items() if holder is workload]
+
+    def is_only_a_webhook(self, workload: Workload) -> bool:
+        if self.leases_of(workload):
+            return False
+        return "webhook" in workload.ref.name or self.serves_webhook(workload)
 
     def serves_webhook(self, workload: Workload) -> bool:
         return any(
@@ -229,7 +252,7 @@ def _is_ready(pod: _Pod) -> int:
 
 def lease_of(body: shapes.Lease) -> Lease:
     holder, renewed = body.spec.holder_identity or "", parse_time(body.spec.renew_time) or 0
-    duration = (body.spec.lease_duration_seconds or 0) + _CLOCK_SKEW if holder else 0
+    duration = (body.spec.lease_duration_seconds or 0) + CLOCK_SKEW if holder else 0
     created = parse_time(body.metadata.creation_timestamp) or 0
     acquired = parse_time(body.spec.acquire_time) or 0
     return Lease(body.metadata.ref(LEASES), holder, created, renewed, renewed + duration, acquired)

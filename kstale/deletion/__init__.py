@@ -1,1 +1,5 @@
-"""What a delete will do: the collector's model, the preview and its risks."""
+"""What a delete will do, before it is sent.
+
+`collector.py` models the garbage collector. `preview.py` runs that model over the objects around
+the targets, `risks.py` lists the harm beyond them, and `waves.py` orders the deletes.
+"""

@@ -7,7 +7,7 @@ from kstale.cluster.view import View
 from kstale.deletion.cascade import Cascade
 from kstale.deletion.collector import Policy
 from kstale.deletion.risks import risks_of
-from kstale.links.data_loss import MAY_BE_AT_RISK, DataLoss
+from kstale.links.data_loss import DataLoss
 from kstale.links.ownership import Ownership
 from kstale.model.objects import ORPHAN, Object
 from kstale.model.resources import CLAIMS, VOLUMES
@@ -55,6 +55,6 @@ def aftermath_of(
     risks = [*risks_of(data_loss, deleted), *data_loss.if_gone([*itself, *deleted])]
     risks += data_loss.out_of_sight(target)
     if view.cannot_list(CLAIMS, target.namespace):
-        message = f"{MAY_BE_AT_RISK}: the claims that it may own could not be read"
-        risks.append(Risk("DataLoss", target.ref, message))
+        message = "data may be at risk: the claims that it may own could not be read"
+        risks.append(Risk("DataLoss", target.ref, message, is_certain=False))
     return Aftermath(tuple(deleted), tuple(dict.fromkeys(risks)))

@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from kstale.catalogue import third_party_keys
 from kstale.cluster.view import View
-from kstale.controllers.finder import third_party_keys
+from kstale.controllers.finder import workloads_for
 from kstale.controllers.links import STORED_IN, objects_in_the_care_of
 from kstale.deletion.dependencies import Dependencies
 from kstale.links.link import Link
@@ -102,12 +103,12 @@ def _backends(dependencies: Dependencies) -> Iterator[Risk]:
 
 
 def _lost_controllers(dependencies: Dependencies) -> Iterator[Risk]:
-    doomed, finder = dependencies.doomed, dependencies.finder
+    doomed, view = dependencies.doomed, dependencies.view
     stranded: list[tuple[Object, str]] = []
     parts = [each for each in doomed.values() if dependencies.is_lost(each)]
-    for survivor in objects_in_the_care_of(dependencies.view, finder, parts):
+    for survivor in objects_in_the_care_of(view, parts):
         for key in third_party_keys(survivor) if survivor.uid not in doomed else ():
-            workloads = finder.workloads_for(survivor, key)
+            workloads = workloads_for(view, survivor, key)
             losses = [dependencies.loss_of(each, survivor) for each in workloads]
             if losses and losses[0] is not None and all(losses):
                 own = losses[0].uid == workloads[0].ref.uid
@@ -130,7 +131,7 @@ def _lost_controllers(dependencies: Dependencies) -> Iterator[Risk]:
 def _enclosed_controllers(dependencies: Dependencies) -> Iterator[Risk]:
     for namespace in (each for each in dependencies.doomed.values() if each.resource == NAMESPACES):
         for key in third_party_keys(namespace):
-            workloads = dependencies.finder.workloads_for(namespace, key)
+            workloads = workloads_for(dependencies.view, namespace, key)
             if workloads and all(each.ref.namespace == namespace.name for each in workloads):
                 message = f"may hang, as it takes along {workloads[0].ref}, which removes {key}"
                 yield Risk("WillHang", namespace.ref, message)

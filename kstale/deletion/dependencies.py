@@ -4,10 +4,12 @@ import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from kstale.catalogue import third_party_keys
 from kstale.cluster.view import View
 from kstale.controllers.controller import ControllerState
-from kstale.controllers.finder import ControllerFinder, third_party_keys
+from kstale.controllers.finder import controller_of_finalizer, workloads_for
 from kstale.controllers.links import backing_links
+from kstale.controllers.rights import Rights
 from kstale.controllers.workloads import Workload
 from kstale.links.graph import Links
 from kstale.links.link import Link
@@ -41,7 +43,6 @@ class Dependencies:
     def __init__(self, view: View, doomed: Sequence[Object]) -> None:
         self.view = view
         self.links = Links(view, backing_links(view))
-        self.finder = ControllerFinder(view)
         self.ownership = Ownership(self.view)
         self.doomed: Mapping[str, Object] = {each.uid: each for each in doomed}
         self._parts_of = functools.cache(self._find_parts)
@@ -97,9 +98,9 @@ class Dependencies:
             for part in each.parts
         ]
         for key in third_party_keys(target):
-            if self.finder.of_finalizer(target, key).state is not ControllerState.ABSENT:
+            if controller_of_finalizer(self.view, target, key).state is not ControllerState.ABSENT:
                 needs += self._credentials_of(target)
-            for workload in self.finder.workloads_for(target, key):
+            for workload in workloads_for(self.view, target, key):
                 needs += self._parts_of(workload)
         return list({each.uid: each for each in needs if each.uid in self.doomed}.values())
 
@@ -112,7 +113,7 @@ class Dependencies:
         # Kubernetes makes a new default account at once.
         if account is not None and account.uid in self.doomed and account.name != "default":
             return account
-        grants = self.finder.rights().grants_to_write(
+        grants = self.view.shared(Rights).grants_to_write(
             workload.account, target.resource, target.namespace
         )
         ended = [
@@ -123,7 +124,7 @@ class Dependencies:
 
     def _find_parts(self, workload: Workload) -> list[Object]:
         index = self.view.index
-        grants = self.finder.rights().grants_to(workload.account)
+        grants = self.view.shared(Rights).grants_to(workload.account)
         uids = [workload.ref.uid, *(ref.uid for g in grants for ref in (g.binding, g.role.ref))]
         parts = [self.doomed[uid] for uid in uids if uid and uid in self.doomed]
         account = index.named(ACCOUNTS, *workload.account)

@@ -4,10 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from kstale.controllers.control_plane import control_plane_component
+from kstale.catalogue import third_party_keys
 from kstale.controllers.controller import Controller, ControllerState
-from kstale.controllers.finder import third_party_keys
-from kstale.controllers.pauses import Pause, find_pause
+from kstale.controllers.finder import control_plane_component, controller_of_finalizer
 from kstale.deletion.dependencies import Dependencies
 from kstale.deletion.holds import dead_node_under
 from kstale.model.components import CONTROLLER_MANAGER
@@ -15,6 +14,8 @@ from kstale.model.gaps import Gap
 from kstale.model.objects import Object
 from kstale.model.resources import NAMESPACES, PODS
 from kstale.model.risks import Risk
+from kstale.progress.activity import Activity
+from kstale.progress.pauses import Pause, find_pause
 
 # Without ages or names of writers, so that a second look gives the same risk.
 _TROUBLES = {
@@ -36,7 +37,7 @@ def outlook_of(dependencies: Dependencies, targets: Sequence[Object]) -> Outlook
     view, doomed, outlook = dependencies.view, dependencies.doomed, Outlook()
     for each in doomed.values():
         for key in third_party_keys(each):
-            controller = dependencies.finder.of_finalizer(each, key)
+            controller = controller_of_finalizer(view, each, key)
             if risk := _hang(dependencies, each, key, controller):
                 outlook.risks.append(risk)
             elif controller.state is ControllerState.RUNNING:
@@ -59,11 +60,12 @@ def outlook_of(dependencies: Dependencies, targets: Sequence[Object]) -> Outlook
 def _hang(
     dependencies: Dependencies, target: Object, key: str, controller: Controller
 ) -> Risk | None:
-    if trouble := _TROUBLES.get(controller.state):
+    state = ControllerState.ABSENT if controller.seems_uninstalled else controller.state
+    if trouble := _TROUBLES.get(state):
         name = f", {controller.workload.ref}," if controller.workload else ""
         message = f"waits for {key}, whose controller{name} {trouble}"
         return Risk("WillHang", target.ref, message, controller.fix)
-    document = dependencies.finder.activity.document(target)
+    document = dependencies.view.shared(Activity).document(target)
     if isinstance(document, Gap):
         return None
     pause = find_pause(dependencies.view, target.resource, document, of_deletion=True)

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Collection
 
+from kstale import catalogue
 from kstale.cluster.view import View
-from kstale.controllers import catalogue
 from kstale.deletion.followers import content_of
 from kstale.links.link import Link
 from kstale.links.storage import StorageLinks

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from kstale.causes.report import Stuck
 from kstale.cluster.view import View
 from kstale.deletion.breakage import breakage
 from kstale.deletion.cascade import Cascade
@@ -13,6 +12,7 @@ from kstale.deletion.dependencies import Dependencies
 from kstale.deletion.followers import CONTAINERS
 from kstale.deletion.hangs import outlook_of
 from kstale.deletion.risks import in_terminating_namespace, risks_of
+from kstale.finalizers.report import Stuck
 from kstale.links.data_loss import DataLoss
 from kstale.links.ownership import UNRESOLVABLE, Validity
 from kstale.links.storage import StorageLinks

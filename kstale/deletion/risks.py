@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
+from kstale.catalogue.hidden_deletes import hidden_deletes
 from kstale.cluster.view import View
-from kstale.controllers.hidden_deletes import hidden_deletes
 from kstale.deletion.waves import Precedence
 from kstale.links.data_loss import DataLoss
 from kstale.model.objects import Object, Ref

@@ -5,11 +5,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from kstale.controllers.names import is_under, product_domain
 from kstale.deletion.dependencies import Dependencies
 from kstale.deletion.followers import CONTAINERS
 from kstale.model.objects import Object
-from kstale.model.resources import DEFINITIONS, NAMESPACES
+from kstale.model.resources import DEFINITIONS, NAMESPACES, is_under, product_domain
 from kstale.support.cycles import find_cycles
 
 _HOLDING = ("mounts", "binds", "claims", "retains", "stored-in")

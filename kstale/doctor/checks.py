@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 
-from kstale.causes.report import FinalizersReport
-from kstale.causes.rules.controllers import waits_for_manager
 from kstale.cluster.view import View
 from kstale.doctor.report import Check
+from kstale.finalizers.report import FinalizersReport
+from kstale.finalizers.rules.controllers import waits_for_manager
 from kstale.lag.report import Evidence, LagReport, Row
-from kstale.links.audit import AuditReport
 from kstale.links.backends import conversion_webhooks, service_problem, unavailable_api_services
 from kstale.links.webhooks import webhooks
 from kstale.model.causes import Cause, roots_of
 from kstale.model.components import CONTROLLER_MANAGER
 from kstale.model.gaps import Gap
 from kstale.model.objects import Ref
+from kstale.owners.audit import AuditReport
 from kstale.support.commands import Commands
 from kstale.support.errors import Health
 from kstale.support.wording import BUT_INCOMPLETE, count, listing, sentence

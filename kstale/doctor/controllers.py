@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from kstale.cluster.view import View
-from kstale.controllers.backlog import Unseen, controller_of_type, custom_types
+from kstale.controllers.backlog import Waiting
 from kstale.controllers.controller import Controller, ControllerState
-from kstale.controllers.finder import ControllerFinder
+from kstale.controllers.finder import controllers_serving, custom_types
 from kstale.doctor.report import Check
 from kstale.lag.report import Finding
 from kstale.model.gaps import NOT_IN_DUMP, Gap
@@ -20,41 +20,31 @@ from kstale.support.wording import count
 
 @dataclass(frozen=True)
 class Operators:
-    by_type: dict[Resource, Controller]
+    installed: list[tuple[Resource, Controller]]
+    has_types: bool
     gaps: list[Gap]
 
-    def accounts_for(self, unseen: Unseen) -> bool:
-        controller = self.by_type.get(unseen.object.resource)
-        return controller is not None and controller.is_broken
-
-    def in_trouble(self, ignored: Sequence[Unseen]) -> list[tuple[Resource, Controller]]:
-        waited_for = {each.object.resource for each in ignored}
-        return [(r, each) for r, each in self.by_type.items() if each.is_broken or r in waited_for]
+    def in_trouble(self, ignored: Sequence[Waiting]) -> list[tuple[Resource, Controller]]:
+        waited_for = {each.work.object.resource for each in ignored}
+        return [(r, each) for r, each in self.installed if each.is_broken or r in waited_for]
 
 
 def find_operators(view: View) -> Operators:
-    finder = ControllerFinder(view)
-    by_type = {
-        each: controller_of_type(view, finder, each, finds_outsiders=False)
-        for each in custom_types(view)
-    }
+    types = custom_types(view)
+    installed = controllers_serving(view, types, only_installed=True)
     undiscovered = [gap for gap in view.resources.gaps if gap.reason == NOT_IN_DUMP]
-    return Operators(by_type, [*undiscovered, *view.gaps])
+    return Operators(installed, bool(types), [*undiscovered, *view.gaps])
 
 
 def check_controllers(
     operators: Operators,
-    ignored: Sequence[Unseen],
+    ignored: Sequence[Waiting],
     throttled: Mapping[Ref, Finding],
     commands: Commands,
 ) -> Check:
-    waiting = Counter(
-        operators.by_type[each.object.resource].object
-        for each in ignored
-        if operators.accounts_for(each)
-    )
+    waiting = Counter(each.controller.object for each in ignored if each.controller.is_broken)
     broken: dict[Ref | None, tuple[Resource, Controller]] = {}
-    for resource, controller in operators.by_type.items():
+    for resource, controller in operators.installed:
         is_wanted = waiting[controller.object] or not controller.scaled_to_zero
         if (controller.is_broken and is_wanted) or controller.object in throttled:
             broken.setdefault(controller.object, (resource, controller))
@@ -71,7 +61,7 @@ def check_controllers(
         return Check("controllers", Health.PROBLEM, summary, commands.kstale("controllers", *words))
 
     def in_state(state: ControllerState) -> int:
-        found = operators.by_type.items()
+        found = operators.installed
         return len({each.object or kind.group for kind, each in found if each.state is state})
 
     unknown = in_state(ControllerState.UNKNOWN)
@@ -82,7 +72,7 @@ def check_controllers(
         summary = "some could not be read"
     elif unknown:
         summary = f"the state of {count(unknown, 'controller')} is unknown"
-    elif not operators.by_type:
+    elif not operators.has_types:
         summary = "there are no custom types"
     status = Health.of(problem=False, unknown=bool(operators.gaps or unknown))
     return Check("controllers", status, summary, commands.kstale("controllers"))

@@ -3,20 +3,20 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from kstale.causes.diagnosis import age_flag, diagnose_scope
 from kstale.causes.live import DryRun, LiveQuestions
-from kstale.causes.report import FinalizersReport
 from kstale.cluster.view import View
 from kstale.doctor import CHECKS, checks
 from kstale.doctor.controllers import Operators, check_controllers, find_operators
 from kstale.doctor.progress import Progress, check_progress, read_progress
 from kstale.doctor.report import Check, DoctorReport
+from kstale.finalizers.diagnosis import age_flag, diagnose_scope
+from kstale.finalizers.report import FinalizersReport
 from kstale.lag.answers import FindThrottled
 from kstale.lag.report import Finding, LagReport
-from kstale.links.audit import AuditReport, audit
 from kstale.model.failures import RequestError
 from kstale.model.gaps import Gap
 from kstale.model.objects import Ref
+from kstale.owners.audit import AuditReport, audit
 from kstale.support.durations import format_time
 from kstale.support.parallel import in_parallel
 

@@ -3,14 +3,20 @@
 from collections.abc import Callable, Sequence
 
 from kstale.controllers.controller import Controller
-from kstale.lag.report import Finding, LagReport, Reason
+from kstale.lag.report import Finding, LagReport
 from kstale.model.components import API_SERVER, CONTROLLER_MANAGER, SCHEDULER
 from kstale.model.objects import Ref
+from kstale.model.reasons import Reason
 from kstale.model.resources import PODS, Resource
 from kstale.progress.rules import watched_for
 
 # What `lag` adds to the state of an operator, which its caller knows already.
-_BEYOND_ITS_STATE = (Reason.INFORMER_STALE, Reason.BACKLOG, Reason.RATE_LIMITED, Reason.THROTTLED)
+_BEYOND_ITS_STATE = (
+    Reason.INFORMER_STALE,
+    Reason.CONTROLLER_BACKLOG,
+    Reason.CONTROLLER_RATE_LIMITED,
+    Reason.CONTROLLER_THROTTLED,
+)
 
 FindThrottled = Callable[[Sequence[tuple[Resource, Controller]]], dict[Ref, Finding]]
 

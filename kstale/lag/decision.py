@@ -6,15 +6,16 @@ from kstale.lag.advice import steps_for_doubts
 from kstale.lag.diagnosis import find_causes
 from kstale.lag.hops import stale_cache_before
 from kstale.lag.measurements import Measurements
-from kstale.lag.report import Evidence, Finding, Freshness, LagReport, NextStep, Reason, Row
+from kstale.lag.report import Evidence, Finding, Freshness, LagReport, NextStep, Row
 from kstale.model.components import CONTROLLER_MANAGER, SCHEDULER
 from kstale.model.gaps import Gap
+from kstale.model.reasons import Reason
 
 _REASONS = {
     Freshness.BEHIND: Reason.IN_PROGRESS,
     Freshness.SYNCING: Reason.IN_PROGRESS,
-    Freshness.UNKNOWN: Reason.UNCLEAR,
-    Freshness.IDLE: Reason.UNCLEAR,
+    Freshness.UNKNOWN: Reason.STATUS_UNCLEAR,
+    Freshness.IDLE: Reason.STATUS_UNCLEAR,
 }
 
 

@@ -7,7 +7,7 @@ from kstale.lag.evidence.status import status_rows
 from kstale.lag.measurements import Measurements
 from kstale.lag.report import Freshness, LagReport
 from kstale.model.gaps import NOT_IN_DUMP, Gap
-from kstale.progress.comparison import LONGEST_DUMP
+from kstale.model.limits import LONGEST_DUMP
 from kstale.progress.readings import proven_in_dump
 
 

@@ -7,6 +7,7 @@ from kstale.controllers.controller import Controller
 from kstale.model.components import CONTROLLER_MANAGER
 from kstale.model.gaps import Gap
 from kstale.model.objects import Ref
+from kstale.model.reasons import Reason
 from kstale.model.resources import qualified
 from kstale.support.errors import Health
 from kstale.support.fields import INTERNAL
@@ -35,22 +36,6 @@ class Evidence(StrEnum):
     WORKQUEUE = "workqueue"
     LEASE = "lease"
     STATUS = "status"
-
-
-class Reason(StrEnum):
-    """In the words of `why`. A controller that is down or lacks rights has one of REASONS."""
-
-    WATCH_CACHE_STALE = "WatchCacheStale"
-    INFORMER_STALE = "InformerStale"
-    BACKLOG = "ControllerBacklog"
-    RATE_LIMITED = "ControllerRateLimited"
-    THROTTLED = "ControllerThrottled"
-    WEBHOOK_SLOW = "WebhookSlow"
-    WEBHOOK_UNAVAILABLE = "WebhookUnavailable"
-    WEDGED = "ControllerWedged"
-    SILENT = "ControllerSilent"
-    IN_PROGRESS = "InProgress"
-    UNCLEAR = "StatusUnclear"
 
 
 @dataclass(frozen=True)
@@ -82,11 +67,13 @@ class Row:
     connections_behind: int | None = None
     follows_from: str | None = None
     """The type whose stale watch cache accounts for this row."""
-    reason: str | None = None
+    reason: Reason | None = None
     compared: int | None = None
     """How many objects a status row has held against what they count."""
     last_answer_seconds: int | None = None
     """How long ago its controller last published."""
+    is_forbidden: bool = field(default=False, compare=False, metadata=INTERNAL)
+    """It is unknown because the user may not list or watch its type."""
     controller: Controller | None = field(default=None, compare=False, metadata=INTERNAL)
     """For a row about an operator or a Lease."""
     next: NextStep | None = field(default=None, metadata=INTERNAL)
@@ -120,7 +107,7 @@ class Row:
 class Finding:
     """One cause, with the rows that it accounts for. Every command tells it in these words."""
 
-    reason: str
+    reason: Reason
     component: str
     message: str
     examples: tuple[str, ...] = ()

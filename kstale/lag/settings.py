@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from kstale.metrics.scrapes import InformerKey
+from kstale.model.limits import TIME_TO_ANSWER
 from kstale.model.resources import qualified
 from kstale.support.errors import UsageError
 
@@ -16,7 +17,7 @@ DEEP_QUEUE = 100
 
 @dataclass(frozen=True)
 class Settings:
-    threshold: float = 5.0
+    threshold: float = TIME_TO_ANSWER
     window: float = 1.0
     filtered: tuple[str, ...] = ()
     since: float | None = None

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from kstale.cluster.view import View
-from kstale.controllers.control_plane import control_plane_component
+from kstale.controllers.finder import control_plane_component
 from kstale.controllers.survey import ControllersReport, Serving, worst_first
 from kstale.lag.answers import FindThrottled, findings_for
 from kstale.lag.report import Finding, LagReport
@@ -63,7 +63,7 @@ def add_throttling(report: ControllersReport, view: View, find_throttled: FindTh
 
 
 def _explain(row: Serving, finding: Finding) -> None:
-    row.reason = finding.reason
+    row.reason, row.finding = finding.reason, finding.message
     sentences = (f"{finding.message}.", *finding.examples[:1], *finding.conclusion)
     row.evidence = [*sentences, *row.evidence]
     for remedy in finding.next[:1]:

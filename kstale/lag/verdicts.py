@@ -6,10 +6,8 @@ from dataclasses import dataclass
 from kstale.lag.fences import Fence
 from kstale.lag.replay import MissedWrite, Replay
 from kstale.lag.report import Freshness
+from kstale.model.limits import ROUNDING
 from kstale.support.durations import format_duration
-
-# A creationTimestamp is rounded down, so the write may have come this much later.
-_ROUNDING = 1.0
 
 
 @dataclass(frozen=True)
@@ -22,6 +20,8 @@ class Verdict:
     note: str | None = None
     settled: bool = True
     """False while a later reading could change it."""
+    is_still: bool = False
+    """For a work queue: a write to its type added nothing to it."""
 
 
 FRESH = Verdict(Freshness.FRESH, 0, 0.0)
@@ -43,10 +43,10 @@ def judge_gauge(
     fenced = min(f.at for f in fences if f.version >= oldest.version)
     if at < fence.at:
         # An old sample. Only the writes that preceded it count.
-        if oldest.not_before is not None and oldest.not_before + _ROUNDING > at and fenced > at:
+        if oldest.not_before is not None and oldest.not_before + ROUNDING > at and fenced > at:
             return Verdict(Freshness.UNKNOWN, note=replay.shortfall) if inexact else FRESH
         known = [f.version for f in fences if f.at <= at]
-        known += [w.version for w in unseen if w.created and w.created + _ROUNDING <= at]
+        known += [w.version for w in unseen if w.created and w.created + ROUNDING <= at]
         limit = max(known, default=0)
         preceding = [write for write in unseen if write.version <= limit]
         if not preceding:
@@ -56,9 +56,9 @@ def judge_gauge(
         unseen = preceding
 
     dated = next((write.created for write in unseen if write.created), None)
-    sure_lag = max(at - fenced, at - dated - _ROUNDING if dated else 0, 0)
+    sure_lag = max(at - fenced, at - dated - ROUNDING if dated else 0, 0)
     exact_lag = oldest.created is not None
-    lag = max(sure_lag, at - oldest.created - _ROUNDING / 2) if oldest.created else sure_lag
+    lag = max(sure_lag, at - oldest.created - ROUNDING / 2) if oldest.created else sure_lag
     note = replay.shortfall
     if not exact_lag and oldest.not_before:
         estimate = f"that write may be up to {format_duration(at - oldest.not_before + 1)} old"

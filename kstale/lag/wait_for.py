@@ -5,7 +5,6 @@ import time
 from dataclasses import replace
 
 from kstale.cluster.connection import Cluster
-from kstale.controllers.backlog import WORKLOADS, reports_generations
 from kstale.lag.decision import decide
 from kstale.lag.evidence.gauge import resource_of
 from kstale.lag.evidence.generation import CUSTOM_STATUS
@@ -14,20 +13,23 @@ from kstale.lag.evidence.watch_cache import WatchCaches
 from kstale.lag.fences import take_fence
 from kstale.lag.measurements import Measurements
 from kstale.lag.replay import restore_digits
-from kstale.lag.report import WORKLOAD_STATUS, Evidence, Freshness, LagReport, NextStep, Reason, Row
+from kstale.lag.report import WORKLOAD_STATUS, Evidence, Freshness, LagReport, NextStep, Row
 from kstale.metrics.scrapes import Source, doubts_of
 from kstale.metrics.sources import Sources
+from kstale.model.documents import Document
 from kstale.model.failures import RequestError
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import Object
-from kstale.model.statuses import observed_generation
-from kstale.model.summaries import Summary
+from kstale.model.reasons import Reason
+from kstale.progress.patience import Patience
+from kstale.progress.specs import WORKLOADS, has_seen_spec, is_unseen
+from kstale.progress.work import work_on_spec
 from kstale.support.errors import KstaleError
 from kstale.support.parallel import in_parallel
 
 # The wait is over by then, so the cache gets only a moment more.
 _LAST_LOOK = 0.5
-_REASONS = {Evidence.GAUGE: Reason.INFORMER_STALE, Evidence.GENERATION: "Ignored"}
+_REASONS = {Evidence.GAUGE: Reason.INFORMER_STALE, Evidence.GENERATION: Reason.IGNORED}
 
 
 def wait_until_seen(
@@ -65,25 +67,26 @@ def wait_until_seen(
 
 def _by_generation(cluster: Cluster, target: Object, timeout: float) -> list[Row]:
     """No row where its status cannot show what its controller has seen."""
-    resource, view = target.resource, cluster.view()
-    started, wanted = time.monotonic(), None
-    while True:
-        waited = time.monotonic() - started
-        found = cluster.reader.get(resource, Summary, target.namespace, target.name)
+    resource, patience, awaited = target.resource, Patience(timeout), None
+    message = f"Waiting for its controller to see {target}"
+    for view in patience.readings(cluster.view(), message, least_pause=0.05, growth=0.1):
+        found = view.body(resource, Document, target.namespace, target.name)
         if isinstance(found, Gap):
             raise KstaleError(f"cannot read {target}: {found.message}")
         if isinstance(found, Missing) or found.metadata.uid != target.uid:
             raise KstaleError(f"{target} was deleted during the wait")
-        # A later change is somebody else's to wait for.
-        wanted = wanted or found.metadata.generation
-        observed = observed_generation(resource, found.status)
-        if observed is None and not reports_generations(view, resource):
-            return []
-        seen = (observed or 0) >= wanted
-        if seen or waited >= timeout:
+        seen = not is_unseen(view, resource, found)
+        if awaited is None:
+            if seen and has_seen_spec(resource, found) is None:
+                return []
+            wanted = found.metadata.generation
+        if not seen:
+            # A later change is somebody else's to wait for.
+            wait = patience.wait_of(work_on_spec(view, target, found))
+            awaited = wait if awaited is None else awaited
+            seen = wait != awaited
+        if seen or patience.has_run_out(awaited):
             break
-        cluster.feedback.progress(f"Waiting for its controller to see {target}")
-        time.sleep(min(0.05 + waited / 10, 1))
     why = cluster.commands.kstale("why", target.label, namespace=target.namespace)
     return [
         Row(
@@ -93,7 +96,7 @@ def _by_generation(cluster: Cluster, target: Object, timeout: float) -> list[Row
             resource=resource.plural,
             status=Freshness.FRESH if seen else Freshness.STALE,
             evidence=Evidence.GENERATION,
-            lag_seconds=0 if seen else round(waited, 3),
+            lag_seconds=0 if seen else round(patience.waited, 3),
             lower_bound=not seen,
             note=f"It has {'' if seen else 'not '}seen generation {wanted} of {target}.",
             next=None if seen else NextStep("See what keeps its controller from acting:", why),

@@ -1,1 +1,5 @@
-"""How objects refer to one another: ownership and other links, the audit, and trees."""
+"""How objects refer to one another: ownership, and every other link.
+
+Explanations, delete previews and trees all ask here, so "who uses this claim" is written once.
+Most links are one line in `declarations.py`.
+"""

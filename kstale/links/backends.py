@@ -12,6 +12,8 @@ from kstale.model.causes import Cause
 from kstale.model.decoding import Shape
 from kstale.model.gaps import NOT_IN_DUMP, Gap, Missing
 from kstale.model.objects import Identity, Ref
+from kstale.model.reasons import Reason
+from kstale.model.remedies import Remedy
 from kstale.model.resources import (
     API_SERVICES,
     DEFINITIONS,
@@ -52,7 +54,7 @@ def service_problem(view: View, wanted: Identity | None) -> Cause | None:
     ref = Ref("v1", "Service", wanted.namespace, wanted.name, None)
     service = view.body(SERVICES, _Service, wanted.namespace, wanted.name)
     if isinstance(service, Missing):
-        return Cause("ServiceMissing", ref, f"{ref} does not exist")
+        return Cause(Reason.SERVICE_MISSING, ref, f"{ref} does not exist")
     if isinstance(service, Gap):
         return None
     slices = view.bodies(ENDPOINT_SLICES, _Slice, wanted.namespace)
@@ -62,13 +64,15 @@ def service_problem(view: View, wanted: Identity | None) -> Cause | None:
     if any(e.conditions.get("ready") is not False for s in own for e in s.endpoints or ()):
         return None
     return Cause(
-        "ServiceUnready", replace(ref, uid=service.metadata.uid), f"{ref} has no ready endpoint"
+        Reason.SERVICE_UNREADY,
+        replace(ref, uid=service.metadata.uid),
+        f"{ref} has no ready endpoint",
     )
 
 
 def _unavailable(
     view: View,
-    reason: str,
+    reason: Reason,
     ref: Ref,
     message: str,
     service: Identity | None,
@@ -80,9 +84,9 @@ def _unavailable(
     advice = f"Bring its backend back, or {last_resort[0]}:"
     fix = (view.commands.kubectl(*look, namespace=where), last_resort[1])
     if root := service_problem(view, service):
-        root = replace(root, advice=advice, fix=fix, problem=(reason, ref.name))
-        return Cause(reason, ref, message, advice, fix, (root,))
-    return Cause(reason, ref, message, advice, fix)
+        root = replace(root, remedy=Remedy(advice, fix), problem=(reason, ref.name))
+        return Cause(reason, ref, message, Remedy(advice, fix), causes=(root,))
+    return Cause(reason, ref, message, Remedy(advice, fix))
 
 
 def unavailable_api_services(view: View) -> list[Cause]:
@@ -98,7 +102,9 @@ def unavailable_api_services(view: View) -> list[Cause]:
                 view.commands.kubectl("delete", ref.label),
             )
             causes.append(
-                _unavailable(view, "APIServiceUnavailable", ref, message, api.spec.service, removal)
+                _unavailable(
+                    view, Reason.API_SERVICE_UNAVAILABLE, ref, message, api.spec.service, removal
+                )
             )
     return causes
 
@@ -142,13 +148,12 @@ def webhook_cause(
             if namesakes
             else ("get", ",".join(r.plural for r in (VALIDATING_WEBHOOKS, MUTATING_WEBHOOKS)))
         )
-        reason = "WebhookUnavailable" if denial is None else "WebhookDenied"
+        reason = Reason.WEBHOOK_UNAVAILABLE if denial is None else Reason.WEBHOOK_DENIED
         return Cause(
             reason,
             ref,
             f"{message}: {excerpt(denial)}" if denial else message,
-            "See what the webhook covers:",
-            (view.commands.kubectl(*look),),
+            Remedy("See what the webhook covers:", (view.commands.kubectl(*look),)),
         )
     removal = (
         "delete the configuration if its product is gone for good",
@@ -156,7 +161,7 @@ def webhook_cause(
     )
     message = f"webhook {name}{owner} does not answer, which fails {what}"
     return _unavailable(
-        view, "WebhookUnavailable", ref, message, webhook.client_config.service, removal
+        view, Reason.WEBHOOK_UNAVAILABLE, ref, message, webhook.client_config.service, removal
     )
 
 
@@ -172,7 +177,9 @@ def conversion_cause(view: View, gap: Gap) -> Cause | None:
     command = view.commands.kubectl("patch", ref.label, "--type=merge", "-p", patch)
     message = f"{gap.resource} cannot be listed: the conversion webhook of its CRD fails"
     last_resort = ("turn conversion off if every instance is to be deleted", command)
-    return _unavailable(view, "ConversionWebhookUnavailable", ref, message, service, last_resort)
+    return _unavailable(
+        view, Reason.CONVERSION_WEBHOOK_UNAVAILABLE, ref, message, service, last_resort
+    )
 
 
 def dropped_version_cause(view: View, gap: Gap) -> Cause | None:
@@ -188,10 +195,12 @@ def dropped_version_cause(view: View, gap: Gap) -> Cause | None:
         [{"op": "add", "path": "/spec/versions/-", "value": version}], separators=(",", ":")
     )
     return Cause(
-        "StoredVersionDropped",
+        Reason.STORED_VERSION_DROPPED,
         ref,
         f"{gap.resource} cannot be listed: its objects are stored as {stored[1]}, "
         f"which {ref.label} no longer has",
-        advice=f"Put the version {stored[1]} back:",
-        fix=(view.commands.kubectl("patch", ref.label, "--type=json", "-p", patch),),
+        Remedy(
+            f"Put the version {stored[1]} back:",
+            (view.commands.kubectl("patch", ref.label, "--type=json", "-p", patch),),
+        ),
     )

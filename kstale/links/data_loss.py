@@ -13,7 +13,7 @@ from kstale.model.objects import Object, Ref
 from kstale.model.resources import CLAIMS, DEFINITIONS, NAMESPACES, PODS, VOLUMES
 from kstale.model.risks import Risk
 
-MAY_BE_AT_RISK = "data may be at risk"
+_MAY_BE_AT_RISK = "data may be at risk"
 _ERASING = ("Delete", "Recycle")
 _RETAIN = '{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}'
 
@@ -42,8 +42,11 @@ class DataLoss:
             )
         volumes = self._volumes if storage else {}
         if isinstance(volumes, Gap):
-            message = f"{MAY_BE_AT_RISK}: the reclaim policy of its volume could not be read"
-            return [Risk("DataLoss", each.ref, message) for each, _ in storage.values()]
+            message = f"{_MAY_BE_AT_RISK}: the reclaim policy of its volume could not be read"
+            return [
+                Risk("DataLoss", each.ref, message, is_certain=False)
+                for each, _ in storage.values()
+            ]
         risks: dict[Ref, Risk] = {}
         for uid, (holder, clause) in storage.items():
             if volume := volumes.get(uid):
@@ -82,8 +85,8 @@ class DataLoss:
             return any(owner.uid not in index.objects for each in above for owner in each.owners)
 
         claims = list(filter(has_unread_owner, index.of_type(CLAIMS, target.namespace)))
-        message = f"{MAY_BE_AT_RISK}: an owner of its claim could not be read"
-        return [replace(risk, message=message) for risk in self.if_gone(claims)]
+        message = f"{_MAY_BE_AT_RISK}: an owner of its claim could not be read"
+        return [replace(risk, message=message, is_certain=False) for risk in self.if_gone(claims)]
 
     def _has_claims(self, namespace: str | None) -> bool:
         """Most have none, which saves the scan for dependents."""
@@ -102,8 +105,3 @@ class DataLoss:
     def _is_deleted(self, claim: Object) -> bool:
         namespace = self._view.index.named(NAMESPACES, None, claim.namespace or "")
         return claim.deleting or (namespace is not None and namespace.deleting)
-
-
-def keeps_data(command: str) -> bool:
-    """Whether it is the suggested patch that sets a volume to Retain."""
-    return _RETAIN in command

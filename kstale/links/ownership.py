@@ -1,5 +1,6 @@
 """What each owner reference means to the garbage collector."""
 
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
@@ -10,6 +11,7 @@ from kstale.links.declarations import POD_TEMPLATES
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import Object, OwnerReference, Ref
 from kstale.model.resources import NAMESPACES, Resource, group_of
+from kstale.support.commands import Commands
 
 
 class Validity(StrEnum):
@@ -132,3 +134,20 @@ class Ownership:
         # Someone who may not list everywhere may still list here.
         self.view.scan(root.name if root.resource == NAMESPACES else self.view.commands.namespace)
         return gaps
+
+
+def edit_reference(
+    commands: Commands, child: Object, index: int, key: str | None = None, value: object = None
+) -> str:
+    """The command that sets one field of a reference or, with no key, removes the reference."""
+    path = f"/metadata/ownerReferences/{index}"
+    guard = {"op": "test", "path": f"{path}/uid", "value": child.owners[index].uid}
+    change = (
+        {"op": "replace", "path": f"{path}/{key}", "value": value}
+        if key
+        else {"op": "remove", "path": path}
+    )
+    patch = json.dumps([guard, change], separators=(",", ":"))
+    return commands.kubectl(
+        "patch", child.label, "--type=json", "-p", patch, namespace=child.namespace
+    )

@@ -2,11 +2,12 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from kstale.model.objects import Object, Ref
+from kstale.model.reasons import Reason
+from kstale.model.remedies import NO_REMEDY, Remedy
 from kstale.support.durations import format_duration
-from kstale.support.fields import INTERNAL
 
 
 @dataclass(frozen=True)
@@ -25,53 +26,63 @@ class Quote:
         return f"{self.source}, {format_duration(self.age_seconds)} ago"
 
 
+@dataclass(frozen=True)
+class Objection:
+    """Why a finalizer should stay although it guards nothing that is known."""
+
+    text: str
+    needs_force: bool = True
+    """Otherwise naming the finalizer overrides it."""
+
+
 @dataclass(frozen=True, eq=False)
 class Cause:
-    reason: str
+    reason: Reason
     object: Ref
     """What it blames."""
-    message: str
-    advice: str = ""
-    fix: tuple[str, ...] = ()
+    headline: str
+    remedy: Remedy = NO_REMEDY
     causes: tuple["Cause", ...] = ()
     finalizer: str | None = None
     """The key that this explains, on the object one level up."""
     quotes: tuple[Quote, ...] = ()
-    """Newest first. The message ends with them too."""
-    brief: str = field(default="", metadata=INTERNAL)
-    """The message without the quotes."""
-    objection: str = field(default="", metadata=INTERNAL)
-    """Why the key must stay although it guards nothing that is known: its controller can finish."""
-    removable: bool = field(default=False, metadata=INTERNAL)
-    """Its fix offers to remove the key."""
-    erases_data: bool = field(default=False, metadata=INTERNAL)
-    warning: str = field(default="", metadata=INTERNAL)
-    """The opening of the advice, which tells of that loss."""
-    alike: int = field(default=0, metadata=INTERNAL)
-    """How many other objects it stands for."""
-    found: Object | None = field(default=None, metadata=INTERNAL)
-    guards: bool = field(default=False, metadata=INTERNAL)
+    """Newest first."""
+    found: Object | None = None
+    """What it blames, where the chain can go on from there."""
+    guards: bool = False
     """The key is a protection, and is still doing its job."""
-    inferred: bool = field(default=False, metadata=INTERNAL)
+    objection: Objection | None = None
+    inferred: bool = False
     """It was seen on objects like this one, and not tried on this one."""
-    problem: tuple[str, ...] = field(default=(), metadata=INTERNAL)
+    alike: int = 0
+    """How many other objects it stands for."""
+    problem: tuple[str, ...] = ()
     """Equal for roots that are one problem, where they blame different objects."""
-    stands_for: tuple["Cause", ...] = field(default=(), metadata=INTERNAL)
+    stands_for: tuple["Cause", ...] = ()
     """Other causes that must clear too. They are left out here, and shown where they belong."""
 
+    PUBLISHED = ("reason", "object", "message", "advice", "fix", "causes", "finalizer", "quotes")
+
     @property
-    def headline(self) -> str:
-        return self.brief or self.message
+    def message(self) -> str:
+        return self.headline + "".join(f'; {q.attribution}: "{q.text}"' for q in self.quotes)
+
+    @property
+    def advice(self) -> str:
+        return f"{self.remedy.warning} {self.remedy.advice}".strip()
+
+    @property
+    def fix(self) -> tuple[str, ...]:
+        return (*self.remedy.safeguards, *self.remedy.commands)
 
     def quoting(self, quotes: Sequence[Quote]) -> "Cause":
-        said = "".join(f'; {quote.attribution}: "{quote.text}"' for quote in quotes)
-        return replace(self, message=self.message + said, brief=self.message, quotes=tuple(quotes))
+        return replace(self, quotes=tuple(quotes))
 
     @functools.cached_property
     def roots(self) -> dict[tuple[str, ...], "Cause"]:
         if not self.causes:
             problem = self.problem or (self.reason, str(self.object))
-            return {(*problem, "DataLoss") if self.erases_data else problem: self}
+            return {(*problem, "DataLoss") if self.remedy.losses else problem: self}
         return roots_of(self.causes)
 
     @property

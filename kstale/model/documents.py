@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from kstale.model.decoding import Shape
-from kstale.model.objects import Identity
+from kstale.model.objects import Identity, ManagedFields, OwnerReference, managed_fields
 
 _NULL = msgspec.Raw(b"null")
 
@@ -15,6 +15,7 @@ class DocumentMetadata(Identity, frozen=True):
     generation: int = 0
     labels: dict[str, str] | None = None
     annotations: dict[str, msgspec.Raw] | None = None
+    owner_references: tuple[OwnerReference, ...] | None = None
     managed_fields: msgspec.Raw = _NULL
 
 
@@ -40,6 +41,10 @@ class Document(Shape, frozen=True):
             "subjects": loosely(self.subjects),
             "imagePullSecrets": loosely(self.image_pull_secrets),
         }
+
+    @property
+    def writes(self) -> list[ManagedFields]:
+        return managed_fields(self.metadata.managed_fields)
 
     @property
     def labels(self) -> dict[str, str]:

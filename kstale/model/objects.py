@@ -1,6 +1,7 @@
 """Objects as kstale keeps them: identity, deletion state and owners, and nothing else."""
 
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from sys import intern
@@ -9,12 +10,15 @@ from typing import Any
 import msgspec
 
 from kstale.model.decoding import Shape, decode_json
+from kstale.model.failures import RequestError
 from kstale.model.resources import Resource, group_of, qualified, short_type
 from kstale.support.durations import parse_time
 from kstale.support.fields import INTERNAL
 
 ORPHAN = "orphan"
 FOREGROUND = "foregroundDeletion"
+LAST_HANDLED = "kopf.zalando.org/last-handled-configuration"
+_TOOLS = re.compile(r"kubectl.*|helm|kstale|k9s|before-first-apply|ancient-changes")
 DEFAULT_OBJECTS = ("configmap/kube-root-ca.crt", "serviceaccount/default")
 """The labels of what Kubernetes puts in every namespace."""
 
@@ -68,9 +72,14 @@ class OwnerReference(Shape, frozen=True):
         return Ref(self.api_version, self.kind, namespace, self.name, self.uid)
 
 
-class Metadata(Identity, frozen=True):
-    """No annotations: last-applied-configuration can hold a Secret's plaintext."""
+class _Annotations(Shape, frozen=True):
+    """No others: last-applied-configuration can hold a Secret's plaintext."""
 
+    last_handled: msgspec.Raw = msgspec.field(default=msgspec.Raw(), name=LAST_HANDLED)
+
+
+class Metadata(Identity, frozen=True):
+    annotations: _Annotations | None = None
     resource_version: str = ""
     generation: int = 0
     creation_timestamp: str | None = None
@@ -96,15 +105,55 @@ class Stamped(Shape, frozen=True):
     metadata: Stamp = Stamp()
 
 
+class _LabelledMetadata(Stamp, frozen=True):
+    labels: dict[str, str] | None = None
+    managed_fields: msgspec.Raw = msgspec.Raw(b"null")
+
+
+class Labelled(Shape, frozen=True):
+    """The labels and field managers, which a list of metadata has too."""
+
+    metadata: _LabelledMetadata = _LabelledMetadata()
+
+
 class ManagedFields(Shape, frozen=True):
     manager: str = ""
     time: str | None = None
     subresource: str = ""
     fields_v1: dict[str, Any] | None = None
 
+    @property
+    def written(self) -> float:
+        return parse_time(self.time) or 0
+
+    @property
+    def is_by_a_tool(self) -> bool:
+        """A person's edit, which says nothing of any controller."""
+        return bool(_TOOLS.fullmatch(self.manager))
+
+    @property
+    def is_by_the_author(self) -> bool:
+        """It owns content, such as the spec or data."""
+        return not {*(self.fields_v1 or ())} <= {"f:metadata", "f:status"} and not self.subresource
+
+    @property
+    def is_to_status(self) -> bool:
+        # Without a status subresource, an author can write the status along with the spec.
+        return self.subresource == "status" or (self.owns("f:status") and not self.owns("f:spec"))
+
+    def owns(self, path: str) -> bool:
+        fields: Any = self.fields_v1
+        for key in path.split("."):
+            fields = fields.get(key) if isinstance(fields, dict) else None
+        return fields is not None
+
 
 def managed_fields(raw: msgspec.Raw) -> list[ManagedFields]:
-    return decode_json(raw, list[ManagedFields]) if bytes(raw) != b"null" else []
+    """Entries that cannot be decoded are no evidence of anything."""
+    try:
+        return decode_json(raw, list[ManagedFields]) if bytes(raw) != b"null" else []
+    except RequestError:
+        return []
 
 
 class Object(msgspec.Struct, frozen=True, gc=False, eq=False):
@@ -121,6 +170,13 @@ class Object(msgspec.Struct, frozen=True, gc=False, eq=False):
     owners: tuple[OwnerReference, ...] = ()
     added_by: tuple[tuple[str, str], ...] = ()
     """Pairs of a finalizer and a field manager that owns it."""
+    authors: tuple[str, ...] = ()
+    """Those of them that made the object, and so may have added a finalizer for another."""
+    is_handled_by_kopf: bool = False
+
+    @property
+    def deletion_began(self) -> float:
+        return (self.deleted or 0) - self.grace
 
     @property
     def deleting(self) -> bool:
@@ -157,6 +213,7 @@ def by_type(objects: Iterable[Object]) -> list[list[Object]]:
 
 
 def to_object(resource: Resource, metadata: Metadata) -> Object:
+    entries = managed_fields(metadata.managed_fields) if metadata.finalizers else ()
     return Object(
         resource,
         intern(metadata.namespace) if metadata.namespace else None,
@@ -168,13 +225,17 @@ def to_object(resource: Resource, metadata: Metadata) -> Object:
         metadata.deletion_grace_period_seconds or 0,
         metadata.finalizers or (),
         metadata.owner_references or (),
-        _finalizer_managers(metadata) if metadata.finalizers else (),
+        _finalizer_managers(metadata, entries) if entries else (),
+        tuple(intern(each.manager) for each in entries if each.is_by_the_author) if entries else (),
+        metadata.annotations is not None and len(metadata.annotations.last_handled) > 0,
     )
 
 
-def _finalizer_managers(metadata: Metadata) -> tuple[tuple[str, str], ...]:
+def _finalizer_managers(
+    metadata: Metadata, entries: Iterable[ManagedFields]
+) -> tuple[tuple[str, str], ...]:
     pairs = []
-    for entry in managed_fields(metadata.managed_fields):
+    for entry in entries:
         owned = (entry.fields_v1 or {}).get("f:metadata", {}).get("f:finalizers", ())
         for key in metadata.finalizers or ():
             if f"v:{json.dumps(key, ensure_ascii=False)}" in owned:

@@ -1,6 +1,7 @@
 """The resource types that a cluster serves, and how kubectl's names for them resolve."""
 
 import difflib
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -30,6 +31,11 @@ _BUILT_IN_GROUPS = {
 }
 # The types named below must behave as their discovered twins do, whichever was listed first.
 _USUAL_VERBS = frozenset({"create", "delete", "get", "list", "patch", "update", "watch"})
+
+_NO_PRODUCT = re.compile(
+    r"example|kubernetes|k8s|x-k8s|github|google|aws|zalando|kopf|helm|finalizers?"
+    r"|manager|controller|operator|app|server|.{0,2}"
+)
 
 
 @dataclass(frozen=True)
@@ -234,13 +240,14 @@ class Resources:
     def _unknown(self, text: str) -> KstaleError:
         names = {n: r.name for r in self.preferred[::-1] for n in (*_long_names(r), r.name)}
         close = difflib.get_close_matches(text.lower(), names, n=1, cutoff=0.7)
-        message = f"the server has no resource type {text!r}"
+        holder = "the dump" if self.gaps and not self.unavailable else "the server"
+        message = f"{holder} has no resource type {text!r}"
         if close:
             message += f"; did you mean {names[close[0]]}?"
         if not self.gaps:
             return UsageError(message)
         if not self.unavailable:
-            return KstaleError(message.replace("the server", "the dump"))
+            return KstaleError(message)
         failed = listing(gap.resource for gap in self.gaps)
         return KstaleError(f"{message} (discovery of {failed} failed, so it may be there)")
 
@@ -262,3 +269,16 @@ def _long_names(resource: Resource) -> tuple[str, ...]:
 
 def _short_names(resource: Resource) -> tuple[str, ...]:
     return resource.short_names
+
+
+def product_domain(name: str) -> str:
+    """The end of an API group or a finalizer's domain that names a product, or nothing."""
+    labels = name.partition("/")[0].lower().split(".")
+    for length in range(2, len(labels) + 1):
+        if not _NO_PRODUCT.fullmatch(labels[-length]):
+            return ".".join(labels[-length:])
+    return ""
+
+
+def is_under(name: str, domain: str) -> bool:
+    return bool(domain) and f".{name}".endswith(f".{domain}")

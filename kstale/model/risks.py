@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from kstale.model.objects import Ref
+from kstale.support.fields import INTERNAL
 
 
 @dataclass(frozen=True)
@@ -14,3 +15,4 @@ class Risk:
     """What happens to it. Objects that suffer alike have the same message."""
     fix: tuple[str, ...] = field(default=(), compare=False)
     """Commands that avert it."""
+    is_certain: bool = field(default=True, metadata=INTERNAL)

@@ -43,7 +43,7 @@ _MISLEADING = {"virtualmachines.kubevirt.io"}
 Condition = dict[str, Any]
 
 
-class Signal(Enum):
+class Readiness(Enum):
     """Where a status gives several, the first counts."""
 
     FAILED = auto()
@@ -56,7 +56,7 @@ class Signal(Enum):
 
 
 class Reading(NamedTuple):
-    signal: Signal
+    readiness: Readiness
     source: str = ""
     """Such as "condition Ready=False" or "status.phase"."""
     text: str = ""
@@ -102,7 +102,7 @@ def read_status(status: Any, generation: int) -> Reading:
         *_read_phases(status),
         *_read_other_fields(status),
     ]
-    return min(readings, key=lambda each: each.signal.value, default=Reading(Signal.SILENT))
+    return min(readings, key=lambda each: each.readiness.value, default=Reading(Readiness.SILENT))
 
 
 def _read_conditions(conditions: list[Condition], generation: int) -> Iterator[Reading]:
@@ -111,57 +111,59 @@ def _read_conditions(conditions: list[Condition], generation: int) -> Iterator[R
     for each in conditions:
         kind, state = str(each.get("type")), _state(each)
         if _is_failure(each) and whole_number(each.get("observedGeneration")) in (0, generation):
-            yield reading_of(Signal.FAILED, each)
+            yield reading_of(Readiness.FAILED, each)
         elif kind in GOOD_WHEN_TRUE and state == "True":
-            yield Reading(Signal.READY)
+            yield Reading(Readiness.READY)
         elif kind in GOOD_WHEN_TRUE:
             working = state != "False" or _WORKING.search(str(each.get("reason")))
-            yield reading_of(Signal.BUSY if working else Signal.UNREADY, each)
+            yield reading_of(Readiness.BUSY if working else Readiness.UNREADY, each)
         elif _BAD_WHEN_TRUE.fullmatch(kind) and state == "True":
-            yield reading_of(Signal.UNREADY, each)
+            yield reading_of(Readiness.UNREADY, each)
         # Progressing stays true after a finished rollout, so it counts only beside something unmet.
         elif state == "True" and (kind == "Reconciling" or (kind in _BUSY and not all_met)):
-            yield reading_of(Signal.BUSY, each)
+            yield reading_of(Readiness.BUSY, each)
     strange = [each for each in conditions if not _is_understood(each)]
     if strange and not known:
         newest = max(strange, key=lambda each: str(each.get("lastTransitionTime", "")))
-        yield reading_of(Signal.UNCLEAR, newest)
+        yield reading_of(Readiness.UNCLEAR, newest)
 
 
 def _read_phases(status: Any) -> Iterator[Reading]:
     said = dig(status, "message") or dig(status, "reason")
     for path in _PHASE_FIELDS:
         if isinstance(phase := dig(status, path), str) and phase:
-            signal = Signal.UNCLEAR
+            readiness = Readiness.UNCLEAR
             if _FAILED_PHASES.fullmatch(phase):
-                signal = Signal.FAILED
+                readiness = Readiness.FAILED
             elif _GOOD_PHASES.fullmatch(phase):
-                signal = Signal.READY
+                readiness = Readiness.READY
             elif _WORKING.search(phase):
-                signal = Signal.BUSY
+                readiness = Readiness.BUSY
             text = f"{phase}: {said}" if isinstance(said, str) else phase
-            yield Reading(signal, f"status.{path}", text)
+            yield Reading(readiness, f"status.{path}", text)
 
 
 def _read_other_fields(status: Any) -> Iterator[Reading]:
     for path in ERROR_FIELDS:
         if isinstance(text := dig(status, path), str) and text:
-            yield Reading(Signal.FAILED, f"status.{path}", text)
+            yield Reading(Readiness.FAILED, f"status.{path}", text)
     if isinstance(ready := dig(status, "ready"), bool):
-        yield Reading(Signal.READY if ready else Signal.UNREADY, "status.ready", str(ready).lower())
+        yield Reading(
+            Readiness.READY if ready else Readiness.UNREADY, "status.ready", str(ready).lower()
+        )
     wanted = whole_number(dig(status, "replicas"))
     if (replicas := whole_number(dig(status, "readyReplicas"), default=wanted)) < wanted:
-        yield Reading(Signal.UNREADY, "status.readyReplicas", f"{replicas} of {wanted}")
+        yield Reading(Readiness.UNREADY, "status.readyReplicas", f"{replicas} of {wanted}")
 
 
-def reading_of(signal: Signal, condition: Condition) -> Reading:
+def reading_of(readiness: Readiness, condition: Condition) -> Reading:
     if not condition:
-        return Reading(signal)
+        return Reading(readiness)
     state = f"={condition['status']}" if "status" in condition else ""
     text = str(condition.get("message") or condition.get("reason") or "no reason given")
     since = condition.get("lastTransitionTime")
     return Reading(
-        signal, f"condition {condition.get('type')}{state}", text, str(since) if since else None
+        readiness, f"condition {condition.get('type')}{state}", text, str(since) if since else None
     )
 
 

@@ -7,7 +7,6 @@ import msgspec
 from kstale.model.decoding import Shape
 from kstale.model.objects import Identity, Object, OwnerReference
 from kstale.model.resources import Resource
-from kstale.model.statuses import observed_generation
 from kstale.support.durations import parse_time
 
 # A custom type can have any of these where a mapping is expected.
@@ -69,17 +68,6 @@ class Summary(Shape, frozen=True):
             metadata.name,
             metadata.uid,
             created=parse_time(metadata.creation_timestamp),
+            finalizers=metadata.finalizers or (),
             owners=metadata.owner_references or (),
         )
-
-    @property
-    def is_untouched(self) -> bool:
-        """One with a finalizer has most likely been seen, by a controller with nothing to say."""
-        return not (self.status or self.metadata.finalizers or self.metadata.deletion_timestamp)
-
-    def has_not_seen(self, resource: Resource, generation: int) -> bool:
-        """Whether its status surely predates that generation."""
-        observed = observed_generation(resource, self.status)
-        if observed is None and not resource.built_in:
-            return False
-        return (observed or 0) < generation and not self.metadata.deletion_timestamp

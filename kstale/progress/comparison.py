@@ -5,16 +5,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from kstale.model.components import CONTROLLER_MANAGER
+from kstale.model.limits import LONGEST_DUMP
 from kstale.model.objects import Ref
 from kstale.model.resources import Resource
 from kstale.progress.shapes import Metadata
-
-ROUNDING = 1.0
-"""Timestamps are rounded down, so a write may have come this much later than it says."""
-LATE = 0.7
-"""An answer that takes longer than this has stood in a queue."""
-LONGEST_DUMP = 300.0
-"""A dump reads one list after another, so two of its objects can be this far apart in time."""
 
 
 @dataclass(frozen=True)

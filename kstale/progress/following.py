@@ -11,8 +11,9 @@ from dataclasses import dataclass, field
 from kstale.cluster.view import View
 from kstale.links.webhooks import webhooks_before
 from kstale.model.gaps import Gap
+from kstale.model.limits import LATE, ROUNDING
 from kstale.model.resources import PODS
-from kstale.progress.comparison import LATE, ROUNDING, Comparison, Disagreement, Duty
+from kstale.progress.comparison import Comparison, Disagreement, Duty
 from kstale.progress.inventory import Inventory
 from kstale.progress.outcomes import Outcome, Progress, Wait
 from kstale.progress.readings import first_reading, note_answers, read, without_refusals

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 
 from kstale.cluster.view import View
-from kstale.controllers.activity import Activity
 from kstale.model.gaps import Gap
 from kstale.model.objects import Object
 from kstale.model.resources import DAEMON_SETS, STATEFUL_SETS
+from kstale.progress.activity import Activity
 from kstale.progress.comparison import Comparison, Duty
 from kstale.progress.inventory import Inventory, Unlisted
 from kstale.progress.outcomes import Outcome, Progress, Wait
@@ -74,7 +74,7 @@ def proven_in_dump(view: View, threshold: float) -> Progress:
 
 def without_refusals(view: View, outcome: Outcome) -> list[Wait]:
     """A controller that is refused its Pods can fail before it records the generation."""
-    activity = Activity(view.with_own_gaps())
+    activity = view.with_own_gaps().shared(Activity)
 
     def is_refused(wait: Wait) -> bool:
         ref, since = wait.object, wait.disagreement.since

@@ -61,7 +61,7 @@ def _headline(report: ControllersReport) -> str:
     if problems := sum(item.is_problem for item in report.items):
         return f"{count(problems, 'controller is', 'controllers are')} not working in the cluster"
     if explained := next((item for item in report.items if item.reason), None):
-        return explained.evidence[0].removesuffix(".")
+        return explained.finding
     if unknown := states[ControllerState.UNKNOWN]:
         return f"The state of {count(unknown, 'controller')} is unknown"
     if report.gaps:

@@ -47,6 +47,7 @@ def document(kind: str, context: str | None, report: Any) -> tuple[dict[str, Any
 def _keys(kind: Any) -> list[tuple[str, str]]:
     """A dataclass's published fields, with their camelCase keys."""
     names = [f.name for f in dataclasses.fields(kind) if not f.metadata.get("internal")]
+    names = getattr(kind, "PUBLISHED", names)
     return [(name, name[0] + name.title().replace("_", "")[1:]) for name in names]
 
 

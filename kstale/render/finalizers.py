@@ -3,9 +3,9 @@
 import functools
 from collections.abc import Sequence
 
-from kstale.causes.bulk import repair_all
-from kstale.causes.report import FinalizersReport, Stuck
-from kstale.controllers import catalogue
+from kstale import catalogue
+from kstale.finalizers.bulk import repair_all
+from kstale.finalizers.report import FinalizersReport, Stuck
 from kstale.model.causes import roots_of
 from kstale.model.objects import Object
 from kstale.render.page import STYLES, Page, place_of, scope_of

@@ -1,6 +1,6 @@
 """Ownership as Graphviz and Mermaid text. Arrows run from owner or user to the other."""
 
-from kstale.links.tree_report import TreeNode, TreeReport
+from kstale.owners.tree_report import TreeNode, TreeReport
 from kstale.support.wording import printable
 
 

@@ -1,7 +1,7 @@
 """The table views of `history`."""
 
-from kstale.change.history import HistoryReport, Run
-from kstale.change.run_folder import state_root
+from kstale.change.journal.history import HistoryReport, Run
+from kstale.change.journal.run_folder import state_root
 from kstale.render.page import Page
 from kstale.support.commands import join
 from kstale.support.wording import count

@@ -203,12 +203,8 @@ def _explain(page: Page, report: LagReport, notable: set[Row]) -> None:
     names = _type_names(rows)
     for row in rows:
         if row.note and not row.oldest_unseen:
-            forbidden = " is forbidden: " in row.note and row.evidence is not Evidence.PROBE
-            note = (
-                "To measure it, you need the rights to list and watch it."
-                if forbidden
-                else row.note
-            )
+            rights = "To measure it, you need the rights to list and watch it."
+            note = rights if row.is_forbidden else row.note
             by_name = row.evidence in (Evidence.LEASE, Evidence.STATUS)
             subject = row.name if by_name else names[row.type_name]
             by_note.setdefault(note, []).append(subject)

@@ -1,6 +1,7 @@
 """What `lag` tells in sentences: each finding, or on a healthy cluster what was compared."""
 
-from kstale.lag.report import Evidence, Finding, Freshness, LagReport, Reason, Row
+from kstale.lag.report import Evidence, Finding, Freshness, LagReport, Row
+from kstale.model.reasons import Reason
 from kstale.render.page import Page
 from kstale.support.durations import format_duration
 
@@ -57,5 +58,6 @@ def has_no_table(finding: Finding) -> bool:
 
 def as_title(finding: Finding) -> str:
     """A message may begin with a name, which keeps its case."""
-    is_a_word = finding.message.startswith(("the ", "webhook "))
-    return finding.message[0].upper() + finding.message[1:] if is_a_word else finding.message
+    if finding.message.startswith(finding.component):
+        return finding.message
+    return finding.message[0].upper() + finding.message[1:]

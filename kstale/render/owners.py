@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from kstale.links.audit import AuditReport, Finding
-from kstale.links.link_branches import OWNS
 from kstale.links.ownership import Validity
-from kstale.links.tree_report import TreeNode, TreeReport
-from kstale.links.trees import Roots
+from kstale.owners.audit import AuditReport, Finding
+from kstale.owners.link_branches import OWNS
+from kstale.owners.tree_report import TreeNode, TreeReport
+from kstale.owners.trees import Roots
 from kstale.render.page import STYLES, Page, branches, place_of
 from kstale.support.durations import format_duration
 from kstale.support.errors import Health

@@ -6,10 +6,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
-from kstale.causes.report import Stuck, group_problems
-from kstale.links.data_loss import keeps_data
+from kstale.finalizers.report import Stuck, group_problems
 from kstale.model.causes import Cause, Quote, roots_of
 from kstale.model.documents import loosely
+from kstale.model.reasons import Reason
+from kstale.model.remedies import Remedy
 from kstale.render.page import Page, branches
 from kstale.support.durations import format_duration
 from kstale.support.wording import count, ends_of, listing
@@ -62,7 +63,7 @@ def _show_problem(page: Page, members: list[Stuck], widen: Widen) -> None:
         members, key=lambda item: (sum(c.size for c in item.causes), item.deleting_seconds or 0)
     )
 
-    top: Alike = [Cause("", first.object.ref, _opening(first), causes=first.causes)]
+    top: Alike = [Cause(Reason.NONE, first.object.ref, _opening(first), causes=first.causes)]
     pointers = []
     for lead, rest, alike in branches(top, lambda alike: _folded(page, alike[0].causes)):
         pointers += [cause for cause in alike if cause.stands_for and cause.causes]
@@ -90,7 +91,7 @@ def _folded(page: Page, causes: Sequence[Cause]) -> list[Alike]:
         return list(groups.values())
     shown = varied(groups.values(), lambda alike: alike[:1], _MOST_BRANCHES - 1)
     hidden = len(causes) - sum(map(len, shown))
-    return [*shown, [Cause("", causes[-1].object, f"and {hidden:,} more: see -o wide")]]
+    return [*shown, [Cause(Reason.NONE, causes[-1].object, f"and {hidden:,} more: see -o wide")]]
 
 
 def varied(items: Iterable[T], causes_of: Callable[[T], Iterable[Cause]], most: int) -> list[T]:
@@ -143,21 +144,21 @@ def _opening(item: Stuck) -> str:
 def show_fixes(
     page: Page, roots: Sequence[Cause], widen: Callable[[Cause], Cause] = lambda root: root
 ) -> None:
-    advised = list({(root.advice, root.fix): root for root in roots if root.advice}.values())
+    advised = list({root.remedy: root for root in roots if root.advice}.values())
     shown = advised
     if len(advised) > _MOST_BRANCHES and not page.wide:
         shown = varied(advised, lambda root: [root], _MOST_BRANCHES - 1)
-    commands_by_advice: dict[tuple[str, str], list[str]] = {}
+    alike: dict[tuple[str, str], list[Remedy]] = {}
     for root in map(widen, shown):
-        commands_by_advice.setdefault((root.warning, root.advice), []).extend(root.fix)
-    for (warning, advice), commands in commands_by_advice.items():
+        alike.setdefault((root.remedy.warning, root.remedy.advice), []).append(root.remedy)
+    for (warning, advice), remedies in alike.items():
+        commands = [command for each in remedies for command in each.commands]
         # Each command stands under the sentence that is about it.
-        if safeguards := [each for each in commands if warning and keeps_data(each)]:
+        if safeguards := [command for each in remedies for command in each.safeguards]:
             _advise(page, warning, safeguards)
-            others = [each for each in commands if each not in safeguards]
-            _advise(page, advice.removeprefix(warning).strip(), others)
-        else:
             _advise(page, advice, commands)
+        else:
+            _advise(page, f"{warning} {advice}".strip(), commands)
     if hidden := len(advised) - len(shown):
         page.blank()
         page.say(f"And {count(hidden, 'more fix', 'more fixes')}: see -o wide.")

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from kstale.causes.report import FinalizersReport
-from kstale.change.executor import Outcome
-from kstale.change.plan import Plan
-from kstale.change.repair import Decisions
-from kstale.change.repair_rules import Decision
-from kstale.change.run_folder import state_root
-from kstale.controllers import catalogue
+from kstale import catalogue
+from kstale.change.engine.executor import Outcome
+from kstale.change.engine.plan import Plan
+from kstale.change.journal.run_folder import state_root
+from kstale.change.plans.repair import Decisions
+from kstale.change.plans.repair_rules import Decision
+from kstale.finalizers.report import FinalizersReport
 from kstale.model.causes import roots_of
 from kstale.model.objects import Object, by_type
 from kstale.model.resources import SECRETS

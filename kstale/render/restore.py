@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 
-from kstale.change.plan import Plan
-from kstale.change.restore_report import RestoreReport
-from kstale.change.writes import FreeVolume
+from kstale.change.engine.plan import Plan
+from kstale.change.engine.writes import FreeVolume
+from kstale.change.plans.restore_report import RestoreReport
 from kstale.model.resources import CLAIMS
 from kstale.render.page import Page
 from kstale.support.wording import count, listing

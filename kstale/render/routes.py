@@ -1,7 +1,7 @@
 """The table view of `routes`."""
 
-from kstale.lag.routes import GATE, RoutesReport
 from kstale.render.page import Page
+from kstale.routes.syncs import GATE, RoutesReport
 from kstale.support.durations import format_duration
 from kstale.support.wording import count
 

@@ -1,12 +1,13 @@
 """The table view of `why`: the verdict, one chain, and the next command."""
 
-from kstale.causes.settling.report import WhyReport
-from kstale.causes.settling.standing import State
 from kstale.model.causes import Cause, roots_of
+from kstale.model.reasons import Reason
 from kstale.render.finalizers import show_stuck
 from kstale.render.page import STYLES, Page, branches
 from kstale.render.problems import show_fixes, show_quotes
 from kstale.support.commands import Commands
+from kstale.why.assessment import State
+from kstale.why.report import WhyReport
 
 _VERDICTS = {
     State.SETTLED: "{} is settled: its status is up to date, and nothing reports trouble",
@@ -23,7 +24,7 @@ def show_why(page: Page, report: WhyReport, commands: Commands) -> None:
         show_stuck(page, report.deletion, commands)
         return
     (answer,) = report.items
-    top = Cause("", answer.object.ref, _VERDICTS[answer.state].format(answer.object))
+    top = Cause(Reason.NONE, answer.object.ref, _VERDICTS[answer.state].format(answer.object))
     for first, rest, cause in branches(top, lambda c: answer.causes if c is top else c.causes):
         style = "" if cause.causes else STYLES[report.health]
         more = f" (and {cause.alike:,} more like it)" if cause.alike else ""

@@ -44,6 +44,7 @@ METADATA = _under(
         *_words("deletionTimestamp deletionGracePeriodSeconds finalizers[] labels.*"),
         *_under("ownerReferences[]", "apiVersion kind name uid controller blockOwnerDeletion"),
         *_under("managedFields[]", "manager time subresource fieldsV1.f:spec fieldsV1.f:status"),
+        *_under("managedFields[].fieldsV1.f:status", "f:observedGeneration f:conditions"),
         "managedFields[].fieldsV1.f:metadata.f:finalizers.*",
     ],
 )
@@ -115,7 +116,7 @@ _WEBHOOKS = [
     *_selector("webhooks[].namespaceSelector"),
     *_selector("webhooks[].objectSelector"),
 ]
-_ROLE = [*_under("rules[]", "apiGroups[] resources[] verbs[]"), "aggregationRule"]
+_ROLE = [*_under("rules[]", "apiGroups[] resources[] resourceNames[] verbs[]"), "aggregationRule"]
 _BINDING = [*_reference("roleRef"), *_reference("subjects[]")]
 _ROUTE = [*_reference("spec.rules[].backendRefs[]"), *_reference("spec.parentRefs[]")]
 

@@ -11,8 +11,7 @@ from typing import IO, Any, TypeVar
 import msgspec
 
 from kstale import __version__
-from kstale.causes.diagnosis import diagnose_scope
-from kstale.change.dry_runs import removal_dry_run
+from kstale.change.engine.dry_runs import removal_dry_run
 from kstale.cluster.connection import Cluster
 from kstale.cluster.dumps.snapshot_format import (
     EVERY_NAMESPACE,
@@ -23,15 +22,17 @@ from kstale.cluster.dumps.snapshot_format import (
 from kstale.cluster.live import LiveReader
 from kstale.cluster.scan import Scope
 from kstale.cluster.view import View
-from kstale.controllers.finder import ControllerFinder
+from kstale.controllers.rights import Rights
+from kstale.controllers.workloads import Workloads
 from kstale.doctor import checks
 from kstale.doctor.controllers import find_operators
+from kstale.finalizers.diagnosis import diagnose_scope
 from kstale.lag.report import LagReport
-from kstale.links.audit import audit
 from kstale.model.failures import RequestError
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import Object
 from kstale.model.resources import Resource
+from kstale.owners.audit import audit
 from kstale.snapshot.findings import encode_lag
 from kstale.snapshot.trimming import discreet, trimmed
 from kstale.support.durations import format_time
@@ -124,9 +125,8 @@ def _look_around(view: View, namespace: str | None) -> None:
     audit(view, namespace)
     if namespace is not None:
         diagnose_scope(view, namespace, older_than=0)
-        finder = ControllerFinder(view)
         find_operators(view)
-        _ = finder.workloads, finder.rights()
+        _ = view.shared(Workloads), view.shared(Rights)
         checks.check_api_services(view)
         checks.check_webhooks(view, view.scan(namespace))
 

@@ -9,16 +9,17 @@ from typing import Any
 
 import msgspec
 
+from kstale import catalogue
 from kstale.causes.admission import FORBIDDEN_CHANGE
 from kstale.cluster.view import View
-from kstale.controllers import catalogue
-from kstale.controllers.activity import KOPF, LAST_HANDLED, kopf_handlers, kopf_has_handled
 from kstale.links.conventions import by_convention
 from kstale.model.decoding import decode_json
 from kstale.model.documents import Document, dig, loosely, mappings_in
 from kstale.model.failures import Rejection
+from kstale.model.objects import LAST_HANDLED
 from kstale.model.resources import EVENTS, NAMESPACES, Resource
 from kstale.model.secrecy import WITHHELD, without_reason
+from kstale.progress.kopf import KOPF, kopf_handlers, kopf_has_handled
 from kstale.snapshot.allowed import ANNOTATIONS, BY_TYPE, KOPF_PROGRESS, METADATA, STATUS
 
 Tree = dict[str, Any]

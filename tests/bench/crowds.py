@@ -3,7 +3,7 @@
 import sys
 import time
 
-from kstale.causes.diagnosis import diagnose_scope
+from kstale.finalizers.diagnosis import diagnose_scope
 from kstale.render.documents import to_json
 from kstale.render.finalizers import show_stuck
 from kstale.render.page import Page

@@ -3,15 +3,15 @@
 import sys
 import time
 
-from kstale.causes.diagnosis import diagnose_scope
 from kstale.cluster.memory import MemoryReader
 from kstale.cluster.view import View
 from kstale.deletion.cascade import Cascade
 from kstale.deletion.collector import Policy
 from kstale.deletion.preview import preview
-from kstale.links.audit import audit
+from kstale.finalizers.diagnosis import diagnose_scope
 from kstale.model.objects import Object, OwnerReference
 from kstale.model.resources import NAMESPACES, Resource, Resources
+from kstale.owners.audit import audit
 from kstale.render.deletion import show_preview
 from kstale.render.documents import to_json
 from kstale.render.finalizers import show_stuck

@@ -6,7 +6,7 @@ import tomllib
 import msgspec
 import pytest
 
-from kstale.controllers import catalogue
+from kstale import catalogue
 from kstale.model.resources import CONFIG_MAPS, Resource
 from kstale.support.errors import KstaleError
 from tests.manual.generate import ROOT
@@ -41,7 +41,7 @@ def test_every_key_finds_its_own_entry():
 
 
 def test_every_entry_says_whether_it_was_checked():
-    text = (ROOT / "kstale/controllers/catalogue.toml").read_text()
+    text = (ROOT / "kstale/catalogue/catalogue.toml").read_text()
     assert all("checked = " in line for line in text.splitlines() if line.lstrip().startswith("{"))
 
 

@@ -2,11 +2,11 @@
 
 import pytest
 
-from kstale.causes.diagnosis import diagnose_scope
+from kstale import catalogue
 from kstale.causes.live import LiveQuestions
-from kstale.causes.tracer import Tracer
-from kstale.controllers import catalogue
 from kstale.controllers.rights import RBAC_TYPES
+from kstale.finalizers.diagnosis import diagnose_scope
+from kstale.finalizers.tracer import DeletionTracer
 from kstale.model.failures import Rejection
 from kstale.model.resources import CLAIMS, DEPLOYMENTS, EVENTS, LEASES, NODES, PODS, SECRETS
 from tests.bench.filling import NAMESPACES
@@ -61,7 +61,7 @@ def chains(causes):
 
 def explain(bodies, **settings):
     view = view_of(*bodies, **settings)
-    return chains(Tracer(view).explain(find(view, bodies[0])).causes), view.gaps
+    return chains(DeletionTracer(view).explain(find(view, bodies[0])).causes), view.gaps
 
 
 @pytest.mark.parametrize(
@@ -178,5 +178,5 @@ def test_only_a_unanimous_sample_speaks_for_the_rest(denied, expected):
 )
 def test_a_taint_that_is_there_is_not_advised_again(key, command):
     view = view_of(OVERDUE, node(ready="Unknown") | {"spec": {"taints": [{"key": key}]}})
-    (cause,) = Tracer(view).explain(find(view, OVERDUE)).causes
+    (cause,) = DeletionTracer(view).explain(find(view, OVERDUE)).causes
     assert cause.reason == "NodeNotReady" and command in cause.fix[0]

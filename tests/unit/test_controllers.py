@@ -6,13 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kstale.causes.tracer import Tracer
-from kstale.controllers import catalogue
-from kstale.controllers.activity import Activity
-from kstale.controllers.backlog import controller_of_type
-from kstale.controllers.finder import ControllerFinder
-from kstale.controllers.quotes import quotes_about
+from kstale import catalogue
+from kstale.causes.quotes import quotes_about
+from kstale.controllers.finder import controller_of_finalizer, controller_of_type
 from kstale.controllers.survey import survey
+from kstale.finalizers.tracer import DeletionTracer
+from kstale.progress.activity import Activity
 from tests.sandbox.staging import allow
 from tests.unit.in_memory import (
     NOW,
@@ -99,7 +98,7 @@ def written(name, age, manager="manager", **entry):
 def controller_of(bodies):
     view = view_of(*bodies)
     target = find(view, bodies[0])
-    found = ControllerFinder(view).of_finalizer(target, target.finalizers[0])
+    found = controller_of_finalizer(view, target, target.finalizers[0])
     return found.state.value, found.object and found.object.name
 
 
@@ -365,7 +364,7 @@ junk = st.recursive(
 @given(junk, junk)
 def test_any_spec_and_status_can_be_explained(spec, status):
     view = view_of(stuck("Widget", "w", KEY, spec=spec, status=status))
-    causes = Tracer(view).explain(find(view, WIDGET)).causes
+    causes = DeletionTracer(view).explain(find(view, WIDGET)).causes
     assert causes[-1].reason == "ControllerNotVisible"
     assert all(isinstance(quote.text, str) for cause in causes for quote in cause.quotes)
 
@@ -399,7 +398,7 @@ def test_any_spec_and_status_can_be_explained(spec, status):
 )
 def test_a_pause_is_named_with_what_lifts_it_and_no_removal_is_offered(bodies, lift):
     view = view_of(*bodies)
-    causes = Tracer(view).explain(find(view, bodies[0])).causes
+    causes = DeletionTracer(view).explain(find(view, bodies[0])).causes
     fixes = [command for cause in causes for command in cause.fix]
     assert [cause.reason == "Paused" for cause in causes] == ([True, False] if lift else [False])
     assert len(fixes) == 1 and (lift or "--patch") in fixes[0]
@@ -435,7 +434,7 @@ def test_a_daemon_set_that_wants_no_pod_is_no_problem():
 def test_a_deletion_that_goes_unanswered_ends_what_an_earlier_write_showed(deleted, state):
     waiting = body("Widget", "w", KEY, deleted=deleted)
     view = view_of(*UP, lease("op", 3600), written("other", 120), waiting)
-    assert controller_of_type(view, ControllerFinder(view), WIDGETS).state == state
+    assert controller_of_type(view, WIDGETS).state == state
 
 
 def test_a_write_by_another_operator_of_the_type_does_not_revive_this_one():
@@ -448,4 +447,4 @@ def test_a_write_by_another_operator_of_the_type_does_not_revive_this_one():
     working = [*only_in("other", "b"), deployment("neighbour", "b")]
     widget = body("Widget", "w")
     view = view_of(widget, written("elsewhere", 10), *stopped, *working)
-    assert ControllerFinder(view).of_object(find(view, widget)).state == "down"
+    assert controller_of_type(view, WIDGETS, "shop").state == "down"

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from kstale.causes.diagnosis import diagnose_named, diagnose_scope
-from kstale.change.repair import RepairPlanner
-from kstale.change.repair_rules import Consent
+from kstale.change.plans.repair import RepairPlanner
+from kstale.change.plans.repair_rules import Consent
+from kstale.finalizers.diagnosis import diagnose_named, diagnose_scope
 from kstale.model.causes import roots_of
 from kstale.render.documents import to_json
 from kstale.render.finalizers import show_stuck

@@ -4,16 +4,16 @@ import contextlib
 
 import pytest
 
-from kstale.causes.bulk import repair_all
-from kstale.causes.diagnosis import diagnose_named, diagnose_scope
-from kstale.change.delete import DeletePlanner
-from kstale.change.plan import Expectation, Result, StepId
-from kstale.change.recheck import recheck
-from kstale.change.repair import RepairPlanner
-from kstale.change.repair_rules import Consent
-from kstale.change.verification import find_spared, read_back
-from kstale.controllers import catalogue
+from kstale import catalogue
+from kstale.change.engine.plan import Expectation, Result, StepId
+from kstale.change.engine.recheck import recheck
+from kstale.change.engine.verification import find_spared, read_back
+from kstale.change.plans.delete import DeletePlanner
+from kstale.change.plans.repair import RepairPlanner
+from kstale.change.plans.repair_rules import Consent
 from kstale.deletion.collector import Policy
+from kstale.finalizers.bulk import repair_all
+from kstale.finalizers.diagnosis import diagnose_named, diagnose_scope
 from kstale.model.causes import roots_of
 from kstale.model.failures import Rejection
 from kstale.model.resources import (

@@ -8,10 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kstale.causes.live import LiveQuestions
-from kstale.causes.settling.explanation import explain
-from kstale.controllers.backlog import unseen_specs
-from kstale.controllers.failures import find_failures
-from kstale.controllers.finder import ControllerFinder
+from kstale.controllers.backlog import waiting_specs
 from kstale.lag.evidence.lease import check_control_plane_leases
 from kstale.lag.evidence.workqueue import judge_queue
 from kstale.lag.replay import MissedWrite
@@ -24,6 +21,8 @@ from kstale.model.quantities import quantity
 from kstale.model.resources import JOBS, NAMESPACES, NODES, PODS, Resource, Resources
 from kstale.model.statuses import observed_generation, read_status
 from kstale.support.errors import UsageError
+from kstale.why.explanation import explain
+from kstale.why.failures import find_failures
 from tests.sandbox.staging import owned_by
 from tests.unit.in_memory import SERVED, WIDGETS, ago, body, find, node, operator, view_of
 
@@ -46,7 +45,8 @@ def widget(status, generation=5, spec=None, name="w", **meta):
 
 
 def unseen_in(view, resource=WIDGETS):
-    return [each.object.name for each in unseen_specs(view, ControllerFinder(view), resource)]
+    waiting = waiting_specs(view, resource)
+    return [each.work.object.name for each in waiting if not each.may_be_for_another]
 
 
 def answer_about(target, *others):

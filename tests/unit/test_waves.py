@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kstale.change.delete import DeletePlanner
+from kstale.change.plans.delete import DeletePlanner
 from kstale.deletion.collector import Policy
 from tests.unit.in_memory import body, find, node, pod, view_of
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from kstale.cli.invocation import Invocation
 
 
-@with_shared_flags(dumps=True, table=True)
+@with_shared_flags(dumps=True, table=True, catalogue=True)
 def controllers(
     invocation: "Invocation",
     words: Annotated[list[str] | None, typer.Argument(metavar="[TYPE]")] = None,
@@ -28,16 +28,14 @@ def controllers(
       # Who serves this type, and how is that known?
       kstale controllers certificates.cert-manager.io
     """
-    from kstale.controllers import catalogue
-    from kstale.controllers.backlog import TIME_TO_ANSWER
     from kstale.controllers.survey import survey
     from kstale.lag.survey import add_control_plane, add_throttling
     from kstale.lag.throttled import throttled_among
+    from kstale.model.limits import TIME_TO_ANSWER
     from kstale.render.controllers import show_controllers
 
     if words and (len(words) > 1 or "/" in words[0] or "," in words[0]):
         raise UsageError("controllers takes one type, such as certificates.cert-manager.io")
-    catalogue.users_own()
     view = invocation.origin.view()
     only = view.resources.resolve(words[0], invocation.terminal.notice) if words else None
     report = survey(view, only)

@@ -17,7 +17,7 @@ _OLD_SPELLINGS = {"true": "background", "false": "orphan"}
 _NO_TIMEOUT = 168 * 3600
 
 
-@with_shared_flags((*FORMATS, "name"), dumps=True)
+@with_shared_flags((*FORMATS, "name"), dumps=True, catalogue=True)
 def delete(
     invocation: "Invocation",
     words: Annotated[list[str] | None, typer.Argument(metavar="[TYPE | TYPE/NAME...]")] = None,
@@ -83,12 +83,11 @@ def delete(
       # In a script
       kstale delete namespace/preview-42 --strict --yes --timeout 10m
     """
-    from kstale.change.backups import why_not_writable
-    from kstale.change.delete import DeletePlanner
-    from kstale.change.executor import Options
+    from kstale.change.engine.backups import why_not_writable
+    from kstale.change.engine.executor import Options
+    from kstale.change.plans.delete import DeletePlanner
     from kstale.cli.commands.delete_dialogue import run_delete
     from kstale.cli.commands.delete_targets import Choice, TargetFinder
-    from kstale.controllers import catalogue
     from kstale.deletion.collector import Policy
 
     given = "background" if cascade is None else _OLD_SPELLINGS.get(cascade.lower(), cascade)
@@ -110,7 +109,6 @@ def delete(
         raise UsageError("a dump cannot be changed; add --dry-run to see what would go")
     finder = TargetFinder(invocation, chosen)
     invocation.require_consent_possible(yes or dry_run, stdin_is_taken="-" in chosen.files)
-    catalogue.users_own()
     options = Options(
         invocation.command_line,
         dry_run=dry_run,

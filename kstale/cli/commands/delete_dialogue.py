@@ -1,10 +1,10 @@
 """What `delete` shows and asks while the executor runs."""
 
-from kstale.change.delete import DeletePlanner
-from kstale.change.delete_report import conclude_delete
-from kstale.change.dry_runs import removal_dry_run
-from kstale.change.executor import Options, execute
-from kstale.change.plan import Plan
+from kstale.change.engine.dry_runs import removal_dry_run
+from kstale.change.engine.executor import Options, execute
+from kstale.change.engine.plan import Plan
+from kstale.change.plans.delete import DeletePlanner
+from kstale.change.plans.delete_report import conclude_delete
 from kstale.cli.invocation import Invocation
 from kstale.cluster.view import View
 from kstale.deletion.preview import DeleteReport

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from kstale.change.past_runs import deleted_by_unfinished_runs
+from kstale.change.journal.past_runs import deleted_by_unfinished_runs
 from kstale.cli.invocation import Invocation
 from kstale.cli.parsing.objects import split_arguments
 from kstale.cluster.helm_records import NoRelease, read_release

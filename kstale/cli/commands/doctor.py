@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from kstale.cli.invocation import Invocation
 
 
-@with_shared_flags(sources=True, dumps=True, table=True)
+@with_shared_flags(sources=True, dumps=True, table=True, catalogue=True)
 def doctor(
     invocation: "Invocation",
     all_namespaces: AllNamespaces = False,
@@ -49,7 +49,6 @@ def doctor(
     """
     from kstale.cli.commands.examining import examine_cluster, examine_dump
     from kstale.cli.parsing.sources import source_options, source_words
-    from kstale.controllers import catalogue
     from kstale.doctor.examination import Scope
     from kstale.lag.settings import Settings
     from kstale.render.doctor import show_doctor
@@ -63,7 +62,6 @@ def doctor(
     if probe and "lag" in skipped:
         raise UsageError("--probe is part of the lag check, which --skip leaves out")
     invocation.require_live(probe=probe, all_contexts=all_contexts, contexts=contexts)
-    catalogue.users_own()
     words = source_words(invocation.flags) + (["--probe"] if probe else [])
     scope = Scope(None, age, settings.threshold, words, skipped)
     if all_contexts or contexts:

@@ -3,8 +3,8 @@
 import functools
 from dataclasses import replace
 
-from kstale.change.dry_runs import removal_dry_run
-from kstale.change.probes import Prober
+from kstale.change.engine.dry_runs import removal_dry_run
+from kstale.change.plans.probes import Prober
 from kstale.cli.invocation import Invocation
 from kstale.cluster.connection import Cluster
 from kstale.doctor.examination import Scope, examine

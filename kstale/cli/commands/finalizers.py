@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from kstale.cli.invocation import Invocation
 
 
-@with_shared_flags((*FORMATS, "name"), dumps=True)
+@with_shared_flags((*FORMATS, "name"), dumps=True, catalogue=True)
 def finalizers(
     invocation: "Invocation",
     words: Annotated[list[str] | None, typer.Argument(metavar="[TYPE | TYPE/NAME...]")] = None,
@@ -58,7 +58,6 @@ def finalizers(
       kstale finalizers namespace/shop --patch
     """
     from kstale.cli.commands.selection import Selection
-    from kstale.controllers import catalogue
     from kstale.render.finalizers import show_stuck
 
     age, patience = parse_duration(older_than, "--older-than"), parse_duration(timeout, "--timeout")
@@ -79,7 +78,6 @@ def finalizers(
     invocation.require_live(patch=patch, watch=watch, logs=logs)
     if patch:
         invocation.require_consent_possible(yes or dry_run)
-    catalogue.users_own()
     if watch:
         from kstale.cli.commands.teardown import follow_teardown
 
@@ -92,9 +90,9 @@ def finalizers(
         item.result, item.detail = "refused", "it is not stuck"
         invocation.terminal.tell(f"Refused: {item.object} is not stuck, so its finalizers stay.")
     if patch and report.stuck:
-        from kstale.change.executor import Options
-        from kstale.change.repair import RepairPlanner
-        from kstale.change.repair_rules import Consent
+        from kstale.change.engine.executor import Options
+        from kstale.change.plans.repair import RepairPlanner
+        from kstale.change.plans.repair_rules import Consent
         from kstale.cli.commands.repair_dialogue import run_repair
 
         consent = Consent(keys or (), forced=report.items[0].object.uid if force else None)

@@ -4,7 +4,6 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from kstale.causes.diagnosis import age_flag
 from kstale.cli.commands.examining import examine_cluster
 from kstale.cli.invocation import Invocation
 from kstale.cli.parsing.flags import SOURCE_FLAGS
@@ -14,6 +13,7 @@ from kstale.connect.kubeconfig import load_kubeconfig
 from kstale.doctor.examination import Scope
 from kstale.doctor.fleet import combine
 from kstale.doctor.report import Check, DoctorReport
+from kstale.finalizers.diagnosis import age_flag
 from kstale.metrics.sources import SourceOptions
 from kstale.model.gaps import Gap
 from kstale.render.doctor import show_fleet

@@ -23,7 +23,7 @@ def history(
       # Who did what in one run? The start of its name is enough
       kstale history 20261225T1431
     """
-    from kstale.change.history import HistoryReport, find_run, read_run, run_folders
+    from kstale.change.journal.history import HistoryReport, find_run, read_run, run_folders
     from kstale.render.history import show_history, show_run
 
     report = HistoryReport()

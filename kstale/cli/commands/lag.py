@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from kstale.cli.invocation import Invocation
 
 
-@with_shared_flags((*FORMATS, "prometheus"), sources=True, dumps=True, table=True)
+@with_shared_flags((*FORMATS, "prometheus"), sources=True, dumps=True, table=True, catalogue=True)
 def lag(
     invocation: "Invocation",
     name: Annotated[list[str] | None, typer.Argument(metavar="", hidden=True)] = None,
@@ -67,11 +67,10 @@ def lag(
       # In a script: wait until the controllers have seen my write
       kstale lag --for deployment/web --timeout 1m
     """
-    from kstale.change.probes import Prober
+    from kstale.change.plans.probes import Prober
     from kstale.cli.commands import watch_loop
     from kstale.cli.parsing.objects import single_argument
     from kstale.cli.parsing.sources import source_options
-    from kstale.controllers import catalogue
     from kstale.lag.monitor import COMPONENTS, LagMonitor
     from kstale.lag.settings import Settings
     from kstale.lag.wait_for import wait_until_seen
@@ -91,7 +90,6 @@ def lag(
         raise UsageError("--timeout goes with --for; for one request, use --request-timeout")
     live_flags = {"probe": probe, "watch": watch, "for": wait_for, "since": since}
     invocation.require_live(filtered=filtered, **live_flags)
-    catalogue.users_own()
     options = source_options(invocation.flags)
     if invocation.reads_a_dump:
         report = invocation.measure_lag(settings.threshold)

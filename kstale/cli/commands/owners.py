@@ -55,15 +55,14 @@ def tree(
       kstale owners tree -n shop -o dot | dot -Tsvg > shop.svg
     """
     from kstale.cli.commands.tree_roots import RootFinder
-    from kstale.links.trees import build_trees, expect_statuses
+    from kstale.owners.trees import build_trees, expect_statuses
     from kstale.render.graphs import to_dot, to_mermaid
     from kstale.render.owners import show_trees
 
     def open_links() -> "Links":
-        from kstale.controllers.finder import ControllerFinder
         from kstale.controllers.links import AllLinks
 
-        return AllLinks(view, ControllerFinder(view))
+        return AllLinks(view)
 
     if depth is not None and not (depth.isdecimal() and len(depth) < 10):
         raise UsageError(f"--depth: {depth!r} is not a number of levels")
@@ -104,7 +103,7 @@ def check(invocation: "Invocation", all_namespaces: AllNamespaces = False) -> He
     Examples:
       kstale owners check -A
     """
-    from kstale.links.audit import audit
+    from kstale.owners.audit import audit
     from kstale.render.owners import show_audit
 
     report = audit(invocation.origin.view(), invocation.scope(all_namespaces))

@@ -1,10 +1,10 @@
 """What `finalizers --patch` shows and asks while the executor runs."""
 
-from kstale.change.dry_runs import removal_dry_run
-from kstale.change.executor import Options, execute
-from kstale.change.plan import Plan
-from kstale.change.repair import Decisions, RepairPlanner
-from kstale.change.repair_report import conclude_repair
+from kstale.change.engine.dry_runs import removal_dry_run
+from kstale.change.engine.executor import Options, execute
+from kstale.change.engine.plan import Plan
+from kstale.change.plans.repair import Decisions, RepairPlanner
+from kstale.change.plans.repair_report import conclude_repair
 from kstale.cli.invocation import Invocation
 from kstale.cluster.view import View
 from kstale.render.repair import show_plan, show_repair

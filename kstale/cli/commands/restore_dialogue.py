@@ -3,11 +3,17 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from kstale.change.executor import Options, execute
-from kstale.change.history import Backup, find_run, read_backups, read_run, require_same_cluster
-from kstale.change.plan import Plan
-from kstale.change.restore import RestorePlanner
-from kstale.change.restore_report import RestoreReport, conclude_restore
+from kstale.change.engine.executor import Options, execute
+from kstale.change.engine.plan import Plan
+from kstale.change.journal.history import (
+    Backup,
+    find_run,
+    read_backups,
+    read_run,
+    require_same_cluster,
+)
+from kstale.change.plans.restore import RestorePlanner
+from kstale.change.plans.restore_report import RestoreReport, conclude_restore
 from kstale.cli.invocation import Invocation
 from kstale.cluster.view import View
 from kstale.model.api_lists import defined_in

@@ -35,10 +35,10 @@ def routes(
       kstale routes --prometheus monitoring/prometheus:9090 --compare 24h
     """
     from kstale.cli.parsing.sources import source_options
-    from kstale.lag.routes import Period, measure_routes
     from kstale.metrics.sources import open_sources
     from kstale.model.components import CLOUD_MANAGER
     from kstale.render.routes import show_routes
+    from kstale.routes.syncs import Period, measure_routes
 
     given = {"--window": window, "--since": since, "--compare": compare}
     period = Period(*(parse_duration(text, flag) if text else None for flag, text in given.items()))

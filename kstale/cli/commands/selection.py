@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from kstale.causes.diagnosis import diagnose_named, diagnose_scope
-from kstale.causes.report import FinalizersReport
 from kstale.cli.invocation import Invocation
 from kstale.cli.parsing.objects import type_or_names
 from kstale.cluster.view import View
+from kstale.finalizers.diagnosis import diagnose_named, diagnose_scope
+from kstale.finalizers.report import FinalizersReport
 from kstale.model.objects import Object
 from kstale.support.errors import UsageError
 

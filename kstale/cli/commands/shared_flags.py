@@ -25,10 +25,12 @@ def with_shared_flags(
     sources: bool = False,
     dumps: bool = False,
     table: bool = False,
+    catalogue: bool = False,
 ) -> Callable[[CommandFunction], CommandFunction]:
     """Swap a command's first parameter, an Invocation, for the flags that build one.
 
     `table` says that the result is rows, which --no-headers leaves alone on stdout.
+    `catalogue` has the user's catalogue checked first, and not once some finalizer needs it.
     """
     shared = {
         "output": output_flag(formats),
@@ -51,6 +53,10 @@ def with_shared_flags(
             invocation = Invocation(
                 program, terminal, words, flags, formats=formats, prints_rows=table
             )
+            if catalogue:
+                from kstale.catalogue import users_own
+
+                users_own()
             return command(invocation, **given)
 
         keyword = inspect.Parameter.KEYWORD_ONLY

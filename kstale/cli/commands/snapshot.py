@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from kstale.cli.invocation import Invocation
 
 
-@with_shared_flags(sources=True)
+@with_shared_flags(sources=True, catalogue=True)
 def snapshot(
     invocation: "Invocation",
     file: Annotated[str, typer.Argument(metavar="FILE")],
@@ -34,7 +34,6 @@ def snapshot(
     from pathlib import Path
 
     from kstale.cli.parsing.sources import source_options
-    from kstale.controllers import catalogue
     from kstale.lag.monitor import LagMonitor
     from kstale.lag.settings import Settings
     from kstale.render.snapshot import show_snapshot
@@ -43,7 +42,6 @@ def snapshot(
 
     if file in ("", "-") or Path(file).exists():
         raise UsageError(f"{file!r} is not the name of a new file; a snapshot overwrites nothing")
-    catalogue.users_own()
     cluster, namespace = invocation.cluster, invocation.scope(all_namespaces)
     # The findings hold commands, which must not carry this machine's paths to their reader.
     connection = ("--context", cluster.context.name or "THE-DUMPED-CLUSTER")

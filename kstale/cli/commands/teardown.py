@@ -7,10 +7,10 @@ import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from kstale.causes.report import FinalizersReport
 from kstale.cli.commands.selection import Selection
 from kstale.cli.invocation import Invocation
 from kstale.cli.terminal import is_terminal
+from kstale.finalizers.report import FinalizersReport
 from kstale.model.causes import roots_of
 from kstale.model.failures import RequestError
 from kstale.model.gaps import Gap, Missing

@@ -6,8 +6,8 @@ from kstale.cli.invocation import Invocation, NotFound
 from kstale.cli.parsing.objects import type_or_names
 from kstale.cluster.selecting import readable_matches
 from kstale.cluster.view import View
-from kstale.links.trees import Roots
 from kstale.model.resources import CONFIG_MAPS, Resource
+from kstale.owners.trees import Roots
 from kstale.support.errors import UsageError
 from kstale.support.parallel import in_parallel
 from kstale.support.wording import listing

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from kstale.cli.invocation import Invocation
 
 
-@with_shared_flags(sources=True, dumps=True)
+@with_shared_flags(sources=True, dumps=True, catalogue=True)
 def why(
     invocation: "Invocation",
     words: Annotated[list[str] | None, typer.Argument(metavar="TYPE/NAME")] = None,
@@ -39,17 +39,15 @@ def why(
       # The operator does not seem to act
       kstale why database/orders -n shop --logs
     """
-    from kstale.causes.settling.explanation import explain
     from kstale.cli.parsing.objects import single_argument
     from kstale.cli.parsing.sources import source_options
-    from kstale.controllers import catalogue
     from kstale.lag.settings import Settings
     from kstale.render.why import show_why
+    from kstale.why.explanation import explain
 
     seconds = Settings(parse_duration(threshold, "--threshold")).threshold
     if not (named := single_argument(words or ())):
         raise UsageError("name an object, such as deployment/web")
-    catalogue.users_own()
     invocation.require_live(logs=logs)
     if not invocation.reads_a_dump:
         source_options(invocation.flags)  # A bad flag is refused even where no lag is measured.

@@ -22,7 +22,7 @@ class ClusterNames:
         return list(getattr(load_kubeconfig(self._options.kubeconfig), section))
 
     def runs(self) -> list[str]:
-        from kstale.change.history import run_folders
+        from kstale.change.journal.history import run_folders
 
         return [folder.name for folder in run_folders()]
 

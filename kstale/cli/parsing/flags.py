@@ -79,7 +79,7 @@ CONNECTION_FLAGS = {
         "DURATION",
         "The limit for one request, retries included. Default 30s.",
     ),
-    "verbose": _connection(bool, "-v --verbose", None, "Print each request on stderr."),
+    "verbose": _connection(bool, "-v --verbose", None, "Print requests and decisions on stderr."),
 }
 SOURCE_FLAGS = {
     "metrics_url": _source(_Texts, "--metrics-url", "URL", "Scrape this endpoint. Repeatable."),

@@ -11,8 +11,9 @@ from kstale.lag.diagnosis.wording import (
 )
 from kstale.lag.evidence.throttling import Throttle
 from kstale.lag.measurements import Measurements
-from kstale.lag.report import Evidence, Finding, NextStep, Reason, Row
+from kstale.lag.report import Evidence, Finding, NextStep, Row
 from kstale.model.components import CONTROLLER_MANAGER
+from kstale.model.reasons import Reason
 from kstale.progress.rules import collector, quotas
 from kstale.support.commands import Commands
 from kstale.support.wording import count, listing
@@ -37,7 +38,7 @@ def throttling_finding(component: str, throttle: Throttle, commands: Commands) -
     route = throttle.route
     verb = "throttles" if throttle.proof else "probably throttles"
     return Finding(
-        Reason.THROTTLED,
+        Reason.CONTROLLER_THROTTLED,
         component,
         f"the API server {verb} {component}",
         (),
@@ -75,7 +76,7 @@ def wedged(stale: Sequence[Row], measured: Measurements) -> Iterator[Finding]:
         verb = f"probably {verb}"
         conclusion.append("A create that failed can also leave that count too high for 5 minutes.")
     yield Finding(
-        Reason.WEDGED,
+        Reason.CONTROLLER_WEDGED,
         CONTROLLER_MANAGER,
         f"{subject} {verb} for {types}, which cannot be listed",
         (*examples(rows, measured), f"That has lasted at least {longest_wait(rows)}."),

@@ -7,9 +7,10 @@ from kstale.controllers.controller import REASONS, ControllerState
 from kstale.lag.diagnosis.webhooks import suspicion
 from kstale.lag.diagnosis.wording import pods_of, restart
 from kstale.lag.measurements import Measurements
-from kstale.lag.report import Evidence, Freshness, NextStep, Reason, Row
+from kstale.lag.report import Evidence, Freshness, NextStep, Row
+from kstale.model.limits import ROUNDING
+from kstale.model.reasons import Reason
 from kstale.model.resources import DAEMON_SETS, DEPLOYMENTS, STATEFUL_SETS
-from kstale.progress.comparison import ROUNDING
 from kstale.support.durations import format_duration
 from kstale.support.wording import listing, sentence
 
@@ -20,7 +21,7 @@ _WRITE_OTHERS_FIRST = (DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS)
 
 
 class Liveness(NamedTuple):
-    reason: str
+    reason: Reason
     conclusion: tuple[str, ...]
     remedy: NextStep
 
@@ -54,7 +55,9 @@ def judge_liveness(rows: Sequence[Row], types: Sequence[str], measured: Measurem
             "managed cluster, ask the provider. Where it runs as Pods:"
         )
         remedy = NextStep(advice, pods_of(component, commands))
-        return Liveness(Reason.SILENT, (sentence(doubt), *suspicion(rows, measured)), remedy)
+        return Liveness(
+            Reason.CONTROLLER_SILENT, (sentence(doubt), *suspicion(rows, measured)), remedy
+        )
     if process and all(process.queue_depth(row.name) == 0 for row in rows):
         sign += ", its work queues are empty"
     conclusion = f"{sign}, and the API server's cache is fresh, so its watch is stuck"

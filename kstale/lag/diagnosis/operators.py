@@ -5,14 +5,15 @@ from collections.abc import Iterator, Sequence
 from kstale.controllers.controller import REASONS, ControllerState
 from kstale.lag.diagnosis.wording import examples, grouped, longest_wait, number_waiting
 from kstale.lag.measurements import Measurements
-from kstale.lag.report import Evidence, Finding, NextStep, Reason, Row
+from kstale.lag.report import Evidence, Finding, NextStep, Row
+from kstale.model.reasons import Reason
 from kstale.support.wording import listing
 
 
 def ignoring(stale: Sequence[Row], measured: Measurements) -> Iterator[Finding]:
     by_generation = [row for row in stale if row.evidence is Evidence.GENERATION]
     for name, rows in grouped(by_generation, lambda row: row.name).items():
-        operator, reason = rows[0].controller, str(Reason.SILENT)
+        operator, reason = rows[0].controller, Reason.CONTROLLER_SILENT
         if operator is not None and operator.state is not ControllerState.RUNNING:
             reason = REASONS[operator.state]
         types = tuple(row.type_name for row in rows)
@@ -37,7 +38,7 @@ def stuck_queues(stale: Sequence[Row], _measured: Measurements) -> Iterator[Find
                 f"See in its log what the {row.name} controller is doing. If it hangs, restart it."
             )
             yield Finding(
-                Reason.SILENT,
+                Reason.CONTROLLER_SILENT,
                 row.name,
                 f"the {row.name} controller of {row.source} finishes nothing",
                 next=(NextStep(advice),),

@@ -12,8 +12,9 @@ from kstale.lag.diagnosis.wording import (
     types_of,
 )
 from kstale.lag.measurements import Measurements
-from kstale.lag.report import Evidence, Finding, NextStep, Reason, Row
+from kstale.lag.report import Evidence, Finding, NextStep, Row
 from kstale.model.components import CONTROLLER_MANAGER, SCHEDULER
+from kstale.model.reasons import Reason
 from kstale.model.resources import PODS
 from kstale.progress.following import WORKERS
 from kstale.progress.outcomes import Outcome
@@ -113,12 +114,12 @@ def _finding(
         SCHEDULER: "clientConnection.qps and burst",
     }.get(component)
     limit = flags or "its client's QPS and burst"
-    reason = Reason.BACKLOG
+    reason = Reason.CONTROLLER_BACKLOG
     advice = (
         f"Let it finish, or change less at once. If it recurs, give it more CPU or raise {limit}."
     )
     if process and (wait := process.limiter_wait):
-        reason, advice = Reason.RATE_LIMITED, f"Let it finish, or raise {limit}."
+        reason, advice = Reason.CONTROLLER_RATE_LIMITED, f"Let it finish, or raise {limit}."
         details.append(
             f"It is at its own rate limit, which holds each request for {format_duration(wait)}."
         )

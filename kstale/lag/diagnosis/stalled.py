@@ -17,11 +17,12 @@ from kstale.lag.diagnosis.wording import (
 )
 from kstale.lag.hops import stale_cache_before
 from kstale.lag.measurements import Measurements
-from kstale.lag.report import Evidence, Finding, Freshness, NextStep, Reason, Row
+from kstale.lag.report import Evidence, Finding, Freshness, NextStep, Row
 from kstale.lag.settings import FILTERED_ALLOWANCE
 from kstale.model.components import API_SERVER, CONTROLLER_MANAGER, SCHEDULER
+from kstale.model.limits import ROUNDING
+from kstale.model.reasons import Reason
 from kstale.model.resources import CONFIG_MAPS
-from kstale.progress.comparison import ROUNDING
 from kstale.progress.rules import RULES, readers_of
 from kstale.support.durations import format_duration
 from kstale.support.wording import count, listing
@@ -64,7 +65,7 @@ def lone_controllers(stale: Sequence[Row], measured: Measurements) -> Iterator[F
         if not (proof := next(filter(None, proofs), None)):
             continue
         yield Finding(
-            Reason.SILENT,
+            Reason.CONTROLLER_SILENT,
             CONTROLLER_MANAGER,
             f"the {name} controller has not answered for at least {longest_wait(rows)}",
             tuple(examples(rows, measured)),
@@ -89,16 +90,16 @@ def informers(stale: Sequence[Row], measured: Measurements) -> Iterator[Finding]
         types = _first_stale_types(rows, measured)
         by_metrics = [row for row in rows if row.evidence in _BY_METRICS]
         by_work = [row for row in rows if row not in by_metrics]
-        reason, conclusion = str(Reason.INFORMER_STALE), []
+        reason, conclusion = Reason.INFORMER_STALE, []
         if by_metrics:
             steps = _steps_by_queue(by_metrics, measured)
         else:
             liveness = judge_liveness(rows, types, measured)
             reason, conclusion, steps = liveness.reason, [*liveness.conclusion], [liveness.remedy]
-        verb = "acted on" if reason == Reason.SILENT else "seen"
+        verb = "acted on" if reason == Reason.CONTROLLER_SILENT else "seen"
         message = f"{component} has not {verb} {_changes(types)} for at least {longest_wait(rows)}"
         details = examples(by_work, measured)
-        if by_work and reason != Reason.SILENT:
+        if by_work and reason != Reason.CONTROLLER_SILENT:
             details += _reach(component, types, by_work)
         steps += ways_to_check(by_work, measured)
         yield Finding(

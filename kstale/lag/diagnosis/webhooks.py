@@ -6,8 +6,9 @@ from typing import NamedTuple
 from kstale.lag.diagnosis.wording import grouped, number_waiting, own_types_of
 from kstale.lag.evidence.suspects import Gatekeeper
 from kstale.lag.measurements import Measurements
-from kstale.lag.report import Finding, NextStep, Reason, Row
+from kstale.lag.report import Finding, NextStep, Row
 from kstale.model.components import CONTROLLER_MANAGER
+from kstale.model.reasons import Reason
 from kstale.support.durations import format_duration
 from kstale.support.wording import listing
 

@@ -43,6 +43,7 @@ class InformerTracker:
     fences: list[Fence] = field(default_factory=list)
     """Earlier rounds' fences that the cache has yet to pass, then this round's."""
     failure: str | None = None
+    is_forbidden: bool = False
     upstream: CacheFinding | None = None
     """The API server's cache of the same type."""
     foreign: bool = False
@@ -69,7 +70,7 @@ class InformerTracker:
         try:
             self.fences.append(caches.fence(self.resource))
         except RequestError as error:
-            self.failure = str(error)
+            self.failure, self.is_forbidden = str(error), error.reason == "Forbidden"
 
     def replay(self, cluster: Cluster, caches: WatchCaches, replays: Replays) -> None:
         resource = self.resource
@@ -84,7 +85,7 @@ class InformerTracker:
         try:
             self.foreign = store > fence and store > take_fence(cluster, resource).version
         except RequestError as error:
-            self.failure = str(error)
+            self.failure, self.is_forbidden = str(error), error.reason == "Forbidden"
         if store >= fence:
             self.history = Replay()
         elif store > 0:  # Never from 0, which would replay every existing object as created.
@@ -189,6 +190,7 @@ class InformerTracker:
             unseen_events=verdict.unseen,
             lag_seconds=None if verdict.lag is None else round(verdict.lag, 3),
             lower_bound=verdict.lower_bound,
+            is_forbidden=self.is_forbidden,
             note=" ".join(sentence(note) for note in notes if note) or None,
             oldest_unseen=verdict.oldest.describe(resource)
             if verdict.oldest and resource

@@ -1,15 +1,16 @@
 """Custom objects whose operator has not acted on a change of spec. Read-only, on any version."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from kstale.cluster.view import View
-from kstale.controllers.backlog import Unseen
+from kstale.controllers.backlog import Waiting, find_ignored
 from kstale.lag.report import Evidence, Freshness, LagReport, NextStep, Row
 from kstale.model.documents import Document
+from kstale.model.limits import ROUNDING
 from kstale.model.resources import Resource
-from kstale.progress.comparison import ROUNDING
-from kstale.progress.generations import find_ignored, unseen_since
+from kstale.progress.specs import unseen_since
 from kstale.support.wording import count, listing
 
 CUSTOM_STATUS = "custom resource status"
@@ -30,7 +31,10 @@ def check_generations(view: View, types: Sequence[Resource], threshold: float) -
     here = find_ignored(view, local, view.commands.namespace, threshold)
     found = Generations()
     for part in (everywhere, here):
-        found.report.items += (_row(view, each, part.waited) for each in part.by_type.values())
+        alike = defaultdict(list)
+        for each in part.ignored:
+            alike[each.work.object.resource, each.controller.object].append(each)
+        found.report.items += (_row(view, each, part.waited) for each in alike.values())
         found.rates |= {r.name: n / part.counted_for for r, n in part.late_answers.items()}
     if unread := sorted({gap.resource for gap in everywhere.gaps}):
         found.report.not_tested(
@@ -44,9 +48,8 @@ def check_generations(view: View, types: Sequence[Resource], threshold: float) -
     return found
 
 
-def _row(view: View, unseen: list[Unseen], waited: float) -> Row:
-    oldest = min(unseen, key=lambda each: each.since)
-    target, controller = oldest.object, oldest.controller
+def _row(view: View, unseen: list[Waiting], waited: float) -> Row:
+    target, controller = unseen[0].work.object, unseen[0].controller
     resource, kind = target.resource, target.resource.kind.lower()
     document = view.with_own_gaps().body(resource, Document, target.namespace, target.name)
     if isinstance(document, Document) and (since := unseen_since(target, document)):

@@ -2,21 +2,38 @@
 
 from dataclasses import replace
 
+from kstale.catalogue import third_party_keys
 from kstale.cluster.view import View
-from kstale.controllers.finder import ControllerFinder
-from kstale.controllers.unanswered import UnansweredWork
+from kstale.controllers.finder import controller_of_type
 from kstale.lag.report import Freshness, NextStep, Row
+from kstale.model.gaps import Gap
+from kstale.model.limits import LONGEST_RETRY, ROUNDING
 from kstale.model.resources import Resource
+from kstale.progress.work import Verb, unseen_specs, work_on_deletion
 
 
 def doubt_if_objects_wait(view: View, row: Row, resource: Resource, threshold: float) -> Row:
     """For a row whose queue shows no fault of its own."""
-    finder = ControllerFinder(view)
-    waiting = UnansweredWork(view, finder, threshold).of_type(resource)
+    listed = view.objects(resource)
+    held = (
+        [] if isinstance(listed, Gap) else [o for o in listed if o.deleting and third_party_keys(o)]
+    )
+    work = [*unseen_specs(view, resource), *(work_on_deletion(view, each) for each in held)]
+    now = view.now()
+    waiting = [
+        each
+        for each in work
+        if each is not None
+        and not (each.actions or each.response_if_running)
+        and not (each.verb is Verb.CREATED and each.object.finalizers)
+        and each.is_overdue(now, threshold + ROUNDING)
+        # What has waited for longer than this is more likely left alone on purpose.
+        and not each.is_overdue(now, LONGEST_RETRY)
+    ]
     if not waiting:
         return row
-    oldest, others = waiting[0], len(waiting) - 1
-    note = f"{oldest.describe(view.now())}."
+    oldest, others = min(waiting, key=lambda each: each.since), len(waiting) - 1
+    note = f"{oldest.describe(now)}."
     if others:
         note += f" {others:,} more {'waits' if others == 1 else 'wait'}."
     advice = (
@@ -24,6 +41,6 @@ def doubt_if_objects_wait(view: View, row: Row, resource: Resource, threshold: f
         "that it saw this, restart it, and it will list everything again"
     )
     step = NextStep(f"{advice}.")
-    if workload := finder.of_object(oldest.object).workload:
+    if workload := controller_of_type(view, resource, oldest.object.namespace).workload:
         step = NextStep(f"{advice}:", workload.restart_command(view.commands))
     return replace(row, status=Freshness.UNKNOWN, note=note, next=step)

@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 
 from kstale.cluster.view import View
-from kstale.controllers.backlog import controller_of_type
-from kstale.controllers.control_plane import control_plane_component
 from kstale.controllers.controller import Controller
-from kstale.controllers.finder import ControllerFinder
+from kstale.controllers.finder import control_plane_component
 from kstale.lag.report import Evidence, Freshness, LagReport, Row
 from kstale.model.components import CONTROLLER_MANAGER, SCHEDULER
-from kstale.model.resources import LEASES, Resource
+from kstale.model.resources import LEASES
 from kstale.support.wording import listing
 
 SOURCE = "Leases"
@@ -25,11 +23,12 @@ def check_control_plane_leases(view: View, threshold: float) -> LagReport:
     return LagReport([row for row in rows if row])
 
 
-def check_operator_leases(view: View, types: Sequence[Resource], threshold: float) -> LagReport:
-    view = view.with_own_gaps()
-    finder, rows = ControllerFinder(view), {}
-    for resource in types:
-        controller = controller_of_type(view, finder, resource, finds_outsiders=False)
+def check_operator_leases(
+    view: View, operators: Sequence[Controller], threshold: float
+) -> LagReport:
+    """`view` is the one that the operators were found on, and has the gaps."""
+    rows = {}
+    for controller in operators:
         # One that is scaled to zero, or uninstalled, is meant to have no leader.
         if controller.object and not controller.scaled_to_zero:
             rows[controller.object] = _row(view, controller.object.name, controller, threshold)

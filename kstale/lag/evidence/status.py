@@ -1,12 +1,12 @@
 """What the built-in controllers have published, as rows. `progress/` has the rules."""
 
-from kstale.controllers.backlog import WORKLOADS
 from kstale.lag.report import WORKLOAD_STATUS, Evidence, Freshness, LagReport, Row
 from kstale.model.gaps import NOT_IN_DUMP
 from kstale.model.resources import PODS
 from kstale.progress.comparison import Duty
 from kstale.progress.outcomes import Outcome, Progress, Wait
 from kstale.progress.rules import quotas
+from kstale.progress.specs import WORKLOADS
 from kstale.support.wording import count, listing
 
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kstale.cluster.view import View
-from kstale.controllers.activity import Activity
 from kstale.lag.evidence.throttling import Caller, Route, caller_of, routes_of
 from kstale.lag.report import Evidence, Row
 from kstale.links.backends import conversion_cause, dropped_version_cause, service_problem
@@ -15,7 +14,10 @@ from kstale.model.causes import Cause
 from kstale.model.components import CONTROLLER_MANAGER, SCHEDULER
 from kstale.model.gaps import Gap
 from kstale.model.objects import Object, Ref
+from kstale.model.reasons import Reason
+from kstale.model.remedies import Remedy
 from kstale.model.resources import DEFINITIONS, DEPLOYMENTS, JOBS, PODS, REPLICA_SETS, Resource
+from kstale.progress.activity import Activity
 from kstale.progress.comparison import Duty
 from kstale.progress.outcomes import Progress, Wait
 from kstale.support.wording import excerpt
@@ -43,7 +45,7 @@ class Gatekeeper:
 
 def gatekeepers(view: View, progress: Progress) -> dict[Duty, list[Gatekeeper]]:
     found: dict[Duty, list[Gatekeeper]] = {}
-    activity = Activity(view)
+    activity = view.shared(Activity)
     for duty, outcome in progress.outcomes.items():
         by_place = {w.object.namespace: w for w in outcome.overdue if _writes_owed(duty, w)}
         for place, wait in list(by_place.items())[:_MOST_NAMESPACES]:
@@ -83,10 +85,10 @@ def why_unlistable(view: View, gap: Gap) -> Cause:
     definition = Ref(DEFINITIONS.api_version, DEFINITIONS.kind, None, gap.resource, None)
     message = f"listing {gap.resource} fails: {excerpt(gap.message)}"
     return Cause(
-        "Unreadable",
+        Reason.UNREADABLE,
         definition,
         message,
-        fix=(view.commands.kubectl("describe", definition.label),),
+        Remedy("", (view.commands.kubectl("describe", definition.label),)),
     )
 
 

@@ -5,7 +5,7 @@ moves. So one that trails is judged by what it holds.
 """
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from kstale.cluster.connection import Cluster
@@ -18,6 +18,7 @@ from kstale.lag.report import Evidence, Freshness, Row
 from kstale.lag.settings import SIDE_BY_SIDE
 from kstale.model.components import API_SERVER
 from kstale.model.failures import RequestError
+from kstale.model.limits import ROUNDING
 from kstale.model.objects import Object, Stamped
 from kstale.model.resources import Resource
 from kstale.support.durations import parse_time
@@ -28,8 +29,6 @@ from kstale.support.wording import listing, sentence
 SOURCE = "API server"
 CONNECTIONS = 8
 _POLL = 0.25
-# A creationTimestamp is rounded down, so the write may have come this much later.
-_ROUNDING = 1.0
 
 Stalls = dict[Resource, tuple[int, float]]
 """Where a cache stood, and since when by this machine's monotonic clock it has lacked a write."""
@@ -123,7 +122,10 @@ class WatchCaches:
             return finding
         except RequestError as error:
             note = sentence(f"the API server's cache could not be checked: {error}")
-            return CacheFinding(_row(resource, Freshness.UNKNOWN, note=note), failure=error)
+            row = _row(resource, Freshness.UNKNOWN, note=note)
+            return CacheFinding(
+                replace(row, is_forbidden=error.reason == "Forbidden"), failure=error
+            )
 
     def _follow(self, resource: Resource, fence: Fence, readers: list[CacheReader]) -> CacheFinding:
         positions = _positions(resource, readers)
@@ -169,7 +171,7 @@ class WatchCaches:
 
     def _sure_lag(self, missed: list[MissedWrite], since: float, asked: float) -> float:
         then = self._cluster.now() - (time.monotonic() - asked)
-        ages = [then - write.created - _ROUNDING for write in missed if write.created]
+        ages = [then - write.created - ROUNDING for write in missed if write.created]
         return max([asked - since, *ages])
 
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from kstale.cluster.connection import Cluster
 from kstale.cluster.view import View
-from kstale.controllers.finder import ControllerFinder
+from kstale.controllers.finder import controller_of_type
 from kstale.lag.evidence.late_watch import doubt_if_objects_wait
 from kstale.lag.evidence.watch_cache import WatchCaches
 from kstale.lag.replay import MissedWrite, replay
@@ -29,9 +29,6 @@ _FEWEST_FAILURES = 3
 _POLL = 0.25
 # Its workers start only once its caches have synced, which it allows two minutes for.
 _START_UP = 120
-_ADDED_NOTHING = (
-    "a write to its type added nothing to its queue: it filters such writes, or is blind"
-)
 
 
 def judge_queue(
@@ -83,10 +80,10 @@ def judge_queue(
     # A scrape reads its counters one after another, so the sums alone can be off by one.
     if results["success"] and added > retries:
         return Verdict(Freshness.FRESH)
-    note = _ADDED_NOTHING
+    note = "a write to its type added nothing to its queue: it filters such writes, or is blind"
     if added:
         note = "its queue moved after a write to its type, but its own retries could explain that"
-    return Verdict(Freshness.UNKNOWN, note=note, settled=span > threshold)
+    return Verdict(Freshness.UNKNOWN, note=note, settled=span > threshold, is_still=not added)
 
 
 def _all_failed(results: Counter[str], period: str) -> str | None:
@@ -123,7 +120,7 @@ def check_queues(
     view, rows = view.fresh().with_own_gaps(), []
     for name, verdict in verdicts.items():
         row, kind = _row(scrapes[-1], name, types[name], verdict), types[name]
-        is_calm = row.status in (Freshness.FRESH, Freshness.IDLE) or verdict.note == _ADDED_NOTHING
+        is_calm = row.status in (Freshness.FRESH, Freshness.IDLE) or verdict.is_still
         if is_calm and tests_writes and kind and not kind.built_in:
             row = doubt_if_objects_wait(view, row, kind, settings.threshold)
         rows.append(row)
@@ -134,10 +131,10 @@ def check_queues(
 
 def _types_of(view: View, scrape: Scrape) -> dict[str, Resource | None]:
     """By default a controller is named after the kind that it reconciles."""
-    finder, types = ControllerFinder(view.with_own_gaps()), dict[str, Resource | None]()
+    optional, types = view.with_own_gaps(), dict[str, Resource | None]()
 
     def is_its(resource: Resource) -> bool:
-        lease = None if resource.built_in else finder.of_type(resource, finds_outsiders=False).lease
+        lease = None if resource.built_in else controller_of_type(optional, resource).lease
         return lease is not None and lease.ref.name in scrape.elections
 
     for name in scrape.reconciles:

@@ -1,1 +1,0 @@
-"""Why an object has not reached its spec: `kstale why`."""

@@ -1,0 +1,176 @@
+"""One step's write: read, check, send with a precondition, and settle a doubtful reply."""
+
+import time
+from collections.abc import Callable
+
+import msgspec
+
+from kstale.change.engine.plan import Result, Step, StepResult
+from kstale.change.engine.writes import Create, Stored, Write
+from kstale.cluster.connection import Cluster
+from kstale.cluster.outages import OutageCounter
+from kstale.model.decoding import decode_json
+from kstale.model.failures import ApiError, Rejection, RequestError
+from kstale.model.gaps import Gap, Missing
+from kstale.model.objects import Object, Partial, to_object
+from kstale.model.resources import NAMESPACES
+from kstale.support.errors import KstaleError
+
+_MOST_CONFLICTS = 8
+# Writes run side by side, so a dead server costs one round of time-outs.
+_GIVE_UP_AFTER = 4
+# The server may still be working on such a request.
+_STILL_RUNNING = ("Timeout", "GatewayTimeout", "ServerTimeout")
+_TIME_TO_SERVE = 30
+EXISTS = "something else has made it meanwhile, and it was left alone"
+_DONE = StepResult(Result.DONE)
+
+
+def rehearse(cluster: Cluster, step: Step) -> StepResult:
+    """A server-side dry run of the very write that is planned."""
+    return _attempt(cluster, step, lambda _current: None, dry_run=True)
+
+
+def apply(
+    cluster: Cluster, step: Step, before_sending: Callable[[Stored | None], None]
+) -> StepResult:
+    """`before_sending` can stop the write by raising KstaleError."""
+    return _attempt(cluster, step, before_sending, dry_run=False)
+
+
+def _attempt(
+    cluster: Cluster, step: Step, before_sending: Callable[[Stored | None], None], *, dry_run: bool
+) -> StepResult:
+    write = step.write
+    if isinstance(write, Create):
+        return _create(cluster, step, write, before_sending, dry_run=dry_run)
+    for _ in range(_MOST_CONFLICTS):
+        current = _read(cluster, step.target)
+        if isinstance(current, Missing):
+            return _gone_already(step.target, write)
+        if isinstance(current, Gap):
+            message = f"it could not be read first: {current.message}"
+            return _failed(Rejection(current.reason, message, answered=False))
+        try:
+            if write.is_needed(step.target, current):
+                before_sending(current)
+                write.send(cluster.client, current, dry_run=dry_run)
+            return _DONE
+        except RequestError as error:
+            if not _is_conflict(error):
+                return _settle(cluster, step, write, current, error, dry_run=dry_run)
+        except KstaleError as error:
+            return _failed(Rejection("Refused", str(error)))
+    return _failed(
+        Rejection(
+            "Conflict", f"it kept changing, and {_MOST_CONFLICTS} tries to write it met a conflict"
+        )
+    )
+
+
+def _create(
+    cluster: Cluster,
+    step: Step,
+    write: Create,
+    before_sending: Callable[[None], None],
+    *,
+    dry_run: bool,
+) -> StepResult:
+    target, deadline = step.target, time.monotonic() + _TIME_TO_SERVE
+    while True:
+        try:
+            before_sending(None)
+            created = write.send(cluster.client, target, dry_run=dry_run)
+            if not dry_run:
+                write.new_uids[target.uid] = created.uid
+            return StepResult(Result.DONE, created=created)
+        except RequestError as error:
+            failure = Rejection.of(error)
+        except KstaleError as error:
+            return _failed(Rejection("Refused", str(error)))
+        # The type of a CRD that was just made is served a moment later.
+        unserved = failure.reason in ("NotFound", "MethodNotAllowed") and not step.rehearsable
+        if not unserved or time.monotonic() > deadline:
+            break
+        time.sleep(0.25)
+    if dry_run or (failure.answered and failure.reason != "AlreadyExists"):
+        return _DONE if failure.reason == "AlreadyExists" else _failed(failure)
+    found = _read(cluster, target)
+    if isinstance(found, Stored):
+        write.new_uids[target.uid] = found.object.uid
+        return (
+            StepResult(Result.DONE, EXISTS)
+            if failure.answered
+            else StepResult(Result.DONE, created=found.object)
+        )
+    if isinstance(found, Gap) or failure.reason in _STILL_RUNNING:
+        return StepResult(
+            Result.UNKNOWN, f"it may or may not have happened: {failure.message}", failure
+        )
+    return _failed(failure)
+
+
+def _is_conflict(error: RequestError) -> bool:
+    if not isinstance(error, ApiError) or "denied" in error.message:
+        return False
+    # A failed JSON Patch test is a 422 without the causes that validation would list.
+    return error.code == 409 or (error.code == 422 and not error.details.get("causes"))
+
+
+def _settle(
+    cluster: Cluster,
+    step: Step,
+    write: Write,
+    before: Stored,
+    error: RequestError,
+    *,
+    dry_run: bool,
+) -> StepResult:
+    """The reply may have been lost after the server had acted, so look instead of sending again."""
+    rejection = Rejection.of(error)
+    if isinstance(error, ApiError) and error.says_missing(step.target.resource, step.target.name):
+        return _gone_already(step.target, write)
+    if dry_run:
+        return _failed(rejection)
+    after = _read(cluster, step.target)
+    if isinstance(after, Gap):
+        if rejection.answered:
+            return _failed(rejection)
+        return StepResult(Result.UNKNOWN, f"it may or may not have happened: {error}", rejection)
+    gone = isinstance(after, Missing) or after.object.uid != before.object.uid
+    if gone or (isinstance(after, Stored) and write.has_landed(before, after)):
+        return _DONE
+    if error.reason in _STILL_RUNNING:
+        return StepResult(
+            Result.UNKNOWN, f"it has not happened yet, but it still may: {error}", rejection
+        )
+    return _failed(rejection)
+
+
+def _gone_already(target: Object, write: Write) -> StepResult:
+    loss = write.lost_if_gone(target)
+    return _failed(Rejection("Overtaken", loss)) if loss else _DONE
+
+
+def _failed(rejection: Rejection) -> StepResult:
+    return StepResult(Result.FAILED, rejection.message, rejection)
+
+
+def _read(cluster: Cluster, target: Object) -> Stored | Missing | Gap:
+    body = cluster.reader.get(target.resource, msgspec.Raw, target.namespace, target.name)
+    if isinstance(body, Missing | Gap):
+        return body
+    try:
+        return Stored(to_object(target.resource, decode_json(body, Partial).metadata), bytes(body))
+    except RequestError as error:
+        return error.gap(target.resource.name, target.namespace)
+
+
+def watch_for_outage(cluster: Cluster) -> OutageCounter:
+    """One failing API or webhook is no dead server, so a plain read has the last word."""
+
+    def read_something_else() -> str | None:
+        found = cluster.reader.get(NAMESPACES, Object, None, "default")
+        return found.reason if isinstance(found, Gap) else None
+
+    return OutageCounter(_GIVE_UP_AFTER, second_opinion=read_something_else)

@@ -1,0 +1,204 @@
+"""The one way to change a cluster: rehearse, show, confirm, decide again, write, verify."""
+
+import contextlib
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from kstale.change.engine.backups import save_all
+from kstale.change.engine.dry_runs import rehearse_steps
+from kstale.change.engine.plan import (
+    Expectation,
+    Plan,
+    Planner,
+    Rejections,
+    Result,
+    StepId,
+    StepResult,
+)
+from kstale.change.engine.recheck import recheck
+from kstale.change.engine.recording import Journal
+from kstale.change.engine.runner import StepRunner
+from kstale.change.engine.verification import Remains, read_back, wait_until_gone
+from kstale.change.engine.writes import Create, Write
+from kstale.change.journal.run_folder import RunFolder
+from kstale.cluster.connection import Cluster
+from kstale.cluster.view import View
+from kstale.model.failures import Rejection, RequestError
+from kstale.model.objects import Object
+from kstale.support.errors import KstaleError, RefusedError
+from kstale.support.wording import count, sentence
+
+D = TypeVar("D")
+
+# After a failure the rest may never go, so it is not waited for in full.
+_WAIT_AFTER_FAILURE = 5.0
+
+
+@dataclass(frozen=True)
+class Options:
+    command: Sequence[str]
+    """The command line without credentials, for the journal."""
+    dry_run: bool
+    asks: bool
+    """Whether a person answers the prompt, as opposed to --yes."""
+    timeout: float
+    verifies: bool = True
+    needs_backup: bool = False
+    """Whether a failure to save the plan's objects stops the run."""
+
+
+@dataclass
+class Outcome(Generic[D]):
+    plan: Plan[D]
+    """The one that was shown."""
+    fresh: Plan[D] | None = None
+    """The one decided after the answer. None if the run ended before the prompt."""
+    results: dict[StepId, StepResult] = field(default_factory=dict)
+    expected: Sequence[Expectation] = ()
+    remains: Remains | None = None
+    journal: Path | None = None
+    saved: int = 0
+    stopped: str | None = None
+    """Why the later waves were not sent."""
+
+    @property
+    def all_done(self) -> bool:
+        return not self.stopped and all(
+            each.result is Result.DONE for each in self.results.values()
+        )
+
+
+def execute(
+    cluster: Cluster,
+    view: View,
+    planner: Planner[D],
+    options: Options,
+    show: Callable[[Plan[D]], None],
+    confirm: Callable[[Plan[D]], None],
+) -> Outcome[D]:
+    """`confirm` raises RefusedError to decline."""
+    plan, rejections = _rehearsed(cluster, view, planner)
+    show(plan)
+    if options.dry_run or not plan.steps:
+        return Outcome(plan)
+    confirm(plan)
+
+    outcome = Outcome(plan)
+    folder = RunFolder(cluster.context.name)
+    journal = Journal(cluster, folder)
+    try:
+        journal.begin(options.command, plan.steps)
+        _let_evidence_ripen(cluster, view, plan)
+        cluster.feedback.progress("Checking that the plan still holds")
+        # If this fails, the types are taken to be as they were.
+        with contextlib.suppress(RequestError):
+            cluster.reader.rediscover()
+        view = view.fresh()
+        outcome.fresh = planner(view, rejections)
+        decided = recheck(view, plan, outcome.fresh, asked=options.asks)
+        outcome.expected = decided.expected
+
+        if decided.steps:
+            outcome.saved = _back_up(cluster, folder, journal, outcome.fresh.saves, options)
+        runner = StepRunner(cluster, folder, journal, options.timeout)
+        outcome.results = runner.results
+        for step in plan.steps:
+            if step.id in decided.settled:
+                runner.record(step, decided.settled[step.id])
+        runner.run(decided.steps, outcome.fresh.gates)
+        outcome.stopped = runner.stopped
+
+        if options.verifies:
+            timeout = 0 if runner.outages.is_down or runner.stopped else options.timeout
+            outcome.remains = _verify(view, outcome, timeout)
+            written = (
+                outcome.results[step.id].created if isinstance(step.write, Create) else step.target
+                for step in plan.steps
+            )
+            for target in {each.uid: each for each in written if each}.values():
+                journal.verified(target, outcome.remains)
+    except BaseException as ending:
+        journal.end("interrupted" if isinstance(ending, KeyboardInterrupt) else "error")
+        cluster.feedback.notice(_stopped(outcome, journal))
+        raise
+    journal.end("finished")
+    outcome.journal = journal.path
+    return outcome
+
+
+def _rehearsed(cluster: Cluster, view: View, planner: Planner[D]) -> tuple[Plan[D], Rejections]:
+    """A plan whose every write has passed a dry run. A rejection can change the other steps."""
+    rejections: dict[StepId, Rejection] = {}
+    tried: set[tuple[StepId, Write | Create]] = set()
+    while True:
+        plan = planner(view, rejections)
+        untried = [
+            step for step in plan.steps if step.rehearsable and (step.id, step.write) not in tried
+        ]
+        tried.update((step.id, step.write) for step in untried)
+        cluster.feedback.progress("Rehearsing")
+        rejected = rehearse_steps(cluster, untried)
+        if not rejected:
+            return plan, rejections
+        rejections |= rejected
+
+
+def _back_up(
+    cluster: Cluster,
+    folder: RunFolder,
+    journal: Journal,
+    objects: Sequence[Object],
+    options: Options,
+) -> int:
+    """Returns how many were saved."""
+    saved = []
+
+    def record(target: Object, path: Path) -> None:
+        saved.append(path)
+        journal.saved(target, path)
+
+    try:
+        save_all(cluster, folder, objects, record)
+    except KstaleError as error:
+        if options.needs_backup:
+            raise RefusedError(
+                f"{error}. Nothing was deleted; --no-backup goes on without"
+            ) from None
+        cluster.feedback.notice(sentence(f"going on without a whole backup: {error}"))
+    return len(saved)
+
+
+def _let_evidence_ripen(cluster: Cluster, view: View, plan: Plan[D]) -> None:
+    if (rest := plan.not_before - cluster.now()) > 0:
+        cluster.feedback.notice(
+            "The deletion has only just begun. "
+            f"Waiting up to {math.ceil(rest)}s for a sign of life from its controller."
+        )
+        wait_until_gone(view, [Expectation(step.target) for step in plan.steps], rest)
+
+
+def _verify(view: View, outcome: Outcome[D], timeout: float) -> Remains:
+    expected = outcome.expected
+    if not outcome.all_done:
+        sent = (Result.DONE, Result.UNKNOWN)
+        written = {step.uid for step, each in outcome.results.items() if each.result in sent}
+        expected = [each for each in expected if each.object.uid in written]
+        timeout = min(timeout, _WAIT_AFTER_FAILURE)
+    remains = wait_until_gone(view, expected, timeout)
+
+    awaited = {each.object.uid for each in expected}
+    mentioned = [*(each.object for each in outcome.plan.expected), *outcome.plan.staying]
+    mentioned += (each.created for each in outcome.results.values() if each.created)
+    others = read_back(view, (each for each in mentioned if each.uid not in awaited))
+    remains.present |= others.present
+    remains.unreadable |= others.unreadable
+    return remains
+
+
+def _stopped(outcome: Outcome[D], journal: Journal) -> str:
+    done = sum(each.result is Result.DONE for each in list(outcome.results.values()))
+    text = f"\nStopped with {done:,} of {count(len(outcome.plan.steps), 'write')} known to be made."
+    return f"{text} The journal has each step:\n  {journal.path}" if journal.path else text

@@ -1,0 +1,112 @@
+"""What is to be written, in what order, and at what risk."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+from typing import Generic, NamedTuple, TypeVar
+
+from kstale.change.engine.writes import Create, Write
+from kstale.cluster.view import View
+from kstale.model.failures import Rejection
+from kstale.model.gaps import Gap
+from kstale.model.objects import Object, Ref
+from kstale.model.risks import Risk
+
+D = TypeVar("D")
+D_co = TypeVar("D_co", covariant=True)
+
+
+class StepId(NamedTuple):
+    uid: str
+    action: str
+
+
+@dataclass(frozen=True)
+class Step:
+    target: Object
+    write: Write | Create
+    needs: frozenset[StepId] = frozenset()
+    """Earlier steps that must have succeeded."""
+    awaits: tuple[Object, ...] = ()
+    """Objects that must be gone first."""
+    risks: frozenset[Risk] = frozenset()
+    rehearsable: bool = True
+    """False where a dry run must fail until an earlier step has been made."""
+    wave: int = 0
+    """It is sent after every step of a lower wave, and only if the plan's gates open."""
+
+    @property
+    def id(self) -> StepId:
+        return StepId(self.target.uid, self.write.action)
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """An object that should go once the steps are done."""
+
+    object: Object
+    certain: bool = True
+    container: Object | None = None
+
+
+@dataclass(frozen=True)
+class Plan(Generic[D_co]):
+    details: D_co
+    """What the command shows. The executor does not look at it."""
+    steps: tuple[Step, ...] = ()
+    expected: tuple[Expectation, ...] = ()
+    staying: tuple[Object, ...] = ()
+    """Objects that are meant to remain. They are read back afterwards, but not waited for."""
+    refusals: Mapping[str, str] = field(default_factory=dict)
+    """Why an object has no step, or not every step, by UID."""
+    casualties: frozenset[Ref] = frozenset()
+    """What goes along with the targets, and must not grow once a person has said yes."""
+    gates: Mapping[int, Sequence[Object]] = field(default_factory=dict)
+    """By wave, the objects that must be gone before any later wave is sent."""
+    saves: tuple[Object, ...] = ()
+    """What is backed up before the first write."""
+    not_before: float = 0
+    """The cluster's time until which the evidence is too young to act on."""
+    gaps: tuple[Gap, ...] = ()
+
+    @property
+    def risks(self) -> list[Risk]:
+        """A loss of data first."""
+        risks = {risk for step in self.steps for risk in step.risks}
+        return sorted(risks, key=lambda risk: (risk.reason != "DataLoss", str(risk)))
+
+
+Rejections = Mapping[StepId, Rejection]
+Planner = Callable[[View, Rejections], Plan[D]]
+"""Plans from a View alone, leaving out the steps that a dry run has rejected."""
+
+
+class Result(StrEnum):
+    DONE = "done"
+    FAILED = "failed"
+    UNKNOWN = "unknown"
+    """It was sent, and neither a reply nor a later read says what became of it."""
+    SKIPPED = "skipped"
+    WITHDRAWN = "withdrawn"
+    """It was confirmed, but fresh reads decided against it."""
+
+
+@dataclass(frozen=True)
+class StepResult:
+    result: Result
+    detail: str | None = None
+    rejection: Rejection | None = None
+    backup: Path | None = None
+    created: Object | None = None
+
+
+def batches_of(steps: Sequence[Step]) -> list[list[Step]]:
+    """In the order of sending. No step shares a batch with one that it needs, listed earlier."""
+    depths: dict[StepId, int] = {}
+    batches = defaultdict(list)
+    for step in steps:
+        depths[step.id] = 1 + max((depths.get(needed, 0) for needed in step.needs), default=0)
+        batches[step.wave, depths[step.id]].append(step)
+    return [batches[key] for key in sorted(batches)]

@@ -1,0 +1,135 @@
+"""The record of a run, one JSON object a line. docs/journal.md has the format.
+
+Lines are only appended, and a write is announced before it is sent. So the journal of a run that
+was killed is shorter, but still true.
+"""
+
+import dataclasses
+import json
+import os
+import threading
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, cast
+
+from kstale import __version__
+from kstale.change.engine.plan import Step, StepId, StepResult
+from kstale.change.engine.verification import Remains
+from kstale.change.journal import FILE_NAME, FORMAT_VERSION
+from kstale.change.journal.identity import cluster_uid, user_name
+from kstale.change.journal.run_folder import RunFolder, state_root
+from kstale.cluster.connection import Cluster
+from kstale.model.objects import Object, Ref
+from kstale.support.errors import KstaleError
+from kstale.support.fields import INTERNAL
+from kstale.support.parallel import in_parallel
+
+
+class Journal:
+    def __init__(self, cluster: Cluster, folder: RunFolder) -> None:
+        self._cluster = cluster
+        self._folder = folder
+        self._lock = threading.RLock()
+        self._numbers: dict[StepId, int] = {}
+        self._ended = False
+        self._broken = False
+        self.path: Path | None = None
+
+    def begin(self, command: Sequence[str], steps: Sequence[Step]) -> None:
+        context = self._cluster.context
+        uid, user = in_parallel(lambda ask: ask(self._cluster), [cluster_uid, user_name])
+        self._add(
+            "run",
+            formatVersion=FORMAT_VERSION,
+            kstaleVersion=__version__,
+            context=context.name,
+            server=context.server,
+            clusterUid=uid,
+            user=user,
+            kubeconfigUser=context.user_name,
+            command=list(command),
+        )
+        self._numbers = {step.id: number for number, step in enumerate(steps, start=1)}
+        for step in steps:
+            arguments = {
+                each.name: getattr(step.write, each.name)
+                for each in dataclasses.fields(cast(Any, step.write))
+                if each.metadata != INTERNAL
+            }
+            self._add(
+                "step",
+                step=self._numbers[step.id],
+                action=step.write.action,
+                object=_ref(step.target.ref),
+                **arguments,
+                wave=step.wave,
+                needs=sorted(self._numbers[needed] for needed in step.needs),
+            )
+
+    def saved(self, target: Object, backup: Path) -> None:
+        self._add("saved", object=_ref(target.ref), backup=backup.name)
+
+    def sending(self, step: Step, backup: Path | None) -> None:
+        """Raises once the run has ended, so that a worker left behind sends nothing unrecorded."""
+        with self._lock:
+            if self._ended:
+                raise KstaleError("the run was interrupted")
+            name = backup.name if backup else None
+            self._add("sending", durable=True, step=self._numbers[step.id], backup=name)
+
+    def finished(self, step: Step, result: StepResult) -> None:
+        self._add("result", step=self._numbers[step.id], result=result.result, detail=result.detail)
+
+    def verified(self, target: Object, remains: Remains) -> None:
+        state = "gone"
+        if target.uid in remains:
+            state = "present" if target.uid in remains.present else "unreadable"
+        self._add("verified", object=_ref(target.ref), state=state)
+
+    def end(self, ending: str) -> None:
+        with self._lock:
+            self._add("end", durable=True, ending=ending)
+            self._ended = True
+
+    def _add(self, record: str, *, durable: bool = False, **fields: object) -> None:
+        now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+        line = json.dumps({"record": record, "time": now, **fields}) + "\n"
+        with self._lock:
+            if self._ended or self._broken:
+                return
+            try:
+                path = self._folder.path() / FILE_NAME
+                _append(path, line.encode(), durable)
+                self.path = path
+            except OSError as error:
+                # Deleting has never needed a writable disk, so the run goes on without.
+                self._broken = True
+                self._cluster.feedback.notice(
+                    f"Cannot write the journal under {state_root()}: {error.strerror}. "
+                    "The rest of this run is not recorded."
+                )
+
+
+def _append(path: Path, line: bytes, durable: bool) -> None:
+    """The whole line or none of it."""
+    with open(path, "ab", buffering=0, opener=lambda p, flags: os.open(p, flags, 0o600)) as file:
+        size = file.tell()
+        try:
+            while line:
+                line = line[file.write(line) :]
+        except OSError:
+            file.truncate(size)
+            raise
+        if durable:
+            os.fsync(file.fileno())
+
+
+def _ref(ref: Ref) -> dict[str, str | None]:
+    return {
+        "apiVersion": ref.api_version,
+        "kind": ref.kind,
+        "namespace": ref.namespace,
+        "name": ref.name,
+        "uid": ref.uid,
+    }

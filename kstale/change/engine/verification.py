@@ -1,0 +1,80 @@
+"""Waiting for objects to go, by UID, at the cost of about one request a type and round."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from kstale.change.engine.plan import Expectation
+from kstale.cluster.view import View
+from kstale.model.gaps import Gap
+from kstale.model.objects import Object
+
+
+@dataclass
+class Remains:
+    """What was not seen to go."""
+
+    present: dict[str, Object] = field(default_factory=dict)
+    """As last read, by UID."""
+    unreadable: dict[str, Gap] = field(default_factory=dict)
+    spared: list[Object] = field(default_factory=list)
+    """Uncertain objects that nothing will delete any more."""
+
+    def __contains__(self, uid: str) -> bool:
+        return uid in self.present or uid in self.unreadable
+
+    @property
+    def gaps(self) -> list[Gap]:
+        return list(dict.fromkeys(self.unreadable.values()))
+
+
+def read_back(view: View, objects: Iterable[Object]) -> Remains:
+    answers = view.fresh().read_again(objects)
+    return Remains(
+        present={uid: found for uid, found in answers.items() if isinstance(found, Object)},
+        unreadable={uid: found for uid, found in answers.items() if isinstance(found, Gap)},
+    )
+
+
+def wait_until_gone(view: View, expected: Sequence[Expectation], timeout: float) -> Remains:
+    started = time.monotonic()
+    left = [expectation.object for expectation in expected]
+    while True:
+        remains = read_back(view, left)
+        left = [each for each in left if each.uid in remains]
+        spared = find_spared(expected, remains)
+        awaited = [each for each in left if each.uid not in spared]
+        waited = time.monotonic() - started
+        if not awaited or waited >= timeout:
+            remains.spared = [remains.present.pop(o.uid) for o in left if o.uid in spared]
+            return remains
+        gone = len(expected) - len(left)
+        view.progress(f"{gone:,} of {len(expected):,} gone; waiting for {awaited[0]}")
+        time.sleep(min(0.1 + waited / 5, 2, timeout - waited))
+
+
+def find_spared(expected: Sequence[Expectation], remains: Remains) -> set[str]:
+    """The uncertain objects that are out of danger, however slow the collector is.
+
+    The collector deletes a dependent, or else removes its references to owners that are gone.
+    Until it has done one or the other, the dependent's fate is open.
+    """
+    candidates = set()
+    hanging_from = defaultdict(list)
+    for expectation in expected:
+        now = remains.present.get(expectation.object.uid)
+        if now is None or now.deleting or expectation.certain:
+            continue
+        candidates.add(now.uid)
+        for reference in now.owners:
+            hanging_from[reference.uid].append(now.uid)
+        if expectation.container is not None:
+            hanging_from[expectation.container.uid].append(now.uid)
+    going = [e.object.uid for e in expected if e.object.uid not in candidates]
+    while going:
+        for uid in hanging_from[going.pop()]:
+            if uid in candidates:
+                candidates.remove(uid)
+                going.append(uid)
+    return candidates

@@ -1,0 +1,188 @@
+"""The kinds of write that a plan's step can make."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from kstale.change.engine import requests
+from kstale.connect.client import Client
+from kstale.deletion.collector import Policy
+from kstale.deletion.policies import ignores_policy, policy_in_force, policy_objection
+from kstale.model import shapes
+from kstale.model.decoding import decode_json
+from kstale.model.failures import RequestError
+from kstale.model.objects import Object
+from kstale.support.errors import RefusedError
+from kstale.support.fields import INTERNAL
+
+REPLACED = "it was replaced after the preview, and the new object was left alone"
+_OVERTAKEN = (
+    "another delete came first, so the server ignored --cascade=orphan, and its dependents may "
+    "not survive"
+)
+
+
+@dataclass(frozen=True)
+class Stored:
+    """An object as it was read just before a write."""
+
+    object: Object
+    body: bytes
+
+
+class Write(ABC):
+    action: ClassVar[str]
+    """Its name in the journal."""
+    backs_up: ClassVar[bool]
+
+    @abstractmethod
+    def is_needed(self, planned: Object, current: Stored) -> bool:
+        """Raises RefusedError if the object has changed so that the write is no longer safe."""
+
+    @abstractmethod
+    def send(self, client: Client, current: Stored, *, dry_run: bool) -> None: ...
+
+    @abstractmethod
+    def has_landed(self, before: Stored, after: Stored) -> bool:
+        """For a write whose reply was lost. Both readings are of the same object."""
+
+    @abstractmethod
+    def covers(self, other: "Write | Create") -> bool:
+        """Whether consent to this write is consent to the other."""
+
+    def lost_if_gone(self, planned: Object) -> str | None:
+        """What is wrong if the object goes before this write is sent. Mostly nothing."""
+        return None
+
+
+@dataclass(frozen=True)
+class RemoveFinalizers(Write):
+    action: ClassVar[str] = "removeFinalizers"
+    backs_up: ClassVar[bool] = True
+
+    keys: tuple[str, ...]
+
+    def _held(self, stored: Stored) -> tuple[str, ...]:
+        return stored.object.finalizers
+
+    def is_needed(self, planned: Object, current: Stored) -> bool:
+        if current.object.uid != planned.uid:
+            return False
+        if not current.object.deleting:
+            raise RefusedError("it is not being deleted")
+        return any(key in self.keys for key in self._held(current))
+
+    def send(self, client: Client, current: Stored, *, dry_run: bool) -> None:
+        after = requests.remove_finalizers(client, current.object, self.keys, dry_run=dry_run)
+        if not dry_run and any(key in self.keys for key in after.finalizers):
+            problem = "the server accepted the patch but kept the finalizer"
+            raise RequestError("Undone", f"{problem}; a mutating webhook may put it back")
+
+    def has_landed(self, before: Stored, after: Stored) -> bool:
+        return not any(key in self.keys for key in self._held(after))
+
+    def covers(self, other: "Write | Create") -> bool:
+        return isinstance(other, RemoveFinalizers) and set(other.keys) <= set(self.keys)
+
+
+@dataclass(frozen=True)
+class FinalizeNamespace(RemoveFinalizers):
+    """The same, for the second list that a Namespace has in its spec."""
+
+    action: ClassVar[str] = "finalizeNamespace"
+
+    def _held(self, stored: Stored) -> tuple[str, ...]:
+        return decode_json(stored.body, shapes.Namespace).spec.finalizers
+
+    def send(self, client: Client, current: Stored, *, dry_run: bool) -> None:
+        body = decode_json(current.body, dict[str, Any])
+        kept = [key for key in self._held(current) if key not in self.keys]
+        requests.finalize_namespace(client, current.object, body, kept, dry_run=dry_run)
+
+
+@dataclass(frozen=True)
+class Delete(Write):
+    action: ClassVar[str] = "delete"
+    backs_up: ClassVar[bool] = False
+
+    policy: Policy
+    policy_chosen: bool = field(metadata=INTERNAL)
+
+    def is_needed(self, planned: Object, current: Stored) -> bool:
+        if current.object.uid != planned.uid:
+            raise RefusedError(REPLACED)
+        if objection := policy_objection(
+            current.object, self.policy, chosen=self.policy_chosen, has_dependents=False
+        ):
+            raise RefusedError(objection)
+        return True
+
+    def send(self, client: Client, current: Stored, *, dry_run: bool) -> None:
+        after = requests.delete(client, current.object, self.policy, dry_run=dry_run)
+        # Another DELETE can come between the read and this one.
+        ignored = ignores_policy(after) and policy_in_force(after) is not Policy.ORPHAN
+        if self.policy is Policy.ORPHAN and ignored and not current.object.deleting:
+            raise RefusedError(_OVERTAKEN)
+
+    def lost_if_gone(self, planned: Object) -> str | None:
+        overtaken = self.policy is Policy.ORPHAN and policy_in_force(planned) is not Policy.ORPHAN
+        return _OVERTAKEN if overtaken else None
+
+    def has_landed(self, before: Stored, after: Stored) -> bool:
+        policy = policy_in_force(after.object) or Policy.BACKGROUND
+        return after.object.deleting and (not before.object.deleting or policy is self.policy)
+
+    def covers(self, other: "Write | Create") -> bool:
+        return self == other
+
+
+@dataclass(frozen=True)
+class FreeVolume(Write):
+    """A retained volume binds to no new claim until it forgets the UID of its last one."""
+
+    action: ClassVar[str] = "freeVolume"
+    backs_up: ClassVar[bool] = True
+
+    claim_uid: str
+
+    def _holder(self, stored: Stored) -> str:
+        claim = decode_json(stored.body, shapes.PersistentVolume).spec.claim_ref
+        return claim.uid if claim else ""
+
+    def is_needed(self, planned: Object, current: Stored) -> bool:
+        if current.object.uid != planned.uid or self._holder(current) not in ("", self.claim_uid):
+            raise RefusedError("it has been replaced, or taken by another claim")
+        return bool(self._holder(current))
+
+    def send(self, client: Client, current: Stored, *, dry_run: bool) -> None:
+        requests.free_volume(client, current.object, self.claim_uid, dry_run=dry_run)
+
+    def lost_if_gone(self, planned: Object) -> str | None:
+        return "the volume is gone"
+
+    def has_landed(self, before: Stored, after: Stored) -> bool:
+        return not self._holder(after)
+
+    def covers(self, other: "Write | Create") -> bool:
+        return self == other
+
+
+@dataclass(frozen=True)
+class Create:
+    """There is no object to read first. Its precondition is that the name is free."""
+
+    action: ClassVar[str] = "create"
+    backs_up: ClassVar[bool] = False
+
+    body: bytes = field(metadata=INTERNAL)
+    new_uids: dict[str, str] = field(metadata=INTERNAL, compare=False)
+    """By old UID. The steps of a plan share it, and each adds its own object."""
+
+    def send(self, client: Client, target: Object, *, dry_run: bool) -> Object:
+        body = decode_json(self.body, dict[str, Any])
+        for reference in body["metadata"].get("ownerReferences", ()):
+            reference["uid"] = self.new_uids.get(reference["uid"], reference["uid"])
+        return requests.create(client, target.resource, target.namespace, body, dry_run=dry_run)
+
+    def covers(self, other: "Write | Create") -> bool:
+        return self == other

@@ -1,0 +1,90 @@
+"""What became of a delete."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+from kstale.causes.live import DryRun, LiveQuestions
+from kstale.change.engine.executor import Outcome
+from kstale.change.engine.plan import Result
+from kstale.change.engine.verification import Remains
+from kstale.cluster.view import View
+from kstale.deletion.preview import DeleteReport
+from kstale.finalizers.diagnosis import explain_remaining
+from kstale.support.errors import Health
+from kstale.support.wording import listing, sentence
+
+_FAILURES = {
+    Result.DONE: "the delete of {} goes on",
+    Result.FAILED: "the delete of {} failed: {}",
+    Result.UNKNOWN: "cannot tell whether {} was deleted: {}",
+    Result.SKIPPED: "did not delete {}: {}",
+    Result.WITHDRAWN: "did not delete {}, as the cluster changed after the preview: {}",
+}
+
+
+def conclude_delete(
+    view: View, outcome: Outcome[DeleteReport], dry_run: DryRun
+) -> tuple[DeleteReport, Health]:
+    report = outcome.plan.details
+    if outcome.fresh is None:
+        endings = {"refused": Health.PROBLEM, "failed": Health.UNKNOWN}
+        return report, endings.get(report.result, Health.OK)
+    report.journal = str(outcome.journal) if outcome.journal else None
+    report.saved = outcome.saved
+    fresh, remains = outcome.fresh, outcome.remains
+    if not outcome.all_done:
+        health = _record_failures(report, outcome)
+        sent = all(
+            each.result in (Result.DONE, Result.SKIPPED) for each in outcome.results.values()
+        )
+        if outcome.stopped and sent and remains is not None:
+            return report, _record_stop(view, report, outcome, remains, dry_run)
+        return report, health
+    again = {item.object.uid for item in fresh.details.items}
+    items = [*fresh.details.items, *(i for i in report.items if i.object.uid not in again)]
+    report = replace(fresh.details, items=items, journal=report.journal, saved=report.saved)
+    if remains is None:
+        report.result = "requested"
+        return report, Health.OK
+
+    report.spared = remains.spared
+    report.lost = [each for each in outcome.plan.staying if each.uid not in remains]
+    expected = [each.object.uid for each in outcome.expected]
+    left = [remains.present[uid] for uid in expected if uid in remains.present]
+    gaps = [remains.unreadable[uid] for uid in expected if uid in remains.unreadable]
+    report.gaps = list(dict.fromkeys(report.gaps + gaps))
+    report.result = "timeout" if left or gaps else "prepared" if report.next else "deleted"
+    report.remaining = explain_remaining(view.fresh(), left, LiveQuestions(dry_run))
+    return report, Health.of(problem=bool(left), unknown=bool(gaps))
+
+
+def _record_stop(
+    view: View,
+    report: DeleteReport,
+    outcome: Outcome[DeleteReport],
+    remains: Remains,
+    dry_run: DryRun,
+) -> Health:
+    """A wave did not finish. What its finalizers need is still there, and a second run goes on."""
+    assert outcome.fresh is not None
+    gates = (outcome.fresh.gates[wave] for wave in sorted(outcome.fresh.gates))
+    shut = next((gate for gate in gates if any(each.uid in remains for each in gate)), ())
+    left = [remains.present[each.uid] for each in shut if each.uid in remains.present]
+    unread = [remains.unreadable[each.uid] for each in shut if each.uid in remains.unreadable]
+    report.result, report.errors = "stopped", [f"The delete stopped: {outcome.stopped}."]
+    report.remaining = explain_remaining(view.fresh(), left, LiveQuestions(dry_run))
+    report.gaps = list(dict.fromkeys([*report.gaps, *unread]))
+    return Health.UNKNOWN if unread and not left else Health.PROBLEM
+
+
+def _record_failures(report: DeleteReport, outcome: Outcome[DeleteReport]) -> Health:
+    by_result: dict[tuple[Result, str | None], list[str]] = defaultdict(list)
+    for step in outcome.plan.steps:
+        each = outcome.results[step.id]
+        by_result[each.result, each.detail].append(str(step.target))
+    for (result, detail), names in by_result.items():
+        report.errors.append(sentence(_FAILURES[result].format(listing(names, 10), detail)))
+    kinds = {result for result, _ in by_result}
+    report.result = "refused" if kinds == {Result.WITHDRAWN} else "failed"
+    refused = Result.FAILED in kinds or (Result.WITHDRAWN in kinds and Result.SKIPPED not in kinds)
+    return Health.PROBLEM if refused else Health.UNKNOWN

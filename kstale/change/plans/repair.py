@@ -1,0 +1,154 @@
+"""The plan of `finalizers --patch`: from the roots of each chain outward."""
+
+import functools
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from kstale import catalogue
+from kstale.causes.admission import refusal_in
+from kstale.change.engine.plan import Expectation, Plan, Rejections, Step, StepId
+from kstale.change.engine.writes import FinalizeNamespace, RemoveFinalizers
+from kstale.change.plans.repair_rules import Consent, Decision, decide
+from kstale.cluster.view import View
+from kstale.controllers.controller import REASONS, ControllerState
+from kstale.deletion.aftermath import aftermath_of
+from kstale.finalizers.diagnosis import read_namespaces_of
+from kstale.finalizers.report import FinalizersReport
+from kstale.finalizers.tracer import DeletionTracer
+from kstale.links.data_loss import DataLoss
+from kstale.links.storage import StorageLinks
+from kstale.model.gaps import Gap
+from kstale.model.limits import TIME_TO_SHOW_UP
+from kstale.model.objects import Object
+from kstale.model.risks import Risk
+
+Decisions = list[Decision]
+
+_STRANDED = "it will be stranded in storage"
+
+
+@dataclass(frozen=True)
+class RepairPlanner:
+    diagnosis: FinalizersReport
+    consent: Consent
+
+    def __call__(self, view: View, rejections: Rejections) -> Plan[Decisions]:
+        answers = view.current([item.object for item in self.diagnosis.stuck])
+        stuck = [each for each in answers.values() if isinstance(each, Object)]
+        read_namespaces_of(view, stuck)
+        tracer = DeletionTracer(view, self.diagnosis.live)
+        foresee = functools.partial(aftermath_of, view, DataLoss(view, StorageLinks(view)))
+        decisions: dict[str, Decision] = {}
+        steps: list[Step] = []
+        # For each object, the nearest steps at or below it in its chains.
+        last_steps: dict[str, frozenset[StepId]] = {}
+        for target in _roots_first(tracer, stuck):
+            holders = (cause.found.uid for cause in tracer.why(target) if cause.found)
+            needs = frozenset(step for uid in holders for step in last_steps.get(uid, ()))
+            if tracer.why(target) and (target.uid in answers or self._is_old(target, tracer.now)):
+                decision = decide(tracer.explain(target), self.consent, decisions, foresee)
+                _drop_rejected(view, decision, rejections)
+                for step in _steps_of(view, decision, decisions, needs):
+                    steps.append(step)
+                    needs = frozenset({step.id})
+                decisions[target.uid] = decision
+            last_steps[target.uid] = needs
+
+        refusals = {uid: "; ".join(d.refusals) for uid, d in decisions.items() if d.refusals}
+        for uid, found in answers.items():
+            if isinstance(found, Gap):
+                refusals[uid] = f"it could not be read again: {found.message}"
+        return Plan(
+            list(decisions.values()),
+            steps=tuple(steps),
+            expected=tuple(Expectation(d.item.object) for d in decisions.values() if d.will_go),
+            staying=tuple(d.item.object for d in decisions.values() if not d.will_go),
+            refusals=refusals,
+            not_before=max(self._waits_for_a_sign(decisions.values()), default=0),
+            gaps=tuple(view.gaps),
+        )
+
+    def _waits_for_a_sign(self, decisions: Iterable[Decision]) -> Iterator[float]:
+        """A controller outside the cluster is absent until it has had the time to answer."""
+        for decision in decisions:
+            target, absent = decision.item.object, REASONS[ControllerState.ABSENT]
+            unseen = any(
+                c.reason == absent and c.finalizer in decision.remove for c in decision.item.causes
+            )
+            if unseen and target.deleted is not None and target.uid != self.consent.forced:
+                yield target.deletion_began + TIME_TO_SHOW_UP
+
+    def _is_old(self, target: Object, now: float) -> bool:
+        """Whether an object further down a chain counts as stuck, and may be patched too."""
+        if target.deleted is None:
+            return False
+        return self.diagnosis.named or now - target.deleted >= self.diagnosis.older_than_seconds
+
+
+def _roots_first(tracer: DeletionTracer, objects: Sequence[Object]) -> Iterator[Object]:
+    """These and all that hold them, each after its holders."""
+    visited: set[str] = set()
+    namespaces: set[str | None] = set()
+    pending = [(each, False) for each in reversed(objects)]
+    while pending:
+        target, holders_done = pending.pop()
+        if holders_done:
+            yield target
+        elif target.uid not in visited:
+            visited.add(target.uid)
+            pending.append((target, True))
+            causes = list(tracer.why(target))
+            # All the content of a namespace waits for the same Pods.
+            if causes and causes[0].stands_for and target.namespace not in namespaces:
+                namespaces.add(target.namespace)
+                causes += causes[0].stands_for
+            pending += [(cause.found, False) for cause in causes if cause.found]
+
+
+def _drop_rejected(view: View, decision: Decision, rejections: Rejections) -> None:
+    target = decision.item.object
+    for write in (RemoveFinalizers, FinalizeNamespace):
+        if rejection := rejections.get(StepId(target.uid, write.action)):
+            decision.remove, decision.finalize = [], []
+            if refuser := refusal_in(view, target, rejection):
+                decision.refuse(refuser.message, [refuser])
+            else:
+                decision.refuse(f"the dry run failed: {rejection.message}")
+
+
+def _steps_of(
+    view: View, decision: Decision, earlier: Mapping[str, Decision], needs: frozenset[StepId]
+) -> Iterator[Step]:
+    target = decision.item.object
+    if decision.remove:
+        write = RemoveFinalizers(tuple(decision.remove))
+        step = Step(target, write, needs, risks=frozenset(_risks(decision, decision.remove)))
+        yield step
+        needs = frozenset({step.id})
+    if decision.finalize:
+        # No write reaches the content once the namespace is gone, so what is to go goes first.
+        content = view.index.in_namespace(target.name)
+        going = {o.uid: o for o in content if o.uid in earlier and earlier[o.uid].will_go}
+        decision.stranded = [each for each in content if each.uid not in going]
+        risks = _risks(decision, decision.finalize)
+        risks += [Risk("Stranded", each.ref, _STRANDED) for each in decision.stranded]
+        unseen = (
+            f"its {gap.resource} could not be read, and will be stranded"
+            for gap in view.scan(target.name)
+        )
+        risks += [Risk("Stranded", target.ref, message) for message in unseen]
+        write = FinalizeNamespace(tuple(decision.finalize))
+        yield Step(target, write, needs, awaits=tuple(going.values()), risks=frozenset(risks))
+
+
+def _risks(decision: Decision, keys: Collection[str]) -> list[Risk]:
+    ref, resource = decision.item.object.ref, decision.item.object.resource
+    risks = [*decision.aftermath.risks]
+    risks += [
+        Risk("ExternalLeak", ref, f"without {k}, {catalogue.if_removed(k, resource)}") for k in keys
+    ]
+    for cause in decision.overridden:
+        if cause.finalizer in keys:
+            message = f"--force would remove its finalizer {cause.finalizer} ({cause.reason})"
+            risks.append(Risk("Overridden", cause.object, message))
+    return risks

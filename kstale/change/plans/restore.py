@@ -1,0 +1,291 @@
+"""The plan of a restore: containers and owners first, and no empty stand-ins."""
+
+import json
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from kstale.change.engine.plan import Plan, Rejections, Step, StepId
+from kstale.change.engine.writes import Create, FreeVolume
+from kstale.change.journal.history import Backup
+from kstale.change.plans.restore_report import RestoreReport, Restoring
+from kstale.change.plans.revival import has_settings, revived, storage_in, what_changes, why_never
+from kstale.cluster.view import View
+from kstale.links.declarations import POD_TEMPLATES
+from kstale.model import shapes
+from kstale.model.api_lists import defined_in
+from kstale.model.documents import Document, dig, loosely, mappings_in
+from kstale.model.gaps import MISSING, Gap, Missing
+from kstale.model.objects import Object, Ref
+from kstale.model.resources import (
+    API_SERVICES,
+    CLAIMS,
+    DEFINITIONS,
+    NAMESPACES,
+    PODS,
+    STATEFUL_SETS,
+    VALIDATING_WEBHOOKS,
+    VOLUMES,
+    group_of,
+)
+from kstale.support.wording import listing
+
+
+@dataclass(frozen=True)
+class RestorePlanner:
+    run: str
+    began: float | None
+    """When that run did."""
+    backups: Sequence[Backup]
+    named: Collection[Ref]
+    """With none, every backup is meant."""
+    file_gaps: Sequence[Gap]
+
+    def __call__(self, view: View, rejections: Rejections) -> Plan[RestoreReport]:
+        planning = _Planning(view, self.backups, rejections, self.began)
+        for backup in planning.in_order(self.named):
+            planning.add(backup, named=backup.ref in self.named)
+        items = list(planning.items.values())
+        gaps = [*self.file_gaps, *view.gaps]
+        return Plan(
+            RestoreReport(self.run, items, gaps=gaps),
+            steps=tuple(planning.steps),
+            staying=tuple(
+                step.target for step in planning.steps if isinstance(step.write, FreeVolume)
+            ),
+            refusals={
+                uid: str(i.detail) for uid, i in planning.items.items() if i.result != "planned"
+            },
+            gaps=tuple(gaps),
+        )
+
+
+class _Refused(Exception):
+    pass
+
+
+class _Planning:
+    def __init__(
+        self, view: View, backups: Sequence[Backup], rejections: Rejections, began: float | None
+    ) -> None:
+        self._view = view
+        self._began = began
+        self._rejections = rejections
+        self._backups = {str(each.ref.uid): each for each in backups}
+        self._by_name = {
+            (each.ref.kind, each.ref.namespace, each.ref.name): each for each in backups
+        }
+        defined = (
+            r
+            for each in backups
+            if each.ref.kind == DEFINITIONS.kind
+            for r in defined_in(each.body)
+        )
+        # A backup must go back under the version that it was saved in.
+        self._types = {(r.api_version, r.kind): r for r in (*defined, *view.resources.served)}
+        self._new_uids: dict[str, str] = {}
+        self._planned: dict[str, Step] = {}
+        self.items: dict[str, Restoring] = {}
+        self.steps: list[Step] = []
+
+    def in_order(self, named: Collection[Ref]) -> list[Backup]:
+        """Each after its containers, its owners and its volume. A cycle of owners is cut."""
+        chosen = {uid for uid, each in self._backups.items() if not named or each.ref in named}
+        ordered, seen = [], set[str]()
+        ranked = sorted(
+            chosen, key=lambda uid: (_wave_of(self._backups[uid].ref), str(self._backups[uid].ref))
+        )
+        pending = [(uid, False) for uid in reversed(ranked)]
+        while pending:
+            uid, is_due = pending.pop()
+            if is_due:
+                ordered.append(self._backups[uid])
+            elif uid not in seen:
+                seen.add(uid)
+                backup = self._backups[uid]
+                owners = (
+                    r.get("uid") for r in mappings_in(dig(backup.body, "metadata.ownerReferences"))
+                )
+                first = [*self._prerequisites(backup), *(each for each in owners if each in chosen)]
+                pending += [(uid, True), *((str(each), False) for each in first)]
+        self._look_up(ordered)
+        return ordered
+
+    def add(self, backup: Backup, *, named: bool) -> None:
+        uid = str(backup.ref.uid)
+        try:
+            self.items[uid] = self._decide(backup, named)
+        except _Refused as refusal:
+            self.items[uid] = Restoring(backup.ref, "refused", str(refusal))
+
+    def _decide(self, backup: Backup, named: bool) -> Restoring:
+        ref, uid = backup.ref, str(backup.ref.uid)
+        resource = self._types.get((ref.api_version, ref.kind))
+        if resource is None:
+            raise _Refused(f"the server has no kind {ref.kind} in {ref.api_version}")
+        if isinstance(present := self._present(ref), Object):
+            if present.deleting:
+                raise _Refused("it is still being deleted; restore it once it has gone")
+            if present.uid != uid and self._has_other_storage(present, backup):
+                raise _Refused("another of its name exists, and is not on the same disk")
+            return Restoring(present.ref, "exists", "it exists")
+        if reason := why_never(resource, backup.body, named=named):
+            raise _Refused(reason)
+        if resource == STATEFUL_SETS and not named and (lost := self._lost_claims(backup)):
+            raise _Refused(
+                f"it would make {listing(lost)} anew, and empty; name it to restore it anyway"
+            )
+        if rejection := self._rejections.get(StepId(uid, Create.action)):
+            raise _Refused(f"the dry run failed: {rejection.message}")
+        for needed in self._prerequisites(backup):
+            if self.items[needed].result == "refused":
+                raise _Refused(f"it needs {self.items[needed].object}, which cannot be restored")
+
+        body, wave = revived(resource, backup.body), _wave_of(ref)
+        before = [
+            self._planned[each] for each in self._prerequisites(backup) if each in self._planned
+        ]
+        # A Pod is admitted only once its ServiceAccount and its class are there.
+        rehearsable = not (before or (resource == PODS and self._planned))
+        dropped = self._point_at_owners(ref, body, before)
+        if resource == CLAIMS:
+            before += self._return_to_volume(ref, body)
+        step = Step(
+            Object(resource, ref.namespace, ref.name, uid),
+            Create(json.dumps(body).encode(), self._new_uids),
+            needs=frozenset(each.id for each in before),
+            rehearsable=rehearsable,
+            wave=max([wave, *(each.wave for each in before)]),
+        )
+        self._planned[uid] = step
+        self.steps.append(step)
+        changes = [f"without its owner {listing(dropped)}"] if dropped else []
+        changes += what_changes(resource, backup.body, body)
+        detail = ", ".join(changes) or None
+        return Restoring(ref, "planned", detail, str(backup.path), has_settings(resource, body))
+
+    def _has_other_storage(self, present: Object, backup: Backup) -> bool:
+        if present.resource not in (CLAIMS, VOLUMES):
+            return False
+        now = self._view.body(present.resource, Document, present.namespace, present.name)
+        if not isinstance(now, Document):
+            raise _Refused(f"{present.label} could not be read")
+        return storage_in(loosely(now.spec)) != storage_in(backup.body.get("spec"))
+
+    def _lost_claims(self, stateful_set: Backup) -> list[str]:
+        templates = mappings_in(dig(stateful_set.body, "spec.volumeClaimTemplates"))
+        prefixes = {f"{dig(each, 'metadata.name')}-{stateful_set.ref.name}" for each in templates}
+        return [
+            item.object.label
+            for item in self.items.values()
+            if item.result == "refused"
+            and (item.object.kind, item.object.namespace)
+            == (CLAIMS.kind, stateful_set.ref.namespace)
+            and item.object.name.rpartition("-")[0] in prefixes
+        ]
+
+    def _point_at_owners(self, child: Ref, body: dict[str, Any], before: list[Step]) -> list[str]:
+        """Returns the owners that are dropped: with them, the collector would delete it again."""
+        kept, dropped = [], []
+        for reference in mappings_in(body["metadata"].get("ownerReferences")):
+            uid = str(reference.get("uid"))
+            owner = Ref(
+                str(reference.get("apiVersion")),
+                str(reference.get("kind")),
+                child.namespace,
+                str(reference.get("name")),
+                uid,
+            )
+            if uid in self._planned:
+                before.append(self._planned[uid])
+                kept.append(reference)
+                continue
+            present = self._present(owner)
+            # A namesake is the owner only if this run had removed that, so that it is its return.
+            if (
+                isinstance(present, Object)
+                and not present.deleting
+                and (present.uid == uid or uid in self._backups)
+            ):
+                kept.append(reference | {"uid": present.uid})
+            else:
+                dropped.append(owner.label)
+        body["metadata"]["ownerReferences"] = kept
+        return dropped
+
+    def _return_to_volume(self, claim: Ref, body: dict[str, Any]) -> list[Step]:
+        """A claim that got a new, empty volume would pass for the old one."""
+        name = str(dig(body, "spec.volumeName") or "")
+        saved = self._by_name.get((VOLUMES.kind, None, name))
+        if saved and saved.ref.uid in self._planned:
+            return []
+        volume = self._view.body(VOLUMES, shapes.PersistentVolume, None, name) if name else MISSING
+        if isinstance(volume, Gap):
+            raise _Refused(f"its volume could not be read: {volume.message}")
+        found = self._view.object(VOLUMES, None, name) if name else MISSING
+        if isinstance(volume, Missing) or not isinstance(found, Object) or found.deleting:
+            raise _Refused(f"its volume {name} is gone" if name else "it had no volume")
+        if volume.spec.persistent_volume_reclaim_policy != "Retain":
+            raise _Refused(f"its volume {name} is not retained, so its data may be gone")
+        holder = volume.spec.claim_ref
+        if holder and (
+            (holder.namespace, holder.name) != (claim.namespace, claim.name)
+            or holder.uid not in ("", claim.uid)
+        ):
+            raise _Refused(f"its volume {name} has gone to another claim")
+        if not (holder and holder.uid):
+            # A saved volume has been compared with its backup.
+            if not saved and self._began and (found.created or 0) >= self._began:
+                raise _Refused(f"its volume {name} is newer than that run, and may be another disk")
+            return []
+        if rejection := self._rejections.get(StepId(found.uid, FreeVolume.action)):
+            raise _Refused(f"its volume cannot be freed for it: {rejection.message}")
+        self.steps.append(Step(found, FreeVolume(holder.uid)))
+        return self.steps[-1:]
+
+    def _prerequisites(self, backup: Backup) -> list[str]:
+        """The backups of its namespace, its CRD and its volume."""
+        ref = backup.ref
+        resource = self._types.get((ref.api_version, ref.kind))
+        places = [
+            (NAMESPACES.kind, None, ref.namespace or ""),
+            (DEFINITIONS.kind, None, resource.name if resource else ""),
+            (
+                VOLUMES.kind,
+                None,
+                str(dig(backup.body, "spec.volumeName")) if resource == CLAIMS else "",
+            ),
+        ]
+        return [str(self._by_name[place].ref.uid) for place in places if place in self._by_name]
+
+    def _look_up(self, backups: Sequence[Backup]) -> None:
+        """All at once, as each would otherwise be asked for in turn."""
+        served = self._view.resources
+        types = (
+            (served.of_kind(each.ref.api_version, each.ref.kind), each.ref) for each in backups
+        )
+        self._view.confirm((kind, (ref.namespace, ref.name)) for kind, ref in types if kind)
+
+    def _present(self, ref: Ref) -> Object | Missing:
+        served = self._view.resources
+        resource = served.of_kind(ref.api_version, ref.kind)
+        found = (
+            self._view.object(resource, ref.namespace, ref.name)
+            if resource
+            else served.gap_for(group_of(ref.api_version)) or MISSING
+        )
+        if isinstance(found, Gap):
+            raise _Refused(f"{ref.label} could not be read: {found.message}")
+        return found
+
+
+def _wave_of(ref: Ref) -> int:
+    """What can refuse a create comes back last, and what runs after what it reads."""
+    if ref.kind in (NAMESPACES.kind, DEFINITIONS.kind):
+        return 0
+    if (
+        group_of(ref.api_version) in (VALIDATING_WEBHOOKS.group, API_SERVICES.group)
+        or ref.kind == "ResourceQuota"
+    ):
+        return 3
+    return 2 if ref.kind in (PODS.kind, *(each.kind for each in POD_TEMPLATES)) else 1

@@ -1,0 +1,124 @@
+"""Turning a backup into an object that can be created again, or saying why it must not be."""
+
+import copy
+import json
+from typing import Any
+
+from kstale import catalogue
+from kstale.model.documents import dig, mappings_in
+from kstale.model.objects import FOREGROUND, ORPHAN
+from kstale.model.resources import (
+    ACCOUNTS,
+    API_SERVICES,
+    ATTACHMENTS,
+    JOBS,
+    PODS,
+    SECRETS,
+    SERVICES,
+    VOLUMES,
+    Resource,
+)
+from kstale.model.statuses import finished_at
+
+_KEPT_METADATA = ("name", "namespace", "labels", "annotations", "finalizers", "ownerReferences")
+_SET_BY_A_DELETE = (ORPHAN, FOREGROUND, catalogue.DEFINITION_CLEANUP, catalogue.JOB_TRACKING)
+_SET_BY_CONTROLLERS = (
+    "deployment.kubernetes.io/revision",
+    "pv.kubernetes.io/bind-completed",
+    "pv.kubernetes.io/bound-by-controller",
+)
+_JOB_LABELS = ("controller-uid", "batch.kubernetes.io/controller-uid")
+_NOT_THE_DISK = ("capacity", "claimRef", "resources", "selector", "dataSource", "dataSourceRef")
+_NEVER = {
+    SECRETS.name: "its data was never saved, and an empty Secret would pass for the real one",
+    ATTACHMENTS.name: "Kubernetes attaches a volume again when a Pod needs it",
+    "volumesnapshots.snapshot.storage.k8s.io": "that would take a new snapshot under the old name",
+}
+
+
+def why_never(resource: Resource, body: dict[str, Any], *, named: bool) -> str | None:
+    if resource == VOLUMES and dig(body, "spec.persistentVolumeReclaimPolicy") != "Retain":
+        return "its reclaim policy was not Retain, so its disk may be gone"
+    status = body.get("status")
+    finished = dig(status, "phase") in ("Succeeded", "Failed") or finished_at(status) is not None
+    if finished and not named:
+        return "it had finished, and would run again; name it to restore it anyway"
+    webhooks = [] if not resource.built_in else mappings_in(body.get("webhooks"))
+    fails_closed = any(each.get("failurePolicy") != "Ignore" for each in webhooks)
+    if not named and (fails_closed or (resource == API_SERVICES and dig(body, "spec.service"))):
+        return "requests fail while its backend is down; once that runs, name it to restore it"
+    return _NEVER.get(resource.name)
+
+
+def storage_in(spec: Any) -> dict[str, Any]:
+    """What says which disk a claim or a volume stands for."""
+    fields = spec.items() if isinstance(spec, dict) else ()
+    return {
+        key: value
+        for key, value in fields
+        if key == "volumeName" or (isinstance(value, dict) and key not in _NOT_THE_DISK)
+    }
+
+
+def has_settings(resource: Resource, body: dict[str, Any]) -> bool:
+    """For a ServiceAccount, as Kubernetes makes a bare default one before kstale can."""
+    own = body.keys() - {"apiVersion", "kind", "metadata"}
+    return resource == ACCOUNTS and bool(own or body["metadata"].keys() & {"labels", "annotations"})
+
+
+def what_changes(resource: Resource, backup: dict[str, Any], body: dict[str, Any]) -> list[str]:
+    if resource != SERVICES:
+        return []
+    lost = {
+        "a new address": dig(backup, "spec.clusterIP") != dig(body, "spec.clusterIP"),
+        "new node ports": dig(backup, "spec.ports") != dig(body, "spec.ports"),
+    }
+    return [f"with {what}" for what, is_lost in lost.items() if is_lost]
+
+
+def revived(resource: Resource, backup: dict[str, Any]) -> dict[str, Any]:
+    """Without what the server and the built-in controllers had set."""
+    body = copy.deepcopy(backup)
+    # A custom type can keep data there, and if it has the subresource the server ignores it.
+    if resource.built_in:
+        body.pop("status", None)
+    # A field that no manager owns was filled in by the server.
+    chosen = json.dumps(dig(body, "metadata.managedFields"))
+    metadata = body["metadata"] = {
+        k: v for k, v in body["metadata"].items() if k in _KEPT_METADATA and v
+    }
+    metadata["finalizers"] = [
+        k for k in metadata.get("finalizers", ()) if k not in _SET_BY_A_DELETE
+    ]
+    _drop(metadata.get("annotations"), *_SET_BY_CONTROLLERS)
+    spec = body.get("spec")
+    if resource == SERVICES:
+        if dig(spec, "clusterIP") != "None" and '"f:clusterIP' not in chosen:
+            _drop(spec, "clusterIP", "clusterIPs")
+        for holder in (spec, *mappings_in(dig(spec, "ports"))):
+            _drop(
+                holder,
+                *(key for key in ("nodePort", "healthCheckNodePort") if f'"f:{key}"' not in chosen),
+            )
+    elif resource == JOBS and not dig(spec, "manualSelector"):
+        _drop(spec, "selector")
+        for labels in (metadata.get("labels"), dig(spec, "template.metadata.labels")):
+            _drop(labels, *_JOB_LABELS)
+    elif resource == PODS:
+        _drop(
+            spec,
+            "ephemeralContainers",
+            "priority",
+            *([] if '"f:nodeName"' in chosen else ["nodeName"]),
+        )
+    elif resource == VOLUMES:
+        # It stays reserved for its claim's name.
+        _drop(dig(spec, "claimRef"), "uid", "resourceVersion")
+    elif resource == ACCOUNTS and '"f:secrets"' not in chosen:
+        _drop(body, "secrets")
+    return body
+
+
+def _drop(holder: Any, *keys: str) -> None:
+    for key in keys if isinstance(holder, dict) else ():
+        holder.pop(key, None)

@@ -1,0 +1,223 @@
+"""All that is known of one controller, gathered into a value for `judge.py`.
+
+A controller has one state, whichever of its types or objects the question was about. So the
+evidence covers everything that it serves. That takes lists, which are read only if its Pods and its
+Lease leave a doubt.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+from kstale import catalogue
+from kstale.cluster.view import View
+from kstale.controllers.candidates import Candidate
+from kstale.controllers.identify import (
+    Identification,
+    Question,
+    has_deletions,
+    identify,
+    question_about,
+)
+from kstale.controllers.names import Likeness, likeness
+from kstale.controllers.rights import Access, Rights
+from kstale.controllers.workloads import Lease, Workload, Workloads
+from kstale.controllers.writers import Writers, writers_of
+from kstale.model.limits import ROUNDING
+from kstale.model.objects import Object
+from kstale.model.resources import Resource
+from kstale.progress.activity import Action, Activity
+from kstale.progress.specs import can_leave_specs_unseen
+from kstale.progress.work import Work, unseen_specs, work_on_deletion
+
+
+@dataclass(frozen=True)
+class Conduct:
+    """What a controller has done, and has left undone."""
+
+    last_action: Action | None = None
+    unanswered: tuple[Work, ...] = ()
+    """Of each kind, the newest."""
+    next_retry: float = 0
+    is_retrying: bool = False
+    """It has acted on something that still waits."""
+
+    def including(
+        self, actions: Iterable[Action], waiting: Iterable[Work], now: float
+    ) -> "Conduct":
+        """The actions of `waiting` must be the controller's own."""
+        actions, unanswered = [*actions, *filter(None, [self.last_action])], [*self.unanswered]
+        next_retry, is_retrying = self.next_retry, self.is_retrying
+        for work in waiting:
+            actions += work.actions
+            next_retry = max(next_retry, work.next_retry)
+            if any(action.time >= work.since + ROUNDING for action in work.actions):
+                is_retrying = True
+            else:
+                unanswered.append(work)
+        newest = {
+            (work.verb, work.is_overdue(now), work.generation - work.observed > 1): work
+            for work in sorted(unanswered, key=lambda work: work.since)
+        }
+        return Conduct(max(actions, default=None), (*newest.values(),), next_retry, is_retrying)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    now: float
+    question: Question
+    found: Identification = field(default_factory=Identification)
+    leases: Mapping[Workload, Lease] = field(default_factory=dict)
+    forbidden: frozenset[Workload] = frozenset()
+    """The candidates that lack a right which they need."""
+    conduct: Conduct = Conduct()
+    unread: str = ""
+    """What could not be read, so that silence proves nothing."""
+
+    @property
+    def looks_well(self) -> bool:
+        """Its Pods and its Lease are enough to tell."""
+        if not self.found.candidates:
+            return any(lease.expires > self.now for lease in self.found.leases)
+        has_pods = all(each.workload.ready for each in self.found.candidates)
+        leads = all(lease.expires > self.now for lease in self.leases.values())
+        return has_pods and leads and not self.found.abandoned
+
+
+def gather(view: View, question: Question) -> Evidence:
+    found, workloads = view.shared(identify, question), view.shared(Workloads)
+    own = [each.workload for each in found.candidates]
+    unheld = [lease for lease in found.leases if workloads.holders[lease] is None]
+    evidence = Evidence(
+        view.now(),
+        question,
+        found,
+        # Leases of old versions stay behind, so the freshest speaks.
+        {
+            each: max(leases, key=lambda lease: lease.renewed)
+            for each in own
+            if (leases := [*workloads.leases_of(each), *unheld])
+        },
+        frozenset(
+            each.workload for each in found.candidates if _lacks_a_right(view, question, each)
+        ),
+    )
+    if evidence.looks_well:
+        return evidence
+    saw_rights = bool(own) or not found.types or view.shared(Rights).saw_all
+    if not (workloads.saw_all and workloads.saw_all_leases and saw_rights):
+        evidence = replace(evidence, unread="some workloads, Leases or roles")
+    types = view.shared(_types_served, tuple(own)) if own else ()
+    # With no workload to go by, a finalizer's domain is too weak a tie to other types.
+    types += (question.resource,) if question.resource in found.types else ()
+    return replace(evidence, conduct=view.shared(_conduct, tuple(own), frozenset(types)))
+
+
+def with_deletion(view: View, evidence: Evidence, target: Object) -> Evidence:
+    """Adds one object that is being deleted, which may be of a type that it does not serve."""
+    found, key = evidence.found, evidence.question.key
+    if work := work_on_deletion(view, target):
+        workloads, serves = [c.workload for c in found.candidates], target.resource in found.types
+        is_own = _own_actions(writers_of(view, target.resource) if serves else None, workloads)
+        own = (a for a in work.actions if is_own(a) or a.manager in target.managers_of(key))
+        conduct = evidence.conduct.including((), [replace(work, actions=(*own,))], evidence.now)
+        evidence = replace(evidence, conduct=conduct)
+    if not (found.candidates or evidence.unread or view.shared(Activity).has_read(target)):
+        return replace(evidence, unread="its writes and Events")
+    return evidence
+
+
+def _lacks_a_right(view: View, question: Question, candidate: Candidate) -> bool:
+    account, resource = candidate.workload.account, question.resource
+    if candidate.role is None and account.name == "default":
+        return False  # Found by name, and it may have credentials of its own.
+    rights = view.shared(Rights)
+    if not rights.saw_all or rights.may_write(account, resource, question.namespace):
+        return False
+    if question.key or candidate.has_lost_role:
+        return True
+    # Until a finalizer waits, it has lost a right only if it is known to have used one.
+    if candidate.access < Access.WRITES_STATUS:
+        managers = writers_of(view, resource).main
+        if likeness(candidate.workload, managers) >= Likeness.SAME_PROGRAM:
+            return True
+    return has_deletions(view, resource) and any(_deletions(view, resource, [None]))
+
+
+def _types_served(view: View, workloads: tuple[Workload, ...]) -> tuple[Resource, ...]:
+    custom = [each for each in view.resources.preferred if each.stored and not each.built_in]
+    if not custom:
+        return ()
+    refs = {each.ref for each in workloads}
+    roles = {g.role for each in workloads for g in view.shared(Rights).grants_to(each.account)}
+    place = next(iter(_reach(view, workloads)))
+
+    def is_served(resource: Resource) -> bool:
+        found = view.shared(identify, Question(resource, place))
+        return any(each.workload.ref in refs for each in found.candidates)
+
+    return tuple(r for r in custom if any(role.access_to(r) for role in roles) and is_served(r))
+
+
+def _reach(view: View, workloads: Iterable[Workload]) -> list[str | None]:
+    """The namespaces that they may write custom types in. None stands for all."""
+    grants = (g for each in workloads for g in view.shared(Rights).grants_to(each.account))
+    custom = {each.group for each in view.resources.preferred if not each.built_in} | {"*"}
+    places = {grant.namespace or "" for grant in grants if grant.role.written_groups & custom}
+    return [None] if not places or "" in places else [*sorted(places)]
+
+
+def _conduct(view: View, workloads: tuple[Workload, ...], types: frozenset[Resource]) -> Conduct:
+    conduct, now, optional = Conduct(), view.now(), view.with_own_gaps()
+    # Each namespace may have an operator of its own, whose work says nothing of this one.
+    reach = _reach(view, workloads) if types else []
+    for resource in sorted(types, key=lambda each: each.name):
+        places: list[str | None] = reach if resource.namespaced else [None]
+        if places == [None] and resource.namespaced and view.cannot_list(resource, None):
+            places = [view.commands.namespace]
+        optional.load([resource], None if None in places else places[0])
+        writers = writers_of(view, resource)
+        waiting = [work_on_deletion(optional, each) for each in _deletions(view, resource, places)]
+        if can_leave_specs_unseen(view, resource) or None not in places:
+            waiting += (work for ns in places for work in unseen_specs(optional, resource, ns))
+        is_own = _own_actions(writers, workloads)
+        conduct = conduct.including(
+            filter(is_own, writers.writes_in(reach)),
+            (replace(w, actions=(*filter(is_own, w.actions),)) for w in waiting if w is not None),
+            now,
+        )
+    return conduct
+
+
+def _deletions(view: View, resource: Resource, places: list[str | None]) -> Iterator[Object]:
+    """Those that wait for the type's own controller, and not only for another's finalizer."""
+    for place in places:
+        view.preload(resource, place)
+        for each in view.index.of_type(resource, place):
+            keys = catalogue.third_party_keys(each) if each.deleting else ()
+            if any(is_for_own_controller(view, each, key) for key in keys):
+                yield each
+
+
+def is_for_own_controller(view: View, target: Object, key: str) -> bool:
+    of_key = view.shared(identify, question_about(view, target, key))
+    if target.resource not in of_key.types:
+        return False
+    of_type = view.shared(identify, Question(target.resource, target.namespace))
+    return [c.workload.ref for c in of_key.candidates] == [
+        c.workload.ref for c in of_type.candidates
+    ]
+
+
+def _own_actions(
+    writers: Writers | None, workloads: Iterable[Workload]
+) -> Callable[[Action], bool]:
+    """Another program that writes the same status must not pass for a controller that has died.
+
+    `writers` is None for a type that it does not serve, where only Events can be its.
+    """
+    if writers is None:
+        return lambda action: not (action.manager or action.is_to_status)
+    everyone = {manager for manager, _ in writers.newest}
+    named = {m for m in everyone if any(likeness(w, [m], trusts_defaults=True) for w in workloads)}
+    own = (named | writers.in_charge) or writers.main
+    return lambda action: not action.manager or action.manager in own

@@ -1,0 +1,273 @@
+"""Which workload serves a type, or removes a finalizer. No API says.
+
+It takes the candidates from the best source that has any, and then narrows them by one test after
+another. Those that no test tells apart all stay. `-v` shows each step.
+"""
+
+import logging
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from kstale import catalogue
+from kstale.cluster.view import View
+from kstale.controllers import candidates
+from kstale.controllers.candidates import Candidate
+from kstale.controllers.names import Likeness, Names, has_name, is_helper, likeness, words_of
+from kstale.controllers.rights import Access, Grant, Rights
+from kstale.controllers.workloads import Lease, Workload, Workloads
+from kstale.controllers.writers import writers_of
+from kstale.model import shapes
+from kstale.model.objects import Labelled, Object
+from kstale.model.resources import (
+    DEFINITIONS,
+    VOLUMES,
+    Resource,
+    Resources,
+    is_under,
+    product_domain,
+)
+from kstale.support.wording import listing
+
+_log = logging.getLogger(__name__)
+
+Test = tuple[str, Callable[[Candidate], int]]
+"""What can be said of those that score highest, and the score."""
+
+
+@dataclass(frozen=True)
+class Question:
+    """Who removes this finalizer from this type, here? With no finalizer: who serves the type?"""
+
+    resource: Resource
+    namespace: str | None = None
+    key: str = ""
+    managers: tuple[str, ...] = ()
+    """The programs that added the finalizer to an object which another one made."""
+    driver: str = ""
+
+    def __str__(self) -> str:
+        subject = f"{self.key} on {self.resource.name}" if self.key else self.resource.name
+        return f"{subject} in {self.namespace}" if self.namespace else subject
+
+
+@dataclass(frozen=True)
+class Identification:
+    candidates: tuple[Candidate, ...] = ()
+    """More than one where nothing tells them apart."""
+    rivals: tuple[Workload, ...] = ()
+    """Others that are ready, and could have put a finalizer on the type."""
+    leases: tuple[Lease, ...] = ()
+    """Those that are its by name."""
+    abandoned: tuple[Grant, ...] = ()
+    """Its rights, given to an account that nothing runs as. The strongest come first."""
+    types: tuple[Resource, ...] = ()
+    """The custom types whose controller it must be."""
+    is_catalogued: bool = False
+    """The catalogue names it."""
+    namespaces: tuple[str, ...] = ()
+    """Where every operator of the type is confined to some, all of those."""
+
+
+def question_about(view: View, target: Object, key: str) -> Question:
+    managers = tuple(each for each in target.managers_of(key) if each not in target.authors)
+    driver = ""
+    if target.resource == VOLUMES:
+        volume = view.body(VOLUMES, shapes.PersistentVolume, None, target.name)
+        if isinstance(volume, shapes.PersistentVolume) and volume.spec.csi:
+            driver = volume.spec.csi.driver
+    return Question(target.resource, target.namespace, key, managers, driver)
+
+
+def identify(view: View, question: Question) -> Identification:
+    resource, key, workloads = question.resource, question.key, view.shared(Workloads)
+    entry = catalogue.look_up(key, resource) if key else catalogue.for_type(resource)
+    names = Names.of(entry, key, question.managers, resource.group, question.driver)
+    leases = [lease for lease in workloads.holders if names.names_lease(lease)]
+    types = _served_types(view.resources, question, names)
+    entitled = [
+        (each, candidate)
+        for each in types
+        for candidate in candidates.by_rights(view, each, question.namespace)
+    ]
+    entitled.sort(key=lambda pair: -pair[1].access)
+    pool = next(filter(None, _pools(view, question, names, types, entitled, leases)), [])
+    chosen = _narrowed(question, pool, _tests(view, question, names, types, pool))
+    if not (chosen or leases or names.catalogued):
+        unheld = (lease for lease, holder in workloads.holders.items() if holder is None)
+        leases = list(filter(names.resembles_lease, unheld))
+    others = [each for _, each in entitled if each.access is not Access.WRITES_EVERYTHING] + pool
+    others += candidates.by_name(view, names, leases) if types and not names.catalogued else ()
+    grants = [
+        pair
+        for each in types
+        for pair in candidates.grants_on(view, each, question.namespace)
+        if pair[0] >= Access.WRITES_GROUP
+    ]
+    accounts = {each.workload.account for each in pool}
+    places = {grant.namespace or "" for _, grant in grants if grant.account in accounts}
+    return Identification(
+        tuple(chosen),
+        tuple(_rivals(view, question, names, chosen, others)) if types else (),
+        tuple(leases),
+        tuple(grant for _, grant in grants if not workloads.running_as(grant.account)),
+        tuple(types),
+        any(names.in_catalogue(each.workload) for each in chosen),
+        () if "" in places else tuple(sorted(places)),
+    )
+
+
+def _served_types(served: Resources, question: Question, names: Names) -> list[Resource]:
+    """Many may write a built-in type, so only rights to custom ones say anything."""
+    resource = question.resource
+    own = [] if resource.built_in else [resource]
+    if own and (not question.key or names.follows_group):
+        return own
+    # The closest groups count, as a vendor's domain can span several products.
+    domain, product = question.key.partition("/")[0].lower(), product_domain(question.key)
+    closest: list[Resource] = []
+    while is_under(domain, product) and not closest:
+        closest = [r for r in served.preferred if not r.built_in and is_under(r.group, domain)]
+        domain = domain.partition(".")[2]
+    if resource in closest or (names.catalogued and own and is_under(resource.group, product)):
+        return own
+    # The finalizer of one operator can be on the objects of another.
+    return [] if names.catalogued else closest or own
+
+
+def _pools(
+    view: View,
+    question: Question,
+    names: Names,
+    types: list[Resource],
+    entitled: list[tuple[Resource, Candidate]],
+    leases: list[Lease],
+) -> Iterator[list[Candidate]]:
+    """The sources of candidates, the best first."""
+    resource = question.resource
+
+    def distinct(found: Iterator[Candidate]) -> list[Candidate]:
+        by_workload: dict[object, Candidate] = {}
+        for each in found:
+            if not _is_known_sibling(each.workload, names):
+                by_workload.setdefault(each.workload.ref, each)
+        return list(by_workload.values())
+
+    yield distinct(each for kind, each in entitled if candidates.may_serve(view, each, kind, names))
+    if resource in types:
+        is_read = any(each.access is Access.READS for _, each in entitled)
+        waits = bool(question.key) or (is_read and has_deletions(view, resource))
+        yield distinct(
+            candidates.with_lost_rights(view, resource, question.namespace, finalizer_waits=waits)
+        )
+        yield distinct(c for _, c in entitled if candidates.may_only_read(view, c, resource, names))
+    # A like name is no claim on this type if its rights show that it serves another.
+    groups = {each.group for each in types}
+    yield [
+        each
+        for each in candidates.by_name(view, names, leases)
+        if names.catalogued or not (groups and _writes_only_outside(view, each.workload, groups))
+    ]
+
+
+def has_deletions(view: View, resource: Resource) -> bool:
+    view.preload(resource)
+    return any(each.deleting and each.finalizers for each in view.index.of_type(resource))
+
+
+def _writes_only_outside(view: View, workload: Workload, groups: set[str]) -> bool:
+    custom = {each.group for each in view.resources.preferred if not each.built_in}
+    roles = (grant.role for grant in view.shared(Rights).grants_to(workload.account))
+    written = {group for role in roles for group in role.written_groups} & custom
+    return bool(written) and written.isdisjoint(groups)
+
+
+def _is_known_sibling(workload: Workload, names: Names) -> bool:
+    """Flux's controllers share one role, so the rights of a catalogued sibling say nothing."""
+    is_another = bool(names.catalogued) and not names.in_catalogue(workload)
+    return is_another and has_name(workload, catalogue.workload_names())
+
+
+def _tests(
+    view: View, question: Question, names: Names, types: list[Resource], pool: list[Candidate]
+) -> Iterator[Test]:
+    """What a program did comes before what it may do, and that before what it is called."""
+    resource, workloads = question.resource, view.shared(Workloads)
+    group = [
+        r for r in view.resources.preferred if r.stored and types and r.group == types[0].group
+    ]
+
+    def writes(candidate: Candidate, among: list[Resource]) -> int:
+        managers = {manager for each in among for manager in writers_of(view, each).main}
+        return likeness(candidate.workload, managers, trusts_defaults=True)
+
+    def is_only_a_webhook(candidate: Candidate) -> bool:
+        return workloads.is_only_a_webhook(candidate.workload)
+
+    yield "the catalogue names it", lambda each: names.in_catalogue(each.workload)
+    adder: Test = "it added the finalizer", lambda c: likeness(c.workload, question.managers)
+    writer: Test = "its name is that of the status's writer", lambda each: writes(each, types)
+    # A product's own finalizer is for the type's controller, whichever of its programs added it.
+    is_its_own = is_under(resource.group, product_domain(question.key))
+    yield from (writer, adder) if is_its_own else (adder, writer)
+    yield "it may write the status", lambda each: each.access is Access.WRITES_STATUS
+    yield "its role is not aggregated", lambda each: not (each.role and each.role.aggregated)
+    yield "it is no operand", lambda each: not each.workload.is_owned_within(resource.group)
+    in_group: Test = "it writes other statuses of the group", lambda each: writes(each, group)
+    yield "the CRD's labels name it", lambda each: _is_labelled_for(view, resource, each.workload)
+    if len({each.workload.account for each in pool}) < len(pool):
+        yield in_group
+    words = {resource.group.partition(".")[0], *words_of(resource.kind)}
+    yield "it is named after the type", lambda each: _is_named_after(words, each.workload)
+    yield "it is more than a webhook", lambda each: not is_only_a_webhook(each)
+    yield "it holds a Lease", lambda each: bool(workloads.leases_of(each.workload))
+    yield "it serves no webhook", lambda each: not workloads.serves_webhook(each.workload)
+    yield in_group
+    yield "it is named like a controller", lambda each: not is_helper(each.workload)
+    yield "its right is the most specific", lambda each: each.access
+
+
+def _is_labelled_for(view: View, resource: Resource, workload: Workload) -> bool:
+    definition = view.with_own_gaps().body(DEFINITIONS, Labelled, None, resource.name)
+    labels = definition.metadata.labels if isinstance(definition, Labelled) else None
+    component = (labels or {}).get("app.kubernetes.io/component")
+    return component is not None and has_name(workload, [component])
+
+
+def _is_named_after(words: set[str], workload: Workload) -> int:
+    """A word that several have says nothing, as they score alike."""
+    own = set(words_of(workload.ref.name))
+    stems = {word.removesuffix("s") for word in own}
+    return 2 * len(stems & {word.removesuffix("s") for word in words}) + (own <= words)
+
+
+def _narrowed(question: Question, pool: list[Candidate], tests: Iterator[Test]) -> list[Candidate]:
+    for each in pool:
+        _log.debug("controller of %s: candidate %s: %s", question, each.workload.ref, each.why)
+    while len(pool) > 1 and (test := next(tests, None)):
+        finding, score = test
+        scores = [score(each) for each in pool]
+        best = [each for each, points in zip(pool, scores, strict=True) if points == max(scores)]
+        if len(best) < len(pool):
+            pool = [replace(each, why=f"{each.why}, and {finding}") for each in best]
+            kept = listing((each.workload.ref.label for each in pool), len(pool))
+            _log.debug("controller of %s: kept %s, as %s", question, kept, finding)
+    return pool
+
+
+def _rivals(
+    view: View, question: Question, names: Names, chosen: list[Candidate], others: list[Candidate]
+) -> Iterator[Workload]:
+    """However they ranked. Only the catalogue can rule one out, as it knows and does not guess."""
+    rights, workloads = view.shared(Rights), view.shared(Workloads)
+    taken = {each.workload.ref for each in chosen}
+    best = max((names.in_catalogue(each.workload) for each in chosen), default=Likeness.NONE)
+    for workload in {each.workload.ref: each.workload for each in others}.values():
+        if (
+            workload.ready
+            and workload.ref not in taken
+            and names.in_catalogue(workload) >= best
+            and not _is_known_sibling(workload, names)
+            and rights.may_write(workload.account, question.resource, question.namespace)
+            and not workloads.is_only_a_webhook(workload)
+        ):
+            yield workload

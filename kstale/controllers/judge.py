@@ -1,0 +1,203 @@
+"""From the evidence to a controller's state. It reads nothing, so tables can test every case.
+
+Pods and Leases speak first. What the controller has done since can outweigh them, but only until
+it leaves later work undone.
+"""
+
+from dataclasses import replace
+
+from kstale.controllers.candidates import Candidate
+from kstale.controllers.controller import Controller, ControllerState
+from kstale.controllers.evidence import Evidence
+from kstale.controllers.identify import Question
+from kstale.controllers.rights import Access, Grant
+from kstale.controllers.workloads import Lease
+from kstale.model.limits import LONGEST_RETRY, ROUNDING
+from kstale.progress.activity import Action
+from kstale.progress.work import Verb, Work
+from kstale.support.commands import Commands
+from kstale.support.durations import format_duration
+from kstale.support.wording import listing
+
+# A program that crashes in a loop writes a little on each start, so with no ready Pod an older
+# write shows only that it may be running.
+_FRESH_WRITE = 60
+
+
+def judge(evidence: Evidence, commands: Commands) -> Controller:
+    found = evidence.found
+    if found.candidates:
+        judged = [_judge_workload(evidence, each, commands) for each in found.candidates]
+        controller = _one_of(evidence, sorted(judged, key=lambda each: each.state.rank))
+    else:
+        controller = _without_workload(evidence, commands)
+    if controller.state not in (ControllerState.DOWN, ControllerState.ABSENT) or not found.rivals:
+        return controller
+    doubt = f"{found.rivals[0].ref} is ready and may write the type"
+    # An idle workload with the right rights may be a leftover, or a tool.
+    is_shaky = not found.is_catalogued and all(
+        each.workload.wanted == 0 or each.access < Access.WRITES_STATUS for each in found.candidates
+    )
+    if is_shaky and (found.candidates or found.abandoned):
+        return _in_doubt(controller, ", though ".join([doubt, *controller.evidence[:1]]))
+    return replace(controller, may_be_running=doubt)
+
+
+def judge_component(name: str, lease: Lease | None, now: float, commands: Commands) -> Controller:
+    """A part of the control plane. Managed clusters hide its Pods, so only its Lease can tell."""
+    if lease is None:
+        unseen = "its Lease is not visible; `kstale lag` shows whether it works"
+        return Controller(ControllerState.UNKNOWN, (unseen,))
+    if lease.expires > now:
+        return Controller(ControllerState.RUNNING, (f"{lease.ref} is being renewed",), lease=lease)
+    pods = commands.kubectl("get", "pods", "-l", f"component={name}", namespace="kube-system")
+    return Controller(ControllerState.DOWN, (lease.lapse(now),), lease=lease, fix=(pods,))
+
+
+def _one_of(evidence: Evidence, judged: list[Controller]) -> Controller:
+    """`judged` has one for each workload that it could be, the worst first."""
+    worst, best, found = judged[0], judged[-1], evidence.found
+    if best.state is not ControllerState.RUNNING:
+        return worst
+    action = _standing_action(evidence)
+    if worst.state is not ControllerState.RUNNING:
+        if action and worst.workload and action.time > worst.workload.changed + _FRESH_WRITE:
+            return best
+        states = listing((each.evidence[0] for each in judged), len(judged))
+        return _in_doubt(worst, f"{len(judged)} workloads could be it: {states}")
+    resource = evidence.question.resource
+    stronger = [g for g in found.abandoned if g.role.access_to(resource) is Access.WRITES_STATUS]
+    if stronger and not action and all(c.access is Access.WRITES_TYPE for c in found.candidates):
+        return _in_doubt(best, f"{_abandoned(stronger[0])}, but {best.object} may write the type")
+    if others := [str(each.object) for each in judged[1:]]:
+        return replace(worst, evidence=(*worst.evidence, f"it could also be {listing(others)}"))
+    return worst
+
+
+def _judge_workload(evidence: Evidence, candidate: Candidate, commands: Commands) -> Controller:
+    workload, now = candidate.workload, evidence.now
+    ref, lease, action = workload.ref, evidence.leases.get(workload), _standing_action(evidence)
+    logs = commands.kubectl(
+        "logs", ref.label, "--all-containers", "--tail=50", namespace=ref.namespace
+    )
+
+    def found(state: ControllerState, finding: str, *fix: str) -> Controller:
+        return Controller(state, (finding, candidate.why), workload, lease, fix)
+
+    def running_despite(symptom: str, action: Action) -> Controller:
+        running = found(ControllerState.RUNNING, f"{symptom}, but {action.told(now)}", logs)
+        if change := _passed_over(evidence):
+            return _in_doubt(
+                running, f"{running.evidence[0]}; yet it leaves {change.object} waiting"
+            )
+        return running
+
+    if not workload.ready:
+        since_then = action if action and action.time > workload.changed + ROUNDING else None
+        if since_then and (now - since_then.time < _FRESH_WRITE or evidence.conduct.is_retrying):
+            return running_despite(f"{ref} has no ready Pod", since_then)
+        if evidence.unread:
+            unread = f"{ref} has no ready Pod, but {evidence.unread} could not be read"
+            return found(ControllerState.UNKNOWN, unread)
+        is_idle = workload.wanted == 0 and ref.kind != "DaemonSet"
+        words = ("scale", ref.label, "--replicas=1") if is_idle else ("describe", ref.label)
+        down = found(
+            ControllerState.DOWN,
+            f"{ref} is scaled to zero" if is_idle else f"{ref} has no ready Pod",
+            commands.kubectl(*words, namespace=ref.namespace),
+        )
+        if lease and lease.expires > now and lease.was_held_after(workload.changed):
+            return replace(down, may_be_running=f"{lease.ref} is being renewed")
+        return replace(down, may_be_running=since_then.told(now) if since_then else "")
+    if workload in evidence.forbidden:
+        question = evidence.question
+        place = f" in {question.namespace}" if question.namespace else ""
+        lack = f"which may not patch or update {question.resource.name}{place}"
+        finding = f"{ref} runs as {workload.account}, {lack}"
+        return found(ControllerState.FORBIDDEN, finding, _restoring(commands, question, candidate))
+    if lease and lease.expires <= now:
+        if action and action.time > lease.expires:
+            return running_despite(lease.lapse(now), action)
+        finding = f"{ref} has a ready Pod, but {lease.lapse(now)}, so no replica is leading"
+        return found(ControllerState.LEADERLESS, finding, workload.restart_command(commands))
+    renewing = f", and is renewing {lease.ref.label}" if lease else ""
+    return found(ControllerState.RUNNING, f"{ref} has {workload.ready} ready{renewing}", logs)
+
+
+def _without_workload(evidence: Evidence, commands: Commands) -> Controller:
+    now, found, conduct = evidence.now, evidence.found, evidence.conduct
+    lease = max(found.leases, key=lambda each: each.renewed, default=None)
+    if lease and lease.expires > now:
+        findings = (f"{lease.ref} is being renewed", "the Lease was found by name")
+        describe = commands.kubectl("describe", lease.ref.label, namespace=lease.ref.namespace)
+        return Controller(ControllerState.RUNNING, findings, lease=lease, fix=(describe,))
+    traces = [*map(_abandoned, found.abandoned[:1]), *([lease.lapse(now)] if lease else [])]
+    if action := _standing_action(evidence):
+        outside = "no workload is in sight, so it may run outside the cluster"
+        return Controller(
+            ControllerState.RUNNING,
+            (action.told(now), outside, *traces),
+            seems_uninstalled=bool(found.abandoned),
+        )
+    if evidence.unread:
+        return Controller(ControllerState.UNKNOWN, (f"{evidence.unread} could not be read",))
+    if conduct.next_retry > now:
+        promise = (
+            f"kopf has set its next try for {format_duration(conduct.next_retry - now)} from now"
+        )
+        return Controller(ControllerState.UNKNOWN, (promise,), may_be_running=promise)
+    last = conduct.last_action
+    deletions = [work.since for work in conduct.unanswered if work.verb is Verb.DELETED]
+    if last and deletions and last.time >= max(deletions) and now - last.time <= LONGEST_RETRY:
+        doubt = f"{last.what} in the second that the deletion began, perhaps in answer to it"
+        return Controller(ControllerState.UNKNOWN, (doubt, *traces))
+    return Controller(ControllerState.ABSENT, tuple(traces))
+
+
+def _standing_action(evidence: Evidence) -> Action | None:
+    """Its last action, unless that is old, or later work has gone unanswered."""
+    action, now = evidence.conduct.last_action, evidence.now
+    if action is None or now - action.time > LONGEST_RETRY:
+        return None
+    for work in evidence.conduct.unanswered:
+        # With no workload in sight, a write from before a deletion may predate an uninstall.
+        is_due = work.is_overdue(now) or (
+            work.verb is Verb.DELETED and not evidence.found.candidates
+        )
+        # An object that never had a status may be meant for another controller.
+        if is_due and work.verb is not Verb.CREATED and action.time < work.since + ROUNDING:
+            return None
+    return action
+
+
+def _passed_over(evidence: Evidence) -> Work | None:
+    """A change that waited before its last write. It has died since, or leaves that one alone."""
+    for work in evidence.conduct.unanswered:
+        lasts = work.is_overdue(evidence.now) or work.generation - work.observed > 1
+        if work.verb is Verb.CHANGED and lasts and work.response_if_running is None:
+            return work
+    return None
+
+
+def _in_doubt(controller: Controller, doubt: str) -> Controller:
+    evidence = (doubt, *controller.evidence[1:])
+    return replace(
+        controller, state=ControllerState.UNKNOWN, evidence=evidence, may_be_running=doubt
+    )
+
+
+def _abandoned(grant: Grant) -> str:
+    return f"{grant.role.ref.label} is bound to {grant.account}, but nothing runs as that account"
+
+
+def _restoring(commands: Commands, question: Question, candidate: Candidate) -> str:
+    account, role = candidate.workload.account, candidate.role
+    who = f"{account.namespace}:{account.name}"
+    if role is None:
+        ask = ("auth", "can-i", "--list", f"--as=system:serviceaccount:{who}")
+        return commands.kubectl(*ask, namespace=question.namespace)
+    if not role.lets_write(question.resource):
+        return commands.kubectl("edit", role.ref.label, namespace=role.ref.namespace)
+    kind, name = role.ref.kind.lower(), role.ref.name
+    binding = ("create", f"{kind}binding", f"{name}-{account.name}", f"--{kind}={name}")
+    return commands.kubectl(*binding, f"--serviceaccount={who}", namespace=role.ref.namespace)

@@ -1,0 +1,32 @@
+"""How long is too long. Every limit that more than one package judges by is here, in seconds."""
+
+ROUNDING = 1.0
+"""Timestamps are rounded down, so a write may have come this much later than it says."""
+
+CLOCK_SKEW = 15
+"""A Lease is dated by its holder's clock, which can be this far behind the server's."""
+
+LATE = 0.7
+"""A healthy controller answers in milliseconds, so a later answer has stood in a queue."""
+
+TIME_TO_ANSWER = 5
+"""How long work may wait before it counts against its controller. `--threshold` defaults to it."""
+
+TIME_TO_SHOW_UP = 15
+"""What `--patch` gives a controller that is not visible to answer a deletion, as it cannot undo."""
+
+TIME_TO_GO = 60
+"""A younger deletion is not stuck: a Pod alone may take 30 s. `--older-than` defaults to it."""
+
+LONGEST_DUMP = 300.0
+"""A dump reads one list after another, so two of its objects can be this far apart in time."""
+
+LONGEST_RETRY = 20 * 60
+"""controller-runtime retries a failing object up to 17 minutes apart.
+
+So a shorter silence does not show that a controller has died, and a fault that lasts has repeated
+its Event within this time.
+"""
+
+HISTORY_AFTER = 3600
+"""A run that failed longer ago is kept as a record, and must not raise an alarm for ever."""

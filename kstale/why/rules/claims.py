@@ -1,0 +1,74 @@
+"""A claim that is not bound."""
+
+from kstale.causes.quotes import quote_event, recent_events
+from kstale.model.causes import Cause
+from kstale.model.documents import dig
+from kstale.model.gaps import Missing
+from kstale.model.objects import Ref
+from kstale.model.quantities import quantity
+from kstale.model.reasons import Reason
+from kstale.model.remedies import Remedy
+from kstale.model.resources import STORAGE_CLASSES
+from kstale.why.assessment import SETTLED, Assessment, State, Subject, WhyTrace
+from kstale.why.rules.unseen import warnings_about
+
+# A cloud disk is made in well under this.
+_LONGEST_PROVISIONING = 300
+
+
+def claim(trace: WhyTrace, subject: Subject) -> Assessment:
+    phase, target = dig(subject.status, "phase"), subject.object
+    if phase == "Bound":
+        return _resized(trace, subject)
+    events = recent_events(trace.activity, target, trace.now)
+    failures = [e for e in events if e.type != "Normal" or e.reason == "FailedBinding"]
+    quotes = [quote_event(event, trace.now) for event in (failures or events)[:1]]
+    predicate = "has lost its volume" if phase == "Lost" else "is not bound"
+    name, below = dig(subject.spec, "storageClassName"), []
+    # A class that does not exist is only a label, which volumes made by hand can carry.
+    if name and isinstance(trace.view.with_own_gaps().object(STORAGE_CLASSES, None, name), Missing):
+        ref = Ref(STORAGE_CLASSES.api_version, STORAGE_CLASSES.kind, None, name, None)
+        advice = "Create it, or make a new claim that names one of these:"
+        classes = trace.view.commands.kubectl("get", STORAGE_CLASSES.plural)
+        below = [
+            Cause(
+                Reason.REFERENCE_MISSING,
+                ref,
+                f"{ref.label} does not exist",
+                Remedy(advice, (classes,)),
+            )
+        ]
+    for_its_pod = bool(events) and events[0].reason.startswith("WaitFor")
+    overdue = trace.now - (target.created or trace.now) > _LONGEST_PROVISIONING
+    if phase == "Lost" or failures or (overdue and not for_its_pod):
+        advice, fix = "See its events:", subject.kubectl(trace.view, "describe")
+        said = {event.reason for event in events if not event.reason.startswith("WaitFor")}
+        if not failures and said == {"ExternalProvisioning"}:
+            advice = "Its provisioner has said nothing. See whether that runs:"
+            fix = trace.view.commands.kubectl("get", "pods", "--all-namespaces")
+        return subject.assessed(
+            State.BLOCKED,
+            Reason.CLAIM_UNBOUND,
+            predicate,
+            Remedy(advice, (fix,)),
+            quotes=quotes,
+            below=below,
+        )
+    return subject.assessed(
+        State.PROGRESSING, Reason.IN_PROGRESS, f"{predicate} yet", quotes=quotes
+    )
+
+
+def _resized(trace: WhyTrace, subject: Subject) -> Assessment:
+    asked = dig(subject.spec, "resources.requests.storage")
+    granted = dig(subject.status, "capacity.storage")
+    if not (asked and granted) or quantity(granted) >= quantity(asked):
+        return SETTLED
+    failures = warnings_about(trace, subject.object)[:1]
+    return subject.assessed(
+        State.BLOCKED if failures else State.PROGRESSING,
+        Reason.RESIZE_FAILED if failures else Reason.IN_PROGRESS,
+        f"has {granted} of the {asked} that it asks for",
+        Remedy("See its events:", (subject.kubectl(trace.view, "describe"),)),
+        quotes=failures,
+    )
