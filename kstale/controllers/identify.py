@@ -56,6 +56,8 @@ class Identification:
     """More than one where nothing tells them apart."""
     rivals: tuple[Workload, ...] = ()
     """Others that are ready, and could have put a finalizer on the type."""
+    has_likely_rival: bool = False
+    """One of those has not been shown to be a mere user of the type."""
     leases: tuple[Lease, ...] = ()
     """Those that are its by name."""
     abandoned: tuple[Grant, ...] = ()
@@ -105,14 +107,16 @@ def identify(view: View, question: Question) -> Identification:
     ]
     accounts = {each.workload.account for each in pool}
     places = {grant.namespace or "" for _, grant in grants if grant.account in accounts}
+    rivals = tuple(_rivals(view, question, names, chosen, others)) if types else ()
     return Identification(
-        tuple(chosen),
-        tuple(_rivals(view, question, names, chosen, others)) if types else (),
-        tuple(leases),
-        tuple(grant for _, grant in grants if not workloads.running_as(grant.account)),
-        tuple(types),
-        any(names.in_catalogue(each.workload) for each in chosen),
-        () if "" in places else tuple(sorted(places)),
+        candidates=tuple(chosen),
+        rivals=rivals,
+        has_likely_rival=any(not candidates.serves_others(view, each, types[0]) for each in rivals),
+        leases=tuple(leases),
+        abandoned=tuple(grant for _, grant in grants if not workloads.running_as(grant.account)),
+        types=tuple(types),
+        is_catalogued=any(names.in_catalogue(each.workload) for each in chosen),
+        namespaces=() if "" in places else tuple(sorted(places)),
     )
 
 
@@ -209,6 +213,8 @@ def _tests(
     # A product's own finalizer is for the type's controller, whichever of its programs added it.
     is_its_own = is_under(resource.group, product_domain(question.key))
     yield from (writer, adder) if is_its_own else (adder, writer)
+    if all(each.access is Access.READS for each in pool):
+        return  # Settings can be for all that read them.
     yield "it may write the status", lambda each: each.access is Access.WRITES_STATUS
     yield "its role is not aggregated", lambda each: not (each.role and each.role.aggregated)
     yield "it is no operand", lambda each: not each.workload.is_owned_within(resource.group)

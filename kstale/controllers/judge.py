@@ -38,7 +38,7 @@ def judge(evidence: Evidence, commands: Commands) -> Controller:
     is_shaky = not found.is_catalogued and all(
         each.workload.wanted == 0 or each.access < Access.WRITES_STATUS for each in found.candidates
     )
-    if is_shaky and (found.candidates or found.abandoned):
+    if is_shaky and found.has_likely_rival:
         return _in_doubt(controller, ", though ".join([doubt, *controller.evidence[:1]]))
     return replace(controller, may_be_running=doubt)
 

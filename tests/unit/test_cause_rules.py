@@ -82,12 +82,12 @@ def explain(bodies, **settings):
         ([CLAIM, pod("db", "data")], ["ClaimInUse"]),
         (
             [CLAIM, pod("db", "other"), pod("unscheduled", "data", node="")],
-            ["ControllerNotVisible"],
+            ["ControllerUnknown"],
         ),
         ([BOUND, CLAIM, OVERDUE, node(ready="False")], ["VolumeBound > ClaimInUse > NodeNotReady"]),
-        ([BOUND], ["ControllerNotVisible"]),
+        ([BOUND], ["ControllerUnknown"]),
         ([EPHEMERAL_CLAIM, with_ephemeral_volume(grace=30)], ["ClaimInUse > NodeGone"]),
-        ([EPHEMERAL_CLAIM, with_ephemeral_volume(grace=0)], ["ControllerNotVisible"]),
+        ([EPHEMERAL_CLAIM, with_ephemeral_volume(grace=0)], ["ControllerUnknown"]),
         (
             [
                 GROUP,

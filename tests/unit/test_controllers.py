@@ -160,7 +160,7 @@ CASES = {
     "an old Lease beside a fresh one": ([*UP, lease("op", 900), lease("op", 2)], "running", "op"),
     "a departed sibling's Lease": ([*UP, lease("op-extra", 900)], "running", "op"),
     "an expired Lease, and work since": ([*UP, lease("op", 900), event(30)], "running", "op"),
-    "not ready, but renewing": ([*DOWN, lease("op", 2)], "running", "op"),
+    "not ready, but renewing": ([*DOWN, lease("op", 2)], "down", "op"),
     "down since its last Event": ([*DOWN, event(200)], "down", "op"),
     "an Event since it went down": ([*DOWN, event(30)], "running", "op"),
     "unbound, with its name": (
@@ -446,5 +446,7 @@ def test_a_write_by_another_operator_of_the_type_does_not_revive_this_one():
     stopped = [*only_in("shop", "a"), deployment("op", "a", ready=0)]
     working = [*only_in("other", "b"), deployment("neighbour", "b")]
     widget = body("Widget", "w")
-    view = view_of(widget, written("elsewhere", 10), *stopped, *working)
+    elsewhere = written("elsewhere", 10)
+    elsewhere["metadata"]["namespace"] = "other"
+    view = view_of(widget, elsewhere, *stopped, *working)
     assert controller_of_type(view, WIDGETS, "shop").state == "down"

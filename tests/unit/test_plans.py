@@ -329,7 +329,9 @@ def test_a_bulk_command_does_not_consent_to_another_problems_loss():
     view = view_of(terminating_namespace(), WIDGET, *others, claim, ERASED)
     report = diagnose_named(view, [view.object(NAMESPACES, None, "shop")])
     roots = roots_of(report.items[0].causes).values()
-    (harmless,) = (root for root in roots if root.removable and not root.erases_data)
+    (harmless,) = (
+        root for root in roots if root.remedy.removes_finalizer and not root.remedy.losses
+    )
     command = repair_all(view.commands, report, report.stuck, harmless).fix[-1]
     assert command.startswith("kstale finalizers namespace/shop --patch") and KEY not in command
 

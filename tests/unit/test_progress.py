@@ -64,7 +64,6 @@ READY = condition("Ready", "True")
 MISLEADING = {
     "Argo Rollout": widget({"observedGeneration": "4"}),
     "Argo Rollout, early": widget({"observedGeneration": "5b9c7d"}),
-    "Flux Kustomization, new": widget({"observedGeneration": -1}),
     "Flux Kustomization, waiting": widget(
         {"observedGeneration": 3, "conditions": [condition("Ready", "False", "NotReady", 5)]}
     ),
@@ -158,8 +157,7 @@ def trailing(*conditions):
 )
 def test_a_status_that_trails_is_ignored_unless_its_controller_is_at_work(bodies, expected):
     assert why(*bodies) == expected
-    judged = bodies[0]["status"] is not None
-    assert unseen_in(view_of(*bodies)) == ["w"] * (judged and expected[0] == "ignored")
+    assert unseen_in(view_of(*bodies)) == ["w"] * (expected[0] == "ignored")
 
 
 def seen(*conditions, **status):
@@ -265,8 +263,9 @@ def test_a_wait_that_a_controller_is_allowed_does_not_last_for_ever():
 
 
 @pytest.mark.parametrize(("ready", "unseen"), [(0, ["new"]), (1, [])])
-def test_an_object_with_no_status_is_unseen_only_if_its_controller_is_broken(ready, unseen):
-    assert unseen_in(view_of(seen(), widget(None, 1, name="new"), operator(ready))) == unseen
+@pytest.mark.parametrize("status", [None, {"observedGeneration": -1}], ids=["none", "Flux"])
+def test_an_object_with_no_status_is_unseen_only_if_its_controller_is_broken(status, ready, unseen):
+    assert unseen_in(view_of(seen(), widget(status, 1, name="new"), operator(ready))) == unseen
 
 
 def test_nodes_that_may_not_be_read_are_a_note():

@@ -149,4 +149,5 @@ def _needs_naming(key: str, resource: Resource, causes: list[Cause]) -> str | No
     entry = catalogue.look_up(key, resource)
     if entry and entry.guards_data:
         return f"without {key}, {entry.if_removed}; to accept that, pass --finalizer {key}"
-    return next((cause.objection.text for cause in causes if cause.objection), None)
+    objections = (cause.objection for cause in causes if cause.objection)
+    return next((each.text for each in objections if not each.needs_force), None)
