@@ -12,6 +12,7 @@ from typing import NamedTuple
 from kstale.cluster.view import View
 from kstale.controllers.controller import Controller, ControllerState
 from kstale.controllers.finder import controller_of_type
+from kstale.controllers.identify import Question, identify
 from kstale.controllers.writers import writers_of
 from kstale.model.gaps import Gap
 from kstale.model.limits import LATE, LONGEST_RETRY, ROUNDING
@@ -47,17 +48,23 @@ def waiting_for(view: View, work: Work) -> Waiting:
 
 
 def is_left_alone(view: View, waiting: Waiting) -> bool:
-    """Whether a controller that works has passed over a new object, as it does a static one."""
+    """Whether its controller has passed over a new object, as it does a static one."""
     work, controller = waiting
-    if work.verb is not Verb.CREATED or controller.is_broken:
+    if work.verb is not Verb.CREATED:
         return False
     if work.object.finalizers and controller.state is ControllerState.RUNNING:
         return True  # It has most likely been seen, by a controller with nothing to say.
-    writers, later = writers_of(view, work.object.resource), work.since + ROUNDING
-    has_written = any(write.time >= later for write in writers.writes_in([None]))
-    return writers.newest_answered >= later or (
-        has_written and work.is_overdue(view.now(), LONGEST_RETRY)
+    writers = writers_of(view, work.object.resource)
+    last_write = max((write.time for write in writers.writes_in([None])), default=0)
+    later = work.since + ROUNDING
+    # One that has died since may simply not have got to it.
+    waited_until = last_write if controller.is_broken else view.now()
+    has_answered_others = writers.newest_answered >= later or (
+        last_write >= later and work.is_overdue(waited_until, LONGEST_RETRY)
     )
+    # With an operator in each namespace, the other objects may be another one's.
+    operators = view.shared(identify, Question(work.object.resource)).namespaces
+    return has_answered_others and len(operators) <= 1
 
 
 def waiting_specs(view: View, resource: Resource, namespace: str | None = None) -> list[Waiting]:

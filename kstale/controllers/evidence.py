@@ -38,27 +38,23 @@ class Conduct:
     unanswered: tuple[Work, ...] = ()
     """Of each kind, the newest."""
     next_retry: float = 0
-    is_retrying: bool = False
-    """It has acted on something that still waits."""
 
     def including(
         self, actions: Iterable[Action], waiting: Iterable[Work], now: float
     ) -> "Conduct":
         """The actions of `waiting` must be the controller's own."""
         actions, unanswered = [*actions, *filter(None, [self.last_action])], [*self.unanswered]
-        next_retry, is_retrying = self.next_retry, self.is_retrying
+        next_retry = self.next_retry
         for work in waiting:
             actions += work.actions
             next_retry = max(next_retry, work.next_retry)
-            if any(action.time >= work.since + ROUNDING for action in work.actions):
-                is_retrying = True
-            else:
+            if not any(action.time >= work.since + ROUNDING for action in work.actions):
                 unanswered.append(work)
         newest = {
             (work.verb, work.is_overdue(now), work.generation - work.observed > 1): work
             for work in sorted(unanswered, key=lambda work: work.since)
         }
-        return Conduct(max(actions, default=None), (*newest.values(),), next_retry, is_retrying)
+        return Conduct(max(actions, default=None), (*newest.values(),), next_retry)
 
 
 @dataclass(frozen=True)

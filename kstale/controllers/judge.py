@@ -19,10 +19,6 @@ from kstale.support.commands import Commands
 from kstale.support.durations import format_duration
 from kstale.support.wording import listing
 
-# A program that crashes in a loop writes a little on each start, so with no ready Pod an older
-# write shows only that it may be running.
-_FRESH_WRITE = 60
-
 
 def judge(evidence: Evidence, commands: Commands) -> Controller:
     found = evidence.found
@@ -61,7 +57,7 @@ def _one_of(evidence: Evidence, judged: list[Controller]) -> Controller:
         return worst
     action = _standing_action(evidence)
     if worst.state is not ControllerState.RUNNING:
-        if action and worst.workload and action.time > worst.workload.changed + _FRESH_WRITE:
+        if action and worst.workload and action.time > worst.workload.changed + ROUNDING:
             return best
         states = listing((each.evidence[0] for each in judged), len(judged))
         return _in_doubt(worst, f"{len(judged)} workloads could be it: {states}")
@@ -93,9 +89,8 @@ def _judge_workload(evidence: Evidence, candidate: Candidate, commands: Commands
         return running
 
     if not workload.ready:
-        since_then = action if action and action.time > workload.changed + ROUNDING else None
-        if since_then and (now - since_then.time < _FRESH_WRITE or evidence.conduct.is_retrying):
-            return running_despite(f"{ref} has no ready Pod", since_then)
+        if action and action.time > workload.changed + ROUNDING:
+            return running_despite(f"{ref} has no ready Pod", action)
         if evidence.unread:
             unread = f"{ref} has no ready Pod, but {evidence.unread} could not be read"
             return found(ControllerState.UNKNOWN, unread)
@@ -108,7 +103,7 @@ def _judge_workload(evidence: Evidence, candidate: Candidate, commands: Commands
         )
         if lease and lease.expires > now and lease.was_held_after(workload.changed):
             return replace(down, may_be_running=f"{lease.ref} is being renewed")
-        return replace(down, may_be_running=since_then.told(now) if since_then else "")
+        return down
     if workload in evidence.forbidden:
         question = evidence.question
         place = f" in {question.namespace}" if question.namespace else ""

@@ -3,9 +3,8 @@
 from collections.abc import Callable, Sequence
 
 from kstale.cluster.connection import Cluster
-from kstale.controllers.finder import controllers_serving, custom_types
-from kstale.lag.evidence.generation import check_generations
-from kstale.lag.evidence.lease import check_control_plane_leases, check_operator_leases
+from kstale.lag.evidence.lease import check_control_plane_leases
+from kstale.lag.evidence.operators import check_operators
 from kstale.lag.evidence.sources import SourceReader
 from kstale.lag.evidence.status import status_rows, what_was_left_out
 from kstale.lag.evidence.strain import StrainMeter
@@ -24,9 +23,7 @@ from kstale.metrics.control_plane import API_SERVER_METRICS, api_server_source, 
 from kstale.metrics.sources import Sources
 from kstale.model.components import CONTROLLER_MANAGER, SCHEDULER
 from kstale.model.objects import Object
-from kstale.model.resources import Resource
 from kstale.progress import following
-from kstale.progress.specs import can_leave_specs_unseen
 from kstale.support.parallel import in_parallel
 
 _NEED_A_CAUSE = (Evidence.STATUS, Evidence.GENERATION, Evidence.PROBE, Evidence.LEASE)
@@ -121,34 +118,9 @@ class Gatherer:
 
     def _check_operators(self) -> LagReport:
         view, threshold = self._cluster.view(), self._settings.threshold
-        custom = custom_types(view)
-        optional = view.with_own_gaps()
-
-        def generations(types: list[Resource]) -> LagReport:
-            found = check_generations(view.fresh(), types, threshold)
-            self._measured.operator_rates |= found.rates
-            return found.report
-
-        def with_status() -> LagReport:
-            reporting = [each for each in custom if each.status_subresource]
-            empty = in_parallel(self._caches.is_empty, reporting, SIDE_BY_SIDE)
-            return generations([r for r, none in zip(reporting, empty, strict=True) if not none])
-
-        def of_operators() -> LagReport:
-            installed = controllers_serving(optional, custom, only_installed=True)
-            report = check_operator_leases(optional, [each for _, each in installed], threshold)
-            # kopf needs no status, so its types show only in their objects.
-            others = [r for r in dict.fromkeys(r for r, _ in installed) if not r.status_subresource]
-            optional.load(others, None)
-            if by_kopf := [each for each in others if can_leave_specs_unseen(optional, each)]:
-                report.absorb(generations(by_kopf))
-            return report
-
-        report = LagReport()
-        for part in in_parallel(lambda check: check(), [with_status, of_operators]):
-            report.absorb(part)
-        report.notes = list(dict.fromkeys(report.notes))
-        return report
+        found = check_operators(view, threshold, self._caches.is_empty)
+        self._measured.operator_rates = found.rates
+        return found.report
 
 
 def _lacks_informers(report: LagReport) -> bool:

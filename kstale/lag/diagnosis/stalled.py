@@ -160,6 +160,14 @@ def _first_stale_types(rows: Sequence[Row], measured: Measurements) -> list[str]
             # With a stale copy of the object, it may think that the status is right already.
             earlier = by_type.get(outcome.duty.subject.name, [])
             earlier = [row for row in earlier if row.name != own[0].name]
+        # Whatever else it reads and others have missed holds it up as well.
+        earlier += (
+            row
+            for row in rows
+            if row.name != own[0].name
+            and row.type_name in _TYPES
+            and own[0].name in readers_of(_TYPES[row.type_name], row.component)
+        )
         if any(row.type_name in types for row in earlier):
             types.remove(name)
     return types

@@ -51,7 +51,8 @@ def spec_not_seen(trace: WhyTrace, subject: Subject) -> Assessment:
         advice = "It may need no status, or be meant for another controller. To see its spec:"
         remedy = Remedy(advice, (subject.kubectl(trace.view, "describe"),))
         predicate = "has no status to judge by, and its controller has passed it over"
-        return subject.assessed(State.UNKNOWN, Reason.NO_STATUS, predicate, remedy)
+        broken = [broken_controller(target, controller)] if controller.is_broken else []
+        return subject.assessed(State.UNKNOWN, Reason.NO_STATUS, predicate, remedy, below=broken)
     since = unseen_since(target, subject.document)
     wish = f"its controller to see generation {generation}"
     # Removing a field leaves no time, so the date of a later generation can be too early.
