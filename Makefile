@@ -2,11 +2,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: test test-latest lint demo sandbox bench bench-latest generate manual picture example
+.PHONY: test test-unit test-latest lint demo sandbox bench bench-latest generate manual picture example
 
 test: $(INSTALLED)
 	$(BIN)/python -m tests.sandbox.tools
 	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
+
+test-unit: $(INSTALLED)
+	$(BIN)/pytest --numprocesses 2 --dist worksteal $(or $(ARGS),tests/unit)
 
 test-latest: export KSTALE_SANDBOX_RELEASE = latest
 test-latest: $(INSTALLED)

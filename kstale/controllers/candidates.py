@@ -65,7 +65,9 @@ def may_serve(view: View, candidate: Candidate, resource: Resource, names: Names
     else:
         is_likely = access is Access.WRITES_STATUS or not serves_others(view, workload, resource)
     managers = () if is_likely else (*names.managers, *writers_of(view, resource).main)
-    return is_likely or likeness(workload, managers) >= Likeness.SAME_PROGRAM
+    # Few may write every type, so among those a weaker likeness will do.
+    enough = Likeness.SAME_START if access is Access.WRITES_EVERYTHING else Likeness.SAME_PROGRAM
+    return is_likely or likeness(workload, managers) >= enough
 
 
 def serves_others(view: View, workload: Workload, resource: Resource) -> bool:

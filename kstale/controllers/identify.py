@@ -108,10 +108,14 @@ def identify(view: View, question: Question) -> Identification:
     accounts = {each.workload.account for each in pool}
     places = {grant.namespace or "" for _, grant in grants if grant.account in accounts}
     rivals = tuple(_rivals(view, question, names, chosen, others)) if types else ()
+    operands = {each.workload for _, each in entitled if each.access is Access.WRITES_NAMED}
     return Identification(
         candidates=tuple(chosen),
         rivals=rivals,
-        has_likely_rival=any(not candidates.serves_others(view, each, types[0]) for each in rivals),
+        has_likely_rival=any(
+            not (each in operands or candidates.serves_others(view, each, types[0]))
+            for each in rivals
+        ),
         leases=tuple(leases),
         abandoned=tuple(grant for _, grant in grants if not workloads.running_as(grant.account)),
         types=tuple(types),

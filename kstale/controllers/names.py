@@ -61,7 +61,7 @@ def likeness(
             best = max(best, Likeness.EXACT if name == manager else Likeness.SAME_NAME)
         elif manager in programs:
             best = max(best, Likeness.SAME_PROGRAM)
-        elif name.startswith(f"{manager}-") or f"-{name}-" in f"-{manager}-":
+        elif name.startswith(f"{manager}-") or manager.startswith(f"{name}-"):
             best = max(best, Likeness.SAME_START)
     return best
 

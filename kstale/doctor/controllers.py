@@ -9,7 +9,9 @@ from kstale.controllers.backlog import Waiting
 from kstale.controllers.controller import Controller, ControllerState
 from kstale.controllers.finder import controllers_serving, custom_types
 from kstale.doctor.report import Check
+from kstale.finalizers.report import Stuck
 from kstale.lag.report import Finding
+from kstale.model.causes import roots_of
 from kstale.model.gaps import NOT_IN_DUMP, Gap
 from kstale.model.objects import Ref
 from kstale.model.resources import Resource
@@ -39,13 +41,16 @@ def find_operators(view: View) -> Operators:
 def check_controllers(
     operators: Operators,
     ignored: Sequence[Waiting],
+    stuck: Sequence[Stuck],
     throttled: Mapping[Ref, Finding],
     commands: Commands,
 ) -> Check:
     waiting = Counter(each.controller.object for each in ignored if each.controller.is_broken)
+    blamed = {root.object for each in stuck for root in roots_of(each.causes).values()}
     broken: dict[Ref | None, tuple[Resource, Controller]] = {}
     for resource, controller in operators.installed:
-        is_wanted = waiting[controller.object] or not controller.scaled_to_zero
+        is_awaited = waiting[controller.object] or controller.object in blamed
+        is_wanted = is_awaited or not controller.scaled_to_zero
         if (controller.is_broken and is_wanted) or controller.object in throttled:
             broken.setdefault(controller.object, (resource, controller))
     if broken:

@@ -117,7 +117,8 @@ def _sum_up(view: View, scope: Scope, found: _Findings, report: DoctorReport) ->
         add(checks.check_references(found.references, command), found.references.gaps)
     if found.operators:
         ignored = found.progress.ignored if found.progress else []
-        check = check_controllers(found.operators, ignored, found.throttled, commands)
+        stuck = found.stuck.stuck if found.stuck else []
+        check = check_controllers(found.operators, ignored, stuck, found.throttled, commands)
         add(check, found.operators.gaps)
     if found.progress:
         check = check_progress(found.progress, found.lag, found.operators, commands)

@@ -1,7 +1,8 @@
 """Whether an object's controller has been told to leave it alone."""
 
 import json
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -27,12 +28,14 @@ class Pause:
     command: str
     lifts: bool = True
     """Otherwise the command only shows it."""
+    holds_deletes: bool = True
 
 
 def find_pause(
     view: View, resource: Resource, document: Document, *, of_deletion: bool
 ) -> Pause | Gap | None:
-    if pause := _marked(view.commands, resource, document, of_deletion):
+    marked = list(_marked(view.commands, resource, document, of_deletion))
+    if pause := next((each for each in marked if each.holds_deletes or not of_deletion), None):
         return pause
     # A Cluster API cluster pauses everything that belongs to it.
     clusters, name = (
@@ -45,6 +48,8 @@ def find_pause(
             return cluster
         if isinstance(cluster, Document) and dig(loosely(cluster.spec), "paused") is True:
             return pause_in_spec(view.commands, cluster.metadata.ref(clusters), "paused")
+    if marked:
+        return None  # Any condition reports that pause, which lets a deletion through.
     for condition in mappings_in(dig(loosely(document.status), "conditions")):
         if condition.get("type") in _PAUSE_CONDITIONS and condition.get("status") == "True":
             ref = document.metadata.ref(resource)
@@ -55,15 +60,14 @@ def find_pause(
 
 def _marked(
     commands: Commands, resource: Resource, document: Document, of_deletion: bool
-) -> Pause | None:
-    ref = document.metadata.ref(resource)
+) -> Iterator[Pause]:
+    ref, matched = document.metadata.ref(resource), set[str]()
     for marker in catalogue.pauses():
-        if of_deletion and not marker.holds_deletes:
-            continue
         if marker.spec_field:
             # A Deployment's spec.paused holds rollouts, and no deletion.
             if not resource.built_in and dig(loosely(document.spec), marker.spec_field) is True:
-                return pause_in_spec(commands, ref, marker.spec_field)
+                pause = pause_in_spec(commands, ref, marker.spec_field)
+                yield replace(pause, holds_deletes=marker.holds_deletes)
             continue
         if marker.annotation:
             noun, verb, values = "annotation", "annotate", document.annotations(marker.annotation)
@@ -73,15 +77,17 @@ def _marked(
             }
             noun = verb = "label"
         for key, value in values.items():
+            if key in matched:
+                continue  # A product's own entry comes before the shared conventions.
+            matched.add(key)
             # A hook stands for somebody's clean-up, such as leaving etcd.
             if ".delete.hook." in key:
                 if of_deletion:
-                    return _for_its_owner(commands, ref, f"the hook {key}")
+                    yield _for_its_owner(commands, ref, f"the hook {key}")
             # Cluster API heeds its annotation whatever the value.
             elif value.lower() != "false" or key == f"{_CLUSTER_API}/paused":
                 lift = commands.kubectl(verb, ref.label, f"{key}-", namespace=ref.namespace)
-                return Pause(ref, f"the {noun} {key}", lift)
-    return None
+                yield Pause(ref, f"the {noun} {key}", lift, holds_deletes=marker.holds_deletes)
 
 
 def _for_its_owner(commands: Commands, ref: Ref, marker: str) -> Pause:

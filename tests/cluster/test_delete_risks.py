@@ -58,7 +58,7 @@ def test_a_risk_names_the_workload_and_no_secret_data_is_fetched(plane, kstale, 
             }
         kstale("owners", "tree", "secret/login", "--links", "-s", proxy.url)
     asked = [request for request in proxy.requests if "/secrets" in request.route]
-    assert all("PartialObject" in request.headers["Accept"] for request in asked)
+    assert asked and all("PartialObject" in request.headers["Accept"] for request in asked)
     assert risks(preview(kstale, "cm/extras", "--strict")) == set()
     assert risks(preview(kstale, "svc/web")) == {("InUse", "Ingress", "web")}
     assert risks(preview(kstale, "deploy/web")) == {("InUse", "Service", "web")}

@@ -188,9 +188,9 @@ def test_one_that_stops_partway_through_its_work_is_not_called_running(
     seconds_pass(6)
     assert state_of(kstale, installed) == (3, "unknown")
     evidence = kstale.json("controllers", installed.type).items[0]["evidence"][0]
-    assert re.search(r"since then it has left widget\S*/w in", evidence)
+    assert re.search(r"yet it leaves widget\S*/w in", evidence)
     why = kstale.json("why", f"{installed.type}/w", "--threshold=1s")
-    assert (why.code, root(why.items[0])["reason"]) == (1, "ControllerSilent")
+    assert (why.code, root(why.items[0])["reason"]) == (1, "ControllerUnknown")
 
 
 def test_a_spec_that_keeps_changing_does_not_keep_it_running(
@@ -321,6 +321,7 @@ def test_nothing_is_looked_for_while_nothing_waits(plane, kstale, stage):
     with ApiProxy(plane) as proxy:
         assert kstale("finalizers", "-s", proxy.url).code == 0
     lists = [request for request in proxy.requests if "limit" in request.query]
+    assert any(request.route.endswith("/configmaps") for request in lists)
     assert all(
         "PartialObjectMetadata" in r.headers["Accept"] and stage.name in r.route for r in lists
     )

@@ -63,7 +63,7 @@ def only_finding(result):
 
 
 def test_a_dead_manager_shows_in_its_lease_whatever_else_is_asked(
-    plane, kstale, stage, as_reader, its_metrics
+    plane, kstale, api, stage, as_reader, its_metrics
 ):
     short = {"leader_elect_lease_duration": "10s", "leader_elect_renew_deadline": "8s"}
     with plane.manager_with(**short):
@@ -75,12 +75,15 @@ def test_a_dead_manager_shows_in_its_lease_whatever_else_is_asked(
         eventually(lambda: kstale("controllers", "deployments").code == 1)
         lag, named = kstale.json("lag", SOON, *as_reader), kstale.json("lag", SOON, *its_metrics)
         why = kstale.json("why", "deploy/web", SOON, *as_reader)
+        api.delete(stage.config_map("owner"), "Foreground")
+        held = kstale.json("finalizers", "cm/owner")
     assert healthy.code == 0 and "Could not" not in healthy.out
     assert "has not renewed its Lease" in only_finding(early)["conclusion"][0]
     assert findings(lag) == findings(named) == [("ControllerDown", MANAGER)]
     assert (named.code, len(named.report["gaps"])) == (1, 1)
     assert verdict(why) == (1, "ignored", "ControllerDown")
     assert root(why.items[0])["message"].startswith(f"{MANAGER} has no leader")
+    assert root(held.items[0])["reason"] == "ControllerDown"
 
 
 def test_a_backlog_has_a_size_a_rate_and_an_end(plane, kstale, api, stage, as_reader, its_metrics):

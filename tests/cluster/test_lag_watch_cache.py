@@ -173,7 +173,8 @@ def test_a_server_before_1_31_is_asked_without_a_limit(plane, kstale, stage):
         stage.make("v1", "Secret", "unseen")
         result = kstale.json("lag", FAST, "-s", proxy.url)
     assert first_hops(result) == [("kube-apiserver", "secrets")]
-    assert not any("limit" in r.query for r in proxy.requests if "resourceVersionMatch" in r.query)
+    asked = [r.query for r in proxy.requests if "resourceVersionMatch" in r.query]
+    assert asked and not any("limit" in query for query in asked)
 
 
 def test_one_stalled_server_of_two_is_found_and_counted(plane, kstale, balancer, api, stage):

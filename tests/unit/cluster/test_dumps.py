@@ -20,7 +20,7 @@ from tests.cluster.reports import root
 from tests.sandbox.broken import EXAMPLE
 from tests.sandbox.running import Kstale
 
-FIRST_FORMAT = Path(__file__).parents[1] / "release" / "snapshot-1.tar.gz"
+FIRST_FORMAT = Path(__file__).parents[2] / "release" / "snapshot-1.tar.gz"
 HELD = {"deletionTimestamp": "2024-05-01T10:00:00Z", "finalizers": ["example.com/hold"]}
 
 

@@ -30,7 +30,9 @@ def own():
 
 
 def test_every_key_finds_its_own_entry():
-    for entry in catalogue.built_in().finalizers:
+    entries = catalogue.built_in().finalizers
+    assert entries and all(entry.keys for entry in entries)
+    for entry in entries:
         kind = next(iter(entry.kinds), "X")
         resource = Resource(
             next(iter(entry.groups), "x.test"), "v1", f"{kind.lower()}s", kind, True
@@ -42,7 +44,8 @@ def test_every_key_finds_its_own_entry():
 
 def test_every_entry_says_whether_it_was_checked():
     text = (ROOT / "kstale/catalogue/catalogue.toml").read_text()
-    assert all("checked = " in line for line in text.splitlines() if line.lstrip().startswith("{"))
+    entries = [line for line in text.splitlines() if line.lstrip().startswith("{")]
+    assert entries and all("checked = " in line for line in entries)
 
 
 def test_format_1_opens_whole(own):

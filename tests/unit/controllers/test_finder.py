@@ -1,20 +1,24 @@
-"""Finding a controller, quoting it and seeing a pause, on clusters in memory."""
+"""Finding a controller and its state, on clusters in memory."""
 
 import json
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from kstale import catalogue
-from kstale.causes.quotes import quotes_about
 from kstale.controllers.finder import controller_of_finalizer, controller_of_type
 from kstale.controllers.survey import survey
-from kstale.finalizers.tracer import DeletionTracer
-from kstale.progress.activity import Activity
-from tests.sandbox.staging import allow
+from tests.unit.controllers.parts import (
+    KEY,
+    WIDGET,
+    bound,
+    deployment,
+    event,
+    idle,
+    lease,
+    role,
+    written,
+)
 from tests.unit.in_memory import (
-    NOW,
     WIDGETS,
     ago,
     body,
@@ -22,77 +26,6 @@ from tests.unit.in_memory import (
     stuck,
     view_of,
 )
-
-KEY = "q7.test/x"
-WIDGET = body("Widget", "w", KEY, deleted=600)
-WRITES = "widgets widgets/status"
-
-
-def role(name, resources=WRITES, verbs="patch", group="acme.io", **fields):
-    return body("ClusterRole", name, rules=[allow(verbs, resources, group)], **fields)
-
-
-def bound(account, role_name=None, **settings):
-    """A role and its binding."""
-    name = role_name or f"role-of-{account}"
-    subjects = [{"kind": "ServiceAccount", "name": account, "namespace": "ops"}]
-    binding = body(
-        "ClusterRoleBinding",
-        f"{name}-{account}",
-        roleRef={"kind": "ClusterRole", "name": name},
-        subjects=subjects,
-    )
-    return [role(name, **settings), binding]
-
-
-def deployment(name, account="default", ready=1, image="img", **fields):
-    pod_spec = {
-        "serviceAccountName": account,
-        "containers": [{"name": "c", "image": f"r.test/{image}:1"}],
-    }
-    written = {"managedFields": [{"manager": "kube-controller-manager", "time": ago(100)}]}
-    meta = written | fields.pop("meta", {})
-    return body(
-        "Deployment",
-        name,
-        namespace="ops",
-        meta=meta,
-        spec={"template": {"spec": pod_spec}},
-        status={"readyReplicas": ready},
-        **fields,
-    )
-
-
-def idle(name, account):
-    made = deployment(name, account, ready=0)
-    return made | {"spec": made["spec"] | {"replicas": 0}}
-
-
-def lease(holder, age, name=None, namespace="ops"):
-    spec = {
-        "holderIdentity": f"{holder}-7d9c-x2x_1f0c",
-        "renewTime": ago(age),
-        "leaseDurationSeconds": 15,
-    }
-    return body("Lease", name or f"{holder}-{age}", namespace=namespace, spec=spec)
-
-
-def event(age, reporter="manager", kind="Warning", message="it failed"):
-    return body(
-        "Event",
-        f"e-{age}",
-        involvedObject={"uid": "w"},
-        type=kind,
-        reason="Failed",
-        message=message,
-        lastTimestamp=ago(age),
-        source={"component": reporter},
-    )
-
-
-def written(name, age, manager="manager", **entry):
-    entry = {"manager": manager, "time": ago(age), "subresource": "status"} | entry
-    return body("Widget", name, meta={"managedFields": [entry]})
 
 
 def controller_of(bodies):
@@ -308,100 +241,6 @@ PROVISIONED = stuck(
 )
 def test_the_handler_is_chosen_by_the_finalizer_and_the_type(bodies, expected):
     assert controller_of(bodies) == expected
-
-
-def quotes_of(*others, **fields):
-    view = view_of(stuck("Widget", "w", KEY, **fields), *others)
-    return [
-        (q.source, q.text, q.age_seconds)
-        for q in quotes_about(Activity(view), find(view, WIDGET), NOW)
-    ]
-
-
-def condition(kind, status, message, age=10):
-    return {"type": kind, "status": status, "message": message, "lastTransitionTime": ago(age)}
-
-
-def test_quotes_come_newest_first_from_every_place():
-    progress = {"annotations": {"kopf.zalando.org/clean_up": '{"message": "retrying"}'}}
-    status = {
-        "conditions": [
-            condition("Ready", "False", "no", age=50),
-            condition("Synced", "True", "fine"),
-        ]
-    }
-    assert quotes_of(event(20, kind="Error"), meta=progress, status=status) == [
-        ("kopf handler clean_up", "retrying", None),
-        ("event Failed", "it failed", 20),
-        ("condition Ready=False", "no", 50),
-    ]
-
-
-def test_an_unknown_condition_is_quoted_without_a_guess_at_its_polarity():
-    status = {
-        "conditions": [condition("Frobbed", "True", "new"), condition("Odd", "False", "old", 99)]
-    }
-    assert [text for _, text, _ in quotes_of(status=status)] == ["new"]
-
-
-junk = st.recursive(
-    st.none()
-    | st.booleans()
-    | st.integers(0, 9)
-    | st.sampled_from(["", "True", "Ready", "Paused"]),
-    lambda inner: (
-        st.lists(inner, max_size=3)
-        | st.dictionaries(
-            st.sampled_from(
-                ["conditions", "type", "status", "message", "error", "kopf", "progress", "paused"]
-            ),
-            inner,
-        )
-    ),
-)
-
-
-@given(junk, junk)
-def test_any_spec_and_status_can_be_explained(spec, status):
-    view = view_of(stuck("Widget", "w", KEY, spec=spec, status=status))
-    causes = DeletionTracer(view).explain(find(view, WIDGET)).causes
-    assert causes[-1].reason == "ControllerNotVisible"
-    assert all(isinstance(quote.text, str) for cause in causes for quote in cause.quotes)
-
-
-@pytest.mark.parametrize(
-    ("bodies", "lift"),
-    [
-        (
-            [stuck("Widget", "w", KEY, meta={"annotations": {"crossplane.io/paused": "true"}})],
-            "annotate widget/w crossplane.io/paused-",
-        ),
-        (
-            [stuck("Widget", "w", KEY, meta={"annotations": {"crossplane.io/paused": "false"}})],
-            None,
-        ),
-        (
-            [stuck("Widget", "w", KEY, meta={"labels": {"do_not_reconcile": "true"}})],
-            "label widget/w do_not_reconcile-",
-        ),
-        ([stuck("Widget", "w", KEY, spec={"paused": True})], '{"spec":{"paused":false}}'),
-        ([stuck("Deployment", "w", KEY, spec={"paused": True})], None),
-        ([stuck("HelmRelease", "w", KEY, spec={"suspend": True})], None),
-        (
-            [
-                stuck("Machine", "m", KEY, meta={"labels": {"cluster.x-k8s.io/cluster-name": "c"}}),
-                body("Cluster", "c", spec={"paused": True}),
-            ],
-            "patch cluster/c",
-        ),
-    ],
-)
-def test_a_pause_is_named_with_what_lifts_it_and_no_removal_is_offered(bodies, lift):
-    view = view_of(*bodies)
-    causes = DeletionTracer(view).explain(find(view, bodies[0])).causes
-    fixes = [command for cause in causes for command in cause.fix]
-    assert [cause.reason == "Paused" for cause in causes] == ([True, False] if lift else [False])
-    assert len(fixes) == 1 and (lift or "--patch") in fixes[0]
 
 
 def test_a_crossplane_provider_is_found_by_its_rights():
