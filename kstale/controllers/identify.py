@@ -12,7 +12,15 @@ from kstale import catalogue
 from kstale.cluster.view import View
 from kstale.controllers import candidates
 from kstale.controllers.candidates import Candidate
-from kstale.controllers.names import Likeness, Names, has_name, is_helper, likeness, words_of
+from kstale.controllers.names import (
+    Likeness,
+    Names,
+    has_name,
+    is_helper,
+    likeness,
+    sounds_like_a_controller,
+    words_of,
+)
 from kstale.controllers.rights import Access, Grant, Rights
 from kstale.controllers.workloads import Lease, Workload, Workloads
 from kstale.controllers.writers import writers_of
@@ -261,7 +269,8 @@ def _narrowed(question: Question, pool: list[Candidate], tests: Iterator[Test]) 
             pool = [replace(each, why=f"{each.why}, and {finding}") for each in best]
             kept = listing((each.workload.ref.label for each in pool), len(pool))
             _log.debug("controller of %s: kept %s, as %s", question, kept, finding)
-    return pool
+    # The first is the one that is named, where all are in one state.
+    return sorted(pool, key=lambda each: not sounds_like_a_controller(each.workload.ref.name))
 
 
 def _rivals(
