@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from tests.sandbox.kubelet import Kubelet
+from tests.sandbox.operators import Installation
 from tests.sandbox.plane import ControlPlane
 from tests.sandbox.running import Kstale
 from tests.sandbox.staging import Stage, name_of, unique
@@ -50,6 +51,23 @@ def stage(api):
 def kstale(plane, stage, tmp_path):
     """kstale, with the test's own namespace as the default."""
     return Kstale(tmp_path, plane.write_kubeconfig(stage.name, namespace=stage.name))
+
+
+@pytest.fixture
+def explain(kstale):
+    """What `finalizers` says of one object that is stuck."""
+
+    def run(*words):
+        result = kstale.json("finalizers", *words)
+        assert result.code == 1, result.text
+        return result.items[0]
+
+    return run
+
+
+@pytest.fixture
+def installed(api):
+    return Installation(api)
 
 
 @pytest.fixture

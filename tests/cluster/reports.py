@@ -1,5 +1,7 @@
 """Reading the JSON of reports."""
 
+PATCH = ("finalizers", "--older-than=0s", "--patch")
+
 
 def chains(node):
     """Each path of reasons from here down to a root."""
@@ -13,6 +15,10 @@ def root(node):
 
 def results(result):
     return {item["object"]["name"]: item["result"] for item in result.items}
+
+
+def patched(kstale, *words):
+    return results(kstale.json("finalizers", *words, "--patch", "--yes"))
 
 
 def verdict(result):

@@ -23,16 +23,6 @@ from tests.sandbox.tools import LATEST
 LOAD_BALANCER = "service.kubernetes.io/load-balancer-cleanup"
 
 
-@pytest.fixture
-def explain(kstale):
-    def run(*words):
-        result = kstale.json("finalizers", *words)
-        assert result.code == 1, result.text
-        return result.items[0]
-
-    return run
-
-
 def test_healthy_young_and_graceful_deletions_are_not_stuck(kstale, api, stage):
     stage.config_map("live", finalizers=[LOAD_BALANCER])
     stage.stuck("young", meta={"labels": {"app": "a"}})

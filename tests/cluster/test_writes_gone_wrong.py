@@ -8,89 +8,17 @@ from pathlib import Path
 import pytest
 
 from kstale.support.parallel import in_parallel
-from tests.cluster.reports import results
+from tests.cluster.reports import PATCH, results
 from tests.sandbox.faults import admission_policy
 from tests.sandbox.processes import eventually
 from tests.sandbox.running import read_until
 from tests.sandbox.servers import ApiProxy, Request
 from tests.sandbox.staging import HOLD, Stage, allow, name_of, owned_by, uid_of, unique
 
-PATCH = ("finalizers", "--older-than=0s", "--patch")
 FINDS_CONTROLLERS = [
     allow("list", "*", "apps,coordination.k8s.io,rbac.authorization.k8s.io"),
     allow("list", "events persistentvolumeclaims"),
 ]
-GATEWAY_404S = {
-    "plain": "404 page not found",
-    "status without a name": '{"kind":"Status","reason":"NotFound","code":404,"details":{}}',
-    "status about the namespace": '{"kind":"Status","reason":"NotFound","code":404,'
-    '"details":{"name":"held-0","kind":"namespaces"}}',
-}
-
-
-def after_the_first_write(proxy, exchange):
-    return exchange.command == "GET" and bool(proxy.writes) and "/configmaps" in exchange.route
-
-
-@pytest.mark.parametrize("objects", [1, 12], ids=["by get", "by list"])
-@pytest.mark.parametrize("body", GATEWAY_404S.values(), ids=GATEWAY_404S)
-def test_a_gateways_404_is_not_gone(plane, kstale, stage, body, objects):
-    names = [
-        name_of(stage.config_map(f"held-{n}", finalizers=[HOLD, "example.com/b"]))
-        for n in range(objects)
-    ]
-
-    def run(*words):
-        def lost(exchange):
-            return after_the_first_write(proxy, exchange) and not exchange.reply(404, body)
-
-        with ApiProxy(plane, lost) as proxy:
-            return kstale.json(*words, "--yes", "--timeout=1s", "-s", proxy.url)
-
-    deleted = run("delete", "cm", *names)
-    assert deleted.code != 0 and deleted.report["result"] != "deleted"
-    for name in names:
-        stage.api.call("DELETE", f"/api/v1/namespaces/{stage.name}/configmaps/{name}")
-    repaired = run(*PATCH, "--finalizer", HOLD)
-    assert repaired.code != 0 and "gone" not in results(repaired).values()
-
-
-def test_one_404_from_a_gateway_is_ridden_out(plane, kstale, api, stage):
-    held, failed = stage.stuck("held"), set()
-
-    def once_for_each_path(exchange):
-        first = exchange.command == "GET" and "/configmaps" in exchange.route
-        first = first and exchange.path not in failed
-        failed.add(exchange.path)
-        return first and not exchange.reply(404, "404 page not found")
-
-    with ApiProxy(plane, once_for_each_path) as proxy:
-        result = kstale.json(*PATCH, "--yes", "-s", proxy.url)
-    assert (result.code, results(result), api.get(held)) == (0, {"held": "gone"}, None)
-
-
-def test_a_404_for_a_custom_type_means_gone_only_if_its_definition_is(plane, kstale, api, stage):
-    definition = stage.definition()
-    for number in range(12):
-        stage.custom(definition, f"w-{number}", finalizers=[HOLD])
-
-    def lost(exchange):
-        return (
-            proxy.writes
-            and "/widgets" in exchange.route
-            and "definitions" not in exchange.route
-            and not exchange.reply(404)
-        )
-
-    names = [f"w-{number}" for number in range(12)]
-    with ApiProxy(plane, lambda e: e.command == "GET" and lost(e)) as proxy:
-        result = kstale(
-            "delete", name_of(definition), *names, "-y", "--timeout=1s", "-s", proxy.url
-        )
-    assert result.code != 0 and "Deleted widget" not in result.out
-    api.delete(definition)
-    eventually(lambda: len(kstale.json("finalizers", "--older-than=0s").items) == 12)
-    assert kstale("finalizers", "crd", name_of(definition), "--patch", "--yes").code == 0
 
 
 def terminating_namespace(stage):
@@ -153,51 +81,6 @@ def test_a_repair_beside_unreadable_types_exits_3(kstale, stage):
     rules = [allow("*", "configmaps"), *FINDS_CONTROLLERS]
     result = kstale.json(*PATCH, "--yes", "--as", stage.user(rules, everywhere=True))
     assert (result.code, results(result)) == (3, {"held": "gone"})
-
-
-def test_a_controller_that_comes_back_under_the_prompt_keeps_its_finalizer(kstale, api, stage):
-    operator = f"{unique('acme')}-operator"
-    held, other = stage.config_map("held", data={"a": "b"}), stage.stuck("other")
-    api.patch(held, {"metadata": {"finalizers": [HOLD]}}, f"?fieldManager={operator}")
-    api.delete(held)
-    stage.workload("Deployment", operator)
-    (pod,) = stage.pods(1)
-
-    def become_ready(_said):
-        api.set_status(pod, phase="Running", conditions=[{"type": "Ready", "status": "True"}])
-        path = f"/apis/apps/v1/namespaces/{stage.name}/deployments/{operator}"
-        eventually(lambda: api.call("GET", path)["status"].get("readyReplicas"))
-
-    result = kstale.at_the_prompt(become_ready, *PATCH, "-ojson")
-    assert (result.code, results(result)) == (1, {"held": "refused", "other": "gone"})
-    assert "is running" in result.items[0]["detail"]
-    assert api.get(held) and not api.get(other)
-
-
-def test_a_delete_that_has_grown_under_the_prompt_is_not_sent(kstale, api, stage):
-    owner = stage.config_map("owner")
-    result = kstale.at_the_prompt(
-        lambda _: stage.config_map("late", owners=[owned_by(owner)]), "delete", "cm/owner"
-    )
-    assert result.code == 1 and "configmap/late" in result.out and api.get(owner)
-
-
-def test_a_replaced_pod_does_not_stop_a_confirmed_delete(kstale, api, stage):
-    stage.workload("Deployment", "web")
-    (pod,) = stage.pods(1)
-
-    def replace_it(_said):
-        api.delete(pod)
-        eventually(lambda: uid_of(stage.pods(1)[0]) != uid_of(pod))
-
-    assert kstale.at_the_prompt(replace_it, "delete", "deploy/web").code == 0
-
-
-def test_a_volume_that_turns_to_delete_under_the_prompt_stops_it(kstale, api, stage):
-    volume, claim = stage.bound_volume(reclaim="Retain")
-    change = {"spec": {"persistentVolumeReclaimPolicy": "Delete"}}
-    result = kstale.at_the_prompt(lambda _: api.patch(volume, change), "delete", "pvc/data")
-    assert result.code == 1 and "erased" in result.out and not api.is_deleting(claim)
 
 
 def test_the_rehearsal_is_of_the_very_write_that_is_planned(kstale, api, stage):
@@ -394,14 +277,6 @@ def test_the_read_back_grows_with_types_plus_objects(plane, kstale, api, stage):
     assert (many - few) / 10 < 15
 
 
-def test_orphan_that_is_overtaken_under_the_prompt_says_so(kstale, api, stage):
-    owner = stage.config_map("owner")
-    stage.config_map("child", owners=[owned_by(owner)])
-    words = ("delete", "cm/owner", "--cascade=orphan")
-    result = kstale.at_the_prompt(lambda _: api.delete(owner), *words)
-    assert result.code == 1 and "another delete came first" in result.out
-
-
 def test_a_write_that_times_out_is_unknown_and_not_failed(plane, kstale, stage):
     stage.config_map("plain")
     stage.stuck("held")
@@ -427,13 +302,6 @@ def test_one_failing_type_does_not_stop_the_repair_of_others(plane, kstale, stag
 
     with ApiProxy(plane, fail_config_maps) as proxy:
         assert results(kstale.json(*PATCH, "--yes", "-s", proxy.url))["login"] == "gone"
-
-
-def test_a_gateways_404_for_a_dry_run_is_no_refusal(plane, kstale, stage):
-    stage.config_map("a")
-    with ApiProxy(plane, lambda e: e.command == "DELETE" and not e.reply(404)) as proxy:
-        result = kstale.json("delete", "cm/a", "--yes", "-s", proxy.url)
-    assert (result.code, result.report["result"]) == (3, "failed")
 
 
 def test_naming_the_finalizer_waives_the_search_for_its_controller(kstale, stage):
