@@ -101,9 +101,13 @@ def _judge_workload(evidence: Evidence, candidate: Candidate, commands: Commands
             f"{ref} is scaled to zero" if is_idle else f"{ref} has no ready Pod",
             commands.kubectl(*words, namespace=ref.namespace),
         )
-        if lease and lease.expires > now and lease.was_held_after(workload.changed):
-            return replace(down, may_be_running=f"{lease.ref} is being renewed")
-        return down
+        if not (lease and lease.expires > now and lease.was_held_after(workload.changed)):
+            return down
+        renewed = f"{lease.ref} is being renewed"
+        # A Pod that fails its probes may still renew it. With no Pod, it must run elsewhere.
+        if is_idle:
+            return found(ControllerState.RUNNING, f"{ref} is scaled to zero, but {renewed}")
+        return replace(down, may_be_running=renewed)
     if workload in evidence.forbidden:
         question = evidence.question
         place = f" in {question.namespace}" if question.namespace else ""

@@ -48,8 +48,8 @@ def judge_liveness(rows: Sequence[Row], types: Sequence[str], measured: Measurem
         return Liveness(REASONS[ControllerState.UNKNOWN], (sentence(doubt),), remedy)
 
     process = measured.strain.of_component(component)
-    if _could_be_refused(rows, measured):
-        doubt = f"{sign}, so either its watch is stuck or its writes are refused"
+    if _could_be_failing(rows, measured):
+        doubt = f"{sign}, so either its watch is stuck or its writes fail or hang"
         advice = (
             "Its log says which, and a restart helps only if that shows no failing write. On a "
             "managed cluster, ask the provider. Where it runs as Pods:"
@@ -83,15 +83,22 @@ def judge_liveness(rows: Sequence[Row], types: Sequence[str], measured: Measurem
     return Liveness(Reason.INFORMER_STALE, (sentence(conclusion),), remedy)
 
 
-def _could_be_refused(rows: Sequence[Row], measured: Measurements) -> bool:
-    """These write other objects before their status, so a refusal looks like a missed spec."""
-    duties = [measured.outcomes[row].duty for row in rows if row in measured.outcomes]
-    is_alone = len(rows) == len(duties) == 1
-    return is_alone and duties[0].is_about_spec and duties[0].subject in _WRITE_OTHERS_FIRST
+def _could_be_failing(rows: Sequence[Row], measured: Measurements) -> bool:
+    """A sync that fails or hangs before it writes the status looks like a missed spec."""
+    outcome = measured.outcomes.get(rows[0]) if len(rows) == 1 else None
+    if outcome is None or not outcome.duty.is_about_spec:
+        return False
+    answers_others = (outcome.answered or 0) > _wait_began(rows, measured)
+    return answers_others or outcome.duty.subject in _WRITE_OTHERS_FIRST
+
+
+def _wait_began(stale: Sequence[Row], measured: Measurements) -> float:
+    """At the latest."""
+    return measured.now - max(row.lag_seconds or 0 for row in stale) + 2 * ROUNDING
 
 
 def _has_answered_since(stale: Sequence[Row], own: Sequence[Row], measured: Measurements) -> bool:
-    began = measured.now - max(row.lag_seconds or 0 for row in stale) + 2 * ROUNDING
+    began = _wait_began(stale, measured)
     return (measured.progress.last_answer_of(stale[0].component) or 0) > began or any(
         row.evidence is Evidence.PROBE and row.status is Freshness.FRESH for row in own
     )

@@ -94,6 +94,11 @@ CASES = {
     "a departed sibling's Lease": ([*UP, lease("op-extra", 900)], "running", "op"),
     "an expired Lease, and work since": ([*UP, lease("op", 900), event(30)], "running", "op"),
     "not ready, but renewing": ([*DOWN, lease("op", 2)], "down", "op"),
+    "idle, but renewing": (
+        [*bound("a"), idle("op", "a"), lease("op", 2)],
+        "running",
+        "op",
+    ),
     "down since its last Event": ([*DOWN, event(200)], "down", "op"),
     "an Event since it went down": ([*DOWN, event(30)], "running", "op"),
     "unbound, with its name": (
