@@ -6,7 +6,7 @@ INSTALLED := .venv/installed
 
 test: $(INSTALLED)
 	$(BIN)/python -m tests.sandbox.tools
-	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 6 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 test-unit: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 2 --dist worksteal $(or $(ARGS),tests/unit)
@@ -14,7 +14,7 @@ test-unit: $(INSTALLED)
 test-latest: export KSTALE_SANDBOX_RELEASE = latest
 test-latest: $(INSTALLED)
 	$(BIN)/python -m tests.sandbox.tools
-	$(BIN)/pytest --numprocesses 3 --dist loadfile $(or $(ARGS),tests/cluster)
+	$(BIN)/pytest --numprocesses 6 --dist loadfile --no-loadscope-reorder $(or $(ARGS),tests/cluster)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -8,6 +8,7 @@ from tests.sandbox.kubelet import Kubelet
 from tests.sandbox.operators import Installation
 from tests.sandbox.plane import ControlPlane
 from tests.sandbox.running import Kstale
+from tests.sandbox.shop import reader
 from tests.sandbox.staging import Stage, name_of, unique
 from tests.sandbox.tools import LATEST
 
@@ -19,6 +20,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 # `make test-latest` runs these.
 collect_ignore = [] if LATEST else ["cluster/test_lag_latest.py"]
+pytest_plugins = ["tests.sandbox.workers"]
 
 
 @pytest.fixture(autouse=True)
@@ -30,9 +32,9 @@ def away_from_this_machines_cluster(monkeypatch, tmp_path):
         monkeypatch.delenv(name)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def plane():
-    """Shared by the tests whose faults stay in their own namespace. Others override it."""
+    """Each file has its own, so that no scan has to read what other files left behind."""
     with ControlPlane() as running:
         yield running
 
@@ -51,6 +53,11 @@ def stage(api):
 def kstale(plane, stage, tmp_path):
     """kstale, with the test's own namespace as the default."""
     return Kstale(tmp_path, plane.write_kubeconfig(stage.name, namespace=stage.name))
+
+
+@pytest.fixture
+def as_reader(stage):
+    return ("--as", reader(stage))
 
 
 @pytest.fixture

@@ -6,7 +6,6 @@ import pytest
 
 from kstale.render.custom_columns import CustomColumns
 from kstale.render.jsonpath import Template
-from tests.sandbox.plane import ControlPlane
 from tests.sandbox.processes import eventually
 from tests.sandbox.servers import ApiProxy
 from tests.sandbox.staging import allow, owned_by, unique
@@ -16,13 +15,6 @@ ITEMS = [
     | {"a-b": 4, "x.io/y": 5},
     {"name": "b c", "size": 10, "ready": False, "tags": [], "note": '{"text": 1}'},
 ]
-
-
-@pytest.fixture(scope="module")
-def plane():
-    """`lag` and `doctor` look at the whole cluster, so other tests' operators would show."""
-    with ControlPlane() as running:
-        yield running
 
 
 def printed_by_kubectl(plane, spec, output):

@@ -13,19 +13,11 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.sandbox.informers import BUILT_IN_INFORMERS, Controllers, constant_writes
-from tests.sandbox.plane import ControlPlane
 from tests.sandbox.processes import eventually
 from tests.sandbox.running import read_until
 from tests.sandbox.servers import ApiProxy, Server
 from tests.sandbox.staging import allow, unique
 from tests.sandbox.tools import LATEST
-
-
-@pytest.fixture(scope="module")
-def plane():
-    """`lag` looks at the whole cluster, so what other tests leave behind would show."""
-    with ControlPlane() as running:
-        yield running
 
 
 @pytest.fixture

@@ -40,11 +40,6 @@ def leave_no_workload(stage):
 
 
 @pytest.fixture
-def as_reader(stage):
-    return ("--as", reader(stage))
-
-
-@pytest.fixture
 def its_metrics(plane):
     url = f"https://127.0.0.1:{plane.manager_port}/metrics"
     return ("--metrics-url", url, "--metrics-insecure", "--metrics-use-kubeconfig")

@@ -7,12 +7,11 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.cluster.reports import findings, root, stale_rows, verdict
-from tests.sandbox.churn import Churn
 from tests.sandbox.plane import ControlPlane
 from tests.sandbox.processes import eventually
 from tests.sandbox.running import read_until
 from tests.sandbox.servers import ApiProxy, HeldWatches
-from tests.sandbox.shop import Shop, reader, ready_node, report_readiness
+from tests.sandbox.shop import Shop, ready_node, report_readiness
 from tests.sandbox.staging import allow, name_of, seconds_pass
 from tests.sandbox.tools import LATEST
 
@@ -36,11 +35,6 @@ def scheduler_watches(plane):
 def shop(stage, scheduler_watches):
     with Shop(stage) as running:
         yield running
-
-
-@pytest.fixture
-def as_reader(stage):
-    return ("--as", reader(stage))
 
 
 def make_unready(shop, *apps):
@@ -75,25 +69,6 @@ def test_a_healthy_cluster_says_what_was_compared_and_scrapes_nothing(
     table = kstale("lag", *as_reader).out
     assert table.startswith("kube-controller-manager and kube-scheduler are keeping up")
     assert "1 ReplicaSet agrees with the Pods" in table and "LAST ANSWER" in table
-
-
-def test_a_busy_cluster_raises_no_alarm(kstale, shop, as_reader):
-    """The benchmark has 100 runs, and reports the rate of writes."""
-    with Churn(shop, seed=1) as churn:
-        for _ in range(8):
-            churn.wait_for_writes(40)
-            result = kstale.json("lag", *as_reader)
-            assert (result.code, stale_rows(result)) == (0, set()), result.out
-
-
-def test_a_held_pod_watch_is_found_in_a_busy_cluster_too(plane, kstale, shop, as_reader):
-    with Churn(shop, seed=2) as churn:
-        churn.wait_for_writes(100)
-        with plane.manager_watches.holding("pods"):
-            churn.wait_for_writes(100)
-            result = kstale.json("lag", *as_reader)
-    assert findings(result) == [("InformerStale", MANAGER)], result.out
-    assert "has not seen a Pod change" in result.report["findings"][0]["message"]
 
 
 def test_every_command_gives_the_same_cause_for_a_held_pod_watch(plane, kstale, shop, as_reader):

@@ -7,20 +7,12 @@ from pathlib import Path
 import pytest
 
 from tests.sandbox.informers import BUILT_IN_INFORMERS, Controllers, constant_writes
-from tests.sandbox.plane import ControlPlane
 from tests.sandbox.processes import free_port
 from tests.sandbox.servers import Server, serving
 from tests.sandbox.staging import unique
 
 SCRAPE_1_36 = Path(__file__).with_name("informers-client-go-0.36.1.txt").read_text()
 GAUGE = 'informer_store_resource_version{name="a",resource="pods",version="v1"} 12'
-
-
-@pytest.fixture(scope="module")
-def plane():
-    """`lag` looks at the whole cluster, so what other tests leave behind would show."""
-    with ControlPlane() as running:
-        yield running
 
 
 @pytest.fixture(scope="module")
@@ -114,6 +106,7 @@ def test_without_the_gauge_activity_tells_a_stalled_informer(kstale, controllers
     def statuses():
         result = kstale.json("lag", "--metrics-url", server.url, "--threshold", "2s")
         found = {item["resource"]: item["status"] for item in result.controllers}
+        print(result.report["gaps"], [i for i in result.items if i["status"] == "unknown"])
         return result.code, found["secrets"], found["podtemplates"]
 
     with Server(as_1_36) as server, constant_writes(api, stage.name, pause=0.2):

@@ -83,16 +83,25 @@ def test_paused_names_the_command_that_lifts_it(kstale, api, operator):
     api.wait_gone(widget)
 
 
-def test_stopped_is_down_and_can_be_patched(kstale, api, operator):
+def test_stopped_partway_is_down_and_is_patched_once_its_finalizer_is_named(kstale, api, operator):
+    def has_moved():
+        now = api.get(widget)
+        began, writes = now["metadata"]["deletionTimestamp"], now["metadata"]["managedFields"]
+        # kopf writes no status, and only a later second tells its edit from adding the finalizer.
+        is_dated = any(each["time"] > began or "subresource" in each for each in writes)
+        return is_dated and "deletion protection" in str(now)
+
     widget = operator.widget("w", spec={"protected": True})
     api.delete(widget)
-    eventually(lambda: "deletion protection" in str(api.get(widget)))
+    eventually(has_moved)
     operator.process.stop()
     operator.set_ready(operator.deployment, operator.pod, False)
     # A Lease that was taken in the very second that it went down counts until it expires.
     eventually(lambda: row_of(kstale, operator)[1] != "running")
     assert row_of(kstale, operator) == (1, "down", 1, uid_of(operator.deployment))
-    result = kstale("finalizers", f"{operator.type}/w", "--patch", "--yes")
+    eventually(lambda: "has moved since its deletion began" in patch(kstale, operator)["detail"])
+    key = api.get(widget)["metadata"]["finalizers"][0]
+    result = kstale("finalizers", f"{operator.type}/w", "--patch", "--yes", "--finalizer", key)
     assert result.code == 0 and "deletion protection is enabled" in result.out.partition("Gone")[0]
 
 

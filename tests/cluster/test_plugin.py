@@ -11,7 +11,6 @@ import yaml
 from kstale.cli.app import root_command
 from tests.manual.generate import ROOT
 from tests.sandbox.informers import Controllers
-from tests.sandbox.plane import ControlPlane
 from tests.sandbox.processes import eventually
 from tests.sandbox.running import BIN
 from tests.sandbox.staging import owned_by
@@ -19,13 +18,6 @@ from tests.sandbox.terminal import PseudoTerminal, without_escapes
 from tests.sandbox.tools import conda_prefix, program
 
 NEWEST_PYTHON = "python ==3.15.1"
-
-
-@pytest.fixture(scope="module")
-def plane():
-    """`lag` and `doctor` look at the whole cluster, so what other tests leave behind would show."""
-    with ControlPlane() as running:
-        yield running
 
 
 @pytest.fixture(scope="module")

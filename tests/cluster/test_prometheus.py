@@ -7,20 +7,12 @@ import pytest
 import urllib3
 
 from tests.sandbox.informers import BUILT_IN_INFORMERS, Controllers, constant_writes
-from tests.sandbox.plane import ControlPlane
 from tests.sandbox.processes import eventually
 from tests.sandbox.prometheus import Prometheus, job
 from tests.sandbox.servers import ApiProxy, Server
 
 ALERTS = Path(__file__).parents[2] / "deploy" / "alerts.yaml"
 SYNCS = "route_controller_route_sync_total"
-
-
-@pytest.fixture(scope="module")
-def plane():
-    """`lag` looks at the whole cluster, so what other tests leave behind would show."""
-    with ControlPlane() as running:
-        yield running
 
 
 @pytest.fixture

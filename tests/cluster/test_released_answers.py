@@ -7,7 +7,6 @@ import pytest
 
 from tests.release.answers import record
 from tests.sandbox.plane import ControlPlane
-from tests.sandbox.running import BIN
 
 RELEASED = [
     pytest.param(title, answer, id=f"{path.stem}: {title}")
@@ -19,7 +18,7 @@ RELEASED = [
 @pytest.fixture(scope="module")
 def answers(tmp_path_factory):
     with ControlPlane(leader_election=False) as plane:
-        return record(plane, tmp_path_factory.mktemp("home"), BIN / "kstale")
+        return record(plane, tmp_path_factory.mktemp("home"))
 
 
 def types_in(field):

@@ -11,19 +11,12 @@ from tests.cluster.reports import chains, risks
 from tests.sandbox import faults
 from tests.sandbox.broken import break_cluster
 from tests.sandbox.operators import Installation
-from tests.sandbox.plane import ControlPlane
 from tests.sandbox.processes import eventually
 from tests.sandbox.running import Kstale
 from tests.sandbox.staging import CONTAINERS, HOLD, Stage, allow, owned_by, uid_of
 
 SECRET = "hunter2-do-not-send"
 NOW = "--older-than=0s"
-
-
-@pytest.fixture(scope="module")
-def plane():
-    with ControlPlane() as running:
-        yield running
 
 
 def stage_stuck_objects(api):

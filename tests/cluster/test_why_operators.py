@@ -280,6 +280,7 @@ def test_a_dead_watch_ends_in_a_restart(kstale, api, watches, behind_watches):
 
     widget, sizes = behind_watches.settled_widget("w"), itertools.count(2)
     watches.pause = math.inf
+    seconds_pass(1)  # A change is dated only if it comes in a later second than the last status.
     eventually(a_change_goes_unseen)
     result = kstale.json("lag", "--metrics-url", behind_watches.metrics_url, SOON)
     *_, last = result.report["next"]

@@ -71,7 +71,7 @@ class Recorder:
         self.answers = {}
 
     def run(self, *words):
-        return self._kstale(*words, command=[self._program])
+        return self._kstale(*words, command=self._program and [self._program])
 
     def ask(self, title, line, *more):
         result = self.run(*line.split(), *more)
@@ -92,8 +92,8 @@ class Recorder:
         self.answers[f"flags of {command}"] = {"exit": 0, "words": kept}
 
 
-def record(plane, home, program):
-    """The answers of one kstale program. The plane must run without leader election."""
+def record(plane, home, program=None):
+    """The answers of a kstale program, or of this one. The plane must have no leader election."""
     stage = Stage(plane.api, "released")
     kubeconfig = plane.write_kubeconfig("released", namespace=stage.name)
     recorder = Recorder(Kstale(home, kubeconfig), program)

@@ -21,6 +21,8 @@ from tests.sandbox.tools import program
 NOT_UP = (OSError, ApiFailure, urllib3.exceptions.HTTPError)
 # No kubelet renews the Nodes, so these two would mark them dead and evict their Pods.
 _CONTROLLERS = "*,-node-lifecycle-controller,-taint-eviction-controller"
+# A third more memory, for a fifth less CPU.
+_GO_RUNTIME = {"GOGC": "300"}
 
 
 class ControlPlane:
@@ -73,7 +75,7 @@ class ControlPlane:
             self.start_manager()
 
     def process(self, name, command, env=None):
-        process = Process(command, self.folder / f"{name}.log", env)
+        process = Process(command, self.folder / f"{name}.log", _GO_RUNTIME | (env or {}))
         self.cleanup.callback(process.stop)
         return process
 
@@ -236,6 +238,7 @@ class ControlPlane:
             "controllers": _CONTROLLERS,
             "service-account-private-key-file": self._signing_key,
             "flex-volume-plugin-dir": self.folder / "volume-plugins",
+            "pvclaimbinder-sync-period": "2s",
             "kube-api-qps": 500,
             "kube-api-burst": 1000,
         }

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import itertools
+import os
 import random
 import signal
 import socket
@@ -12,12 +13,16 @@ import time
 from pathlib import Path
 
 # Below the ephemeral range, so that no outgoing connection takes a port before its server does.
-_ports = itertools.count(random.SystemRandom().randrange(20_000))
+# For the same reason, each of xdist's workers has a range of its own.
+_FIRST_PORT, _RANGES, _RANGE = 11_000, 10, 2_000
+_WORKER = os.environ.get("PYTEST_XDIST_WORKER")
+_own_range = int(_WORKER.removeprefix("gw")) % _RANGES if _WORKER else _RANGES - 1
+_ports = itertools.count(random.SystemRandom().randrange(_RANGE))
 
 
 def free_port():
     while True:
-        port = 11_000 + next(_ports) % 20_000
+        port = _FIRST_PORT + _own_range * _RANGE + next(_ports) % _RANGE
         with socket.socket() as probe:
             try:
                 probe.bind(("127.0.0.1", port))
@@ -30,6 +35,7 @@ def eventually(condition, what="a condition", timeout=60, ignoring=()):
     """Poll until `condition` returns something true, and return that."""
     deadline = time.monotonic() + timeout
     while True:
+        asked = time.monotonic()
         try:
             if last := condition():
                 return last
@@ -37,7 +43,8 @@ def eventually(condition, what="a condition", timeout=60, ignoring=()):
             last = error
         if time.monotonic() > deadline:
             raise TimeoutError(f"waited {timeout}s for {what}; last saw {last!r}")
-        time.sleep(0.05)
+        # A costly condition, such as a run of kstale, must leave the cores to the other tests.
+        time.sleep(min(0.05 + 2 * (time.monotonic() - asked), 1.5))
 
 
 @functools.cache

@@ -8,9 +8,11 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from tests.sandbox.forking import run_forked
 from tests.sandbox.tools import program
 
 BIN = Path(sys.executable).parent
+_LONGEST_RUN = 180
 
 
 @dataclass
@@ -42,6 +44,11 @@ class Result:
         return self.out + self.err
 
 
+def _checked(code, out, err):
+    assert "Traceback" not in err and "a bug in kstale" not in err, err
+    return Result(code, out, err)
+
+
 def environment(home, kubeconfig=None):
     return {
         "PATH": os.pathsep.join([str(BIN), "/usr/bin", "/bin"]),
@@ -57,15 +64,18 @@ class Kstale:
         self.home = home
         self.env = environment(home, kubeconfig)
 
-    def __call__(self, *words, env=None, command=(BIN / "kstale",)):
-        return self.finish(self.start(*words, env=env, command=command))
+    def __call__(self, *words, env=None, command=None):
+        if env or command:
+            return self.finish(self.start(*words, env=env, command=command))
+        argv = [str(word) for word in (BIN / "kstale", *words)]
+        return _checked(*run_forked(argv, self.env, self.home, _LONGEST_RUN))
 
     def json(self, *words, **settings):
         return self(*words, "-o", "json", **settings)
 
-    def start(self, *words, env=None, command=(BIN / "kstale",), stdin=subprocess.DEVNULL):
+    def start(self, *words, env=None, command=None, stdin=subprocess.DEVNULL):
         return subprocess.Popen(
-            [*command, *map(str, words)],
+            [*(command or [BIN / "kstale"]), *map(str, words)],
             env=self.env | (env or {}),
             cwd=self.home,
             stdin=stdin,
@@ -78,11 +88,10 @@ class Kstale:
 
     def finish(self, child):
         try:
-            out, err = child.communicate(timeout=180)
+            out, err = child.communicate(timeout=_LONGEST_RUN)
         finally:
             child.kill()
-        assert "Traceback" not in err and "a bug in kstale" not in err, err
-        return Result(child.returncode, out, err)
+        return _checked(child.returncode, out, err)
 
     def answering(self, answer, *words):
         """Run with a terminal on stdin, and type the answer."""

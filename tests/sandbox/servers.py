@@ -20,6 +20,8 @@ class Exchange(http.server.BaseHTTPRequestHandler):
 
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
+    kept_open = None
+    """A proxy's idle connection to the real server."""
 
     def serve(self):
         self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
@@ -29,6 +31,11 @@ class Exchange(http.server.BaseHTTPRequestHandler):
         self.server.handler(self)
 
     do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = do_CONNECT = serve
+
+    def finish(self):
+        if self.kept_open:
+            self.kept_open.close()
+        super().finish()
 
     def log_message(self, *_):
         pass
@@ -113,14 +120,23 @@ class ApiProxy(Server):
 
     @contextlib.contextmanager
     def upstream(self, exchange):
-        upstream = http.client.HTTPSConnection("127.0.0.1", self._upstream_port, context=self._tls)
-        with contextlib.closing(upstream):
+        """The real server's answer. Each client keeps its connection, as handshakes are dear."""
+        upstream = exchange.kept_open or http.client.HTTPSConnection(
+            "127.0.0.1", self._upstream_port, context=self._tls
+        )
+        exchange.kept_open = None
+        with contextlib.ExitStack() as unfinished:
+            unfinished.callback(upstream.close)
             upstream.putrequest(exchange.command, exchange.path)
             for name, value in exchange.headers.items():
                 if name.lower() not in ("host", "accept-encoding"):
                     upstream.putheader(name, value)
             upstream.endheaders(exchange.body)
-            yield upstream.getresponse()
+            answer = upstream.getresponse()
+            yield answer
+            if answer.isclosed():
+                exchange.kept_open = upstream
+                unfinished.pop_all()
 
     def fetch(self, exchange):
         """The real server's status and body."""

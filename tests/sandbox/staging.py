@@ -123,7 +123,7 @@ class Stage:
         return self.bound_volumes([claim_name], reclaim)[0]
 
     def bound_volumes(self, claim_names, reclaim="Retain"):
-        """All at once, since a binding can wait 15 s for the controller's next round."""
+        """All at once, since a binding can wait for the controller's next round."""
         common = {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
 
         def volume():
