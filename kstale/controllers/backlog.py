@@ -12,7 +12,8 @@ from typing import NamedTuple
 from kstale.cluster.view import View
 from kstale.controllers.controller import Controller, ControllerState
 from kstale.controllers.finder import controller_of_type
-from kstale.controllers.identify import Question, identify
+from kstale.controllers.identify import identify
+from kstale.controllers.question import Question
 from kstale.controllers.writers import writers_of
 from kstale.model.gaps import Gap
 from kstale.model.limits import LATE, LONGEST_RETRY, ROUNDING

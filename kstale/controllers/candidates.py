@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from kstale import catalogue
 from kstale.cluster.view import View
-from kstale.controllers.names import Likeness, Names, belong_together, is_helper, likeness
+from kstale.controllers.names import Likeness, Names, belong_together, has_name, is_helper, likeness
 from kstale.controllers.rights import Access, Grant, Rights, Role
 from kstale.controllers.workloads import Lease, Workload, Workloads
 from kstale.controllers.writers import writers_of
@@ -42,7 +43,7 @@ def by_rights(view: View, resource: Resource, namespace: str | None) -> list[Can
             Access.WRITES_EVERYTHING: "write every type",
             Access.READS: f"read {resource.name}",
         }.get(access, f"write {resource.name}")
-        why = f"it runs as {grant.account}, which {grant.role.ref.label} lets {what}"
+        why = f"it runs as {grant.account}, which {grant.role.ref.label} allows to {what}"
         # Reading Pods is worth it only for an account that was surely made for this type.
         with_pods = access >= Access.WRITES_GROUP
         for workload in workloads.running_as(grant.account, with_pods=with_pods):
@@ -77,6 +78,20 @@ def serves_others(view: View, workload: Workload, resource: Resource) -> bool:
     return bool(groups) and not any(is_under(group, product) for group in groups)
 
 
+def writes_only_outside(view: View, workload: Workload, groups: set[str]) -> bool:
+    """Its roles name custom types, and none of these groups."""
+    custom = {each.group for each in view.resources.preferred if not each.built_in}
+    roles = (grant.role for grant in view.shared(Rights).grants_to(workload.account))
+    written = {group for role in roles for group in role.written_groups} & custom
+    return bool(written) and written.isdisjoint(groups)
+
+
+def is_known_sibling(workload: Workload, names: Names) -> bool:
+    """Flux's controllers share one role, so the rights of a catalogued sibling say nothing."""
+    is_another = bool(names.catalogued) and not names.in_catalogue(workload)
+    return is_another and has_name(workload, catalogue.workload_names())
+
+
 def _groups_with_status(view: View, workload: Workload) -> set[str]:
     roles = (grant.role for grant in view.shared(Rights).grants_to(workload.account))
     groups = {group for role in roles for group in role.groups_with_status}
@@ -87,7 +102,12 @@ def with_lost_rights(
     view: View, resource: Resource, namespace: str | None, *, finalizer_waits: bool
 ) -> Iterator[Candidate]:
     """Workloads that a role for the type was made for, or is bound to elsewhere."""
-    rights = view.shared(Rights)
+    rights, workloads = view.shared(Rights), view.shared(Workloads)
+    # Then its own workload has gone. The product's other parts share its label, and not its job.
+    is_left_over = any(
+        access >= Access.WRITES_GROUP and not workloads.running_as(grant.account, with_pods=False)
+        for access, grant in grants_on(view, resource, namespace)
+    )
     for role in rights.roles_for(resource):
         access, grants = role.access_to(resource), rights.grants_of(role)
         # Reading is all that many a program needs, so it counts only once a finalizer waits.
@@ -98,8 +118,9 @@ def with_lost_rights(
         elsewhere = {g.account for g in grants if g.namespace != g.account.namespace}
         confined = {g.account for g in grants if not g.reaches(namespace)} - elsewhere
         here = {g.account for g in grants if g.reaches(namespace)}
-        for workload in view.shared(Workloads).all:
-            made_for_it = belong_together(role, workload) and workload.account not in confined
+        for workload in workloads.all:
+            is_alike = belong_together(role, workload, by_label=not is_left_over)
+            made_for_it = is_alike and workload.account not in confined
             fits = made_for_it or (not was_cut_down and workload.account in elsewhere)
             if fits and not is_helper(workload) and not serves_others(view, workload, resource):
                 why = f"{role.ref.label}, which names {resource.name}, seems made for it"

@@ -5,7 +5,7 @@ evidence covers everything that it serves. That takes lists, which are read only
 Lease leave a doubt.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from kstale import catalogue
@@ -13,18 +13,18 @@ from kstale.cluster.view import View
 from kstale.controllers.candidates import Candidate
 from kstale.controllers.identify import (
     Identification,
-    Question,
     has_deletions,
     identify,
-    question_about,
 )
-from kstale.controllers.names import Likeness, likeness
+from kstale.controllers.names import Likeness, could_be_reporter, likeness
+from kstale.controllers.question import Question, question_about
 from kstale.controllers.rights import Access, Rights
+from kstale.controllers.rivals import Rival, rivals_of
 from kstale.controllers.workloads import Lease, Workload, Workloads
 from kstale.controllers.writers import Writers, writers_of
 from kstale.model.limits import ROUNDING
 from kstale.model.objects import Object
-from kstale.model.resources import Resource
+from kstale.model.resources import Resource, is_under
 from kstale.progress.activity import Action, Activity
 from kstale.progress.specs import can_leave_specs_unseen
 from kstale.progress.work import Work, unseen_specs, work_on_deletion
@@ -66,6 +66,7 @@ class Evidence:
     forbidden: frozenset[Workload] = frozenset()
     """The candidates that lack a right which they need."""
     conduct: Conduct = Conduct()
+    rivals: tuple[Rival, ...] = ()
     unread: str = ""
     """What could not be read, so that silence proves nothing."""
 
@@ -82,30 +83,47 @@ class Evidence:
 def gather(view: View, question: Question) -> Evidence:
     found, workloads = view.shared(identify, question), view.shared(Workloads)
     own = [each.workload for each in found.candidates]
-    unheld = [lease for lease in found.leases if workloads.holders[lease] is None]
     evidence = Evidence(
         view.now(),
         question,
         found,
-        # Leases of old versions stay behind, so the freshest speaks.
-        {
-            each: max(leases, key=lambda lease: lease.renewed)
-            for each in own
-            if (leases := [*workloads.leases_of(each), *unheld])
-        },
+        {each: lease for each in own if (lease := _lease_of(view, question, found, each))},
         frozenset(
             each.workload for each in found.candidates if _lacks_a_right(view, question, each)
         ),
     )
     if evidence.looks_well:
         return evidence
-    saw_rights = bool(own) or not found.types or view.shared(Rights).saw_all
+    saw_rights = not found.types or view.shared(Rights).saw_all
     if not (workloads.saw_all and workloads.saw_all_leases and saw_rights):
         evidence = replace(evidence, unread="some workloads, Leases or roles")
     types = view.shared(_types_served, tuple(own)) if own else ()
     # With no workload to go by, a finalizer's domain is too weak a tie to other types.
     types += (question.resource,) if question.resource in found.types else ()
-    return replace(evidence, conduct=view.shared(_conduct, tuple(own), frozenset(types)))
+    reach = _reach(view, own) if types else []
+    # Operators that are confined to other namespaces say nothing of this one.
+    if types and not own and view.shared(identify, Question(question.resource)).namespaces:
+        reach = [question.namespace]
+    conduct = view.shared(_conduct, tuple(own), frozenset(types), tuple(reach))
+    return replace(evidence, conduct=conduct, rivals=tuple(rivals_of(view, question, found)))
+
+
+def _lease_of(
+    view: View, question: Question, found: Identification, workload: Workload
+) -> Lease | None:
+    """Leases of old versions stay behind, so the freshest speaks."""
+    workloads = view.shared(Workloads)
+    leases = workloads.leases_of(workload)
+    leases += (lease for lease in found.leases if workloads.holders[lease] is None)
+    if not (leases and workload.ready):
+        beside = workloads.unheld_in(workload.ref.namespace)
+        for lease in filter(found.names.resembles_lease, beside):
+            # A holder is a host's name where it has the host's network, or runs somewhere else.
+            is_renewed_elsewhere = not workload.ready and lease.expires > view.now()
+            was_released = not lease.holder and is_under(lease.ref.name, question.resource.group)
+            if is_renewed_elsewhere or was_released or workload.has_host_network:
+                leases.append(lease)
+    return max(leases, key=lambda lease: lease.renewed, default=None)
 
 
 def with_deletion(view: View, evidence: Evidence, target: Object) -> Evidence:
@@ -113,8 +131,11 @@ def with_deletion(view: View, evidence: Evidence, target: Object) -> Evidence:
     found, key = evidence.found, evidence.question.key
     if work := work_on_deletion(view, target):
         workloads, serves = [c.workload for c in found.candidates], target.resource in found.types
-        is_own = _own_actions(writers_of(view, target.resource) if serves else None, workloads)
-        own = (a for a in work.actions if is_own(a) or a.manager in target.managers_of(key))
+        is_own = _own_actions(
+            target.resource, writers_of(view, target.resource) if serves else None, workloads
+        )
+        adders = target.managers_of(key)
+        own = (a for a in work.actions if is_own(a) or (a.manager or a.reporter) in adders)
         conduct = evidence.conduct.including((), [replace(work, actions=(*own,))], evidence.now)
         evidence = replace(evidence, conduct=conduct)
     if not (found.candidates or evidence.unread or view.shared(Activity).has_read(target)):
@@ -162,12 +183,16 @@ def _reach(view: View, workloads: Iterable[Workload]) -> list[str | None]:
     return [None] if not places or "" in places else [*sorted(places)]
 
 
-def _conduct(view: View, workloads: tuple[Workload, ...], types: frozenset[Resource]) -> Conduct:
+def _conduct(
+    view: View,
+    workloads: tuple[Workload, ...],
+    types: frozenset[Resource],
+    reach: tuple[str | None, ...],
+) -> Conduct:
+    """Each namespace may have an operator of its own, so only those within `reach` count."""
     conduct, now, optional = Conduct(), view.now(), view.with_own_gaps()
-    # Each namespace may have an operator of its own, whose work says nothing of this one.
-    reach = _reach(view, workloads) if types else []
     for resource in sorted(types, key=lambda each: each.name):
-        places: list[str | None] = reach if resource.namespaced else [None]
+        places: list[str | None] = [*reach] if resource.namespaced else [None]
         if places == [None] and resource.namespaced and view.cannot_list(resource, None):
             places = [view.commands.namespace]
         optional.load([resource], None if None in places else places[0])
@@ -175,7 +200,7 @@ def _conduct(view: View, workloads: tuple[Workload, ...], types: frozenset[Resou
         waiting = [work_on_deletion(optional, each) for each in _deletions(view, resource, places)]
         if can_leave_specs_unseen(view, resource) or None not in places:
             waiting += (work for ns in places for work in unseen_specs(optional, resource, ns))
-        is_own = _own_actions(writers, workloads)
+        is_own = _own_actions(resource, writers, workloads)
         conduct = conduct.including(
             filter(is_own, writers.writes_in(reach)),
             (replace(w, actions=(*filter(is_own, w.actions),)) for w in waiting if w is not None),
@@ -205,15 +230,21 @@ def is_for_own_controller(view: View, target: Object, key: str) -> bool:
 
 
 def _own_actions(
-    writers: Writers | None, workloads: Iterable[Workload]
+    resource: Resource, writers: Writers | None, workloads: Sequence[Workload]
 ) -> Callable[[Action], bool]:
     """Another program that writes the same status must not pass for a controller that has died.
 
     `writers` is None for a type that it does not serve, where only Events can be its.
     """
+
+    def could_be_its(action: Action) -> bool:
+        return not workloads or could_be_reporter(action.reporter, workloads, resource)
+
     if writers is None:
-        return lambda action: not (action.manager or action.is_to_status)
+        return lambda action: not (action.manager or action.is_to_status) and could_be_its(action)
     everyone = {manager for manager, _ in writers.newest}
     named = {m for m in everyone if any(likeness(w, [m], trusts_defaults=True) for w in workloads)}
     own = (named | writers.in_charge) or writers.main
-    return lambda action: not action.manager or action.manager in own
+    return lambda action: (
+        (action.manager or action.reporter) in own or (not action.manager and could_be_its(action))
+    )

@@ -7,8 +7,9 @@ from kstale import catalogue
 from kstale.cluster.view import View
 from kstale.controllers.controller import Controller
 from kstale.controllers.evidence import Evidence, gather, with_deletion
-from kstale.controllers.identify import Question, identify, question_about
+from kstale.controllers.identify import identify
 from kstale.controllers.judge import judge, judge_component
+from kstale.controllers.question import Question, question_about
 from kstale.controllers.rights import RBAC_TYPES, Rights
 from kstale.controllers.workloads import WORKLOAD_TYPES, Workload, Workloads, lease_of
 from kstale.links.webhooks import extension_groups

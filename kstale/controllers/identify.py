@@ -6,14 +6,14 @@ another. Those that no test tells apart all stay. `-v` shows each step.
 
 import logging
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from kstale import catalogue
 from kstale.cluster.view import View
 from kstale.controllers import candidates
 from kstale.controllers.candidates import Candidate
+from kstale.controllers.doubts import doubt_about
 from kstale.controllers.names import (
-    Likeness,
     Names,
     has_name,
     is_helper,
@@ -21,14 +21,13 @@ from kstale.controllers.names import (
     sounds_like_a_controller,
     words_of,
 )
-from kstale.controllers.rights import Access, Grant, Rights
+from kstale.controllers.question import Question
+from kstale.controllers.rights import Access, Grant
 from kstale.controllers.workloads import Lease, Workload, Workloads
 from kstale.controllers.writers import writers_of
-from kstale.model import shapes
-from kstale.model.objects import Labelled, Object
+from kstale.model.objects import Labelled
 from kstale.model.resources import (
     DEFINITIONS,
-    VOLUMES,
     Resource,
     Resources,
     is_under,
@@ -43,29 +42,14 @@ Test = tuple[str, Callable[[Candidate], int]]
 
 
 @dataclass(frozen=True)
-class Question:
-    """Who removes this finalizer from this type, here? With no finalizer: who serves the type?"""
-
-    resource: Resource
-    namespace: str | None = None
-    key: str = ""
-    managers: tuple[str, ...] = ()
-    """The programs that added the finalizer to an object which another one made."""
-    driver: str = ""
-
-    def __str__(self) -> str:
-        subject = f"{self.key} on {self.resource.name}" if self.key else self.resource.name
-        return f"{subject} in {self.namespace}" if self.namespace else subject
-
-
-@dataclass(frozen=True)
 class Identification:
     candidates: tuple[Candidate, ...] = ()
     """More than one where nothing tells them apart."""
-    rivals: tuple[Workload, ...] = ()
-    """Others that are ready, and could have put a finalizer on the type."""
-    has_likely_rival: bool = False
-    """One of those has not been shown to be a mere user of the type."""
+    contenders: tuple[Candidate, ...] = ()
+    """All that were weighed, the losers too."""
+    doubt: str = ""
+    """Why the candidates may be the wrong ones, however well they look."""
+    names: Names = field(default_factory=Names)
     leases: tuple[Lease, ...] = ()
     """Those that are its by name."""
     abandoned: tuple[Grant, ...] = ()
@@ -76,16 +60,6 @@ class Identification:
     """The catalogue names it."""
     namespaces: tuple[str, ...] = ()
     """Where every operator of the type is confined to some, all of those."""
-
-
-def question_about(view: View, target: Object, key: str) -> Question:
-    managers = tuple(each for each in target.managers_of(key) if each not in target.authors)
-    driver = ""
-    if target.resource == VOLUMES:
-        volume = view.body(VOLUMES, shapes.PersistentVolume, None, target.name)
-        if isinstance(volume, shapes.PersistentVolume) and volume.spec.csi:
-            driver = volume.spec.csi.driver
-    return Question(target.resource, target.namespace, key, managers, driver)
 
 
 def identify(view: View, question: Question) -> Identification:
@@ -115,17 +89,14 @@ def identify(view: View, question: Question) -> Identification:
     ]
     accounts = {each.workload.account for each in pool}
     places = {grant.namespace or "" for _, grant in grants if grant.account in accounts}
-    rivals = tuple(_rivals(view, question, names, chosen, others)) if types else ()
-    operands = {each.workload for _, each in entitled if each.access is Access.WRITES_NAMED}
+    abandoned = [grant for _, grant in grants if not workloads.running_as(grant.account)]
     return Identification(
         candidates=tuple(chosen),
-        rivals=rivals,
-        has_likely_rival=any(
-            not (each in operands or candidates.serves_others(view, each, types[0]))
-            for each in rivals
-        ),
+        contenders=tuple(others),
+        doubt=doubt_about(view, question, chosen, abandoned) if resource in types else "",
+        names=names,
         leases=tuple(leases),
-        abandoned=tuple(grant for _, grant in grants if not workloads.running_as(grant.account)),
+        abandoned=tuple(abandoned),
         types=tuple(types),
         is_catalogued=any(names.in_catalogue(each.workload) for each in chosen),
         namespaces=() if "" in places else tuple(sorted(places)),
@@ -164,7 +135,7 @@ def _pools(
     def distinct(found: Iterator[Candidate]) -> list[Candidate]:
         by_workload: dict[object, Candidate] = {}
         for each in found:
-            if not _is_known_sibling(each.workload, names):
+            if not candidates.is_known_sibling(each.workload, names):
                 by_workload.setdefault(each.workload.ref, each)
         return list(by_workload.values())
 
@@ -181,26 +152,14 @@ def _pools(
     yield [
         each
         for each in candidates.by_name(view, names, leases)
-        if names.catalogued or not (groups and _writes_only_outside(view, each.workload, groups))
+        if names.catalogued
+        or not (groups and candidates.writes_only_outside(view, each.workload, groups))
     ]
 
 
 def has_deletions(view: View, resource: Resource) -> bool:
     view.preload(resource)
     return any(each.deleting and each.finalizers for each in view.index.of_type(resource))
-
-
-def _writes_only_outside(view: View, workload: Workload, groups: set[str]) -> bool:
-    custom = {each.group for each in view.resources.preferred if not each.built_in}
-    roles = (grant.role for grant in view.shared(Rights).grants_to(workload.account))
-    written = {group for role in roles for group in role.written_groups} & custom
-    return bool(written) and written.isdisjoint(groups)
-
-
-def _is_known_sibling(workload: Workload, names: Names) -> bool:
-    """Flux's controllers share one role, so the rights of a catalogued sibling say nothing."""
-    is_another = bool(names.catalogued) and not names.in_catalogue(workload)
-    return is_another and has_name(workload, catalogue.workload_names())
 
 
 def _tests(
@@ -236,7 +195,7 @@ def _tests(
         yield in_group
     words = {resource.group.partition(".")[0], *words_of(resource.kind)}
     yield "it is named after the type", lambda each: _is_named_after(words, each.workload)
-    yield "it is more than a webhook", lambda each: not is_only_a_webhook(each)
+    yield "it is not just a webhook's server", lambda each: not is_only_a_webhook(each)
     yield "it holds a Lease", lambda each: bool(workloads.leases_of(each.workload))
     yield "it serves no webhook", lambda each: not workloads.serves_webhook(each.workload)
     yield in_group
@@ -271,22 +230,3 @@ def _narrowed(question: Question, pool: list[Candidate], tests: Iterator[Test]) 
             _log.debug("controller of %s: kept %s, as %s", question, kept, finding)
     # The first is the one that is named, where all are in one state.
     return sorted(pool, key=lambda each: not sounds_like_a_controller(each.workload.ref.name))
-
-
-def _rivals(
-    view: View, question: Question, names: Names, chosen: list[Candidate], others: list[Candidate]
-) -> Iterator[Workload]:
-    """However they ranked. Only the catalogue can rule one out, as it knows and does not guess."""
-    rights, workloads = view.shared(Rights), view.shared(Workloads)
-    taken = {each.workload.ref for each in chosen}
-    best = max((names.in_catalogue(each.workload) for each in chosen), default=Likeness.NONE)
-    for workload in {each.workload.ref: each.workload for each in others}.values():
-        if (
-            workload.ready
-            and workload.ref not in taken
-            and names.in_catalogue(workload) >= best
-            and not _is_known_sibling(workload, names)
-            and rights.may_write(workload.account, question.resource, question.namespace)
-            and not workloads.is_only_a_webhook(workload)
-        ):
-            yield workload

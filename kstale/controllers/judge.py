@@ -8,9 +8,9 @@ from dataclasses import replace
 
 from kstale.controllers.candidates import Candidate
 from kstale.controllers.controller import Controller, ControllerState
-from kstale.controllers.evidence import Evidence
-from kstale.controllers.identify import Question
-from kstale.controllers.rights import Access, Grant
+from kstale.controllers.evidence import Conduct, Evidence
+from kstale.controllers.question import Question
+from kstale.controllers.rights import Access
 from kstale.controllers.workloads import Lease
 from kstale.model.limits import LONGEST_RETRY, ROUNDING
 from kstale.progress.activity import Action
@@ -22,19 +22,21 @@ from kstale.support.wording import listing
 
 def judge(evidence: Evidence, commands: Commands) -> Controller:
     found = evidence.found
-    if found.candidates:
-        judged = [_judge_workload(evidence, each, commands) for each in found.candidates]
-        controller = _one_of(evidence, sorted(judged, key=lambda each: each.state.rank))
-    else:
-        controller = _without_workload(evidence, commands)
-    if controller.state not in (ControllerState.DOWN, ControllerState.ABSENT) or not found.rivals:
+    controller = (
+        _one_of(evidence, commands) if found.candidates else _without_workload(evidence, commands)
+    )
+    if controller.state is ControllerState.RUNNING and found.doubt:
+        return _in_doubt(controller, found.doubt)
+    if controller.state is ControllerState.RUNNING or not evidence.rivals:
         return controller
-    doubt = f"{found.rivals[0].ref} is ready and may write the type"
+    rival = evidence.rivals[0]
+    doubt = f"{rival.workload.ref} is ready and may write the type"
     # An idle workload with the right rights may be a leftover, or a tool.
     is_shaky = not found.is_catalogued and all(
         each.workload.wanted == 0 or each.access < Access.WRITES_STATUS for each in found.candidates
     )
-    if is_shaky and found.has_likely_rival:
+    is_gone = controller.state in (ControllerState.DOWN, ControllerState.ABSENT)
+    if is_gone and is_shaky and rival.is_likely:
         return _in_doubt(controller, ", though ".join([doubt, *controller.evidence[:1]]))
     return replace(controller, may_be_running=doubt)
 
@@ -50,21 +52,32 @@ def judge_component(name: str, lease: Lease | None, now: float, commands: Comman
     return Controller(ControllerState.DOWN, (lease.lapse(now),), lease=lease, fix=(pods,))
 
 
-def _one_of(evidence: Evidence, judged: list[Controller]) -> Controller:
-    """`judged` has one for each workload that it could be, the worst first."""
-    worst, best, found = judged[0], judged[-1], evidence.found
-    if best.state is not ControllerState.RUNNING:
-        return worst
-    action = _standing_action(evidence)
+def _one_of(evidence: Evidence, commands: Commands) -> Controller:
+    """Judges each workload that it could be."""
+    found, action = evidence.found, _standing_action(evidence)
+
+    def worst_first(given: Evidence) -> list[Controller]:
+        judged = (_judge_workload(given, each, commands) for each in found.candidates)
+        return sorted(judged, key=lambda each: each.state.rank)
+
+    # Where one of them looks well, an action is more likely that one's.
+    judged = worst_first(replace(evidence, conduct=Conduct()))
+    if judged[-1].state is not ControllerState.RUNNING:
+        return worst_first(evidence)[0]
+    worst, best = judged[0], judged[-1]
     if worst.state is not ControllerState.RUNNING:
-        if action and worst.workload and action.time > worst.workload.changed + ROUNDING:
+        stopped, working = worst.workload, best.workload
+        assert stopped and working
+        # Copies in different namespaces may each watch their own, whatever their rights.
+        is_replaced = stopped.wanted == 0 or stopped.ref.namespace == working.ref.namespace
+        if is_replaced and action and action.time > stopped.changed + ROUNDING:
             return best
         states = listing((each.evidence[0] for each in judged), len(judged))
         return _in_doubt(worst, f"{len(judged)} workloads could be it: {states}")
     resource = evidence.question.resource
     stronger = [g for g in found.abandoned if g.role.access_to(resource) is Access.WRITES_STATUS]
     if stronger and not action and all(c.access is Access.WRITES_TYPE for c in found.candidates):
-        return _in_doubt(best, f"{_abandoned(stronger[0])}, but {best.object} may write the type")
+        return _in_doubt(best, f"{stronger[0].left_behind}, but {best.object} may write the type")
     if others := [str(each.object) for each in judged[1:]]:
         return replace(worst, evidence=(*worst.evidence, f"it could also be {listing(others)}"))
     return worst
@@ -89,6 +102,9 @@ def _judge_workload(evidence: Evidence, candidate: Candidate, commands: Commands
         return running
 
     if not workload.ready:
+        if action and not workload.changed:
+            doubt = f"{ref} has no ready Pod, and nothing shows if {action.what} before that"
+            return _in_doubt(found(ControllerState.DOWN, "", logs), doubt)
         if action and action.time > workload.changed + ROUNDING:
             return running_despite(f"{ref} has no ready Pod", action)
         if evidence.unread:
@@ -130,7 +146,10 @@ def _without_workload(evidence: Evidence, commands: Commands) -> Controller:
         findings = (f"{lease.ref} is being renewed", "the Lease was found by name")
         describe = commands.kubectl("describe", lease.ref.label, namespace=lease.ref.namespace)
         return Controller(ControllerState.RUNNING, findings, lease=lease, fix=(describe,))
-    traces = [*map(_abandoned, found.abandoned[:1]), *([lease.lapse(now)] if lease else [])]
+    traces = [
+        *(each.left_behind for each in found.abandoned[:1]),
+        *([lease.lapse(now)] if lease else []),
+    ]
     if action := _standing_action(evidence):
         outside = "no workload is in sight, so it may run outside the cluster"
         return Controller(
@@ -183,10 +202,6 @@ def _in_doubt(controller: Controller, doubt: str) -> Controller:
     return replace(
         controller, state=ControllerState.UNKNOWN, evidence=evidence, may_be_running=doubt
     )
-
-
-def _abandoned(grant: Grant) -> str:
-    return f"{grant.role.ref.label} is bound to {grant.account}, but nothing runs as that account"
 
 
 def _restoring(commands: Commands, question: Question, candidate: Candidate) -> str:

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from kstale.catalogue.file_format import Entry
 from kstale.controllers.rights import Role
 from kstale.controllers.workloads import Lease, Workload
-from kstale.model.resources import is_under, product_domain
+from kstale.model.resources import Resource, is_under, product_domain
 
 # Field managers that are tools, or the default names of programs, which unrelated operators share.
 _DEFAULT_NAME = re.compile(
@@ -66,12 +66,26 @@ def likeness(
     return best
 
 
+def is_telling(manager: str) -> bool:
+    """It is neither a tool's name, nor a default that unrelated programs share."""
+    return not _DEFAULT_NAME.fullmatch("-".join(words_of(manager)))
+
+
+def could_be_reporter(reporter: str, workloads: Iterable[Workload], resource: Resource) -> bool:
+    """A controller signs its Events with its program's name, its product's, or its kind's."""
+    related = (resource.kind.lower(), product_domain(resource.group).partition(".")[0])
+    is_related = any(
+        word and word.replace("-", "") in reporter.lower().replace("-", "") for word in related
+    )
+    return is_related or not is_telling(reporter) or any(likeness(w, [reporter]) for w in workloads)
+
+
 def words_of(name: str) -> list[str]:
     """Of PrometheusOperator, as of prometheus-operator."""
     return _dashed(re.sub("(?<=[a-z0-9])(?=[A-Z])", "-", name)).split("-")
 
 
-def belong_together(role: Role, workload: Workload) -> bool:
+def belong_together(role: Role, workload: Workload, *, by_label: bool) -> bool:
     """Whether a role that is not bound to this workload looks as if it was made for it."""
     if role.ref.namespace not in (None, workload.ref.namespace):
         return False
@@ -81,7 +95,7 @@ def belong_together(role: Role, workload: Workload) -> bool:
     labels = workload.metadata.labels or {}
     for_people = re.search("(admin|edit|view)(or|er)?(-role)?$", role.ref.name)
     shared = any(key in labels and labels[key] == role.labels.get(key) for key in _PRODUCT_LABELS)
-    return shared and not for_people
+    return by_label and shared and not for_people
 
 
 def has_name(workload: Workload, patterns: Iterable[str]) -> bool:

@@ -117,11 +117,12 @@ class Role:
             for group in rule.api_groups or ()
         }
 
-    def lets_write(self, resource: Resource) -> bool:
+    def lets_write(self, resource: Resource, subresource: str = "") -> bool:
+        names = {f"{resource.plural}{subresource}", f"*{subresource}", "*"}
         return any(
             rule.writes
             and {resource.group, "*"} & {*(rule.api_groups or ())}
-            and {resource.plural, "*"} & {*(rule.resources or ())}
+            and names & {*(rule.resources or ())}
             for rule in self.rules
         )
 
@@ -133,6 +134,10 @@ class Grant:
     namespace: str | None
     """Where it holds. None for everywhere."""
     binding: Ref
+
+    @property
+    def left_behind(self) -> str:
+        return f"{self.role.ref.label} is bound to {self.account}, but nothing runs as that account"
 
     def reaches(self, namespace: str | None) -> bool:
         """With no namespace in question, any will do."""

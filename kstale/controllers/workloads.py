@@ -32,7 +32,8 @@ from kstale.support.parallel import in_parallel
 WORKLOAD_TYPES = (DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS)
 ANY_ACCOUNT = "*"
 # What follows a workload's name in a holder: its Pod's suffix, and then the election's own.
-_POD_SUFFIX = re.compile(r"(-[a-z0-9]+){0,2}($|[_.]|-external-)")
+# Kubernetes' random parts have no vowels, which tells them from a word of a longer name.
+_POD_SUFFIX = re.compile(r"(-[bcdfghj-np-tv-xz0-9]+){0,2}($|[_.]|-external-)")
 
 
 class Account(NamedTuple):
@@ -51,6 +52,7 @@ class _Container(Shape, frozen=True):
 class _PodSpec(Shape, frozen=True):
     service_account_name: str = "default"
     containers: tuple[_Container, ...] = ()
+    host_network: bool = False
 
 
 class _Pod(Shape, frozen=True):
@@ -64,7 +66,12 @@ class _Spec(Shape, frozen=True):
     template: _Pod = _Pod()
 
 
+class _Transition(Shape, frozen=True):
+    last_transition_time: str | None = None
+
+
 class _Readiness(Shape, frozen=True):
+    conditions: tuple[_Transition, ...] | None = None
     ready_replicas: int = 0
     number_ready: int = 0
     desired_number_scheduled: int = 1
@@ -95,12 +102,16 @@ class Workload:
     pod_labels: Mapping[str, str] = field(compare=False)
     images: Mapping[str, str] = field(compare=False)
     """The name of each container's image, without registry and tag, by container."""
+    has_host_network: bool = field(default=False, compare=False)
+    transitions: tuple[_Transition, ...] = field(default=(), compare=False)
 
     @property
     def changed(self) -> float:
-        """For one that is down, no earlier than when it went down."""
-        entries = managed_fields(self.metadata.managed_fields)
-        return max((entry.written for entry in entries), default=0)
+        """For one that is down, no earlier than when it went down. 0 if nothing dates that."""
+        written = [entry.written for entry in managed_fields(self.metadata.managed_fields)]
+        # Most dumps drop managedFields.
+        turned = (parse_time(each.last_transition_time) or 0 for each in self.transitions)
+        return max(written or turned, default=0)
 
     @property
     def owners(self) -> tuple[OwnerReference, ...]:
@@ -149,6 +160,7 @@ class Workloads:
                 body.spec.template,
                 body.status.ready_replicas or body.status.number_ready,
                 body.status.desired_number_scheduled if kind == DAEMON_SETS else body.spec.replicas,
+                body.status.conditions or (),
             )
             for kind, (bodies, _) in zip(WORKLOAD_TYPES, parts, strict=True)
             for body in bodies
@@ -185,6 +197,11 @@ class Workloads:
         if workload.ref.kind == "Pod":
             return [lease for lease in self.holders if lease.holder.startswith(workload.ref.name)]
         return [lease for lease, holder in self.holders.items() if holder is workload]
+
+    def unheld_in(self, namespace: str | None) -> list[Lease]:
+        """Those whose holder is named like no workload."""
+        unheld = (lease for lease, holder in self.holders.items() if holder is None)
+        return [lease for lease in unheld if lease.ref.namespace == namespace]
 
     def is_only_a_webhook(self, workload: Workload) -> bool:
         if self.leases_of(workload):
@@ -231,7 +248,14 @@ class Workloads:
         return None
 
 
-def _workload(ref: Ref, metadata: DocumentMetadata, pod: _Pod, ready: int, wanted: int) -> Workload:
+def _workload(
+    ref: Ref,
+    metadata: DocumentMetadata,
+    pod: _Pod,
+    ready: int,
+    wanted: int,
+    transitions: tuple[_Transition, ...] = (),
+) -> Workload:
     return Workload(
         ref=ref,
         account=Account(ref.namespace or "", pod.spec.service_account_name or "default"),
@@ -242,6 +266,8 @@ def _workload(ref: Ref, metadata: DocumentMetadata, pod: _Pod, ready: int, wante
         images={
             c.name: re.split("[:@]", c.image.rpartition("/")[2])[0] for c in pod.spec.containers
         },
+        has_host_network=pod.spec.host_network,
+        transitions=transitions,
     )
 
 

@@ -30,9 +30,8 @@ def check_lag(report: LagReport, commands: Commands, source_words: Sequence[str]
         ]
         summary = all_good(len(caches), "cache", "keeping up")
         if controllers := {row.name for row in report.items if row.evidence is Evidence.STATUS}:
-            summary = (
-                f"{count(len(controllers), 'controller')} and {count(len(caches), 'cache')} keep up"
-            )
+            built_in = count(len(controllers), "built-in controller")
+            summary = f"{built_in} and {count(len(caches), 'cache')} keep up"
         summary += (
             "; only the types that the source watches were checked"
             if set(words) - {"--probe"} and not controllers

@@ -31,6 +31,8 @@ class Action(NamedTuple):
     manager: str = ""
     """The field manager of a write, where that is recorded."""
     is_to_status: bool = False
+    reporter: str = ""
+    """That of an Event."""
 
     @classmethod
     def of_write(cls, entry: ManagedFields, subject: str) -> "Action":
@@ -83,7 +85,11 @@ class Activity:
     def answers_since(self, target: Object, document: Document, since: float) -> list[Action]:
         """The Events about it and the writes to its status, from that second on."""
         actions = [
-            Action(e.time, f"{e.reporter or 'something'} reported {e.reason} on {target.label}")
+            Action(
+                e.time,
+                f"{e.reporter or 'something'} reported {e.reason} on {target.label}",
+                reporter=e.reporter,
+            )
             for e in self.events(target)
             if not _BYSTANDERS.fullmatch(e.reporter)
         ]

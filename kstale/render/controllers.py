@@ -1,6 +1,7 @@
 """The table view of `controllers`."""
 
 from collections import Counter
+from dataclasses import replace
 
 from kstale.controllers.controller import ControllerState
 from kstale.controllers.survey import ControllersReport, Serving
@@ -23,6 +24,9 @@ def show_controllers(
         if i.is_problem or i.waiting or i.reason or i.state is ControllerState.UNKNOWN
     ]
     shown = report.items if page.wide or one_type else notable
+    folded = Counter(_state_in_words(item) for item in report.items if item not in shown)
+    alike = Counter(item.name for item in shown)
+    shown = [_with_namespace(item) if alike[item.name] > 1 else item for item in shown]
     if shown:
         page.blank()
         page.table(
@@ -37,7 +41,7 @@ def show_controllers(
             page.say(item.advice)
             for command in item.fix:
                 page.command(command)
-    if folded := Counter(_state_in_words(item) for item in report.items if item not in shown):
+    if folded:
         page.blank()
         counts = listing((f"{number:,} {state}" for state, number in folded.items()), len(folded))
         page.say(f"Nothing waits for the others: {counts}. -o wide lists them.", "dim")
@@ -49,6 +53,10 @@ def show_controllers(
         if changed := next((each for each in waiting if not each.deleting), None):
             page.command(commands.kstale("why", changed.label, namespace=changed.namespace))
     page.gaps(report.gaps)
+
+
+def _with_namespace(item: Serving) -> Serving:
+    return replace(item, name=f"{item.object.namespace}/{item.name}") if item.object else item
 
 
 def _state_in_words(item: Serving) -> str:
@@ -70,6 +78,8 @@ def _headline(report: ControllersReport) -> str:
         return "The cluster has no custom types, and nothing waits for a controller"
     if waiting := sum(item.waiting for item in report.items):
         return f"{count(waiting, 'object waits', 'objects wait')} for a controller that is running"
+    if states.keys() == {ControllerState.ABSENT}:
+        return "No controller is in sight, and nothing waits for one"
     running = count(states[ControllerState.RUNNING], "is running", "are running")
     running += f", {idle:,} scaled to zero" if (idle := states[ControllerState.DOWN]) else ""
     return f"No controller is failing in the cluster: {running}"

@@ -2,11 +2,9 @@
 
 import pytest
 
-from kstale.change.plans.repair import RepairPlanner
-from kstale.change.plans.repair_rules import Consent
-from kstale.finalizers.diagnosis import diagnose_named
+from tests.unit.change.consent import needs
 from tests.unit.controllers.parts import KEY, bound, deployment, event, idle, lease, widget, wrote
-from tests.unit.in_memory import ago, find, view_of
+from tests.unit.in_memory import ago
 
 
 def held(*writes, **fields):
@@ -15,17 +13,6 @@ def held(*writes, **fields):
 
 def condition_changed(age):
     return {"conditions": [{"type": "Ready", "status": "False", "lastTransitionTime": ago(age)}]}
-
-
-def needs(target, *others):
-    """The least that lets the finalizer be removed."""
-    uid = target["metadata"]["uid"]
-    ways = {"nothing": Consent(), "its name": Consent([KEY]), "force": Consent([KEY], uid)}
-    for way, consent in ways.items():
-        view = view_of(target, *others)
-        if RepairPlanner(diagnose_named(view, [find(view, target)]), consent)(view, {}).steps:
-            return way
-    return None
 
 
 DOWN = [*bound("a"), deployment("op", "a", ready=0)]
