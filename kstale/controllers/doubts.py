@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from kstale.cluster.view import View
 from kstale.controllers.candidates import Candidate
-from kstale.controllers.names import is_telling, likeness, words_of
+from kstale.controllers.names import Likeness, is_telling, likeness, words_of
 from kstale.controllers.question import Question
 from kstale.controllers.rights import Access, Grant, Rights
 from kstale.controllers.writers import writers_of
@@ -33,7 +33,8 @@ def _left_behind(
     resource = question.resource
     are_operands = all(each.workload.is_owned_within(resource.group) for each in chosen)
     writers = {"-".join(words_of(m)) for m in writers_of(view, resource).main if is_telling(m)}
-    is_writer = any(likeness(each.workload, writers) for each in chosen)
+    # Siblings can share an image, so only the name will do.
+    is_writer = any(likeness(each.workload, writers) >= Likeness.SAME_NAME for each in chosen)
     for grant in abandoned:
         wrote = any(f"-{grant.account.name}".endswith(f"-{each}") for each in writers)
         if are_operands or (wrote and not is_writer):

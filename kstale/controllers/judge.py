@@ -25,7 +25,7 @@ def judge(evidence: Evidence, commands: Commands) -> Controller:
     controller = (
         _one_of(evidence, commands) if found.candidates else _without_workload(evidence, commands)
     )
-    if controller.state is ControllerState.RUNNING and found.doubt:
+    if found.doubt and controller.state in (ControllerState.RUNNING, ControllerState.FORBIDDEN):
         return _in_doubt(controller, found.doubt)
     if controller.state is ControllerState.RUNNING or not evidence.rivals:
         return controller

@@ -107,6 +107,13 @@ STATES = {
         [*bound("main-op"), *bound("b"), deployment("sets", "b"), answered("w", 9, "main-op")],
         "unknown",
     ),
+    "only a reader with its image is left": (
+        [
+            *[*bound("acme"), *bound("b", verbs="list"), answered("w", 9, "acme")],
+            deployment("acme-rbac", "b", image="acme"),
+        ],
+        "unknown",
+    ),
     "one of two copies is down": (
         [
             *living_in("one", deployment("op", "a", ready=0), "a"),
