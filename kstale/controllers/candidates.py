@@ -144,18 +144,22 @@ def by_name(view: View, names: Names, leases: list[Lease]) -> list[Candidate]:
             Candidate(workload, f"it holds {lease.ref}, which the catalogue names")
             for workload, lease in holders.items()
         ]
+    return view.shared(_by_name_alone, names, bool(leases))
+
+
+def _by_name_alone(view: View, names: Names, has_leases: bool) -> list[Candidate]:
+    """It tries every workload, so the types of a product share one answer."""
+    workloads = view.shared(Workloads)
     if names.catalogued:
         # Any driver's sidecar has the same image, so a Lease that names the driver outweighs it.
-        least = Likeness.SAME_NAME if leases else Likeness.SAME_PROGRAM
+        least = Likeness.SAME_NAME if has_leases else Likeness.SAME_PROGRAM
         named = (each for each in workloads.all if names.in_catalogue(each) >= least)
         return [Candidate(each, "it was found by name alone, from the catalogue") for each in named]
-    return [
-        Candidate(each, "it was found by name alone")
-        for each in workloads.all
-        if not is_helper(each)
-        and (
-            likeness(each, names.managers) >= Likeness.SAME_PROGRAM
-            or names.resembles(each)
-            or any(map(names.resembles_lease, workloads.leases_of(each)))
-        )
-    ]
+
+    def is_alike(workload: Workload) -> bool:
+        is_manager = names.managers and likeness(workload, names.managers) >= Likeness.SAME_PROGRAM
+        leases = workloads.leases_of(workload)
+        return is_manager or names.resembles(workload) or any(map(names.resembles_lease, leases))
+
+    alike = (each for each in workloads.all if is_alike(each) and not is_helper(each))
+    return [Candidate(each, "it was found by name alone") for each in alike]

@@ -175,6 +175,10 @@ class Workloads:
             for lease in map(lease_of, leases)
             if lease.ref.namespace != "kube-node-lease"
         }
+        self._held: dict[Ref, list[Lease]] = defaultdict(list)
+        for lease, holder in self.holders.items():
+            if holder is not None:
+                self._held[holder.ref].append(lease)
 
     def running_as(self, account: Account, *, with_pods: bool = True) -> list[Workload]:
         """Pods count too, as they can be bare or belong to a custom workload."""
@@ -196,7 +200,7 @@ class Workloads:
     def leases_of(self, workload: Workload) -> list[Lease]:
         if workload.ref.kind == "Pod":
             return [lease for lease in self.holders if lease.holder.startswith(workload.ref.name)]
-        return [lease for lease, holder in self.holders.items() if holder is workload]
+        return [*self._held.get(workload.ref, ())]
 
     def unheld_in(self, namespace: str | None) -> list[Lease]:
         """Those whose holder is named like no workload."""
