@@ -1,6 +1,6 @@
 """Every kind of link between objects, but for ownership. `graph.py` follows them."""
 
-import re
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 
@@ -45,7 +45,7 @@ from kstale.model.resources import (
     VOLUMES,
     Resource,
 )
-from kstale.model.selectors import Selector
+from kstale.model.selectors import LabelIndex, Selector
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,21 +110,40 @@ def _ephemeral_claims(_view: View, pod: Document) -> list[Reference]:
 
 
 def _selected_pods(view: View, service: Document) -> Iterator[Reference]:
-    selector, namespace = dig(loosely(service.spec), "selector"), service.metadata.namespace
-    for pod in _documents(view, PODS, namespace) if selector else ():
-        if selector.items() <= pod.labels.items():
-            yield Reference(PODS, namespace, pod.metadata.name, "selects", optional=True)
+    labels, namespace = dig(loosely(service.spec), "selector"), service.metadata.namespace
+    if labels:
+        for name in view.shared(_by_pod_labels, PODS, namespace).matching(Selector(labels)):
+            yield Reference(PODS, namespace, name, "selects", optional=True)
 
 
 def _guarded_workloads(view: View, budget: Document) -> Iterator[Reference]:
-    selector, namespace = dig(loosely(budget.spec), "selector"), budget.metadata.namespace
-    for resource in (DEPLOYMENTS, STATEFUL_SETS) if selector is not None else ():
-        for workload in _documents(view, resource, namespace):
-            labels = dig(loosely(workload.spec), "template.metadata.labels") or {}
-            if msgspec.convert(selector, Selector).matches(labels):
-                yield Reference(
-                    resource, namespace, workload.metadata.name, "guards", optional=True
-                )
+    given, namespace = dig(loosely(budget.spec), "selector"), budget.metadata.namespace
+    for resource in (DEPLOYMENTS, STATEFUL_SETS) if given is not None else ():
+        workloads = view.shared(_by_pod_labels, resource, namespace)
+        for name in workloads.matching(msgspec.convert(given, Selector)):
+            yield Reference(resource, namespace, name, "guards", optional=True)
+
+
+def _by_pod_labels(view: View, resource: Resource, namespace: str | None) -> LabelIndex[str]:
+    """The names of Pods by their labels, or of workloads by those that they give their Pods."""
+
+    def labels_of(each: Document) -> dict[str, str]:
+        if resource == PODS:
+            return each.labels
+        return dig(loosely(each.spec), "template.metadata.labels") or {}
+
+    documents = _documents(view, resource, namespace)
+    return LabelIndex((each.metadata.name, labels_of(each)) for each in documents)
+
+
+def _claims_by_prefix(view: View, namespace: str | None) -> dict[str, dict[str, int]]:
+    """For names such as data-db-2: under data-db, the name and its ordinal."""
+    claims, found = view.objects(CLAIMS, namespace), defaultdict[str, dict[str, int]](dict)
+    for claim in () if isinstance(claims, Gap) else claims:
+        prefix, _, ordinal = claim.name.rpartition("-")
+        if ordinal.isdecimal():
+            found[prefix][claim.name] = int(ordinal)
+    return found
 
 
 def _claims_of_set(view: View, stateful_set: Document) -> Iterator[Reference]:
@@ -134,12 +153,10 @@ def _claims_of_set(view: View, stateful_set: Document) -> Iterator[Reference]:
     first = dig(spec, "ordinals.start") or 0
     in_use = range(first, first + (dig(spec, "replicas") or 0))
     for template in mappings_at(spec, "volumeClaimTemplates[].metadata"):
-        pattern = re.compile(re.escape(f"{template.get('name')}-{metadata.name}-") + "([0-9]+)")
-        claims = view.objects(CLAIMS, metadata.namespace)
-        for claim in () if isinstance(claims, Gap) else claims:
-            if match := pattern.fullmatch(claim.name):
-                verb, idle = "claims" if deletes else "retains", int(match[1]) not in in_use
-                yield Reference(CLAIMS, metadata.namespace, claim.name, verb, optional=idle)
+        claims = view.shared(_claims_by_prefix, metadata.namespace)
+        for name, ordinal in claims.get(f"{template.get('name')}-{metadata.name}", {}).items():
+            verb, idle = "claims" if deletes else "retains", ordinal not in in_use
+            yield Reference(CLAIMS, metadata.namespace, name, verb, optional=idle)
 
 
 def _webhook_services(_view: View, configuration: Document) -> Iterator[Reference]:

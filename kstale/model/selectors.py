@@ -1,9 +1,14 @@
 """Label selectors, as objects carry them."""
 
+import itertools
 import re
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Generic, TypeVar
 
 from kstale.model.decoding import Shape
+
+T = TypeVar("T")
 
 
 class Requirement(Shape, frozen=True):
@@ -34,6 +39,32 @@ class Selector(Shape, frozen=True):
         """As kubectl's -l takes it."""
         equal = (f"{key}={value}" for key, value in (self.match_labels or {}).items())
         return ",".join([*equal, *map(str, self.match_expressions or ())])
+
+
+class LabelIndex(Generic[T]):
+    """Finds what a selector matches, without trying it on everything."""
+
+    def __init__(self, labelled: Iterable[tuple[T, Mapping[str, str]]]) -> None:
+        self._all = list(labelled)
+        self._positions: dict[tuple[str, str], list[int]] = defaultdict(list)
+        for position, (_, labels) in enumerate(self._all):
+            for label in labels.items():
+                self._positions[label].append(position)
+
+    def matching(self, selector: Selector) -> list[T]:
+        """In the order given. Only those that meet its rarest demand are tried."""
+        demands = [[label] for label in (selector.match_labels or {}).items()]
+        for each in selector.match_expressions or ():
+            if each.operator == "In":
+                demands.append([(each.key, value) for value in set(each.values or ())])
+        tried = self._all
+        if demands:
+            rarest = min(demands, key=lambda labels: sum(map(len, self._having(labels))))
+            tried = [self._all[n] for n in sorted(itertools.chain(*self._having(rarest)))]
+        return [item for item, labels in tried if selector.matches(labels)]
+
+    def _having(self, labels: Iterable[tuple[str, str]]) -> list[list[int]]:
+        return [self._positions.get(label, []) for label in labels]
 
 
 def parse_selector(text: str) -> Selector:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from kstale.cluster.view import View
 from kstale.model.gaps import Gap
 from kstale.model.resources import PODS, Resource
+from kstale.model.selectors import LabelIndex, Selector
 from kstale.progress.comparison import Comparison
 from kstale.progress.shapes import Pod
 from kstale.support.once import Once
@@ -30,6 +31,7 @@ class Inventory:
         self.namespaces = namespaces
         self._lists = Once[Resource, list[Any]]()
         self._indexes = Once[Resource, dict[str, list[Any]]]()
+        self._labels = Once[str | None, LabelIndex[Pod]]()
         self._places = Once[None, dict[str | None, list[Pod]]]()
         self._results = Once[Compare, dict[str, Comparison]]()
 
@@ -74,6 +76,12 @@ class Inventory:
             return by_namespace
 
         return self._places.get(None, index).get(namespace, [])
+
+    def pods_matching(self, namespace: str | None, selector: Selector) -> list[Pod]:
+        def index() -> LabelIndex[Pod]:
+            return LabelIndex((pod, pod.metadata.labels or {}) for pod in self.pods_in(namespace))
+
+        return self._labels.get(namespace, index).matching(selector)
 
     def _read(self, resource: Resource, shape: type[T]) -> list[T]:
         places: Sequence[str | None] = [None]

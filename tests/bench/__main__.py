@@ -3,6 +3,7 @@ import os
 import sys
 import time
 
+from tests.bench.apps import among_apps
 from tests.bench.beyond import on_dumps, on_fleet, on_snapshot
 from tests.bench.filling import fill
 from tests.bench.lag import under_churn, with_statuses
@@ -30,6 +31,7 @@ ALONE = {
     "dumps": on_dumps,
     "fleet": on_fleet,
     "writes": on_distant_writes,
+    "apps": among_apps,
     "lag": with_statuses,
     "churn": under_churn,
 }

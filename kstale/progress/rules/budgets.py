@@ -79,7 +79,5 @@ def _compare(inventory: Inventory, budget: _Budget, published: int, pods: list[P
 
 
 def _selected(inventory: Inventory, budget: _Budget) -> list[Pod]:
-    selector, pods = budget.spec.selector, inventory.pods_in(budget.metadata.namespace)
-    if selector is None:
-        return []
-    return [pod for pod in pods if selector.matches(pod.metadata.labels or {})]
+    selector = budget.spec.selector
+    return [] if selector is None else inventory.pods_matching(budget.metadata.namespace, selector)
