@@ -17,7 +17,7 @@ from kstale.model.decoding import decode_json
 from kstale.model.documents import Document, dig, loosely, mappings_in
 from kstale.model.failures import Rejection
 from kstale.model.objects import LAST_HANDLED
-from kstale.model.resources import EVENTS, NAMESPACES, Resource
+from kstale.model.resources import EVENTS, NAMESPACES, PODS, Resource
 from kstale.model.secrecy import WITHHELD, without_reason
 from kstale.progress.kopf import KOPF, kopf_handlers, kopf_has_handled
 from kstale.snapshot.allowed import ANNOTATIONS, BY_TYPE, KOPF_PROGRESS, METADATA, STATUS
@@ -28,12 +28,20 @@ _NO_PARAMETER = re.compile("no params found")
 _HOLD_DATA = ("Secret", "ConfigMap")
 # The kubelet's reasons for a hook, a probe or a command that failed.
 _QUOTE_COMMANDS = (
+    "ContainerCannotRun",
+    "CreateContainerError",
+    "StartError",
     "FailedPostStartHook",
     "FailedPreStopHook",
     "PostStartHookError",
     "ProbeWarning",
     "RunContainerError",
     "Unhealthy",
+)
+# An Event Failed can pass on any error of the runtime's. These are known to quote no command.
+_HARMLESS_FAILURE = re.compile(
+    r"Failed to (pull|inspect) image |Error: (Err\w+|ImagePullBackOff|InvalidImageName)$"
+    r"|Error: ((secret|configmap) \S+ not found|couldn't find key )"
 )
 
 
@@ -48,10 +56,11 @@ def trimmed(view: View, resource: Resource, data: msgspec.Raw) -> dict[str, Any]
     if resource == EVENTS and dig(body, "involvedObject.kind") in _HOLD_DATA:
         kept["message"] = WITHHELD
     if resource == EVENTS:
-        _withhold_commands(kept)
+        _withhold_commands(kept, is_about_a_pod=dig(body, "involvedObject.kind") == PODS.kind)
     for statuses in ("status.containerStatuses", "status.initContainerStatuses"):
         for container in mappings_in(dig(kept, statuses)):
-            _withhold_commands(dig(container, "state.waiting"))
+            for state in ("state.waiting", "state.terminated", "lastState.terminated"):
+                _withhold_commands(dig(container, state))
     if resource == NAMESPACES:
         # It quotes whatever refused the delete of its content, which may be a Secret.
         for condition in mappings_in(dig(kept, "status.conditions")):
@@ -124,8 +133,10 @@ def _annotations(resource: Resource, document: Document, kept: dict[str, Any]) -
     return annotations
 
 
-def _withhold_commands(holder: Any) -> None:
-    if isinstance(holder, dict) and holder.get("reason") in _QUOTE_COMMANDS:
+def _withhold_commands(holder: Any, *, is_about_a_pod: bool = False) -> None:
+    reason, message = dig(holder, "reason"), str(dig(holder, "message"))
+    is_runtimes = reason == "Failed" and is_about_a_pod and not _HARMLESS_FAILURE.match(message)
+    if is_runtimes or reason in _QUOTE_COMMANDS:
         holder["message"] = "(withheld, as it may quote a command or its output)"
 
 

@@ -1,0 +1,42 @@
+"""A runtime's error can quote a container's command, and so a password."""
+
+import json
+
+import pytest
+
+from kstale.model.resources import EVENTS, PODS
+from kstale.snapshot.trimming import trimmed
+from tests.unit.in_memory import body, view_of
+
+QUOTING = 'Error: failed to create containerd task: exec: "mysql -phunter2": not found'
+
+
+def kept_of(resource, made):
+    return json.dumps(trimmed(view_of(), resource, json.dumps(made).encode()))
+
+
+@pytest.mark.parametrize(
+    ("state", "reason"),
+    [
+        ("waiting", "CreateContainerError"),
+        ("waiting", "RunContainerError"),
+        ("terminated", "StartError"),
+    ],
+)
+def test_it_is_withheld_from_a_containers_state(state, reason):
+    container = {"name": "db", "state": {state: {"reason": reason, "message": QUOTING}}}
+    kept = kept_of(PODS, body("Pod", "db", status={"containerStatuses": [container]}))
+    assert reason in kept and "hunter2" not in kept
+
+
+@pytest.mark.parametrize(
+    ("message", "is_kept"),
+    [
+        (QUOTING, False),
+        ("Failed to pull image db:9: not found", True),
+        ("Error: ErrImagePull", True),
+    ],
+)
+def test_it_is_withheld_from_an_event_but_a_failed_pull_is_not(message, is_kept):
+    event = body("Event", "e", involvedObject={"kind": "Pod"}, reason="Failed", message=message)
+    assert (json.loads(kept_of(EVENTS, event))["message"] == message) == is_kept
