@@ -24,6 +24,7 @@ class Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     guards_data: bool | None = None
     also_deletes: str = ""
     erases_data: bool | None = None
+    is_generic: bool = False
     checked: Literal["source", "key", "no"] = "no"
 
 

@@ -4,8 +4,10 @@ import base64
 import zlib
 
 from kstale.cluster.connection import Cluster
+from kstale.cluster.view import View
 from kstale.connect.transport import MIB
 from kstale.model.decoding import Shape, decode_json
+from kstale.model.documents import Document
 from kstale.model.failures import RequestError
 from kstale.model.gaps import Gap
 from kstale.model.objects import Object
@@ -61,6 +63,14 @@ def read_release(cluster: Cluster, name: str) -> Release:
     if release.info.status == "uninstalled":
         raise NoRelease(f"the release {name} is already uninstalled; Helm keeps only its history")
     return release
+
+
+def is_another_releases(view: View, target: Object, release: str) -> bool:
+    """By the marks that Helm puts on what it installs."""
+    found = view.body(target.resource, Document, target.namespace, target.name)
+    marks = found.annotations("meta.helm.sh/*") if isinstance(found, Document) else {}
+    own = {"name": release, "namespace": view.commands.namespace}
+    return any(marks.get(f"meta.helm.sh/release-{key}", own[key]) != own[key] for key in own)
 
 
 def _newest_record(cluster: Cluster, name: str) -> Object:

@@ -6,6 +6,10 @@ from dataclasses import dataclass
 from kstale.cluster.view import View
 from kstale.deletion.cascade import Cascade
 from kstale.deletion.collector import Policy
+from kstale.deletion.dependencies import Dependencies
+from kstale.deletion.followers import CONTAINERS, content_of, followers_of
+from kstale.deletion.hangs import outlook_of
+from kstale.deletion.preview import harm_of
 from kstale.deletion.risks import risks_of
 from kstale.links.data_loss import DataLoss
 from kstale.links.ownership import Ownership
@@ -36,23 +40,29 @@ def aftermath_of(
     ownership = Ownership(view)
     ownership.load_around(target)
     deleted = []
-    if view.index.dependents(target):
+    # The content of a Namespace or a CRD goes whatever becomes of the finalizer.
+    followers = () if target.resource in CONTAINERS else followers_of(view, target)
+    if first := [*view.index.dependents(target), *followers]:
         orphans = ORPHAN in target.finalizers and ORPHAN not in removed
         policy = Policy.ORPHAN if orphans else Policy.BACKGROUND
         below = ownership.descendants([target])[1:]
         # An owner that the same plan removes keeps nothing alive.
         others = [each for each in ownership.ancestors(below) if goes_too(each.uid)]
         cascade = Cascade(view, [target, *others])
-        solution = cascade.solve(policy)
-        # The content of a Namespace or a CRD goes whatever becomes of the finalizer.
+        solution, reached = cascade.solve(policy), cascade.reach_of(first) - {target.uid}
+        content = {o.uid for o in content_of(view, target)}
         deleted = [
             each
-            for each in below
-            if solution.final.ways[each.uid] and solution.containers.get(each.uid) is not target
+            for uid, each in cascade.objects.items()
+            if uid in reached and solution.final.ways[uid] and uid not in content
         ]
     # Its own handler is skipped, so a volume leaks instead of being erased.
     itself = [] if target.resource == VOLUMES else [target]
     risks = [*risks_of(data_loss, deleted), *data_loss.if_gone([*itself, *deleted])]
+    if deleted:
+        # What only adds a warning is no gap, as a repair never needed to read it.
+        dependencies = Dependencies(view.shared(View.with_own_gaps), deleted)
+        risks += harm_of(dependencies, outlook_of(dependencies, deleted))
     risks += data_loss.out_of_sight(target)
     if view.cannot_list(CLAIMS, target.namespace):
         message = "data may be at risk: the claims that it may own could not be read"

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable
 from kstale.cluster.view import View
 from kstale.links.declarations import POD_TEMPLATES
 from kstale.model.documents import Document, dig, loosely
-from kstale.model.objects import Object
-from kstale.model.resources import EVENTS, SERVICES, group_of
+from kstale.model.objects import DEFAULT_OBJECTS, Object
+from kstale.model.resources import ENDPOINT_SLICES, ENDPOINTS, EVENTS, SERVICES, group_of
 
 _MADE_BY_THEIR_OWNER = {
     "pods",
@@ -15,7 +15,8 @@ _MADE_BY_THEIR_OWNER = {
     "controllerrevisions.apps",
     "endpointslices.discovery.k8s.io",
 }
-_MAKERS = {"Service", *(resource.kind for resource in POD_TEMPLATES)}
+_BOOKKEEPING = {"events", "controllerrevisions.apps", "leases.coordination.k8s.io"}
+_MAKERS = {"Service", "Endpoints", *(resource.kind for resource in POD_TEMPLATES)}
 
 
 def worth_saving(view: View, doomed: Iterable[Object], named: Collection[str]) -> list[Object]:
@@ -23,12 +24,19 @@ def worth_saving(view: View, doomed: Iterable[Object], named: Collection[str]) -
     return [
         each
         for each in doomed
-        if each.resource != EVENTS and (each.uid in named or not _is_remade(view, each))
+        if each.resource != EVENTS and (each.uid in named or not is_remade(view, each))
     ]
 
 
-def _is_remade(view: View, target: Object) -> bool:
-    if target.resource.name == "endpoints":
+def is_routine(view: View, target: Object) -> bool:
+    """Bookkeeping, which a preview only counts."""
+    if target.resource in (ENDPOINTS, ENDPOINT_SLICES):
+        return is_remade(view, target)
+    return target.resource.name in _BOOKKEEPING or target.label in DEFAULT_OBJECTS
+
+
+def is_remade(view: View, target: Object) -> bool:
+    if target.resource == ENDPOINTS:
         service = view.with_own_gaps().body(SERVICES, Document, target.namespace, target.name)
         return isinstance(service, Document) and bool(dig(loosely(service.spec), "selector"))
     made = any(

@@ -23,7 +23,7 @@ class Solution(NamedTuple):
     """The state for as long as the holds last."""
     holds: dict[str, str]
     containers: dict[str, Object]
-    """The Namespace, CRD, Node or ServiceAccount that an object goes with."""
+    """The Namespace, CRD, Node, Service or ServiceAccount that an object goes with."""
 
 
 class Cascade:
@@ -43,6 +43,8 @@ class Cascade:
             content = {o.uid: followers for o in reached if (followers := followers_of(view, o))}
             self._content |= content
             fresh = list({each.uid: each for group in content.values() for each in group}.values())
+            # What they own is reached through them, and so comes after them.
+            fresh.sort(key=lambda each: bool(each.owners))
         graph.fetch_owners(self.objects.values())
         self.links = {uid: graph.links(each) for uid, each in self.objects.items()}
         self._members = {

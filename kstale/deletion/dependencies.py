@@ -1,6 +1,7 @@
 """What each object that goes needs in order to finish going."""
 
 import functools
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -39,10 +40,14 @@ class Backend:
     """The Service and those of its Pods that go."""
 
 
+def _links_in(view: View) -> Links:
+    return Links(view, backing_links(view))
+
+
 class Dependencies:
     def __init__(self, view: View, doomed: Sequence[Object]) -> None:
         self.view = view
-        self.links = Links(view, backing_links(view))
+        self.links = view.shared(_links_in)
         self.ownership = Ownership(self.view)
         self.doomed: Mapping[str, Object] = {each.uid: each for each in doomed}
         self._parts_of = functools.cache(self._find_parts)
@@ -88,6 +93,13 @@ class Dependencies:
         if user.resource == REPLICA_SETS:
             return bool(user.owners) and dig(loosely(document.spec), "replicas") == 0
         return dig(status, "phase") in ("Succeeded", "Failed") or finished_at(status) is not None
+
+    def words_in_spec(self, target: Object) -> set[str]:
+        """Every text in it, any of which may be another object's name."""
+        view = self.view.shared(View.with_own_gaps)
+        found = view.body(target.resource, Document, target.namespace, target.name)
+        spec = bytes(found.spec).decode() if isinstance(found, Document) else ""
+        return set(re.findall(r'"([a-z0-9.-]+)"(?!:)', spec))
 
     def needs_of(self, target: Object) -> list[Object]:
         """Of all that goes, what must outlast this object."""

@@ -7,7 +7,16 @@ from kstale.model import shapes
 from kstale.model.documents import Document
 from kstale.model.gaps import Gap
 from kstale.model.objects import Object
-from kstale.model.resources import ACCOUNTS, DEFINITIONS, NAMESPACES, NODES, PODS, SECRETS
+from kstale.model.resources import (
+    ACCOUNTS,
+    DEFINITIONS,
+    ENDPOINTS,
+    NAMESPACES,
+    NODES,
+    PODS,
+    SECRETS,
+    SERVICES,
+)
 
 CONTAINERS = (NAMESPACES, DEFINITIONS)
 """These wait for their content. What follows any other object goes only after it."""
@@ -17,6 +26,10 @@ _TOKEN_OF = "kubernetes.io/service-account.uid"
 def followers_of(view: View, leader: Object) -> Sequence[Object]:
     if leader.resource == NODES:
         return _pods_on(view, leader)
+    if leader.resource == SERVICES:
+        # The endpoints controller deletes those of the same name, whoever made them.
+        endpoints = view.index.named(ENDPOINTS, leader.namespace, leader.name)
+        return [endpoints] if endpoints else []
     return _tokens_of(view, leader) if leader.resource == ACCOUNTS else content_of(view, leader)
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from kstale.catalogue import third_party_keys
+from kstale.catalogue import look_up, third_party_keys
 from kstale.controllers.controller import Controller, ControllerState
 from kstale.controllers.finder import control_plane_component, controller_of_finalizer
 from kstale.deletion.dependencies import Dependencies
@@ -13,7 +13,7 @@ from kstale.model.components import CONTROLLER_MANAGER
 from kstale.model.gaps import Gap
 from kstale.model.objects import Object
 from kstale.model.resources import NAMESPACES, PODS
-from kstale.model.risks import Risk
+from kstale.model.risks import EXTERNAL_UNKNOWN, Risk
 from kstale.progress.activity import Activity
 from kstale.progress.pauses import Pause, find_pause
 
@@ -42,6 +42,7 @@ def outlook_of(dependencies: Dependencies, targets: Sequence[Object]) -> Outlook
                 outlook.risks.append(risk)
             elif controller.state is ControllerState.RUNNING:
                 outlook.cleared[each.uid].append(key)
+            outlook.risks += _unknown_clean_up(each, key, controller)
         if each.resource == PODS and (
             node := dead_node_under(view, each, lambda uid: uid not in doomed)
         ):
@@ -55,6 +56,15 @@ def outlook_of(dependencies: Dependencies, targets: Sequence[Object]) -> Outlook
         message = f"waits for {CONTROLLER_MANAGER}, which has no leader"
         outlook.risks.append(Risk("WillHang", targets[0].ref, message))
     return outlook
+
+
+def _unknown_clean_up(target: Object, key: str, controller: Controller) -> list[Risk]:
+    """One that is down or paused runs it later."""
+    entry = look_up(key, target.resource)
+    if (entry and not entry.is_generic) or controller.state is ControllerState.ABSENT:
+        return []
+    message = f"its finalizer {key} runs a clean-up that kstale does not know, and cannot undo"
+    return [Risk(EXTERNAL_UNKNOWN, target.ref, message)]
 
 
 def _hang(

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -42,16 +42,19 @@ def read_manifests(paths: Sequence[str], *, recursive: bool) -> list[Listed]:
     return listed
 
 
-def parse_manifest(text: str, origin: str) -> list[Listed]:
+def parse_manifest(text: str, origin: str, *, is_helms: bool = False) -> list[Listed]:
+    """Helm lets the last of two keys win, so what it has installed is no mistake."""
     listed = []
     try:
         for line, document in read_documents(text):
-            pending = [(line, document)]
+            pending, is_kept = [(line, document)], _is_kept_by_helm(document)
             while pending:
                 line, value = pending.pop()
                 line = getattr(value, "line", line)
+                if not is_helms:
+                    _refuse_repeated_keys(value)
                 if (items := _items_of(value, line)) is None:
-                    listed.append(_listed(value, line, origin))
+                    listed.append(replace(_listed(value, line, origin), kept_by_helm=is_kept))
                 else:
                     pending += [(line, item) for item in reversed(items)]
     except TextError as error:
@@ -59,13 +62,22 @@ def parse_manifest(text: str, origin: str) -> list[Listed]:
     return listed
 
 
+def _is_kept_by_helm(document: Any) -> bool:
+    """As filterManifestsToKeep: any policy at all keeps it, but not one on an item of a List."""
+    annotations = dig(document, "metadata.annotations")
+    return isinstance(annotations, dict) and "helm.sh/resource-policy" in annotations
+
+
+def _refuse_repeated_keys(value: Any) -> None:
+    repeated = value.repeated if isinstance(value, PlacedMapping) else None
+    if repeated and repeated[0] in ("apiVersion", "kind", "metadata"):
+        raise TextError(repeated[1], f"{repeated[0]} appears twice; is a --- missing?")
+
+
 def _items_of(value: Any, line: int) -> list[Any] | None:
     """None for what is no List."""
     if not isinstance(value, dict):
         raise TextError(line, "this is not a Kubernetes object")
-    repeated = value.repeated if isinstance(value, PlacedMapping) else None
-    if repeated and repeated[0] in ("apiVersion", "kind", "metadata"):
-        raise TextError(repeated[1], f"{repeated[0]} appears twice; is a --- missing?")
     kind = str(value.get("kind"))
     # A custom kind can end in List too, and then has a name.
     if not kind.endswith("List") or ("items" not in value and dig(value, "metadata.name")):
@@ -93,8 +105,6 @@ def _listed(value: dict[str, Any], line: int, origin: str) -> Listed:
     name, namespace = text("metadata.name"), text("metadata.namespace", required=False)
     if any(each in (".", "..") or "/" in each or "%" in each for each in (name, namespace)):
         raise TextError(line, "its name or namespace cannot be that of an object")
-    annotations = dig(value, "metadata.annotations")
-    policy = annotations.get("helm.sh/resource-policy") if isinstance(annotations, dict) else None
     defined = (str(dig(value, "spec.group")), str(dig(value, "spec.names.kind")))
     return Listed(
         api_version=text("apiVersion"),
@@ -102,7 +112,6 @@ def _listed(value: dict[str, Any], line: int, origin: str) -> Listed:
         namespace=namespace or None,
         name=name,
         place=f"{origin}, line {line}",
-        kept_by_helm=isinstance(policy, str) and policy.strip().lower() == "keep",
         defines=defined if value["kind"] == "CustomResourceDefinition" else None,
     )
 

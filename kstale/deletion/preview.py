@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from kstale.cluster.view import View
+from kstale.deletion.backup_choice import is_routine
 from kstale.deletion.breakage import breakage
 from kstale.deletion.cascade import Cascade
 from kstale.deletion.collector import Fate, Policy, Prediction
 from kstale.deletion.dependencies import Dependencies
 from kstale.deletion.followers import CONTAINERS
-from kstale.deletion.hangs import outlook_of
+from kstale.deletion.hangs import Outlook, outlook_of
 from kstale.deletion.risks import in_terminating_namespace, risks_of
 from kstale.finalizers.report import Stuck
 from kstale.links.data_loss import DataLoss
@@ -19,7 +20,7 @@ from kstale.links.storage import StorageLinks
 from kstale.model.gaps import Gap
 from kstale.model.objects import FOREGROUND, Object
 from kstale.model.resources import NODES, PODS, SECRETS
-from kstale.model.risks import Risk
+from kstale.model.risks import Loss, Risk
 from kstale.support.fields import INTERNAL
 
 NAMED = "named in the command"
@@ -40,6 +41,10 @@ class PreviewItem:
     """Whatever the collector's order of work, once the finalizers clear."""
     container: Object | None = field(default=None, metadata=INTERNAL)
     """The object that it goes with, though no reference says so."""
+    wave: int = field(default=0, metadata=INTERNAL)
+    """The first that reaches it. What no wave reaches comes after the last."""
+    is_routine: bool = field(default=False, metadata=INTERNAL)
+    """Kubernetes made it, and nobody will miss it."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,16 @@ class Alternative:
     deleted: int
     orphaned: int
     blocked: int
+
+
+@dataclass(frozen=True)
+class LateChange:
+    """An object that goes, and is not as the preview showed it."""
+
+    object: Object
+    change: str
+    """`made` or `edited`."""
+    saved: bool
 
 
 @dataclass
@@ -75,6 +90,14 @@ class DeleteReport:
     saved: int = 0
     """How many objects were backed up."""
     backup_obstacle: str | None = None
+    losses: list[Loss] = field(default_factory=list)
+    meanwhile: list[LateChange] = field(default_factory=list)
+    earlier_runs: list[str] = field(default_factory=list)
+    """Those that began this delete, and have the backups of what they took."""
+    resume: str | None = None
+    """The command that goes on, where it stopped partway."""
+    late_losses: Sequence[Loss] = field(default=(), metadata=INTERNAL)
+    """Those that the preview did not show."""
     saves: Sequence[Object] = field(default=(), metadata=INTERNAL)
     awaits_waves: bool = field(default=False, metadata=INTERNAL)
 
@@ -84,7 +107,7 @@ class DeleteReport:
 
 
 def preview(view: View, cascade: Cascade, policy: Policy) -> tuple[DeleteReport, Dependencies]:
-    report = DeleteReport(policy, cascade.targets, _items(cascade, policy))
+    report = DeleteReport(policy, cascade.targets, _items(view, cascade, policy))
     doomed = [item.object for item in report.doomed]
     if any(each.resource == SECRETS for each in cascade.targets):
         # Credentials are often kept apart from the resources that name them. Most custom types
@@ -117,13 +140,18 @@ def preview(view: View, cascade: Cascade, policy: Policy) -> tuple[DeleteReport,
             for item in report.items
         ]
     survivors = [item.object for item in report.items if item.eventually is not Fate.DELETED]
-    report.risks = [
-        *risks_of(DataLoss(view, StorageLinks(view)), doomed),
-        *in_terminating_namespace(view, survivors),
-        *breakage(dependencies),
-        *outlook.risks,
-    ]
+    report.risks = [*harm_of(dependencies, outlook), *in_terminating_namespace(view, survivors)]
     return report, dependencies
+
+
+def harm_of(dependencies: Dependencies, outlook: Outlook) -> list[Risk]:
+    """The risks of these objects going, be it by a delete or after a repair."""
+    doomed, data_loss = list(dependencies.doomed.values()), dependencies.view.shared(data_loss_in)
+    return [*risks_of(data_loss, doomed), *breakage(dependencies), *outlook.risks]
+
+
+def data_loss_in(view: View) -> DataLoss:
+    return DataLoss(view, StorageLinks(view))
 
 
 def order_by_waves(
@@ -144,11 +172,14 @@ def order_by_waves(
         for uid, step in _steps(cascade, solution.final, containers).items()
     }
     steps = {rank: step for step, rank in enumerate(sorted({*ranks.values()}), start=1)}
-    items = [replace(i, step=steps[ranks[i.object.uid]]) if i.step else i for i in report.items]
+    items = [
+        replace(i, step=steps[ranks[i.object.uid]], wave=ranks[i.object.uid][0]) if i.step else i
+        for i in report.items
+    ]
     report.items = sorted(items, key=lambda item: (item.step or len(items) + 1, item.object.order))
 
 
-def _items(cascade: Cascade, policy: Policy) -> list[PreviewItem]:
+def _items(view: View, cascade: Cascade, policy: Policy) -> list[PreviewItem]:
     final, settled, holds, containers = cascade.solve(policy)
     targets, steps = {target.uid for target in cascade.targets}, _steps(cascade, final, containers)
     items = []
@@ -186,6 +217,7 @@ def _items(cascade: Cascade, policy: Policy) -> list[PreviewItem]:
                 steps.get(uid),
                 surely_goes=final.fates[uid] == {Fate.DELETED},
                 container=containers.get(uid),
+                is_routine=uid not in targets and is_routine(view, each),
             )
         )
     return sorted(items, key=lambda item: (item.step or len(items) + 1, item.object.order))

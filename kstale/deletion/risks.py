@@ -5,22 +5,26 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from kstale.catalogue.hidden_deletes import hidden_deletes
 from kstale.cluster.view import View
+from kstale.deletion.cascade import Cascade
 from kstale.deletion.waves import Precedence
 from kstale.links.data_loss import DataLoss
 from kstale.model.objects import Object, Ref
 from kstale.model.resources import NAMESPACES
-from kstale.model.risks import Risk
-from kstale.support.wording import listing
+from kstale.model.risks import EXTERNAL_UNKNOWN, Risk
+from kstale.support.wording import count, listing
 
 _WORST_FIRST = (
     "DataLoss",
     "ExternalDelete",
     "ExternalLeak",
+    "TakenOver",
     "HookTooLate",
     "BackendLost",
     "ControllerLost",
     "InUse",
     "WillHang",
+    "NamespaceDeleting",
+    EXTERNAL_UNKNOWN,
 )
 
 
@@ -61,6 +65,18 @@ def dependents_first(precedence: Precedence, doomed: Mapping[str, Object]) -> li
 def late_hooks(hooks: Iterable[Ref]) -> list[Risk]:
     message = "is a pre-delete hook, but Helm runs it only after the waves that are sent now"
     return [Risk("HookTooLate", hook, message) for hook in hooks]
+
+
+def at_helms_mercy(view: View, objects: Iterable[Object]) -> list[Risk]:
+    """For those in a release's manifest that another release has taken over."""
+    risks = []
+    for each in objects:
+        more = len(Cascade(view, [each]).objects) - 1
+        message = "is now another release's, yet Helm up to 4.2.0 deletes it"
+        message += f", and {count(more, 'object')} with it" if more else ""
+        preview = view.commands.kstale("delete", each.label, "--dry-run", namespace=each.namespace)
+        risks.append(Risk("TakenOver", each.ref, message, (preview,)))
+    return risks
 
 
 def worst_first(risks: Iterable[Risk]) -> list[Risk]:

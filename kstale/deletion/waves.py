@@ -47,7 +47,7 @@ def find_precedence(
     orphaning: Collection[str],
 ) -> Precedence:
     """`certain` are the UIDs that surely go, and `orphaning` those that leave their dependents."""
-    doomed, ownership = dependencies.doomed, dependencies.ownership
+    doomed = dependencies.doomed
     needs, owned, supports = _find_needs(dependencies, named)
     ranks = _ranks(supports)
     waves, taken = [], set[str]()
@@ -60,13 +60,7 @@ def find_precedence(
         }
         companions = [each for each in _companions(dependencies, members) if each.uid in free]
         tops = _tops([*members, *companions], doomed, free - {*orphaning})
-        wave = _wave(tops, members, taken)
-        # An operator may put back its settings, say, and those hold nothing up.
-        holding = {each.uid for each in ownership.ancestors(members)}
-        awaited = (
-            o for o in wave.awaited if o.uid in holding or o.finalizers or o.resource.built_in
-        )
-        waves.append(Wave(wave.deletes, tuple(awaited)))
+        waves.append(_wave(tops, members, taken))
     # Each backend goes after its configuration, or requests fail in between.
     callers = {backend.link.source.uid: backend.link.source for backend in dependencies.backends}
     configurations = [
@@ -133,14 +127,23 @@ def _ranks(supports: Mapping[str, Collection[str]]) -> dict[str, int]:
 
 
 def _companions(dependencies: Dependencies, members: Sequence[Object]) -> list[Object]:
-    """What a finalizer may wait for: the product's other objects, and whatever uses its own."""
+    """What a finalizer may wait for: the product's other held objects, and what uses its own.
+
+    Those without a finalizer go later, as they may be settings that a clean-up reads. But one
+    that names a held object is its user, as a Gateway is of its class.
+    """
     groups = {each.resource.group for each in members if not each.resource.built_in}
     products = {product_domain(group) or group for group in groups}
-    found = [
+    siblings = [
         each
         for each in dependencies.doomed.values()
         if not each.resource.built_in and any(is_under(each.resource.group, p) for p in products)
     ]
+    found = [each for each in siblings if each.finalizers]
+    if others := [each for each in siblings if not each.finalizers]:
+        names = {each.name for each in members}
+        read = set[str]().union(*map(dependencies.words_in_spec, members))
+        found += (o for o in others if o.name not in read and names & dependencies.words_in_spec(o))
     seen, pending = {each.uid for each in members}, list(members)
     while pending:
         for link in dependencies.links.into(pending.pop()):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from kstale import catalogue
-from kstale.change.engine.executor import Outcome
+from kstale.change.engine.outcome import Outcome
 from kstale.change.engine.plan import Plan
 from kstale.change.journal.run_folder import state_root
 from kstale.change.plans.repair import Decisions
@@ -14,7 +14,7 @@ from kstale.model.objects import Object, by_type
 from kstale.model.resources import SECRETS
 from kstale.render.page import Page
 from kstale.render.problems import show_fixes, show_problems, show_quotes, varied
-from kstale.render.risks import show_risks
+from kstale.render.risks import show_losses, show_risks
 from kstale.support.wording import count, listing, sentence
 
 _MOST_LINES = 8
@@ -31,6 +31,7 @@ def show_plan(page: Page, plan: Plan[Decisions], context: str) -> None:
             by_keys.setdefault((*decision.remove, *decision.finalize), []).append(decision)
     for keys, group in by_keys.items():
         _show_removal(page, keys, group, complete=not plan.gaps)
+    show_losses(page, "A restore will not bring back:", plan.losses)
     page.blank()
     if followers := [str(d.item.object) for d in decisions if d.will_go and not d.writes]:
         page.say(f"Kubernetes should then finish {listing(followers)}.")
@@ -67,7 +68,7 @@ def _show_removal(
     ):
         page.say(consequence, "yellow")
     if deleted := list({o.uid: o for d in group for o in d.aftermath.deleted}.values()):
-        page.say(f"The garbage collector then deletes {count(len(deleted), 'object')}:")
+        page.say(f"Kubernetes then deletes {count(len(deleted), 'object')}:")
         _show_objects(page, deleted)
     show_risks(page, [risk for decision in group for risk in decision.aftermath.risks])
     for decision in group:

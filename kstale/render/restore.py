@@ -1,13 +1,18 @@
 """The table view of `restore`: the plan, and the result."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 from kstale.change.engine.plan import Plan
 from kstale.change.engine.writes import FreeVolume
 from kstale.change.plans.restore_report import RestoreReport
 from kstale.model.resources import CLAIMS
 from kstale.render.page import Page
+from kstale.render.risks import show_losses
+from kstale.support.commands import Commands
 from kstale.support.wording import count, listing
+
+_MOST_NAMES = 3
 
 
 def show_restore_plan(page: Page, plan: Plan[RestoreReport], context: str) -> None:
@@ -18,6 +23,7 @@ def show_restore_plan(page: Page, plan: Plan[RestoreReport], context: str) -> No
         page.say(f"First, make {listing(freed)} forget the UID of the old claim.", first="  ")
     _section(page, "Leave alone:", report, "exists")
     _section(page, "Cannot come back:", report, "refused", "red")
+    show_losses(page, "Not brought back:", report.losses)
     page.blank()
     page.say(
         "A backup has no Secret data, no volume's content and nothing from outside the cluster. "
@@ -31,19 +37,27 @@ def show_restore_plan(page: Page, plan: Plan[RestoreReport], context: str) -> No
     page.gaps(plan.gaps)
 
 
-def show_restored(page: Page, report: RestoreReport, *, wrote: bool) -> None:
+def show_restored(page: Page, report: RestoreReport, commands: Commands, *, wrote: bool) -> None:
     page.blank()
-    if not wrote:
+    if wrote:
+        restored = sum(item.result == "restored" for item in report.items)
+        total = count(len(report.items), "saved object")
+        page.say(f"Restored {restored:,} of {total}, and read each back.", "green")
+        _section(page, "Left alone:", report, "exists")
+        _section(page, "Failed:", report, "failed", "red")
+        _section(page, "Not restored:", report, "refused", "red")
+        show_losses(page, "Not brought back:", report.losses)
+    else:
         page.say("Nothing was changed.", "bold")
-        return
-    restored = sum(item.result == "restored" for item in report.items)
-    page.say(
-        f"Restored {restored:,} of {count(len(report.items), 'object')}, and read each back.",
-        "green",
-    )
-    _section(page, "Left alone:", report, "exists")
-    _section(page, "Failed:", report, "failed", "red")
-    _section(page, "Not restored:", report, "refused", "red")
+    show_earlier_runs(page, report.earlier_runs, commands)
+
+
+def show_earlier_runs(page: Page, runs: Sequence[str], commands: Commands) -> None:
+    if runs:
+        page.blank()
+        page.say("An earlier run began that delete. To see what it took, afterwards:", "yellow")
+    for run in runs:
+        page.command(commands.kstale("restore", run, "--dry-run"))
 
 
 def _section(page: Page, title: str, report: RestoreReport, result: str, style: str = "") -> None:
@@ -55,5 +69,5 @@ def _section(page: Page, title: str, report: RestoreReport, result: str, style: 
         page.blank()
         page.say(title, f"bold {style}".strip())
     for (_, detail), names in groups.items():
-        listed = listing(names, len(names) if page.wide or style else 2)
+        listed = listing(names, len(names) if page.wide else _MOST_NAMES)
         page.say(f"{listed}: {detail}" if detail else listed, style, "  ", "    ")

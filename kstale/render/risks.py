@@ -1,9 +1,10 @@
 """Risks, as a preview and a plan show them."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from kstale.deletion.risks import group_risks, worst_first
-from kstale.model.risks import Risk
+from kstale.model.risks import Loss, Risk
 from kstale.render.page import Page
 from kstale.support.wording import count, listing
 
@@ -13,6 +14,7 @@ _REMEDIES = {
     "DataLoss": "To keep the data, first set the reclaim policy to Retain:",
     "BackendLost": "If its product is going too, delete it first:",
     "ControllerLost": "To let the controller clean up, delete these first:",
+    "TakenOver": "kstale leaves it alone, and out of the list below. To see what Helm would take:",
     "WillHang": "To let it finish:",
 }
 
@@ -26,7 +28,8 @@ def show_risks(page: Page, risks: Sequence[Risk], home: str | None = None) -> No
         objects = [risk.object for risk in alike]
         names = (each.label if each.namespace == home else str(each) for each in objects)
         listed = listing(names, len(objects) if page.wide else 2)
-        page.say(f"{reason}: {listed}: {message}.", "red", "", "  ")
+        style = "yellow" if alike[0].is_advisory else "red"
+        page.say(f"{reason}: {listed}: {message}.", style, "", "  ")
         if position + 1 == len(shown) or shown[position + 1][0][0] != reason:
             _show_remedies(page, reason, [risk for risk in ordered if risk.reason == reason])
     if len(shown) < len(groups):
@@ -34,6 +37,18 @@ def show_risks(page: Page, risks: Sequence[Risk], home: str | None = None) -> No
         page.say(
             f"{count(len(ordered), 'risk')} in all, {losses:,} of them to data: see -o wide.", "red"
         )
+
+
+def show_losses(page: Page, title: str, losses: Sequence[Loss], home: str | None = None) -> None:
+    groups = defaultdict(list)
+    for loss in losses:
+        each = loss.object
+        groups[loss.message].append(each.label if each.namespace == home else str(each))
+    if groups:
+        page.blank()
+        page.say(title, "bold yellow")
+    for message, names in groups.items():
+        page.say(f"{listing(names, len(names) if page.wide else 3)}: {message}", "", "  ", "    ")
 
 
 def _show_remedies(page: Page, reason: str, risks: Sequence[Risk]) -> None:

@@ -1,5 +1,7 @@
 """Reading the JSON of reports."""
 
+from pathlib import Path
+
 PATCH = ("finalizers", "--older-than=0s", "--patch")
 
 
@@ -27,8 +29,22 @@ def verdict(result):
     return result.code, item["state"], root(item).get("reason")
 
 
-def risks(result):
+def all_risks(result):
     return {(r["reason"], r["object"]["kind"], r["object"]["name"]) for r in result.report["risks"]}
+
+
+def risks(result):
+    """Those that --strict refuses."""
+    return {each for each in all_risks(result) if each[0] != "ExternalUnknown"}
+
+
+def named_in(result, field):
+    """The kind and name of each entry of one of a report's lists."""
+    return {(each["object"]["kind"], each["object"]["name"]) for each in result.report[field]}
+
+
+def run_of(result):
+    return Path(result.report["journal"]).parent.name
 
 
 def waves(result):

@@ -4,7 +4,7 @@ import functools
 
 import pytest
 
-from tests.cluster.reports import risks, root, waves
+from tests.cluster.reports import all_risks, risks, root, waves
 from tests.sandbox.faults import ADMISSION
 from tests.sandbox.plane import ControlPlane
 from tests.sandbox.processes import eventually
@@ -56,6 +56,7 @@ def test_helm_strands_them_too(api, product, tmp_path):
 def test_a_manifest_goes_in_waves_and_every_clean_up_runs(kstale, api, product, manifest):
     preview = kstale.json("delete", "-f", manifest, "--dry-run", "--strict")
     assert (preview.code, risks(preview)) == (0, set()), preview.out
+    assert all_risks(preview) == {("ExternalUnknown", "Widget", name) for name in "ab"}
     assert waves(preview) == [
         ["Widget"],
         ["ClusterRole", "ClusterRoleBinding", "Deployment", "Secret", "ServiceAccount"],
@@ -64,7 +65,7 @@ def test_a_manifest_goes_in_waves_and_every_clean_up_runs(kstale, api, product, 
     widget = next(item for item in preview.items if item["object"]["kind"] == "Widget")
     assert (widget["outcome"], widget["clears"], widget["step"]) == ("blocked", True, 1)
     result = kstale("delete", "-f", manifest, "--yes")
-    assert result.code == 0 and "for a controller that is running" in result.out, result.text
+    assert result.code == 0 and "waits for its running controller" in result.out, result.text
     assert "hang" not in result.out and PASSWORD not in result.text
     assert not any(map(api.get, [product.namespace, product.definition, *product.parts]))
     assert product.leaked == []

@@ -25,6 +25,7 @@ def collection_path(body):
     version, kind = body["apiVersion"], body["kind"].lower()
     plural = kind[:-1] + "ies" if kind.endswith("cy") else kind + ("es" if kind[-1] == "s" else "s")
     namespace = body["metadata"].get("namespace")
+    plural = kind if kind == "endpoints" else plural
     scope = f"/namespaces/{namespace}" if namespace and body["kind"] not in _CLUSTER_SCOPED else ""
     return f"/{'apis' if '/' in version else 'api'}/{version}{scope}/{plural}"
 

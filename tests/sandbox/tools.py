@@ -16,7 +16,7 @@ from filelock import FileLock
 _CONTROL_PLANE = ["kubernetes-server ==1.34.3", "etcd ==3.4.16"]
 _GO = ["go-nocgo ==1.26.3"]
 _OTHERS = ["kubernetes-client ==1.34.3", "prometheus ==2.34.0", "zsh ==5.9", "fish ==4.6.0"]
-_HELM = ["kubernetes-helm ==4.1.3"]
+_HELMS = {"helm": ["kubernetes-helm ==4.2.0"], "helm3": ["kubernetes-helm ==3.15.1"]}
 _CONTROL_PLANE_PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
 
 LATEST_VERSION = "v1.37.2"
@@ -58,8 +58,10 @@ def conda_prefix(packages):
 
 @functools.cache
 def program(name):
+    if name in _HELMS:
+        return str(conda_prefix(_HELMS[name]) / "bin" / "helm")
     if name not in _CONTROL_PLANE_PROGRAMS:
-        return str(conda_prefix({"go": _GO, "helm": _HELM}.get(name, _OTHERS)) / "bin" / name)
+        return str(conda_prefix(_GO if name == "go" else _OTHERS) / "bin" / name)
     if LATEST:
         # Go names a program after the last part of its path, which for etcd is "server".
         return str(latest_programs() / ("server" if name == "etcd" else name))
@@ -130,5 +132,6 @@ if __name__ == "__main__":
     controllers_program()
     if "--demo" not in sys.argv:
         operator_program()
-        program("helm")
+        for name in ("kubectl", *_HELMS):
+            program(name)
     program("kube-apiserver")

@@ -2,12 +2,13 @@
 
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
+from kstale.change.engine.recording import Journal
 from kstale.change.engine.writes import Stored
 from kstale.change.journal.run_folder import RunFolder, safe_name, state_root
 from kstale.cluster.connection import Cluster
@@ -24,6 +25,11 @@ from kstale.support.yaml_text import DEEPEST_YAML, depth_of, dump_yaml
 
 _MOST_SINGLE_READS = 3
 _TRIAL_BYTES = 16 * 1024
+
+
+class _Copy(NamedTuple):
+    version: str
+    content: int
 
 
 def save_backup(folder: RunFolder, stored: Stored) -> Path:
@@ -75,31 +81,68 @@ def why_not_writable() -> str | None:
     return None
 
 
-def save_all(
-    cluster: Cluster,
-    folder: RunFolder,
-    objects: Sequence[Object],
-    saved: Callable[[Object, Path], None],
-) -> None:
-    """Saves all that it can, and then raises KstaleError for the first that it could not."""
-    groups = defaultdict(list)
-    for each in objects:
-        groups[each.resource, each.namespace].append(each)
+class Backups:
+    """The copies of what a run takes. It is asked again after each wait, and saves what is new."""
 
-    def save(group: list[Object]) -> str | None:
-        try:
-            for stored in _read(cluster, group):
-                saved(stored.object, save_backup(folder, stored))
-        except KstaleError as error:
-            return str(error)
-        return None
+    def __init__(self, cluster: Cluster, folder: RunFolder, journal: Journal) -> None:
+        self._cluster = cluster
+        self._folder = folder
+        self._journal = journal
+        self._copies: dict[str, _Copy] = {}
+        self.edited: dict[str, Object] = {}
+        """By UID, those that had to be saved again because their content had changed."""
 
-    cluster.feedback.progress(f"Saving {count(len(objects), 'object')}")
-    if failure := next(filter(None, in_parallel(save, groups.values())), None):
-        raise KstaleError(failure)
+    @property
+    def uids(self) -> set[str]:
+        return set(self._copies)
+
+    def save_all(self, objects: Sequence[Object]) -> str | None:
+        """Saves all that it can, and says why the first of the others failed."""
+        groups = defaultdict(list)
+        for each in filter(self._is_due, objects):
+            groups[each.resource, each.namespace].append(each)
+        self._cluster.feedback.progress(f"Saving {count(len(objects), 'object')}")
+        return next(filter(None, in_parallel(self._save_group, groups.values())), None)
+
+    def refresh(self, stored: Stored) -> None:
+        """For the last reading before a write. Raises KstaleError."""
+        if stored.object.uid in self._copies and self._is_due(stored.object):
+            self._save(stored)
+
+    def _is_due(self, target: Object) -> bool:
+        copy = self._copies.get(target.uid)
+        # What a finalizer does to an object on its way out is not worth bringing back.
+        return copy is None or (copy.version != target.resource_version and not target.deleting)
+
+    def _save_group(self, group: Sequence[Object]) -> str | None:
+        failures = []
+        for found in _read(self._cluster, group):
+            if isinstance(found, Gap):
+                failures.append(f"cannot read {found.resource} for a backup: {found.message}")
+                continue
+            try:
+                self._save(found)
+            except KstaleError as error:
+                failures.append(str(error))
+        return next(iter(failures), None)
+
+    def _save(self, stored: Stored) -> None:
+        target, content = stored.object, _digest_of_content(stored)
+        self._journal.saved(target, save_backup(self._folder, stored))
+        if (earlier := self._copies.get(target.uid)) and earlier.content != content:
+            self.edited[target.uid] = target
+        self._copies[target.uid] = _Copy(target.resource_version, content)
 
 
-def _read(cluster: Cluster, group: Sequence[Object]) -> Iterator[Stored]:
+def _digest_of_content(stored: Stored) -> int:
+    """Of what a person writes: not the status, or what the server keeps in the metadata."""
+    body = decode_json(stored.body, dict[str, Any])
+    parts = {k: v for k, v in body.items() if k not in ("apiVersion", "kind", "metadata", "status")}
+    marks = [body["metadata"].get(each) for each in ("labels", "annotations")]
+    return hash(msgspec.json.encode([parts, marks], order="sorted"))
+
+
+def _read(cluster: Cluster, group: Sequence[Object]) -> Iterator[Stored | Gap]:
     """Less those that have gone by now."""
     resource, namespace, reader = group[0].resource, group[0].namespace, cluster.reader
     listed = (
@@ -113,8 +156,8 @@ def _read(cluster: Cluster, group: Sequence[Object]) -> Iterator[Stored]:
     wanted = {each.uid for each in group}
     for body in bodies:
         if isinstance(body, Gap):
-            raise KstaleError(f"cannot read {resource.name} for a backup: {body.message}")
-        if not isinstance(body, Missing):
+            yield body
+        elif not isinstance(body, Missing):
             found = to_object(resource, decode_json(body, Partial).metadata)
             if found.uid in wanted:
                 yield Stored(found, bytes(body))

@@ -1,14 +1,12 @@
 """The one way to change a cluster: rehearse, show, confirm, decide again, write, verify."""
 
-import contextlib
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Generic, TypeVar
+from collections.abc import Callable
+from typing import TypeVar
 
-from kstale.change.engine.backups import save_all
+from kstale.change.engine.confirmed_run import ConfirmedRun
 from kstale.change.engine.dry_runs import rehearse_steps
+from kstale.change.engine.outcome import Options, Outcome
 from kstale.change.engine.plan import (
     Expectation,
     Plan,
@@ -16,59 +14,20 @@ from kstale.change.engine.plan import (
     Rejections,
     Result,
     StepId,
-    StepResult,
 )
-from kstale.change.engine.recheck import recheck
 from kstale.change.engine.recording import Journal
-from kstale.change.engine.runner import StepRunner
 from kstale.change.engine.verification import Remains, read_back, wait_until_gone
 from kstale.change.engine.writes import Create, Write
 from kstale.change.journal.run_folder import RunFolder
 from kstale.cluster.connection import Cluster
 from kstale.cluster.view import View
-from kstale.model.failures import Rejection, RequestError
-from kstale.model.objects import Object
-from kstale.support.errors import KstaleError, RefusedError
-from kstale.support.wording import count, sentence
+from kstale.model.failures import Rejection
+from kstale.support.wording import count
 
 D = TypeVar("D")
 
 # After a failure the rest may never go, so it is not waited for in full.
 _WAIT_AFTER_FAILURE = 5.0
-
-
-@dataclass(frozen=True)
-class Options:
-    command: Sequence[str]
-    """The command line without credentials, for the journal."""
-    dry_run: bool
-    asks: bool
-    """Whether a person answers the prompt, as opposed to --yes."""
-    timeout: float
-    verifies: bool = True
-    needs_backup: bool = False
-    """Whether a failure to save the plan's objects stops the run."""
-
-
-@dataclass
-class Outcome(Generic[D]):
-    plan: Plan[D]
-    """The one that was shown."""
-    fresh: Plan[D] | None = None
-    """The one decided after the answer. None if the run ended before the prompt."""
-    results: dict[StepId, StepResult] = field(default_factory=dict)
-    expected: Sequence[Expectation] = ()
-    remains: Remains | None = None
-    journal: Path | None = None
-    saved: int = 0
-    stopped: str | None = None
-    """Why the later waves were not sent."""
-
-    @property
-    def all_done(self) -> bool:
-        return not self.stopped and all(
-            each.result is Result.DONE for each in self.results.values()
-        )
 
 
 def execute(
@@ -92,27 +51,11 @@ def execute(
     try:
         journal.begin(options.command, plan.steps)
         _let_evidence_ripen(cluster, view, plan)
-        cluster.feedback.progress("Checking that the plan still holds")
-        # If this fails, the types are taken to be as they were.
-        with contextlib.suppress(RequestError):
-            cluster.reader.rediscover()
-        view = view.fresh()
-        outcome.fresh = planner(view, rejections)
-        decided = recheck(view, plan, outcome.fresh, asked=options.asks)
-        outcome.expected = decided.expected
-
-        if decided.steps:
-            outcome.saved = _back_up(cluster, folder, journal, outcome.fresh.saves, options)
-        runner = StepRunner(cluster, folder, journal, options.timeout)
-        outcome.results = runner.results
-        for step in plan.steps:
-            if step.id in decided.settled:
-                runner.record(step, decided.settled[step.id])
-        runner.run(decided.steps, outcome.fresh.gates)
-        outcome.stopped = runner.stopped
+        run = ConfirmedRun(cluster, folder, journal, options, outcome)
+        run.carry_out(planner, rejections)
 
         if options.verifies:
-            timeout = 0 if runner.outages.is_down or runner.stopped else options.timeout
+            timeout = 0 if run.has_lost_the_server or outcome.stopped else options.timeout
             outcome.remains = _verify(view, outcome, timeout)
             written = (
                 outcome.results[step.id].created if isinstance(step.write, Create) else step.target
@@ -144,31 +87,6 @@ def _rehearsed(cluster: Cluster, view: View, planner: Planner[D]) -> tuple[Plan[
         if not rejected:
             return plan, rejections
         rejections |= rejected
-
-
-def _back_up(
-    cluster: Cluster,
-    folder: RunFolder,
-    journal: Journal,
-    objects: Sequence[Object],
-    options: Options,
-) -> int:
-    """Returns how many were saved."""
-    saved = []
-
-    def record(target: Object, path: Path) -> None:
-        saved.append(path)
-        journal.saved(target, path)
-
-    try:
-        save_all(cluster, folder, objects, record)
-    except KstaleError as error:
-        if options.needs_backup:
-            raise RefusedError(
-                f"{error}. Nothing was deleted; --no-backup goes on without"
-            ) from None
-        cluster.feedback.notice(sentence(f"going on without a whole backup: {error}"))
-    return len(saved)
 
 
 def _let_evidence_ripen(cluster: Cluster, view: View, plan: Plan[D]) -> None:

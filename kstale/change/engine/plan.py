@@ -1,7 +1,7 @@
 """What is to be written, in what order, and at what risk."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
@@ -12,7 +12,7 @@ from kstale.cluster.view import View
 from kstale.model.failures import Rejection
 from kstale.model.gaps import Gap
 from kstale.model.objects import Object, Ref
-from kstale.model.risks import Risk
+from kstale.model.risks import Loss, Risk
 
 D = TypeVar("D")
 D_co = TypeVar("D_co", covariant=True)
@@ -36,6 +36,8 @@ class Step:
     """False where a dry run must fail until an earlier step has been made."""
     wave: int = 0
     """It is sent after every step of a lower wave, and only if the plan's gates open."""
+    only_reorders: bool = False
+    """Its object would go without it, only later."""
 
     @property
     def id(self) -> StepId:
@@ -65,8 +67,14 @@ class Plan(Generic[D_co]):
     """What goes along with the targets, and must not grow once a person has said yes."""
     gates: Mapping[int, Sequence[Object]] = field(default_factory=dict)
     """By wave, the objects that must be gone before any later wave is sent."""
+    rest: "Callable[[Collection[str]], Planner[D_co]] | None" = None
+    """With gates: what decides again behind one, given the UIDs that have been written to."""
+    stops_at_failure: bool = False
+    """A step that is not done keeps the later waves from being sent."""
     saves: tuple[Object, ...] = ()
-    """What is backed up before the first write."""
+    """What is backed up before the first write, and again after a wait if it has changed."""
+    losses: tuple[Loss, ...] = ()
+    """What the backups cannot bring back. The journal keeps it for a restore to name."""
     not_before: float = 0
     """The cluster's time until which the evidence is too young to act on."""
     gaps: tuple[Gap, ...] = ()

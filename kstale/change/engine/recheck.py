@@ -1,5 +1,6 @@
 """Holding a confirmed plan against the one that fresh reads give."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -20,6 +21,12 @@ class Recheck:
     """The confirmed steps that are not to be made after all."""
     expected: list[Expectation]
 
+    def objection(self, confirmed: Sequence[Step]) -> str | None:
+        """Why one of these is no longer to be made, if one is not."""
+        targets = {step.id: step.target for step in confirmed}
+        undone = (pair for pair in self.settled.items() if pair[1].result is not Result.DONE)
+        return next((f"for {targets[step]}, {found.detail}" for step, found in undone), None)
+
 
 def recheck(view: View, confirmed: Plan[D], fresh: Plan[D], *, asked: bool) -> Recheck:
     """`view` is the fresh plan's. With --yes nobody weighed gaps or casualties: both may grow."""
@@ -37,10 +44,12 @@ def recheck(view: View, confirmed: Plan[D], fresh: Plan[D], *, asked: bool) -> R
     steps, settled = [], {}
     for step in confirmed.steps:
         now = again.get(step.id)
-        if now is None:
+        if now is None and step.only_reorders and not (fresh.refusals or blind or growth):
+            settled[step.id] = StepResult(Result.DONE, "it no longer had to go first")
+        elif now is None:
             uid = step.target.uid
             settled[step.id] = _why_dropped(dropped[uid], fresh.refusals.get(uid), blind)
-        elif reason := _difference(step, now) or growth:
+        elif reason := _difference(step, now, asked) or growth:
             settled[step.id] = StepResult(Result.WITHDRAWN, reason)
         elif blind and asked:
             settled[step.id] = StepResult(Result.SKIPPED, f"{blind} can no longer be read")
@@ -48,9 +57,8 @@ def recheck(view: View, confirmed: Plan[D], fresh: Plan[D], *, asked: bool) -> R
             # Losing sight of a prerequisite does not meet it.
             awaits = {each.uid: each for each in (*step.awaits, *now.awaits)}
             steps.append(replace(now, needs=step.needs | now.needs, awaits=tuple(awaits.values())))
-    gated = (step.id for step in confirmed.steps if step.wave in confirmed.gates)
-    if any(each in settled and settled[each].result is not Result.DONE for each in gated):
-        reason = "a change that had to come first is no longer planned"
+    if confirmed.stops_at_failure and any(r.result is not Result.DONE for r in settled.values()):
+        reason = "another of the changes is no longer planned"
         settled |= {step.id: StepResult(Result.WITHDRAWN, reason) for step in steps}
         steps = []
     return Recheck(steps, settled, _expected(confirmed, fresh))
@@ -68,10 +76,10 @@ def _why_dropped(target: Object | Missing | Gap, refusal: str | None, blind: str
     return StepResult(Result.WITHDRAWN, "what holds it has changed")
 
 
-def _difference(confirmed: Step, now: Step) -> str | None:
+def _difference(confirmed: Step, now: Step, asked: bool) -> str | None:
     if not confirmed.write.covers(now.write):
         return "what holds it has changed"
-    if risks := now.risks - confirmed.risks:
+    if risks := [each for each in now.risks - confirmed.risks if asked or not each.is_advisory]:
         risk = min(risks, key=str)
         return f"there is a new risk with {risk.object}: {risk.message}"
     return None

@@ -21,6 +21,7 @@ from kstale.change.journal.identity import cluster_uid, user_name
 from kstale.change.journal.run_folder import RunFolder, state_root
 from kstale.cluster.connection import Cluster
 from kstale.model.objects import Object, Ref
+from kstale.model.risks import Loss
 from kstale.support.errors import KstaleError
 from kstale.support.fields import INTERNAL
 from kstale.support.parallel import in_parallel
@@ -69,6 +70,9 @@ class Journal:
 
     def saved(self, target: Object, backup: Path) -> None:
         self._add("saved", object=_ref(target.ref), backup=backup.name)
+
+    def lost(self, loss: Loss) -> None:
+        self._add("lost", object=_ref(loss.object), message=loss.message)
 
     def sending(self, step: Step, backup: Path | None) -> None:
         """Raises once the run has ended, so that a worker left behind sends nothing unrecorded."""

@@ -1,12 +1,12 @@
 """Making a confirmed plan's writes: side by side, each after the steps that it needs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from kstale.change.engine import attempts
 from kstale.change.engine.attempts import watch_for_outage
-from kstale.change.engine.backups import save_backup
+from kstale.change.engine.backups import Backups, save_backup
 from kstale.change.engine.plan import Expectation, Result, Step, StepId, StepResult, batches_of
 from kstale.change.engine.recording import Journal
 from kstale.change.engine.verification import wait_until_gone
@@ -21,38 +21,38 @@ from kstale.support.wording import listing
 
 class StepRunner:
     def __init__(
-        self, cluster: Cluster, folder: RunFolder, journal: Journal, patience: float
+        self,
+        cluster: Cluster,
+        folder: RunFolder,
+        journal: Journal,
+        backups: Backups,
+        patience: float,
     ) -> None:
         """`patience` is how long a step waits for the objects that must go before it."""
         self._cluster = cluster
         self._folder = folder
         self._journal = journal
+        self._backups = backups
         self._patience = patience
         self.outages = watch_for_outage(cluster)
         self.results: dict[StepId, StepResult] = {}
-        self.stopped: str | None = None
-        """Why a gate stayed shut."""
         self._steps: dict[StepId, Step] = {}
 
-    def run(self, steps: Sequence[Step], gates: Mapping[int, Sequence[Object]]) -> None:
-        total = len(steps) + len(self.results)
-        for wave in sorted({step.wave for step in steps} | gates.keys()):
-            own = [step for step in steps if step.wave == wave]
-            if self.stopped:
-                for step in own:
-                    self.record(step, StepResult(Result.SKIPPED, self.stopped))
-                continue
-            for batch in batches_of(own):
-                for _ in as_finished(lambda step: self.record(step, self._run_one(step)), batch):
-                    self._cluster.feedback.progress(f"Writing: {len(self.results):,} of {total:,}")
-            if wave in gates:
-                self.stopped = self._why_closed(gates[wave])
+    @property
+    def has_failed(self) -> bool:
+        return any(each.result is not Result.DONE for each in self.results.values())
 
-    def _why_closed(self, awaited: Sequence[Object]) -> str | None:
-        if any(each.result is not Result.DONE for each in self.results.values()):
-            return "a change that had to come first was not made"
+    def send(self, wave: Sequence[Step], total: int) -> None:
+        for batch in batches_of(wave):
+            for _ in as_finished(lambda step: self.record(step, self._run_one(step)), batch):
+                self._cluster.feedback.progress(f"Writing: {len(self.results):,} of {total:,}")
+
+    def why_closed(self, awaited: Sequence[Object], meanwhile: Callable[[], None]) -> str | None:
+        """Waits at a gate."""
         view = self._cluster.view()
-        remains = wait_until_gone(view, [Expectation(each) for each in awaited], self._patience)
+        remains = wait_until_gone(
+            view, [Expectation(each) for each in awaited], self._patience, meanwhile
+        )
         if left := [str(each) for each in awaited if each.uid in remains]:
             return f"{listing(left)} had to go first, and did not"
         # Something that keeps the cluster in step with Git puts back what was deleted.
@@ -75,6 +75,8 @@ class StepRunner:
         def before_sending(current: Stored | None) -> None:
             if current and step.write.backs_up:
                 backups.append(save_backup(self._folder, current))
+            elif current:
+                self._backups.refresh(current)
             self._journal.sending(step, backups[-1] if backups else None)
 
         result = attempts.apply(self._cluster, step, before_sending)

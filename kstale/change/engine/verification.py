@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from kstale.change.engine.plan import Expectation
@@ -37,7 +37,12 @@ def read_back(view: View, objects: Iterable[Object]) -> Remains:
     )
 
 
-def wait_until_gone(view: View, expected: Sequence[Expectation], timeout: float) -> Remains:
+def wait_until_gone(
+    view: View,
+    expected: Sequence[Expectation],
+    timeout: float,
+    meanwhile: Callable[[], None] = lambda: None,
+) -> Remains:
     started = time.monotonic()
     left = [expectation.object for expectation in expected]
     while True:
@@ -51,6 +56,7 @@ def wait_until_gone(view: View, expected: Sequence[Expectation], timeout: float)
             return remains
         gone = len(expected) - len(left)
         view.progress(f"{gone:,} of {len(expected):,} gone; waiting for {awaited[0]}")
+        meanwhile()
         time.sleep(min(0.1 + waited / 5, 2, timeout - waited))
 
 

@@ -1,7 +1,7 @@
 """What earlier runs did, from their journals and backups."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from kstale.cluster.connection import Cluster
 from kstale.model.documents import dig, whole_number
 from kstale.model.gaps import Gap
 from kstale.model.objects import Ref
+from kstale.model.risks import Loss
 from kstale.support.commands import join
 from kstale.support.errors import KstaleError, RefusedError
 from kstale.support.fields import INTERNAL
@@ -144,10 +145,15 @@ def _entries(folder: Path, records: list[dict[str, Any]]) -> list[Entry]:
     return [*steps.values(), *(Entry(ref, "cascade", "saved", path) for ref, path in saved.items())]
 
 
+def read_losses(folder: Path) -> list[Loss]:
+    lost = (each for each in records_of(folder) if each.get("record") == "lost")
+    return [Loss(_ref(each.get("object")), str(each.get("message"))) for each in lost]
+
+
 def read_backups(folder: Path, gaps: list[Gap]) -> list[Backup]:
-    """Where a conflict had an object saved twice, the later one."""
-    backups: dict[Ref, Backup] = {}
-    for path in sorted(folder.glob("*.yaml"), key=lambda each: (len(each.name), each.name)):
+    """Where a name was saved twice, as its object was edited or replaced, the later one."""
+    backups = []
+    for path in sorted(folder.glob("*.yaml")):
         try:
             (_, body), *others = read_documents(read_text(path, "backup"))
             ref = _ref({"apiVersion": body["apiVersion"], "kind": body["kind"], **body["metadata"]})
@@ -161,8 +167,15 @@ def read_backups(folder: Path, gaps: list[Gap]) -> list[Backup]:
                     Gap(path.name, None, "UnreadableFile", "it is not the backup of one object")
                 )
             else:
-                backups[ref] = Backup(ref, body, path)
-    return list(backups.values())
+                backups.append(Backup(ref, body, path))
+    backups.sort(key=_version_of)
+    return list({replace(each.ref, uid=None): each for each in backups}.values())
+
+
+def _version_of(backup: Backup) -> tuple[int, str]:
+    """It sorts as the number does."""
+    version = str(dig(backup.body, "metadata.resourceVersion"))
+    return len(version), version
 
 
 def _text(value: Any) -> str | None:

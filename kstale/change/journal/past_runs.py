@@ -35,3 +35,24 @@ def deleted_by_unfinished_runs(server: str) -> set[tuple[str, str | None, str]]:
                 for step in steps
             }
     return found
+
+
+def earlier_runs_of(folder: Path) -> list[str]:
+    """The runs that began the same delete, and alone have backups of some of it. Newest first."""
+    records = list(records_of(folder))
+    targets, saved = _uids_in(records, "step"), _uids_in(records, "saved")
+    # A folder's name starts with the second in which it was made.
+    others = (each for each in folder.parent.glob("*") if each.name[:16] <= folder.name[:16])
+    found = []
+    for other in sorted(others, reverse=True)[:_MOST_RUNS] if saved else ():
+        records = list(records_of(other))
+        has_written = any(each.get("record") == "sending" for each in records)
+        own = _uids_in(records, "saved") - saved
+        if has_written and own and targets & _uids_in(records, "step"):
+            found.append(other.name)
+            targets, saved = targets | _uids_in(records, "step"), saved | own
+    return found
+
+
+def _uids_in(records: list[dict[str, Any]], kind: str) -> set[str]:
+    return {str(dig(each, "object.uid")) for each in records if each.get("record") == kind}

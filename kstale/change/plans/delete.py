@@ -1,6 +1,7 @@
 """The plan of a delete."""
 
 import functools
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -19,9 +20,11 @@ from kstale.deletion.cascade import Cascade
 from kstale.deletion.collector import Policy
 from kstale.deletion.dependencies import Dependencies
 from kstale.deletion.followers import CONTAINERS
+from kstale.deletion.losses import losses_of
 from kstale.deletion.policies import policy_in_force, policy_objection
-from kstale.deletion.preview import DeleteReport, order_by_waves, preview
+from kstale.deletion.preview import DeleteReport, PreviewItem, order_by_waves, preview
 from kstale.deletion.risks import (
+    at_helms_mercy,
     dependents_first,
     late_hooks,
     out_of_order,
@@ -31,7 +34,6 @@ from kstale.deletion.risks import (
 from kstale.deletion.waves import Wave, find_precedence
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import Object, Ref
-from kstale.model.resources import EVENTS
 from kstale.model.risks import Risk
 from kstale.support.errors import RefusedError
 from kstale.support.wording import count, listing
@@ -55,6 +57,16 @@ class DeletePlanner:
     """The command that deletes the targets. With one, only the waves before them are sent."""
     hooks: Sequence[Ref] = ()
     """Those that this command runs before it deletes anything."""
+    taken_over: Sequence[Object] = ()
+    """What that command may delete too, although it is another release's."""
+    doomed_before: frozenset[str] = frozenset()
+    """After a wave: the UIDs of all that was to go before it."""
+
+    def after(self, doomed: Collection[str], deleted: Collection[str]) -> "DeletePlanner":
+        """The planner of what remains, once the objects with these UIDs have been deleted."""
+        deleted = set(deleted)
+        left = [target for target in self.targets if target.uid not in deleted]
+        return replace(self, targets=left, doomed_before=self.doomed_before | {*doomed})
 
     @functools.cached_property
     def _named(self) -> set[str]:
@@ -79,7 +91,11 @@ class DeletePlanner:
         report.name, report.next = self.name, self.handover
         report.backup_obstacle = self.backup_obstacle
         early = self._early_waves(report, dependencies, rejections)
-        report.risks = worst_first([*report.risks, *late_hooks(self.hooks if early else ())])
+        # What an earlier wave has set off is no survivor, however slow the collector is.
+        leaving = self.doomed_before - {item.object.uid for item in report.items}
+        risks = [risk for risk in report.risks if risk.object.uid not in leaving]
+        risks += late_hooks(self.hooks if early else ())
+        report.risks = worst_first([*risks, *at_helms_mercy(view, self.taken_over)])
         hanging = {risk.object.uid for risk in report.risks if risk.reason == "WillHang"}
         report.items = [
             replace(item, clears=False) if item.clears and item.object.uid in hanging else item
@@ -95,14 +111,15 @@ class DeletePlanner:
             order_by_waves(report, cascade, waves)
         if rejected := [step for step in steps if step.id in rejections]:
             return self._rejected(report, rejected, rejections)
-        if self.strict and (report.risks or report.gaps or self.backup_obstacle):
-            return self._too_risky(report, steps)
+        if self.strict and (objections := self._strict_objections(report)):
+            return self._too_risky(report, steps, objections)
         gates = {number: wave.awaited for number, wave in enumerate(early)}
         plan = self._plan(report, steps, gates, cascade.reach_of(step.target for step in steps))
         if self.backs_up and not self.backup_obstacle:
-            going = (each.object for each in plan.expected)
-            plan = replace(plan, saves=tuple(worth_saving(view, going, self._named)))
-            report.saves = plan.saves
+            going = [each.object for each in plan.expected]
+            report.saves = worth_saving(view, going, self._named)
+            report.losses = losses_of(view, going, self._named)
+            plan = replace(plan, saves=tuple(report.saves), losses=tuple(report.losses))
         return plan
 
     def _plan(
@@ -123,10 +140,10 @@ class DeletePlanner:
             steps=tuple(steps),
             expected=tuple(Expectation(i.object, i.object.uid in sure, i.container) for i in going),
             staying=tuple(item.object for item in report.items if item.object.uid not in doomed),
-            casualties=frozenset(
-                i.object.ref for i in going if not self._is_routine(i.object, doomed)
-            ),
+            casualties=frozenset(i.object.ref for i in going if not self._is_routine(i, doomed)),
             gates=gates,
+            rest=functools.partial(self.after, doomed),
+            stops_at_failure=True,
             gaps=tuple(report.gaps),
         )
 
@@ -162,13 +179,11 @@ class DeletePlanner:
             return self.policy
         return policy_in_force(target) or Policy.BACKGROUND
 
-    def _is_routine(self, target: Object, doomed: Collection[str]) -> bool:
+    def _is_routine(self, item: PreviewItem, doomed: Collection[str]) -> bool:
         """Events, and the Pods that a doomed workload replaces, appear while a prompt is open."""
-        if target.uid in self.first_view.index.objects:
+        if item.object.uid in self.first_view.index.objects:
             return False
-        return target.resource == EVENTS or any(
-            r.controller and r.uid in doomed for r in target.owners
-        )
+        return item.is_routine or any(r.controller and r.uid in doomed for r in item.object.owners)
 
     def _obstacles(
         self, view: View, answers: Mapping[str, Object | Missing | Gap]
@@ -194,19 +209,30 @@ class DeletePlanner:
         report.result = (
             "refused" if all(rejections[step.id].answered for step in steps) else "failed"
         )
+        alike = defaultdict(list)
         for step in steps:
             rejection = rejections[step.id]
+            # The server's message names the object.
+            alike[rejection.message.replace(f'"{step.target.name}"', "")].append(step)
+        for group in alike.values():
+            rejection, names = rejections[group[0].id], listing(str(s.target) for s in group)
             verb = "was refused" if rejection.answered else "failed"
-            report.errors.append(f"The dry run for {step.target} {verb}: {rejection.message}")
+            report.errors.append(f"The dry run for {names} {verb}: {rejection.message}")
         return Plan(report, gaps=tuple(report.gaps))
 
-    def _too_risky(self, report: DeleteReport, steps: Sequence[Step]) -> Plan[DeleteReport]:
-        found = {"risk": len(report.risks), "gap": len(report.gaps)}
+    def _strict_objections(self, report: DeleteReport) -> list[str]:
+        found = {"risk": sum(not r.is_advisory for r in report.risks), "gap": len(report.gaps)}
         objections = [count(number, noun) for noun, number in found.items() if number]
-        objections += ["the lack of a backup"] if self.backup_obstacle else []
+        return objections + (["the lack of a backup"] if self.backup_obstacle else [])
+
+    def _too_risky(
+        self, report: DeleteReport, steps: Sequence[Step], objections: Sequence[str]
+    ) -> Plan[DeleteReport]:
         reason = f"--strict, and {listing(objections)}"
         report.result = "refused"
         report.errors.append(f"Refused, because of {reason}. Nothing was changed.")
+        if risk := next((each for each in report.risks if not each.is_advisory), None):
+            reason += f" ({risk.object}: {risk.message})"
         refusals = dict.fromkeys((step.target.uid for step in steps), reason)
         return Plan(report, refusals=refusals, gaps=tuple(report.gaps))
 
@@ -214,7 +240,7 @@ class DeletePlanner:
         waves = [list(wave.deletes) for wave in early]
         taken = {each.uid for wave in waves for each in wave}
         rest = [each for each in cascade.targets if each.uid not in taken and not self.handover]
-        containers_last = bool(early or self.name)
+        containers_last = bool(early or self.name or self.doomed_before)
         if containers_last:
             waves.append([each for each in rest if each.resource not in CONTAINERS])
             waves.append([each for each in rest if each.resource in CONTAINERS])
@@ -229,6 +255,9 @@ class DeletePlanner:
                 for target in group:
                     chosen = self.policy_chosen or target.uid not in self._named
                     write = Delete(self._policy_for(target), chosen)
-                    steps.append(Step(target, write, needs, risks=risks, wave=number))
+                    is_early = number < len(early)
+                    steps.append(
+                        Step(target, write, needs, risks=risks, wave=number, only_reorders=is_early)
+                    )
                     needs = frozenset({steps[-1].id})
         return steps

@@ -4,12 +4,14 @@ from collections import defaultdict
 from dataclasses import replace
 
 from kstale.causes.live import DryRun, LiveQuestions
-from kstale.change.engine.executor import Outcome
+from kstale.change.engine.outcome import Outcome
 from kstale.change.engine.plan import Result
 from kstale.change.engine.verification import Remains
+from kstale.change.journal.past_runs import earlier_runs_of
 from kstale.cluster.view import View
-from kstale.deletion.preview import DeleteReport
+from kstale.deletion.preview import DeleteReport, LateChange, PreviewItem
 from kstale.finalizers.diagnosis import explain_remaining
+from kstale.model.resources import LEASES, SECRETS
 from kstale.support.errors import Health
 from kstale.support.wording import listing, sentence
 
@@ -23,26 +25,45 @@ _FAILURES = {
 
 
 def conclude_delete(
-    view: View, outcome: Outcome[DeleteReport], dry_run: DryRun
+    view: View, outcome: Outcome[DeleteReport], dry_run: DryRun, resume: str
 ) -> tuple[DeleteReport, Health]:
+    """`resume` is the command that would go on after a stop."""
     report = outcome.plan.details
     if outcome.fresh is None:
         endings = {"refused": Health.PROBLEM, "failed": Health.UNKNOWN}
         return report, endings.get(report.result, Health.OK)
     report.journal = str(outcome.journal) if outcome.journal else None
-    report.saved = outcome.saved
+    report.saved, report.meanwhile = len(outcome.saved), _late_changes(outcome)
+    report.earlier_runs = earlier_runs_of(outcome.journal.parent) if outcome.journal else []
+    shown = {each.object for each in report.losses}
+    report.late_losses = [loss for ref, loss in outcome.losses.items() if ref not in shown]
+    report.losses += report.late_losses
     fresh, remains = outcome.fresh, outcome.remains
     if not outcome.all_done:
         health = _record_failures(report, outcome)
+        if any(each.result is Result.DONE for each in outcome.results.values()):
+            report.resume = resume
         sent = all(
             each.result in (Result.DONE, Result.SKIPPED) for each in outcome.results.values()
         )
         if outcome.stopped and sent and remains is not None:
             return report, _record_stop(view, report, outcome, remains, dry_run)
         return report, health
-    again = {item.object.uid for item in fresh.details.items}
-    items = [*fresh.details.items, *(i for i in report.items if i.object.uid not in again)]
-    report = replace(fresh.details, items=items, journal=report.journal, saved=report.saved)
+    previews = [fresh.details, *(each.details for each in outcome.decisions), report]
+    items: dict[str, PreviewItem] = {}
+    for item in (item for each in previews for item in each.items):
+        items.setdefault(item.object.uid, item)
+    report = replace(
+        fresh.details,
+        items=list(items.values()),
+        risks=list(dict.fromkeys(risk for each in previews[:-1] for risk in each.risks)),
+        journal=report.journal,
+        saved=report.saved,
+        losses=report.losses,
+        late_losses=report.late_losses,
+        meanwhile=report.meanwhile,
+        earlier_runs=report.earlier_runs,
+    )
     if remains is None:
         report.result = "requested"
         return report, Health.OK
@@ -58,6 +79,23 @@ def conclude_delete(
     return report, Health.of(problem=bool(left), unknown=bool(gaps))
 
 
+def _late_changes(outcome: Outcome[DeleteReport]) -> list[LateChange]:
+    shown = {item.object.uid for item in outcome.plan.details.doomed}
+    made = {
+        item.object.uid: item.object
+        for plan in outcome.decisions
+        for item in plan.details.doomed
+        if item.object.uid not in shown and item.object.ref in plan.casualties
+    }
+    # A leader writes to its Lease all the time.
+    edited = (o for o in outcome.edited if o.uid not in made and o.resource != LEASES)
+    whole = {uid for uid, each in made.items() if uid in outcome.saved and each.resource != SECRETS}
+    return [
+        *(LateChange(each, "made", uid in whole) for uid, each in made.items()),
+        *(LateChange(each, "edited", saved=True) for each in edited),
+    ]
+
+
 def _record_stop(
     view: View,
     report: DeleteReport,
@@ -65,10 +103,8 @@ def _record_stop(
     remains: Remains,
     dry_run: DryRun,
 ) -> Health:
-    """A wave did not finish. What its finalizers need is still there, and a second run goes on."""
-    assert outcome.fresh is not None
-    gates = (outcome.fresh.gates[wave] for wave in sorted(outcome.fresh.gates))
-    shut = next((gate for gate in gates if any(each.uid in remains for each in gate)), ())
+    """It stopped between waves. What finalizers need is still there, and a second run goes on."""
+    shut = outcome.shut_gate
     left = [remains.present[each.uid] for each in shut if each.uid in remains.present]
     unread = [remains.unreadable[each.uid] for each in shut if each.uid in remains.unreadable]
     report.result, report.errors = "stopped", [f"The delete stopped: {outcome.stopped}."]

@@ -12,6 +12,8 @@ from kstale.change.plans.repair_rules import Consent, Decision, decide
 from kstale.cluster.view import View
 from kstale.controllers.controller import REASONS, ControllerState
 from kstale.deletion.aftermath import aftermath_of
+from kstale.deletion.backup_choice import worth_saving
+from kstale.deletion.losses import losses_of
 from kstale.finalizers.diagnosis import read_namespaces_of
 from kstale.finalizers.report import FinalizersReport
 from kstale.finalizers.tracer import DeletionTracer
@@ -58,12 +60,17 @@ class RepairPlanner:
         for uid, found in answers.items():
             if isinstance(found, Gap):
                 refusals[uid] = f"it could not be read again: {found.message}"
+        along = list(
+            {o.uid: o for d in decisions.values() if d.writes for o in d.aftermath.deleted}.values()
+        )
         return Plan(
             list(decisions.values()),
             steps=tuple(steps),
             expected=tuple(Expectation(d.item.object) for d in decisions.values() if d.will_go),
             staying=tuple(d.item.object for d in decisions.values() if not d.will_go),
             refusals=refusals,
+            saves=tuple(worth_saving(view, along, ())),
+            losses=tuple(losses_of(view, along, ())),
             not_before=max(self._waits_for_a_sign(decisions.values()), default=0),
             gaps=tuple(view.gaps),
         )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kstale.causes.live import DryRun, LiveQuestions
-from kstale.change.engine.executor import Outcome
+from kstale.change.engine.outcome import Outcome
 from kstale.change.engine.plan import Result, StepResult
 from kstale.change.plans.repair import Decisions
 from kstale.cluster.view import View

@@ -8,26 +8,23 @@ from typing import Any
 from kstale.change.engine.plan import Plan, Rejections, Step, StepId
 from kstale.change.engine.writes import Create, FreeVolume
 from kstale.change.journal.history import Backup
+from kstale.change.plans.restore_order import Needs, adopts_again, wave_of
 from kstale.change.plans.restore_report import RestoreReport, Restoring
 from kstale.change.plans.revival import has_settings, revived, storage_in, what_changes, why_never
 from kstale.cluster.view import View
-from kstale.links.declarations import POD_TEMPLATES
 from kstale.model import shapes
 from kstale.model.api_lists import defined_in
 from kstale.model.documents import Document, dig, loosely, mappings_in
 from kstale.model.gaps import MISSING, Gap, Missing
 from kstale.model.objects import Object, Ref
 from kstale.model.resources import (
-    API_SERVICES,
     CLAIMS,
     DEFINITIONS,
     NAMESPACES,
-    PODS,
-    STATEFUL_SETS,
-    VALIDATING_WEBHOOKS,
     VOLUMES,
     group_of,
 )
+from kstale.model.risks import Loss
 from kstale.support.wording import listing
 
 
@@ -40,15 +37,30 @@ class RestorePlanner:
     named: Collection[Ref]
     """With none, every backup is meant."""
     file_gaps: Sequence[Gap]
+    losses: Sequence[Loss] = ()
+    """What that run said would not come back."""
+    earlier_runs: Sequence[str] = ()
 
     def __call__(self, view: View, rejections: Rejections) -> Plan[RestoreReport]:
         planning = _Planning(view, self.backups, rejections, self.began)
         for backup in planning.in_order(self.named):
             planning.add(backup, named=backup.ref in self.named)
-        items = list(planning.items.values())
+        # A StatefulSet that is named says itself which of its claims cannot come along.
+        items = [
+            item
+            for item in planning.items.values()
+            if not (self.named and item.result == "refused" and item.object.kind == CLAIMS.kind)
+            or item.object in self.named
+        ]
         gaps = [*self.file_gaps, *view.gaps]
+        # What is refused has its own reason.
+        told = {uid for uid, item in planning.items.items() if item.result != "planned"}
+        meant = [each for each in self.losses if not self.named or each.object in self.named]
+        losses = [each for each in meant if each.object.uid not in told]
         return Plan(
-            RestoreReport(self.run, items, gaps=gaps),
+            RestoreReport(
+                self.run, items, gaps=gaps, losses=losses, earlier_runs=self.earlier_runs
+            ),
             steps=tuple(planning.steps),
             staying=tuple(
                 step.target for step in planning.steps if isinstance(step.write, FreeVolume)
@@ -83,6 +95,7 @@ class _Planning:
         )
         # A backup must go back under the version that it was saved in.
         self._types = {(r.api_version, r.kind): r for r in (*defined, *view.resources.served)}
+        self._needs = Needs(backups)
         self._new_uids: dict[str, str] = {}
         self._planned: dict[str, Step] = {}
         self.items: dict[str, Restoring] = {}
@@ -93,7 +106,7 @@ class _Planning:
         chosen = {uid for uid, each in self._backups.items() if not named or each.ref in named}
         ordered, seen = [], set[str]()
         ranked = sorted(
-            chosen, key=lambda uid: (_wave_of(self._backups[uid].ref), str(self._backups[uid].ref))
+            chosen, key=lambda uid: (wave_of(self._backups[uid].ref), str(self._backups[uid].ref))
         )
         pending = [(uid, False) for uid in reversed(ranked)]
         while pending:
@@ -103,10 +116,11 @@ class _Planning:
             elif uid not in seen:
                 seen.add(uid)
                 backup = self._backups[uid]
-                owners = (
-                    r.get("uid") for r in mappings_in(dig(backup.body, "metadata.ownerReferences"))
+                used = self._needs.used_by(backup)
+                helpful = (
+                    each for each in (*used, *self._needs.owners_of(backup)) if each in chosen
                 )
-                first = [*self._prerequisites(backup), *(each for each in owners if each in chosen)]
+                first = [*self._prerequisites(backup), *self._needs.claims_of(backup), *helpful]
                 pending += [(uid, True), *((str(each), False) for each in first)]
         self._look_up(ordered)
         return ordered
@@ -131,22 +145,22 @@ class _Planning:
             return Restoring(present.ref, "exists", "it exists")
         if reason := why_never(resource, backup.body, named=named):
             raise _Refused(reason)
-        if resource == STATEFUL_SETS and not named and (lost := self._lost_claims(backup)):
+        lost = self._lost_claims(backup)
+        if lost and not named:
             raise _Refused(
                 f"it would make {listing(lost)} anew, and empty; name it to restore it anyway"
             )
         if rejection := self._rejections.get(StepId(uid, Create.action)):
             raise _Refused(f"the dry run failed: {rejection.message}")
-        for needed in self._prerequisites(backup):
-            if self.items[needed].result == "refused":
-                raise _Refused(f"it needs {self.items[needed].object}, which cannot be restored")
+        for first in self._prerequisites(backup):
+            if self.items[first].result == "refused":
+                raise _Refused(f"it needs {self.items[first].object}, which cannot be restored")
 
-        body, wave = revived(resource, backup.body), _wave_of(ref)
-        before = [
-            self._planned[each] for each in self._prerequisites(backup) if each in self._planned
-        ]
-        # A Pod is admitted only once its ServiceAccount and its class are there.
-        rehearsable = not (before or (resource == PODS and self._planned))
+        body, wave = revived(resource, backup.body), wave_of(ref)
+        needed = [*self._prerequisites(backup), *self._needs.used_by(backup)]
+        before = [self._planned[each] for each in needed if each in self._planned]
+        # A dry run would fail for the lack of what it needs.
+        rehearsable = not before
         dropped = self._point_at_owners(ref, body, before)
         if resource == CLAIMS:
             before += self._return_to_volume(ref, body)
@@ -160,6 +174,7 @@ class _Planning:
         self._planned[uid] = step
         self.steps.append(step)
         changes = [f"without its owner {listing(dropped)}"] if dropped else []
+        changes += [f"with {listing(lost)} made anew, and empty"] if lost else []
         changes += what_changes(resource, backup.body, body)
         detail = ", ".join(changes) or None
         return Restoring(ref, "planned", detail, str(backup.path), has_settings(resource, body))
@@ -173,16 +188,8 @@ class _Planning:
         return storage_in(loosely(now.spec)) != storage_in(backup.body.get("spec"))
 
     def _lost_claims(self, stateful_set: Backup) -> list[str]:
-        templates = mappings_in(dig(stateful_set.body, "spec.volumeClaimTemplates"))
-        prefixes = {f"{dig(each, 'metadata.name')}-{stateful_set.ref.name}" for each in templates}
-        return [
-            item.object.label
-            for item in self.items.values()
-            if item.result == "refused"
-            and (item.object.kind, item.object.namespace)
-            == (CLAIMS.kind, stateful_set.ref.namespace)
-            and item.object.name.rpartition("-")[0] in prefixes
-        ]
+        claims = (self.items.get(uid) for uid in self._needs.claims_of(stateful_set))
+        return [item.object.label for item in claims if item and item.result == "refused"]
 
     def _point_at_owners(self, child: Ref, body: dict[str, Any], before: list[Step]) -> list[str]:
         """Returns the owners that are dropped: with them, the collector would delete it again."""
@@ -208,7 +215,7 @@ class _Planning:
                 and (present.uid == uid or uid in self._backups)
             ):
                 kept.append(reference | {"uid": present.uid})
-            else:
+            elif not adopts_again(owner.kind, child):
                 dropped.append(owner.label)
         body["metadata"]["ownerReferences"] = kept
         return dropped
@@ -277,15 +284,3 @@ class _Planning:
         if isinstance(found, Gap):
             raise _Refused(f"{ref.label} could not be read: {found.message}")
         return found
-
-
-def _wave_of(ref: Ref) -> int:
-    """What can refuse a create comes back last, and what runs after what it reads."""
-    if ref.kind in (NAMESPACES.kind, DEFINITIONS.kind):
-        return 0
-    if (
-        group_of(ref.api_version) in (VALIDATING_WEBHOOKS.group, API_SERVICES.group)
-        or ref.kind == "ResourceQuota"
-    ):
-        return 3
-    return 2 if ref.kind in (PODS.kind, *(each.kind for each in POD_TEMPLATES)) else 1

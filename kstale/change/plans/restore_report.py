@@ -1,12 +1,14 @@
 """What became of each object in a restore."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from kstale.change.engine.executor import Outcome
+from kstale.change.engine.outcome import Outcome
 from kstale.change.engine.plan import Result, StepId
 from kstale.change.engine.writes import Create
 from kstale.model.gaps import Gap
 from kstale.model.objects import Ref
+from kstale.model.risks import Loss
 from kstale.support.errors import Health
 from kstale.support.fields import INTERNAL
 
@@ -26,6 +28,9 @@ class RestoreReport:
     items: list[Restoring] = field(default_factory=list)
     journal: str | None = None
     gaps: list[Gap] = field(default_factory=list)
+    losses: Sequence[Loss] = ()
+    earlier_runs: Sequence[str] = ()
+    """Those that began the same delete, and have the backups of what they took."""
 
 
 def conclude_restore(outcome: Outcome[RestoreReport]) -> tuple[RestoreReport, Health]:

@@ -5,15 +5,14 @@ import json
 from typing import Any
 
 from kstale import catalogue
+from kstale.deletion.losses import why_never_restored
 from kstale.model.documents import dig, mappings_in
 from kstale.model.objects import FOREGROUND, ORPHAN
 from kstale.model.resources import (
     ACCOUNTS,
     API_SERVICES,
-    ATTACHMENTS,
     JOBS,
     PODS,
-    SECRETS,
     SERVICES,
     VOLUMES,
     Resource,
@@ -29,25 +28,20 @@ _SET_BY_CONTROLLERS = (
 )
 _JOB_LABELS = ("controller-uid", "batch.kubernetes.io/controller-uid")
 _NOT_THE_DISK = ("capacity", "claimRef", "resources", "selector", "dataSource", "dataSourceRef")
-_NEVER = {
-    SECRETS.name: "its data was never saved, and an empty Secret would pass for the real one",
-    ATTACHMENTS.name: "Kubernetes attaches a volume again when a Pod needs it",
-    "volumesnapshots.snapshot.storage.k8s.io": "that would take a new snapshot under the old name",
-}
 
 
 def why_never(resource: Resource, body: dict[str, Any], *, named: bool) -> str | None:
-    if resource == VOLUMES and dig(body, "spec.persistentVolumeReclaimPolicy") != "Retain":
-        return "its reclaim policy was not Retain, so its disk may be gone"
     status = body.get("status")
-    finished = dig(status, "phase") in ("Succeeded", "Failed") or finished_at(status) is not None
+    # Other types use these phases too, for what is installed or broken.
+    has_ended = resource == PODS and dig(status, "phase") in ("Succeeded", "Failed")
+    finished = has_ended or finished_at(status) is not None
     if finished and not named:
         return "it had finished, and would run again; name it to restore it anyway"
     webhooks = [] if not resource.built_in else mappings_in(body.get("webhooks"))
     fails_closed = any(each.get("failurePolicy") != "Ignore" for each in webhooks)
     if not named and (fails_closed or (resource == API_SERVICES and dig(body, "spec.service"))):
         return "requests fail while its backend is down; once that runs, name it to restore it"
-    return _NEVER.get(resource.name)
+    return why_never_restored(resource, body.get("spec"))
 
 
 def storage_in(spec: Any) -> dict[str, Any]:
@@ -95,11 +89,11 @@ def revived(resource: Resource, backup: dict[str, Any]) -> dict[str, Any]:
     if resource == SERVICES:
         if dig(spec, "clusterIP") != "None" and '"f:clusterIP' not in chosen:
             _drop(spec, "clusterIP", "clusterIPs")
-        for holder in (spec, *mappings_in(dig(spec, "ports"))):
-            _drop(
-                holder,
-                *(key for key in ("nodePort", "healthCheckNodePort") if f'"f:{key}"' not in chosen),
-            )
+        if '"f:healthCheckNodePort"' not in chosen:
+            _drop(spec, "healthCheckNodePort")
+        for port in mappings_in(dig(spec, "ports")):
+            if not _has_chosen_node_port(backup, port):
+                _drop(port, "nodePort")
     elif resource == JOBS and not dig(spec, "manualSelector"):
         _drop(spec, "selector")
         for labels in (metadata.get("labels"), dig(spec, "template.metadata.labels")):
@@ -111,12 +105,33 @@ def revived(resource: Resource, backup: dict[str, Any]) -> dict[str, Any]:
             "priority",
             *([] if '"f:nodeName"' in chosen else ["nodeName"]),
         )
+        _unmerge_label_keys([dig(spec, "affinity"), dig(spec, "topologySpreadConstraints")])
     elif resource == VOLUMES:
         # It stays reserved for its claim's name.
         _drop(dig(spec, "claimRef"), "uid", "resourceVersion")
     elif resource == ACCOUNTS and '"f:secrets"' not in chosen:
         _drop(body, "secrets")
     return body
+
+
+def _has_chosen_node_port(service: dict[str, Any], port: dict[str, Any]) -> bool:
+    key = f'k:{{"port":{port.get("port")},"protocol":"{port.get("protocol")}"}}'
+    entries = mappings_in(dig(service, "metadata.managedFields"))
+    return any(
+        dig(each, f"fieldsV1.f:spec.f:ports.{key}.f:nodePort") is not None for each in entries
+    )
+
+
+def _unmerge_label_keys(value: Any) -> None:
+    """The server adds matchLabelKeys to a term's selector, and refuses a key that is in both."""
+    if isinstance(value, dict):
+        keys = [*value.get("matchLabelKeys", ()), *value.get("mismatchLabelKeys", ())]
+        if keys and (merged := mappings_in(dig(value, "labelSelector.matchExpressions"))):
+            own = [each for each in merged if each.get("key") not in keys]
+            value["labelSelector"]["matchExpressions"] = own
+        value = list(value.values())
+    for each in value if isinstance(value, list) else ():
+        _unmerge_label_keys(each)
 
 
 def _drop(holder: Any, *keys: str) -> None:

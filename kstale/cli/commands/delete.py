@@ -84,7 +84,7 @@ def delete(
       kstale delete namespace/preview-42 --strict --yes --timeout 10m
     """
     from kstale.change.engine.backups import why_not_writable
-    from kstale.change.engine.executor import Options
+    from kstale.change.engine.outcome import Options
     from kstale.change.plans.delete import DeletePlanner
     from kstale.cli.commands.delete_dialogue import run_delete
     from kstale.cli.commands.delete_targets import Choice, TargetFinder
@@ -133,5 +133,6 @@ def delete(
         backup_obstacle=why_not_writable() if backs_up else None,
         handover=targets.handover,
         hooks=targets.hooks,
+        taken_over=targets.taken_over,
     )
     return run_delete(invocation, view, planner, options)

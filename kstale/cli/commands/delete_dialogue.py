@@ -1,15 +1,19 @@
 """What `delete` shows and asks while the executor runs."""
 
 from kstale.change.engine.dry_runs import removal_dry_run
-from kstale.change.engine.executor import Options, execute
+from kstale.change.engine.executor import execute
+from kstale.change.engine.outcome import Options
 from kstale.change.engine.plan import Plan
 from kstale.change.plans.delete import DeletePlanner
 from kstale.change.plans.delete_report import conclude_delete
 from kstale.cli.invocation import Invocation
 from kstale.cluster.view import View
 from kstale.deletion.preview import DeleteReport
-from kstale.render.deletion import show_preview, show_result, tally
+from kstale.deletion.risks import at_helms_mercy
+from kstale.render.deletion import show_preview, tally
+from kstale.render.deletion_result import show_result
 from kstale.render.page import Page
+from kstale.support.commands import join
 from kstale.support.errors import Health
 from kstale.support.wording import count
 
@@ -22,6 +26,7 @@ def run_delete(
         nothing = DeleteReport(
             planner.policy, [], result="empty", name=planner.name, next=planner.handover
         )
+        nothing.risks = at_helms_mercy(view, planner.taken_over)
         invocation.emit(
             "DeleteReport", nothing, lambda page: show_result(page, nothing, view.commands)
         )
@@ -58,7 +63,8 @@ def run_delete(
                 f"The delete goes on wherever it was sent. To see where it stands:\n  {command}"
             )
         raise
-    report, health = conclude_delete(view, outcome, removal_dry_run(cluster))
+    resume = join(*invocation.command_line)
+    report, health = conclude_delete(view, outcome, removal_dry_run(cluster), resume)
     doomed = [item.object for item in report.doomed if health is Health.OK]
     spared = {each.uid for each in report.spared}
     if planner.handover:

@@ -8,7 +8,7 @@ from typing import Any
 from kstale.change.journal.past_runs import deleted_by_unfinished_runs
 from kstale.cli.invocation import Invocation
 from kstale.cli.parsing.objects import split_arguments
-from kstale.cluster.helm_records import NoRelease, read_release
+from kstale.cluster.helm_records import NoRelease, is_another_releases, read_release
 from kstale.cluster.selecting import select_matches
 from kstale.cluster.view import View
 from kstale.deletion.manifests import Listed, parse_manifest, read_manifests
@@ -72,6 +72,7 @@ class Targets:
     """What to call them, where they were not named one by one."""
     handover: str | None = None
     hooks: Sequence[Ref] = ()
+    taken_over: Sequence[Object] = ()
 
 
 class TargetFinder:
@@ -126,7 +127,7 @@ class TargetFinder:
                 raise
             return Targets([], name)
         try:
-            listed = parse_manifest(record.manifest, f"the manifest of {name}")
+            listed = parse_manifest(record.manifest, f"the manifest of {name}", is_helms=True)
         except UsageError as error:
             raise KstaleError(str(error)) from None
         if kept := [f"{each.kind.lower()}/{each.name}" for each in listed if each.kept_by_helm]:
@@ -138,7 +139,10 @@ class TargetFinder:
             for hook in record.hooks or ()
             if "pre-delete" in (hook.events or ())
         ]
-        return Targets(self._existing(view, wanted), name, self._helm_uninstall(release), hooks)
+        objects = self._existing(view, wanted)
+        foreign = {o.uid: o for o in objects if is_another_releases(view, o, release)}
+        own = [each for each in objects if each.uid not in foreign]
+        return Targets(own, name, self._helm_uninstall(release), hooks, [*foreign.values()])
 
     def _resolved(self, view: View, listed: Sequence[Listed]) -> list[_Wanted]:
         namespace, served = view.commands.namespace, view.resources

@@ -90,7 +90,7 @@ def finalizers(
         item.result, item.detail = "refused", "it is not stuck"
         invocation.terminal.tell(f"Refused: {item.object} is not stuck, so its finalizers stay.")
     if patch and report.stuck:
-        from kstale.change.engine.executor import Options
+        from kstale.change.engine.outcome import Options
         from kstale.change.plans.repair import RepairPlanner
         from kstale.change.plans.repair_rules import Consent
         from kstale.cli.commands.repair_dialogue import run_repair

@@ -1,7 +1,8 @@
 """What `finalizers --patch` shows and asks while the executor runs."""
 
 from kstale.change.engine.dry_runs import removal_dry_run
-from kstale.change.engine.executor import Options, execute
+from kstale.change.engine.executor import execute
+from kstale.change.engine.outcome import Options
 from kstale.change.engine.plan import Plan
 from kstale.change.plans.repair import Decisions, RepairPlanner
 from kstale.change.plans.repair_report import conclude_repair

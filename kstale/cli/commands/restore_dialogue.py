@@ -3,15 +3,18 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from kstale.change.engine.executor import Options, execute
+from kstale.change.engine.executor import execute
+from kstale.change.engine.outcome import Options
 from kstale.change.engine.plan import Plan
 from kstale.change.journal.history import (
     Backup,
     find_run,
     read_backups,
+    read_losses,
     read_run,
     require_same_cluster,
 )
+from kstale.change.journal.past_runs import earlier_runs_of
 from kstale.change.plans.restore import RestorePlanner
 from kstale.change.plans.restore_report import RestoreReport, conclude_restore
 from kstale.cli.invocation import Invocation
@@ -63,13 +66,21 @@ def run_restore(
         invocation.confirm(f"This creates {count(planned, 'object')}", yes=yes)
 
     options = Options(invocation.command_line, dry_run=dry_run, asks=not yes, timeout=0)
-    planner = RestorePlanner(run.run, parse_time(run.time or ""), backups, chosen, gaps)
+    planner = RestorePlanner(
+        run.run,
+        parse_time(run.time or ""),
+        backups,
+        chosen,
+        gaps,
+        read_losses(folder),
+        earlier_runs_of(folder),
+    )
     outcome = execute(cluster, view, planner, options, show, confirm)
     report, health = conclude_restore(outcome)
     invocation.emit(
         "RestoreReport",
         report,
-        lambda page: show_restored(page, report, wrote=outcome.fresh is not None),
+        lambda page: show_restored(page, report, view.commands, wrote=outcome.fresh is not None),
     )
     return health
 

@@ -22,7 +22,9 @@ def waves(*arguments, **settings):
 
 
 def risks(*arguments, **settings):
-    return [(r.reason, r.object.name) for r in planned(*arguments, **settings).details.risks]
+    """Those that --strict refuses."""
+    found = planned(*arguments, **settings).details.risks
+    return [(r.reason, r.object.name) for r in found if not r.is_advisory]
 
 
 def operator(name="acme-operator", ready=1, **fields):
@@ -94,10 +96,32 @@ def test_a_namespace_with_a_finalizer_does_not_take_the_operator_early():
     assert risks([held], operator(namespace="ops"), WIDGET) == []
 
 
-def test_settings_that_hold_nothing_up_may_come_back():
-    plan = planned([SHOP], operator(), WIDGET, body("Widget", "defaults"))
-    assert [each.name for each in plan.details.waves[0]] == ["defaults", "w"]
-    assert [each.name for each in plan.gates[0]] == ["w"]
+def test_a_sibling_that_names_a_held_object_goes_with_it_unless_that_names_it_too():
+    held = body("Widget", "w", KEY, spec={"project": "team"})
+    user, project = (body("Widget", name, spec={"className": "w"}) for name in ("user", "team"))
+    assert waves([SHOP], operator(), held, user, project) == [["user", "w"], ["shop"]]
+
+
+def test_settings_that_a_clean_up_may_read_outlast_it():
+    held, settings = body("Widget", "held", "other.io/x"), body("Widget", "defaults")
+    assert waves([SHOP], operator(), WIDGET, held, settings) == [["held", "w"], ["shop"]]
+
+
+@pytest.mark.parametrize(
+    ("key", "others", "is_unknown"),
+    [
+        (KEY, [operator()], True),
+        (KEY, [operator(ready=0)], True),
+        (KEY, [], False),
+        ("kopf.zalando.org/KopfFinalizerMarker", [operator()], True),
+        ("kueue.x-k8s.io/managed", [operator("kueue-controller-manager")], False),
+    ],
+)
+def test_a_clean_up_that_the_catalogue_lacks_is_named_but_passes_strict(key, others, is_unknown):
+    report = planned([body("Widget", "w", key)], *others, strict=True).details
+    reasons = [each.reason for each in report.risks]
+    assert ("ExternalUnknown" in reasons) == is_unknown
+    assert (report.result == "refused") == ("WillHang" in reasons)
 
 
 @pytest.mark.parametrize("kind", ["Node", "Namespace", "PersistentVolume", "PersistentVolumeClaim"])

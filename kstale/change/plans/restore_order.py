@@ -1,0 +1,83 @@
+"""The order of a restore: each object after those that it needs."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from kstale.change.journal.history import Backup
+from kstale.links.declarations import POD_TEMPLATES
+from kstale.model.documents import dig, mappings_in
+from kstale.model.objects import Ref
+from kstale.model.resources import (
+    ACCOUNTS,
+    API_SERVICES,
+    CLAIMS,
+    DEFINITIONS,
+    NAMESPACES,
+    PODS,
+    STATEFUL_SETS,
+    VALIDATING_WEBHOOKS,
+    group_of,
+)
+
+# The server refuses a Pod while one of these is missing.
+_NAMED_BY_A_POD = {
+    "serviceAccountName": ACCOUNTS.kind,
+    "priorityClassName": "PriorityClass",
+    "runtimeClassName": "RuntimeClass",
+}
+
+
+class Needs:
+    """Among the backups of one run. The answers are their UIDs."""
+
+    def __init__(self, backups: Sequence[Backup]) -> None:
+        self._uids = {(b.ref.kind, b.ref.namespace, b.ref.name): str(b.ref.uid) for b in backups}
+        self._claims = defaultdict(list)
+        for ref in (each.ref for each in backups if each.ref.kind == CLAIMS.kind):
+            self._claims[ref.namespace, ref.name.rpartition("-")[0]].append(str(ref.uid))
+
+    def owners_of(self, backup: Backup) -> list[str]:
+        references = mappings_in(dig(backup.body, "metadata.ownerReferences"))
+        return [
+            str(r.get("uid")) for r in references if not adopts_again(r.get("kind"), backup.ref)
+        ]
+
+    def used_by(self, backup: Backup) -> list[str]:
+        """Without these it would be refused, or would start on an empty disk."""
+        ref, body = backup.ref, backup.body
+        # Only who may bind any role can bind one that does not exist.
+        named = [(dig(body, "roleRef.kind"), dig(body, "roleRef.name"))]
+        if ref.kind == PODS.kind:
+            named += ((kind, dig(body, f"spec.{key}")) for key, kind in _NAMED_BY_A_POD.items())
+        places = (
+            (str(k), place, str(name)) for k, name in named for place in (ref.namespace, None)
+        )
+        return [
+            *(self._uids[each] for each in places if each in self._uids),
+            *self.claims_of(backup),
+        ]
+
+    def claims_of(self, backup: Backup) -> list[str]:
+        """Those that a StatefulSet would make anew."""
+        if backup.ref.kind != STATEFUL_SETS.kind:
+            return []
+        templates = mappings_in(dig(backup.body, "spec.volumeClaimTemplates"))
+        prefixes = (f"{dig(each, 'metadata.name')}-{backup.ref.name}" for each in templates)
+        return [uid for each in prefixes for uid in self._claims[backup.ref.namespace, each]]
+
+
+def adopts_again(owner_kind: object, child: Ref) -> bool:
+    """Such a child must come before its owner, which then puts the reference back."""
+    return (owner_kind, child.kind) == (STATEFUL_SETS.kind, CLAIMS.kind)
+
+
+def wave_of(ref: Ref) -> int:
+    """What can refuse a create comes back last, and what runs after what it reads."""
+    if ref.kind in (NAMESPACES.kind, DEFINITIONS.kind):
+        return 0
+    if (
+        group_of(ref.api_version) in (VALIDATING_WEBHOOKS.group, API_SERVICES.group)
+        or ref.kind == "ResourceQuota"
+    ):
+        return 3
+    return 2 if ref.kind in (PODS.kind, *(each.kind for each in POD_TEMPLATES)) else 1
