@@ -86,6 +86,7 @@ def test_a_working_operator_settles_and_a_failing_one_is_blocked_but_not_stale(
 
 
 def test_a_stopped_operator_is_one_problem_however_many_wait(kstale, api, operator):
+    seconds_pass(1)  # Only younger objects with a status show that the canary is left alone.
     widgets = [operator.settled_widget(name) for name in ("w", "x", "y")]
     operator.process.stop()
     operator.set_ready(operator.deployment, operator.pod, False)

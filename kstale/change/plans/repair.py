@@ -60,9 +60,10 @@ class RepairPlanner:
         for uid, found in answers.items():
             if isinstance(found, Gap):
                 refusals[uid] = f"it could not be read again: {found.message}"
-        along = list(
-            {o.uid: o for d in decisions.values() if d.writes for o in d.aftermath.deleted}.values()
-        )
+        # Those that are patched themselves are saved by their own step.
+        patched = {step.target.uid for step in steps}
+        going = {o.uid: o for d in decisions.values() if d.writes for o in d.aftermath.deleted}
+        along = [each for uid, each in going.items() if uid not in patched]
         return Plan(
             list(decisions.values()),
             steps=tuple(steps),

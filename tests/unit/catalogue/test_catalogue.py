@@ -52,7 +52,8 @@ def test_format_1_opens_whole(own):
     text = (ROOT / "tests/release/catalogue-1.toml").read_text()
     own(text)
     entry = msgspec.to_builtins(catalogue.look_up("example.com/hold", CONFIG_MAPS))
-    assert json.loads(json.dumps(entry)) == tomllib.loads(text)["finalizers"][0]
+    added_since = {"is_generic": False}
+    assert json.loads(json.dumps(entry)) == tomllib.loads(text)["finalizers"][0] | added_since
     assert len(catalogue.users_own().pauses) == 3
 
 
