@@ -106,7 +106,10 @@ def test_without_the_gauge_activity_tells_a_stalled_informer(kstale, controllers
     def statuses():
         result = kstale.json("lag", "--metrics-url", server.url, "--threshold", "2s")
         found = {item["resource"]: item["status"] for item in result.controllers}
-        print(result.report["gaps"], [i for i in result.items if i["status"] == "unknown"])
+        assert (result.report["gaps"], [i for i in result.items if i["status"] == "unknown"]) == (
+            [],
+            [],
+        )
         return result.code, found["secrets"], found["podtemplates"]
 
     with Server(as_1_36) as server, constant_writes(api, stage.name, pause=0.2):
