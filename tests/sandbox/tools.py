@@ -1,6 +1,5 @@
 """Installing the sandbox's programs into a cache outside the checkout."""
 
-import asyncio
 import functools
 import hashlib
 import os
@@ -9,7 +8,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import rattler
 from filelock import FileLock
 
 # In groups, so that the demo can start before the rest has arrived.
@@ -40,18 +38,12 @@ def _lock(path):
 def conda_prefix(packages):
     prefix = CACHE / f"programs-{_digest(spec.encode() for spec in packages)}"
 
-    async def install():
-        system = rattler.VirtualPackage.detect()
-        records = await rattler.solve(["conda-forge"], packages, virtual_packages=system)
-        await rattler.install(
-            records, prefix, cache_dir=CACHE / "packages", show_progress=sys.stderr.isatty()
-        )
-
     with _lock(prefix):
         if not (prefix / "complete").exists():
             print(f"Installing {', '.join(packages)} into {CACHE}", file=sys.stderr)
             shutil.rmtree(prefix, ignore_errors=True)
-            asyncio.run(install())
+            installer = [sys.executable, "-P", Path(__file__).with_name("conda.py")]
+            subprocess.run([*installer, prefix, CACHE / "packages", *packages], check=True)
             (prefix / "complete").touch()
     return prefix
 
