@@ -1,4 +1,4 @@
-"""What is known about a finalizer or a pause: the built-in catalogue, and the user's own.
+"""What is known about a finalizer, a pause or a status: the built-in catalogue, and the user's own.
 
 `catalogue.toml` is the only place for facts about one product. The code around it is general, and
 has to work for a product that is not listed. docs/catalogue.md explains the fields.
@@ -17,6 +17,7 @@ from kstale.catalogue.file_format import (
     Catalogue,
     Entry,
     PauseMarker,
+    StatusRule,
     VolumeBacking,
     parse_catalogue,
 )
@@ -61,6 +62,12 @@ def pauses() -> list[PauseMarker]:
 
 def volume_backings() -> list[VolumeBacking]:
     return [*users_own().volumes, *built_in().volumes]
+
+
+def status_rules(resource: Resource) -> list[StatusRule]:
+    """kstale ships none: it reads other products' statuses by their words."""
+    rules = () if resource.built_in else users_own().statuses
+    return [rule for rule in rules if fnmatchcase(resource.name, rule.type)]
 
 
 @functools.cache

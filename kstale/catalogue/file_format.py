@@ -46,11 +46,25 @@ class VolumeBacking(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     checked: Literal["source", "key", "no"] = "no"
 
 
+class StatusRule(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    type: Annotated[str, msgspec.Meta(pattern=r"^[a-z0-9*]+\.[-a-z0-9.*]+$")]
+    ready: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
+    field: Annotated[str, msgspec.Meta(pattern=r"^status(\.[^\s.\[\]]+)+$")] | None = None
+    condition: _Name | None = None
+    working: tuple[str, ...] = ()
+    failed: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if (self.field is None) == (self.condition is None):
+            raise ValueError("A status has exactly one of field and condition")
+
+
 class Catalogue(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     version: Literal[1] = 1
     finalizers: tuple[Entry, ...] = ()
     pauses: tuple[PauseMarker, ...] = ()
     volumes: tuple[VolumeBacking, ...] = ()
+    statuses: tuple[StatusRule, ...] = ()
 
 
 def parse_catalogue(text: str, origin: str) -> Catalogue:

@@ -1,12 +1,12 @@
-"""What the status of an object of any type says. Only common conventions are read."""
+"""The parts that most statuses share: conditions, the observed generation, and times."""
 
 import re
-from collections.abc import Iterator
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from kstale.model.documents import dig, mappings_in, whole_number
 from kstale.model.resources import Resource
+from kstale.model.status_words import Tone, tone_of
 from kstale.support.durations import parse_time
 
 GOOD_WHEN_TRUE = {
@@ -23,20 +23,10 @@ GOOD_WHEN_TRUE = {
     "ScalingActive",
 }
 _FAILED_WHEN_FALSE = {"Synced", "Accepted", "Succeeded"}
-_FAILED_WHEN_TRUE = re.compile("Stalled|Degraded|ACK.Terminal|(?!No[A-Z]).*(Failed|Failure|Error)")
-_BUSY = ("Reconciling", "Progressing", "Issuing")
 _HELD_WHEN_TRUE = re.compile("Deleting|.*DeletionIsBlocked")
-_FAILING = re.compile("Fail(ed|ure)|Error|Invalid|ProgressDeadlineExceeded")
-_WORKING = re.compile(
-    "Progress|Reconciling|Pending|(Creat|Updat|Provision|Initiali[sz]|Install|Upgrad|Start)ing"
-)
-_GOOD_PHASES = re.compile(
-    "active|available|bound|completed?|healthy|ready|running|succeeded|green|ok|true", re.IGNORECASE
-)
-_FAILED_PHASES = re.compile(".*(failed|error)|degraded|lost|red", re.IGNORECASE)
-_PHASE_FIELDS = ("phase", "state", "health", "health.status", "status")
-_BAD_WHEN_TRUE = re.compile("NotReady|(Disk|Memory|PID)Pressure|NetworkUnavailable")
 ERROR_FIELDS = ("error.message", "error", "failureMessage")
+START_FIELDS = ("startTime", "startTimestamp", "startedAt")
+END_FIELDS = ("completionTime", "completionTimestamp", "finishedAt", "endTime")
 # Its observedGeneration is the one that the running guest started from.
 _MISLEADING = {"virtualmachines.kubevirt.io"}
 
@@ -89,71 +79,9 @@ def observed_generation(resource: Resource, status: Any) -> int | None:
 def is_trouble(condition: Condition) -> bool:
     kind = str(condition.get("type"))
     if kind in GOOD_WHEN_TRUE:
-        return _state(condition) == "False"
-    held = _state(condition) == "True" and bool(_HELD_WHEN_TRUE.fullmatch(kind))
-    return held or _is_failure(condition)
-
-
-def read_status(status: Any, generation: int) -> Reading:
-    """The worst that it says. A failure that was recorded for another spec is left out."""
-    conditions = conditions_of(status)
-    readings = [
-        *_read_conditions(conditions, generation),
-        *_read_phases(status),
-        *_read_other_fields(status),
-    ]
-    return min(readings, key=lambda each: each.readiness.value, default=Reading(Readiness.SILENT))
-
-
-def _read_conditions(conditions: list[Condition], generation: int) -> Iterator[Reading]:
-    known = [c for c in conditions if str(c.get("type")) in GOOD_WHEN_TRUE]
-    all_met = all(_state(each) == "True" for each in known)
-    for each in conditions:
-        kind, state = str(each.get("type")), _state(each)
-        if _is_failure(each) and whole_number(each.get("observedGeneration")) in (0, generation):
-            yield reading_of(Readiness.FAILED, each)
-        elif kind in GOOD_WHEN_TRUE and state == "True":
-            yield Reading(Readiness.READY)
-        elif kind in GOOD_WHEN_TRUE:
-            working = state != "False" or _WORKING.search(str(each.get("reason")))
-            yield reading_of(Readiness.BUSY if working else Readiness.UNREADY, each)
-        elif _BAD_WHEN_TRUE.fullmatch(kind) and state == "True":
-            yield reading_of(Readiness.UNREADY, each)
-        # Progressing stays true after a finished rollout, so it counts only beside something unmet.
-        elif state == "True" and (kind == "Reconciling" or (kind in _BUSY and not all_met)):
-            yield reading_of(Readiness.BUSY, each)
-    strange = [each for each in conditions if not _is_understood(each)]
-    if strange and not known:
-        newest = max(strange, key=lambda each: str(each.get("lastTransitionTime", "")))
-        yield reading_of(Readiness.UNCLEAR, newest)
-
-
-def _read_phases(status: Any) -> Iterator[Reading]:
-    said = dig(status, "message") or dig(status, "reason")
-    for path in _PHASE_FIELDS:
-        if isinstance(phase := dig(status, path), str) and phase:
-            readiness = Readiness.UNCLEAR
-            if _FAILED_PHASES.fullmatch(phase):
-                readiness = Readiness.FAILED
-            elif _GOOD_PHASES.fullmatch(phase):
-                readiness = Readiness.READY
-            elif _WORKING.search(phase):
-                readiness = Readiness.BUSY
-            text = f"{phase}: {said}" if isinstance(said, str) else phase
-            yield Reading(readiness, f"status.{path}", text)
-
-
-def _read_other_fields(status: Any) -> Iterator[Reading]:
-    for path in ERROR_FIELDS:
-        if isinstance(text := dig(status, path), str) and text:
-            yield Reading(Readiness.FAILED, f"status.{path}", text)
-    if isinstance(ready := dig(status, "ready"), bool):
-        yield Reading(
-            Readiness.READY if ready else Readiness.UNREADY, "status.ready", str(ready).lower()
-        )
-    wanted = whole_number(dig(status, "replicas"))
-    if (replicas := whole_number(dig(status, "readyReplicas"), default=wanted)) < wanted:
-        yield Reading(Readiness.UNREADY, "status.readyReplicas", f"{replicas} of {wanted}")
+        return state_of(condition) == "False"
+    held = state_of(condition) == "True" and bool(_HELD_WHEN_TRUE.fullmatch(kind))
+    return held or is_failure(condition)
 
 
 def reading_of(readiness: Readiness, condition: Condition) -> Reading:
@@ -167,30 +95,31 @@ def reading_of(readiness: Readiness, condition: Condition) -> Reading:
     )
 
 
-def _state(condition: Condition) -> str:
-    # Argo CD's conditions have no status.
-    return str(condition.get("status", "True"))
+def state_of(condition: Condition) -> str:
+    # Argo CD's conditions have no status, and some products write a boolean.
+    return str(condition.get("status", "True")).capitalize()
 
 
-def _is_failure(condition: Condition) -> bool:
-    kind, state = str(condition.get("type")), _state(condition)
-    if _FAILED_WHEN_TRUE.fullmatch(kind):
-        return state == "True"
-    if state != "False" or not (kind in GOOD_WHEN_TRUE or kind == "Progressing"):
+def is_failure(condition: Condition) -> bool:
+    kind, reason = str(condition.get("type")), str(condition.get("reason"))
+    if tone_of(kind) is Tone.BAD:
+        return state_of(condition) == "True"
+    if state_of(condition) != "False" or tone_of(kind) is Tone.UNMET or "Cancel" in reason:
         return False
-    reason = str(condition.get("reason"))
-    return "Cancel" not in reason and (kind in _FAILED_WHEN_FALSE or bool(_FAILING.search(reason)))
+    if condition.get("severity") == "Info" and kind not in GOOD_WHEN_TRUE:
+        return False
+    return kind in _FAILED_WHEN_FALSE or tone_of(reason) is Tone.BAD
 
 
-def _is_understood(condition: Condition) -> bool:
-    kind = str(condition.get("type"))
-    known = kind in (*_BUSY, "Paused", "DisruptionAllowed") or kind in GOOD_WHEN_TRUE
-    return known or bool(_FAILED_WHEN_TRUE.fullmatch(kind) or _BAD_WHEN_TRUE.fullmatch(kind))
+def started_at(status: Any) -> float | None:
+    """When a Job, a workflow or the like began."""
+    times = (dig(status, path) for path in START_FIELDS)
+    return next((parse_time(each) for each in times if isinstance(each, str)), None)
 
 
 def finished_at(status: Any) -> float | None:
     """When a Job, a workflow or the like ended, well or badly. None for what is still going."""
-    times = [dig(status, path) for path in ("completionTime", "completionTimestamp", "finishedAt")]
+    times = [dig(status, path) for path in END_FIELDS]
     failed = condition_named(status, "Failed")
     if failed.get("status") == "True" and dig(status, "startTime"):
         times.append(failed.get("lastTransitionTime"))

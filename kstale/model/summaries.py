@@ -3,8 +3,10 @@
 from typing import Any, TypedDict
 
 import msgspec
+from msgspec.structs import force_setattr
 
 from kstale.model.decoding import Shape
+from kstale.model.documents import loosely
 from kstale.model.objects import Identity, Object, OwnerReference
 from kstale.model.resources import Resource
 from kstale.support.durations import parse_time
@@ -16,29 +18,6 @@ _Other = list[Any] | str | float | bool | None
 class _Spec(TypedDict, total=False):
     replicas: Any
     paused: Any
-
-
-class _Status(TypedDict, total=False):
-    observedGeneration: Any
-    conditions: Any
-    parents: Any
-    phase: Any
-    state: Any
-    health: Any
-    status: Any
-    message: Any
-    reason: Any
-    error: Any
-    kopf: Any
-    failureMessage: Any
-    replicas: Any
-    active: Any
-    currentNumberScheduled: Any
-    desiredNumberScheduled: Any
-    startTime: Any
-    completionTime: Any
-    completionTimestamp: Any
-    finishedAt: Any
 
 
 class _Metadata(Identity, frozen=True):
@@ -53,10 +32,16 @@ class _Metadata(Identity, frozen=True):
 class Summary(Shape, frozen=True):
     metadata: _Metadata
     spec: _Spec | _Other = None
-    status: _Status | _Other = None
+    raw_status: msgspec.Raw = msgspec.field(default=msgspec.Raw(b"null"), name="status")
+    """Any field can matter, and it takes the least memory as text."""
+
+    @property
+    def status(self) -> Any:
+        return loosely(self.raw_status)
 
     def __post_init__(self) -> None:
-        # Only the keys are needed, and a Raw would keep its whole page in memory.
+        # A Raw would keep its whole page in memory. Of the annotations, only the keys are needed.
+        force_setattr(self, "raw_status", self.raw_status.copy())
         if annotations := self.metadata.annotations:
             annotations.update(dict.fromkeys(annotations, msgspec.Raw()))
 

@@ -8,7 +8,8 @@ from kstale.model.decoding import Shape
 from kstale.model.documents import Document, DocumentMetadata, loosely
 from kstale.model.objects import LAST_HANDLED, Partial
 from kstale.model.resources import Resource
-from kstale.model.statuses import Readiness, read_status
+from kstale.model.statuses import Readiness
+from kstale.progress.readiness import read_status
 from kstale.progress.specs import has_seen_spec
 
 _WITHOUT_STATUS = {
@@ -55,7 +56,7 @@ def readiness(resource: Resource, body: StatusBody) -> tuple[str, bool | None]:
     if resource.built_in:
         return word, is_good
     # The verdict on a custom type is that of `why`, which reads more than the one condition.
-    reading = read_status(loosely(body.status), body.metadata.generation)
+    reading = read_status(resource, loosely(body.status), body.metadata.generation)
     verdict = _IS_GOOD.get(reading.readiness)
     if verdict is False and is_good is not False:
         return f"NotReady ({reading.source})", False

@@ -5,7 +5,7 @@ from typing import Any
 from kstale.cluster.view import View
 from kstale.cluster.wide_reads import read_widely
 from kstale.model.decoding import decode_json
-from kstale.model.documents import Document, loosely, whole_number
+from kstale.model.documents import Document, dig, loosely, whole_number
 from kstale.model.failures import RequestError
 from kstale.model.objects import LAST_HANDLED, Object
 from kstale.model.resources import (
@@ -16,9 +16,10 @@ from kstale.model.resources import (
     STATEFUL_SETS,
     Resource,
 )
-from kstale.model.statuses import Readiness, observed_generation, read_status
+from kstale.model.statuses import Readiness, finished_at, observed_generation
 from kstale.model.summaries import Summary
 from kstale.progress.kopf import kopf_has_handled
+from kstale.progress.readiness import read_status
 from kstale.progress.shapes import Metadata, Write
 from kstale.support.durations import format_time
 
@@ -34,9 +35,35 @@ def has_seen_spec(resource: Resource, document: Document) -> bool | None:
         return (observed or 0) >= generation
     if (handled := kopf_has_handled(document)) is not None:
         return handled
-    has_spoken = read_status(status, generation).readiness is not Readiness.SILENT
-    # There has been only one spec, so the status can be about no other.
-    return True if resource.status_is_apart and has_spoken and generation <= 1 else None
+    if is_blank(status):
+        return None
+    # Some products write the number as text. Any other text may be a hash, and proves nothing.
+    if resource.status_is_apart and dig(status, "observedGeneration") == str(generation):
+        return True
+    if read_status(resource, status, generation).readiness is Readiness.SILENT:
+        return None
+    # If there has been only one spec, the status can be about no other.
+    is_first = resource.status_is_apart and generation <= 1
+    is_later = _status_came_later(document) or _has_run_since(document, status)
+    return True if is_first or is_later else None
+
+
+def _has_run_since(document: Document, status: Any) -> bool:
+    """A run that has ended, such as a backup, is over unless its spec was edited afterwards."""
+    ended = finished_at(status)
+    edits = (each.written for each in document.writes if each.owns("f:spec"))
+    return ended is not None and ended >= max(edits, default=0)
+
+
+def _status_came_later(document: Document) -> bool:
+    """By the times of the field managers. A controller need not answer, so False proves nothing."""
+    writes = document.writes
+    to_status = [each for each in writes if each.is_to_status and not each.is_by_a_tool]
+    to_spec = [each for each in writes if each.owns("f:spec") and each not in to_status]
+    # A write through `scale` leaves no time.
+    if not (to_status and to_spec and all(each.time for each in to_spec)):
+        return False
+    return max(each.written for each in to_status) > max(each.written for each in to_spec)
 
 
 def is_unseen(view: View, resource: Resource, document: Document) -> bool:

@@ -13,11 +13,12 @@ from kstale.model.gaps import Gap
 from kstale.model.limits import ROUNDING, TIME_TO_ANSWER
 from kstale.model.objects import Object
 from kstale.model.resources import Resource
-from kstale.model.statuses import Readiness, condition_named, observed_generation, read_status
+from kstale.model.statuses import Readiness, condition_named, observed_generation
 from kstale.model.summaries import Summary
 from kstale.progress.activity import Action, Activity
 from kstale.progress.kopf import handler_errors, kopf_handlers, last_handled, next_retry
 from kstale.progress.pauses import find_pause, pause_of_changes
+from kstale.progress.readiness import read_status
 from kstale.progress.specs import has_seen_spec, is_unseen, may_be_unseen, spec_written
 from kstale.support.durations import format_duration
 
@@ -79,7 +80,7 @@ def work_on_spec(view: View, target: Object, document: Document) -> Work:
     if target.resource.built_in:
         response, if_running = _refusal(activity, target, status, since), None
     else:
-        readiness = read_status(status, observed).readiness
+        readiness = read_status(target.resource, status, observed).readiness
         response = _response(activity, target, readiness, actions, since)
         if_running = _response_if_running(document, readiness)
     is_new = has_seen_spec(target.resource, document) is None

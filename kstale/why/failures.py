@@ -11,11 +11,12 @@ from kstale.model.gaps import Gap
 from kstale.model.limits import HISTORY_AFTER
 from kstale.model.objects import LAST_HANDLED, Object
 from kstale.model.resources import DAEMON_SETS, JOBS, STATEFUL_SETS, Resource
-from kstale.model.statuses import Readiness, finished_at, observed_generation, read_status
+from kstale.model.statuses import Readiness, finished_at, observed_generation
 from kstale.model.summaries import Summary
 from kstale.progress.activity import Activity
 from kstale.progress.kopf import KOPF, handler_errors
 from kstale.progress.pauses import pause_of_changes
+from kstale.progress.readiness import read_status
 from kstale.support.parallel import in_parallel
 
 
@@ -67,8 +68,9 @@ def _failed(
 
 def _complaint(view: View, activity: Activity, target: Object, summary: Summary) -> str | None:
     # Until its controller records a newer spec, the failure of the last one stands.
-    observed = observed_generation(target.resource, summary.status)
-    reading = read_status(summary.status, observed or summary.metadata.generation)
+    status = summary.status
+    observed = observed_generation(target.resource, status)
+    reading = read_status(target.resource, status, observed or summary.metadata.generation)
     if reading.readiness is Readiness.FAILED:
         return reading.text or reading.source
     if errors := _handler_errors(view, target, summary):
@@ -91,14 +93,16 @@ def _handler_errors(view: View, target: Object, summary: Summary) -> list[Quote]
 
 
 def _lacks_pods(resource: Resource, summary: Summary) -> bool:
+    status = summary.status
+
     def figure(name: str) -> int:
-        return whole_number(dig(summary.status, name))
+        return whole_number(dig(status, name))
 
     if resource == STATEFUL_SETS:
         return figure("replicas") < whole_number(dig(summary.spec, "replicas"))
     if resource == DAEMON_SETS:
         return figure("currentNumberScheduled") < figure("desiredNumberScheduled")
-    return resource == JOBS and not figure("active") and finished_at(summary.status) is None
+    return resource == JOBS and not figure("active") and finished_at(status) is None
 
 
 def _is_paused(view: View, target: Object) -> bool:

@@ -9,9 +9,10 @@ from kstale.model.objects import Object
 from kstale.model.reasons import Reason
 from kstale.model.remedies import Remedy
 from kstale.model.resources import PODS, REPLICA_SETS
-from kstale.model.statuses import Readiness, finished_at, read_status
+from kstale.model.statuses import Readiness, finished_at
 from kstale.progress.kopf import handler_errors
 from kstale.progress.pauses import Pause, pause_of_changes
+from kstale.progress.readiness import read_status
 from kstale.progress.specs import has_seen_spec, is_unseen, spec_written
 from kstale.support.durations import format_duration, parse_time
 from kstale.support.wording import listing
@@ -36,7 +37,7 @@ _LONGEST_WORK = 3600
 
 def by_status(trace: WhyTrace, subject: Subject) -> Assessment:
     target, generation = subject.object, subject.document.metadata.generation
-    readiness = read_status(subject.status, generation).readiness
+    readiness = read_status(subject.object.resource, subject.status, generation).readiness
     if handler_errors(subject.document):
         readiness = Readiness.FAILED
     seen = has_seen_spec(target.resource, subject.document)
@@ -138,7 +139,11 @@ def _by_readiness(
 
 
 def _busy_for(trace: WhyTrace, subject: Subject) -> float:
-    began = parse_time(read_status(subject.status, subject.document.metadata.generation).since)
+    began = parse_time(
+        read_status(
+            subject.object.resource, subject.status, subject.document.metadata.generation
+        ).since
+    )
     return trace.now - max(began or 0, spec_written(subject.object, subject.document))
 
 

@@ -13,8 +13,9 @@ from kstale.model.components import CONTROLLER_MANAGER
 from kstale.model.objects import Object
 from kstale.model.reasons import Reason
 from kstale.model.remedies import Remedy
-from kstale.model.statuses import Readiness, observed_generation, read_status
+from kstale.model.statuses import Readiness, observed_generation
 from kstale.progress.kopf import handler_errors
+from kstale.progress.readiness import read_status
 from kstale.progress.specs import unseen_since
 from kstale.progress.work import work_on_spec
 from kstale.support.durations import format_duration
@@ -232,7 +233,7 @@ def controllers_words(trace: WhyTrace, subject: Subject) -> list[Quote]:
     observed = observed_generation(target.resource, subject.status) or 0
     quotes = [
         *handler_errors(subject.document),
-        quote_reading(read_status(subject.status, observed), trace.now),
+        quote_reading(read_status(target.resource, subject.status, observed), trace.now),
     ]
     quotes += warnings_about(trace, target)[:1]
     distinct = {quote.text: quote for quote in reversed(quotes)}

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from kstale.controllers.backlog import waiting_specs
 from kstale.model.resources import NAMESPACES, Resource, Resources
-from kstale.model.statuses import observed_generation, read_status
+from kstale.model.statuses import observed_generation
+from kstale.progress.readiness import read_status
 from kstale.why.failures import find_failures
 from tests.sandbox.staging import owned_by
 from tests.unit.in_memory import WIDGETS, ago, body, operator, view_of
@@ -201,5 +202,5 @@ ANY_STATUS = st.recursive(
 def test_no_status_is_too_odd_to_read(status):
     observed = observed_generation(WIDGETS, status)
     assert observed is None or (type(observed) is int and observed > 0)
-    assert isinstance(read_status(status, 5).text, str)
+    assert isinstance(read_status(WIDGETS, status, 5).text, str)
     assert why(widget(status), operator(1))[0] != "settled" or observed >= 5

@@ -1,0 +1,217 @@
+"""The signs in a status of any type: its conditions, states, errors, flags and counts.
+
+There is no rule for any product. `status_words.py` says what a name or a value means, and
+`progress/readiness.py` weighs the signs against each other.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from kstale.model.documents import dig, mappings_in, whole_number
+from kstale.model.status_words import Tone, has_word, is_denial, tone_of, words_of
+from kstale.model.statuses import (
+    GOOD_WHEN_TRUE,
+    Condition,
+    Readiness,
+    Reading,
+    is_failure,
+    reading_of,
+    state_of,
+)
+
+Path = tuple[str | int, ...]
+
+_DEEPEST = 3
+_STATES = ("phase", "state", "status", "health")
+_NOTES = ("message", "reason")
+_ERRORS = ("err", "error", "errors", "failure", "failures")
+# Copies of the spec, the past, and data. None of them is about how the object does now.
+_ELSEWHERE = (
+    *("spec", "desired", "template", "config", "values", "labels", "annotations", "outputs"),
+    *("history", "previous", "events", "kopf"),
+)
+_NO_MESSAGE = ("time", "timestamp", "at", "count", "policy", "threshold", "domain", "domains")
+# These are false for a while in every healthy object.
+_STAGES = ("complete", "completed", "done", "finished", "running", "active")
+_BUSY_CONDITIONS = ("Reconciling", "Progressing", "Issuing")
+_OF_TONE = {
+    Tone.BAD: Readiness.FAILED,
+    Tone.UNMET: Readiness.UNREADY,
+    Tone.WORKING: Readiness.BUSY,
+    Tone.GOOD: Readiness.READY,
+}
+
+
+class Sign(NamedTuple):
+    reading: Reading
+    paths: tuple[Path, ...]
+    """The fields that it was read from."""
+    is_of_the_whole: bool
+    """Otherwise it is about one part or one step."""
+    is_worrying: bool = False
+
+
+def signs_in(status: Any, generation: int) -> list[Sign]:
+    """A failure that was recorded for another spec is left out."""
+    signs: list[Sign] = []
+    for path, holder in _holders(status, ()):
+        signs += _conditions(path, holder, generation)
+        signs += filter(None, (_field(path, holder, key) for key in holder))
+        signs += _counts(path, holder)
+    return signs or ([*_complaint(status)] if isinstance(status, dict) else [])
+
+
+def name_of(path: Path) -> str:
+    return "status" + "".join(f"[{s}]" if isinstance(s, int) else f".{s}" for s in path)
+
+
+def _holders(value: Any, path: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
+    if not isinstance(value, dict):
+        return
+    yield path, value
+    if sum(isinstance(step, str) for step in path) + 1 >= _DEEPEST:
+        return
+    for key, below in value.items():
+        if not isinstance(below, dict | list) or key == "conditions" or has_word(key, *_ELSEWHERE):
+            continue
+        yield from _holders(below, (*path, key))
+        for index, item in enumerate(below) if isinstance(below, list) else ():
+            yield from _holders(item, (*path, key, index))
+
+
+def _conditions(path: Path, holder: dict[str, Any], generation: int) -> Iterator[Sign]:
+    listed = holder.get("conditions")
+    known = [each for each in mappings_in(listed) if str(each.get("type")) in GOOD_WHEN_TRUE]
+    all_met = all(state_of(each) == "True" for each in known)
+    # A route of the Gateway API has its own conditions once for each parent.
+    is_own = path[:1] in ((), ("parents",))
+    for index, each in enumerate(listed) if isinstance(listed, list) else ():
+        readiness = _condition(each, generation, all_met) if isinstance(each, dict) else None
+        if readiness is None:
+            continue
+        reading, kind = reading_of(readiness, each), str(each.get("type"))
+        if not is_own:
+            reading = reading._replace(source=f"{reading.source} of {name_of(path)}")
+        is_main = kind in (*GOOD_WHEN_TRUE, *_BUSY_CONDITIONS) or readiness is Readiness.FAILED
+        # Something unknown that is false may be what holds it up.
+        is_main |= readiness is Readiness.UNCLEAR and state_of(each) != "True"
+        is_main |= tone_of(kind) is Tone.UNMET
+        yield Sign(reading, ((*path, "conditions", index),), is_own and is_main)
+
+
+def _condition(each: Condition, generation: int, all_met: bool) -> Readiness | None:
+    kind, state = str(each.get("type")), state_of(each)
+    tone, is_true = tone_of(kind), state == "True"
+    if is_failure(each) and whole_number(each.get("observedGeneration")) in (0, generation):
+        return Readiness.FAILED
+    if each.get("severity") == "Info" and not is_true and kind not in GOOD_WHEN_TRUE:
+        return None
+    if tone is Tone.BAD:
+        return Readiness.READY if state == "False" else None
+    if tone is Tone.UNMET:
+        return Readiness.UNREADY if is_true else None
+    if tone in (Tone.GOOD, Tone.CLEARED):
+        is_a_stage = kind not in GOOD_WHEN_TRUE and has_word(kind, *_STAGES)
+        if is_true or is_a_stage:
+            return Readiness.READY if is_true else Readiness.UNCLEAR
+        is_working = state != "False" or tone_of(str(each.get("reason"))) is Tone.WORKING
+        return Readiness.BUSY if is_working else Readiness.UNREADY
+    if kind in _BUSY_CONDITIONS:
+        # Progressing stays true after a finished rollout, so it counts only beside something unmet.
+        return Readiness.BUSY if is_true and (kind == "Reconciling" or not all_met) else None
+    if tone is Tone.WORKING:
+        return Readiness.BUSY if is_true else None
+    return None if kind in ("Paused", "DisruptionAllowed") else Readiness.UNCLEAR
+
+
+def _field(path: Path, holder: dict[str, Any], key: str) -> Sign | None:
+    value, words = holder[key], words_of(key)
+    if not words or not isinstance(value, str | bool | list | dict) or has_word(key, *_ELSEWHERE):
+        return None
+    if isinstance(value, bool):
+        return None if path else _flag(key, value)
+    if words[-1] in _STATES and isinstance(value, str):
+        return _state(path, holder, key) if value else None
+    if has_word(key, *_ERRORS) and words[-1] not in _NO_MESSAGE:
+        return _error((*path, key), value)
+    return None
+
+
+def _flag(key: str, value: bool) -> Sign | None:
+    tone, readiness = tone_of(key), None
+    if tone is Tone.GOOD and not has_word(key, *_STAGES):
+        readiness = Readiness.READY if value else Readiness.UNREADY
+    elif value and tone in (Tone.BAD, Tone.WORRYING):
+        readiness = _OF_TONE.get(tone, Readiness.UNCLEAR)
+    if readiness is None:
+        return None
+    reading = Reading(readiness, f"status.{key}", str(value).lower())
+    return Sign(reading, ((key,),), len(words_of(key)) == 1, tone is Tone.WORRYING)
+
+
+def _state(path: Path, holder: dict[str, Any], key: str) -> Sign | None:
+    value: str = holder[key]
+    is_of_the_whole = path in ((), ("health",))
+    tone = Tone.GOOD if value.lower() == "true" else _tone_of_state(value)
+    readiness = _readiness_of_state(value, tone)
+    if readiness is Readiness.UNCLEAR and is_of_the_whole and is_denial(value):
+        readiness = Readiness.UNREADY
+    # The entries of a list are steps or members, and some of those are always under way.
+    is_an_entry = any(isinstance(step, int) for step in path)
+    if not is_of_the_whole and (tone is Tone.NONE or (is_an_entry and tone is not Tone.BAD)):
+        return None
+    note = next((k for k in _NOTES if isinstance(holder.get(k), str)), None)
+    text = f"{value}: {holder[note]}" if note and holder[note] else value
+    paths = tuple((*path, each) for each in (key, note) if each)
+    reading = Reading(readiness, name_of((*path, key)), text)
+    return Sign(reading, paths, is_of_the_whole, tone is Tone.WORRYING)
+
+
+def _tone_of_state(value: str) -> Tone:
+    """One good word does not make a sentence good: "another one already exists"."""
+    tone = tone_of(value)
+    return Tone.NONE if tone is Tone.GOOD and value.count(" ") > 3 else tone
+
+
+def _readiness_of_state(value: str, tone: Tone) -> Readiness:
+    if tone is Tone.WORRYING and has_word(value, "warn", "warning"):
+        return Readiness.UNREADY
+    return _OF_TONE.get(tone, Readiness.UNCLEAR)
+
+
+def _complaint(status: dict[str, Any]) -> Iterator[Sign]:
+    """Where nothing else can be read, such as a state that is a number, the reason for it may."""
+    for key in _NOTES:
+        if isinstance(text := status.get(key), str):
+            readiness = _readiness_of_state(text, tone_of(text))
+            if readiness in (Readiness.FAILED, Readiness.UNREADY):
+                yield Sign(Reading(Readiness.UNREADY, f"status.{key}", text), ((key,),), True)
+
+
+def _error(path: Path, value: Any) -> Sign | None:
+    name, is_of_the_whole = name_of(path), len(path) == 1
+    if isinstance(value, list) and value:
+        path, value = (*path, 0), value[0]
+    if isinstance(value, dict):
+        path, name, value = (*path, "message"), f"{name}.message", dig(value, "message")
+    if value == "" and is_of_the_whole:
+        return Sign(Reading(Readiness.READY, name, "empty"), (path,), is_of_the_whole=False)
+    if not isinstance(value, str) or value.lower() in ("", "0", "false", "none", "nil", "ok"):
+        return None
+    return Sign(Reading(Readiness.FAILED, name, value), (path,), is_of_the_whole)
+
+
+def _counts(path: Path, holder: dict[str, Any]) -> Iterator[Sign]:
+    """Such as readyMembers beside members, or numberReady beside desiredNumberScheduled."""
+    numbers = {key: value for key, value in holder.items() if type(value) is int}
+    ready = [k for k in numbers if has_word(k, "ready") and tone_of(k) is Tone.GOOD]
+    key = min(ready, key=len, default="availableReplicas")
+    if key not in numbers:
+        return
+    noun = words_of(key)[-1]
+    totals = (k for k in numbers if k != key and (k in (noun, "size") or has_word(k, "desired")))
+    if (total := next(totals, None)) and numbers[total] > 0:
+        readiness = Readiness.READY if numbers[key] >= numbers[total] else Readiness.UNREADY
+        reading = Reading(readiness, name_of((*path, key)), f"{numbers[key]} of {numbers[total]}")
+        is_of_the_whole = not path and key == "readyReplicas" and readiness is Readiness.UNREADY
+        yield Sign(reading, ((*path, key), (*path, total)), is_of_the_whole)
