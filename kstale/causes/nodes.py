@@ -42,4 +42,5 @@ def node_problem(view: View, name: str) -> Cause | None:
         advice = f"The Node is already tainted as out of service. {_MANAGER_REMOVES_THEM}"
         fix = commands.kstale("lag", "--probe")
     message = f"node/{name} {state}{when}"
-    return Cause(Reason.NODE_NOT_READY, node.metadata.ref(NODES), message, Remedy(advice, (fix,)))
+    ref = node.metadata.ref(NODES)
+    return Cause(Reason.NODE_NOT_READY, ref, message, Remedy(advice, (fix,)), since=since)

@@ -1,5 +1,6 @@
 """Fields beyond metadata, fetched a list at a time and remembered."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, Protocol, TypeVar
 
@@ -28,6 +29,7 @@ class Bodies:
         self._reader = reader
         self._lists: dict[tuple[Resource, type, str | None], dict[Place, Any] | Gap] = {}
         self._singles: dict[tuple[Resource, type], dict[Place, Any]] = {}
+        self._by_namespace: dict[tuple[Resource, type], dict[str | None, list[Any]]] = {}
         self.expected: dict[Resource, type[Partial]] = {}
         """The types whose bodies will be asked for, each with the shape."""
 
@@ -47,7 +49,16 @@ class Bodies:
         found = self._list(resource, shape, namespace)
         if isinstance(found, Gap):
             return found
-        return [body for (place, _), body in found.items() if namespace in (None, place)]
+        is_of_all = id(found) == id(self._lists.get((resource, shape, None)))
+        if namespace is None or not is_of_all:
+            return list(found.values())
+        # A list of all namespaces is asked about one after another.
+        if (resource, shape) not in self._by_namespace:
+            parts = defaultdict(list)
+            for (place, _), body in found.items():
+                parts[place].append(body)
+            self._by_namespace[resource, shape] = parts
+        return list(self._by_namespace[resource, shape].get(namespace, ()))
 
     def one(
         self, resource: Resource, shape: type[B], namespace: str | None, name: str

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from kstale.cluster.discovery import discover
-from kstale.cluster.pages import METADATA, is_metadata_only, read_all_pages, read_page
+from kstale.cluster.pages import METADATA, is_metadata_only, named, read_all_pages, read_page
 from kstale.cluster.reader import decoded_as, finished
 from kstale.connect.client import JSON, Client
 from kstale.model.decoding import Shape, decode_json
@@ -149,10 +149,8 @@ class LiveReader:
         refusal: ApiError,
     ) -> T | Missing:
         """A role that lists everything had better leave out get, which would cover pods/exec."""
-        escaped = re.sub(r"[\\,=]", r"\\\g<0>", name)
-        query = {"fieldSelector": f"metadata.name={escaped}"}
         try:
-            items = read_page(self._client, resource, shape, namespace, query).items
+            items = read_page(self._client, resource, shape, namespace, named(name)).items
         except RequestError as error:
             raise (error if error.reason == "NotFound" else refusal) from None
         if len(items) > 1:

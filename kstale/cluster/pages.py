@@ -1,5 +1,6 @@
 """Reading a list from the API server, page by page."""
 
+import re
 import time
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -87,3 +88,9 @@ def read_all_pages(
         tokens.add(token)
         if is_metadata_only(resource, shape) and time.monotonic() - started < _QUICK_PAGE:
             size = min(2 * size, _LARGEST_PAGE)
+
+
+def named(name: str) -> dict[str, str]:
+    """The query that keeps a list or a watch to one object."""
+    escaped = re.sub(r"[\\,=]", r"\\\g<0>", name)
+    return {"fieldSelector": f"metadata.name={escaped}"}

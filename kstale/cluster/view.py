@@ -43,6 +43,8 @@ class View:
         self._scanned: dict[tuple[str | None, bool], list[Gap]] = {}
         self._gaps: dict[tuple[str, str | None], Gap] = {}
         self._shared: dict[Hashable, Any] = {}
+        self.failed_questions = 0
+        """It rises whenever a question meets a gap, new or known."""
 
     def fresh(self) -> "View":
         """A View of the same cluster that has read nothing yet."""
@@ -69,6 +71,7 @@ class View:
         return list(self._gaps.values())
 
     def note(self, gap: Gap) -> None:
+        self.failed_questions += 1
         self._gaps.setdefault((gap.resource, gap.namespace), gap)
 
     @property

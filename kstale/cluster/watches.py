@@ -1,21 +1,25 @@
-"""Metadata-only watches."""
+"""Watches: of a whole type's metadata, and of one object in full."""
 
+import math
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import msgspec
 
 from kstale.cluster.connection import Cluster
-from kstale.cluster.pages import METADATA
-from kstale.connect.client import failure_of
+from kstale.cluster.pages import METADATA, named
+from kstale.connect.client import JSON, failure_of
 from kstale.connect.transport import MIB, Response
 from kstale.model.decoding import decode_json
+from kstale.model.documents import Document
 from kstale.model.failures import RequestError, TransportError
-from kstale.model.objects import Metadata, Partial
+from kstale.model.gaps import Gap
+from kstale.model.objects import Metadata, Object, Partial
 from kstale.model.resources import Resource
 
 MAX_EVENT_BYTES = 16 * MIB
+_MOST_VERSIONS = 200
 
 
 class _Envelope(msgspec.Struct):
@@ -73,7 +77,39 @@ def watch(
     )
 
 
+def watch_versions(
+    cluster: Cluster,
+    seconds: float,
+    target: Object,
+    is_enough: Callable[[Sequence[Document]], bool],
+) -> Sequence[Document] | Gap:
+    """The object as it is, and then as each write leaves it."""
+
+    def consume(response: Response) -> list[Document]:
+        versions: list[Document] = []
+        for event in _envelopes(response.chunks):
+            versions.append(decode_json(event.object, Document))
+            if len(versions) == _MOST_VERSIONS or is_enough(versions):
+                break
+        return versions
+
+    whole = math.ceil(seconds)
+    query = {"watch": "true", "timeoutSeconds": str(whole), **named(target.name)}
+    path = target.resource.path(target.namespace)
+    try:
+        return cluster.client.exchange(
+            "GET", path, query, {"Accept": JSON}, consume, extra_time=whole
+        )
+    except RequestError as error:
+        return error.gap(target.resource.name, target.namespace)
+
+
 def parse_events(chunks: Iterable[bytes]) -> Iterator[WatchEvent]:
+    for event in _envelopes(chunks):
+        yield WatchEvent(event.type, decode_json(event.object, Partial).metadata)
+
+
+def _envelopes(chunks: Iterable[bytes]) -> Iterator[_Envelope]:
     unfinished = bytearray()
     for chunk in chunks:
         unfinished += chunk
@@ -89,9 +125,9 @@ def parse_events(chunks: Iterable[bytes]) -> Iterator[WatchEvent]:
         raise TransportError("ConnectionLost", "the watch was cut off inside an event")
 
 
-def _parse_event(line: bytes) -> WatchEvent:
+def _parse_event(line: bytes) -> _Envelope:
     envelope = decode_json(line, _Envelope)
     # A failure comes as an event, under HTTP 200.
     if envelope.type == "ERROR":
         raise failure_of(decode_json(envelope.object, _Failure).code, bytes(envelope.object))
-    return WatchEvent(envelope.type, decode_json(envelope.object, Partial).metadata)
+    return envelope

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from kstale.cluster.view import View
+from kstale.cluster.wide_reads import read_widely
 from kstale.links.webhooks import Admission, is_called_for, webhooks
 from kstale.model import shapes
 from kstale.model.causes import Cause
@@ -16,13 +17,29 @@ from kstale.model.reasons import Reason
 from kstale.model.remedies import Remedy
 from kstale.model.resources import (
     API_SERVICES,
+    AUTOSCALERS,
     DEFINITIONS,
     ENDPOINT_SLICES,
     MUTATING_WEBHOOKS,
     SERVICES,
     VALIDATING_WEBHOOKS,
 )
+from kstale.support.durations import parse_time
 from kstale.support.wording import excerpt
+
+METRICS_GROUPS = {
+    "FailedGetResourceMetric": "metrics.k8s.io",
+    "FailedGetContainerResourceMetric": "metrics.k8s.io",
+    "FailedGetPodsMetric": "custom.metrics.k8s.io",
+    "FailedGetObjectMetric": "custom.metrics.k8s.io",
+    "FailedGetExternalMetric": "external.metrics.k8s.io",
+}
+"""The API that an autoscaler needed, by the reason that it gives for failing."""
+
+
+class _Autoscaler(Shape, frozen=True):
+    metadata: Identity
+    status: shapes.ObjectStatus = shapes.ObjectStatus()
 
 
 class _ServiceSpec(Shape, frozen=True):
@@ -101,12 +118,36 @@ def unavailable_api_services(view: View) -> list[Cause]:
                 "delete the APIService if its product is gone for good",
                 view.commands.kubectl("delete", ref.label),
             )
-            causes.append(
-                _unavailable(
-                    view, Reason.API_SERVICE_UNAVAILABLE, ref, message, api.spec.service, removal
-                )
+            cause = _unavailable(
+                view, Reason.API_SERVICE_UNAVAILABLE, ref, message, api.spec.service, removal
             )
+            causes.append(replace(cause, since=parse_time(condition.last_transition_time)))
     return causes
+
+
+def autoscalers_stopped_by(view: View, api_service: Ref) -> list[Ref]:
+    """Those that report that they cannot get their metrics from it."""
+    group = api_service.name.partition(".")[2]
+    if group not in METRICS_GROUPS.values():
+        return []
+    listed, _ = read_widely(view, AUTOSCALERS, _Autoscaler)
+    reports = ((each, each.status.condition("ScalingActive")) for each in listed)
+    return [
+        each.metadata.ref(AUTOSCALERS)
+        for each, active in reports
+        if active is not None and METRICS_GROUPS.get(active.reason) == group
+    ]
+
+
+def failing_webhooks(view: View) -> list[Cause]:
+    """One for each configuration and Service that fails requests for want of a backend."""
+    causes: dict[tuple[Ref, Identity | None], Cause] = {}
+    for ref, hook in webhooks(view):
+        service = hook.client_config.service
+        if hook.failure_policy != "Ignore" and service_problem(view, service):
+            cause = _unanswering(view, ref, hook, "every request that it covers")
+            causes.setdefault((ref, service), replace(cause, is_down=True))
+    return list(causes.values())
 
 
 def conversion_webhooks(
@@ -155,11 +196,15 @@ def webhook_cause(
             f"{message}: {excerpt(denial)}" if denial else message,
             Remedy("See what the webhook covers:", (view.commands.kubectl(*look),)),
         )
+    return _unanswering(view, ref, webhook, what)
+
+
+def _unanswering(view: View, ref: Ref, webhook: shapes.Webhook, what: str) -> Cause:
     removal = (
         "delete the configuration if its product is gone for good",
         view.commands.kubectl("delete", ref.label),
     )
-    message = f"webhook {name}{owner} does not answer, which fails {what}"
+    message = f"webhook {webhook.name} of {ref.label} does not answer, which fails {what}"
     return _unavailable(
         view, Reason.WEBHOOK_UNAVAILABLE, ref, message, webhook.client_config.service, removal
     )

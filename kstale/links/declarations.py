@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import msgspec
 
 from kstale.cluster.view import View
+from kstale.links import traffic
 from kstale.links.references import (
     POD_SPEC_FIELDS,
     NameField,
@@ -15,12 +16,14 @@ from kstale.links.references import (
     mappings_at,
     references_in,
 )
+from kstale.links.traffic import GATEWAYS, ROUTES
 from kstale.model.documents import Document, dig, loosely
 from kstale.model.gaps import Gap
 from kstale.model.resources import (
     ACCOUNTS,
     API_SERVICES,
     ATTACHMENTS,
+    AUTOSCALERS,
     BUDGETS,
     CLAIMS,
     CLUSTER_ROLE_BINDINGS,
@@ -29,6 +32,7 @@ from kstale.model.resources import (
     DAEMON_SETS,
     DEFINITIONS,
     DEPLOYMENTS,
+    INGRESSES,
     JOBS,
     MUTATING_WEBHOOKS,
     NODES,
@@ -70,13 +74,6 @@ def _named_type(name: str, kind: str, *, namespaced: bool = True) -> Resource:
     return Resource(group, "", plural, kind, namespaced)
 
 
-_INGRESSES = _named_type("ingresses.networking.k8s.io", "Ingress")
-_AUTOSCALERS = _named_type("horizontalpodautoscalers.autoscaling", "HorizontalPodAutoscaler")
-_GATEWAYS = _named_type("gateways.gateway.networking.k8s.io", "Gateway")
-_ROUTES = [
-    _named_type(f"{kind.lower()}s.gateway.networking.k8s.io", kind)
-    for kind in ("HTTPRoute", "GRPCRoute", "TLSRoute", "TCPRoute", "UDPRoute")
-]
 _SNAPSHOTS = _named_type("volumesnapshots.snapshot.storage.k8s.io", "VolumeSnapshot")
 _SNAPSHOT_CONTENTS = _named_type(
     "volumesnapshotcontents.snapshot.storage.k8s.io", "VolumeSnapshotContent", namespaced=False
@@ -202,28 +199,14 @@ DECLARATIONS = (
     ),
     # Traffic
     Declaration(SERVICES, [PODS], _selected_pods),
-    by_name(
-        _INGRESSES,
-        NameField("routes-to", SERVICES, "spec.defaultBackend.service.name"),
-        NameField("routes-to", SERVICES, "spec.rules[].http.paths[].backend.service.name"),
-        NameField("uses", SECRETS, "spec.tls[].secretName"),
-    ),
-    by_name(
-        _GATEWAYS,
-        NameField("uses", SECRETS, "spec.listeners[].tls.certificateRefs[].name"),
-        crosses_namespaces=True,
-    ),
+    by_name(INGRESSES, *traffic.INGRESS_BACKENDS, traffic.INGRESS_SECRETS, traffic.INGRESS_CLASS),
+    by_name(GATEWAYS, traffic.GATEWAY_SECRETS, traffic.GATEWAY_CLASS, crosses_namespaces=True),
     *(
-        by_name(
-            route,
-            NameField("routes-to", SERVICES, "spec.rules[].backendRefs[].name"),
-            NameField("attaches-to", _GATEWAYS, "spec.parentRefs[].name"),
-            crosses_namespaces=True,
-        )
-        for route in _ROUTES
+        by_name(route, traffic.ROUTE_BACKENDS, traffic.ROUTE_PARENTS, crosses_namespaces=True)
+        for route in ROUTES
     ),
     by_name(
-        _AUTOSCALERS, *(NameField("scales", each, "spec.scaleTargetRef.name") for each in _SCALED)
+        AUTOSCALERS, *(NameField("scales", each, "spec.scaleTargetRef.name") for each in _SCALED)
     ),
     Declaration(BUDGETS, [DEPLOYMENTS, STATEFUL_SETS], _guarded_workloads),
     # The API server's own backends, and rights

@@ -8,7 +8,7 @@ from kstale.cluster.view import View
 from kstale.links.conventions import by_convention
 from kstale.links.declarations import DECLARATIONS, Declaration
 from kstale.links.link import Link
-from kstale.links.references import Reference
+from kstale.links.references import Reference, is_missing
 from kstale.model.documents import Document
 from kstale.model.objects import Object
 from kstale.model.resources import Resource
@@ -48,15 +48,25 @@ class Links:
         )
 
     def out_of(self, source: Object) -> list[Link]:
-        declarations = [each for each in self._declarations if each.source == source.resource]
-        if not (declarations or source.resource.built_in):
-            self._declarations += (declarations := [by_convention(source.resource)])
         links = []
-        for declaration in declarations:
+        for declaration in self._declarations_of(source.resource):
             for reference in self._references_of(declaration, source):
                 if (target := self._find(source, reference)) is not None:
                     links.append(Link(source, reference.verb, target, reference.optional))
         return _merged(links)
+
+    def missing_from(self, source: Object) -> list[Reference]:
+        """What it needs and names, and does not exist. A guess by convention is left out."""
+        declared = (each for each in DECLARATIONS if each.source == source.resource)
+        named = (r for each in declared for r in self._references_of(each, source))
+        needed = dict.fromkeys(each for each in named if not each.optional)
+        return [each for each in needed if is_missing(self.view, each)]
+
+    def _declarations_of(self, resource: Resource) -> list[Declaration]:
+        declarations = [each for each in self._declarations if each.source == resource]
+        if not (declarations or resource.built_in):
+            self._declarations += (declarations := [by_convention(resource)])
+        return declarations
 
     def prepare(self, targets: Iterable[Object]) -> None:
         """Read side by side all that `into` will need for these."""

@@ -4,13 +4,17 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from kstale.model.documents import mappings_in
+from kstale.cluster.view import View
+from kstale.model.documents import dig, mappings_in
+from kstale.model.gaps import Gap, Missing
+from kstale.model.objects import Object, Ref
 from kstale.model.resources import (
     ACCOUNTS,
     CLAIMS,
     CONFIG_MAPS,
     NODES,
     PRIORITY_CLASSES,
+    RUNTIME_CLASSES,
     SECRETS,
     Resource,
 )
@@ -23,10 +27,28 @@ class Reference(NamedTuple):
     verb: str
     optional: bool = False
 
+    @property
+    def ref(self) -> Ref:
+        """Without a UID, as nothing may have that name."""
+        kind = self.resource
+        return Ref(
+            kind.api_version, kind.kind, self.namespace, self.name, None, kind.has_unique_kind
+        )
+
+
+def look_up(view: View, reference: Reference) -> Object | Missing | Gap:
+    named = reference.resource
+    resource = view.resources.find(named.group, named.plural) or named
+    return view.object(resource, reference.namespace, reference.name)
+
+
+def is_missing(view: View, reference: Reference) -> bool:
+    return isinstance(look_up(view, reference), Missing)
+
 
 @dataclass(frozen=True)
 class NameField:
-    """Beside the name can stand a `namespace`, a `kind` and `optional`, which are all heeded."""
+    """A `namespace`, `group`, `kind` or `optional` beside the name is heeded."""
 
     verb: str
     target: Resource
@@ -41,10 +63,19 @@ class NameField:
         path, _, last = self.path.rpartition(".")
         for holder in mappings_at(value, path):
             name = holder.get(last)
-            if name and isinstance(name, str) and holder.get("kind") in (None, self.target.kind):
+            if name and isinstance(name, str) and self._is_of_my_type(holder):
                 place = self.target.scope(str(holder.get("namespace") or namespace))
-                optional = self.optional or holder.get("optional") is True
+                optional = self.optional or holder.get("optional") is True or is_unused(holder)
                 yield Reference(self.target, place, name, self.verb, optional)
+
+    def _is_of_my_type(self, holder: dict[str, Any]) -> bool:
+        is_of_my_kind = holder.get("kind") in (None, self.target.kind)
+        return is_of_my_kind and holder.get("group") in (None, self.target.group)
+
+
+def is_unused(backend: dict[str, Any]) -> bool:
+    """A backend that gets no traffic, or whose name stands for an action in an annotation."""
+    return backend.get("weight") == 0 or dig(backend, "port.name") == "use-annotation"
 
 
 def mappings_at(value: Any, path: str) -> list[dict[str, Any]]:
@@ -91,5 +122,6 @@ POD_SPEC_FIELDS = (
     NameField("pulls-with", SECRETS, "imagePullSecrets[].name"),
     NameField("runs-as", ACCOUNTS, "serviceAccountName"),
     NameField("uses", PRIORITY_CLASSES, "priorityClassName"),
+    NameField("uses", RUNTIME_CLASSES, "runtimeClassName"),
     NameField("runs-on", NODES, "nodeName"),
 )

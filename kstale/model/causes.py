@@ -1,11 +1,11 @@
 """Chains of causes."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from kstale.model.objects import Object, Ref
-from kstale.model.reasons import Reason
+from kstale.model.reasons import LASTING, Reason
 from kstale.model.remedies import NO_REMEDY, Remedy
 from kstale.support.durations import format_duration
 
@@ -60,8 +60,16 @@ class Cause:
     """Equal for roots that are one problem, where they blame different objects."""
     stands_for: tuple["Cause", ...] = ()
     """Other causes that must clear too. They are left out here, and shown where they belong."""
+    is_lasting: bool = False
+    """It cannot pass by itself, though others with its reason can."""
+    is_down: bool = False
+    """What it is about serves nobody: it has no ready Pod, or no backend."""
+    since: float | None = None
 
-    PUBLISHED = ("reason", "object", "message", "advice", "fix", "causes", "finalizer", "quotes")
+    PUBLISHED = (
+        *("reason", "object", "message", "advice", "fix", "causes", "finalizer", "quotes"),
+        "may_pass",
+    )
 
     @property
     def message(self) -> str:
@@ -77,6 +85,12 @@ class Cause:
 
     def quoting(self, quotes: Sequence[Quote]) -> "Cause":
         return replace(self, quotes=tuple(quotes))
+
+    @functools.cached_property
+    def may_pass(self) -> bool:
+        """Whether it can end without anybody acting."""
+        lasts = self.is_lasting or self.reason in LASTING
+        return not lasts and all(each.may_pass for each in self.causes)
 
     @functools.cached_property
     def roots(self) -> dict[tuple[str, ...], "Cause"]:
@@ -115,3 +129,19 @@ def roots_of(causes: tuple[Cause, ...]) -> dict[tuple[str, ...], Cause]:
         for problem, root in cause.roots.items():
             roots.setdefault(problem, root)
     return roots
+
+
+def walk(causes: Iterable[Cause]) -> Iterator[Cause]:
+    """These and all below them, each once, in the order of a drawn tree."""
+    pending, seen = list(causes)[::-1], set[Cause]()
+    while pending:
+        if (cause := pending.pop()) not in seen:
+            seen.add(cause)
+            yield cause
+            pending += reversed(cause.causes)
+
+
+def deepened(cause: Cause, below: Callable[[Cause], Sequence[Cause]]) -> Cause:
+    """The same tree, with whatever `below` gives for a root hung under that root."""
+    causes = [deepened(each, below) for each in cause.causes] if cause.causes else below(cause)
+    return cause if tuple(causes) == cause.causes else replace(cause, causes=tuple(causes))

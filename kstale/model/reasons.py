@@ -51,6 +51,7 @@ class Reason(StrEnum):
     DEPENDENT_NOT_RELEASED = "DependentNotReleased"
     FOREGROUND_CYCLE = "ForegroundCycle"
     CONTENT_REMAINING = "ContentRemaining"
+    UNDECRYPTABLE = "Undecryptable"
     CONTENT_DELETION_FAILED = "ContentDeletionFailed"
     NAMESPACE_WAITS_FOR_PODS = "NamespaceWaitsForPods"
     NAMESPACE_GONE = "NamespaceGone"
@@ -93,3 +94,40 @@ class Reason(StrEnum):
     POD_FAILED = "PodFailed"
     RESIZE_FAILED = "ResizeFailed"
     CLAIM_UNBOUND = "ClaimUnbound"
+    OLD_REVISION = "OldRevision"
+    SIDECAR_LINGERS = "SidecarLingers"
+    ROLLOUT_DEADLOCK = "RolloutDeadlock"
+    WRITERS_CONFLICT = "WritersConflict"
+    RUN_OVERDUE = "RunOverdue"
+    SCHEDULE_MISSED = "ScheduleMissed"
+    QUOTA_MISCOUNTED = "QuotaMiscounted"
+    NO_MATCHING_PODS = "NoMatchingPods"
+    PORT_MISSING = "PortMissing"
+    NO_ADDRESS = "NoAddress"
+    NODE_UNHEALTHY = "NodeUnhealthy"
+    BUDGET_FAILING = "BudgetFailing"
+    CANNOT_SCALE = "CannotScale"
+    METRICS_MISSING = "MetricsMissing"
+
+
+LASTING = frozenset(
+    {
+        Reason.WEBHOOK_DENIED,
+        Reason.POLICY_DENIED,
+        Reason.POD_SECURITY_REFUSED,
+        Reason.VALIDATION_FAILED,
+        Reason.STORED_VERSION_DROPPED,
+        Reason.NAMESPACE_GONE,
+        Reason.UNDECRYPTABLE,
+        Reason.FOREGROUND_CYCLE,
+        Reason.DEADLINE_EXCEEDED,
+        Reason.JOB_FAILED,
+        Reason.POD_FAILED,
+        Reason.OLD_REVISION,
+        Reason.SIDECAR_LINGERS,
+        Reason.ROLLOUT_DEADLOCK,
+        Reason.WRITERS_CONFLICT,
+        Reason.PORT_MISSING,
+    }
+)
+"""No retry helps with these, and no controller is expected to clear them."""

@@ -1,16 +1,44 @@
-"""Admission sees a whole Secret, so whatever it says about one may quote the data."""
+"""Keeping credentials out of what is quoted."""
 
 import re
+from typing import Any
 
 WITHHELD = "(reason withheld, as it may quote a Secret)"
 
 # Each ends where the words of a policy, a webhook or a validator begin.
 _REFUSER = re.compile(r'denied (the )?request|is invalid|failed calling webhook "[^"]*"')
 _LACKS_RIGHT = re.compile(r'secrets "[^"]*" is forbidden: User "[^"]*" cannot \w+ resource .*')
+_SECRET_KEY = re.compile("pass|pwd|secret|token|key|cred|auth|cert|dsn|conn|config|data", re.I)
+# A URL with a login or a query, an assignment, or a long run that may be encoded.
+_SECRET_VALUE = re.compile(r"://\S*[@?]|\w=\S|[\w+/]{20}")
+_MOST_ENTRIES = 12
+_DEEPEST = 3
 
 
 def without_reason(message: str) -> str:
-    """Who refused, but not why. A message of no known form is withheld whole."""
+    """Who refused, but not why: admission sees a whole Secret, and may quote its data.
+
+    A message of no known form is withheld whole.
+    """
     if refuser := _REFUSER.search(message):
         return f"{message[: refuser.end()]}: {WITHHELD}"
     return message if _LACKS_RIGHT.fullmatch(message) else WITHHELD
+
+
+def without_secrets(value: Any, depth: int = 0) -> Any:
+    """The top of a status of unknown meaning. Some products keep a password or a token there."""
+    if isinstance(value, str):
+        return "..." if _SECRET_VALUE.search(value) else value
+    if not isinstance(value, dict | list):
+        return value
+    if depth == _DEEPEST:
+        return "..."
+    if isinstance(value, list):
+        return [without_secrets(each, depth + 1) for each in value[:_MOST_ENTRIES]]
+    # In a pair such as {"name": "PASSWORD", "value": ...} the key tells nothing.
+    return {
+        key: "..."
+        if key == "value" or _SECRET_KEY.search(key)
+        else without_secrets(each, depth + 1)
+        for key, each in list(value.items())[:_MOST_ENTRIES]
+    }

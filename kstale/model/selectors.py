@@ -4,7 +4,9 @@ import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
+
+import msgspec
 
 from kstale.model.decoding import Shape
 
@@ -39,6 +41,12 @@ class Selector(Shape, frozen=True):
         """As kubectl's -l takes it."""
         equal = (f"{key}={value}" for key, value in (self.match_labels or {}).items())
         return ",".join([*equal, *map(str, self.match_expressions or ())])
+
+
+def selector_in(spec: Any) -> Selector | None:
+    """That of a built-in type. An empty one selects everything, and none nothing."""
+    given = spec.get("selector") if isinstance(spec, dict) else None
+    return None if given is None else msgspec.convert(given, Selector)
 
 
 class LabelIndex(Generic[T]):

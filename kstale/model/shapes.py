@@ -7,6 +7,8 @@ from kstale.model.objects import Identity, Stamp
 from kstale.model.selectors import Selector
 from kstale.support.durations import parse_time
 
+_REMOVAL_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted")
+
 
 class Condition(Shape, frozen=True):
     type: str = ""
@@ -59,11 +61,12 @@ class _Taint(Shape, frozen=True):
 
 
 class _NodeSpec(Shape, frozen=True):
+    unschedulable: bool = False
     taints: tuple[_Taint, ...] | None = None
 
 
 class Node(Shape, frozen=True):
-    metadata: Identity
+    metadata: Stamp
     spec: _NodeSpec = _NodeSpec()
     status: ObjectStatus = ObjectStatus()
 
@@ -71,6 +74,11 @@ class Node(Shape, frozen=True):
     def ready(self) -> bool:
         condition = self.status.condition("Ready")
         return condition is not None and condition.status == "True"
+
+    @property
+    def is_cordoned(self) -> bool:
+        """By hand, or by an autoscaler that is about to remove it."""
+        return self.spec.unschedulable or any(map(self.has_taint, _REMOVAL_TAINTS))
 
     def has_taint(self, key: str) -> bool:
         return any(taint.key == key for taint in self.spec.taints or ())
@@ -173,6 +181,7 @@ class _EventSource(Shape, frozen=True):
 
 class _EventSeries(Shape, frozen=True):
     last_observed_time: str | None = None
+    count: int = 0
 
 
 class Event(Shape, frozen=True):
@@ -181,6 +190,8 @@ class Event(Shape, frozen=True):
     type: str = ""
     reason: str = ""
     message: str = ""
+    count: int | None = None
+    first_timestamp: str | None = None
     last_timestamp: str | None = None
     event_time: str | None = None
     series: _EventSeries | None = None
@@ -194,6 +205,15 @@ class Event(Shape, frozen=True):
             repeated or self.last_timestamp or self.event_time or self.metadata.creation_timestamp
         )
         return parse_time(text) or 0
+
+    @property
+    def first_time(self) -> float:
+        return parse_time(self.first_timestamp or self.event_time) or self.time
+
+    @property
+    def repeats(self) -> int:
+        """How many times it has happened."""
+        return (self.series.count if self.series else self.count) or 1
 
     @property
     def reporter(self) -> str:

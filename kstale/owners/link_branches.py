@@ -46,7 +46,7 @@ class LinkBranches:
         self, start: TreeNode, level: int, inward: bool, skipping: frozenset[tuple[str, str]]
     ) -> set[tuple[str, str]]:
         """Returns the verb and the far end of each link that it drew from the start."""
-        drawn, pending = set(), deque([(start, level)])
+        drawn, pending = set[tuple[str, str]](), deque([(start, level)])
         while pending:
             node, level = pending.popleft()
             assert node.found is not None
@@ -66,6 +66,12 @@ class LinkBranches:
                     child.refers_to_parent = inward
                     node.children.append(child)
                     pending.append((child, level + 1))
+            if not (inward or node.repeated or level == self._depth):
+                for each in self._links.missing_from(node.found):
+                    if node is not start or (each.verb, str(each.ref)) not in skipping:
+                        node.children.append(TreeNode(each.ref, "Missing", False, link=each.verb))
+                    if node is start:
+                        drawn.add((each.verb, str(each.ref)))
         return drawn
 
     def _ends(self, found: Object, inward: bool) -> list[tuple[Link, Object]]:

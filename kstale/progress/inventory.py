@@ -32,7 +32,7 @@ class Inventory:
         self._lists = Once[Resource, list[Any]]()
         self._indexes = Once[Resource, dict[str, list[Any]]]()
         self._labels = Once[str | None, LabelIndex[Pod]]()
-        self._places = Once[None, dict[str | None, list[Pod]]]()
+        self._places = Once[str, dict[str | None, list[Pod]]]()
         self._results = Once[Compare, dict[str, Comparison]]()
 
     def all(self, resource: Resource, shape: type[T]) -> list[T]:
@@ -68,6 +68,24 @@ class Inventory:
 
         return self._results.get(rule, compare)
 
+    @property
+    def has_pods(self) -> bool:
+        """Whether they can be listed."""
+        try:
+            self.all(PODS, Pod)
+        except Unlisted:
+            return False
+        return True
+
+    def pods_on(self, node: str) -> list[Pod]:
+        def index() -> dict[str | None, list[Pod]]:
+            by_node: dict[str | None, list[Pod]] = defaultdict(list)
+            for pod in self.all(PODS, Pod):
+                by_node[pod.spec.node_name].append(pod)
+            return by_node
+
+        return self._places.get("by node", index).get(node, [])
+
     def pods_in(self, namespace: str | None) -> list[Pod]:
         def index() -> dict[str | None, list[Pod]]:
             by_namespace = defaultdict(list)
@@ -75,7 +93,7 @@ class Inventory:
                 by_namespace[pod.metadata.namespace].append(pod)
             return by_namespace
 
-        return self._places.get(None, index).get(namespace, [])
+        return self._places.get("by namespace", index).get(namespace, [])
 
     def pods_matching(self, namespace: str | None, selector: Selector) -> list[Pod]:
         def index() -> LabelIndex[Pod]:

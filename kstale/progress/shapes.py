@@ -171,6 +171,12 @@ class Pod(Shape, frozen=True):
         return not (self.is_finished or self.is_deleting)
 
     @property
+    def stays_on_its_node(self) -> bool:
+        """A drain leaves the Pods of DaemonSets, and static ones, where they are."""
+        owners = self.metadata.owner_references or ()
+        return any(owner.kind in ("DaemonSet", "Node") for owner in owners)
+
+    @property
     def was_born_on_its_node(self) -> bool:
         """Its creator chose the Node, as for a static Pod. A binding leaves no managed field."""
         specs = (each.fields_v1.spec for each in self.metadata.managed_fields or ())

@@ -38,10 +38,10 @@ def to_mermaid(report: TreeReport) -> str:
 
 
 def _layout(report: TreeReport) -> tuple[dict[str, list[str]], dict[tuple[str, str], str]]:
-    keys: dict[str | None, str] = {}
+    keys: dict[str, str] = {}
 
     def key_of(node: TreeNode) -> str:
-        return keys.setdefault(node.object.uid, f"n{len(keys)}")
+        return keys.setdefault(node.object.uid or str(node.object), f"n{len(keys)}")
 
     nodes: dict[str, list[str]] = {}
     edges: dict[tuple[str, str], str] = {}

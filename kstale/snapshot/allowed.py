@@ -18,7 +18,7 @@ from kstale.model.resources import (
     ROLES,
     VALIDATING_WEBHOOKS,
 )
-from kstale.model.statuses import ERROR_FIELDS
+from kstale.model.statuses import END_FIELDS, ERROR_FIELDS, START_FIELDS
 
 
 def _words(text: str) -> list[str]:
@@ -30,7 +30,7 @@ def _under(prefix: str, paths: str | Iterable[str]) -> list[str]:
 
 
 def _reference(path: str) -> list[str]:
-    return _under(path, "name namespace kind optional")
+    return _under(path, "name namespace group kind optional")
 
 
 def _selector(path: str) -> list[str]:
@@ -52,26 +52,30 @@ ANNOTATIONS = (
     "deployment.kubernetes.io/revision",
     "karpenter.sh/do-not-disrupt",
     "karpenter.sh/do-not-evict",
+    "kubectl.kubernetes.io/default-container",
     "kubernetes.io/service-account.uid",
+    "cert-manager.io/*issuer",
     "storageclass.kubernetes.io/is-default-class",
 )
 KOPF_PROGRESS = ("message", "success", "delayed")
 
-_CONDITIONS = _under(
+CONDITIONS = _under(
     "conditions[]", "type status reason message lastTransitionTime observedGeneration"
 )
 STATUS = _under(
     "status",
     [
-        *_CONDITIONS,
-        *_under("parents[]", _CONDITIONS),
+        *CONDITIONS,
+        *_under("parents[]", CONDITIONS),
         *_under("kopf.progress.*", KOPF_PROGRESS),
         *ERROR_FIELDS,
         *_words("observedGeneration phase state health health.status status message reason"),
-        *_words("ready readyToUse startTime completionTime completionTimestamp finishedAt"),
+        *_words("ready readyToUse"),
         *_words("replicas readyReplicas updatedReplicas availableReplicas active failed"),
         *_words("numberReady desiredNumberScheduled currentNumberScheduled updatedNumberScheduled"),
-        "numberMisscheduled",
+        *_words("numberMisscheduled updateRevision lastScheduleTime lastSuccessfulTime"),
+        *START_FIELDS,
+        *END_FIELDS,
     ],
 )
 _POD_SPEC = [
@@ -82,11 +86,17 @@ _POD_SPEC = [
         if "." in field.path
     ),
     *_words("volumes[].name volumes[].ephemeral containers[].name containers[].image"),
+    *_under("initContainers[]", "name image restartPolicy ports[].name"),
+    *_under("containers[].ports[]", "name containerPort hostPort"),
+    *_under("containers[].resources", "requests.* limits.*"),
     *_words("restartPolicy schedulerName schedulingGates[].name resourceClaims[].name"),
     *_words("terminationGracePeriodSeconds schedulingGroup.podGroupName"),
 ]
 _PLACEMENT = [
     *_words("nodeName nodeSelector.* hostNetwork"),
+    *_selector(
+        "affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution[].labelSelector"
+    ),
     *_under("tolerations[]", "key operator value effect"),
     *_under(
         "affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms[]",
@@ -97,9 +107,8 @@ _PLACEMENT = [
     ),
 ]
 _CONTAINER_STATUS = [
-    *_words(
-        "name image ready restartCount state.running state.waiting.reason state.waiting.message"
-    ),
+    *_words("name image ready started restartCount state.running"),
+    *_under("state.waiting", "reason message"),
     *_under("state.terminated", "exitCode reason finishedAt"),
     *_under("lastState.terminated", "exitCode reason finishedAt"),
 ]
@@ -107,6 +116,9 @@ _WORKLOAD_SPEC = [
     *_under("spec", "replicas paused suspend parallelism managedBy minReadySeconds strategy.type"),
     *_under("spec", "updateStrategy.type updateStrategy.rollingUpdate.partition ordinals.start"),
     *_under("spec.volumeClaimTemplates[]", "metadata.name spec.storageClassName"),
+    *_under("spec.strategy.rollingUpdate", "maxSurge maxUnavailable"),
+    *_under("spec", "podManagementPolicy podReplacementPolicy podFailurePolicy"),
+    *_under("spec", "schedule timeZone concurrencyPolicy startingDeadlineSeconds"),
     "spec.persistentVolumeClaimRetentionPolicy.whenDeleted",
 ]
 _WEBHOOKS = [
@@ -118,7 +130,13 @@ _WEBHOOKS = [
 ]
 _ROLE = [*_under("rules[]", "apiGroups[] resources[] resourceNames[] verbs[]"), "aggregationRule"]
 _BINDING = [*_reference("roleRef"), *_reference("subjects[]")]
-_ROUTE = [*_reference("spec.rules[].backendRefs[]"), *_reference("spec.parentRefs[]")]
+_ROUTE = [
+    *_reference("spec.rules[].backendRefs[]"),
+    *_under("spec.rules[].backendRefs[]", "port weight"),
+    *_reference("spec.parentRefs[]"),
+]
+_INGRESS_BACKEND = _under("service", "name port.name port.number")
+_ADDRESSES = _under("status.loadBalancer.ingress[]", "ip hostname")
 
 BY_TYPE: dict[str, list[str]] = {
     "pods": [
@@ -138,13 +156,14 @@ BY_TYPE: dict[str, list[str]] = {
         for resource, path in POD_TEMPLATES.items()
     },
     "namespaces": ["spec.finalizers[]"],
-    "nodes": _under("spec.taints[]", "key value effect"),
+    "nodes": ["spec.unschedulable", *_under("spec.taints[]", "key value effect")],
     "resourcequotas": [
         *_words("spec.hard.* spec.scopes[] spec.scopeSelector status.hard.* status.used.*"),
     ],
     "serviceaccounts": ["imagePullSecrets[].name"],
     "events": [
         *_words("type reason message lastTimestamp eventTime series.lastObservedTime"),
+        *_words("count firstTimestamp series.count"),
         *_words("source.component reportingComponent involvedObject.uid"),
     ],
     "leases.coordination.k8s.io": _under("spec", "holderIdentity renewTime leaseDurationSeconds"),
@@ -170,23 +189,36 @@ BY_TYPE: dict[str, list[str]] = {
     "volumesnapshotcontents.snapshot.storage.k8s.io": _reference("spec.volumeSnapshotRef"),
     "resourceclaims.resource.k8s.io": _under("status.reservedFor[]", "apiGroup resource name"),
     # Traffic
-    "services": ["spec.type", "spec.selector.*"],
+    "services": [
+        *_under("spec", "type clusterIP selector.* publishNotReadyAddresses"),
+        *_under("spec.ports[]", "name port targetPort"),
+        *_ADDRESSES,
+    ],
     "endpointslices.discovery.k8s.io": ["endpoints[].conditions.ready"],
-    "ingresses.networking.k8s.io": _under(
-        "spec",
-        "defaultBackend.service.name rules[].http.paths[].backend.service.name tls[].secretName",
-    ),
+    "ingresses.networking.k8s.io": [
+        *_under("spec.defaultBackend", _INGRESS_BACKEND),
+        *_under("spec.rules[].http.paths[].backend", _INGRESS_BACKEND),
+        *_under("spec", "ingressClassName tls[].secretName"),
+        *_ADDRESSES,
+    ],
     "servicecidrs.networking.k8s.io": ["spec.cidrs[]"],
     "ipaddresses.networking.k8s.io": _under("spec.parentRef", "resource namespace name"),
-    "gateways.gateway.networking.k8s.io": _reference("spec.listeners[].tls.certificateRefs[]"),
+    "gateways.gateway.networking.k8s.io": [
+        "spec.gatewayClassName",
+        *_reference("spec.listeners[].tls.certificateRefs[]"),
+    ],
     **{
         f"{kind}routes.gateway.networking.k8s.io": _ROUTE
         for kind in ("http", "grpc", "tls", "tcp", "udp")
     },
-    "horizontalpodautoscalers.autoscaling": _reference("spec.scaleTargetRef"),
+    "horizontalpodautoscalers.autoscaling": [
+        *_under("spec.scaleTargetRef", "apiVersion kind name"),
+        *_under("status", "currentReplicas lastScaleTime"),
+    ],
     "poddisruptionbudgets.policy": [
         *_selector("spec.selector"),
         *_under("status", "disruptionsAllowed currentHealthy disruptedPods.*"),
+        *_words("status.desiredHealthy status.expectedPods spec.unhealthyPodEvictionPolicy"),
     ],
     # The API server's own backends, and rights
     VALIDATING_WEBHOOKS.name: _WEBHOOKS,

@@ -19,8 +19,17 @@ from kstale.model.failures import Rejection
 from kstale.model.objects import LAST_HANDLED
 from kstale.model.resources import EVENTS, NAMESPACES, PODS, Resource
 from kstale.model.secrecy import WITHHELD, without_reason
+from kstale.model.status_signs import signs_in
 from kstale.progress.kopf import KOPF, kopf_handlers, kopf_has_handled
-from kstale.snapshot.allowed import ANNOTATIONS, BY_TYPE, KOPF_PROGRESS, METADATA, STATUS
+from kstale.progress.specs import is_blank
+from kstale.snapshot.allowed import (
+    ANNOTATIONS,
+    BY_TYPE,
+    CONDITIONS,
+    KOPF_PROGRESS,
+    METADATA,
+    STATUS,
+)
 
 Tree = dict[str, Any]
 _LIST, _ANY_KEY = "[]", "*"
@@ -51,6 +60,8 @@ def trimmed(view: View, resource: Resource, data: msgspec.Raw) -> dict[str, Any]
     kept: dict[str, Any] = pick(body, _allowed_for(resource))
     if not resource.built_in:
         _add_pauses_and_references(view, resource, document, kept)
+    if body.get("status") and not resource.built_in:
+        kept["status"] = _status_of(resource, body["status"], document.metadata.generation)
     if annotations := _annotations(resource, document, kept):
         kept["metadata"]["annotations"] = annotations
     if resource == EVENTS and dig(body, "involvedObject.kind") in _HOLD_DATA:
@@ -97,6 +108,22 @@ def tree_of(paths: Iterable[str]) -> Tree:
 def _allowed_for(resource: Resource) -> Tree:
     own = BY_TYPE.get(resource.name, [])
     return tree_of([*METADATA, *STATUS, *own])
+
+
+def _status_of(resource: Resource, status: Any, generation: int) -> Any:
+    """The usual fields, and those that kstale reads its health from."""
+    paths = [rule.field for rule in catalogue.status_rules(resource) if rule.field]
+    for path in (path for sign in signs_in(status, generation) for path in sign.paths):
+        steps = "".join(_LIST if isinstance(step, int) else f".{step}" for step in path)
+        if steps.endswith(f".conditions{_LIST}"):
+            holder = steps.removesuffix(f".conditions{_LIST}")
+            paths += (f"status{holder}.{each}" for each in CONDITIONS)
+        else:
+            paths.append(f"status{steps}")
+    tree = tree_of([*STATUS, *BY_TYPE.get(resource.name, []), *paths])
+    kept = pick(status, tree["status"])
+    # An empty one would mean that no controller has ever answered.
+    return {"withheld": True} if is_blank(kept) and not is_blank(status) else kept
 
 
 def _add_pauses_and_references(

@@ -1,5 +1,6 @@
 """Small helpers for messages."""
 
+import difflib
 from collections.abc import Iterable
 from urllib.parse import urlsplit
 
@@ -48,3 +49,8 @@ def ends_of(text: str, most: int = 300) -> str:
     """Go wraps errors outermost first, so the cause is at the end. The middle is what goes."""
     line = " ".join(text.split())
     return line if len(line) <= most else f"{line[: most // 4]} ... {line[-most * 3 // 4 :]}"
+
+
+def nearest(name: str, others: Iterable[str]) -> str | None:
+    """What a mistyped name may have meant."""
+    return next(iter(difflib.get_close_matches(name, others, n=1)), None)

@@ -1,93 +1,161 @@
 """`kstale why`: trace, wait out what is too young to judge, then ask the live questions."""
 
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from kstale.causes.live import LiveFindings, LiveQuestions
+from kstale.causes.live import LiveFindings, LiveQuestions, ReadLog, WatchSpec
 from kstale.causes.logs import quote_last_words, quote_logs
 from kstale.cluster.view import View
 from kstale.finalizers.diagnosis import diagnose_named
-from kstale.model.causes import Cause
+from kstale.model.causes import walk
 from kstale.model.documents import dig
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import Object
 from kstale.model.reasons import Reason
+from kstale.model.resources import NAMESPACES
 from kstale.progress.patience import Patience
 from kstale.progress.pauses import Pause, pause_of_changes
-from kstale.support.errors import KstaleError
+from kstale.support.parallel import WORKERS, in_parallel
 from kstale.support.wording import sentence
-from kstale.why.assessment import Assessment, State, Subject
+from kstale.why.assessment import State, Subject
 from kstale.why.report import Answer, WhyReport
+from kstale.why.rules.writers import first_undoing
 from kstale.why.tracer import WhyTracer
 
-
-def explain(view: View, target: Object, threshold: float, live: LiveQuestions) -> WhyReport:
-    patience = Patience(threshold)
-    # A dump cannot be read twice, so there a miscount counts only if `lag` has shown it to last.
-    recorded = live.measure_lag() if view.is_frozen and live.measure_lag else None
-    for reading in patience.readings(view, "Waiting for its controller"):
-        target = target if reading is view else _read_again(reading, target)
-        if target.deleting:
-            deletion = diagnose_named(reading, [target], live)
-            answer = Answer(target, State.DELETING, deletion.items[0].causes)
-            return WhyReport([answer], deletion.notes, deletion.gaps, deletion)
-        tracer = WhyTracer(reading, patience, LiveFindings(lag=recorded))
-        assessment = tracer.assess(target)
-        if assessment.is_trouble:
-            break
-    return _completed(tracer, target, assessment, live)
+_MOST_LOGS = 5
+_MAY_BE_LAG = (Reason.IGNORED, Reason.SCHEDULE_MISSED)
 
 
-def _read_again(view: View, target: Object) -> Object:
-    found = view.read_again([target])[target.uid]
-    if isinstance(found, Gap):
-        raise KstaleError(f"cannot read {target} again: {found.message}")
-    if isinstance(found, Missing):
-        raise KstaleError(f"{target} was deleted while kstale waited for its controller")
-    return found
+class Traced(NamedTuple):
+    """An object, and the tracer of the reading on which it was judged."""
+
+    object: Object
+    tracer: WhyTracer
 
 
-def _completed(
-    tracer: WhyTracer,
-    target: Object,
-    assessment: Assessment,
-    live: LiveQuestions,
+def explain(
+    view: View, targets: Sequence[Object], threshold: float, live: LiveQuestions
 ) -> WhyReport:
-    view, findings, notes = tracer.view, LiveFindings(lag=tracer.lag), sorted(tracer.notes)
-    for cause in _chain(assessment.causes):
-        found = cause.found
-        if found and cause.reason == Reason.IGNORED and live.measure_lag:
-            findings.lag = live.measure_lag()
-        if found and live.read_log and (crash := tracer.crashes.get(found.uid)):
-            words = quote_last_words(
-                live.read_log, found, crash.container, previous=crash.restarted, now=tracer.now
-            )
-            if isinstance(words, Gap):
-                notes.append(sentence(f"could not read the log of {found}: {words.message}"))
-            else:
-                findings.logs[found.uid] = words
-    if live.read_log:
-        logs, more_notes = quote_logs(tracer, live.read_log)
-        findings.logs |= logs
-        notes += more_notes
-    if findings.lag or findings.logs:
-        assessment = WhyTracer(view, tracer.patience, findings).assess(target)
-    if not assessment.is_trouble and view.gaps:
-        assessment = Assessment(State.UNKNOWN, assessment.causes)
-    subject = tracer.subject(target)
-    if assessment.state is State.SETTLED and isinstance(subject, Subject):
-        notes += _idle_pause(view, subject)
-    return WhyReport([Answer(target, assessment.state, assessment.causes)], notes, view.gaps)
+    patience, report = Patience(threshold), WhyReport()
+    # A dump cannot be read twice, so there a miscount counts only if `lag` has shown it to last.
+    findings = LiveFindings(lag=live.measure_lag() if view.is_frozen and live.measure_lag else None)
+    traced: dict[str, Traced] = {}
+    pending = list(targets)
+    for reading in patience.readings(view, "Waiting for a controller"):
+        if reading is not view:
+            traced = {uid: each for uid, each in traced.items() if each.object not in pending}
+            pending = _read_again(reading, pending, report)
+        tracer = WhyTracer(reading, patience, findings)
+        traced |= {each.uid: Traced(each, tracer) for each in pending}
+        pending = [each for each in pending if _is_undecided(tracer, each)]
+        if not pending:
+            break
+    return completed([traced[t.uid] for t in targets if t.uid in traced], live, report)
+
+
+def _is_undecided(tracer: WhyTracer, target: Object) -> bool:
+    return not target.deleting and tracer.assess(target).state in (State.PROGRESSING, State.UNKNOWN)
+
+
+def _read_again(view: View, targets: Sequence[Object], report: WhyReport) -> list[Object]:
+    now = view.read_again(targets)
+    report.gone += (each for each in targets if isinstance(now[each.uid], Missing))
+    report.gaps += (each for each in now.values() if isinstance(each, Gap))
+    return [each for each in now.values() if isinstance(each, Object)]
+
+
+def completed(traced: Sequence[Traced], live: LiveQuestions, report: WhyReport) -> WhyReport:
+    """The report, once whatever only a live cluster can add has been asked."""
+    staying = [each for each in traced if not each.object.deleting]
+    findings = _live_findings(staying, live, report)
+    if findings.lag or findings.logs or findings.versions:
+        again = {t: WhyTracer(t.view, t.patience, findings) for t in {e.tracer for e in staying}}
+        staying = [Traced(each.object, again[each.tracer]) for each in staying]
+    answers = {each.object.uid: _answer(each, report) for each in staying}
+    if leaving := [each for each in traced if each.object.deleting]:
+        view = leaving[-1].tracer.view
+        report.deletion = diagnose_named(view, [each.object for each in leaving], live)
+        report.notes += report.deletion.notes
+        for item in report.deletion.items:
+            answers[item.object.uid] = Answer(item.object, State.DELETING, item.causes)
+    report.items = [answers[each.object.uid] for each in traced]
+    for tracer in dict.fromkeys(each.tracer for each in (*staying, *leaving)):
+        report.notes += sorted(tracer.notes)
+        report.gaps += tracer.view.gaps
+    report.notes, report.gaps = list(dict.fromkeys(report.notes)), list(dict.fromkeys(report.gaps))
+    return report
+
+
+def _answer(traced: Traced, report: WhyReport) -> Answer:
+    target, tracer = traced
+    found, subject = tracer.assess(target), tracer.subject(target)
+    if found.state is State.SETTLED and isinstance(subject, Subject):
+        report.notes += _idle_pause(tracer.view, subject)
+    if target.resource == NAMESPACES:
+        report.next.append(tracer.view.commands.kstale("doctor", namespace=target.name))
+    return Answer(target, found.state, found.causes, found.decided_by)
 
 
 def _idle_pause(view: View, subject: Subject) -> list[str]:
     pause = pause_of_changes(view, subject.object, subject.document)
     if isinstance(pause, Pause) or dig(subject.spec, "paused") is True:
         marker = pause.marker if isinstance(pause, Pause) else "spec.paused"
-        return [f"It is paused by {marker}, so its next change will wait."]
+        return [f"{subject.label} is paused by {marker}, so its next change will wait."]
     return []
 
 
-def _chain(causes: Sequence[Cause]) -> Iterator[Cause]:
-    while causes:
-        yield causes[0]
-        causes = causes[0].causes
+def _live_findings(
+    traced: Sequence[Traced], live: LiveQuestions, report: WhyReport
+) -> LiveFindings:
+    tracers = list(dict.fromkeys(each.tracer for each in traced))
+    findings = LiveFindings(lag=tracers[0].lag if tracers else None)
+    assessments = [tracer.assess(target) for target, tracer in traced]
+    ignored = walk(c for each in assessments if each.state is State.IGNORED for c in each.causes)
+    if live.measure_lag and any(each.reason in _MAY_BE_LAG for each in ignored):
+        findings.lag = live.measure_lag()
+    if live.watch_spec:
+        _watch_suspects(tracers, live.watch_spec, findings, report)
+    if live.read_log:
+        _read_logs(traced, live.read_log, findings, report)
+    return findings
+
+
+def _watch_suspects(
+    tracers: Sequence[WhyTracer], watch_spec: WatchSpec, findings: LiveFindings, report: WhyReport
+) -> None:
+    # What is in trouble has an answer already, and nobody should wait for a second one.
+    calm = {o.uid: o for t in tracers for o in t.suspects.values() if not t.assess(o).is_trouble}
+    suspects = list(calm.values())[:WORKERS]
+    if suspects:
+        tracers[0].view.progress("Watching who writes")
+    watch = functools.partial(watch_spec, is_enough=lambda seen: bool(first_undoing(seen)))
+    for target, versions in zip(suspects, in_parallel(watch, suspects), strict=True):
+        if isinstance(versions, Gap):
+            report.notes.append(
+                sentence(f"could not watch who writes {target}: {versions.message}")
+            )
+        elif first_undoing(versions):
+            findings.versions[target.uid] = versions
+
+
+def _read_logs(
+    traced: Sequence[Traced], read_log: ReadLog, findings: LiveFindings, report: WhyReport
+) -> None:
+    crashed = {
+        cause.found.uid: (cause.found, tracer)
+        for target, tracer in traced
+        for cause in walk(tracer.assess(target).causes)
+        if cause.found is not None and cause.found.uid in tracer.crashes
+    }
+    for pod, tracer in list(crashed.values())[:_MOST_LOGS]:
+        name, restarted = tracer.crashes[pod.uid]
+        words = quote_last_words(read_log, pod, name, previous=restarted, now=tracer.now)
+        if isinstance(words, Gap):
+            report.notes.append(sentence(f"could not read the log of {pod}: {words.message}"))
+        else:
+            findings.logs[pod.uid] = words
+    for tracer in dict.fromkeys(each.tracer for each in traced):
+        logs, notes = quote_logs(tracer, read_log)
+        findings.logs |= logs
+        report.notes += notes

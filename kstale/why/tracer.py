@@ -1,23 +1,22 @@
 """Following an object down to the first thing that keeps it from its spec."""
 
-from collections.abc import Callable, Hashable
+import functools
+from collections.abc import Hashable, Sequence
 
 from kstale.causes.live import LiveFindings
 from kstale.cluster.view import View
 from kstale.finalizers.tracer import DeletionTracer
 from kstale.lag.report import LagReport
-from kstale.model import resources
 from kstale.model.causes import Cause
 from kstale.model.documents import Document, loosely
 from kstale.model.gaps import Gap, Missing
 from kstale.model.limits import ROUNDING, TIME_TO_GO
 from kstale.model.objects import Object
 from kstale.model.reasons import Reason
-from kstale.model.resources import Resource
 from kstale.progress.comparison import Comparison
 from kstale.progress.inventory import Inventory
 from kstale.progress.patience import Patience
-from kstale.progress.rules import disagreement_on
+from kstale.progress.rules import COUNTED, disagreement_on
 from kstale.progress.specs import spec_written
 from kstale.why.assessment import (
     SETTLED,
@@ -25,25 +24,16 @@ from kstale.why.assessment import (
     Crash,
     State,
     Subject,
-    WhyTrace,
     unreadable,
+    worst_of,
 )
-from kstale.why.rules import claims, pods, statuses, workloads
+from kstale.why.rules.table import rule_for
 from kstale.why.rules.unseen import miscounted
+from kstale.why.rules.writers import fought_over
 
-_RULES: dict[Resource, Callable[[WhyTrace, Subject], Assessment]] = {
-    resources.DEPLOYMENTS: workloads.deployment,
-    resources.REPLICA_SETS: workloads.replica_set,
-    resources.REPLICATION_CONTROLLERS: workloads.replica_set,
-    resources.STATEFUL_SETS: workloads.pod_set,
-    resources.DAEMON_SETS: workloads.pod_set,
-    resources.JOBS: workloads.job,
-    resources.CRON_JOBS: workloads.cron_job,
-    resources.PODS: pods.pod,
-    resources.NODES: pods.node,
-    resources.CLAIMS: claims.claim,
-}
 _DEEPEST = 20
+# After this many namespaces, one list of all of them keeps the requests from multiplying.
+_MOST_NAMESPACES = 3
 
 
 class WhyTracer(DeletionTracer):
@@ -52,12 +42,14 @@ class WhyTracer(DeletionTracer):
     def __init__(self, view: View, patience: Patience, live: LiveFindings | None = None) -> None:
         super().__init__(view, live)
         self.crashes: dict[str, Crash] = {}
+        self.suspects: dict[str, Object] = {}
         self.notes: set[str] = set()
         self.patience = patience
         self._subjects: dict[str, Subject | Assessment] = {}
         self._assessments: dict[str, Assessment] = {}
-        self._inventories: dict[str, Inventory] = {}
+        self._inventories: dict[str | None, Inventory] = {}
         self._depth = 0
+        self._follows_backends = True
 
     def assess(self, target: Object) -> Assessment:
         """For an object that is not being deleted."""
@@ -65,14 +57,46 @@ class WhyTracer(DeletionTracer):
             return unreadable(target, f"more than {_DEEPEST} levels of owned objects")
         if target.uid not in self._assessments:
             self._assessments[target.uid] = SETTLED  # An object that owns itself adds nothing.
-            subject = self.subject(target)
+            failed_before = self.view.failed_questions
             self._depth += 1
-            if isinstance(subject, Subject):
-                rule = _RULES.get(target.resource, statuses.by_status)
-                subject = miscounted(self, subject) or rule(self, subject)
+            subject = self.subject(target)
+            found = self._by_rules(subject) if isinstance(subject, Subject) else subject
             self._depth -= 1
-            self._assessments[target.uid] = subject
+            if self.view.failed_questions > failed_before:
+                found = _in_doubt(target, found)
+            self._assessments[target.uid] = found
         return self._assessments[target.uid]
+
+    def _by_rules(self, subject: Subject) -> Assessment:
+        own = miscounted(self, subject) or rule_for(subject.object.resource)(self, subject)
+        fight = fought_over(self, subject)
+        return worst_of([fight, own]) if fight else own
+
+    @property
+    def optional(self) -> View:
+        return self._optional
+
+    def inventory(self, namespace: str | None) -> Inventory:
+        if namespace not in self._inventories:
+            is_one_of_many = len(self._inventories) >= _MOST_NAMESPACES or None in self._inventories
+            if namespace and is_one_of_many and self.inventory(None).has_pods:
+                return self.inventory(None)
+            self._inventories[namespace] = Inventory(self.view, [namespace] if namespace else None)
+        return self._inventories[namespace]
+
+    def behind_the_server(self, service: Object) -> Assessment:
+        return self._backends.as_part(service) if self._follows_backends else SETTLED
+
+    @functools.cached_property
+    def _backends(self) -> "WhyTracer":
+        """A webhook can refuse the Pods of its own backend, so that is followed only once."""
+        tracer = WhyTracer(self._optional, self.patience, self._live)
+        tracer._follows_backends = False
+        tracer.crashes, tracer._inventories = self.crashes, self._inventories
+        return tracer
+
+    def versions_of(self, target: Object) -> Sequence[Document]:
+        return self._live.versions.get(target.uid, ())
 
     def subject(self, target: Object) -> Subject | Assessment:
         if target.uid not in self._subjects:
@@ -102,11 +126,9 @@ class WhyTracer(DeletionTracer):
         return self._live.lag
 
     def disagreement_on(self, target: Object) -> Comparison | None:
-        if target.namespace is None:
+        if target.namespace is None or target.resource not in COUNTED:
             return None
-        if target.namespace not in self._inventories:
-            self._inventories[target.namespace] = Inventory(self.view, [target.namespace])
-        return disagreement_on(self._inventories[target.namespace], target.resource, target.uid)
+        return disagreement_on(self.inventory(target.namespace), target.resource, target.uid)
 
     def _last_write(self, target: Object) -> float:
         subject = self.subject(target)
@@ -123,3 +145,11 @@ class WhyTracer(DeletionTracer):
             cause = Cause(Reason.IN_PROGRESS, target.ref, f"{target.label} has just gone")
             return Assessment(State.PROGRESSING, (cause,))
         return Subject(target, document, loosely(document.spec), loosely(document.status))
+
+
+def _in_doubt(target: Object, found: Assessment) -> Assessment:
+    """Something that its rule asked for could not be read. A fault stands all the same."""
+    if found.is_trouble or (found.state is State.UNKNOWN and found.is_unread):
+        return found
+    doubt = unreadable(target, f"all that {target.label} depends on")
+    return Assessment(State.UNKNOWN, (*found.causes, *doubt.causes))

@@ -108,7 +108,7 @@ def measure_lag(view):
 
 def ask_why(view, target):
     live = LiveQuestions(measure_lag=lambda: measure_lag(view.fresh()))
-    (answer,) = explain(view, find(view, target), AT_ONCE, live).items
+    (answer,) = explain(view, [find(view, target)], AT_ONCE, live).items
     return answer
 
 

@@ -5,7 +5,18 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kstale.cli.commands.shared_flags import with_shared_flags
-from kstale.cli.parsing.flags import FORMATS, DryRunFlag, SelectorFlag, Yes, choice, duration
+from kstale.cli.parsing.flags import (
+    FORMATS,
+    DryRunFlag,
+    EveryFlag,
+    FilesFlag,
+    Objects,
+    RecursiveFlag,
+    SelectorFlag,
+    Yes,
+    choice,
+    duration,
+)
 from kstale.support.durations import parse_duration
 from kstale.support.errors import Health, UsageError
 
@@ -20,21 +31,11 @@ _NO_TIMEOUT = 168 * 3600
 @with_shared_flags((*FORMATS, "name"), dumps=True, catalogue=True)
 def delete(
     invocation: "Invocation",
-    words: Annotated[list[str] | None, typer.Argument(metavar="[TYPE | TYPE/NAME...]")] = None,
+    words: Objects = None,
     selector: SelectorFlag = None,
-    every: Annotated[bool, typer.Option("--all", help="Every object of the type.")] = False,
-    files: Annotated[
-        list[str] | None,
-        typer.Option(
-            "-f",
-            "--filename",
-            metavar="FILE",
-            help="A manifest, a folder, or - for stdin. Repeatable.",
-        ),
-    ] = None,
-    recursive: Annotated[
-        bool, typer.Option("-R", "--recursive", help="Go into subfolders.")
-    ] = False,
+    every: EveryFlag = False,
+    files: FilesFlag = None,
+    recursive: RecursiveFlag = False,
     release: Annotated[
         str | None,
         typer.Option(
@@ -87,7 +88,8 @@ def delete(
     from kstale.change.engine.outcome import Options
     from kstale.change.plans.delete import DeletePlanner
     from kstale.cli.commands.delete_dialogue import run_delete
-    from kstale.cli.commands.delete_targets import Choice, TargetFinder
+    from kstale.cli.commands.delete_targets import targets_to_delete
+    from kstale.cli.commands.targets import Choice, TargetFinder
     from kstale.deletion.collector import Policy
 
     given = "background" if cascade is None else _OLD_SPELLINGS.get(cascade.lower(), cascade)
@@ -100,7 +102,6 @@ def delete(
         files=files or (),
         recursive=recursive,
         release=release,
-        ignores_missing=ignore_not_found,
     )
     if release is not None and not (wait and policy is Policy.BACKGROUND):
         raise UsageError("--release does not go with --no-wait, or with another --cascade")
@@ -119,7 +120,7 @@ def delete(
         needs_backup=strict or not yes,
     )
     view = invocation.origin.view()
-    targets = finder.find(view)
+    targets = targets_to_delete(invocation, finder, view, ignores_missing=ignore_not_found)
     backs_up = not (no_backup or invocation.reads_a_dump)
     planner = DeletePlanner(
         targets.objects,

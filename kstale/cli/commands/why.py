@@ -1,31 +1,39 @@
 """`kstale why`."""
 
-import functools
-from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from kstale.cli.commands.shared_flags import with_shared_flags
-from kstale.cli.parsing.flags import duration
+from kstale.cli.parsing.flags import (
+    FORMATS,
+    AllNamespaces,
+    EveryFlag,
+    FilesFlag,
+    LogsFlag,
+    Objects,
+    RecursiveFlag,
+    ReleaseFlag,
+    SelectorFlag,
+    duration,
+)
 from kstale.support.durations import parse_duration
-from kstale.support.errors import Health, UsageError
+from kstale.support.errors import Health, KstaleError
 
 if TYPE_CHECKING:
     from kstale.cli.invocation import Invocation
 
 
-@with_shared_flags(sources=True, dumps=True, catalogue=True)
+@with_shared_flags((*FORMATS, "name"), sources=True, dumps=True, catalogue=True)
 def why(
     invocation: "Invocation",
-    words: Annotated[list[str] | None, typer.Argument(metavar="TYPE/NAME")] = None,
+    words: Objects = None,
+    selector: SelectorFlag = None,
+    every: EveryFlag = False,
+    all_namespaces: AllNamespaces = False,
+    files: FilesFlag = None,
+    recursive: RecursiveFlag = False,
+    release: ReleaseFlag = None,
     threshold: Annotated[str, duration("--threshold", "How long a spec may stay unseen.")] = "5s",
-    logs: Annotated[
-        bool,
-        typer.Option(
-            "--logs", help="Quote the controller's log, or a crashing Pod's. Logs can hold secrets."
-        ),
-    ] = False,
+    logs: LogsFlag = False,
 ) -> Health:
     """Say why an object is not as you asked, and what to run next.
 
@@ -36,25 +44,48 @@ def why(
       # The rollout does not finish
       kstale why deployment/web
 
+      # The site gives 503, or the drain hangs
+      kstale why ingress/site
+      kstale why node/worker-2
+
       # The operator does not seem to act
       kstale why database/orders -n shop --logs
+
+      # All that you applied
+      kstale why -f app/
+      kstale why --release shop
     """
-    from kstale.cli.parsing.objects import single_argument
-    from kstale.cli.parsing.sources import source_options
+    from kstale.cli.commands.asking import find_some, questions_for
+    from kstale.cli.commands.targets import Choice, TargetFinder
     from kstale.lag.settings import Settings
     from kstale.render.why import show_why
+    from kstale.why.assessment import State
     from kstale.why.explanation import explain
 
     seconds = Settings(parse_duration(threshold, "--threshold")).threshold
-    if not (named := single_argument(words or ())):
-        raise UsageError("name an object, such as deployment/web")
-    invocation.require_live(logs=logs)
-    if not invocation.reads_a_dump:
-        source_options(invocation.flags)  # A bad flag is refused even where no lag is measured.
-    measure = functools.cache(lambda: invocation.measure_lag(seconds))
-    live = replace(invocation.live_questions(logs=logs), measure_lag=measure)
+    choice = Choice.to_read(
+        words,
+        selector,
+        files,
+        release,
+        every=every,
+        recursive=recursive,
+        all_namespaces=all_namespaces,
+        purpose="explain",
+    )
+    invocation.require_live(logs=logs, release=release)
+    finder = TargetFinder(invocation, choice)
+    live = questions_for(invocation, seconds, logs=logs)
     view = invocation.origin.view()
-    (target,) = invocation.find(view, [named])
-    report = explain(view, target, seconds, live)
-    invocation.emit("WhyReport", report, lambda page: show_why(page, report, view.commands))
+    found, gaps = find_some(invocation, finder, view)
+    report = explain(view, found.objects, seconds, live)
+    report.gaps = list(dict.fromkeys([*gaps, *report.gaps]))
+    report.notes += (f"{each} was deleted while kstale looked at it." for each in report.gone)
+    what = found.name or ("those objects" if len(choice.names()) > 1 else None)
+    if what is None and not report.items:
+        raise KstaleError(report.notes[0] if report.gone else report.gaps[0].message)
+    unsettled = (each.object for each in report.items if each.state is not State.SETTLED)
+    invocation.emit(
+        "WhyReport", report, lambda page: show_why(page, report, view.commands, what), unsettled
+    )
     return report.health

@@ -31,6 +31,24 @@ SelectorFlag = Annotated[
     str | None,
     typer.Option("-l", "--selector", metavar="SELECTOR", help="Only objects with these labels."),
 ]
+Objects = Annotated[list[str] | None, typer.Argument(metavar="[TYPE | TYPE/NAME...]")]
+EveryFlag = Annotated[bool, typer.Option("--all", help="Every object of the type.")]
+FilesFlag = Annotated[
+    list[str] | None,
+    typer.Option(
+        "-f", "--filename", metavar="FILE", help="A manifest, a folder, or - for stdin. Repeatable."
+    ),
+]
+RecursiveFlag = Annotated[bool, typer.Option("-R", "--recursive", help="Go into subfolders.")]
+ReleaseFlag = Annotated[
+    str | None, typer.Option("--release", metavar="NAME", help="The objects of a Helm release.")
+]
+LogsFlag = Annotated[
+    bool,
+    typer.Option(
+        "--logs", help="Quote the controller's log, or a crashing Pod's. Logs can hold secrets."
+    ),
+]
 OneObject = Annotated[
     list[str] | None, typer.Argument(metavar="[TYPE/NAME]", help="One object.", show_default=False)
 ]

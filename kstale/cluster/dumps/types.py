@@ -23,6 +23,9 @@ _SHORT_NAMES = {
     "StatefulSet": "sts",
     "DaemonSet": "ds",
     "CronJob": "cj",
+    "Ingress": "ing",
+    "HorizontalPodAutoscaler": "hpa",
+    "ResourceQuota": "quota",
     "PodDisruptionBudget": "pdb",
     "CustomResourceDefinition": "crd",
 }

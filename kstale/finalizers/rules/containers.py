@@ -1,5 +1,6 @@
 """Namespaces and CRDs, which wait for what is in them."""
 
+import re
 from dataclasses import replace
 
 from kstale.causes.admission import admission_cause
@@ -15,6 +16,10 @@ from kstale.model.remedies import Remedy
 from kstale.model.resources import CLAIMS, NAMESPACES, PODS, SECRETS
 from kstale.model.secrecy import without_reason
 from kstale.support.wording import ends_of, listing
+
+# Such as /registry/secrets/shop/login, or the same without its prefix.
+_STORAGE_KEY = re.compile(r"(?:/[\w.-]+)*/([\w.-]+)/([\w.:-]*\w)")
+_CANNOT_DECRYPT = re.compile("unable to transform|not transformable|decrypt")
 
 
 def remaining_content(trace: Trace, namespace: Object) -> list[Cause]:
@@ -132,10 +137,32 @@ def vanished_namespace(trace: Trace, name: str) -> Cause:
 
 def _unreadable(trace: Trace, container: Object, gaps: list[Gap]) -> list[Cause]:
     explained = {
-        gap.resource: dropped_version_cause(trace.view, gap) or conversion_cause(trace.view, gap)
+        gap.resource: _undecryptable(trace, gap)
+        or dropped_version_cause(trace.view, gap)
+        or conversion_cause(trace.view, gap)
         for gap in gaps
     }
     causes = [replace(cause, guards=True) for cause in explained.values() if cause]
     if rest := [resource for resource, cause in explained.items() if not cause]:
         causes.append(unverified(container, listing(rest)))
     return causes
+
+
+def _undecryptable(trace: Trace, gap: Gap) -> Cause | None:
+    """One object that the server cannot decrypt fails every list of its type."""
+    key = _STORAGE_KEY.search(gap.message)
+    plural, _, group = gap.resource.partition(".")
+    resource = trace.view.resources.find(group, plural)
+    if not (key and resource and _CANNOT_DECRYPT.search(gap.message)):
+        return None
+    ref = Ref(resource.api_version, resource.kind, resource.scope(key[1]), key[2], None)
+    return Cause(
+        Reason.UNDECRYPTABLE,
+        ref,
+        f"the API server cannot decrypt {ref}, and so can neither list nor delete {plural} there",
+        Remedy(
+            "Give the API server back the key that it was encrypted with, or ask the provider to. "
+            "Forcing the namespace would leave it in etcd, where it fails every list. To test:",
+            (trace.view.commands.kubectl("get", plural, namespace=ref.namespace),),
+        ),
+    )

@@ -4,30 +4,16 @@ from kstale.cluster.view import View
 from kstale.finalizers.rules import Trace
 from kstale.model import shapes
 from kstale.model.causes import Cause
-from kstale.model.decoding import Shape
-from kstale.model.documents import Document
+from kstale.model.documents import Document, dig, loosely
 from kstale.model.gaps import Gap
-from kstale.model.objects import Identity, Object
+from kstale.model.objects import Object
 from kstale.model.reasons import Reason
 from kstale.model.remedies import Remedy
 from kstale.model.resources import BUDGETS, PODS
-from kstale.model.selectors import Selector
+from kstale.model.statuses import condition_named
+from kstale.progress.evictions import budgets_of
 
 _DO_NOT_DISRUPT = ("karpenter.sh/do-not-disrupt", "karpenter.sh/do-not-evict")
-
-
-class _BudgetSpec(Shape, frozen=True):
-    selector: Selector | None = None
-
-
-class _BudgetStatus(Shape, frozen=True):
-    disruptions_allowed: int = 0
-
-
-class _Budget(Shape, frozen=True):
-    metadata: Identity
-    spec: _BudgetSpec = _BudgetSpec()
-    status: _BudgetStatus = _BudgetStatus()
 
 
 def undrained_pods(trace: Trace, node: Object) -> list[Cause]:
@@ -70,21 +56,21 @@ def _opted_out(view: View, pod: Object, document: Document) -> list[Cause]:
 
 
 def _over_budget(view: View, pod: Object, document: Document) -> list[Cause]:
-    budgets = view.bodies(BUDGETS, _Budget, pod.namespace)
-    causes = []
-    for budget in () if isinstance(budgets, Gap) else budgets:
-        selector, ref = budget.spec.selector, budget.metadata.ref(BUDGETS)
-        if selector and selector.matches(document.labels) and budget.status.disruptions_allowed < 1:
-            causes.append(
-                Cause(
-                    Reason.BUDGET_BLOCKS_DRAIN,
-                    ref,
-                    f"its drain waits for {pod.label}, as {ref} allows no disruption",
-                    Remedy(
-                        "Bring up more healthy Pods elsewhere, or relax the budget:",
-                        (view.commands.kubectl("describe", ref.label, namespace=ref.namespace),),
-                    ),
-                    guards=True,
-                )
-            )
-    return causes
+    status = loosely(document.status)
+    is_ready = condition_named(status, "Ready").get("status") != "False"
+    refusing = budgets_of(
+        view, pod.namespace, document.labels, dig(status, "phase"), is_ready=is_ready
+    )
+    return [
+        Cause(
+            Reason.BUDGET_BLOCKS_DRAIN,
+            ref,
+            f"its drain waits for {pod.label}, as {ref} allows no disruption",
+            Remedy(
+                "Bring up more healthy Pods elsewhere, or relax the budget:",
+                (view.commands.kubectl("describe", ref.label, namespace=ref.namespace),),
+            ),
+            guards=True,
+        )
+        for ref in (each.ref(BUDGETS) for each in refusing)
+    ]

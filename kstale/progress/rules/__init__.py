@@ -42,6 +42,7 @@ RULES = (
     Rule(budgets.SPEC, budgets.specs),
     Rule(quotas.SPEC, quotas.limits),
 )
+COUNTED = frozenset(rule.duty.subject for rule in RULES)
 
 
 def watched_for(resource: Resource) -> tuple[Resource, ...]:

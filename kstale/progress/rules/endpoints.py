@@ -7,7 +7,7 @@ such as its address family or a named port.
 from collections.abc import Iterator
 
 from kstale.model.decoding import Shape
-from kstale.model.objects import Identity
+from kstale.model.objects import Identity, Object
 from kstale.model.resources import ENDPOINT_SLICES, PODS, SERVICES
 from kstale.progress.comparison import Comparison, Disagreement, Duty, Lookup
 from kstale.progress.inventory import Inventory
@@ -15,6 +15,7 @@ from kstale.progress.rules.counting import versions
 from kstale.progress.shapes import Pod, Publisher
 
 READY_ENDPOINTS = Duty("endpointslice", ENDPOINT_SLICES, PODS)
+_SERVICE_NAME = "kubernetes.io/service-name"
 _MANAGED_BY = ("endpointslice.kubernetes.io/managed-by", "endpointslice-controller.k8s.io")
 
 
@@ -59,7 +60,7 @@ def ready_endpoints(inventory: Inventory) -> Iterator[Comparison]:
     pods = {(p.metadata.namespace, p.metadata.name): p for p in inventory.all(PODS, Pod)}
     for each, listed in slices:
         owner = each.metadata
-        name = (owner.labels or {}).get("kubernetes.io/service-name", "")
+        name = (owner.labels or {}).get(_SERVICE_NAME, "")
         service = services.get((owner.namespace, name))
         # The controller leaves a slice as it is once its Service selects nothing.
         if service is None or not service.selector or service.type == "ExternalName":
@@ -78,6 +79,16 @@ def ready_endpoints(inventory: Inventory) -> Iterator[Comparison]:
             )
         published = hash(frozenset(listed.items()))
         yield Comparison(READY_ENDPOINTS, owner, published, disagreement, owner.last_edited)
+
+
+def wrong_slices(inventory: Inventory, service: Object) -> list[Comparison]:
+    return [
+        each
+        for each in inventory.results_of(ready_endpoints).values()
+        if each.disagreement
+        and each.metadata.namespace == service.namespace
+        and (each.metadata.labels or {}).get(_SERVICE_NAME) == service.name
+    ]
 
 
 def _listed(endpoint_slice: _Slice) -> dict[str, bool]:

@@ -1,15 +1,16 @@
 """A claim that is not bound."""
 
+from dataclasses import replace
+
 from kstale.causes.quotes import quote_event, recent_events
-from kstale.model.causes import Cause
+from kstale.links.references import Reference
 from kstale.model.documents import dig
-from kstale.model.gaps import Missing
-from kstale.model.objects import Ref
 from kstale.model.quantities import quantity
 from kstale.model.reasons import Reason
 from kstale.model.remedies import Remedy
 from kstale.model.resources import STORAGE_CLASSES
 from kstale.why.assessment import SETTLED, Assessment, State, Subject, WhyTrace
+from kstale.why.rules.references import absent
 from kstale.why.rules.unseen import warnings_about
 
 # A cloud disk is made in well under this.
@@ -26,18 +27,10 @@ def claim(trace: WhyTrace, subject: Subject) -> Assessment:
     predicate = "has lost its volume" if phase == "Lost" else "is not bound"
     name, below = dig(subject.spec, "storageClassName"), []
     # A class that does not exist is only a label, which volumes made by hand can carry.
-    if name and isinstance(trace.view.with_own_gaps().object(STORAGE_CLASSES, None, name), Missing):
-        ref = Ref(STORAGE_CLASSES.api_version, STORAGE_CLASSES.kind, None, name, None)
+    if name:
+        below = absent(trace.optional, [Reference(STORAGE_CLASSES, None, name, "uses")])
         advice = "Create it, or make a new claim that names one of these:"
-        classes = trace.view.commands.kubectl("get", STORAGE_CLASSES.plural)
-        below = [
-            Cause(
-                Reason.REFERENCE_MISSING,
-                ref,
-                f"{ref.label} does not exist",
-                Remedy(advice, (classes,)),
-            )
-        ]
+        below = [replace(each, remedy=replace(each.remedy, advice=advice)) for each in below]
     for_its_pod = bool(events) and events[0].reason.startswith("WaitFor")
     overdue = trace.now - (target.created or trace.now) > _LONGEST_PROVISIONING
     if phase == "Lost" or failures or (overdue and not for_its_pod):
@@ -53,6 +46,7 @@ def claim(trace: WhyTrace, subject: Subject) -> Assessment:
             Remedy(advice, (fix,)),
             quotes=quotes,
             below=below,
+            since=target.created,
         )
     return subject.assessed(
         State.PROGRESSING, Reason.IN_PROGRESS, f"{predicate} yet", quotes=quotes

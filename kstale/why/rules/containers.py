@@ -6,41 +6,29 @@ from kstale.model.causes import Quote
 from kstale.model.documents import dig, whole_number
 from kstale.model.reasons import Reason
 from kstale.model.remedies import Remedy
+from kstale.model.statuses import condition_named
 from kstale.support.durations import parse_time
 from kstale.support.wording import count
 from kstale.why.assessment import Assessment, Crash, State, Subject, WhyTrace
-from kstale.why.rules.pod_needs import absent, lacking, needs_of
+from kstale.why.rules.images import PULL_FAILURES, unpulled
+from kstale.why.rules.pod_needs import LONGEST_START, lacking
 from kstale.why.rules.unseen import warnings_about
 
-_PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 _STARTING = (None, "ContainerCreating", "PodInitializing")
-# The default deadline of a rollout. Until then, a failing probe is part of starting.
-LONGEST_START = 600
 # Without a readiness probe, a container in a crash loop is ready between its crashes.
-_RESTARTS_OF_A_LOOP = 3
+RESTARTS_OF_A_LOOP = 3
 
 
 def failing_container(trace: WhyTrace, subject: Subject, container: Any) -> Assessment | None:
     name, waiting = container.get("name"), dig(container, "state.waiting.reason")
     quote = Quote(f"container {name}, {waiting}", dig(container, "state.waiting.message") or "")
-    if waiting in _PULL_FAILURES:
-        # The back-off's own message does not say what the registry answered.
-        told = warnings_about(trace, subject.object, ["Failed"])
-        answers = [each for each in told if "pull image" in each.text.lower()][:1]
-        secrets = [each for each in needs_of(subject) if each.verb == "pulls-with"]
-        return subject.assessed(
-            State.BLOCKED,
-            Reason.IMAGE_PULL_FAILED,
-            f"cannot pull the image {container.get('image')}",
-            Remedy(
-                "Check the image's name, and the pull secrets. For more:",
-                (subject.kubectl(trace.view, "describe"),),
-            ),
-            quotes=answers or [quote],
-            below=absent(trace, secrets)[:1],
-        )
+    if waiting in PULL_FAILURES:
+        return unpulled(trace, subject, container, quote)
+    is_final = dig(subject.spec, "restartPolicy") == "Never" and not container.get("isSidecar")
+    if is_final and dig(container, "state.terminated.exitCode"):
+        return crashed(trace, subject, container, is_final=True)
     if waiting == "CrashLoopBackOff" or _keeps_dying(trace, container):
-        return crashed(trace, subject, container)
+        return _first_crash(trace, subject, container) or crashed(trace, subject, container)
     if waiting in _STARTING:
         return None
     predicate = f"cannot start container {name}"
@@ -49,25 +37,54 @@ def failing_container(trace: WhyTrace, subject: Subject, container: Any) -> Asse
     )
 
 
-def crashed(trace: WhyTrace, subject: Subject, container: Any) -> Assessment:
+def crashed(
+    trace: WhyTrace, subject: Subject, container: Any, *, is_final: bool = False
+) -> Assessment:
     """A termination message is left out: it can be the end of the log."""
     name, last = str(container.get("name")), _last_end(container)
     restarted = not dig(container, "state.terminated")
     trace.crashes[subject.object.uid] = Crash(name, restarted)
-    how = f"exit code {last.get('exitCode')}" if last else "no exit code recorded"
-    how += f", {last['reason']}" if last.get("reason") not in (None, "Error") else ""
     restarts = count(whole_number(container.get("restartCount")), "restart")
-    advice = "See what it last said:"
+    previous = ("--previous",) if restarted else ()
+    advice, quotes = "See what it last said:", []
     if last.get("reason") == "OOMKilled":
         advice = "It ran out of memory: raise its limit. To see what it last said:"
-    previous = ("--previous",) if restarted else ()
+    elif quotes := _fatal_probes(trace, subject):
+        advice = "The kubelet kills it for that probe. Give it longer, or see why it fails:"
+    elif last.get("exitCode") == 0:
+        advice = "Its command ends, and is meant to keep running. To see what it last said:"
     return subject.assessed(
         State.BLOCKED,
         Reason.CRASHING,
-        f"crashed in container {name} ({how}; {restarts})",
+        f"crashed in container {name} ({_how(last)}; {restarts})",
         Remedy(advice, (subject.kubectl(trace.view, "logs", "-c", name, *previous, "--tail=50"),)),
-        quotes=trace.log_of(subject.object),
+        quotes=[*quotes, *trace.log_of(subject.object)],
+        since=parse_time(last.get("finishedAt")) if is_final else unready_since(subject),
+        lasting=is_final and not subject.object.owners,
     )
+
+
+def _first_crash(trace: WhyTrace, subject: Subject, container: Any) -> Assessment | None:
+    """Many programs end once while something that they need is still starting."""
+    last, restarts = _last_end(container), whole_number(container.get("restartCount"))
+    ended = parse_time(last.get("finishedAt")) or unready_since(subject) or 0
+    if not last or restarts > 1 or trace.now - ended > LONGEST_START:
+        return None
+    name = container.get("name")
+    return subject.in_progress(
+        f"crashed in container {name} ({_how(last)}), which is being retried"
+    )
+
+
+def _how(end: Any) -> str:
+    how = f"exit code {end.get('exitCode')}" if end else "no exit code recorded"
+    return how + (f", {end['reason']}" if end.get("reason") not in (None, "Error") else "")
+
+
+def _fatal_probes(trace: WhyTrace, subject: Subject) -> list[Quote]:
+    """Not the Event Unhealthy, which quotes the probe's output."""
+    killings = warnings_about(trace, subject.object, ["Killing"])
+    return [each for each in killings if "probe" in each.text][:1]
 
 
 def _last_end(container: Any) -> Any:
@@ -77,15 +94,21 @@ def _last_end(container: Any) -> Any:
 def _keeps_dying(trace: WhyTrace, container: Any) -> bool:
     last = _last_end(container)
     ended = parse_time(last.get("finishedAt")) or trace.now
-    in_a_loop = whole_number(container.get("restartCount")) >= _RESTARTS_OF_A_LOOP
+    in_a_loop = whole_number(container.get("restartCount")) >= RESTARTS_OF_A_LOOP
     recently = bool(last.get("exitCode")) and trace.now - ended < LONGEST_START
     return recently and (in_a_loop or not container.get("ready"))
+
+
+def unready_since(subject: Subject) -> float | None:
+    ready = condition_named(subject.status, "Ready")
+    if ready.get("status") == "True":
+        return None
+    return parse_time(ready.get("lastTransitionTime")) or subject.object.created
 
 
 def blocked(
     trace: WhyTrace, subject: Subject, reason: Reason, predicate: str, quotes: list[Quote]
 ) -> Assessment:
-    fix = (subject.kubectl(trace.view, "describe"),)
-    return subject.assessed(
-        State.BLOCKED, reason, predicate, Remedy("See its events:", fix), quotes=quotes
-    )
+    remedy = Remedy("See its events:", (subject.kubectl(trace.view, "describe"),))
+    since = unready_since(subject)
+    return subject.assessed(State.BLOCKED, reason, predicate, remedy, quotes=quotes, since=since)

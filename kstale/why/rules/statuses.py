@@ -1,30 +1,35 @@
 """The rule for any type: its pause, its generation, its conditions, and then what it owns."""
 
+import json
+
+from kstale.causes.quotes import quote_reading
 from kstale.controllers.finder import controller_of_type
-from kstale.model.causes import roots_of
+from kstale.model.causes import Cause, Quote
 from kstale.model.documents import dig
 from kstale.model.gaps import Gap
 from kstale.model.limits import HISTORY_AFTER
 from kstale.model.objects import Object
 from kstale.model.reasons import Reason
-from kstale.model.remedies import Remedy
+from kstale.model.remedies import NO_REMEDY, Remedy
 from kstale.model.resources import PODS, REPLICA_SETS
-from kstale.model.statuses import Readiness, finished_at
+from kstale.model.secrecy import without_secrets
+from kstale.model.statuses import Readiness, Reading, finished_at, observed_generation
 from kstale.progress.kopf import handler_errors
 from kstale.progress.pauses import Pause, pause_of_changes
 from kstale.progress.readiness import read_status
-from kstale.progress.specs import has_seen_spec, is_unseen, spec_written
+from kstale.progress.specs import has_seen_spec, is_blank, is_unseen, spec_written
 from kstale.support.durations import format_duration, parse_time
 from kstale.support.wording import listing
 from kstale.why.assessment import (
-    SETTLED,
     Assessment,
     State,
     Subject,
     WhyTrace,
+    judged,
     unreadable,
     worst_of,
 )
+from kstale.why.rules.overruns import overrun
 from kstale.why.rules.unseen import (
     broken_controller,
     commands_for_details,
@@ -37,9 +42,8 @@ _LONGEST_WORK = 3600
 
 def by_status(trace: WhyTrace, subject: Subject) -> Assessment:
     target, generation = subject.object, subject.document.metadata.generation
-    readiness = read_status(subject.object.resource, subject.status, generation).readiness
-    if handler_errors(subject.document):
-        readiness = Readiness.FAILED
+    reading = read_status(target.resource, subject.status, generation)
+    readiness = Readiness.FAILED if handler_errors(subject.document) else reading.readiness
     seen = has_seen_spec(target.resource, subject.document)
 
     pause = pause_of_changes(trace.view, target, subject.document)
@@ -51,7 +55,7 @@ def by_status(trace: WhyTrace, subject: Subject) -> Assessment:
     if is_unseen(trace.view, target.resource, subject.document):
         return spec_not_seen(trace, subject)
 
-    own = _by_readiness(trace, subject, readiness, seen=bool(seen))
+    own = _by_readiness(trace, subject, reading._replace(readiness=readiness), seen=bool(seen))
     if own.state is State.IGNORED or target.resource.built_in:
         return own
     parts = _owned(trace, subject)
@@ -74,77 +78,76 @@ def paused(subject: Subject, pause: Pause) -> Assessment:
     )
 
 
-def _by_readiness(
-    trace: WhyTrace, subject: Subject, readiness: Readiness, *, seen: bool
-) -> Assessment:
-    target = subject.object
-    if seen and readiness in (Readiness.READY, Readiness.SILENT):
-        return SETTLED
-    describe = (subject.kubectl(trace.view, "describe"),)
+def _by_readiness(trace: WhyTrace, subject: Subject, reading: Reading, *, seen: bool) -> Assessment:
+    target, readiness = subject.object, reading.readiness
+    if seen and readiness is Readiness.READY:
+        return Assessment(State.SETTLED, decided_by=quote_reading(reading, trace.now))
+    if seen and readiness is Readiness.SILENT:
+        observed = observed_generation(target.resource, subject.status)
+        quote = Quote("status.observedGeneration", str(observed)) if observed else None
+        return Assessment(State.SETTLED, decided_by=quote)
     if readiness is Readiness.SILENT and target.resource.built_in:
-        return subject.assessed(State.UNKNOWN, Reason.NO_STATUS, "has no status to judge by")
+        return _unclear(trace, subject, readiness, [], [])
 
     quotes = controllers_words(trace, subject)
+    details: tuple[str, ...] = (subject.kubectl(trace.view, "describe"),)
+    broken = []
     # Many built-in types are not the controller-manager's, so nobody is blamed for those.
-    controller = None
     if not target.resource.built_in:
         controller = controller_of_type(trace.view, target.resource, target.namespace)
-    broken = [broken_controller(target, controller)] if controller and controller.is_broken else []
+        broken = [broken_controller(target, controller)] if controller.is_broken else []
+        if readiness in (Readiness.FAILED, Readiness.UNREADY, Readiness.BUSY):
+            details = commands_for_details(trace, subject, controller)
     if readiness in (Readiness.FAILED, Readiness.UNREADY):
+        has_failed, ended = readiness is Readiness.FAILED, finished_at(subject.status)
         return subject.assessed(
             State.BLOCKED,
-            Reason.REPORTS_FAILURE if readiness is Readiness.FAILED else Reason.NOT_READY,
-            "reports a failure" if readiness is Readiness.FAILED else "is not ready",
-            Remedy(
-                "Clear what it reports. For more:",
-                commands_for_details(trace, subject, controller) if controller else describe,
-            ),
+            Reason.REPORTS_FAILURE if has_failed else Reason.NOT_READY,
+            "reports a failure" if has_failed else "is not ready",
+            Remedy("For more of what its controller says:", details),
             quotes=quotes,
             below=broken,
+            since=ended or parse_time(reading.since),
+            lasting=has_failed and ended is not None,
         )
-    if (
-        readiness is Readiness.BUSY
-        and not broken
-        and (age := _busy_for(trace, subject)) > _LONGEST_WORK
-    ):
+    if readiness is not Readiness.BUSY:
+        return _unclear(trace, subject, readiness, quotes, broken)
+    if broken:
+        predicate = "was left half done"
         return subject.assessed(
-            State.UNKNOWN,
-            Reason.STATUS_UNCLEAR,
-            f"has said for {format_duration(age)} that it is being worked on",
-            Remedy(
-                "That may be a slow task, or a stuck one. For more:",
-                commands_for_details(trace, subject, controller) if controller else describe,
-            ),
-            quotes=quotes,
+            State.IGNORED, Reason.IGNORED, predicate, quotes=quotes, below=broken
         )
-    if readiness is Readiness.BUSY:
-        state, reason = (
-            (State.IGNORED, Reason.IGNORED) if broken else (State.PROGRESSING, Reason.IN_PROGRESS)
-        )
-        predicate = "was left half done" if broken else "is being worked on"
-        return subject.assessed(state, reason, predicate, quotes=quotes, below=broken)
-    predicate = {
-        Readiness.READY: "reports that it is ready, but not for which spec",
-        Readiness.UNCLEAR: "has a status that kstale cannot interpret",
-        Readiness.SILENT: "has no status to judge by",
-    }[readiness]
+    if overdue := overrun(trace, subject, Remedy("See what it waits for:", details)):
+        return overdue
+    age = trace.now - max(parse_time(reading.since) or 0, spec_written(target, subject.document))
+    if age <= _LONGEST_WORK:
+        return subject.in_progress("is being worked on", quotes)
     return subject.assessed(
         State.UNKNOWN,
-        Reason.NO_STATUS if readiness is Readiness.SILENT else Reason.STATUS_UNCLEAR,
-        predicate,
-        Remedy("Judge it yourself:", describe),
+        Reason.STATUS_UNCLEAR,
+        f"has said for {format_duration(age)} that it is being worked on",
+        Remedy("That may be a slow task, or a stuck one. For more:", details),
         quotes=quotes,
-        below=broken,
     )
 
 
-def _busy_for(trace: WhyTrace, subject: Subject) -> float:
-    began = parse_time(
-        read_status(
-            subject.object.resource, subject.status, subject.document.metadata.generation
-        ).since
-    )
-    return trace.now - max(began or 0, spec_written(subject.object, subject.document))
+def _unclear(
+    trace: WhyTrace, subject: Subject, readiness: Readiness, quotes: list[Quote], below: list[Cause]
+) -> Assessment:
+    reason, predicate = Reason.STATUS_UNCLEAR, "has a status that kstale cannot interpret"
+    advice = "To see all of it:"
+    if readiness is Readiness.READY:
+        predicate = "reports that it is ready, but not for which spec"
+    elif is_blank(subject.status):
+        reason, predicate = Reason.NO_STATUS, "has no status to judge by"
+    elif not subject.object.resource.built_in:
+        advice = "A [[statuses]] entry in your catalogue can say how to read it. To see all of it:"
+    if readiness is Readiness.SILENT and reason == Reason.STATUS_UNCLEAR:
+        quotes = [Quote("status", json.dumps(without_secrets(subject.status))), *quotes]
+    remedy = Remedy(advice, (subject.kubectl(trace.view, "describe"),))
+    if reason == Reason.NO_STATUS and subject.object.resource.built_in:
+        remedy = NO_REMEDY
+    return subject.assessed(State.UNKNOWN, reason, predicate, remedy, quotes=quotes, below=below)
 
 
 def _owned(trace: WhyTrace, subject: Subject) -> Assessment:
@@ -163,16 +166,11 @@ def _owned(trace: WhyTrace, subject: Subject) -> Assessment:
         for part in sorted(parts, key=lambda each: each.order)
         if not _is_at_rest(trace, part, is_newest=newest[part.resource] is part)
     ]
-    # A part that cannot be judged, such as a Service, is no reason to doubt its owner's word.
-    told = [each for each in assessments if each.state is not State.UNKNOWN or _is_unread(each)]
+    told = judged(assessments)
     if gaps:
         types_missed = listing(gap.resource for gap in gaps)
         told.append(unreadable(target, f"{types_missed}, of which it may own some"))
     return worst_of(told)
-
-
-def _is_unread(assessment: Assessment) -> bool:
-    return any(root.reason == Reason.UNREADABLE for root in roots_of(assessment.causes).values())
 
 
 def _is_at_rest(trace: WhyTrace, part: Object, *, is_newest: bool) -> bool:

@@ -14,6 +14,7 @@ from kstale.model.objects import Object
 from kstale.model.reasons import Reason
 from kstale.model.remedies import Remedy
 from kstale.model.statuses import Readiness, observed_generation
+from kstale.progress.comparison import Comparison
 from kstale.progress.kopf import handler_errors
 from kstale.progress.readiness import read_status
 from kstale.progress.specs import unseen_since
@@ -43,7 +44,7 @@ def spec_not_seen(trace: WhyTrace, subject: Subject) -> Assessment:
             Reason.CONTROLLER_FAILING if failing else Reason.CONTROLLER_BUSY,
             f"has not reached generation {generation}: its controller {doing}",
             Remedy(
-                "Clear what the controller reports. For more:" if failing else "",
+                "For more of what its controller says:" if failing else "",
                 commands_for_details(trace, subject, controller) if failing else (),
             ),
             quotes=controllers_words(trace, subject),
@@ -68,19 +69,25 @@ def spec_not_seen(trace: WhyTrace, subject: Subject) -> Assessment:
         )
     waits = f"has waited {format_duration(max(1, trace.now - since))}" if since else "still waits"
     below = hops_at_fault(trace, target, controller)
-    return subject.assessed(State.IGNORED, Reason.IGNORED, f"{waits} for {wish}", below=below)
+    predicate = f"{waits} for {wish}"
+    return subject.assessed(State.IGNORED, Reason.IGNORED, predicate, below=below, since=since)
 
 
 def miscounted(trace: WhyTrace, subject: Subject) -> Assessment | None:
     """A status that disagrees with what it counts. Nothing else that it says can be trusted."""
+    found = trace.disagreement_on(subject.object)
+    return wrongly_published(trace, subject, found) if found else None
+
+
+def wrongly_published(
+    trace: WhyTrace, subject: Subject, found: Comparison, lead: str = ""
+) -> Assessment | None:
+    """`lead` names what was published to, where that is not the subject itself."""
     target = subject.object
-    found = trace.disagreement_on(target)
-    if found is None or found.disagreement is None:
+    if found.disagreement is None:
         return None
-    text, controller = (
-        found.disagreement.text,
-        control_plane_component(trace.view, CONTROLLER_MANAGER),
-    )
+    text = lead + found.disagreement.text
+    controller = control_plane_component(trace.view, CONTROLLER_MANAGER)
     if trace.view.is_frozen:
         stale = trace.lag.having(Freshness.STALE) if trace.lag else []
         if not any(row.name == found.duty.controller for row in stale):
@@ -92,9 +99,8 @@ def miscounted(trace: WhyTrace, subject: Subject) -> Assessment | None:
         return subject.assessed(
             State.PROGRESSING, Reason.CONTROLLER_BUSY, f"{text}, though its controller is at work"
         )
-    return subject.assessed(
-        State.IGNORED, Reason.IGNORED, text, below=hops_at_fault(trace, target, controller)
-    )
+    below, since = hops_at_fault(trace, target, controller), found.disagreement.since
+    return subject.assessed(State.IGNORED, Reason.IGNORED, text, below=below, since=since)
 
 
 def _has_moved_since(trace: WhyTrace, controller: str) -> bool:

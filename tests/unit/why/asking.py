@@ -23,7 +23,7 @@ def widget(status, generation=5, spec=None, name="w", **meta):
 
 def answer_about(target, *others):
     view = view_of(target, *others)
-    (answer,) = explain(view, find(view, target), 0.001, LiveQuestions()).items
+    (answer,) = explain(view, [find(view, target)], 0.001, LiveQuestions()).items
     return answer
 
 

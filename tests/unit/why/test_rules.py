@@ -42,7 +42,7 @@ def test_an_owner_answers_for_its_latest_run_but_not_for_what_it_has_suspended()
 
     def state(*parts):
         view = view_of(owner, *parts, served=Resources(served))
-        return explain(view, find(view, owner), 0.001, LiveQuestions()).items[0].state
+        return explain(view, [find(view, owner)], 0.001, LiveQuestions()).items[0].state
 
     broken = job("migrate", failed, owners=[owner])
     retried = job("again", condition("Complete", "True"), age=3, owners=[owner])
@@ -59,7 +59,7 @@ def test_a_wait_that_a_controller_is_allowed_does_not_last_for_ever():
 
 def test_nodes_that_may_not_be_read_are_a_note():
     view = view_of(pod(READY), unreadable=[NODES])
-    report = explain(view, find(view, pod()), 5, LiveQuestions())
+    report = explain(view, [find(view, pod())], 5, LiveQuestions())
     assert (report.items[0].state, len(report.notes), report.gaps) == ("settled", 1, [])
 
 
@@ -96,7 +96,9 @@ RUNNING = {"running": {}}
             ("progressing", "InProgress"),
         ),
         ([pod(condition("Ready", "False"), state=RUNNING), node()], ("blocked", "NotReady")),
-        ([pod(state={"terminated": {"exitCode": 1}}), node()], ("blocked", "Crashing")),
+        ([pod(state=DIED), node()], ("progressing", "InProgress")),
+        ([pod(state=DIED, restartCount=2), node()], ("blocked", "Crashing")),
+        ([pod(age=3000, state={"terminated": {"exitCode": 1}}), node()], ("blocked", "Crashing")),
         ([pod(state={"terminated": {"exitCode": 0}}), node()], ("progressing", "InProgress")),
         (
             [pod(state={"waiting": {"reason": "RunContainerError"}}), node()],
@@ -111,7 +113,7 @@ def test_a_pod_is_judged_by_its_node_and_its_containers(bodies, expected):
 @pytest.mark.parametrize(
     ("strategy", "deleted", "expected"),
     [
-        ({"rollingUpdate": {"partition": 1}}, None, ("settled",)),
+        ({"rollingUpdate": {"partition": 1}}, None, ("paused", "Paused")),
         ({"type": "OnDelete"}, None, ("paused", "Paused")),
         ({}, None, ("ignored", "ControllerUnknown")),
         ({}, 5, ("progressing", "InProgress")),
@@ -136,16 +138,16 @@ def advice_on(target, *others):
     ("refusal", "advice"),
     [
         ("1 Insufficient cpu, 1 node(s) had untolerated taint(s)", "Add room"),
-        ("2 node(s) had untolerated taint(s)", "Clear what the taint stands for"),
+        ("2 node(s) had untolerated taint(s)", "Every Node has a taint"),
         ("2 node(s) didn't match Pod's node affinity/selector", "Label a Node"),
-        ("1 node(s) had untolerated taint {a: 1}, 1 node(s) had untolerated taint {b: }", "Clear"),
+        ("1 node(s) had untolerated taint {a: 1}, 1 node(s) had untolerated taint {b: }", "Every"),
         (f"1 node(s) didn't have free ports for the requested pod ports, {TAINTED}", "Free its"),
         (f"1 node(s) didn't match pod anti-affinity rules, {TAINTED}", "Add a Node, or relax"),
         (f"1 node(s) had volume node affinity conflict, {TAINTED}", "Add a Node that can attach"),
         (f"1 node(s) were unschedulable, {TAINTED}", "Uncordon"),
         (f"1 node(s) displeased a plugin, {TAINTED}", "Add a Node that suits"),
         ("1 Insufficient cpu, 1 node(s) were unschedulable", "Add room, or ask for less. A cordon"),
-        (f"{TAINTED}. preemption: 0/2 nodes are available: 2 Preemption is not helpful", "Clear"),
+        (f"{TAINTED}. preemption: 0/2 nodes are available: 2 Preemption is not helpful", "Every"),
     ],
 )
 def test_the_advice_fits_the_schedulers_reason(refusal, advice):

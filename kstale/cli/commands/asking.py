@@ -1,0 +1,55 @@
+"""What `why` and `wait` share: the objects that were asked about, and the live questions."""
+
+import functools
+from dataclasses import replace
+
+from kstale.causes.live import LiveQuestions
+from kstale.cli.commands.targets import Found, TargetFinder, Wanted
+from kstale.cli.invocation import Invocation
+from kstale.cli.parsing.sources import source_options
+from kstale.cluster.view import View
+from kstale.cluster.watches import watch_versions
+from kstale.model.gaps import Gap
+from kstale.support.errors import KstaleError
+from kstale.support.wording import nearest
+
+_MOST_LOOKED_UP = 5
+
+
+def find_some(invocation: Invocation, finder: TargetFinder, view: View) -> tuple[Found, list[Gap]]:
+    """One that is missing or cannot be read is a gap, unless that leaves nothing to answer."""
+    found = finder.find(view)
+    failures = [(f"{failure}: {gap.message}", gap) for failure, gap in found.unreadable]
+    for position, each in enumerate(found.missing):
+        text = _absence(invocation, view, each, suggests=position < _MOST_LOOKED_UP)
+        failures.append((text, Gap(each[0].name, each[1][0], "NotFound", text)))
+    if failures and not found.objects:
+        raise KstaleError(failures[0][0])
+    if not found.objects and (finder.choice.selector or not finder.choice.every):
+        raise KstaleError(f"found none of {found.name} on {invocation.origin.title}")
+    return found, [gap for _, gap in failures]
+
+
+def _absence(invocation: Invocation, view: View, wanted: Wanted, *, suggests: bool) -> str:
+    resource, (namespace, name) = wanted
+    place = f" in namespace {namespace}" if namespace else ""
+    text = f"{resource.name}/{name} does not exist{place} on {invocation.origin.title}"
+    optional = view.with_own_gaps()
+    here = optional.objects(resource, namespace) if suggests else []
+    if not isinstance(here, Gap) and (close := nearest(name, (each.name for each in here))):
+        return f"{text}; did you mean {close}?"
+    everywhere = optional.objects(resource) if suggests and namespace else []
+    homes = (
+        [] if isinstance(everywhere, Gap) else [o.namespace for o in everywhere if o.name == name]
+    )
+    return f"{text}; did you mean -n {homes[0]}?" if homes else text
+
+
+def questions_for(invocation: Invocation, threshold: float, *, logs: bool) -> LiveQuestions:
+    measure = functools.cache(lambda: invocation.measure_lag(threshold))
+    live = replace(invocation.live_questions(logs=logs), measure_lag=measure)
+    if invocation.reads_a_dump:
+        return live
+    source_options(invocation.flags)  # A bad flag is refused even where no lag is measured.
+    watch = functools.partial(watch_versions, invocation.cluster, threshold)
+    return replace(live, watch_spec=watch)

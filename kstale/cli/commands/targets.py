@@ -1,0 +1,192 @@
+"""Which objects a command is aimed at: by name, by label or type, in files, or in a release."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from kstale.cli.invocation import Invocation
+from kstale.cli.parsing.objects import split_arguments
+from kstale.cluster.helm_records import Release, read_release
+from kstale.cluster.selecting import select_matches
+from kstale.cluster.view import View
+from kstale.deletion.manifests import Listed, parse_manifest, read_manifests
+from kstale.model.gaps import Gap, Missing
+from kstale.model.objects import Object
+from kstale.model.resources import Resource, group_of
+from kstale.support.errors import KstaleError, UsageError
+from kstale.support.wording import listing
+
+Wanted = tuple[Resource, tuple[str | None, str]]
+
+
+@dataclass(frozen=True)
+class Choice:
+    words: Sequence[str]
+    selector: str | None
+    every: bool
+    files: Sequence[str]
+    recursive: bool
+    release: str | None
+    purpose: str = "delete"
+    """It completes "name what to"."""
+    all_namespaces: bool = False
+
+    @classmethod
+    def to_read(
+        cls,
+        words: Sequence[str] | None,
+        selector: str | None,
+        files: Sequence[str] | None,
+        release: str | None,
+        *,
+        every: bool,
+        recursive: bool,
+        all_namespaces: bool,
+        purpose: str,
+    ) -> "Choice":
+        """Where nothing is changed, a bare type is enough to mean all of it."""
+        words = words or ()
+        every |= len(words) == 1 and "/" not in words[0] and selector is None
+        return cls(words, selector, every, files or (), recursive, release, purpose, all_namespaces)
+
+    def __post_init__(self) -> None:
+        by_type = self.selector is not None or self.every
+        if sum([bool(self.words) or by_type, bool(self.files), self.release is not None]) > 1:
+            raise UsageError("name objects, or pass -f, or --release, but only one of them")
+        if not (self.words or self.files or self.release is not None):
+            example = "pods --all" if by_type else "deployment/web"
+            raise UsageError(f"name what to {self.purpose}, such as {example}")
+        if by_type and (len(self.words) > 1 or "/" in self.words[0]):
+            raise UsageError("-l and --all take a type, and no names")
+        if self.selector is not None and (self.every or not self.selector.strip()):
+            raise UsageError("pass a selector that is not empty, or --all, but not both")
+        if self.all_namespaces and not by_type:
+            raise UsageError("-A goes with a type; to name an object, pass its namespace with -n")
+        if self.recursive and not self.files:
+            raise UsageError("-R goes with -f")
+        if self.release is not None and not re.fullmatch("[a-z0-9][-a-z0-9.]*", self.release):
+            raise UsageError(f"--release: {self.release!r} cannot be the name of a release")
+
+    def names(self) -> list[tuple[str, str]]:
+        """Pairs of a type and a name. `a,b NAME` is NAME of each type."""
+        if not self.words or self.every or self.selector is not None:
+            return []
+        first, *names = self.words
+        if "/" in first or not names:
+            return split_arguments(self.words)
+        return [pair for kind in first.split(",") for pair in split_arguments([kind, *names])]
+
+
+@dataclass
+class Found:
+    objects: list[Object] = field(default_factory=list)
+    name: str | None = None
+    """What to call them, where they were not named one by one."""
+    missing: list[Wanted] = field(default_factory=list)
+    unreadable: list[tuple[str, Gap]] = field(default_factory=list)
+    """Each with what could not be done, such as "cannot list pods"."""
+    release: Release | None = None
+    kept_by_helm: list[Listed] = field(default_factory=list)
+
+
+class TargetFinder:
+    def __init__(self, invocation: Invocation, choice: Choice) -> None:
+        """Files are read at once, so that a mistake in one is found before the cluster is asked."""
+        self._invocation = invocation
+        self.choice = choice
+        self._names = choice.names()
+        self._listed = (
+            read_manifests(choice.files, recursive=choice.recursive) if choice.files else []
+        )
+
+    def find(self, view: View, *, with_kept: bool = True) -> Found:
+        """`with_kept` includes what an uninstall of a release leaves behind. Raises NoRelease."""
+        choice = self.choice
+        if choice.release is not None:
+            return self._of_release(view, choice.release, with_kept)
+        if choice.files:
+            origins = listing("stdin" if path == "-" else path for path in choice.files)
+            return _look_up(view, self._resolved(view, self._listed), f"the objects in {origins}")
+        if choice.selector is not None or choice.every:
+            return self._by_type(view)
+        resolve, notice = view.resources.resolve, self._invocation.terminal.notice
+        pairs = [(resolve(kind, notice), name) for kind, name in self._names]
+        namespace = view.commands.namespace
+        return _look_up(view, [(r, (r.scope(namespace), name)) for r, name in pairs], None)
+
+    def _by_type(self, view: View) -> Found:
+        choice, found = self.choice, Found()
+        namespace = None if choice.all_namespaces else view.commands.namespace
+        types = view.resources.resolve_all(choice.words[0], self._invocation.terminal.notice)
+        objects: dict[str, Object] = {}
+        for resource in types:
+            listed = select_matches(view, resource, resource.scope(namespace), choice.selector)
+            if isinstance(listed, Gap):
+                found.unreadable.append((f"cannot list {resource.name}", listed))
+            else:
+                objects |= {each.uid: each for each in listed}
+        found.objects = list(objects.values())
+        view.index.add(found.objects)
+        found.name = f"all {choice.words[0]}"
+        if choice.selector:
+            found.name = f"the {choice.words[0]} that match {choice.selector}"
+        if any(each.namespaced for each in types):
+            found.name += f" in {namespace or 'the cluster'}"
+        return found
+
+    def _of_release(self, view: View, release: str, with_kept: bool) -> Found:
+        record, name = read_release(self._invocation.cluster, release), f"the release {release}"
+        try:
+            listed = parse_manifest(record.manifest, f"the manifest of {name}", is_helms=True)
+        except UsageError as error:
+            raise KstaleError(str(error)) from None
+        wanted = [each for each in listed if with_kept or not each.kept_by_helm]
+        found = _look_up(view, self._resolved(view, wanted), name)
+        found.release, found.kept_by_helm = record, [each for each in listed if each.kept_by_helm]
+        return found
+
+    def _resolved(self, view: View, listed: Sequence[Listed]) -> list[Wanted]:
+        namespace, served = view.commands.namespace, view.resources
+        from_helm, chosen = self.choice.release is not None, self._invocation.flags["namespace"]
+        defined = {each.defines for each in listed}
+        wanted = []
+        for each in listed:
+            group = group_of(each.api_version)
+            resource = served.of_kind(each.api_version, each.kind)
+            if resource is None and from_helm:
+                # A release can be older than the API versions that the cluster serves now.
+                resource = next(
+                    (r for r in served.preferred if (r.group, r.kind) == (group, each.kind)), None
+                )
+            if resource is None:
+                if gap := served.gap_for(group):
+                    raise KstaleError(f"{each.place}: cannot look up {each.kind}: {gap.message}")
+                if from_helm or ((group, each.kind) in defined and group not in served.groups):
+                    continue  # Its CRD is gone, and so it is too.
+                raise UsageError(
+                    f"{each.place}: the server has no kind {each.kind} in {each.api_version}"
+                )
+            if (
+                resource.namespaced
+                and chosen
+                and each.namespace not in (None, chosen)
+                and not from_helm
+            ):
+                raise UsageError(
+                    f"{each.place}: its namespace is {each.namespace}, but -n says {chosen}"
+                )
+            wanted.append((resource, (resource.scope(each.namespace or namespace), each.name)))
+        return wanted
+
+
+def _look_up(view: View, wanted: Sequence[Wanted], name: str | None) -> Found:
+    found, objects = Found(name=name), {}
+    for (resource, place), answer in view.confirm(wanted).items():
+        if isinstance(answer, Gap):
+            found.unreadable.append((f"cannot read {resource.name}/{place[1]}", answer))
+        elif isinstance(answer, Missing):
+            found.missing.append((resource, place))
+        else:
+            objects[answer.uid] = answer
+    found.objects = list(objects.values())
+    return found

@@ -1,0 +1,61 @@
+"""The Gateway API: what a Gateway or a route names, and then what its controller says."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from kstale.links.references import look_up, references_in
+from kstale.links.traffic import GATEWAY_CLASS, GATEWAY_SECRETS, ROUTE_BACKENDS, ROUTE_PARENTS
+from kstale.model.objects import Object
+from kstale.model.statuses import condition_named
+from kstale.why.assessment import Assessment, State, Subject, WhyTrace, worst_of
+from kstale.why.rules.backends import by_backends, missing_for_now
+from kstale.why.rules.ingresses import without_a_certificate
+from kstale.why.rules.references import absent_if_readable
+from kstale.why.rules.statuses import by_status
+from kstale.why.rules.unseen import controllers_words
+
+
+def gateway(trace: WhyTrace, subject: Subject) -> Assessment:
+    content, parts = {"spec": subject.spec}, []
+    if classes := absent_if_readable(trace, references_in(content, [GATEWAY_CLASS], None)):
+        missing = missing_for_now(trace, subject, classes)
+        parts.append(subject.waits_for(missing, "is served by no controller", down=True))
+    named = references_in(content, [GATEWAY_SECRETS], subject.object.namespace)
+    if secrets := absent_if_readable(trace, named):
+        parts.append(without_a_certificate(trace, subject, Assessment(State.BLOCKED, (*secrets,))))
+    return _with_its_status(trace, subject, parts, explains_status=bool(parts))
+
+
+def route(trace: WhyTrace, subject: Subject) -> Assessment:
+    parents = references_in({"spec": subject.spec}, [ROUTE_PARENTS], subject.object.namespace)
+    missing = absent_if_readable(trace, parents)
+    found = (look_up(trace.optional, each) for each in parents)
+    present = (each for each in found if isinstance(each, Object) and _is_out(trace, each))
+    broken = [each for each in map(trace.as_part, present) if each.is_trouble]
+    is_cut_off = len(missing) + len(broken) == len(parents)
+    broken += [missing_for_now(trace, subject, missing)] if missing else []
+    parts = [by_backends(trace, subject, [ROUTE_BACKENDS])]
+    if broken:
+        parts.append(subject.waits_for(worst_of(broken), "lacks its Gateway", down=is_cut_off))
+    is_refused = condition_named(subject.status, "Accepted").get("status") == "False"
+    return _with_its_status(trace, subject, parts, explains_status=bool(broken) or not is_refused)
+
+
+def _is_out(trace: WhyTrace, gateway: Object) -> bool:
+    """One bad listener leaves a Gateway programmed, and its other routes served."""
+    found = trace.subject(gateway)
+    status = found.status if isinstance(found, Subject) else None
+    return condition_named(status, "Programmed").get("status") != "True"
+
+
+def _with_its_status(
+    trace: WhyTrace, subject: Subject, parts: Sequence[Assessment], *, explains_status: bool
+) -> Assessment:
+    """Its controller reports a bad reference too, and that is the same fault."""
+    worst = worst_of(parts)
+    if worst.state in (State.SETTLED, State.UNKNOWN) or not explains_status:
+        return worst_of([by_status(trace, subject), worst])
+    is_resolved = condition_named(subject.status, "ResolvedRefs").get("status") != "False"
+    quotes = [] if is_resolved else controllers_words(trace, subject)[:1]
+    first, *others = worst.causes
+    return replace(worst, causes=(first.quoting([q for q in quotes if q.text]), *others))
