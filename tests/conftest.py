@@ -56,6 +56,12 @@ def kstale(plane, stage, tmp_path):
 
 
 @pytest.fixture
+def worker(stage):
+    """A Node that is ready."""
+    return stage.node()
+
+
+@pytest.fixture
 def as_reader(stage):
     return ("--as", reader(stage))
 

@@ -7,7 +7,12 @@ from kstale.doctor.report import Check
 from kstale.finalizers.report import FinalizersReport
 from kstale.finalizers.rules.controllers import waits_for_manager
 from kstale.lag.report import Evidence, LagReport, Row
-from kstale.links.backends import conversion_webhooks, service_problem, unavailable_api_services
+from kstale.links.backends import (
+    autoscalers_stopped_by,
+    conversion_webhooks,
+    service_problem,
+    unavailable_api_services,
+)
 from kstale.links.webhooks import webhooks
 from kstale.model.causes import Cause, roots_of
 from kstale.model.components import CONTROLLER_MANAGER
@@ -128,6 +133,9 @@ def check_api_services(view: View) -> Check:
             f"{listing(c.object.name for c in broken)} unavailable, so no "
             "namespace can finish deleting"
         )
+        optional = view.with_own_gaps()
+        if stopped := [s for each in broken for s in autoscalers_stopped_by(optional, each.object)]:
+            summary += f", and {listing(map(str, stopped))} cannot scale"
     words = ("describe", broken[0].object.label) if broken else ("get", "apiservices")
     return Check(
         "apiservices",

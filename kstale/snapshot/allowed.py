@@ -181,6 +181,7 @@ BY_TYPE: dict[str, list[str]] = {
             "spec", "csi.driver csi.volumeHandle claimRef.name claimRef.namespace claimRef.uid"
         ),
     ],
+    "storageclasses.storage.k8s.io": ["provisioner"],
     "volumeattachments.storage.k8s.io": [
         *_under("spec", "nodeName source.persistentVolumeName"),
         "status.detachError.message",

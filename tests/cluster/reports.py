@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from tests.sandbox.processes import eventually
+
 PATCH = ("finalizers", "--older-than=0s", "--patch")
 
 
@@ -13,6 +15,22 @@ def chains(node):
 
 def root(node):
     return root(node["causes"][0]) if node["causes"] else node
+
+
+def roots(node):
+    return [end for cause in node["causes"] for end in roots(cause)] if node["causes"] else [node]
+
+
+def why(kstale, name, *flags):
+    """Once the controllers have done what they can."""
+    results = []
+
+    def decided():
+        results.append(kstale.json("why", name, *flags))
+        return results[-1].items[0]["state"] != "progressing"
+
+    eventually(decided, f"{name} to stop progressing")
+    return results[-1]
 
 
 def results(result):

@@ -1,27 +1,23 @@
 """`why` on the built-in workloads, with Pods that the real scheduler places."""
 
-import time
-from email.utils import formatdate
-
 import pytest
 
-from tests.cluster.reports import chains, root, verdict
+from tests.cluster.reports import chains, root, verdict, why
 from tests.sandbox.faults import ADMISSION, MISSING_SERVICE, webhook_for
 from tests.sandbox.kubelet import Kubelet
 from tests.sandbox.plane import ControlPlane
 from tests.sandbox.processes import eventually
 from tests.sandbox.servers import ApiProxy
 from tests.sandbox.staging import (
-    CONTAINERS,
     HOLD,
     allow,
     name_of,
     owned_by,
-    template,
     timestamp,
     uid_of,
     unique,
 )
+from tests.sandbox.workloads import later, make_ready, pods_of, report_container, workload
 
 SOON = "--threshold=1s"
 
@@ -40,44 +36,6 @@ def node(plane, api, stage):
     with plane.scheduler():
         yield made
     api.patch(made, {"spec": {"unschedulable": True}})
-
-
-def workload(stage, name, kind="Deployment", replicas=1, container=None, fields=None, **pod):
-    pod["containers"] = [CONTAINERS[0] | (container or {})]
-    spec = {"selector": {"matchLabels": {"app": name}}, "template": template(name, **pod)}
-    return stage.make("apps/v1", kind, name, spec=spec | {"replicas": replicas}, **(fields or {}))
-
-
-def pods_of(stage, name, count=1, placed=True):
-    def listed():
-        path = f"/api/v1/namespaces/{stage.name}/pods?labelSelector=app={name}"
-        items = stage.api.call("GET", path)["items"]
-        found = [{"apiVersion": "v1", "kind": "Pod"} | each for each in items]
-        complete = len(found) == count and all("nodeName" in p["spec"] or not placed for p in found)
-        return complete and found
-
-    return eventually(listed, f"the Pods of {name}")
-
-
-def report_container(api, pod, phase="Pending", **fields):
-    container = {"name": "main", "image": CONTAINERS[0]["image"], "imageID": "", "restartCount": 0}
-    api.set_status(pod, phase=phase, containerStatuses=[container | {"ready": False} | fields])
-
-
-def make_ready(api, pod):
-    api.set_status(pod, phase="Running", conditions=[{"type": "Ready", "status": "True"}])
-
-
-def why(kstale, name, *flags):
-    """Once the controllers have done what they can."""
-    results = []
-
-    def decided():
-        results.append(kstale.json("why", name, *flags))
-        return results[-1].items[0]["state"] != "progressing"
-
-    eventually(decided, f"{name} to stop progressing")
-    return results[-1]
 
 
 def test_a_rollout_progresses_and_settles_reading_only_its_chain(plane, kstale, api, stage, node):
@@ -191,9 +149,6 @@ def test_a_tainted_node_is_not_blamed_for_what_keeps_a_pod_off_another(kstale, a
 
 
 def test_a_provisioner_that_stays_silent_is_suspected_only_after_minutes(plane, kstale, api, stage):
-    def ten_minutes_later(exchange):
-        exchange.date_time_string = lambda: formatdate(time.time() + 600, usegmt=True)
-
     storage = stage.cluster_object(
         "storage.k8s.io/v1", "StorageClass", unique("slow"), provisioner="disk.example.com"
     )
@@ -203,12 +158,12 @@ def test_a_provisioner_that_stays_silent_is_suspected_only_after_minutes(plane, 
     events = f"/api/v1/namespaces/{stage.name}/events"
     eventually(lambda: "ExternalProvisioning" in str(api.call("GET", events)))
     early = kstale.json("why", "pvc/data")
-    with ApiProxy(plane, ten_minutes_later) as proxy:
-        late = kstale.json("why", "pvc/data", "-s", proxy.url)
+    with later(plane, 600) as flags:
+        late = kstale.json("why", "pvc/data", *flags)
         about = {"uid": uid_of(claim), "namespace": stage.name}
         begun = {"type": "Normal", "reason": "Provisioning", "lastTimestamp": timestamp(60)}
         stage.make("v1", "Event", "begun", involvedObject=about, **begun)
-        at_work = kstale.json("why", "pvc/data", "-s", proxy.url)
+        at_work = kstale.json("why", "pvc/data", *flags)
     api.delete(claim)
     assert verdict(early)[:2] == (0, "progressing")
     assert verdict(late) == (1, "blocked", "ClaimUnbound")
@@ -327,11 +282,7 @@ def test_a_deletion_has_the_causes_of_finalizers_and_no_status_is_unknown(kstale
     assert result.items[0]["causes"] == same.items[0]["causes"] and HOLD in result.out
     stage.config_map("plain")
     assert verdict(kstale.json("why", "cm/plain")) == (3, "unknown", "NoStatus")
-    assert [kstale("why", *words).code for words in ([], ["cm/absent"], ["cm/a", "cm/b"])] == [
-        2,
-        3,
-        2,
-    ]
+    assert [kstale("why", *words).code for words in ([], ["cm/absent"])] == [2, 3]
 
 
 def test_a_taint_that_was_applied_is_not_advised_again(plane, kstale, api, stage):

@@ -14,6 +14,7 @@ from tests.sandbox.running import BIN, environment
 from tests.sandbox.shop import Shop, empty
 from tests.sandbox.staging import Stage, name_of, owned_by, seconds_pass, timestamp
 from tests.sandbox.terminal import PseudoTerminal
+from tests.sandbox.workloads import has_status, running, workload
 
 READY = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
 
@@ -68,6 +69,17 @@ def blocked_rollout(plane, record):
     record.env["KUBECONFIG"] = str(fleet_kubeconfig(plane, contexts))
     record("fleet", "doctor --all-contexts --skip lag", code=1)
     record.env["KUBECONFIG"] = str(plane.kubeconfig)
+
+
+def outage(plane, record):
+    stage = Stage(plane.api, "store-front")
+    node, needs = stage.node(), {"envFrom": [{"secretRef": {"name": "db-login"}}]}
+    running(stage, "web", node, replicas=3)
+    for name in ("cart", "checkout"):
+        made = workload(stage, name, container=needs, nodeName=name_of(node))
+        has_status(plane.api, made, lambda status: status.get("replicas"))
+    record("why-several", "why deploy -n store-front", code=1)
+    empty(stage)
 
 
 def ownership(plane, record):
@@ -141,6 +153,7 @@ def example_snapshot(plane, record):
 _SCENES = (
     stalled_cache,
     blocked_rollout,
+    outage,
     ownership,
     undoing,
     stuck_deletions,

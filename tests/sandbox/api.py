@@ -11,7 +11,7 @@ _CLUSTER_SCOPED = {
     "Node", "PersistentVolume", "StorageClass", "ValidatingAdmissionPolicy", "VolumeAttachment",
     "ValidatingAdmissionPolicyBinding", "ValidatingWebhookConfiguration", "PriorityClass",
     "MutatingWebhookConfiguration", "ServiceCIDR", "VolumeAttributesClass", "FlowSchema",
-    "PriorityLevelConfiguration",
+    "PriorityLevelConfiguration", "IngressClass", "GatewayClass", "RuntimeClass",
 }  # fmt: skip
 
 
@@ -21,11 +21,16 @@ class ApiFailure(Exception):
         self.status = status
 
 
+def plural_of(kind):
+    kind = kind.lower()
+    if kind == "endpoints":
+        return kind
+    return kind[:-1] + "ies" if kind.endswith("cy") else kind + ("es" if kind[-1] == "s" else "s")
+
+
 def collection_path(body):
-    version, kind = body["apiVersion"], body["kind"].lower()
-    plural = kind[:-1] + "ies" if kind.endswith("cy") else kind + ("es" if kind[-1] == "s" else "s")
+    version, plural = body["apiVersion"], plural_of(body["kind"])
     namespace = body["metadata"].get("namespace")
-    plural = kind if kind == "endpoints" else plural
     scope = f"/namespaces/{namespace}" if namespace and body["kind"] not in _CLUSTER_SCOPED else ""
     return f"/{'apis' if '/' in version else 'api'}/{version}{scope}/{plural}"
 

@@ -1,5 +1,6 @@
 """etcd, kube-apiserver, kube-controller-manager and kube-scheduler on free loopback ports."""
 
+import base64
 import contextlib
 import secrets
 import subprocess
@@ -27,13 +28,20 @@ _GO_RUNTIME = {"GOGC": "300"}
 
 class ControlPlane:
     def __init__(
-        self, *, manager=True, leader_election=True, stallable=(), oidc=False, holdable=False
+        self,
+        *,
+        manager=True,
+        leader_election=True,
+        stallable=(),
+        oidc=False,
+        holdable=False,
+        manager_flags=None,
     ):
         """`stallable` names types, such as apps/deployments or /pods, for `watch_caches`.
 
         With `holdable`, `manager_watches` can hold the controller-manager's watch of one type.
         """
-        self._holdable = holdable
+        self._holdable, self._manager_flags = holdable, manager_flags or {}
         self._stallable, self._with_issuer = stallable, oidc
         self._with_manager, self._leader_election = manager, leader_election
         self.cleanup = contextlib.ExitStack()
@@ -110,6 +118,26 @@ class ControlPlane:
 
     def stop_api_server(self):
         self._api_server.stop()
+
+    def encrypt_secrets(self):
+        """Restart the API server with a new key for Secrets, and without the last one."""
+        key = {
+            "name": secrets.token_hex(4),
+            "secret": base64.b64encode(secrets.token_bytes(32)).decode(),
+        }
+        rule = {
+            "resources": ["secrets"],
+            "providers": [{"aescbc": {"keys": [key]}}, {"identity": {}}],
+        }
+        head = {"apiVersion": "apiserver.config.k8s.io/v1", "kind": "EncryptionConfiguration"}
+        path = self.folder / "encryption.yaml"
+        path.write_text(yaml.safe_dump(head | {"resources": [rule]}))
+        self.stop_api_server()
+        self._api_server = self._define_api_server(
+            self.port, {}, {"encryption-provider-config": path}
+        )
+        # It never gets ready while it cannot list every Secret.
+        self._api_server.start(lambda: self.api.call("GET", "/api/v1/namespaces/default"), NOT_UP)
 
     def start_manager(self):
         # The collector starts last, so the manager is up once it has removed an ownerless object.
@@ -201,7 +229,7 @@ class ControlPlane:
         )
         return port
 
-    def _define_api_server(self, port, relays):
+    def _define_api_server(self, port, relays, changes=None):
         groups = {"admin": "system:masters", "manager": "system:masters", "guest": "guests"}
         tokens = self.folder / "tokens.csv"
         tokens.write_text("".join(f"{t},{u},{u},{groups[u]}\n" for u, t in self.tokens.items()))
@@ -228,7 +256,8 @@ class ControlPlane:
             }
         if relays:
             flags["etcd-servers-overrides"] = ",".join(f"{n}#{r.url}" for n, r in relays.items())
-        return self.process(f"kube-apiserver-{port}", _command("kube-apiserver", flags))
+        command = _command("kube-apiserver", flags | (changes or {}))
+        return self.process(f"kube-apiserver-{port}", command)
 
     def _define_manager(self, port, changes=None):
         user = {"token": self.tokens["manager"]}
@@ -242,7 +271,7 @@ class ControlPlane:
             "kube-api-qps": 500,
             "kube-api-burst": 1000,
         }
-        command = _command("kube-controller-manager", flags | (changes or {}))
+        command = _command("kube-controller-manager", flags | self._manager_flags | (changes or {}))
         return self.process(f"manager-{port}", command)
 
     def _component_flags(self, port):

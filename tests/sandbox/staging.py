@@ -3,7 +3,7 @@
 import datetime
 import secrets
 
-from tests.sandbox.api import ApiFailure, collection_path
+from tests.sandbox.api import ApiFailure, collection_path, plural_of
 from tests.sandbox.processes import eventually
 
 HOLD = "example.com/hold"
@@ -52,7 +52,7 @@ def definition_spec(group, kind="Widget", scope="Namespaced", status=False, **na
     version = {"name": "v1", "served": True, "storage": True, "schema": schema}
     if status:
         version["subresources"] = {"status": {}}
-    names = {"kind": kind, "plural": f"{kind.lower()}s", **names}
+    names = {"kind": kind, "plural": plural_of(kind), **names}
     return {"group": group, "scope": scope, "names": names, "versions": [version]}
 
 
@@ -160,7 +160,7 @@ class Stage:
         definition = self.cluster_object(
             "apiextensions.k8s.io/v1",
             "CustomResourceDefinition",
-            f"{kind.lower()}s.{group}",
+            f"{plural_of(kind)}.{group}",
             meta=meta,
             spec=spec,
         )

@@ -64,6 +64,20 @@ def nodes_that_suit(
     ]
 
 
+def taints_in_the_way(placement: Placement, nodes: Sequence[Node]) -> dict[str, list[str]]:
+    """For each Node that is left out for its taints alone, their keys."""
+    tolerant = msgspec.structs.replace(placement, tolerations=(Toleration(operator="Exists"),))
+    keys = {
+        node.metadata.name: [
+            taint.key
+            for taint in node.spec.taints or ()
+            if taint.effect != "PreferNoSchedule" and not _is_tolerated(taint, placement)
+        ]
+        for node in nodes_that_suit(tolerant, nodes) or ()
+    }
+    return {name: own for name, own in keys.items() if own}
+
+
 def _is_tolerated(taint: Taint, placement: Placement) -> bool:
     kind = (taint.key, taint.effect)
     return (

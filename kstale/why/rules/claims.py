@@ -4,7 +4,9 @@ from dataclasses import replace
 
 from kstale.causes.quotes import quote_event, recent_events
 from kstale.links.references import Reference
+from kstale.model.decoding import Shape
 from kstale.model.documents import dig
+from kstale.model.objects import Identity
 from kstale.model.quantities import quantity
 from kstale.model.reasons import Reason
 from kstale.model.remedies import Remedy
@@ -17,7 +19,13 @@ from kstale.why.rules.unseen import warnings_about
 _LONGEST_PROVISIONING = 300
 
 
-def claim(trace: WhyTrace, subject: Subject) -> Assessment:
+class _StorageClass(Shape, frozen=True):
+    metadata: Identity
+    provisioner: str = ""
+
+
+def claim(trace: WhyTrace, subject: Subject, *, is_wanted: bool = False) -> Assessment:
+    """`is_wanted` says that the scheduler has looked for a volume for it, and found none."""
     phase, target = dig(subject.status, "phase"), subject.object
     if phase == "Bound":
         return _resized(trace, subject)
@@ -33,12 +41,21 @@ def claim(trace: WhyTrace, subject: Subject) -> Assessment:
         below = [replace(each, remedy=replace(each.remedy, advice=advice)) for each in below]
     for_its_pod = bool(events) and events[0].reason.startswith("WaitFor")
     overdue = trace.now - (target.created or trace.now) > _LONGEST_PROVISIONING
-    if phase == "Lost" or failures or (overdue and not for_its_pod):
+    if phase == "Lost" or failures or is_wanted or (overdue and not for_its_pod):
         advice, fix = "See its events:", subject.kubectl(trace.view, "describe")
         said = {event.reason for event in events if not event.reason.startswith("WaitFor")}
         if not failures and said == {"ExternalProvisioning"}:
             advice = "Its provisioner has said nothing. See whether that runs:"
             fix = trace.view.commands.kubectl("get", "pods", "--all-namespaces")
+        elif (
+            phase != "Lost"
+            and said <= {"FailedBinding"}
+            and (lack := _nothing_makes_it(trace, subject))
+        ):
+            advice, fix = (
+                lack,
+                trace.view.commands.kubectl("get", "storageclasses,persistentvolumes"),
+            )
         return subject.assessed(
             State.BLOCKED,
             Reason.CLAIM_UNBOUND,
@@ -51,6 +68,20 @@ def claim(trace: WhyTrace, subject: Subject) -> Assessment:
     return subject.assessed(
         State.PROGRESSING, Reason.IN_PROGRESS, f"{predicate} yet", quotes=quotes
     )
+
+
+def _nothing_makes_it(trace: WhyTrace, subject: Subject) -> str | None:
+    """The advice, where no provisioner will ever make its volume."""
+    name, by_hand = dig(subject.spec, "storageClassName"), "Create a PersistentVolume that fits it"
+    if dig(subject.spec, "volumeName"):
+        return None
+    # Kubernetes fills in the default class as soon as there is one.
+    if name is None:
+        return "It names no class, and there is no default StorageClass. Mark one, or add a volume:"
+    found = trace.optional.body(STORAGE_CLASSES, _StorageClass, None, name) if name else None
+    if isinstance(found, _StorageClass) and found.provisioner == "kubernetes.io/no-provisioner":
+        return f"{by_hand}, as its class {name} makes none:"
+    return None if name else f"{by_hand}, as it asks for one without a class:"
 
 
 def _resized(trace: WhyTrace, subject: Subject) -> Assessment:

@@ -1,8 +1,14 @@
 """A DaemonSet. It waits for a Pod to go before it makes the next for that Node."""
 
+import msgspec
+
 from kstale.model.documents import dig
-from kstale.model.resources import PODS
+from kstale.model.resources import NODES, PODS
+from kstale.progress.inventory import Unlisted
+from kstale.progress.rules.placement import taints_in_the_way
+from kstale.progress.shapes import Node, Placement
 from kstale.progress.specs import is_unseen
+from kstale.support.wording import count, listing
 from kstale.why.assessment import Assessment, State, Subject, WhyTrace
 from kstale.why.rules.unseen import spec_not_seen
 from kstale.why.rules.workloads import (
@@ -33,6 +39,30 @@ def daemon_set(trace: WhyTrace, subject: Subject) -> Assessment:
     found = by_pods(trace, subject, present, rolled_out=by_hand or updated >= wanted, spare=spare)
     if found.state is not State.SETTLED:
         return found
-    if not (wanted or present):
-        trace.notes.add(f"No Node suits {subject.label}, so it has no Pod.")
+    _note_nodes_left_out(trace, subject)
     return left_to_the_user(trace, subject, updated) if updated < wanted else found
+
+
+def _note_nodes_left_out(trace: WhyTrace, subject: Subject) -> None:
+    """Kubernetes reports nothing of them, and it is often meant, so this is no fault."""
+    placement = msgspec.convert(dig(subject.spec, "template.spec") or {}, Placement)
+    try:
+        nodes = trace.inventory(subject.object.namespace).all(NODES, Node)
+    except Unlisted:
+        nodes = []
+    tainted = taints_in_the_way(placement, nodes)
+    keys = sorted({key for own in tainted.values() for key in own})
+    if tainted:
+        trace.notes.add(
+            f"{subject.label} leaves out {len(tainted)} of {count(len(nodes), 'Node')}, "
+            f"as it does not tolerate the taint {listing(keys)}."
+        )
+    elif not wanted_by(subject):
+        present = {label for node in nodes for label in (node.metadata.labels or {}).items()}
+        lacking = [
+            f"{k}={v}" for k, v in (placement.node_selector or {}).items() if (k, v) not in present
+        ]
+        why = (
+            f"no Node has the label {listing(lacking)}" if nodes and lacking else "no Node suits it"
+        )
+        trace.notes.add(f"{subject.label} has no Pod, as {why}.")

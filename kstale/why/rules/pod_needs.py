@@ -6,6 +6,7 @@ from kstale.model.reasons import Reason
 from kstale.model.resources import CLAIMS, CONFIG_MAPS, SECRETS
 from kstale.support.wording import listing
 from kstale.why.assessment import Assessment, State, Subject, WhyTrace, worst_of
+from kstale.why.rules.claims import claim
 from kstale.why.rules.references import absent
 
 LONGEST_START = 600
@@ -35,5 +36,14 @@ def lacking(trace: WhyTrace, subject: Subject, *, only_claims: bool = False) -> 
     claims = (
         trace.view.object(CLAIMS, r.namespace, r.name) for r in needed if r.resource == CLAIMS
     )
-    worst = worst_of(trace.as_part(claim) for claim in claims if isinstance(claim, Object))
+    worst = worst_of(trace.as_part(each) for each in claims if isinstance(each, Object))
     return None if worst.state is State.SETTLED else subject.waits_for(worst, "waits for a claim")
+
+
+def without_a_volume(trace: WhyTrace, subject: Subject) -> Assessment | None:
+    """For a Pod that the scheduler has found no volume for. Its claims only say that they wait."""
+    named = (each for each in needs_of(subject) if each.resource == CLAIMS)
+    found = (trace.view.object(CLAIMS, each.namespace, each.name) for each in named)
+    claims = (trace.subject(each) for each in found if isinstance(each, Object))
+    worst = worst_of(claim(trace, c, is_wanted=True) for c in claims if isinstance(c, Subject))
+    return subject.waits_for(worst, "waits for a claim") if worst.is_trouble else None

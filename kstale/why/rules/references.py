@@ -26,9 +26,9 @@ def absent_if_readable(trace: WhyTrace, references: Iterable[Reference]) -> list
 
 
 def does_not_exist(view: View, reference: Reference) -> Cause:
-    ref, resource = reference.ref, reference.resource
-    optional = view.shared(View.with_own_gaps)
+    resource, optional = reference.resource, view.shared(View.with_own_gaps)
     served = view.resources.find(resource.group, resource.plural)
+    ref = reference._replace(resource=served or resource).ref
     others = optional.objects(served, reference.namespace) if served else []
     close = None if isinstance(others, Gap) else nearest(ref.name, (each.name for each in others))
     kind = resource.plural if resource.built_in else resource.name

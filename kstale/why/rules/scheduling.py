@@ -16,10 +16,11 @@ from kstale.progress.shapes import Pod
 from kstale.support.wording import listing
 from kstale.why.assessment import Assessment, State, Subject, WhyTrace
 from kstale.why.rules.node_health import dead_node
-from kstale.why.rules.pod_needs import LONGEST_START, lacking
+from kstale.why.rules.pod_needs import LONGEST_START, lacking, without_a_volume
 from kstale.why.rules.unseen import next_step_due
 
 _REASON = re.compile(r"[:,] ([0-9]+ [^,]*)")
+_NO_VOLUME = "didn't find available persistent volumes"
 _CORDONED, _TAINTED = "were unschedulable", "untolerated taint"
 # The scheduler's last checks come first: a Node that failed only there is the closest fit.
 _REMEDIES = {
@@ -53,6 +54,8 @@ def unscheduled(trace: WhyTrace, subject: Subject) -> Assessment:
     about_claims = not refused or "persistentvolumeclaim" in quote.text.lower()
     lack = lacking(trace, subject, only_claims=True) if about_claims else None
     if lack and (refused or lack.is_trouble):
+        return lack
+    if _NO_VOLUME in quote.text and (lack := without_a_volume(trace, subject)):
         return lack
     if refused and _has_a_node_coming(trace, subject):
         return subject.in_progress("waits for a Node that is being added, or cleared, for it")

@@ -6,7 +6,7 @@ import pytest
 
 from kstale.model.resources import EVENTS, PODS
 from kstale.snapshot.trimming import trimmed
-from tests.unit.in_memory import body, view_of
+from tests.unit.in_memory import WIDGETS, body, view_of
 
 QUOTING = 'Error: failed to create containerd task: exec: "mysql -phunter2": not found'
 
@@ -40,3 +40,11 @@ def test_it_is_withheld_from_a_containers_state(state, reason):
 def test_it_is_withheld_from_an_event_but_a_failed_pull_is_not(message, is_kept):
     event = body("Event", "e", involvedObject={"kind": "Pod"}, reason="Failed", message=message)
     assert (json.loads(kept_of(EVENTS, event))["message"] == message) == is_kept
+
+
+def test_a_custom_status_keeps_what_decides_its_health_and_nothing_else():
+    status = {"sync": {"errMsg": "disk full", "token": "hunter2"}, "members": [{"state": "Failed"}]}
+    kept = json.loads(kept_of(WIDGETS, body("Widget", "w", status=status)))["status"]
+    assert kept == {"sync": {"errMsg": "disk full"}, "members": [{"state": "Failed"}]}
+    silent = json.loads(kept_of(WIDGETS, body("Widget", "w", status={"url": "hunter2"})))
+    assert silent["status"] == {"withheld": True}
