@@ -43,7 +43,8 @@ class Release(Shape, frozen=True):
     info: _Info = _Info()
 
 
-def read_release(cluster: Cluster, name: str) -> Release:
+def read_release(cluster: Cluster, name: str) -> tuple[Object, Release]:
+    """Its newest record, and what that holds."""
     record = _newest_record(cluster, name)
     try:
         encoded = cluster.client.get(record.path, _Record).data["release"]
@@ -62,7 +63,7 @@ def read_release(cluster: Cluster, name: str) -> Release:
         raise KstaleError(f"cannot read Helm's record {record}: it is damaged") from None
     if release.info.status == "uninstalled":
         raise NoRelease(f"the release {name} is already uninstalled; Helm keeps only its history")
-    return release
+    return record, release
 
 
 def is_another_releases(view: View, target: Object, release: str) -> bool:

@@ -131,6 +131,11 @@ class View:
         """By what has been scanned so far."""
         return self._scan.covers(resource, None) and not self.index.has_any(resource, None)
 
+    def has_listed_nothing(self, namespace: str | None) -> bool:
+        """Of what it has been asked for so far."""
+        types = (r for r in self.resources.preferred if r.namespaced or namespace is None)
+        return not any(self._scan.covers(each, each.scope(namespace)) for each in types)
+
     def cannot_list(self, resource: Resource, namespace: str | None) -> bool:
         return bool(self._scan.load([(resource, namespace)]))
 

@@ -1,22 +1,23 @@
 """The checks, each boiled down to one line and the command that digs deeper."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from kstale.cluster.view import View
+from kstale.doctor.complaints import Complaint, of_cause
 from kstale.doctor.report import Check
 from kstale.finalizers.report import FinalizersReport
-from kstale.finalizers.rules.controllers import waits_for_manager
-from kstale.lag.report import Evidence, LagReport, Row
+from kstale.lag.report import Evidence, LagReport
 from kstale.links.backends import (
     autoscalers_stopped_by,
+    conversion_cause,
     conversion_webhooks,
     service_problem,
     unavailable_api_services,
 )
 from kstale.links.webhooks import webhooks
 from kstale.model.causes import Cause, roots_of
-from kstale.model.components import CONTROLLER_MANAGER
-from kstale.model.gaps import Gap
+from kstale.model.gaps import counted
 from kstale.model.objects import Ref
 from kstale.owners.audit import AuditReport
 from kstale.support.commands import Commands
@@ -24,8 +25,17 @@ from kstale.support.errors import Health
 from kstale.support.wording import BUT_INCOMPLETE, count, listing, sentence
 
 
-def check_lag(report: LagReport, commands: Commands, source_words: Sequence[str]) -> Check:
+def check_lag(
+    report: LagReport,
+    commands: Commands,
+    source_words: Sequence[str],
+    may_probe: Callable[[], bool],
+    ignores_forbidden: bool,
+) -> Check:
     words = list(source_words)
+    if ignores_forbidden:
+        rows = [row for row in report.items if not row.is_forbidden]
+        report = replace(report, items=rows, gaps=counted(report.gaps, ignores_forbidden))
     if report.findings:
         first, *others = report.findings
         summary = first.message + (f"; and {count(len(others), 'more cause')}" if others else "")
@@ -52,6 +62,10 @@ def check_lag(report: LagReport, commands: Commands, source_words: Sequence[str]
             if report.gaps
             else "nothing was measured"
         )
+    elif not may_probe():
+        summary = (
+            "no status or metric shows how the controller-manager does; --skip lag leaves it out"
+        )
     else:
         words = ["--probe"]
         summary = (
@@ -66,47 +80,18 @@ def check_lag(report: LagReport, commands: Commands, source_words: Sequence[str]
     return Check("lag", report.health, summary, command)
 
 
-def check_deletions(report: FinalizersReport, stale: list[Row], command: str) -> Check:
+def check_deletions(report: FinalizersReport, command: str) -> Check:
     if not report.stuck:
-        summary = f"found nothing stuck{BUT_INCOMPLETE}" if report.gaps else "nothing is stuck"
+        summary = (
+            f"found nothing stuck{BUT_INCOMPLETE}" if report.is_incomplete else "nothing is stuck"
+        )
         if older := len(report.older_than_namespace):
             summary += f"; {count(older, 'object is', 'objects are')} from an earlier namespace"
         return Check("finalizers", report.health, summary, command)
     first, *others = roots_of(tuple(c for item in report.stuck for c in item.causes)).values()
     summary = f"{count(len(report.stuck), 'object is', 'objects are')} stuck: {first.headline}"
     summary += f"; and {count(len(others), 'more cause')}" if others else ""
-    blamed = [
-        name
-        for item in report.stuck
-        if (
-            name := _stale_culprit(
-                item.object.added_by,
-                item.object.resource.name,
-                [*roots_of(item.causes).values()],
-                stale,
-            )
-        )
-    ]
-    if blamed:
-        summary += (
-            f". The stale {listing(dict.fromkeys(blamed))} may explain "
-            f"{len(blamed):,} of them: fix that first"
-        )
     return Check("finalizers", report.health, summary, command)
-
-
-def _stale_culprit(
-    added_by: Sequence[tuple[str, str]], type_name: str, roots: list[Cause], stale: list[Row]
-) -> str | None:
-    stalled = {row.type_name for row in stale if row.evidence is Evidence.WATCH_CACHE}
-    if type_name in stalled or (stalled and any(map(waits_for_manager, roots))):
-        return "watch cache"
-    if any(row.is_about_manager for row in stale) and any(map(waits_for_manager, roots)):
-        return CONTROLLER_MANAGER
-    managers = {manager for _, manager in added_by}
-    return next(
-        (row.name for row in stale if row.type_name == type_name and row.name in managers), None
-    )
 
 
 def check_references(report: AuditReport, command: str) -> Check:
@@ -127,25 +112,23 @@ def check_references(report: AuditReport, command: str) -> Check:
 def check_api_services(view: View) -> Check:
     broken = unavailable_api_services(view)
     unknown = view.gaps or view.resources.gaps
-    summary = "some could not be read" if unknown else "all are available"
+    summary, command = "all are available", view.commands.kubectl("get", "apiservices")
     if broken:
-        summary = (
-            f"{listing(c.object.name for c in broken)} unavailable, so no "
-            "namespace can finish deleting"
-        )
+        names = listing(each.object.name for each in broken)
+        summary = f"{names} unavailable, so no namespace can finish deleting"
         optional = view.with_own_gaps()
         if stopped := [s for each in broken for s in autoscalers_stopped_by(optional, each.object)]:
             summary += f", and {listing(map(str, stopped))} cannot scale"
-    words = ("describe", broken[0].object.label) if broken else ("get", "apiservices")
-    return Check(
-        "apiservices",
-        Health.of(problem=bool(broken), unknown=bool(unknown)),
-        summary,
-        view.commands.kubectl(*words),
-    )
+        command = view.commands.kstale("why", broken[0].object.label)
+    elif unknown:
+        summary = "some could not be read"
+    status = Health.of(problem=bool(broken), unknown=bool(unknown))
+    return Check("apiservices", status, summary, command)
 
 
-def check_webhooks(view: View, failed_lists: Sequence[Gap]) -> Check:
+def check_webhooks(view: View, namespace: str | None) -> tuple[Check, list[Complaint]]:
+    # A dead converter shows only as a type that cannot be listed.
+    failed_lists = view.with_own_gaps().scan(namespace)
     hooks = [*webhooks(view), *conversion_webhooks(view, failed_lists)]
     by_service = [(ref, hook) for ref, hook in hooks if hook.client_config.service is not None]
     failing: dict[Ref, Cause] = {}
@@ -173,9 +156,17 @@ def check_webhooks(view: View, failed_lists: Sequence[Gap]) -> Check:
     if by_url := len(hooks) - len(by_service):
         parts.append(f"{by_url} called by URL, not checked")
     every = "validatingwebhookconfigurations,mutatingwebhookconfigurations"
-    words = ("describe", next(iter(failing)).label) if failing else ("get", every)
+    command = view.commands.kubectl("get", every)
+    converters = [cause for gap in failed_lists if (cause := conversion_cause(view, gap))]
+    converters = [cause for cause in converters if cause.object in failing]
+    if failing:
+        command = view.commands.kstale("why", next(iter(failing)).label)
     status = Health.of(problem=bool(failing), unknown=bool(view.gaps))
-    return Check("webhooks", status, "; ".join(parts), view.commands.kubectl(*words))
+    own = [
+        of_cause("webhooks", each, view.commands.kstale("why", each.object.label))
+        for each in converters
+    ]
+    return Check("webhooks", status, "; ".join(parts), command), own
 
 
 def all_good(number: int, noun: str, state: str) -> str:

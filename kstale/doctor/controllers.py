@@ -1,18 +1,16 @@
 """The `controllers` check: operators that are installed, and do no work."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from kstale.cluster.view import View
-from kstale.controllers.backlog import Waiting
 from kstale.controllers.controller import Controller, ControllerState
 from kstale.controllers.finder import controllers_serving, custom_types
+from kstale.doctor.complaints import Complaint, of_operator
 from kstale.doctor.report import Check
-from kstale.finalizers.report import Stuck
-from kstale.lag.report import Finding
-from kstale.model.causes import roots_of
-from kstale.model.gaps import NOT_IN_DUMP, Gap
+from kstale.lag.answers import FindThrottled
+from kstale.model.gaps import NOT_IN_DUMP, Gap, counted
 from kstale.model.objects import Ref
 from kstale.model.resources import Resource
 from kstale.support.commands import Commands
@@ -26,10 +24,6 @@ class Operators:
     has_types: bool
     gaps: list[Gap]
 
-    def in_trouble(self, ignored: Sequence[Waiting]) -> list[tuple[Resource, Controller]]:
-        waited_for = {each.work.object.resource for each in ignored}
-        return [(r, each) for r, each in self.installed if each.is_broken or r in waited_for]
-
 
 def find_operators(view: View) -> Operators:
     types = custom_types(view)
@@ -40,30 +34,40 @@ def find_operators(view: View) -> Operators:
 
 def check_controllers(
     operators: Operators,
-    ignored: Sequence[Waiting],
-    stuck: Sequence[Stuck],
-    throttled: Mapping[Ref, Finding],
+    heard: Sequence[Complaint],
+    find_throttled: FindThrottled,
     commands: Commands,
-) -> Check:
-    waiting = Counter(each.controller.object for each in ignored if each.controller.is_broken)
-    blamed = {root.object for each in stuck for root in roots_of(each.causes).values()}
+    ignores_forbidden: bool,
+) -> tuple[Check, list[Complaint]]:
+    """`heard` is what the other checks found, some of which waits for an operator."""
+    ignored = {c.victim: c.object for c in heard if c.is_ignored and c.victim is not None}
+    ignored = {victim: root for victim, root in ignored.items() if not victim.resource.built_in}
+    waited_for, waiting = {each.resource for each in ignored}, Counter(ignored.values())
+    blamed = {c.object for c in heard if c.victim is None or c.victim.ref != c.object}
+    throttled = find_throttled(
+        [(r, c) for r, c in operators.installed if c.is_broken or r in waited_for]
+    )
     broken: dict[Ref | None, tuple[Resource, Controller]] = {}
     for resource, controller in operators.installed:
-        is_awaited = waiting[controller.object] or controller.object in blamed
-        is_wanted = is_awaited or not controller.scaled_to_zero
+        is_wanted = controller.object in blamed or not controller.scaled_to_zero
         if (controller.is_broken and is_wanted) or controller.object in throttled:
             broken.setdefault(controller.object, (resource, controller))
-    if broken:
-        resource, first = next(iter(broken.values()))
-        summary = first.evidence[0]
-        if first.object and first.object in throttled:
-            summary = throttled[first.object].message
-        if changes := waiting[first.object]:
+    own = []
+    for ref, (resource, controller) in broken.items():
+        complaint = of_operator(controller, commands.kstale("controllers", resource.name))
+        if ref is not None and (finding := throttled.get(ref)):
+            complaint = replace(complaint, reason=finding.reason, message=finding.message)
+        own.append(complaint)
+    if own:
+        first, summary = next(iter(broken.values()))[1], own[0].message
+        if changes := sum(
+            waiting[each] for each in {first.object, first.lease.ref if first.lease else None}
+        ):
             summary += f"; {count(changes, 'change waits', 'changes wait')} for it"
-        if len(broken) > 1:
-            summary += f"; and {count(len(broken) - 1, 'more is', 'more are')} not working"
-        words = () if len(broken) > 1 else (resource.name,)
-        return Check("controllers", Health.PROBLEM, summary, commands.kstale("controllers", *words))
+        if len(own) > 1:
+            summary += f"; and {count(len(own) - 1, 'more is', 'more are')} not working"
+        command = commands.kstale("controllers") if len(own) > 1 else own[0].command
+        return Check("controllers", Health.PROBLEM, summary, command), own
 
     def in_state(state: ControllerState) -> int:
         found = operators.installed
@@ -73,11 +77,11 @@ def check_controllers(
     summary = "no operator is failing"
     if running := in_state(ControllerState.RUNNING):
         summary += f": {count(running, 'is', 'are')} running"
-    if operators.gaps:
+    if gaps := counted(operators.gaps, ignores_forbidden):
         summary = "some could not be read"
     elif unknown:
         summary = f"the state of {count(unknown, 'controller')} is unknown"
     elif not operators.has_types:
         summary = "there are no custom types"
-    status = Health.of(problem=False, unknown=bool(operators.gaps or unknown))
-    return Check("controllers", status, summary, commands.kstale("controllers"))
+    status = Health.of(problem=False, unknown=bool(gaps or unknown))
+    return Check("controllers", status, summary, commands.kstale("controllers")), []

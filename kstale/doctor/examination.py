@@ -1,23 +1,27 @@
 """Running the checks on one reading of the cluster."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from kstale.causes.live import DryRun, LiveQuestions
+from kstale.causes.live import LiveQuestions
 from kstale.cluster.view import View
-from kstale.doctor import CHECKS, checks
+from kstale.doctor import CHECKS, checks, complaints
+from kstale.doctor.complaints import Complaint
 from kstale.doctor.controllers import Operators, check_controllers, find_operators
-from kstale.doctor.progress import Progress, check_progress, read_progress
-from kstale.doctor.report import Check, DoctorReport
+from kstale.doctor.grouping import MayRun, group
+from kstale.doctor.progress import Answers, ask_why, check_nodes, check_progress
+from kstale.doctor.report import Check, DoctorReport, Problem
 from kstale.finalizers.diagnosis import age_flag, diagnose_scope
 from kstale.finalizers.report import FinalizersReport
 from kstale.lag.answers import FindThrottled
-from kstale.lag.report import Finding, LagReport
+from kstale.lag.report import LagReport
 from kstale.model.failures import RequestError
 from kstale.model.gaps import Gap
-from kstale.model.objects import Ref
 from kstale.owners.audit import AuditReport, audit
+from kstale.progress.inventory import Inventory
 from kstale.support.durations import format_time
+from kstale.support.errors import Health
+from kstale.support.once import Once
 from kstale.support.parallel import in_parallel
 
 
@@ -29,6 +33,7 @@ class Scope:
     lag_words: Sequence[str] = ()
     """The flags that make `lag` measure the same."""
     skipped: tuple[str, ...] = ()
+    ignores_forbidden: bool = False
 
     @property
     def probes(self) -> bool:
@@ -36,6 +41,18 @@ class Scope:
 
     def wants(self, check: str) -> bool:
         return check not in self.skipped
+
+
+@dataclass(frozen=True)
+class Consultants:
+    """What a View cannot answer."""
+
+    measure_lag: Callable[[Inventory | None], LagReport]
+    """It may take its first reading from the Inventory, so that the Pods are listed once."""
+    live: LiveQuestions = field(default_factory=LiveQuestions)
+    find_throttled: FindThrottled = lambda _: {}
+    may_run: MayRun = lambda _verb, _object, _subresource: True
+    may_probe: Callable[[], bool] = lambda: True
 
 
 @dataclass
@@ -46,91 +63,111 @@ class _Findings:
     stuck: FinalizersReport | None = None
     references: AuditReport | None = None
     operators: Operators | None = None
-    progress: Progress | None = None
-    throttled: dict[Ref, Finding] = field(default_factory=dict)
+    answers: Answers = field(default_factory=Answers)
 
 
-def examine(
-    view: View,
-    scope: Scope,
-    measure_lag: Callable[[], LagReport],
-    dry_run: DryRun | None = None,
-    find_throttled: FindThrottled = lambda _: {},
-) -> DoctorReport:
+def examine(view: View, scope: Scope, consultants: Consultants) -> DoctorReport:
     # Discovery fails once here, instead of once for each check.
     _ = view.resources
     report = DoctorReport(scope.namespace, format_time(view.now()), skipped=scope.skipped)
-    found = _Findings()
+    report.ignores_forbidden = scope.ignores_forbidden
+    found, once = _Findings(), Once[None, LagReport]()
+    inventory = Inventory(view, [scope.namespace] if scope.namespace else None)
 
-    def measure() -> None:
+    def measure() -> LagReport:
         try:
-            if scope.wants("lag"):
-                found.lag = measure_lag()
+            return consultants.measure_lag(None if scope.namespace or scope.probes else inventory)
         except RequestError as error:
-            found.lag.gaps.append(error.gap("metrics"))
+            return LagReport(gaps=[error.gap("metrics")])
+
+    def lag() -> LagReport:
+        return once.get(None, measure) if scope.wants("lag") else LagReport()
+
+    def read() -> None:
+        _read(view, scope, found, consultants.live)
 
     if scope.probes:
         # The scan must not meet the probes, and only this thread can remove them after a signal.
-        _read(view, scope, found, dry_run)
-        measure()
+        read()
     else:
-        tasks: list[Callable[[], None]] = [measure, lambda: _read(view, scope, found, dry_run)]
+        tasks: list[Callable[[], object]] = [lag, read]
         in_parallel(lambda task: task(), tasks)
-    if found.operators:
-        ignored = found.progress.ignored if found.progress else []
-        found.throttled = find_throttled(found.operators.in_trouble(ignored))
-    _sum_up(view, scope, found, report)
+    found.lag = lag()
+    live = replace(consultants.live, measure_lag=lag if scope.wants("lag") else None)
+    operators = [each for _, each in found.operators.installed] if found.operators else []
+    found.answers = ask_why(
+        view, inventory, scope.namespace, scope.threshold, live, operators, scope.wants
+    )
+    _sum_up(view, scope, found, consultants, report)
     report.items.sort(key=lambda each: (each.status.rank, CHECKS.index(each.check)))
     report.gaps = list(dict.fromkeys(report.gaps))
     return report
 
 
-def _read(view: View, scope: Scope, found: _Findings, dry_run: DryRun | None) -> None:
+def _read(view: View, scope: Scope, found: _Findings, live: LiveQuestions) -> None:
     if scope.wants("owners"):
         found.references = audit(view.with_own_gaps(), scope.namespace)
+        found.references.ignores_forbidden = scope.ignores_forbidden
     if scope.wants("finalizers"):
-        found.stuck = diagnose_scope(
-            view.with_own_gaps(), scope.namespace, scope.older_than, live=LiveQuestions(dry_run)
-        )
+        own = view.with_own_gaps()
+        found.stuck = diagnose_scope(own, scope.namespace, scope.older_than, live=live)
+        found.stuck.ignores_forbidden = scope.ignores_forbidden
     if scope.wants("controllers"):
         found.operators = find_operators(view.with_own_gaps())
-    if scope.wants("progress"):
-        found.progress = read_progress(view.with_own_gaps(), scope.namespace, scope.threshold)
 
 
-def _sum_up(view: View, scope: Scope, found: _Findings, report: DoctorReport) -> None:
-    commands, stale = view.commands, found.lag.first_stale_hops
+def _sum_up(
+    view: View, scope: Scope, found: _Findings, consultants: Consultants, report: DoctorReport
+) -> None:
+    commands, ignores = view.commands, scope.ignores_forbidden
     everywhere = () if scope.namespace else ("-A",)
+    heard: list[Complaint] = list(found.answers.complaints)
 
     def add(check: Check, gaps: Sequence[Gap]) -> None:
         report.items.append(check)
         report.gaps += gaps
 
     if scope.wants("lag"):
-        add(checks.check_lag(found.lag, commands, scope.lag_words), found.lag.gaps)
+        check = checks.check_lag(
+            found.lag, commands, scope.lag_words, consultants.may_probe, ignores
+        )
+        add(check, found.lag.gaps)
+        heard += complaints.of_lag(found.lag, check.next, view.now())
     if found.stuck:
-        age = age_flag(scope.older_than)
-        command = commands.kstale("finalizers", *everywhere, *age)
-        add(checks.check_deletions(found.stuck, stale, command), found.stuck.gaps)
+        command = commands.kstale("finalizers", *everywhere, *age_flag(scope.older_than))
+        add(checks.check_deletions(found.stuck, command), found.stuck.gaps)
+        heard += complaints.of_deletions(view, found.stuck)
     if found.references:
         command = commands.kstale("owners", "check", *everywhere)
         add(checks.check_references(found.references, command), found.references.gaps)
+        heard += complaints.of_references(found.references, command)
     if found.operators:
-        ignored = found.progress.ignored if found.progress else []
-        stuck = found.stuck.stuck if found.stuck else []
-        check = check_controllers(found.operators, ignored, stuck, found.throttled, commands)
+        check, own = check_controllers(
+            found.operators, heard, consultants.find_throttled, commands, ignores
+        )
         add(check, found.operators.gaps)
-    if found.progress:
-        check = check_progress(found.progress, found.lag, found.operators, commands)
-        add(check, found.progress.gaps)
+        heard += own
     if scope.wants("apiservices"):
-        own = view.with_own_gaps()
-        add(checks.check_api_services(own), own.gaps)
+        own_view = view.with_own_gaps()
+        add(checks.check_api_services(own_view), own_view.gaps)
     if scope.wants("webhooks"):
-        own = view.with_own_gaps()
-        add(checks.check_webhooks(own, _failed_lists(view, scope)), own.gaps)
+        own_view = view.with_own_gaps()
+        check, own = checks.check_webhooks(own_view, scope.namespace)
+        add(check, own_view.gaps)
+        heard += own
+    operators = [each for _, each in found.operators.installed] if found.operators else []
+    report.problems = group(view, heard, found.lag, operators, consultants.may_run)
+    if scope.wants("nodes"):
+        add(check_nodes(found.answers, report.problems, commands), found.answers.node_gaps)
+    if scope.wants("progress"):
+        check = check_progress(found.answers, report.problems, commands, scope.namespace, ignores)
+        add(check, found.answers.gaps)
+    report.items = [_pointing_on(each, report.problems) for each in report.items]
 
 
-def _failed_lists(view: View, scope: Scope) -> list[Gap]:
-    """A dead converter shows only as a type that cannot be listed."""
-    return view.with_own_gaps().scan(scope.namespace)
+def _pointing_on(check: Check, problems: Sequence[Problem]) -> Check:
+    """A stale controller can account for stuck deletions, and is then to be fixed first."""
+    shared = [each for each in problems if each.check == "lag" and check.check in each.checks]
+    if check.check != "finalizers" or check.status is not Health.PROBLEM or not shared:
+        return check
+    return replace(check, summary=f"{check.summary}. Fix the fault under lag first: it may be why")

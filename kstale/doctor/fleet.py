@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from kstale import __version__
-from kstale.doctor.report import Check, DoctorReport
+from kstale.doctor.report import Check, DoctorReport, Problem
 from kstale.model.gaps import Gap
 from kstale.support.errors import Health
 from kstale.support.fields import INTERNAL
@@ -27,9 +27,11 @@ class FleetReport:
     contexts: list[Member]
     """Worst first."""
     items: list[Check]
+    problems: list[Problem]
     gaps: list[Gap]
     skipped: tuple[str, ...]
     kstale_version: str = __version__
+    ignores_forbidden: bool = field(default=False, metadata=INTERNAL)
 
     @property
     def health(self) -> Health:
@@ -43,4 +45,8 @@ def combine(reports: Mapping[str, DoctorReport], skipped: tuple[str, ...]) -> Fl
     ]
     members.sort(key=lambda each: (each.status.rank, each.context))
     gaps = [replace(gap, message=f"{m.context}: {gap.message}") for m in members for gap in m.gaps]
-    return FleetReport(members, [check for each in members for check in each.checks], gaps, skipped)
+    problems = [problem for each in members for problem in reports[each.context].problems]
+    problems.sort(key=lambda each: each.impact.rank)
+    checks = [check for each in members for check in each.checks]
+    ignores = any(each.ignores_forbidden for each in reports.values())
+    return FleetReport(members, checks, problems, gaps, skipped, ignores_forbidden=ignores)

@@ -1,100 +1,138 @@
-"""The `progress` check: objects that are ignored, or that their controller reports as failed."""
+"""The checks `progress` and `nodes`: what `why` says of the objects that look unwell."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
+from kstale.causes.live import LiveQuestions
 from kstale.cluster.view import View
-from kstale.controllers.backlog import Waiting, find_ignored
-from kstale.controllers.finder import custom_types
-from kstale.doctor.controllers import Operators
-from kstale.doctor.report import Check
-from kstale.lag.report import Evidence, LagReport
-from kstale.model.gaps import Gap
-from kstale.model.resources import JOBS, Resource
-from kstale.progress.specs import WORKLOADS, can_leave_specs_unseen
-from kstale.progress.work import Work
+from kstale.controllers.controller import Controller
+from kstale.doctor.checks import all_good
+from kstale.doctor.complaints import Complaint, of_answer
+from kstale.doctor.report import Check, Problem
+from kstale.doctor.screening import Suspects, screen, unwell_nodes
+from kstale.links.backends import failing_webhooks, unavailable_api_services
+from kstale.model.gaps import Gap, counted
+from kstale.model.objects import Object
+from kstale.model.resources import NODES
+from kstale.progress.inventory import Inventory
 from kstale.support.commands import Commands
 from kstale.support.errors import Health
 from kstale.support.wording import BUT_INCOMPLETE, count, ends_of
-from kstale.why.failures import Failure, find_failures
+from kstale.why.assessment import State
+from kstale.why.explanation import explain
 
 
-@dataclass(frozen=True)
-class Progress:
-    namespace: str | None
-    ignored: list[Waiting]
-    failed: list[Failure]
-    unanswered: list[Work]
-    """New objects with no status yet. They may be meant for another controller."""
-    now: float
-    gaps: list[Gap]
+@dataclass
+class Answers:
+    complaints: list[Complaint] = field(default_factory=list)
+    suspects: Suspects = field(default_factory=Suspects)
+    states: Counter[State] = field(default_factory=Counter)
+    gaps: list[Gap] = field(default_factory=list)
+    nodes: int = 0
+    node_states: Counter[State] = field(default_factory=Counter)
+    node_gaps: list[Gap] = field(default_factory=list)
 
 
-def read_progress(view: View, namespace: str | None, threshold: float) -> Progress:
-    types = [r for r in (*WORKLOADS, JOBS, *custom_types(view)) if r.namespaced or not namespace]
-    # The scan has shown which have objects, and most have none.
-    view.load((each for each in types if each.status_is_apart), namespace)
-    view.with_own_gaps().load(types, namespace)
-    types = [
-        each
-        for each in types
-        if view.index.has_any(each, namespace)
-        and (each.built_in or can_leave_specs_unseen(view, each))
-    ]
-    backlog = find_ignored(view, [each for each in types if each != JOBS], namespace, threshold)
-    skipped = {each.work.object.uid for each in backlog.ignored}
-    failed = [
-        each for each in find_failures(view, types, namespace) if each.object.uid not in skipped
-    ]
-    gaps = [*view.gaps, *backlog.gaps]
-    return Progress(namespace, backlog.ignored, failed, backlog.in_doubt, view.now(), gaps)
+def ask_why(
+    view: View,
+    inventory: Inventory,
+    namespace: str | None,
+    threshold: float,
+    live: LiveQuestions,
+    operators: Sequence[Controller],
+    wants: Callable[[str], bool],
+) -> Answers:
+    """All in one go, so that the threshold is waited out once."""
+    found, own, optional = Answers(), view.with_own_gaps(), view.with_own_gaps()
+    asked: dict[Object, str] = {}
+    if wants("progress"):
+        found.suspects = screen(own, inventory, namespace)
+        asked |= dict.fromkeys(found.suspects.objects.values(), "progress")
+    if wants("nodes"):
+        of_nodes = view.with_own_gaps()
+        nodes, found.nodes = unwell_nodes(of_nodes)
+        found.node_gaps = of_nodes.gaps
+        asked |= dict.fromkeys(nodes, "nodes")
+    # These can be in any namespace, and `why` knows what is behind their faults.
+    broken = {
+        each.workload.ref: "controllers" for each in operators if each.workload and each.is_broken
+    }
+    if wants("apiservices"):
+        broken |= {each.object: "apiservices" for each in unavailable_api_services(optional)}
+    if wants("webhooks"):
+        broken |= {each.object: "webhooks" for each in failing_webhooks(optional)}
+    for ref, check in broken.items():
+        resource = view.resources.of_kind(ref.api_version, ref.kind)
+        target = optional.object(resource, ref.namespace, ref.name) if resource else None
+        if isinstance(target, Object) and not target.deleting:
+            asked[target] = check
+
+    view.progress("Tracing causes")
+    checks = {target.uid: check for target, check in asked.items()}
+    report = explain(own, sorted(asked, key=lambda each: each.order), threshold, live, inventory)
+    for answer in report.items:
+        check, is_short = (
+            checks[answer.object.uid],
+            answer.object.uid in found.suspects.short_of_pods,
+        )
+        found.complaints += of_answer(view, check, answer, is_short=is_short)
+        (found.node_states if answer.object.resource == NODES else found.states)[answer.state] += 1
+    found.gaps = [*own.gaps, *report.gaps]
+    found.node_gaps += report.gaps if found.node_states[State.UNKNOWN] else []
+    return found
+
+
+def check_nodes(answers: Answers, problems: Sequence[Problem], commands: Commands) -> Check:
+    if own := [each for each in problems if each.check == "nodes"]:
+        return Check("nodes", Health.PROBLEM, _told(own), own[0].fix[-1])
+    summary = all_good(answers.nodes, "Node", "ready")
+    if passing := answers.node_states[State.PROGRESSING] + answers.node_states[State.PAUSED]:
+        summary = f"{passing} of {count(answers.nodes, 'Node')} are joining, draining or leaving"
+    if answers.node_gaps:
+        summary = "some could not be read"
+    status = Health.of(problem=False, unknown=bool(answers.node_gaps))
+    return Check("nodes", status, summary, commands.kstale("why", "nodes", "-A"))
 
 
 def check_progress(
-    progress: Progress, lag: LagReport, operators: Operators | None, commands: Commands
+    answers: Answers,
+    problems: Sequence[Problem],
+    commands: Commands,
+    namespace: str | None,
+    ignores_forbidden: bool,
 ) -> Check:
     """One fault is one problem, so what another check accounts for is only counted here."""
-    stale = lag.first_stale_hops
-
-    # `lag` sees the steps of a controller that has many Pods to make before it publishes.
-    def is_being_worked_on(resource: Resource) -> bool:
-        return resource.built_in and lag.keeps_up(resource.kind.lower())
-
-    waiting = [w for w in progress.ignored if not is_being_worked_on(w.work.object.resource)]
-    stalled = {row.type_name for row in stale if row.evidence is Evidence.WATCH_CACHE}
-    manager_trails = bool(stalled) or any(row.is_about_manager for row in stale)
-
-    def other_check(unseen: Waiting) -> str | None:
-        resource = unseen.work.object.resource
-        if resource.name in stalled or (resource.built_in and manager_trails):
-            return "lag"
-        is_an_operators = operators is not None and not resource.built_in
-        return "controllers" if is_an_operators and unseen.controller.is_broken else None
-
-    ignored = [each for each in waiting if other_check(each) is None]
-    parts, first = [], None
-    if ignored:
-        first = ignored[0].work.object
-        others = f" and {len(ignored) - 1:,} more" if len(ignored) > 1 else ""
-        parts.append(f"no controller has acted on the latest spec of {first}{others}")
-    if progress.failed:
-        failure = progress.failed[0]
-        first = first or failure.object
-        parts.append(f"{failure.object} has failed: {ends_of(failure.text, 200)}")
-        if len(progress.failed) > 1:
-            parts.append(f"{count(len(progress.failed) - 1, 'more has', 'more have')} failed")
-    elsewhere = Counter(filter(None, map(other_check, waiting)))
-    in_doubt = progress.unanswered[0] if progress.unanswered and not (parts or elsewhere) else None
-    if in_doubt:
-        parts.append(f"found no failure, but {in_doubt.describe(progress.now)}")
-    if not parts:
-        nothing = "nothing else" if elsewhere or lag.findings else "nothing"
-        unsure = f"found {nothing} ignored or failing{BUT_INCOMPLETE}"
-        parts.append(unsure if progress.gaps else f"{nothing} is ignored or failing")
+    own = [each for each in problems if each.check == "progress"]
+    elsewhere = Counter[str]()
+    for each in problems:
+        if "progress" in each.checks[1:]:
+            elsewhere[each.check] += len(each.affected)
+    is_unsure = bool(counted(answers.gaps, ignores_forbidden)) or answers.suspects.is_blind
+    nothing = "nothing else" if problems else "nothing"
+    parts = [f"{nothing} is ignored or failing"]
+    if own or is_unsure:
+        parts = [_told(own) if own else f"found {nothing} ignored or failing{BUT_INCOMPLETE}"]
     for check, number in elsewhere.items():
-        parts.append(f"{count(number, 'change waits', 'changes wait')} for the fault under {check}")
-    status = Health.of(problem=first is not None, unknown=bool(progress.gaps))
-    command = commands.kstale("owners", "tree", *(() if progress.namespace else ("-A",)))
-    if subject := in_doubt.object if in_doubt else first:
-        command = commands.kstale("why", subject.label, namespace=subject.namespace)
-    return Check("progress", status, "; ".join(parts), command)
+        parts.append(
+            f"{count(number, 'object suffers', 'objects suffer')} from the fault under {check}"
+        )
+    if paused := answers.states[State.PAUSED]:
+        parts.append(f"{count(paused, 'is', 'are')} paused")
+    if past := answers.suspects.past_failures:
+        parts.append(
+            f"left out {count(past, 'run')} that failed over an hour ago, or before another"
+        )
+    command = commands.kstale("owners", "tree", *(() if namespace else ("-A",)))
+    status = Health.of(problem=bool(own), unknown=is_unsure)
+    return Check("progress", status, "; ".join(parts), own[0].fix[-1] if own else command)
+
+
+def _told(problems: Sequence[Problem]) -> str:
+    first, *others = problems
+    victim = ""
+    if first.affected and first.check == "progress":
+        top = first.affected[0]
+        victim = f"in {top.namespace}, " if top == first.object and top.namespace else f"{top}: "
+    more = f"; and {count(len(others), 'more cause')}" if others else ""
+    return victim + ends_of(first.message, 300) + more

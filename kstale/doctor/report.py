@@ -1,10 +1,26 @@
 """What `doctor` found."""
 
 from dataclasses import dataclass, field
+from enum import StrEnum
 
 from kstale import __version__
-from kstale.model.gaps import Gap
+from kstale.model.causes import Cause
+from kstale.model.gaps import Gap, counted
+from kstale.model.objects import Ref
 from kstale.support.errors import Health
+from kstale.support.fields import INTERNAL
+
+
+class Impact(StrEnum):
+    """Worst first."""
+
+    DOWN = "down"
+    DEGRADED = "degraded"
+    STUCK = "stuck"
+
+    @property
+    def rank(self) -> int:
+        return list(Impact).index(self)
 
 
 @dataclass(frozen=True)
@@ -17,6 +33,30 @@ class Check:
 
 
 @dataclass
+class Problem:
+    """One root cause, with all that suffers from it."""
+
+    check: str
+    reason: str
+    impact: Impact
+    object: Ref | None
+    message: str
+    affected: list[Ref]
+    since_seconds: int | None
+    fix: tuple[str, ...]
+    context: str | None = None
+    checks: tuple[str, ...] = ()
+    """All that met it. `check` is the first, and the nearest to the cause."""
+    change: str | None = None
+    key: tuple[str, ...] = field(default=(), metadata=INTERNAL)
+    """The same in every run, for as long as it lasts."""
+    root: Cause | None = field(default=None, metadata=INTERNAL)
+    impacts: dict[Ref, Impact] = field(default_factory=dict, metadata=INTERNAL)
+    is_dated: bool = field(default=True, metadata=INTERNAL)
+    """Otherwise `since_seconds` is only the age of `change`."""
+
+
+@dataclass
 class DoctorReport:
     namespace: str | None
     time: str
@@ -26,11 +66,13 @@ class DoctorReport:
     kstale_version: str = __version__
     skipped: tuple[str, ...] = ()
     items: list[Check] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
+    ignores_forbidden: bool = field(default=False, metadata=INTERNAL)
 
     @property
     def health(self) -> Health:
-        worst = self.items[0].status
+        worst, gaps = self.items[0].status, counted(self.gaps, self.ignores_forbidden)
         return Health.of(
-            problem=worst is Health.PROBLEM, unknown=worst is Health.UNKNOWN or bool(self.gaps)
+            problem=worst is Health.PROBLEM, unknown=worst is Health.UNKNOWN or bool(gaps)
         )

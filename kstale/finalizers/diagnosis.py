@@ -44,6 +44,9 @@ def diagnose_scope(
     latest = view.now() - older_than
     old = [o for o in candidates.values() if o.uid in leftovers or (o.deleted or 0) <= latest]
     report = FinalizersReport(namespace, older_than, younger=len(candidates) - len(old))
+    report.is_blind = (
+        view.cannot_list(only, namespace) if only else view.has_listed_nothing(namespace)
+    )
     if report.younger and view.guesses_the_time:
         doubt = "a deletion may be older than it looks; --older-than=0s shows them all"
         view.note(Gap("the time of the dump", None, NOT_IN_DUMP, doubt))

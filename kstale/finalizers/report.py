@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from kstale.causes.live import LiveFindings
 from kstale.model.causes import Cause, roots_of
-from kstale.model.gaps import Gap
+from kstale.model.gaps import Gap, counted
 from kstale.model.objects import Object
 from kstale.model.risks import Risk
 from kstale.support.errors import Health
@@ -39,6 +39,13 @@ class FinalizersReport:
     live: LiveFindings = field(default_factory=LiveFindings, metadata=INTERNAL)
     scope_words: tuple[str, ...] = field(default=(), metadata=INTERNAL)
     """The flags that select the same objects again, but for the namespace."""
+    is_blind: bool = field(default=False, metadata=INTERNAL)
+    """None of the types that it is about could be listed."""
+    ignores_forbidden: bool = field(default=False, metadata=INTERNAL)
+
+    @property
+    def is_incomplete(self) -> bool:
+        return bool(counted(self.gaps, self.ignores_forbidden and not self.is_blind))
 
     @property
     def stuck(self) -> list[Stuck]:
@@ -46,7 +53,7 @@ class FinalizersReport:
 
     @property
     def health(self) -> Health:
-        return Health.of(problem=bool(self.stuck), unknown=bool(self.gaps) and not self.named)
+        return Health.of(problem=bool(self.stuck), unknown=self.is_incomplete and not self.named)
 
 
 def group_problems(items: list[Stuck]) -> list[list[Stuck]]:

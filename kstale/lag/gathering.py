@@ -24,6 +24,7 @@ from kstale.metrics.sources import Sources
 from kstale.model.components import CONTROLLER_MANAGER, SCHEDULER
 from kstale.model.objects import Object
 from kstale.progress import following
+from kstale.progress.inventory import Inventory
 from kstale.support.parallel import in_parallel
 
 _NEED_A_CAUSE = (Evidence.STATUS, Evidence.GENERATION, Evidence.PROBE, Evidence.LEASE)
@@ -38,7 +39,9 @@ class Gatherer:
         caches: WatchCaches,
         reader: SourceReader,
         waits: following.Memory,
+        inventory: Inventory | None,
     ) -> None:
+        self._inventory = inventory
         self._cluster, self._sources, self._settings = cluster, sources, settings
         self._caches, self._reader, self._waits = caches, reader, waits
         self._measured = Measurements(LagReport(), cluster.commands, threshold=settings.threshold)
@@ -109,7 +112,7 @@ class Gatherer:
     def _compare_statuses(self) -> LagReport:
         view, threshold = self._cluster.view(), self._settings.threshold
         follower = following.Follower(view, threshold, self._waits, self._meter.start)
-        self._measured.progress = follower.follow()
+        self._measured.progress = follower.follow(self._inventory)
         report = what_was_left_out(self._measured.progress)
         # Last, so that a controller which has just stopped has had time to miss a renewal.
         report.absorb(check_control_plane_leases(view.fresh(), threshold))

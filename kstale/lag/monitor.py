@@ -15,6 +15,7 @@ from kstale.metrics.sources import SourceOptions, Sources, open_sources
 from kstale.model.components import CLOUD_MANAGER, CONTROLLER_MANAGER, SCHEDULER
 from kstale.model.objects import Object
 from kstale.progress import following
+from kstale.progress.inventory import Inventory
 from kstale.support.errors import Health, UsageError
 
 COMPONENTS = (CONTROLLER_MANAGER, SCHEDULER, CLOUD_MANAGER)
@@ -43,7 +44,8 @@ class LagMonitor:
         self._waits: following.Memory = {}
         self._probe = probe
 
-    def measure(self) -> LagReport:
+    def measure(self, inventory: Inventory | None = None) -> LagReport:
+        """`inventory` is a new one of the whole cluster, which the caller needs too."""
         cluster, settings = self._cluster, self._settings
         cluster.feedback.progress("Measuring")
         sources = self._sources or open_sources(cluster, self._options, COMPONENTS)
@@ -51,7 +53,7 @@ class LagMonitor:
         _ = cluster.resources
         with contextlib.closing(WatchCaches(cluster, settings.threshold, self._stalls)) as caches:
             reader = SourceReader(cluster, sources, settings, caches, self._fences)
-            gatherer = Gatherer(cluster, sources, settings, caches, reader, self._waits)
+            gatherer = Gatherer(cluster, sources, settings, caches, reader, self._waits, inventory)
             # A probe is a write, which shows up a stalled cache that had missed none yet.
             rows = self._probe(gatherer.gather) if self._probe else gatherer.gather(())
             measured = gatherer.complete(rows, has_probed=self._probe is not None)

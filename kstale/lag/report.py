@@ -123,6 +123,11 @@ class Finding:
     waiting: int = 0
     rows: tuple[Row, ...] = field(default=(), compare=False, metadata=INTERNAL)
 
+    @property
+    def key(self) -> tuple[str, ...]:
+        """Equal for the same fault, whoever tells of it."""
+        return self.reason, self.component, str(self.object)
+
 
 @dataclass(frozen=True)
 class Skip:

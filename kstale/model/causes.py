@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from kstale.model.objects import Object, Ref
 from kstale.model.reasons import LASTING, Reason
 from kstale.model.remedies import NO_REMEDY, Remedy
+from kstale.model.secrecy import without_logins
 from kstale.support.durations import format_duration
 
 
@@ -18,6 +19,9 @@ class Quote:
     """Such as "condition Ready", "event FailedKillPod" or "log"."""
     text: str
     age_seconds: int | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "text", without_logins(self.text))
 
     @property
     def attribution(self) -> str:

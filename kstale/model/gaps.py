@@ -3,10 +3,13 @@
 Neither is None or false, so `if found:` cannot stand in for telling them apart: mypy rejects it.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 EVERY_GROUP = "*"
 """The resource of a Gap for the list of API groups itself."""
+NOT_FOUND = "NotFound"
+"""Something that the user named does not exist."""
 NOT_IN_DUMP = "NotInDump"
 
 
@@ -18,6 +21,11 @@ class Gap:
     namespace: str | None
     reason: str
     message: str
+
+
+def counted(gaps: Iterable[Gap], ignores_forbidden: bool) -> list[Gap]:
+    """Those that make an answer unknown. With --ignore-forbidden, a refusal does not."""
+    return [gap for gap in gaps if not (ignores_forbidden and gap.reason == "Forbidden")]
 
 
 @dataclass(frozen=True)

@@ -107,6 +107,7 @@ class Reason(StrEnum):
     NODE_UNHEALTHY = "NodeUnhealthy"
     BUDGET_FAILING = "BudgetFailing"
     CANNOT_SCALE = "CannotScale"
+    RELEASE_FAILED = "ReleaseFailed"
     METRICS_MISSING = "MetricsMissing"
 
 

@@ -8,9 +8,13 @@ WITHHELD = "(reason withheld, as it may quote a Secret)"
 # Each ends where the words of a policy, a webhook or a validator begin.
 _REFUSER = re.compile(r'denied (the )?request|is invalid|failed calling webhook "[^"]*"')
 _LACKS_RIGHT = re.compile(r'secrets "[^"]*" is forbidden: User "[^"]*" cannot \w+ resource .*')
-_SECRET_KEY = re.compile("pass|pwd|secret|token|key|cred|auth|cert|dsn|conn|config|data", re.I)
+_SECRET_KEY = re.compile(
+    "pass|pw|jwt|login|secret|token|key|cred|auth|cert|dsn|conn|config|data", re.I
+)
 # A URL with a login or a query, an assignment, or a long run that may be encoded.
-_SECRET_VALUE = re.compile(r"://\S*[@?]|\w=\S|[\w+/]{20}")
+_SECRET_VALUE = re.compile(r":\S*@|://\S*\?|\w=\S|[\w+/]{20}")
+# An image's digest follows an @ too.
+_LOGIN = re.compile(r"(?<![\w.-])([\w.-]*):(?!//)[^\s@/]+@(?!sha\d+:)")
 _MOST_ENTRIES = 12
 _DEEPEST = 3
 
@@ -23,6 +27,11 @@ def without_reason(message: str) -> str:
     if refuser := _REFUSER.search(message):
         return f"{message[: refuser.end()]}: {WITHHELD}"
     return message if _LACKS_RIGHT.fullmatch(message) else WITHHELD
+
+
+def without_logins(text: str) -> str:
+    """A controller that cannot connect often quotes the whole URL or DSN that it tried."""
+    return _LOGIN.sub(r"\1:...@", text) if "@" in text else text
 
 
 def without_secrets(value: Any, depth: int = 0) -> Any:

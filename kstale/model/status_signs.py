@@ -30,7 +30,7 @@ _ELSEWHERE = (
     *("spec", "desired", "template", "config", "values", "labels", "annotations", "outputs"),
     *("history", "previous", "events", "kopf"),
 )
-_NO_MESSAGE = ("time", "timestamp", "at", "count", "policy", "threshold", "domain", "domains")
+_MESSAGES = ("message", "messages", "msg", "reason", "text", "details", "description", "string")
 # These are false for a while in every healthy object.
 _STAGES = ("complete", "completed", "done", "finished", "running", "active")
 _BUSY_CONDITIONS = ("Reconciling", "Progressing", "Issuing")
@@ -128,16 +128,31 @@ def _field(path: Path, holder: dict[str, Any], key: str) -> Sign | None:
     value, words = holder[key], words_of(key)
     if not words or not isinstance(value, str | bool | list | dict) or has_word(key, *_ELSEWHERE):
         return None
+    if key in ("ready", "healthy") and isinstance(value, str):
+        value = _as_flag(value)
     if isinstance(value, bool):
-        return None if path else _flag(key, value)
+        is_a_parts = key in ("ready", "healthy") and not any(isinstance(s, int) for s in path)
+        return (
+            _flag((*path, key), key, value, holder[key])
+            if not path or (is_a_parts and not value)
+            else None
+        )
     if words[-1] in _STATES and isinstance(value, str):
         return _state(path, holder, key) if value else None
-    if has_word(key, *_ERRORS) and words[-1] not in _NO_MESSAGE:
+    if has_word(key, *_ERRORS) and words[-1] in (*_ERRORS, *_MESSAGES):
         return _error((*path, key), value)
     return None
 
 
-def _flag(key: str, value: bool) -> Sign | None:
+def _as_flag(text: str) -> bool | str:
+    """Such as "False", or "0/3"."""
+    some, _, total = text.partition("/")
+    if some.isdecimal() and total.isdecimal() and len(text) < 20:
+        return int(some) >= int(total)
+    return {"true": True, "false": False}.get(text.lower(), text)
+
+
+def _flag(path: Path, key: str, value: bool, written: object) -> Sign | None:
     tone, readiness = tone_of(key), None
     if tone is Tone.GOOD and not has_word(key, *_STAGES):
         readiness = Readiness.READY if value else Readiness.UNREADY
@@ -145,8 +160,8 @@ def _flag(key: str, value: bool) -> Sign | None:
         readiness = _OF_TONE.get(tone, Readiness.UNCLEAR)
     if readiness is None:
         return None
-    reading = Reading(readiness, f"status.{key}", str(value).lower())
-    return Sign(reading, ((key,),), len(words_of(key)) == 1, tone is Tone.WORRYING)
+    reading = Reading(readiness, name_of(path), str(written).lower())
+    return Sign(reading, (path,), len(path) == len(words_of(key)) == 1, tone is Tone.WORRYING)
 
 
 def _state(path: Path, holder: dict[str, Any], key: str) -> Sign | None:

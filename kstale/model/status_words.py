@@ -26,7 +26,8 @@ class Tone(Enum):
 _TONES = {
     Tone.BAD: re.compile(
         "fail(s|ed|ing|ures?)?|err(ors?|ored)?|fatal|critical|red|broken|crash(ed|ing)?|lost|down"
-        "|degraded|stalled|stuck|deadlock|blocked|abort(ed)?|terminal|faulted|corrupt(ed)?"
+        "|degraded|stalled|stuck|deadlock|blocked|abort(ed)?|terminal|faulted|corrupt(ed|ion)?"
+        "|problems?|unable"
         "|invalid|misconfigured|mismatch|conflict(ed|ing)?|missing|dangling|insufficient"
         "|denied|reject(ed|ion)|refused|forbidden|exceeded|expired|timeout|timedout|backoff"
         "|un(healthy|reachable|recoverable|authorized|schedulable|successful)"
@@ -56,6 +57,7 @@ _TURNED_ROUND = {
     Tone.GOOD: Tone.UNMET,
 }
 _PHRASES = re.compile(r"\b(up to date|out of sync|in sync|timed out|back off)\b")
+_HARMLESS_DOWN = re.compile(r"\b(scal(?:e|ed|ing)|shut(?:ting)?|tear(?:ing)?|cool|step) down\b")
 _WORD = re.compile("[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _LONGEST_TEXT = 200
 
@@ -64,6 +66,7 @@ _LONGEST_TEXT = 200
 def words_of(text: str) -> tuple[str, ...]:
     """From camelCase, SNAKE_CASE or a sentence."""
     spaced = " ".join(_WORD.findall(text[:_LONGEST_TEXT])).lower()
+    spaced = _HARMLESS_DOWN.sub(r"\1", spaced)
     return tuple(_PHRASES.sub(lambda phrase: phrase[0].replace(" ", ""), spaced).split())
 
 

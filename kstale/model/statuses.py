@@ -26,7 +26,7 @@ _FAILED_WHEN_FALSE = {"Synced", "Accepted", "Succeeded"}
 _HELD_WHEN_TRUE = re.compile("Deleting|.*DeletionIsBlocked")
 ERROR_FIELDS = ("error.message", "error", "failureMessage")
 START_FIELDS = ("startTime", "startTimestamp", "startedAt")
-END_FIELDS = ("completionTime", "completionTimestamp", "finishedAt", "endTime")
+END_FIELDS = ("completionTime", "completionTimestamp", "finishedAt", "completedAt", "endTime")
 # Its observedGeneration is the one that the running guest started from.
 _MISLEADING = {"virtualmachines.kubevirt.io"}
 
@@ -88,7 +88,8 @@ def reading_of(readiness: Readiness, condition: Condition) -> Reading:
     if not condition:
         return Reading(readiness)
     state = f"={condition['status']}" if "status" in condition else ""
-    text = str(condition.get("message") or condition.get("reason") or "no reason given")
+    fallback = state_of(condition) if readiness is Readiness.READY else "no reason given"
+    text = str(condition.get("message") or condition.get("reason") or fallback)
     since = condition.get("lastTransitionTime")
     return Reading(
         readiness, f"condition {condition.get('type')}{state}", text, str(since) if since else None

@@ -20,6 +20,15 @@ class _Spec(TypedDict, total=False):
     paused: Any
 
 
+class _Fields(Shape, frozen=True):
+    spec: Shape | None = msgspec.field(default=None, name="f:spec")
+
+
+class _Write(Shape, frozen=True):
+    time: str | None = None
+    fields_v1: _Fields | None = None
+
+
 class _Metadata(Identity, frozen=True):
     generation: int = 0
     annotations: dict[str, msgspec.Raw] | None = None
@@ -27,6 +36,7 @@ class _Metadata(Identity, frozen=True):
     deletion_timestamp: str | None = None
     finalizers: tuple[str, ...] | None = None
     owner_references: tuple[OwnerReference, ...] | None = None
+    managed_fields: tuple[_Write, ...] | None = None
 
 
 class Summary(Shape, frozen=True):
@@ -39,7 +49,18 @@ class Summary(Shape, frozen=True):
     def status(self) -> Any:
         return loosely(self.raw_status)
 
+    @property
+    def edited(self) -> float:
+        """When its spec was last written. One through `scale` has no time, so any other does."""
+        writes = self.metadata.managed_fields or ()
+        edits = [each for each in writes if each.fields_v1 and each.fields_v1.spec is not None]
+        dated = edits if all(each.time for each in edits) else writes
+        return parse_time(max((each.time or "" for each in dated), default=None)) or 0
+
     def __post_init__(self) -> None:
+        # With one spec ever, nobody asks when it was edited.
+        if self.metadata.generation <= 1:
+            force_setattr(self.metadata, "managed_fields", None)
         # A Raw would keep its whole page in memory. Of the annotations, only the keys are needed.
         force_setattr(self, "raw_status", self.raw_status.copy())
         if annotations := self.metadata.annotations:

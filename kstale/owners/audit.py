@@ -11,11 +11,12 @@ from kstale.links.ownership import (
     Validity,
     edit_reference,
 )
-from kstale.model.gaps import Gap
+from kstale.model.gaps import Gap, counted
 from kstale.model.objects import Object, Ref
 from kstale.model.resources import Resource, group_of
 from kstale.support.cycles import find_cycles
 from kstale.support.errors import Health
+from kstale.support.fields import INTERNAL
 from kstale.support.wording import listing
 
 
@@ -35,6 +36,9 @@ class AuditReport:
     references: int
     items: list[Finding] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
+    is_blind: bool = field(default=False, metadata=INTERNAL)
+    """No type could be listed."""
+    ignores_forbidden: bool = field(default=False, metadata=INTERNAL)
 
     @property
     def bad(self) -> list[Finding]:
@@ -42,7 +46,10 @@ class AuditReport:
 
     @property
     def health(self) -> Health:
-        return Health.of(problem=bool(self.bad), unknown=bool(self.gaps or self.items))
+        gaps = counted(self.gaps, self.ignores_forbidden and not self.is_blind)
+        # An owner that could not be read is unknown for the same reason as its gap.
+        is_unknown = bool(gaps) if self.gaps else bool(self.items)
+        return Health.of(problem=bool(self.bad), unknown=is_unknown)
 
 
 def audit(view: View, namespace: str | None) -> AuditReport:
@@ -72,7 +79,7 @@ def audit(view: View, namespace: str | None) -> AuditReport:
             if link.validity is not Validity.VALID and not outlived:
                 report.items.append(_finding(graph, child, link, links))
     report.items += _cycles(graph, children)
-    report.gaps = view.gaps
+    report.gaps, report.is_blind = view.gaps, view.has_listed_nothing(namespace)
     return report
 
 

@@ -22,6 +22,10 @@ _BYSTANDERS = re.compile(
 )
 
 
+def is_a_bystander(reporter: str) -> bool:
+    return bool(_BYSTANDERS.fullmatch(reporter))
+
+
 class Action(NamedTuple):
     """A write or an Event."""
 
@@ -91,7 +95,7 @@ class Activity:
                 reporter=e.reporter,
             )
             for e in self.events(target)
-            if not _BYSTANDERS.fullmatch(e.reporter)
+            if not is_a_bystander(e.reporter)
         ]
         to_status = [entry for entry in document.writes if entry.is_to_status]
         actions += (Action.of_write(e, target.label) for e in to_status if not e.is_by_a_tool)

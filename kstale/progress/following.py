@@ -65,10 +65,13 @@ class Follower:
         self._began = self._asked = self._late_from = self._took = 0.0
         self._pause = _FIRST_PAUSE
 
-    def follow(self, *, for_the_cause: bool = True) -> Progress:
-        """With `for_the_cause` it may go on past the threshold, to tell slow from stalled."""
+    def follow(self, inventory: Inventory | None = None, *, for_the_cause: bool = True) -> Progress:
+        """With `for_the_cause` it may go on past the threshold, to tell slow from stalled.
+
+        `inventory` is one of the whole cluster, which the caller needs too.
+        """
         asked = time.monotonic()
-        self._progress, disagreeing = first_reading(self._view)
+        self._progress, disagreeing = first_reading(self._view, inventory)
         # From the end of one reading to the start of another, so that slow reads never count.
         self._began = time.monotonic()
         self._asked, self._took = asked, self._began - asked

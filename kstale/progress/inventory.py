@@ -33,6 +33,7 @@ class Inventory:
         self._indexes = Once[Resource, dict[str, list[Any]]]()
         self._labels = Once[str | None, LabelIndex[Pod]]()
         self._places = Once[str, dict[str | None, list[Pod]]]()
+        self._disagreements = Once[Compare, list[Comparison]]()
         self._results = Once[Compare, dict[str, Comparison]]()
 
     def all(self, resource: Resource, shape: type[T]) -> list[T]:
@@ -67,6 +68,12 @@ class Inventory:
                 return {}
 
         return self._results.get(rule, compare)
+
+    def disagreements_of(self, rule: "Compare") -> list[Comparison]:
+        def pick() -> list[Comparison]:
+            return [each for each in self.results_of(rule).values() if each.disagreement]
+
+        return self._disagreements.get(rule, pick)
 
     @property
     def has_pods(self) -> bool:

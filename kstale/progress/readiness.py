@@ -70,7 +70,8 @@ def _that_count(signs: list[Sign]) -> Iterator[Sign]:
         # Few controllers clear a lastError when they recover.
         is_past = is_failure and has_word(sign.reading.source, "last")
         is_nested = len(sign.paths[0]) > 1
-        if is_ready and (is_past or not (sign.is_of_the_whole or is_failure or sign.is_worrying)):
+        is_a_detail = not (sign.is_of_the_whole or is_failure or sign.is_worrying)
+        if (is_ready and is_a_detail) or (good and is_past):
             continue
         if not (has_succeeded and is_nested and not sign.is_of_the_whole):
             yield sign

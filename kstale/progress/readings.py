@@ -33,9 +33,11 @@ def read(inventory: Inventory, rules: Sequence[Rule]) -> Reading:
     return {rule.duty: each for rule, each in zip(rules, found, strict=True)}
 
 
-def first_reading(view: View) -> tuple[Progress, list[Comparison]]:
+def first_reading(
+    view: View, inventory: Inventory | None = None
+) -> tuple[Progress, list[Comparison]]:
     """What was compared, and all that disagrees. A user with few rights gets their namespace."""
-    reading, progress = read(Inventory(view), RULES), Progress(now=view.now())
+    reading, progress = read(inventory or Inventory(view), RULES), Progress(now=view.now())
     refused = [rule for rule in RULES if _is_forbidden(reading[rule.duty])]
     here = read(Inventory(view, [view.commands.namespace]), refused)
     if not all(isinstance(found, Gap) for found in here.values()):

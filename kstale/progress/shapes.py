@@ -1,7 +1,7 @@
 """The fields that the counting rules read. Every Pod is held in this shape, so it is small."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import msgspec
@@ -107,13 +107,46 @@ class Status(Shape, frozen=True):
         return found is not None and found.status == "True"
 
 
+class _End(Shape, frozen=True):
+    finished_at: str | None = None
+
+
+class _ContainerState(Shape, frozen=True):
+    waiting: _Present | None = None
+    terminated: _End | None = None
+
+
+class _ContainerStatus(Shape, frozen=True):
+    restart_count: int = 0
+    state: _ContainerState = _ContainerState()
+    last_state: _ContainerState = _ContainerState()
+
+
+_POD_CONDITIONS = ("Ready", "PodScheduled", "PodResizePending", "PodResizeInProgress")
+
+
 class _PodStatus(Status, frozen=True):
     phase: str = ""
     nominated_node_name: str = ""
+    observed_generation: int = 0
+    container_statuses: tuple[_ContainerStatus, ...] | None = None
+    init_container_statuses: tuple[_ContainerStatus, ...] | None = None
 
     def __post_init__(self) -> None:
-        needed = (c for c in self.conditions or () if c.type in ("Ready", "PodScheduled"))
+        needed = (c for c in self.conditions or () if c.type in _POD_CONDITIONS)
         force_setattr(self, "conditions", tuple(needed))
+        every = (*(self.container_statuses or ()), *(self.init_container_statuses or ()))
+        troubled = (c for c in every if c.restart_count or c.state.waiting is not None)
+        force_setattr(self, "container_statuses", tuple(troubled))
+        force_setattr(self, "init_container_statuses", None)
+
+
+class _Port(Shape, frozen=True):
+    name: str = ""
+
+
+class _Container(Shape, frozen=True):
+    ports: tuple[_Port, ...] | None = None
 
 
 class _Volume(Shape, frozen=True):
@@ -129,11 +162,13 @@ class _PodSpec(Shape, frozen=True):
     workload_ref: _Present | None = None
     resource_claims: tuple[_Present, ...] | None = None
     volumes: tuple[_Volume, ...] | None = None
+    containers: tuple[_Container, ...] | None = None
+    init_containers: tuple[_Container, ...] | None = None
 
 
 @functools.lru_cache(maxsize=256)
-def _shared(owners: tuple[Owner, ...] | None) -> tuple[Owner, ...] | None:
-    return owners
+def _shared(value: Hashable) -> Hashable:
+    return value
 
 
 @functools.lru_cache(maxsize=256)
@@ -150,6 +185,8 @@ class Pod(Shape, frozen=True):
         # The Pods of one owner have these in common, and a copy each would be most of the memory.
         metadata = self.metadata
         force_setattr(metadata, "owner_references", _shared(metadata.owner_references))
+        force_setattr(self.spec, "containers", _shared(self.spec.containers))
+        force_setattr(self.spec, "init_containers", _shared(self.spec.init_containers))
         if metadata.labels:
             force_setattr(metadata, "labels", _shared_labels(tuple(metadata.labels.items())))
 
@@ -169,6 +206,28 @@ class Pod(Shape, frozen=True):
     def is_active(self) -> bool:
         """As upstream's controller.IsPodActive."""
         return not (self.is_finished or self.is_deleting)
+
+    @property
+    def port_names(self) -> list[str]:
+        containers = (*(self.spec.containers or ()), *(self.spec.init_containers or ()))
+        return [port.name for each in containers for port in each.ports or () if port.name]
+
+    @property
+    def is_being_changed(self) -> bool:
+        """A resize, or another change in place, that its kubelet has not finished."""
+        is_resizing = self.status.is_true("PodResizePending") or self.status.is_true(
+            "PodResizeInProgress"
+        )
+        return is_resizing or 0 < self.status.observed_generation < self.metadata.generation
+
+    def has_died(self, times: int, *, since: float) -> bool:
+        """Whether a container is not running, or has restarted this often, and lately."""
+        for each in self.status.container_statuses or ():
+            end = each.state.terminated or each.last_state.terminated
+            is_recent = end is not None and (parse_time(end.finished_at) or since) >= since
+            if each.state.waiting is not None or (each.restart_count >= times and is_recent):
+                return True
+        return False
 
     @property
     def stays_on_its_node(self) -> bool:

@@ -8,7 +8,7 @@ from kstale.finalizers.bulk import repair_all
 from kstale.finalizers.report import FinalizersReport, Stuck
 from kstale.model.causes import roots_of
 from kstale.model.objects import Object
-from kstale.render.page import STYLES, Page, place_of, scope_of
+from kstale.render.page import STYLES, Page, not_allowed, place_of, scope_of
 from kstale.render.problems import show_problems
 from kstale.support.commands import Commands
 from kstale.support.durations import format_duration
@@ -24,12 +24,12 @@ def stuck_headline(report: FinalizersReport) -> str:
         place = place_of(report.namespace)
         return (
             f"{count(len(stuck), 'object is', 'objects are')} stuck in {place}, from "
-            f"{count(problems, 'root cause')}"
+            f"{count(problems, 'root cause')}{not_allowed(report.gaps, report.ignores_forbidden)}"
         )
     wider = "; use -A for all" if report.namespace else ""
-    if report.gaps:
+    if report.is_incomplete:
         return f"Found nothing stuck in {scope}{BUT_INCOMPLETE}{wider}"
-    return f"Nothing is stuck in {scope}{wider}"
+    return f"Nothing is stuck in {scope}{not_allowed(report.gaps, report.ignores_forbidden)}{wider}"
 
 
 def show_stuck(page: Page, report: FinalizersReport, commands: Commands) -> None:

@@ -8,7 +8,7 @@ from kstale.owners.audit import AuditReport, Finding
 from kstale.owners.link_branches import OWNS
 from kstale.owners.tree_report import TreeNode, TreeReport
 from kstale.owners.trees import Roots
-from kstale.render.page import STYLES, Page, branches, place_of
+from kstale.render.page import STYLES, Page, branches, not_allowed, place_of
 from kstale.support.durations import format_duration
 from kstale.support.errors import Health
 from kstale.support.wording import BUT_INCOMPLETE, count, listing
@@ -119,9 +119,10 @@ def _describe(run: Run, namespace: str | None) -> str:
 def audit_headline(report: AuditReport) -> str:
     scope = place_of(report.namespace)
     total = count(report.references, "owner reference")
+    left_out = not_allowed(report.gaps, report.ignores_forbidden)
     if bad := len(report.bad):
-        return f"{bad:,} of {total} in {scope} {'is' if bad == 1 else 'are'} bad"
-    wider = "; use -A for all" if report.namespace else ""
+        return f"{bad:,} of {total} in {scope} {'is' if bad == 1 else 'are'} bad{left_out}"
+    wider = left_out + ("; use -A for all" if report.namespace else "")
     if report.health is Health.UNKNOWN:
         return f"Found no bad owner reference in {scope}{BUT_INCOMPLETE}{wider}"
     if report.references == 0:

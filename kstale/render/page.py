@@ -138,6 +138,16 @@ def sparkline(values: Sequence[float]) -> str:
     )
 
 
+def not_allowed(gaps: Sequence[Gap], ignores_forbidden: bool) -> str:
+    """The clause by which a verdict names what --ignore-forbidden has let pass."""
+    names = list(dict.fromkeys(gap.resource for gap in gaps if gap.reason == "Forbidden"))
+    return (
+        f", leaving out {listing(names)}, which you may not list"
+        if ignores_forbidden and names
+        else ""
+    )
+
+
 def scope_of(namespace: str | None) -> str:
     return f"namespace {namespace}" if namespace else "any namespace"
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from kstale.model.causes import Cause, roots_of
+from kstale.model.gaps import NOT_FOUND
 from kstale.model.reasons import Reason
 from kstale.render.finalizers import show_stuck
 from kstale.render.page import STYLES, Page, branches
@@ -38,13 +39,14 @@ def show_why(page: Page, report: WhyReport, commands: Commands, what: str | None
     else:
         page.say(_summary(report, what), f"bold {STYLES[report.health]}")
         show_answers(page, report.items)
-    show_notes(page, report.notes)
+    absences = [gap.message for gap in report.gaps if gap.reason == NOT_FOUND]
+    show_notes(page, [*absences, *report.notes])
     if report.next:
         page.blank()
         page.say("That says nothing of what is in a namespace. To check that:")
     for command in report.next[: None if page.wide else _MOST_NOTES]:
         page.command(command)
-    page.gaps(report.gaps)
+    page.gaps([gap for gap in report.gaps if gap.reason != NOT_FOUND])
 
 
 def show_notes(page: Page, notes: Sequence[str]) -> None:
@@ -59,10 +61,10 @@ def show_notes(page: Page, notes: Sequence[str]) -> None:
 def _summary(report: WhyReport, what: str) -> str:
     states = Counter(each.state for each in report.items)
     if not states:
-        return f"Found none of {what}"
-    if set(states) == {State.SETTLED} and report.health is Health.OK:
-        return f"Everything is settled in {what}: {count(len(report.items), 'object')}"
-    parts = (f"{states[state]:,} {state}" for state in State if states[state])
+        return f"There are none of {what}"
+    parts = [f"{states[state]:,} {state}" for state in State if states[state]]
+    if missing := sum(gap.reason == NOT_FOUND for gap in report.gaps):
+        parts.insert(0, f"{missing:,} missing")
     return f"Of {what}: {', '.join(parts)}"
 
 

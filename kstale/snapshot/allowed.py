@@ -107,10 +107,10 @@ _PLACEMENT = [
     ),
 ]
 _CONTAINER_STATUS = [
-    *_words("name image ready started restartCount state.running"),
+    *_words("name image ready started restartCount state.running.startedAt"),
     *_under("state.waiting", "reason message"),
     *_under("state.terminated", "exitCode reason finishedAt"),
-    *_under("lastState.terminated", "exitCode reason finishedAt"),
+    *_under("lastState.terminated", "exitCode reason startedAt finishedAt"),
 ]
 _WORKLOAD_SPEC = [
     *_under("spec", "replicas paused suspend parallelism managedBy minReadySeconds strategy.type"),
@@ -118,6 +118,8 @@ _WORKLOAD_SPEC = [
     *_under("spec.volumeClaimTemplates[]", "metadata.name spec.storageClassName"),
     *_under("spec.strategy.rollingUpdate", "maxSurge maxUnavailable"),
     *_under("spec", "podManagementPolicy podReplacementPolicy podFailurePolicy"),
+    *_under("spec", "failedJobsHistoryLimit jobTemplate.spec.ttlSecondsAfterFinished"),
+    "status.active[].uid",
     *_under("spec", "schedule timeZone concurrencyPolicy startingDeadlineSeconds"),
     "spec.persistentVolumeClaimRetentionPolicy.whenDeleted",
 ]
@@ -181,7 +183,7 @@ BY_TYPE: dict[str, list[str]] = {
             "spec", "csi.driver csi.volumeHandle claimRef.name claimRef.namespace claimRef.uid"
         ),
     ],
-    "storageclasses.storage.k8s.io": ["provisioner"],
+    "storageclasses.storage.k8s.io": ["provisioner", "volumeBindingMode"],
     "volumeattachments.storage.k8s.io": [
         *_under("spec", "nodeName source.persistentVolumeName"),
         "status.detachError.message",
@@ -214,12 +216,14 @@ BY_TYPE: dict[str, list[str]] = {
     },
     "horizontalpodautoscalers.autoscaling": [
         *_under("spec.scaleTargetRef", "apiVersion kind name"),
-        *_under("status", "currentReplicas lastScaleTime"),
+        *_under("spec", "minReplicas maxReplicas"),
+        *_under("status", "currentReplicas desiredReplicas lastScaleTime"),
     ],
     "poddisruptionbudgets.policy": [
         *_selector("spec.selector"),
         *_under("status", "disruptionsAllowed currentHealthy disruptedPods.*"),
         *_words("status.desiredHealthy status.expectedPods spec.unhealthyPodEvictionPolicy"),
+        "spec.minAvailable",
     ],
     # The API server's own backends, and rights
     VALIDATING_WEBHOOKS.name: _WEBHOOKS,

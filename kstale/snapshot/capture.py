@@ -128,7 +128,7 @@ def _look_around(view: View, namespace: str | None) -> None:
         find_operators(view)
         _ = view.shared(Workloads), view.shared(Rights)
         checks.check_api_services(view)
-        checks.check_webhooks(view, view.scan(namespace))
+        checks.check_webhooks(view, namespace)
 
 
 def _read_all(

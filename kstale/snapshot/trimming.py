@@ -18,7 +18,7 @@ from kstale.model.documents import Document, dig, loosely, mappings_in
 from kstale.model.failures import Rejection
 from kstale.model.objects import LAST_HANDLED
 from kstale.model.resources import EVENTS, NAMESPACES, PODS, Resource
-from kstale.model.secrecy import WITHHELD, without_reason
+from kstale.model.secrecy import WITHHELD, without_logins, without_reason
 from kstale.model.status_signs import signs_in
 from kstale.progress.kopf import KOPF, kopf_handlers, kopf_has_handled
 from kstale.progress.specs import is_blank
@@ -84,7 +84,8 @@ def pick(value: Any, tree: Tree) -> Any:
     if isinstance(value, list):
         return [pick(item, tree[_LIST]) for item in value] if _LIST in tree else None
     if not isinstance(value, dict):
-        return value if "" in tree else None
+        kept = without_logins(value) if isinstance(value, str) else value
+        return kept if "" in tree else None
     picked = {
         key: pick(item, below)
         for key, item in value.items()

@@ -14,6 +14,7 @@ from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import Object
 from kstale.model.reasons import Reason
 from kstale.model.resources import NAMESPACES
+from kstale.progress.inventory import Inventory
 from kstale.progress.patience import Patience
 from kstale.progress.pauses import Pause, pause_of_changes
 from kstale.support.parallel import WORKERS, in_parallel
@@ -35,8 +36,13 @@ class Traced(NamedTuple):
 
 
 def explain(
-    view: View, targets: Sequence[Object], threshold: float, live: LiveQuestions
+    view: View,
+    targets: Sequence[Object],
+    threshold: float,
+    live: LiveQuestions,
+    inventory: Inventory | None = None,
 ) -> WhyReport:
+    """`inventory` is one of the same reading as the View, which the caller has used."""
     patience, report = Patience(threshold), WhyReport()
     # A dump cannot be read twice, so there a miscount counts only if `lag` has shown it to last.
     findings = LiveFindings(lag=live.measure_lag() if view.is_frozen and live.measure_lag else None)
@@ -44,9 +50,12 @@ def explain(
     pending = list(targets)
     for reading in patience.readings(view, "Waiting for a controller"):
         if reading is not view:
-            traced = {uid: each for uid, each in traced.items() if each.object not in pending}
+            for each in pending:
+                del traced[each.uid]
             pending = _read_again(reading, pending, report)
         tracer = WhyTracer(reading, patience, findings)
+        if inventory and reading is view:
+            tracer.lend(inventory)
         traced |= {each.uid: Traced(each, tracer) for each in pending}
         pending = [each for each in pending if _is_undecided(tracer, each)]
         if not pending:
@@ -55,7 +64,7 @@ def explain(
 
 
 def _is_undecided(tracer: WhyTracer, target: Object) -> bool:
-    return not target.deleting and tracer.assess(target).state in (State.PROGRESSING, State.UNKNOWN)
+    return not (target.deleting or tracer.assess(target).is_trouble) and tracer.is_waiting(target)
 
 
 def _read_again(view: View, targets: Sequence[Object], report: WhyReport) -> list[Object]:
@@ -70,7 +79,7 @@ def completed(traced: Sequence[Traced], live: LiveQuestions, report: WhyReport) 
     staying = [each for each in traced if not each.object.deleting]
     findings = _live_findings(staying, live, report)
     if findings.lag or findings.logs or findings.versions:
-        again = {t: WhyTracer(t.view, t.patience, findings) for t in {e.tracer for e in staying}}
+        again = {t: t.again(findings) for t in {e.tracer for e in staying}}
         staying = [Traced(each.object, again[each.tracer]) for each in staying]
     answers = {each.object.uid: _answer(each, report) for each in staying}
     if leaving := [each for each in traced if each.object.deleting]:

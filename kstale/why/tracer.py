@@ -48,6 +48,8 @@ class WhyTracer(DeletionTracer):
         self._subjects: dict[str, Subject | Assessment] = {}
         self._assessments: dict[str, Assessment] = {}
         self._inventories: dict[str | None, Inventory] = {}
+        self._undecided: set[str] = set()
+        self._waits_met = 0
         self._depth = 0
         self._follows_backends = True
 
@@ -57,15 +59,33 @@ class WhyTracer(DeletionTracer):
             return unreadable(target, f"more than {_DEEPEST} levels of owned objects")
         if target.uid not in self._assessments:
             self._assessments[target.uid] = SETTLED  # An object that owns itself adds nothing.
-            failed_before = self.view.failed_questions
+            failed_before, waits_before = self.view.failed_questions, self._waits_met
             self._depth += 1
             subject = self.subject(target)
             found = self._by_rules(subject) if isinstance(subject, Subject) else subject
             self._depth -= 1
             if self.view.failed_questions > failed_before:
                 found = _in_doubt(target, found)
+            if self._waits_met > waits_before:
+                self._undecided.add(target.uid)
             self._assessments[target.uid] = found
+        self._waits_met += self.is_waiting(target)
         return self._assessments[target.uid]
+
+    def is_waiting(self, target: Object) -> bool:
+        """Whether its assessment rests on a wait that is too young to judge."""
+        return target.uid in self._undecided
+
+    def lend(self, inventory: Inventory) -> None:
+        """Lists of this reading that another has made, or will."""
+        places: Sequence[str | None] = inventory.namespaces or (None,)
+        self._inventories |= dict.fromkeys(places, inventory)
+
+    def again(self, live: LiveFindings) -> "WhyTracer":
+        """One for the same reading, which knows more."""
+        tracer = WhyTracer(self.view, self.patience, live)
+        tracer._inventories = self._inventories
+        return tracer
 
     def _by_rules(self, subject: Subject) -> Assessment:
         own = miscounted(self, subject) or rule_for(subject.object.resource)(self, subject)
@@ -119,7 +139,9 @@ class WhyTracer(DeletionTracer):
         # A timestamp is rounded down, so the wait may have begun a second later.
         if since is not None and self.now - since - ROUNDING > self.patience.threshold:
             return True
-        return self.patience.has_run_out((target.uid, mark))
+        has_run_out = self.patience.has_run_out((target.uid, mark))
+        self._waits_met += not has_run_out
+        return has_run_out
 
     @property
     def lag(self) -> LagReport | None:

@@ -71,7 +71,8 @@ def test_a_quota_is_the_cause_in_why_and_one_problem_in_doctor(kstale, api, stag
     assert verdict(why(kstale, "sts/db", "--threshold=1m")) == (1, "blocked", "QuotaExceeded")
     (progress,) = (i for i in kstale.json("doctor", "--skip=lag").items if i["status"] != "ok")
     assert progress["check"] == "progress" and "exceeded quota" in progress["summary"]
-    assert "1 more has failed" in progress["summary"] and "why deployment" in progress["next"]
+    (problem,) = kstale.json("doctor", "--skip=lag").report["problems"]
+    assert {each["name"] for each in problem["affected"]} == {"web", "db", "small"}
 
 
 def test_pod_security_and_a_dead_webhook_are_named(kstale, api, stage):

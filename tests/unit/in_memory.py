@@ -58,13 +58,15 @@ def stuck(kind, name, *finalizers, **fields):
     return body(kind, name, *finalizers, deleted=3600, **fields)
 
 
-def view_of(*bodies, unreadable=(), minor_version=34, served=SERVED):
+def view_of(*bodies, unreadable=(), minor_version=34, served=SERVED, now=NOW):
     """Namespace shop exists, unless one of the bodies is it."""
     stored = defaultdict(lambda: defaultdict(dict))
     for each in [body("Namespace", "shop"), *bodies]:
         resource, metadata = served.of_kind(each["apiVersion"], each["kind"]), each["metadata"]
         if resource not in unreadable:
-            stored[resource][metadata["namespace"]][metadata["name"]] = json.dumps(each).encode()
+            stored[resource][metadata.get("namespace")][metadata["name"]] = json.dumps(
+                each
+            ).encode()
 
     def gap_in(resource, namespace):
         message = f"{resource.name} may not be read"
@@ -72,7 +74,7 @@ def view_of(*bodies, unreadable=(), minor_version=34, served=SERVED):
             Gap(resource.name, namespace, "Forbidden", message) if resource in unreadable else None
         )
 
-    reader = MemoryReader(served, stored, gap_in, now=NOW, minor_version=minor_version)
+    reader = MemoryReader(served, stored, gap_in, now=now, minor_version=minor_version)
     return View(reader, Commands())
 
 

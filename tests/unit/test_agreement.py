@@ -10,7 +10,7 @@ import pytest
 from kstale.causes.live import LiveQuestions
 from kstale.controllers.controller import REASONS
 from kstale.controllers.survey import survey
-from kstale.doctor.examination import Scope, examine
+from kstale.doctor.examination import Consultants, Scope, examine
 from kstale.finalizers.diagnosis import diagnose_named
 from kstale.lag.decision import decide
 from kstale.lag.evidence.lease import check_control_plane_leases
@@ -112,10 +112,13 @@ def ask_why(view, target):
     return answer
 
 
-def ask_doctor(view):
+def doctors_report(view):
     scope = Scope(None, 60, AT_ONCE, skipped=("owners", "apiservices", "webhooks"))
-    report = examine(view, scope, lambda: measure_lag(view.fresh()))
-    return {each.check: each for each in report.items}
+    return examine(view, scope, Consultants(lambda _: measure_lag(view.fresh())))
+
+
+def ask_doctor(view):
+    return {each.check: each for each in doctors_report(view).items}
 
 
 def states_in(causes):
@@ -163,6 +166,9 @@ def test_every_command_gives_one_state_and_one_list_of_what_waits(operator, work
     if changes and state in BROKEN:
         assert f"; {len(changes)} change" in checks["controllers"].summary
     assert (checks["progress"].status.value == "problem") == bool(changes and state not in BROKEN)
+    if state in BROKEN:
+        (problem,) = doctors_report(view()).problems
+        assert {each["metadata"]["uid"] for each in waiting} <= {r.uid for r in problem.affected}
 
 
 @pytest.mark.parametrize("operator", ["ready", "scaled to zero", "uninstalled"])

@@ -4,14 +4,18 @@ import functools
 from dataclasses import replace
 
 from kstale.causes.live import LiveQuestions
+from kstale.cli.commands.helm import helm_command
 from kstale.cli.commands.targets import Found, TargetFinder, Wanted
 from kstale.cli.invocation import Invocation
 from kstale.cli.parsing.sources import source_options
 from kstale.cluster.view import View
 from kstale.cluster.watches import watch_versions
-from kstale.model.gaps import Gap
+from kstale.model.gaps import NOT_FOUND, Gap, Missing
+from kstale.model.resources import NAMESPACES
 from kstale.support.errors import KstaleError
 from kstale.support.wording import nearest
+from kstale.why.releases import unfinished_release
+from kstale.why.report import Answer
 
 _MOST_LOOKED_UP = 5
 
@@ -22,12 +26,29 @@ def find_some(invocation: Invocation, finder: TargetFinder, view: View) -> tuple
     failures = [(f"{failure}: {gap.message}", gap) for failure, gap in found.unreadable]
     for position, each in enumerate(found.missing):
         text = _absence(invocation, view, each, suggests=position < _MOST_LOOKED_UP)
-        failures.append((text, Gap(each[0].name, each[1][0], "NotFound", text)))
+        failures.append((text, Gap(each[0].name, each[1][0], NOT_FOUND, text)))
+    for listed in found.unserved:
+        text = f"{listed.place}: the server has no kind {listed.kind} in {listed.api_version}"
+        failures.append((text, Gap(listed.kind, listed.namespace, NOT_FOUND, text)))
     if failures and not found.objects:
         raise KstaleError(failures[0][0])
     if not found.objects and (finder.choice.selector or not finder.choice.every):
         raise KstaleError(f"found none of {found.name} on {invocation.origin.title}")
+    if not (found.objects or finder.choice.all_namespaces):
+        namespace = view.commands.namespace
+        if isinstance(view.with_own_gaps().object(NAMESPACES, None, namespace), Missing):
+            raise KstaleError(f"namespace {namespace} does not exist on {invocation.origin.title}")
     return found, [gap for _, gap in failures]
+
+
+def helms_answers(
+    invocation: Invocation, view: View, found: Found, release: str | None
+) -> list[Answer]:
+    if not (release and found.release is not None and found.release_record is not None):
+        return []
+    history = helm_command(invocation, "history", release)
+    answer = unfinished_release(view, found.release_record, found.release.info.status, history)
+    return [answer] if answer else []
 
 
 def _absence(invocation: Invocation, view: View, wanted: Wanted, *, suggests: bool) -> str:

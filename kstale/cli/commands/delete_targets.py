@@ -2,25 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from kstale.change.journal.past_runs import deleted_by_unfinished_runs
+from kstale.cli.commands.helm import helm_command
 from kstale.cli.commands.targets import Found, TargetFinder
 from kstale.cli.invocation import Invocation
 from kstale.cluster.helm_records import NoRelease, Release, is_another_releases
 from kstale.cluster.view import View
 from kstale.model.objects import Object, Ref
-from kstale.support.commands import join
 from kstale.support.errors import KstaleError
 from kstale.support.wording import listing
-
-_HELM_FLAGS = {
-    "kubeconfig": "--kubeconfig",
-    "context": "--kube-context",
-    "server": "--kube-apiserver",
-    "as_user": "--kube-as-user",
-    "as_groups": "--kube-as-group",
-}
 
 
 @dataclass(frozen=True)
@@ -78,17 +69,6 @@ def _of_release(
     ]
     foreign = {o.uid: o for o in found.objects if is_another_releases(view, o, release)}
     own = [each for each in found.objects if each.uid not in foreign]
-    return Targets(own, found.name, _uninstall(invocation, release), hooks, [*foreign.values()])
-
-
-def _uninstall(invocation: Invocation, release: str) -> str:
-    flags, cluster = invocation.flags, invocation.cluster
-    words = ["helm", "uninstall", release, "-n", cluster.namespace]
-    given: dict[str, Any] = flags | {
-        "context": cluster.context.name,
-        "server": flags["server"] and cluster.context.server,
-    }
-    for name, flag in _HELM_FLAGS.items():
-        values = given[name] if isinstance(given[name], list) else [given[name]]
-        words += [word for value in values if value for word in (flag, value)]
-    return join(*words)
+    return Targets(
+        own, found.name, helm_command(invocation, "uninstall", release), hooks, [*foreign.values()]
+    )

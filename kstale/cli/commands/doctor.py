@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kstale.cli.commands.shared_flags import with_shared_flags
-from kstale.cli.parsing.flags import AllNamespaces, ProbeFlag, choice, duration
+from kstale.cli.parsing.flags import AllNamespaces, IgnoreForbidden, ProbeFlag, choice, duration
 from kstale.doctor import CHECKS
 from kstale.support.durations import parse_duration
 from kstale.support.errors import Health, UsageError
@@ -22,6 +22,7 @@ def doctor(
     older_than: Annotated[str, duration("--older-than", "Leave out younger deletions.")] = "1m",
     threshold: Annotated[str, duration("--threshold", "How long a write may stay unseen.")] = "5s",
     probe: ProbeFlag = False,
+    ignore_forbidden: IgnoreForbidden = False,
     skip: Annotated[
         list[str] | None,
         typer.Option("--skip", metavar="|".join(CHECKS), help="Leave out a check. Repeatable."),
@@ -33,10 +34,10 @@ def doctor(
         list[str] | None, typer.Option("--contexts", metavar="A,B", help="Check these contexts.")
     ] = None,
 ) -> Health:
-    """Run every check, and say where to look.
+    """Find what is wrong, and name each root cause once.
 
-    It covers cache lag, operators, objects that are ignored or have failed, stuck deletions,
-    owner references, APIServices and webhooks.
+    It covers Nodes, whatever `why` calls blocked or ignored, operators, cache lag, stuck
+    deletions, owner references, APIServices and webhooks.
 
     Examples:
       kstale doctor -A
@@ -63,7 +64,7 @@ def doctor(
         raise UsageError("--probe is part of the lag check, which --skip leaves out")
     invocation.require_live(probe=probe, all_contexts=all_contexts, contexts=contexts)
     words = source_words(invocation.flags) + (["--probe"] if probe else [])
-    scope = Scope(None, age, settings.threshold, words, skipped)
+    scope = Scope(None, age, settings.threshold, words, skipped, ignore_forbidden)
     if all_contexts or contexts:
         from kstale.cli.commands.fleet import check_fleet
 

@@ -1,25 +1,43 @@
-"""Handing `doctor` what it cannot get from a View: the lag, dry runs, and where it is."""
+"""Handing `doctor` what it cannot get from a View: the lag, dry runs, rights, and where it is."""
 
 import functools
 from dataclasses import replace
 
+from kstale.causes.live import LiveQuestions
 from kstale.change.engine.dry_runs import removal_dry_run
 from kstale.change.plans.probes import Prober
 from kstale.cli.invocation import Invocation
+from kstale.cluster.access import is_allowed
 from kstale.cluster.connection import Cluster
-from kstale.doctor.examination import Scope, examine
+from kstale.cluster.watches import watch_versions
+from kstale.doctor.examination import Consultants, Scope, examine
 from kstale.doctor.report import DoctorReport
 from kstale.lag.monitor import LagMonitor
 from kstale.lag.settings import Settings
 from kstale.lag.throttled import throttled_among
 from kstale.metrics.sources import SourceOptions
+from kstale.model.objects import Ref
+from kstale.model.resources import DEPLOYMENTS
 
 
 def examine_cluster(cluster: Cluster, scope: Scope, sources: SourceOptions) -> DoctorReport:
+    def may_run(verb: str, target: Ref, subresource: str) -> bool:
+        resource = cluster.resources.of_kind(target.api_version, target.kind)
+        return resource is not None and is_allowed(
+            cluster, verb, resource, target.namespace, target.name, subresource
+        )
+
     prober = Prober(cluster, scope.threshold) if scope.probes else None
     monitor = LagMonitor(cluster, sources, Settings(scope.threshold, operators=False), prober)
-    throttling = functools.partial(throttled_among, cluster)
-    report = examine(cluster.view(), scope, monitor.measure, removal_dry_run(cluster), throttling)
+    watch = functools.partial(watch_versions, cluster, scope.threshold)
+    consultants = Consultants(
+        monitor.measure,
+        LiveQuestions(removal_dry_run(cluster), watch_spec=watch),
+        functools.partial(throttled_among, cluster),
+        may_run,
+        lambda: is_allowed(cluster, "create", DEPLOYMENTS, cluster.namespace),
+    )
+    report = examine(cluster.view(), scope, consultants)
     return _placed(report, cluster.context.name, cluster.context.server, cluster.reader.version())
 
 
@@ -27,12 +45,10 @@ def examine_dump(invocation: Invocation, scope: Scope) -> DoctorReport:
     origin = invocation.origin
     assert origin.dump is not None
     manifest = origin.dump.manifest
-    report = examine(
-        origin.view(),
-        scope,
-        lambda: invocation.measure_lag(scope.threshold),
-        invocation.live_questions().dry_run,
+    consultants = Consultants(
+        lambda _inventory: invocation.measure_lag(scope.threshold), invocation.live_questions()
     )
+    report = examine(origin.view(), scope, consultants)
     return _placed(
         report, origin.context, manifest.server if manifest else None, origin.dump.server_version
     )
@@ -42,4 +58,5 @@ def _placed(
     report: DoctorReport, context: str | None, server: str | None, version: str | None
 ) -> DoctorReport:
     items = [replace(item, context=context) for item in report.items]
-    return replace(report, items=items, server=server, server_version=version)
+    problems = [replace(each, context=context) for each in report.problems]
+    return replace(report, items=items, problems=problems, server=server, server_version=version)

@@ -5,7 +5,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kstale.cli.commands.shared_flags import with_shared_flags
-from kstale.cli.parsing.flags import FORMATS, AllNamespaces, DryRunFlag, SelectorFlag, Yes, duration
+from kstale.cli.parsing.flags import (
+    FORMATS,
+    AllNamespaces,
+    DryRunFlag,
+    IgnoreForbidden,
+    SelectorFlag,
+    Yes,
+    duration,
+)
 from kstale.support.durations import parse_duration
 from kstale.support.errors import Health, UsageError
 
@@ -20,6 +28,7 @@ def finalizers(
     all_namespaces: AllNamespaces = False,
     selector: SelectorFlag = None,
     older_than: Annotated[str, duration("--older-than", "Leave out younger deletions.")] = "1m",
+    ignore_forbidden: IgnoreForbidden = False,
     logs: Annotated[
         bool, typer.Option("--logs", help="Quote the controller's log too. Logs can hold secrets.")
     ] = False,
@@ -68,11 +77,14 @@ def finalizers(
         selector=selector,
         older_than=0 if watch else age,
         logs=logs,
+        ignores_forbidden=ignore_forbidden,
     )
     if not patch and (keys or dry_run or yes or force):
         raise UsageError("--finalizer, --dry-run, --yes and --force go with --patch")
     if force and len(selection.names) != 1:
         raise UsageError("--force takes one named object, such as pvc/data")
+    if patch and ignore_forbidden:
+        raise UsageError("--patch does not go with --ignore-forbidden: a repair has to know")
     if patch and watch:
         raise UsageError("--watch only looks; it does not go with --patch")
     invocation.require_live(patch=patch, watch=watch, logs=logs)

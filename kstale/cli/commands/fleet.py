@@ -60,7 +60,7 @@ def check_fleet(
     def alone(name: str) -> str:
         commands = Commands(invocation.program, invocation.options.public_flags(name))
         skips = (word for each in scope.skipped for word in ("--skip", each))
-        age = age_flag(scope.older_than)
+        age = (*age_flag(scope.older_than), *["--ignore-forbidden"] * scope.ignores_forbidden)
         everywhere = ("-A",) if all_namespaces else ()
         return commands.kstale(
             "doctor", *everywhere, *skips, *age, namespace=reports[name].namespace

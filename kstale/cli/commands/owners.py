@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kstale.cli.commands.shared_flags import with_shared_flags
-from kstale.cli.parsing.flags import FORMATS, AllNamespaces, SelectorFlag
+from kstale.cli.parsing.flags import FORMATS, AllNamespaces, IgnoreForbidden, SelectorFlag
 from kstale.support.errors import Health, UsageError
 
 if TYPE_CHECKING:
@@ -97,7 +97,11 @@ def _tell_of(invocation: "Invocation", not_found: list["NotFound"], *, drew_othe
 
 
 @with_shared_flags((*FORMATS, "name"), dumps=True)
-def check(invocation: "Invocation", all_namespaces: AllNamespaces = False) -> Health:
+def check(
+    invocation: "Invocation",
+    all_namespaces: AllNamespaces = False,
+    ignore_forbidden: IgnoreForbidden = False,
+) -> Health:
     """Find bad owner references, and say what the garbage collector will do.
 
     Examples:
@@ -107,6 +111,7 @@ def check(invocation: "Invocation", all_namespaces: AllNamespaces = False) -> He
     from kstale.render.owners import show_audit
 
     report = audit(invocation.origin.view(), invocation.scope(all_namespaces))
+    report.ignores_forbidden = ignore_forbidden
     objects = (finding.object for finding in report.bad)
     invocation.emit("OwnersCheckReport", report, lambda page: show_audit(page, report), objects)
     return report.health

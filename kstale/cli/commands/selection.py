@@ -21,12 +21,14 @@ class Selection:
         selector: str | None,
         older_than: float,
         logs: bool,
+        ignores_forbidden: bool,
     ) -> None:
         self._invocation = invocation
         self._all_namespaces = all_namespaces
         self._selector = selector
         self._older_than = older_than
         self._logs = logs
+        self._ignores_forbidden = ignores_forbidden
         self._type, self.names = type_or_names(words, selector)
         self._named: list[Object] | None = None
         if self._type is not None and (not self._type or "," in self._type):
@@ -43,7 +45,9 @@ class Selection:
                 else None
             )
             namespace = invocation.scope(self._all_namespaces)
-            return diagnose_scope(view, namespace, self._older_than, self._selector, live, only)
+            report = diagnose_scope(view, namespace, self._older_than, self._selector, live, only)
+            report.ignores_forbidden = self._ignores_forbidden
+            return report
         if self._named is None:
             self._named = invocation.find(view, self.names, all_namespaces=self._all_namespaces)
         current = view.current(self._named).values()

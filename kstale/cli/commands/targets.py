@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from kstale.cli.invocation import Invocation
 from kstale.cli.parsing.objects import split_arguments
@@ -85,7 +85,10 @@ class Found:
     missing: list[Wanted] = field(default_factory=list)
     unreadable: list[tuple[str, Gap]] = field(default_factory=list)
     """Each with what could not be done, such as "cannot list pods"."""
+    unserved: list[Listed] = field(default_factory=list)
+    """The server has no such kind."""
     release: Release | None = None
+    release_record: Object | None = None
     kept_by_helm: list[Listed] = field(default_factory=list)
 
 
@@ -106,7 +109,7 @@ class TargetFinder:
             return self._of_release(view, choice.release, with_kept)
         if choice.files:
             origins = listing("stdin" if path == "-" else path for path in choice.files)
-            return _look_up(view, self._resolved(view, self._listed), f"the objects in {origins}")
+            return self._listed_in(view, self._listed, f"the objects in {origins}")
         if choice.selector is not None or choice.every:
             return self._by_type(view)
         resolve, notice = view.resources.resolve, self._invocation.terminal.notice
@@ -127,29 +130,34 @@ class TargetFinder:
                 objects |= {each.uid: each for each in listed}
         found.objects = list(objects.values())
         view.index.add(found.objects)
-        found.name = f"all {choice.words[0]}"
+        which = choice.words[0]
+        if choice.purpose != "delete":
+            which = listing(each.plural for each in types)
+        found.name = f"all {which}" if choice.purpose == "delete" else f"the {which}"
         if choice.selector:
-            found.name = f"the {choice.words[0]} that match {choice.selector}"
+            found.name = f"the {which} that match {choice.selector}"
         if any(each.namespaced for each in types):
             found.name += f" in {namespace or 'the cluster'}"
         return found
 
     def _of_release(self, view: View, release: str, with_kept: bool) -> Found:
-        record, name = read_release(self._invocation.cluster, release), f"the release {release}"
+        stored, record = read_release(self._invocation.cluster, release)
+        name = f"the release {release}"
         try:
             listed = parse_manifest(record.manifest, f"the manifest of {name}", is_helms=True)
         except UsageError as error:
             raise KstaleError(str(error)) from None
         wanted = [each for each in listed if with_kept or not each.kept_by_helm]
-        found = _look_up(view, self._resolved(view, wanted), name)
+        found = self._listed_in(view, wanted, name)
+        found.release_record = stored
         found.release, found.kept_by_helm = record, [each for each in listed if each.kept_by_helm]
         return found
 
-    def _resolved(self, view: View, listed: Sequence[Listed]) -> list[Wanted]:
+    def _listed_in(self, view: View, listed: Sequence[Listed], name: str) -> Found:
         namespace, served = view.commands.namespace, view.resources
         from_helm, chosen = self.choice.release is not None, self._invocation.flags["namespace"]
         defined = {each.defines for each in listed}
-        wanted = []
+        wanted, unserved = [], []
         for each in listed:
             group = group_of(each.api_version)
             resource = served.of_kind(each.api_version, each.kind)
@@ -161,8 +169,10 @@ class TargetFinder:
             if resource is None:
                 if gap := served.gap_for(group):
                     raise KstaleError(f"{each.place}: cannot look up {each.kind}: {gap.message}")
-                if from_helm or ((group, each.kind) in defined and group not in served.groups):
-                    continue  # Its CRD is gone, and so it is too.
+                has_gone_with_its_crd = (group, each.kind) in defined and group not in served.groups
+                if from_helm or has_gone_with_its_crd or self.choice.purpose != "delete":
+                    unserved.append(each)
+                    continue
                 raise UsageError(
                     f"{each.place}: the server has no kind {each.kind} in {each.api_version}"
                 )
@@ -176,7 +186,7 @@ class TargetFinder:
                     f"{each.place}: its namespace is {each.namespace}, but -n says {chosen}"
                 )
             wanted.append((resource, (resource.scope(each.namespace or namespace), each.name)))
-        return wanted
+        return replace(_look_up(view, wanted, name), unserved=unserved)
 
 
 def _look_up(view: View, wanted: Sequence[Wanted], name: str | None) -> Found:

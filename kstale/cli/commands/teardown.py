@@ -13,7 +13,7 @@ from kstale.cli.terminal import is_terminal
 from kstale.finalizers.report import FinalizersReport
 from kstale.model.causes import roots_of
 from kstale.model.failures import RequestError
-from kstale.model.gaps import Gap, Missing
+from kstale.model.gaps import Gap, Missing, counted
 from kstale.model.objects import Object
 from kstale.model.resources import NAMESPACES
 from kstale.render.documents import to_json, to_yaml
@@ -135,4 +135,5 @@ def _ending(invocation: Invocation, last: _Round) -> Health:
         page.gaps(gaps)
 
     invocation.show(draw, on_stderr=not invocation.for_people)
-    return Health.of(problem=False, unknown=bool(gaps))
+    ignores = last.report.ignores_forbidden and not last.report.is_blind
+    return Health.of(problem=False, unknown=bool(counted(gaps, ignores)))

@@ -55,7 +55,7 @@ def why(
       kstale why -f app/
       kstale why --release shop
     """
-    from kstale.cli.commands.asking import find_some, questions_for
+    from kstale.cli.commands.asking import find_some, helms_answers, questions_for
     from kstale.cli.commands.targets import Choice, TargetFinder
     from kstale.lag.settings import Settings
     from kstale.render.why import show_why
@@ -79,6 +79,7 @@ def why(
     view = invocation.origin.view()
     found, gaps = find_some(invocation, finder, view)
     report = explain(view, found.objects, seconds, live)
+    report.items += helms_answers(invocation, view, found, release)
     report.gaps = list(dict.fromkeys([*gaps, *report.gaps]))
     report.notes += (f"{each} was deleted while kstale looked at it." for each in report.gone)
     what = found.name or ("those objects" if len(choice.names()) > 1 else None)

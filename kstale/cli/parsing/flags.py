@@ -49,6 +49,13 @@ LogsFlag = Annotated[
         "--logs", help="Quote the controller's log, or a crashing Pod's. Logs can hold secrets."
     ),
 ]
+IgnoreForbidden = Annotated[
+    bool,
+    typer.Option(
+        "--ignore-forbidden",
+        help="Name the types that you may not list, and do not exit 3 for them.",
+    ),
+]
 OneObject = Annotated[
     list[str] | None, typer.Argument(metavar="[TYPE/NAME]", help="One object.", show_default=False)
 ]

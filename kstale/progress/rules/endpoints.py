@@ -84,9 +84,8 @@ def ready_endpoints(inventory: Inventory) -> Iterator[Comparison]:
 def wrong_slices(inventory: Inventory, service: Object) -> list[Comparison]:
     return [
         each
-        for each in inventory.results_of(ready_endpoints).values()
-        if each.disagreement
-        and each.metadata.namespace == service.namespace
+        for each in inventory.disagreements_of(ready_endpoints)
+        if each.metadata.namespace == service.namespace
         and (each.metadata.labels or {}).get(_SERVICE_NAME) == service.name
     ]
 

@@ -4,7 +4,7 @@ from kstale.causes.quotes import quote_reading
 from kstale.links.backends import METRICS_GROUPS, unavailable_api_services
 from kstale.links.references import Reference, look_up
 from kstale.model.causes import Cause, walk
-from kstale.model.documents import dig
+from kstale.model.documents import dig, whole_number
 from kstale.model.gaps import Missing
 from kstale.model.objects import Object, Ref
 from kstale.model.reasons import Reason
@@ -13,6 +13,7 @@ from kstale.model.resources import API_SERVICES, group_of
 from kstale.model.statuses import Condition, Readiness, condition_named, reading_of
 from kstale.progress.specs import spec_written
 from kstale.support.durations import parse_time
+from kstale.support.wording import count
 from kstale.why.assessment import SETTLED, Assessment, State, Subject, WhyTrace
 from kstale.why.rules.extensions import with_backend
 from kstale.why.rules.references import does_not_exist
@@ -44,6 +45,8 @@ def autoscaler(trace: WhyTrace, subject: Subject) -> Assessment:
         return _without_metrics(trace, subject, active, scaled)
     elif not active:
         return _unanswered(trace, subject)
+    elif behind := _outside_its_bounds(trace, subject):
+        return behind
     if condition_named(subject.status, "ScalingLimited").get("reason") == "TooManyReplicas":
         trace.notes.add(f"{subject.label} is at its maxReplicas, and would scale further.")
     quote = quote_reading(reading_of(Readiness.READY, active), trace.now)
@@ -56,6 +59,19 @@ def _target_of(trace: WhyTrace, subject: Subject) -> Reference | None:
     served = (r for r in trace.view.resources.preferred if (r.group, r.kind) == (group, kind))
     place, name = subject.object.namespace, str(named.get("name"))
     return next((Reference(each, place, name, "scales") for each in served), None)
+
+
+def _outside_its_bounds(trace: WhyTrace, subject: Subject) -> Assessment | None:
+    """It records no generation, but its controller never wants a size that the spec forbids."""
+    desired = whole_number(dig(subject.status, "desiredReplicas"))
+    least = whole_number(dig(subject.spec, "minReplicas"))
+    if not desired or least <= desired <= whole_number(dig(subject.spec, "maxReplicas"), desired):
+        return None
+    predicate = f"wants {count(desired, 'replica')}, which is outside its bounds"
+    written = spec_written(subject.object, subject.document)
+    if trace.now - written < _TIME_TO_LOOK:
+        return subject.in_progress(predicate)
+    return next_step_due(trace, subject, predicate, desired, since=written)
 
 
 def _unanswered(trace: WhyTrace, subject: Subject) -> Assessment:
@@ -76,6 +92,8 @@ def _without_metrics(
     trace: WhyTrace, subject: Subject, active: Condition, scaled: Assessment
 ) -> Assessment:
     predicate, said = "cannot get its metrics", str(active.get("message"))
+    if active.get("reason") not in METRICS_GROUPS:
+        return _cannot(trace, subject, "cannot work out a size", active, [])
     if below := _missing_api(trace, METRICS_GROUPS.get(str(active.get("reason")), "")):
         return _cannot(trace, subject, predicate, active, below)
     if "missing request for" in said:

@@ -19,6 +19,7 @@ from kstale.why.assessment import (
     worst_of,
 )
 from kstale.why.rules.references import does_not_exist
+from kstale.why.rules.services import serving
 
 Port = int | str | None
 
@@ -26,15 +27,24 @@ Port = int | str | None
 def by_backends(trace: WhyTrace, subject: Subject, fields: Iterable[NameField]) -> Assessment:
     backends = list(dict.fromkeys(_named_by(subject, fields)))
     assessments = [_backend(trace, subject, *each) for each in backends]
-    for (reference, _), each in zip(backends, assessments, strict=True):
-        if each.state is State.UNKNOWN and not each.is_unread:
-            trace.notes.add(f"Could not tell whether {reference.ref} has anything behind it.")
-    failing = sum(each.state not in (State.SETTLED, State.UNKNOWN) for each in assessments)
-    is_down = failing == len(backends)
-    predicate = f"cannot use {failing} of its {count(len(backends), 'backend')}"
-    predicate = "has no working backend" if is_down else predicate
     worst = worst_of(judged(assessments))
-    return subject.waits_for(worst, predicate if failing else "has backends", down=is_down)
+    working = sum(each.decided_by is not None for each in assessments)
+    if worst.state is not State.SETTLED:
+        failing = sum(each.state not in (State.SETTLED, State.UNKNOWN) for each in assessments)
+        predicate = f"cannot use {failing} of its {count(len(backends), 'backend')}"
+        predicate = predicate if working else "has no working backend"
+        predicate = predicate if failing else "has a backend that could not be checked"
+        return subject.waits_for(worst, predicate, down=bool(failing) and not working)
+    idle = [
+        ref.ref.label for (ref, _), a in zip(backends, assessments, strict=True) if not a.decided_by
+    ]
+    if idle and working:
+        trace.notes.add(f"{subject.label} has no Pod behind {listing(idle)}.")
+    if working or not idle:
+        return worst
+    below = [cause for each in assessments for cause in each.causes][:1]
+    predicate = f"has no Pod behind {listing(idle)}, which may be meant"
+    return subject.assessed(State.UNKNOWN, Reason.STATUS_UNCLEAR, predicate, below=below)
 
 
 def _named_by(subject: Subject, fields: Iterable[NameField]) -> Iterator[tuple[Reference, Port]]:
@@ -55,10 +65,14 @@ def _backend(trace: WhyTrace, subject: Subject, reference: Reference, port: Port
         return unreadable(subject.object, str(reference.ref))
     if isinstance(found, Missing):
         return missing_for_now(trace, subject, [does_not_exist(trace.view, reference)])
-    service, standing = trace.subject(found), trace.as_part(found)
-    ports = mappings_in(dig(service.spec, "ports")) if isinstance(service, Subject) else []
-    has_port = any(port in (each.get("port"), each.get("name")) for each in ports)
-    if port is None or has_port or not ports:
+    service = trace.subject(found)
+    if found.deleting or isinstance(service, Assessment):
+        return trace.as_part(found)
+    ports = mappings_in(dig(service.spec, "ports"))
+    used = [each for each in ports if port in (None, each.get("port"), each.get("name"))]
+    # Its other ports and its own load balancer are nothing to this route.
+    standing = serving(trace, service, used)
+    if used or not ports or dig(service.spec, "type") == "ExternalName":
         return standing
     offered = (f"{each.get('port')} ({each.get('name', '')})".removesuffix(" ()") for each in ports)
     cause = Cause(

@@ -19,14 +19,16 @@ def budget(trace: WhyTrace, subject: Subject) -> Assessment:
         trace.view.note(error.gap)
         return unreadable(subject.object, f"the Pods of {subject.label}")
     names = {pod.spec.node_name for pod in pods} - {""}
-    nodes = [trace.optional.body(NODES, shapes.Node, None, name) for name in sorted(names)]
+    allowed = figure(subject, "disruptionsAllowed")
+    # While it allows none, all depends on whether a Node is being drained.
+    view = trace.optional if allowed else trace.view
+    nodes = [view.body(NODES, shapes.Node, None, name) for name in sorted(names)]
     cordoned = {n.metadata.name for n in nodes if isinstance(n, shapes.Node) and n.is_cordoned}
     leaving = [pod for pod in pods if pod.spec.node_name in cordoned and not pod.stays_on_its_node]
     refusal = worst_of(budgets_in_the_way(trace, leaving))
     if refusal.state is not State.SETTLED:
         predicate = f"holds up the drain of node/{min(pod.spec.node_name for pod in leaving)}"
         return subject.assessed(refusal.state, Reason.WAITING, predicate, below=refusal.causes)
-    allowed = figure(subject, "disruptionsAllowed")
     if not pods:
         trace.notes.add(f"{subject.label} selects no Pod, and so protects none.")
     elif not allowed:

@@ -22,6 +22,7 @@ _LONGEST_PROVISIONING = 300
 class _StorageClass(Shape, frozen=True):
     metadata: Identity
     provisioner: str = ""
+    volume_binding_mode: str = ""
 
 
 def claim(trace: WhyTrace, subject: Subject, *, is_wanted: bool = False) -> Assessment:
@@ -39,7 +40,7 @@ def claim(trace: WhyTrace, subject: Subject, *, is_wanted: bool = False) -> Asse
         below = absent(trace.optional, [Reference(STORAGE_CLASSES, None, name, "uses")])
         advice = "Create it, or make a new claim that names one of these:"
         below = [replace(each, remedy=replace(each.remedy, advice=advice)) for each in below]
-    for_its_pod = bool(events) and events[0].reason.startswith("WaitFor")
+    for_its_pod = events[0].reason.startswith("WaitFor") if events else _binds_late(trace, name)
     overdue = trace.now - (target.created or trace.now) > _LONGEST_PROVISIONING
     if phase == "Lost" or failures or is_wanted or (overdue and not for_its_pod):
         advice, fix = "See its events:", subject.kubectl(trace.view, "describe")
@@ -68,6 +69,15 @@ def claim(trace: WhyTrace, subject: Subject, *, is_wanted: bool = False) -> Asse
     return subject.assessed(
         State.PROGRESSING, Reason.IN_PROGRESS, f"{predicate} yet", quotes=quotes
     )
+
+
+def _binds_late(trace: WhyTrace, class_name: str | None) -> bool:
+    found = (
+        trace.optional.body(STORAGE_CLASSES, _StorageClass, None, class_name)
+        if class_name
+        else None
+    )
+    return isinstance(found, _StorageClass) and found.volume_binding_mode == "WaitForFirstConsumer"
 
 
 def _nothing_makes_it(trace: WhyTrace, subject: Subject) -> str | None:

@@ -17,6 +17,7 @@ from kstale.why.rules.unseen import warnings_about
 _STARTING = (None, "ContainerCreating", "PodInitializing")
 # Without a readiness probe, a container in a crash loop is ready between its crashes.
 RESTARTS_OF_A_LOOP = 3
+_SHORTEST_RECOVERY = 20
 
 
 def failing_container(trace: WhyTrace, subject: Subject, container: Any) -> Assessment | None:
@@ -96,7 +97,13 @@ def _keeps_dying(trace: WhyTrace, container: Any) -> bool:
     ended = parse_time(last.get("finishedAt")) or trace.now
     in_a_loop = whole_number(container.get("restartCount")) >= RESTARTS_OF_A_LOOP
     recently = bool(last.get("exitCode")) and trace.now - ended < LONGEST_START
-    return recently and (in_a_loop or not container.get("ready"))
+    # One that ran for long, or has stayed up far longer than last time, is in no loop.
+    lasted = ended - (parse_time(last.get("startedAt")) or ended)
+    up_for = trace.now - (parse_time(dig(container, "state.running.startedAt")) or trace.now)
+    has_recovered = bool(container.get("ready")) and (
+        lasted > LONGEST_START or up_for > 2 * lasted + _SHORTEST_RECOVERY
+    )
+    return recently and not has_recovered and (in_a_loop or not container.get("ready"))
 
 
 def unready_since(subject: Subject) -> float | None:

@@ -14,7 +14,7 @@ from kstale.progress.pauses import pause_in_spec
 from kstale.progress.specs import spec_written
 from kstale.support.durations import format_duration, format_time, parse_time
 from kstale.support.wording import count
-from kstale.why.assessment import Assessment, State, Subject, WhyTrace, worst_of
+from kstale.why.assessment import SETTLED, Assessment, State, Subject, WhyTrace, worst_of
 from kstale.why.rules.jobs import has_ended
 from kstale.why.rules.statuses import paused
 from kstale.why.rules.unseen import hops_at_fault, warnings_about
@@ -25,6 +25,7 @@ from kstale.why.schedules import MOST_COUNTED, Schedule, schedule_of
 _TIME_TO_START = 30
 # Upstream's manual warns that a run may never start within a shorter deadline.
 _SHORTEST_DEADLINE = 10
+_REPLACED_IN_A_ROW = 3
 _WIDEST_OFFSET = 24 * 3600
 _BAD_SCHEDULE = ("UnknownTimeZone", "UnparseableSchedule", "InvalidSchedule")
 
@@ -43,7 +44,41 @@ def cron_job(trace: WhyTrace, subject: Subject) -> Assessment:
     own = subject.waits_for(jobs, "has trouble in a Job" if jobs.is_trouble else "is running a Job")
     if going and dig(subject.spec, "concurrencyPolicy") == "Forbid":
         return own
-    return worst_of([_by_schedule(trace, subject, runs), own])
+    unseen = SETTLED if jobs.is_trouble else _without_success(trace, subject, runs, going)
+    return worst_of([_by_schedule(trace, subject, runs), unseen, own])
+
+
+def _without_success(
+    trace: WhyTrace, subject: Subject, runs: Sequence[Subject], going: Sequence[Subject]
+) -> Assessment:
+    """A Job that failed, or was replaced, may be gone. Then only these two times show it."""
+    started = parse_time(dig(subject.status, "lastScheduleTime"))
+    succeeded = parse_time(dig(subject.status, "lastSuccessfulTime"))
+    schedule, predicate = schedule_of(subject.spec), ""
+    if started is None or schedule is None or (succeeded or 0) >= started:
+        return SETTLED
+    if going and dig(subject.spec, "concurrencyPolicy") == "Replace":
+        after = max(succeeded or 0, spec_written(subject.object, subject.document))
+        if len(schedule.due_between(after, started)) > _REPLACED_IN_A_ROW:
+            predicate = "replaces each Job before it has finished"
+    elif not (
+        dig(subject.status, "active") or any((r.object.created or 0) >= started for r in runs)
+    ):
+        # A Job with a very short life can succeed, and go before its CronJob has seen that.
+        life = dig(subject.spec, "jobTemplate.spec.ttlSecondsAfterFinished")
+        keeps_no_failure = dig(subject.spec, "failedJobsHistoryLimit") == 0 or life is not None
+        if keeps_no_failure and whole_number(life, default=_TIME_TO_START) >= _TIME_TO_START:
+            predicate = "did not succeed in its last run, whose Job is gone"
+    if not predicate:
+        return SETTLED
+    last = f"{format_duration(trace.now - succeeded)} ago" if succeeded else "never"
+    return subject.assessed(
+        State.BLOCKED,
+        Reason.JOB_FAILED,
+        f"{predicate} (last success: {last})",
+        Remedy("See its events:", (subject.kubectl(trace.view, "describe"),)),
+        since=succeeded or started,
+    )
 
 
 def _by_schedule(trace: WhyTrace, subject: Subject, runs: Sequence[Subject]) -> Assessment:
@@ -58,9 +93,10 @@ def _by_schedule(trace: WhyTrace, subject: Subject, runs: Sequence[Subject]) -> 
     allowance = _WIDEST_OFFSET if is_elsewhere else _TIME_TO_START
     after = max(last or subject.object.created or trace.now, _excused_until(subject, runs))
     missed = schedule.due_between(after, trace.now - allowance)
-    if missed and not _has_just_become_able(trace, subject, runs):
-        return _missed(trace, subject, schedule, missed, runs)
     if missed:
+        is_refused = refused_creates(trace, subject, [run.object for run in runs], "Jobs")
+        if is_refused or trace.is_overdue(subject.object, last, _last_change(subject, runs)):
+            return _missed(trace, subject, schedule, missed, runs)
         return subject.in_progress("is about to make up for a run")
     upcoming = next(schedule.times_after(trace.now), None)
     then = f"is next due at {format_time(upcoming)}" if upcoming else "is never due"
@@ -81,10 +117,6 @@ def _excused_until(subject: Subject, runs: Sequence[Subject]) -> float:
     """A run that was past its deadline by then is never made up for."""
     deadline = dig(subject.spec, "startingDeadlineSeconds")
     return 0 if deadline is None else _last_change(subject, runs) - whole_number(deadline)
-
-
-def _has_just_become_able(trace: WhyTrace, subject: Subject, runs: Sequence[Subject]) -> bool:
-    return trace.now - _last_change(subject, runs) < _TIME_TO_START
 
 
 def _missed(

@@ -50,7 +50,11 @@ def _refusal(trace: WhyTrace, budgets: Sequence[Object], pods: Sequence[Pod]) ->
         predicate += f", as {others} selects it too, and no Pod with two budgets can be evicted"
         remedy = Remedy("Let only one of them select it:", edit)
     elif not below.causes and needed >= figure(budget, "expectedPods"):
-        predicate += f": it wants all {count(needed, 'Pod')} to stay up"
+        predicate += (
+            ": it wants " + ("its one Pod" if needed == 1 else f"all {needed} Pods") + " to stay up"
+        )
+        if not isinstance(dig(budget.spec, "minAvailable"), int):
+            remedy = Remedy("Relax the budget. More replicas would not help:", edit)
     elif not below.causes:
         predicate += f": it wants {needed} to stay up, and {count(healthy, 'is', 'are')} healthy"
         below = _unhealthy(trace, budget)

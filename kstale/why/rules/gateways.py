@@ -5,7 +5,9 @@ from dataclasses import replace
 
 from kstale.links.references import look_up, references_in
 from kstale.links.traffic import GATEWAY_CLASS, GATEWAY_SECRETS, ROUTE_BACKENDS, ROUTE_PARENTS
+from kstale.model.documents import dig, mappings_in
 from kstale.model.objects import Object
+from kstale.model.reasons import Reason
 from kstale.model.statuses import condition_named
 from kstale.why.assessment import Assessment, State, Subject, WhyTrace, worst_of
 from kstale.why.rules.backends import by_backends, missing_for_now
@@ -13,6 +15,8 @@ from kstale.why.rules.ingresses import without_a_certificate
 from kstale.why.rules.references import absent_if_readable
 from kstale.why.rules.statuses import by_status
 from kstale.why.rules.unseen import controllers_words
+
+_OF_A_MISSING_OBJECT = ("BackendNotFound", "InvalidCertificateRef", "PortNotFound")
 
 
 def gateway(trace: WhyTrace, subject: Subject) -> Assessment:
@@ -38,7 +42,17 @@ def route(trace: WhyTrace, subject: Subject) -> Assessment:
     if broken:
         parts.append(subject.waits_for(worst_of(broken), "lacks its Gateway", down=is_cut_off))
     is_refused = condition_named(subject.status, "Accepted").get("status") == "False"
-    return _with_its_status(trace, subject, parts, explains_status=bool(broken) or not is_refused)
+    standing = _with_its_status(
+        trace, subject, parts, explains_status=bool(broken) or not is_refused
+    )
+    answered, named = (
+        len(mappings_in(dig(*each)))
+        for each in ((subject.status, "parents"), (subject.spec, "parentRefs"))
+    )
+    if standing.state is State.SETTLED and answered < named:
+        predicate = f"has an answer from only {answered} of its {named} parents"
+        return subject.assessed(State.UNKNOWN, Reason.STATUS_UNCLEAR, predicate)
+    return standing
 
 
 def _is_out(trace: WhyTrace, gateway: Object) -> bool:
@@ -53,9 +67,11 @@ def _with_its_status(
 ) -> Assessment:
     """Its controller reports a bad reference too, and that is the same fault."""
     worst = worst_of(parts)
-    if worst.state in (State.SETTLED, State.UNKNOWN) or not explains_status:
+    resolved = condition_named(subject.status, "ResolvedRefs")
+    is_resolved = resolved.get("status") != "False"
+    is_about_another = not is_resolved and resolved.get("reason") not in _OF_A_MISSING_OBJECT
+    if worst.state in (State.SETTLED, State.UNKNOWN) or is_about_another or not explains_status:
         return worst_of([by_status(trace, subject), worst])
-    is_resolved = condition_named(subject.status, "ResolvedRefs").get("status") != "False"
     quotes = [] if is_resolved else controllers_words(trace, subject)[:1]
     first, *others = worst.causes
     return replace(worst, causes=(first.quoting([q for q in quotes if q.text]), *others))

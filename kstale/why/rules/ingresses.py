@@ -9,9 +9,9 @@ from kstale.model.remedies import Remedy
 from kstale.model.resources import INGRESS_CLASSES
 from kstale.support.wording import listing
 from kstale.why.assessment import Assessment, State, Subject, WhyTrace, worst_of
+from kstale.why.rules.addresses import refused_change, standing_warning
 from kstale.why.rules.backends import by_backends, missing_for_now
 from kstale.why.rules.references import absent_if_readable
-from kstale.why.rules.unseen import warnings_about
 
 # A controller publishes an address, and an issuer a certificate, within a few minutes.
 TIME_TO_SET_UP = 300
@@ -32,10 +32,11 @@ def ingress(trace: WhyTrace, subject: Subject) -> Assessment:
         # Some controllers go by the name alone.
         trace.notes.add(f"{subject.label} has an address, though {classes[0].headline}.")
     worst = worst_of(parts)
-    if worst.state is not State.SETTLED:
+    if worst.is_trouble or worst.state is State.PROGRESSING:
         return worst
-    if not addresses:
-        return _without_an_address(trace, subject)
+    own = refused_change(trace, subject) if addresses else _without_an_address(trace, subject)
+    if own or worst.causes:
+        return worst_of([worst, own] if own else [worst])
     return Assessment(State.SETTLED, decided_by=Quote("status.loadBalancer", listing(addresses)))
 
 
@@ -48,18 +49,18 @@ def without_a_certificate(trace: WhyTrace, subject: Subject, missing: Assessment
 
 def _without_an_address(trace: WhyTrace, subject: Subject) -> Assessment:
     describe = (subject.kubectl(trace.view, "describe"),)
-    if warnings := warnings_about(trace, subject.object)[:1]:
+    if warnings := standing_warning(trace, subject.object):
         remedy = Remedy("See its events:", describe)
         return subject.assessed(
             State.BLOCKED, Reason.NO_ADDRESS, "has no address", remedy, quotes=warnings
         )
     if subject.age(trace.now) < TIME_TO_SET_UP:
-        return subject.in_progress("has working backends, and waits for an address")
+        return subject.in_progress("waits for an address")
     advice = "Some controllers publish none. See whether one serves its class:"
     if not dig(subject.spec, "ingressClassName"):
         advice = "It names no class, so it may be that no controller takes it. To see the classes:"
     classes = trace.view.commands.kubectl("get", INGRESS_CLASSES.plural)
-    predicate = "has working backends, but no controller has given it an address"
+    predicate = "has not been given an address by any controller"
     return subject.assessed(
         State.UNKNOWN, Reason.STATUS_UNCLEAR, predicate, Remedy(advice, (classes,))
     )

@@ -9,7 +9,7 @@ from kstale.model.objects import Object
 from kstale.model.reasons import Reason
 from kstale.model.remedies import Remedy
 from kstale.model.resources import NODES, PODS
-from kstale.model.status_words import Tone, tone_of
+from kstale.model.status_words import Tone, has_word, tone_of
 from kstale.model.statuses import Readiness, condition_named, conditions_of, reading_of
 from kstale.progress.inventory import Unlisted
 from kstale.support.durations import parse_time
@@ -59,17 +59,26 @@ def _not_ready(trace: WhyTrace, subject: Subject, problem: Cause) -> Assessment:
     return Assessment(State.BLOCKED, (replace(problem.quoting(quotes), found=subject.object),))
 
 
+def is_complaint(kind: str, status: str) -> bool:
+    if status == "False":
+        return (
+            kind != "Ready" and kind.endswith(("Ready", "Healthy")) and tone_of(kind) is Tone.GOOD
+        )
+    is_bad = tone_of(kind) is Tone.BAD or has_word(kind, "readonly", "frequent", "unhealthy")
+    return status == "True" and (kind in _PRESSURES or is_bad)
+
+
 def _complaints(trace: WhyTrace, subject: Subject) -> list[Assessment]:
     """The kubelet's, and those that a problem detector adds, such as KernelDeadlock."""
     found = []
     for each in conditions_of(subject.status):
         kind = str(each.get("type"))
-        if each.get("status") == "True" and (kind in _PRESSURES or tone_of(kind) is Tone.BAD):
+        if is_complaint(kind, str(each.get("status"))):
             found.append(
                 subject.assessed(
                     State.BLOCKED,
                     Reason.NODE_UNHEALTHY,
-                    _PRESSURES.get(kind, f"reports {kind}"),
+                    _PRESSURES.get(kind, f"reports {kind}={each.get('status')}"),
                     Remedy(
                         "See its events, and what runs on it:",
                         (subject.kubectl(trace.view, "describe"),),
@@ -88,12 +97,13 @@ def _drain(trace: WhyTrace, subject: Subject) -> Assessment:
     except Unlisted as error:
         trace.view.note(error.gap)
         return SETTLED  # The tracer makes that unknown.
+    failed_before = trace.view.failed_questions
     parts = budgets_in_the_way(trace, tenants)
     for pod in (each.metadata for each in tenants if each.is_deleting):
         if isinstance(found := trace.view.object(PODS, pod.namespace, pod.name), Object):
             parts.append(trace.as_part(found))
     worst = worst_of(parts)
-    if worst.state is State.SETTLED:
+    if worst.state is State.SETTLED and trace.view.failed_questions == failed_before:
         left = f"has {count(len(tenants), 'Pod')} that no budget holds" if tenants else "is drained"
         trace.notes.add(f"{subject.label} is cordoned, and {left}.")
     verb = "cannot be drained" if worst.is_trouble else "is being drained"

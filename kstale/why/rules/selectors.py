@@ -11,14 +11,24 @@ from kstale.model.gaps import Gap
 from kstale.model.objects import Object
 from kstale.model.reasons import Reason
 from kstale.model.remedies import Remedy
-from kstale.model.resources import CRON_JOBS, DAEMON_SETS, DEPLOYMENTS, JOBS, PODS, STATEFUL_SETS
+from kstale.model.resources import (
+    CRON_JOBS,
+    DAEMON_SETS,
+    DEPLOYMENTS,
+    JOBS,
+    PODS,
+    STATEFUL_SETS,
+    is_under,
+    product_domain,
+)
 from kstale.model.selectors import Selector
 from kstale.support.wording import count
 from kstale.why.assessment import SETTLED, Assessment, State, Subject, WhyTrace, worst_of
 
 Labels = Mapping[str, str]
 
-_MAKERS = (DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS, CRON_JOBS, JOBS)
+_RUNS = (CRON_JOBS, JOBS)
+_MAKERS = (DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS, *_RUNS)
 _NEAR, _TYPO = 0.3, 0.85
 
 
@@ -26,7 +36,10 @@ def selects_nothing(trace: WhyTrace, subject: Subject, wanted: Labels) -> Assess
     target, selector = subject.object, Selector(dict(wanted))
     failed_before = trace.view.failed_questions
     templates = _templates(trace.view, target.namespace)
-    if makers := [each for each, labels in templates if selector.matches(labels)]:
+    # A migration Job often has the labels of its server. Only a headless Service is for Jobs.
+    is_headless = dig(subject.spec, "clusterIP") == "None"
+    lasting = [(o, labels) for o, labels in templates if is_headless or o.resource not in _RUNS]
+    if makers := [each for each, labels in lasting if selector.matches(labels)]:
         worst = worst_of(trace.as_part(each) for each in makers)
         if worst.state is not State.SETTLED:
             return subject.waits_for(worst, "has no Pod", down=True)
@@ -43,6 +56,8 @@ def selects_nothing(trace: WhyTrace, subject: Subject, wanted: Labels) -> Assess
     show = trace.view.commands.kubectl("get", "pods", "--show-labels", namespace=target.namespace)
     edit = subject.kubectl(trace.view, "edit")
     excuse = _excuse(subject, wanted, existing, [labels for _, labels in templates], near, score)
+    if score < _TYPO and (product := _operator_behind(trace, subject, wanted)):
+        excuse = f"The operator of {product} makes such Pods, and may have none to make."
     if excuse or trace.view.failed_questions > failed_before:
         remedy = Remedy(f"{excuse} To see the labels that there are:".strip(), (show,))
         return subject.assessed(State.UNKNOWN, Reason.STATUS_UNCLEAR, predicate, remedy)
@@ -113,3 +128,16 @@ def _excuse(
     if dig(subject.spec, "clusterIP") == "None" and score < _TYPO:
         return "Monitoring charts make such Services for Pods that a managed cluster hides."
     return ""
+
+
+def _operator_behind(trace: WhyTrace, subject: Subject, wanted: Labels) -> str | None:
+    """An operator labels its Pods under its own API group, or with the kind that they are for."""
+    domains, namespace = {key.partition("/")[0] for key in wanted}, subject.object.namespace
+    for resource in (each for each in trace.view.resources.preferred if not each.built_in):
+        if any(is_under(resource.group, each) and product_domain(each) for each in domains):
+            return resource.group
+        if resource.namespaced and resource.kind.lower() in wanted.values():
+            objects = trace.optional.objects(resource, namespace)
+            if isinstance(objects, list) and objects:
+                return objects[0].label
+    return None

@@ -1,8 +1,8 @@
 """A Service, by the Pods that it selects."""
 
 from collections.abc import Sequence
+from typing import Any
 
-from kstale.links.references import mappings_at
 from kstale.model.causes import Quote
 from kstale.model.documents import dig, mappings_in
 from kstale.model.objects import Object
@@ -16,15 +16,25 @@ from kstale.progress.shapes import Pod
 from kstale.support.durations import format_duration
 from kstale.support.wording import count, listing
 from kstale.why.assessment import Assessment, State, Subject, WhyTrace, unreadable, worst_of
+from kstale.why.rules.addresses import refused_change, standing_warning
 from kstale.why.rules.node_health import is_on_a_live_node
 from kstale.why.rules.selectors import selects_nothing
-from kstale.why.rules.unseen import warnings_about, wrongly_published
+from kstale.why.rules.unseen import wrongly_published
 
 # A cloud's load balancer takes a few minutes.
 _TIME_TO_GET_AN_ADDRESS = 600
 
 
 def service(trace: WhyTrace, subject: Subject) -> Assessment:
+    own, address = (
+        serving(trace, subject, mappings_in(dig(subject.spec, "ports"))),
+        _by_its_address(trace, subject),
+    )
+    return worst_of([own, address]) if address else own
+
+
+def serving(trace: WhyTrace, subject: Subject, ports: Sequence[dict[str, Any]]) -> Assessment:
+    """Whether it has Pods behind these of its ports. One that is idle has no `decided_by`."""
     labels, namespace = dig(subject.spec, "selector"), subject.object.namespace
     if not labels or dig(subject.spec, "type") == "ExternalName":
         predicate = "has no selector, so kstale cannot tell what is behind it"
@@ -35,15 +45,17 @@ def service(trace: WhyTrace, subject: Subject) -> Assessment:
         trace.view.note(error.gap)
         return unreadable(subject.object, f"the Pods of {subject.label}")
     pods = [pod for pod in selected if pod.is_active]
-    by_pods = _by_pods(trace, subject, pods) if pods else selects_nothing(trace, subject, labels)
-    address = _without_an_address(trace, subject)
-    return worst_of([by_pods, address]) if address else by_pods
+    return (
+        _by_pods(trace, subject, pods, ports) if pods else selects_nothing(trace, subject, labels)
+    )
 
 
-def _by_pods(trace: WhyTrace, subject: Subject, pods: Sequence[Pod]) -> Assessment:
+def _by_pods(
+    trace: WhyTrace, subject: Subject, pods: Sequence[Pod], used: Sequence[dict[str, Any]]
+) -> Assessment:
     ready = [pod for pod in pods if pod.is_ready and is_on_a_live_node(trace, pod.spec.node_name)]
     so_far = f"{len(ready)} of its {count(len(pods), 'Pod')} ready"
-    ports = _undeclared_port(trace, subject, ready or pods)
+    ports = _undeclared_port(trace, subject, ready or pods, used)
     if not ready:
         worst = worst_of(trace.as_part(each) for each in _objects(trace, pods))
         unready = subject.waits_for(worst, f"has {so_far}", down=True)
@@ -66,30 +78,24 @@ def _objects(trace: WhyTrace, pods: Sequence[Pod]) -> list[Object]:
     return [known[pod.metadata.uid] for pod in pods if pod.metadata.uid in known]
 
 
-def _undeclared_port(trace: WhyTrace, subject: Subject, pods: Sequence[Pod]) -> Assessment | None:
+def _undeclared_port(
+    trace: WhyTrace, subject: Subject, pods: Sequence[Pod], ports: Sequence[dict[str, Any]]
+) -> Assessment | None:
     """A number needs no declaration. A Pod is left out of a port whose name it lacks."""
-    targets = (port.get("targetPort") for port in mappings_in(dig(subject.spec, "ports")))
+    targets = (port.get("targetPort") for port in ports)
     wanted = [each for each in targets if isinstance(each, str)]
-    if not wanted:
-        return None
-    # The Pods of one owner have the same ports, but for those of an old revision.
-    kinds = {(p.metadata.owner or p.metadata.uid, _revision_of(p)): p for p in reversed(pods)}
-    samples = [trace.subject(each) for each in _objects(trace, list(kinds.values()))]
-    read = [each for each in samples if isinstance(each, Subject)]
-    paths = ("containers[].ports[]", "initContainers[].ports[]")
-    ports = [port for pod in read for path in paths for port in mappings_at(pod.spec, path)]
-    names = list(dict.fromkeys(port["name"] for port in ports if "name" in port))
-    missing = [each for each in wanted if each not in names]
-    if not (missing and read) or len(read) < len(kinds):
+    names = list(dict.fromkeys(name for pod in pods for name in pod.port_names)) if wanted else []
+    if not (missing := [each for each in wanted if each not in names]):
         return None
     declared = f"only {listing(names, 6)}" if names else "no named port"
-    text = f"sends to the port name {listing(missing)}, but {read[0].label} declares {declared}"
+    example = f"pod/{pods[0].metadata.name}"
+    text = f"sends to the port name {listing(missing)}, but {example} declares {declared}"
     # Charts often offer a port, such as for metrics, that the Pods have only if it is turned on.
-    if len(missing) < len(mappings_in(dig(subject.spec, "ports"))) and _is_a_spare(missing):
+    if len(missing) < len(ports) and _is_a_spare(missing):
         trace.notes.add(f"{subject.label} {text}.")
         return None
     remedy = Remedy("Correct its targetPort:", (subject.kubectl(trace.view, "edit"),))
-    is_down = len(missing) == len(mappings_in(dig(subject.spec, "ports")))
+    is_down = len(missing) == len(ports)
     return subject.assessed(State.BLOCKED, Reason.PORT_MISSING, text, remedy, down=is_down)
 
 
@@ -97,15 +103,13 @@ def _is_a_spare(port_names: Sequence[str]) -> bool:
     return all("metric" in each or "debug" in each for each in port_names)
 
 
-def _revision_of(pod: Pod) -> str | None:
-    return (pod.metadata.labels or {}).get("controller-revision-hash")
-
-
-def _without_an_address(trace: WhyTrace, subject: Subject) -> Assessment | None:
+def _by_its_address(trace: WhyTrace, subject: Subject) -> Assessment | None:
     balancer = dig(subject.status, "loadBalancer")
-    if dig(subject.spec, "type") != "LoadBalancer" or balancer is None or dig(balancer, "ingress"):
+    if dig(subject.spec, "type") != "LoadBalancer" or balancer is None:
         return None
-    warnings, age = warnings_about(trace, subject.object)[:1], subject.age(trace.now)
+    if dig(balancer, "ingress"):
+        return refused_change(trace, subject)
+    warnings, age = standing_warning(trace, subject.object), subject.age(trace.now)
     if not warnings and age < _TIME_TO_GET_AN_ADDRESS:
         return subject.in_progress("waits for its load balancer")
     advice = "See its events:"

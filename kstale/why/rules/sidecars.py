@@ -1,5 +1,6 @@
 """Telling a Pod's main containers from the sidecars that run beside them."""
 
+import re
 from typing import Any
 
 from kstale.model.documents import dig, mappings_in
@@ -12,6 +13,8 @@ from kstale.why.rules.pod_needs import LONGEST_START
 Container = dict[str, Any]
 
 _DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
+_SIDECAR_NAME = re.compile("sidecar|proxy|envoy|tunnel|-agent$|fluent|otel|^daprd$")
+_LONGEST_IN_DOUBT = 6 * 3600
 _BY_A_SIGNAL = (137, 143)
 
 
@@ -38,25 +41,31 @@ def containers_of(pod: Subject) -> list[Container]:
 
 def kept_alive(trace: WhyTrace, pod: Subject, running: list[str]) -> Assessment | None:
     """A Job's Pod ends only once all its containers have, and a sidecar never does."""
-    statuses = {
-        each.get("name"): each for each in mappings_in(dig(pod.status, "containerStatuses"))
+    ends = {
+        str(each.get("name")): ended
+        for each in mappings_in(dig(pod.status, "containerStatuses"))
+        if (ended := parse_time(dig(each, "state.terminated.finishedAt")))
     }
-    first = next((each.get("name") for each in mappings_in(dig(pod.spec, "containers"))), None)
-    main = pod.document.annotations(_DEFAULT_CONTAINER).get(_DEFAULT_CONTAINER, first)
-    ended = parse_time(dig(statuses.get(main), "state.terminated.finishedAt"))
-    is_a_jobs = any(owner.kind == "Job" for owner in pod.object.owners)
-    if not (is_a_jobs and running and ended) or trace.now - ended < LONGEST_START:
+    if not (ends and running and any(owner.kind == "Job" for owner in pod.object.owners)):
         return None
-    delete = trace.view.commands.kstale("delete", pod.label, namespace=pod.object.namespace)
-    return pod.assessed(
-        State.BLOCKED,
-        Reason.SIDECAR_LINGERS,
-        f"finished in container {main} {format_duration(trace.now - ended)} ago, "
-        f"but container {running[-1]} keeps it running",
-        Remedy(
-            "Make that an init container with restartPolicy: Always, which ends with the others. "
-            "To end this Pod, which its Job may count as a failure:",
-            (delete,),
-        ),
-        since=ended,
+    last = max(ends, key=lambda name: ends[name])
+    age = trace.now - ends[last]
+    predicate = (
+        f"finished in container {last} {format_duration(age)} ago, "
+        f"but container {running[-1]} keeps it running"
     )
+    logs = (pod.kubectl(trace.view, "logs", "-c", running[-1], "--tail=50"),)
+    main = pod.document.annotations(_DEFAULT_CONTAINER).get(_DEFAULT_CONTAINER)
+    # Nothing in a spec says which container does the work, so only a name can tell.
+    if age > LONGEST_START and (main in ends or all(map(_SIDECAR_NAME.search, running))):
+        advice = (
+            "Make that an init container with restartPolicy: Always, which ends with the others. "
+            "To see that it has no work left:"
+        )
+        return pod.assessed(
+            State.BLOCKED, Reason.SIDECAR_LINGERS, predicate, Remedy(advice, logs), since=ends[last]
+        )
+    if age > _LONGEST_IN_DOUBT:
+        remedy = Remedy("It may be at work, or a sidecar that never ends. To see which:", logs)
+        return pod.assessed(State.UNKNOWN, Reason.STATUS_UNCLEAR, predicate, remedy)
+    return None

@@ -1,5 +1,7 @@
 """A StatefulSet. It waits for a Pod to go before it makes the next of that name."""
 
+from collections.abc import Sequence
+
 from kstale.links.references import POD_SPEC_FIELDS, mappings_at, references_in
 from kstale.model.causes import Cause, Quote, roots_of
 from kstale.model.documents import dig, whole_number
@@ -45,7 +47,7 @@ def stateful_set(trace: WhyTrace, subject: Subject) -> Assessment:
         trace,
         subject,
         present,
-        assessments=[_member(trace, subject, pod) for pod in unfinished(pods)],
+        assessments=_members(trace, subject, unfinished(pods)),
         rolled_out=by_hand or updated >= wanted - held_back,
     )
     if found.state is not State.SETTLED or updated >= wanted:
@@ -66,10 +68,24 @@ def _partition(subject: Subject) -> int:
     return whole_number(dig(subject.spec, "updateStrategy.rollingUpdate.partition"))
 
 
+def _members(trace: WhyTrace, subject: Subject, pods: Sequence[Subject]) -> list[Assessment]:
+    newest = dig(subject.status, "updateRevision")
+    found = [trace.as_part(pod.object) for pod in pods]
+    updated = (a for a, pod in zip(found, pods, strict=True) if _revision_of(pod) == newest)
+    # Unless the new template is known to be no worse, an old Pod may be the last good one.
+    if any(each.state is not State.SETTLED for each in updated):
+        return found
+    return [_member(trace, subject, pod) for pod in pods]
+
+
+def _revision_of(pod: Subject) -> str | None:
+    return pod.document.labels.get("controller-revision-hash")
+
+
 def _member(trace: WhyTrace, subject: Subject, pod: Subject) -> Assessment:
     """Upstream's updateStatefulSet replaces no Pod until all are ready, not even the broken one."""
     found, newest = trace.as_part(pod.object), dig(subject.status, "updateRevision")
-    own = pod.document.labels.get("controller-revision-hash")
+    own = _revision_of(pod)
     ordinal = pod.object.name.rpartition("-")[2]
     is_old = bool(own and newest) and own != newest and ordinal.isdecimal()
     if not (is_old and found.state is State.BLOCKED) or pod.object.deleting:
@@ -81,11 +97,14 @@ def _member(trace: WhyTrace, subject: Subject, pod: Subject) -> Assessment:
     if is_parallel and dig(subject.spec, "updateStrategy.type") != "OnDelete":
         return found  # Its turn comes, whether or not it is ready.
     delete = trace.view.commands.kstale("delete", pod.label, namespace=pod.object.namespace)
+    logs = roots[0].fix if roots[0].reason == Reason.CRASHING else ()
+    advice = "Delete the Pod, and it comes back with the current template"
+    advice += ". Its log goes with it, so read that first:" if logs else ":"
     return pod.assessed(
         State.BLOCKED,
         Reason.OLD_REVISION,
         "is of an old revision, and a StatefulSet never replaces a Pod that is not ready",
-        Remedy("Delete the Pod, and it comes back with the current template:", (delete,)),
+        Remedy(advice, (*logs, delete)),
         quotes=[Quote("its fault", roots[0].headline)],
         since=found.causes[0].since,
     )
@@ -101,7 +120,10 @@ def _may_be_cured(subject: Subject, pod: Subject, root: Cause) -> bool:
         }
         is_storage = root.object.kind in (CLAIMS.kind, "StorageClass")
         return root.object not in named and not is_storage
-    return root.reason in _OF_THE_TEMPLATE
+    # Under OnDelete a Pod is old on purpose, and need not be holding up a cure.
+    return (
+        root.reason in _OF_THE_TEMPLATE and dig(subject.spec, "updateStrategy.type") != "OnDelete"
+    )
 
 
 def _images(pod_spec: object) -> set[str]:

@@ -98,6 +98,12 @@ def _by_readiness(trace: WhyTrace, subject: Subject, reading: Reading, *, seen: 
         broken = [broken_controller(target, controller)] if controller.is_broken else []
         if readiness in (Readiness.FAILED, Readiness.UNREADY, Readiness.BUSY):
             details = commands_for_details(trace, subject, controller)
+    if readiness is Readiness.UNREADY and not broken and _is_an_untouched_default(subject):
+        predicate = "is not ready, but its operator made it unasked, and nobody has set it up"
+        remedy = Remedy("It may be a feature that you do not use. For more:", details)
+        return subject.assessed(
+            State.UNKNOWN, Reason.STATUS_UNCLEAR, predicate, remedy, quotes=quotes
+        )
     if readiness in (Readiness.FAILED, Readiness.UNREADY):
         has_failed, ended = readiness is Readiness.FAILED, finished_at(subject.status)
         return subject.assessed(
@@ -129,6 +135,14 @@ def _by_readiness(trace: WhyTrace, subject: Subject, reading: Reading, *, seen: 
         Remedy("That may be a slow task, or a stuck one. For more:", details),
         quotes=quotes,
     )
+
+
+def _is_an_untouched_default(subject: Subject) -> bool:
+    writes = subject.document.writes
+    authors = {each.manager for each in writes if each.owns("f:spec")}
+    answerers = {each.manager for each in writes if each.is_to_status and not each.is_by_a_tool}
+    is_a_default = subject.object.name == "default" and not subject.object.owners
+    return is_a_default and bool(authors) and authors <= answerers
 
 
 def _unclear(

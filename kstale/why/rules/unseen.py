@@ -153,6 +153,7 @@ def _as_cause(finding: Finding, target: Object) -> Cause:
             " ".join([*finding.conclusion, remedy.text]),
             (remedy.command,) if remedy.command else (),
         ),
+        problem=finding.key,
     )
 
 
@@ -169,7 +170,9 @@ def broken_controller(
         advice = "See why it is not ready:"
     lease = controller.lease if controller.state is ControllerState.LEADERLESS else None
     blamed = lease.ref if lease else controller.object or target.ref
-    return Cause(REASONS[controller.state], blamed, message, Remedy(advice, controller.fix))
+    problem = ("controller", component if target.resource.built_in else str(blamed))
+    remedy = Remedy(advice, controller.fix)
+    return Cause(REASONS[controller.state], blamed, message, remedy, problem=problem)
 
 
 def _cache_clause(checked: bool) -> str:
@@ -193,6 +196,7 @@ def _silent_component(
         controller.object or target.ref,
         f"{component} {lease}; {_cache_clause(checked)}",
         Remedy(advice, (fix,)),
+        problem=("controller", component),
     )
 
 
@@ -202,6 +206,7 @@ def _silent_operator(
     commands, type_name = trace.view.commands, target.resource.name
     blamed, evidence = controller.object or target.ref, "; ".join(controller.evidence[:1])
     survey = commands.kstale("controllers", type_name)
+    problem = ("controller", str(controller.object or target.resource.group))
     if controller.state is not ControllerState.RUNNING:
         absent = controller.state is ControllerState.ABSENT
         message = f"the state of the controller of {type_name} is unknown"
@@ -215,6 +220,7 @@ def _silent_operator(
                 "Install or start it. To see the evidence:" if absent else "See the evidence:",
                 (survey,),
             ),
+            problem=problem,
         )
     fix = controller.fix or (survey,)
     if workload := controller.workload:
@@ -230,6 +236,7 @@ def _silent_operator(
             "To tell which:",
             fix,
         ),
+        problem=problem,
     )
 
 

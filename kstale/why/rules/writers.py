@@ -17,7 +17,7 @@ from kstale.model.gaps import Gap
 from kstale.model.objects import ManagedFields, Object
 from kstale.model.reasons import Reason
 from kstale.model.remedies import Remedy
-from kstale.model.resources import AUTOSCALERS, DAEMON_SETS, DEPLOYMENTS, STATEFUL_SETS
+from kstale.model.resources import AUTOSCALERS, DAEMON_SETS, DEPLOYMENTS, STATEFUL_SETS, Resource
 from kstale.support.wording import listing
 from kstale.why.assessment import Assessment, State, Subject, WhyTrace
 
@@ -36,15 +36,18 @@ class Undoing(NamedTuple):
     values: tuple[Any, Any]
 
 
+def may_be_fought_over(resource: Resource, generation: int, written: float, now: float) -> bool:
+    can_be = resource in _FOUGHT_OVER or not resource.built_in
+    return can_be and generation > _LEAST_ROUNDS and now - written <= _SLOWEST_ROUND
+
+
 def fought_over(trace: WhyTrace, subject: Subject) -> Assessment | None:
     target, document = subject.object, subject.document
-    can_be = target.resource in _FOUGHT_OVER or not target.resource.built_in
-    if not can_be or document.metadata.generation <= _LEAST_ROUNDS:
+    writes = document.writes if document.metadata.generation > _LEAST_ROUNDS else []
+    written = max((each.written for each in writes), default=0)
+    if not may_be_fought_over(target.resource, document.metadata.generation, written, trace.now):
         return None
-    writes = document.writes
-    quiet_for = trace.now - max((each.written for each in writes), default=0)
-    if quiet_for > _SLOWEST_ROUND:
-        return None
+    quiet_for = trace.now - written
     if undoing := first_undoing(trace.versions_of(target)):
         return _watched(trace, subject, undoing)
     if dig(subject.spec, "replicas") is not None and (
@@ -81,7 +84,7 @@ def _by_events(trace: WhyTrace, subject: Subject, quiet_for: float) -> Assessmen
         if has_repeated and goes_on and period < _SLOWEST_ROUND and not others:
             quote = quote_event(last, trace.now)
             quote = Quote(f"{quote.source}, {last.repeats} times", quote.text, quote.age_seconds)
-            writers = (scaler.label, _other_writer(subject.document))
+            writers = (scaler.label, _other_writer(subject.document, last.first_time))
             return _fight(trace, subject, ("replicas",), writers, quote, last.first_time)
     return None
 
@@ -102,9 +105,10 @@ def _autoscalers_of(trace: WhyTrace, target: Object) -> Iterator[Object]:
                 yield found
 
 
-def _other_writer(document: Document) -> str:
-    """Whoever holds the field just now, or else wrote the rest of the spec last."""
+def _other_writer(document: Document, since: float) -> str:
+    """Whoever holds the field just now, or else has written the rest of the spec meanwhile."""
     authors = [each for each in document.writes if each.owns("f:spec") and not each.subresource]
+    authors = [each for each in authors if each.owns("f:spec.f:replicas") or each.written > since]
     authors.sort(key=lambda each: (each.owns("f:spec.f:replicas"), each.written))
     return authors[-1].manager if authors else "another writer"
 

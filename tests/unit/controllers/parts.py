@@ -34,21 +34,21 @@ def deployment(name, account="default", ready=1, image="img", **fields):
         "containers": [{"name": "c", "image": f"r.test/{image}:1"}],
     }
     written = {"managedFields": [{"manager": "kube-controller-manager", "time": ago(100)}]}
-    meta = written | fields.pop("meta", {})
+    meta = written | {"generation": 1} | fields.pop("meta", {})
     return body(
         "Deployment",
         name,
         namespace="ops",
         meta=meta,
         spec={"template": {"spec": pod_spec}},
-        status={"readyReplicas": ready},
+        status={"readyReplicas": ready, "updatedReplicas": 1, "observedGeneration": 1},
         **fields,
     )
 
 
 def idle(name, account):
     made = deployment(name, account, ready=0)
-    return made | {"spec": made["spec"] | {"replicas": 0}}
+    return made | {"spec": made["spec"] | {"replicas": 0}, "status": {"observedGeneration": 1}}
 
 
 def lease(holder, age, name=None, namespace="ops"):

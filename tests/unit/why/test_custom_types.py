@@ -10,8 +10,8 @@ from kstale.controllers.backlog import waiting_specs
 from kstale.model.resources import NAMESPACES, Resource, Resources
 from kstale.model.statuses import observed_generation
 from kstale.progress.readiness import read_status
-from kstale.why.failures import find_failures
 from tests.sandbox.staging import owned_by
+from tests.unit.doctor.asking import problems_in
 from tests.unit.in_memory import WIDGETS, ago, body, operator, view_of
 from tests.unit.why.asking import READY, condition, why, widget
 
@@ -127,47 +127,44 @@ def seen(*conditions, **status):
 
 
 @pytest.mark.parametrize(
-    ("target", "state", "has_failed"),
+    ("target", "state"),
     [
-        (seen(), "settled", False),
-        (seen(READY, condition("Progressing", "True", "NewReplicaSetAvailable")), "settled", False),
-        (seen(READY, condition("Stalled", "True", generation=4)), "settled", False),
-        (seen(condition("Degraded", "False")), "settled", False),
-        (seen(READY, condition("Synced", "False")), "blocked", True),
-        (seen(condition("Stalled", "True")), "blocked", True),
-        (seen({"type": "ComparisonError", "message": "m"}), "blocked", True),
-        (seen(phase="Failed"), "blocked", True),
-        (seen(phase="Failed", finishedAt=ago(7200)), "blocked", False),
-        (seen(condition("Ready", "False", "DependencyNotReady")), "blocked", False),
-        (seen(condition("Ready", "False", "Creating", age=60)), "progressing", False),
-        (
-            seen(condition("Ready", "False"), condition("Issuing", "True", age=2)),
-            "progressing",
-            False,
-        ),
-        (seen(condition("Ready", "Unknown", age=30 * 86400)), "unknown", False),
-        (seen(state="Error", message="cannot connect"), "blocked", True),
-        (seen(error="cannot connect"), "blocked", True),
-        (seen(ready=False), "blocked", False),
-        (seen(replicas=3, readyReplicas=0), "blocked", False),
-        (seen(phase="Ready", health="red"), "blocked", True),
-        (seen(condition("Synced", "True"), phase="CreateFailed"), "blocked", True),
-        (seen(READY, condition("ReconcileFailed", "True")), "blocked", True),
-        (seen(READY, condition("NoError", "True")), "settled", False),
-        (seen(condition("NotReady", "True")), "blocked", False),
-        (seen(condition("Succeeded", "False", "TaskRunCancelled")), "blocked", False),
-        (trailing(condition("Ready", "False", "ReconcileFailed", 4)), "blocked", True),
-        (seen(condition("Frobnicated", "False", message="m")), "unknown", False),
-        (seen(phase="Wobbly"), "unknown", False),
-        (widget({"conditions": [READY]}), "unknown", False),
-        (widget({"conditions": [READY]}, generation=1), "settled", False),
-        (widget(None), "unknown", False),
-        (widget({"phase": "Failed"}, spec={"suspend": True}), "paused", False),
+        (seen(), "settled"),
+        (seen(READY, condition("Progressing", "True", "NewReplicaSetAvailable")), "settled"),
+        (seen(READY, condition("Stalled", "True", generation=4)), "settled"),
+        (seen(condition("Degraded", "False")), "settled"),
+        (seen(READY, condition("Synced", "False")), "blocked"),
+        (seen(condition("Stalled", "True")), "blocked"),
+        (seen({"type": "ComparisonError", "message": "m"}), "blocked"),
+        (seen(phase="Failed"), "blocked"),
+        (seen(phase="Failed", finishedAt=ago(7200)), "blocked"),
+        (seen(condition("Ready", "False", "DependencyNotReady")), "blocked"),
+        (seen(condition("Ready", "False", "Creating", age=60)), "progressing"),
+        (seen(condition("Ready", "False"), condition("Issuing", "True", age=2)), "progressing"),
+        (seen(condition("Ready", "Unknown", age=30 * 86400)), "unknown"),
+        (seen(state="Error", message="cannot connect"), "blocked"),
+        (seen(error="cannot connect"), "blocked"),
+        (seen(ready=False), "blocked"),
+        (seen(replicas=3, readyReplicas=0), "blocked"),
+        (seen(phase="Ready", health="red"), "blocked"),
+        (seen(condition("Synced", "True"), phase="CreateFailed"), "blocked"),
+        (seen(READY, condition("ReconcileFailed", "True")), "blocked"),
+        (seen(READY, condition("NoError", "True")), "settled"),
+        (seen(condition("NotReady", "True")), "blocked"),
+        (seen(condition("Succeeded", "False", "TaskRunCancelled")), "blocked"),
+        (trailing(condition("Ready", "False", "ReconcileFailed", 4)), "blocked"),
+        (seen(condition("Frobnicated", "False", message="m")), "unknown"),
+        (seen(phase="Wobbly"), "unknown"),
+        (widget({"conditions": [READY]}), "unknown"),
+        (widget({"conditions": [READY]}, generation=1), "settled"),
+        (widget(None), "unknown"),
+        (widget({"phase": "Failed"}, spec={"suspend": True}), "paused"),
     ],
 )
-def test_a_status_is_read_by_convention_and_never_guessed(target, state, has_failed):
+def test_a_status_is_read_by_convention_and_never_guessed(target, state):
     assert why(target, operator(1))[0] == state
-    assert bool(find_failures(view_of(target), [WIDGETS], None)) == has_failed
+    is_history = "finishedAt" in (target["status"] or {})
+    assert bool(problems_in(target)) == (state in ("blocked", "ignored") and not is_history)
 
 
 def test_work_that_a_dead_controller_left_half_done_is_not_progress():

@@ -6,9 +6,9 @@ import pytest
 
 from kstale.causes.live import LiveQuestions
 from kstale.model.causes import roots_of
-from kstale.model.resources import JOBS, NODES, Resources
+from kstale.model.resources import NODES, Resources
 from kstale.why.explanation import explain
-from kstale.why.failures import find_failures
+from tests.unit.doctor.asking import problems_in
 from tests.unit.in_memory import SERVED, ago, body, find, node, view_of
 from tests.unit.why.asking import READY, answer_about, condition, why, widget
 
@@ -27,7 +27,7 @@ def test_a_failed_job_counts_until_it_is_old_or_a_later_one_has_run():
         job("superseded", failed, age=120, owners=[nightly]),
         job("latest", condition("Complete", "True"), owners=[nightly]),
     ]
-    assert [each.object.name for each in find_failures(view_of(*jobs), [JOBS], None)] == ["fresh"]
+    assert [each.object.name for each in problems_in(nightly, *jobs)] == ["fresh"]
     assert why(jobs[0]) == ("blocked", "JobFailed")
     assert why(nightly, *jobs)[0] == "unknown"
     assert why(job("held", suspend=True)) == ("paused", "Paused")

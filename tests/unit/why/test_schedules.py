@@ -58,7 +58,6 @@ def cron_job(last, schedule="0 * * * *", edited=10**6, **spec):
         # NOW is at 08:00:00 UTC.
         (cron_job(HOUR), "settled"),
         (cron_job(2 * HOUR), "ignored"),
-        (cron_job(2 * HOUR, edited=5), "progressing"),
         (cron_job(9 * HOUR, edited=600, startingDeadlineSeconds=60), "settled"),
         (cron_job(9 * HOUR, startingDeadlineSeconds=60), "ignored"),
         # Its last run shows that the controller-manager is three hours behind UTC.

@@ -16,6 +16,12 @@ from tests.unit.why.asking import READY, answer_about, condition, widget
     ("status", "state", "field"),
     [
         ({"healthy": False}, "blocked", "status.healthy"),
+        ({"ready": "False"}, "blocked", "status.ready"),
+        ({"ready": "0/3"}, "blocked", "status.ready"),
+        ({"database": {"ready": False}}, "blocked", "status.database.ready"),
+        ({"message": "unable to connect"}, "blocked", "status.message"),
+        ({"phase": "ScalingDown"}, "unknown", "status.phase"),
+        ({"phase": "Running", "lastError": "old", "onErrorHook": "x"}, "settled", "status.phase"),
         ({"pass": True}, "settled", "status.pass"),
         ({"errMsg": "disk full"}, "blocked", "status.errMsg"),
         ({"overallStatus": "Failed"}, "blocked", "status.overallStatus"),
@@ -45,6 +51,12 @@ def test_a_status_that_says_nothing_is_shown_without_its_credentials():
     (cause,) = answer_about(widget(status)).causes
     assert '"shards": 3' in cause.message and '"zone": "eu"' in cause.message
     assert "hunter2" not in cause.message and "no status" not in cause.message
+
+
+@pytest.mark.parametrize("login", ["pg://app:hunter2@db/x", "root:hunter2@tcp(db)", ":hunter2@db"])
+def test_a_login_in_an_error_is_not_quoted(login):
+    answer = answer_about(widget({"error": f"cannot reach {login} for app:v1@sha256:abc"}))
+    assert "hunter2" not in answer.causes[0].message and "app:v1@sha256" in answer.causes[0].message
 
 
 _KEYS = st.sampled_from(["conditions", "type", "status", "phase", "error", "ready", "parents", "x"])
