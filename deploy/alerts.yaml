@@ -1,15 +1,85 @@
 groups:
   - name: kstale
     rules:
-      # Needs `kstale lag -o prometheus` in a textfile collector. The informer gauge alone
-      # cannot tell a stalled cache from a quiet resource.
+      # These need `kstale doctor -A -o prometheus` every few minutes. See docs/automation.md.
+      - alert: KstaleOutage
+        expr: kstale_problem{impact="down"} == 1
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }}: {{ $labels.reason }}"
+          description: Something has no ready Pod or no backend. Run `kstale doctor -A` on {{ $labels.context }}.
+      - alert: KstaleProblem
+        expr: kstale_problem{impact!="down", check!="lag"} == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }}: {{ $labels.reason }}"
+          description: Something is {{ $labels.impact }}. Run `kstale doctor -A` on {{ $labels.context }}.
+      - alert: KstaleControllerBehind
+        expr: kstale_problem{check="lag"} == 1
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.name }} does not keep up: {{ $labels.reason }}"
+          description: Run `kstale lag` on {{ $labels.context }} for the cause.
+
+      # Silence must not pass for health.
+      - alert: KstaleCannotReachCluster
+        expr: kstale_up == 0
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: "kstale {{ $labels.command }} cannot reach {{ $labels.context }}"
+          description: The API server is down, or kstale's credentials no longer work.
+      - alert: KstaleCheckUnknown
+        expr: kstale_check_status{status="unknown", check!="connection"} == 1
+        for: 60m
+        labels:
+          severity: warning
+        annotations:
+          summary: "kstale cannot check {{ $labels.check }} on {{ $labels.context }}"
+          description: Run `kstale doctor -A -o wide` to see what it cannot read.
+      - alert: KstaleDataAbsent
+        expr: absent(kstale_up)
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Prometheus has no data from kstale
+          description: Its job has never run, or its collector is not scraped.
+      # A textfile and a Pushgateway both go on serving the last run.
+      - alert: KstaleDataOld
+        expr: >-
+          time() - kstale_doctor_timestamp_seconds > 900
+          or time() - kstale_lag_measured_timestamp_seconds > 900
+        labels:
+          severity: warning
+        annotations:
+          summary: "kstale last ran on {{ $labels.context }} {{ $value | humanizeDuration }} ago"
+          description: Its job has stopped, so the other alerts show the past.
+
+      # These two need `kstale lag -o prometheus`. The informer gauge alone cannot tell a stalled
+      # cache from a quiet resource.
       - alert: KubeCacheStalled
-        expr: kstale_cache_status{status="stale"} == 1
+        expr: kstale_cache_status{status="stale", evidence!="lease"} == 1
         for: 5m
         labels:
           severity: critical
         annotations:
           summary: "{{ $labels.name }} is acting on old {{ $labels.resource }}"
+          description: Run `kstale lag` for the cause.
+      - alert: KubeControllerHasNoLeader
+        expr: kstale_cache_status{status="stale", evidence="lease"} == 1
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.name }} has stopped: no replica renews its Lease"
           description: Run `kstale lag` for the cause.
 
       # Short bursts of skips are normal, hence the long `for`. rate() drops the metric's name,

@@ -19,6 +19,7 @@ from kstale.cli.commands import (
     routes,
     snapshot,
     version,
+    wait,
     why,
 )
 from kstale.cli.parsing.typer_classes import Command, Group
@@ -33,6 +34,9 @@ Examples:
 
   # Why is this not as I asked?
   kstale why deployment/web
+
+  # Has my deploy gone through?
+  kstale wait -f app/
 
   # Are the controllers acting on old data?
   kstale lag
@@ -77,6 +81,7 @@ def root_command(only: frozenset[str] | None = None) -> Any:
     for command in (
         doctor.doctor,
         why.why,
+        wait.wait,
         lag.lag,
         finalizers.finalizers,
         controllers.controllers,

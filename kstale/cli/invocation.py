@@ -76,6 +76,14 @@ class Invocation:
             return live_origin(self.cluster)
         return dump_origin(self.flags["dump"], self.flags["namespace"], self.program, self.terminal)
 
+    @property
+    def context_name(self) -> str | None:
+        """As far as it is known, even where the kubeconfig cannot be used."""
+        try:
+            return self.origin.context
+        except KstaleError:
+            return self.options.context
+
     def require_live(self, **flags: object) -> None:
         """Each keyword is a flag that needs a cluster, with its value."""
         for name in (name for name, given in flags.items() if given and self.reads_a_dump):

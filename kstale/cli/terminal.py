@@ -183,14 +183,14 @@ class Terminal:
         return self.has_stderr and self._keyboard.readline().strip().lower() in ("y", "yes")
 
     @contextlib.contextmanager
-    def live(self) -> Iterator[Callable[["Page"], None]]:
+    def live(self, *, transient: bool = False) -> Iterator[Callable[["Page"], None]]:
         from rich.console import Console
         from rich.live import Live
 
         self.clear()
         # While it runs, Live swaps sys.stdout for a proxy that has no encoding.
         stream = sys.stdout
-        with Live(console=Console(), auto_refresh=False) as live:
+        with Live(console=Console(), auto_refresh=False, transient=transient) as live:
             self._live = live
             try:
                 yield lambda page: live.update(_styled(page, stream), refresh=True)

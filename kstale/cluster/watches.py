@@ -87,7 +87,7 @@ def watch_versions(
 
     def consume(response: Response) -> list[Document]:
         versions: list[Document] = []
-        for event in _envelopes(response.chunks):
+        for event in envelopes(response.chunks):
             versions.append(decode_json(event.object, Document))
             if len(versions) == _MOST_VERSIONS or is_enough(versions):
                 break
@@ -105,11 +105,11 @@ def watch_versions(
 
 
 def parse_events(chunks: Iterable[bytes]) -> Iterator[WatchEvent]:
-    for event in _envelopes(chunks):
+    for event in envelopes(chunks):
         yield WatchEvent(event.type, decode_json(event.object, Partial).metadata)
 
 
-def _envelopes(chunks: Iterable[bytes]) -> Iterator[_Envelope]:
+def envelopes(chunks: Iterable[bytes]) -> Iterator[_Envelope]:
     unfinished = bytearray()
     for chunk in chunks:
         unfinished += chunk

@@ -10,6 +10,9 @@ from kstale.model.objects import Ref
 from kstale.support.errors import Health
 from kstale.support.fields import INTERNAL
 
+CONNECTION = "connection"
+"""The one check of a context that could not be reached."""
+
 
 class Impact(StrEnum):
     """Worst first."""

@@ -5,6 +5,7 @@ import time
 from dataclasses import replace
 
 from kstale.cluster.connection import Cluster
+from kstale.cluster.mirror import Mirror
 from kstale.lag.decision import decide
 from kstale.lag.evidence.gauge import resource_of
 from kstale.lag.evidence.generation import CUSTOM_STATUS
@@ -68,8 +69,8 @@ def wait_until_seen(
 def _by_generation(cluster: Cluster, target: Object, timeout: float) -> list[Row]:
     """No row where its status cannot show what its controller has seen."""
     resource, patience, awaited = target.resource, Patience(timeout), None
-    message = f"Waiting for its controller to see {target}"
-    for view in patience.readings(cluster.view(), message, least_pause=0.05, growth=0.1):
+    began = time.monotonic()
+    for view in Mirror(cluster, [target]).readings(until=began + timeout):
         found = view.body(resource, Document, target.namespace, target.name)
         if isinstance(found, Gap):
             raise KstaleError(f"cannot read {target}: {found.message}")
@@ -85,8 +86,9 @@ def _by_generation(cluster: Cluster, target: Object, timeout: float) -> list[Row
             wait = patience.wait_of(work_on_spec(view, target, found))
             awaited = wait if awaited is None else awaited
             seen = wait != awaited
-        if seen or patience.has_run_out(awaited):
+        if seen:
             break
+        cluster.feedback.progress(f"Waiting for its controller to see {target}")
     why = cluster.commands.kstale("why", target.label, namespace=target.namespace)
     return [
         Row(
@@ -96,7 +98,7 @@ def _by_generation(cluster: Cluster, target: Object, timeout: float) -> list[Row
             resource=resource.plural,
             status=Freshness.FRESH if seen else Freshness.STALE,
             evidence=Evidence.GENERATION,
-            lag_seconds=0 if seen else round(patience.waited, 3),
+            lag_seconds=0 if seen else round(time.monotonic() - began, 3),
             lower_bound=not seen,
             note=f"It has {'' if seen else 'not '}seen generation {wanted} of {target}.",
             next=None if seen else NextStep("See what keeps its controller from acting:", why),

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 EVERY_GROUP = "*"
 """The resource of a Gap for the list of API groups itself."""
+THE_SERVER = "the API server"
+"""The resource of a Gap for a cluster that could not be reached at all."""
 NOT_FOUND = "NotFound"
 """Something that the user named does not exist."""
 NOT_IN_DUMP = "NotInDump"

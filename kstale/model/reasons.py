@@ -108,6 +108,8 @@ class Reason(StrEnum):
     BUDGET_FAILING = "BudgetFailing"
     CANNOT_SCALE = "CannotScale"
     RELEASE_FAILED = "ReleaseFailed"
+    TEMPLATE_REPLACED = "TemplateReplaced"
+    DELETED = "Deleted"
     METRICS_MISSING = "MetricsMissing"
 
 

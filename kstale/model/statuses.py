@@ -51,6 +51,8 @@ class Reading(NamedTuple):
     """Such as "condition Ready=False" or "status.phase"."""
     text: str = ""
     since: str | None = None
+    generation: int = 0
+    """The one that a condition says it is about."""
 
 
 def conditions_of(status: Any) -> list[Condition]:
@@ -91,9 +93,11 @@ def reading_of(readiness: Readiness, condition: Condition) -> Reading:
     fallback = state_of(condition) if readiness is Readiness.READY else "no reason given"
     text = str(condition.get("message") or condition.get("reason") or fallback)
     since = condition.get("lastTransitionTime")
-    return Reading(
-        readiness, f"condition {condition.get('type')}{state}", text, str(since) if since else None
+    source, generation = (
+        f"condition {condition.get('type')}{state}",
+        condition.get("observedGeneration"),
     )
+    return Reading(readiness, source, text, str(since) if since else None, whole_number(generation))
 
 
 def state_of(condition: Condition) -> str:

@@ -1,7 +1,7 @@
 """Reading again until each wait has ended, or has lasted for the threshold.
 
 Few waits are dated by a timestamp that can be trusted, so they are timed from one reading of the
-cluster to another. `why`, `doctor`, `lag` and `lag --for` all wait for a spec in this way.
+cluster to another. `why`, `wait`, `doctor` and `lag` all wait for a spec in this way.
 """
 
 import time
@@ -9,6 +9,8 @@ from collections.abc import Hashable, Iterator
 
 from kstale.cluster.view import View
 from kstale.progress.work import Work
+
+_LEAST_PAUSE = 0.25
 
 
 class Patience:
@@ -21,19 +23,21 @@ class Patience:
         self._awaited: dict[str, int] = {}
         self._reading_began = time.monotonic()
 
-    def readings(
-        self, view: View, message: str, *, least_pause: float = 0.25, growth: float = 1.0
-    ) -> Iterator[View]:
+    def readings(self, view: View, message: str) -> Iterator[View]:
         """This View, and then a fresh one for as long as a wait is too young to judge."""
         yield view
         began = time.monotonic()
         while self._is_waiting and self.waited <= self.threshold:
             view.progress(message)
             left = began + self.threshold - time.monotonic() + 0.01
-            time.sleep(max(0, min(least_pause + growth * self.waited, left)))
+            time.sleep(max(0, min(_LEAST_PAUSE + self.waited, left)))
             self._reading_began, self._is_waiting = time.monotonic(), False
             self.waited, view = self._reading_began - began, view.fresh()
             yield view
+
+    def begin_reading(self) -> None:
+        """For a caller that has its readings from elsewhere."""
+        self._reading_began = time.monotonic()
 
     def has_run_out(self, wait: Hashable) -> bool:
         # From the end of one reading to the start of another, so that slow reads never count.

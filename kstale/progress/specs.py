@@ -5,11 +5,12 @@ from typing import Any
 from kstale.cluster.view import View
 from kstale.cluster.wide_reads import read_widely
 from kstale.model.decoding import decode_json
-from kstale.model.documents import Document, dig, loosely, whole_number
+from kstale.model.documents import Document, dig, loosely, mappings_in, whole_number
 from kstale.model.failures import RequestError
 from kstale.model.objects import LAST_HANDLED, Object
 from kstale.model.resources import (
     DAEMON_SETS,
+    DEFINITIONS,
     DEPLOYMENTS,
     REPLICA_SETS,
     REPLICATION_CONTROLLERS,
@@ -99,6 +100,24 @@ def reports_generations(view: View, resource: Resource) -> bool:
 def _any_has_a_generation(view: View, resource: Resource) -> bool:
     summaries, _ = read_widely(view.with_own_gaps(), resource, Summary)
     return any(observed_generation(resource, each.status) for each in summaries)
+
+
+def will_have_a_status(view: View, resource: Resource) -> bool:
+    """Whether a controller is meant to write one, for a type with an object that has none."""
+    if resource.built_in or resource.status_subresource:
+        return not resource.built_in
+    return view.shared(_declares_a_status, resource)
+
+
+def _declares_a_status(view: View, resource: Resource) -> bool:
+    """Without a status subresource, only its schema or another object of it can tell."""
+    optional = view.with_own_gaps()
+    definition = optional.body(DEFINITIONS, Document, None, resource.name)
+    spec = loosely(definition.spec) if isinstance(definition, Document) else None
+    versions = mappings_in(dig(spec, "versions"))
+    if any(dig(each, "schema.openAPIV3Schema.properties.status.properties") for each in versions):
+        return True
+    return any(not is_blank(each.status) for each in read_widely(optional, resource, Summary)[0])
 
 
 def can_leave_specs_unseen(view: View, resource: Resource) -> bool:

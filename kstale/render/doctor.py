@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 
+from kstale.doctor.changes import Changes
 from kstale.doctor.fleet import FleetReport
 from kstale.doctor.report import Check, DoctorReport, Impact, Problem
 from kstale.model.gaps import counted
@@ -152,7 +153,25 @@ def _listed(objects: Sequence[Ref], everything: bool) -> str:
     return f": {listing(map(str, objects), most)}"
 
 
-def fleet_verdict(report: FleetReport, all_namespaces: bool) -> str:
+def show_changes(page: Page, changes: Changes, *, names_contexts: bool) -> None:
+    """A line for each, never wrapped, so that a log can be searched."""
+
+    def line(word: str, style: str, context: str | None, text: str) -> None:
+        place = f"{context}: " if names_contexts and context else ""
+        page.line(f"{changes.time} ", Span(f"{word:<9}", style), place + text)
+
+    for each in changes.ended:
+        line("ended", "green", each.context, _in_brief(each))
+    for each in changes.began:
+        text = f"{each.impact}: {ends_of(each.message)}. {details_of(each)}"
+        line("began", _STYLES[each.impact], each.context, text)
+        page.command(each.fix[0])
+    for check in changes.items:
+        word = "unknown" if check.status is Health.UNKNOWN else "checked"
+        line(word, STYLES[check.status], check.context, f"{check.check}: {check.summary}")
+
+
+def fleet_verdict(report: FleetReport) -> str:
     states = Counter(member.status for member in report.contexts)
     total = count(len(report.contexts), "context")
     verdict = f"Nothing is wrong in {total}"
@@ -162,16 +181,13 @@ def fleet_verdict(report: FleetReport, all_namespaces: bool) -> str:
         verdict = f"Could not fully check {states[Health.UNKNOWN]} of {total}, and saw no problem"
     verdict += f", without checking {listing(report.skipped, 8)}" if report.skipped else ""
     verdict += not_allowed(report.gaps, report.ignores_forbidden)
-    return verdict + (
-        "" if all_namespaces else ". Each was checked in one namespace; use -A for all"
-    )
+    is_whole = not any(member.namespace for member in report.contexts)
+    return verdict + ("" if is_whole else ". Each was checked in one namespace; use -A for all")
 
 
-def show_fleet(
-    page: Page, report: FleetReport, alone: Callable[[str], str], all_namespaces: bool
-) -> None:
+def show_fleet(page: Page, report: FleetReport, alone: Callable[[str], str]) -> None:
     """`alone` gives the command that checks one context."""
-    page.say(fleet_verdict(report, all_namespaces), f"bold {STYLES[report.health]}")
+    page.say(fleet_verdict(report), f"bold {STYLES[report.health]}")
     page.blank()
     width = min(max(len(member.context) for member in report.contexts), _WIDEST_NAME) + 2
     for member in report.contexts:

@@ -1,8 +1,64 @@
-"""`lag`'s verdicts as Prometheus metrics, for a textfile collector."""
+"""`lag` and `doctor` as Prometheus metrics, for a textfile collector or a Pushgateway."""
 
+from collections.abc import Mapping, Sequence
+
+from kstale.doctor.fleet import FleetReport, Member
+from kstale.doctor.report import CONNECTION, DoctorReport, Impact, Problem
 from kstale.lag.report import Freshness, LagReport
 from kstale.metrics.exposition import Gauge, expose
+from kstale.model.gaps import THE_SERVER
+from kstale.support.durations import parse_time
 from kstale.support.errors import Health
+
+_MOST_PROBLEMS = 100
+_IN_FRONT = ("Service", "Ingress", "HTTPRoute", "HorizontalPodAutoscaler")
+
+
+def _up(command: str, reached: Mapping[str | None, bool]) -> Gauge:
+    """It names the command, as a collector refuses one series in two files."""
+    up = Gauge("kstale_up", "1 if kstale could reach the cluster.")
+    for context, is_up in reached.items():
+        up.set({"context": context or "", "command": command}, is_up)
+    return up
+
+
+def doctor_metrics(report: DoctorReport | FleetReport, context: str | None) -> str:
+    members: Sequence[Member | DoctorReport] = (
+        report.contexts if isinstance(report, FleetReport) else [report]
+    )
+    names = [each.context if isinstance(each, Member) else context for each in members]
+    status = Gauge("kstale_check_status", "1 for the check's status, 0 for the others.")
+    for item in report.items:
+        for health in Health:
+            labels = {"context": item.context or "", "check": item.check, "status": health.value}
+            status.set(labels, item.status is health)
+    lost = {item.context for item in report.items if item.check == CONNECTION}
+    measured = Gauge("kstale_doctor_timestamp_seconds", "When this run began.")
+    totals = Gauge("kstale_problems", "How many problems there are.")
+    each_one = Gauge(
+        "kstale_problem", f"1 for each of a context's {_MOST_PROBLEMS} worst problems."
+    )
+    for name, member in zip(names, members, strict=True):
+        base, own = {"context": name or ""}, [p for p in report.problems if p.context == name]
+        measured.set(base, parse_time(member.time))
+        for impact in Impact if name not in lost else ():
+            totals.set(base | {"impact": impact}, sum(each.impact is impact for each in own))
+        for problem in own[:_MOST_PROBLEMS]:
+            each_one.set(base | _labels_of(problem), 1)
+    up = _up("doctor", {name: name not in lost for name in names})
+    return expose([up, status, totals, each_one, measured])
+
+
+def _labels_of(problem: Problem) -> dict[str, str]:
+    """A Pod's name changes with every retry, which would start an alert's clock again."""
+    about = problem.object
+    if (about is None or about.kind in ("Pod", "ReplicaSet", "Job")) and problem.affected:
+        about = min(problem.affected, key=lambda each: (each.kind in _IN_FRONT, str(each)))
+    labels = {"check": problem.check, "reason": problem.reason, "impact": problem.impact}
+    if problem.check == "lag":
+        return labels | {"kind": "", "namespace": "", "name": problem.key[1]}
+    kind, namespace, name = (about.kind, about.namespace, about.name) if about else ("", "", "")
+    return labels | {"kind": kind, "namespace": namespace or "", "name": name}
 
 
 def lag_metrics(report: LagReport, context: str | None, now: float) -> str:
@@ -33,4 +89,5 @@ def lag_metrics(report: LagReport, context: str | None, now: float) -> str:
         causes.set(
             base | {"reason": finding.reason, "component": finding.component}, finding.waiting
         )
-    return expose([causes, status, lag, unseen, skips, verdict, gaps, measured])
+    up = _up("lag", {context: not any(gap.resource == THE_SERVER for gap in report.gaps)})
+    return expose([up, causes, status, lag, unseen, skips, verdict, gaps, measured])

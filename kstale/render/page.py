@@ -11,6 +11,8 @@ from kstale.support.wording import count, listing, printable, sentence
 _BARS = "▁▂▃▄▅▆▇█"
 _DEEPEST_INDENT = 40
 _READ_BUT_SILENT = ("NoEvidence", "NoInformerMetrics", "NoGauge", "Standby")
+COMMAND = "cyan"
+"""The style of a command to copy."""
 STYLES = {Health.OK: "green", Health.PROBLEM: "red", Health.UNKNOWN: "yellow"}
 
 T = TypeVar("T")
@@ -62,7 +64,7 @@ class Page:
 
     def command(self, command: str) -> None:
         """Never wrapped or cut, so that it can be copied."""
-        self.line("  ", Span(command, "cyan"))
+        self.line("  ", Span(command, COMMAND))
 
     def table(self, headers: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
         grid = [[_printable(cell) for cell in row] for row in rows]

@@ -1,13 +1,15 @@
 """Workloads and what stands before them, with their Pods' statuses written as a kubelet would."""
 
 import contextlib
+import threading
 import time
 from email.utils import formatdate
 
 from tests.sandbox.api import ApiFailure, path_of
+from tests.sandbox.plane import NOT_UP
 from tests.sandbox.processes import eventually
 from tests.sandbox.servers import ApiProxy
-from tests.sandbox.staging import CONTAINERS, name_of, template, timestamp
+from tests.sandbox.staging import CONTAINERS, name_of, template, timestamp, uid_of
 
 RUNNING = {"running": {}}
 BACKING_OFF = {"waiting": {"reason": "CrashLoopBackOff"}}
@@ -111,6 +113,31 @@ def running(stage, name, node, replicas=1, **more):
         make_ready(stage.api, pod)
     has_status(stage.api, made, lambda status: status.get("availableReplicas") == replicas)
     return made
+
+
+@contextlib.contextmanager
+def kubelet(stage, report=make_ready):
+    """Reports on each new Pod of the namespace once, as soon as it is there."""
+    stop, seen = threading.Event(), set()
+
+    def run():
+        while not stop.wait(0.05):
+            with contextlib.suppress(*NOT_UP):
+                for pod in stage.api.call("GET", f"/api/v1/namespaces/{stage.name}/pods")["items"]:
+                    pod |= {"apiVersion": "v1", "kind": "Pod"}
+                    if "deletionTimestamp" in pod["metadata"]:
+                        stage.api.delete(pod, gracePeriodSeconds=0)
+                    elif uid_of(pod) not in seen:
+                        report(stage.api, pod)
+                        seen.add(uid_of(pod))
+
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
 
 
 def has_status(api, body, wanted):

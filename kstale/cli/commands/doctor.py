@@ -6,16 +6,29 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kstale.cli.commands.shared_flags import with_shared_flags
-from kstale.cli.parsing.flags import AllNamespaces, IgnoreForbidden, ProbeFlag, choice, duration
+from kstale.cli.parsing.flags import (
+    FORMATS,
+    AllNamespaces,
+    IgnoreForbidden,
+    ProbeFlag,
+    choice,
+    duration,
+)
 from kstale.doctor import CHECKS
+from kstale.support.commands import Commands
 from kstale.support.durations import parse_duration
-from kstale.support.errors import Health, UsageError
+from kstale.support.errors import Health, KstaleError, UsageError
 
 if TYPE_CHECKING:
     from kstale.cli.invocation import Invocation
+    from kstale.doctor.report import DoctorReport
+
+_UNATTENDED = ("prometheus", "markdown")
 
 
-@with_shared_flags(sources=True, dumps=True, table=True, catalogue=True)
+@with_shared_flags(
+    (*FORMATS, "prometheus", "markdown"), sources=True, dumps=True, table=True, catalogue=True
+)
 def doctor(
     invocation: "Invocation",
     all_namespaces: AllNamespaces = False,
@@ -23,6 +36,9 @@ def doctor(
     threshold: Annotated[str, duration("--threshold", "How long a write may stay unseen.")] = "5s",
     probe: ProbeFlag = False,
     ignore_forbidden: IgnoreForbidden = False,
+    watch: Annotated[
+        bool, typer.Option("-w", "--watch", help="Print problems as they begin and end.")
+    ] = False,
     skip: Annotated[
         list[str] | None,
         typer.Option("--skip", metavar="|".join(CHECKS), help="Leave out a check. Repeatable."),
@@ -45,10 +61,14 @@ def doctor(
       # On a managed cluster, which hides the controller-manager's metrics
       kstale doctor -A --probe
 
+      # For an incident channel
+      kstale doctor -A -o markdown
+
       # Every cluster, a line for each
       kstale doctor -A --all-contexts
     """
-    from kstale.cli.commands.examining import examine_cluster, examine_dump
+    from kstale.cli.commands.doctor_output import emit_doctor, watch_doctor
+    from kstale.cli.commands.examining import examine_cluster, examine_dump, unreached
     from kstale.cli.parsing.sources import source_options, source_words
     from kstale.doctor.examination import Scope
     from kstale.lag.settings import Settings
@@ -62,7 +82,9 @@ def doctor(
         raise UsageError("--skip leaves nothing to check")
     if probe and "lag" in skipped:
         raise UsageError("--probe is part of the lag check, which --skip leaves out")
-    invocation.require_live(probe=probe, all_contexts=all_contexts, contexts=contexts)
+    if watch and (probe or invocation.output not in FORMATS):
+        raise UsageError("--watch prints a table, JSON or YAML, and does not go with --probe")
+    invocation.require_live(watch=watch, probe=probe, all_contexts=all_contexts, contexts=contexts)
     words = source_words(invocation.flags) + (["--probe"] if probe else [])
     scope = Scope(None, age, settings.threshold, words, skipped, ignore_forbidden)
     if all_contexts or contexts:
@@ -70,12 +92,28 @@ def doctor(
 
         if all_contexts and contexts:
             raise UsageError("pass --all-contexts or --contexts, not both")
-        return check_fleet(invocation, contexts, scope, all_namespaces=all_namespaces)
+        return check_fleet(invocation, contexts, scope, all_namespaces=all_namespaces, watch=watch)
     sources = source_options(invocation.flags)
-    scope = replace(scope, namespace=invocation.scope(all_namespaces))
-    if invocation.reads_a_dump:
-        report = examine_dump(invocation, scope)
-    else:
-        report = examine_cluster(invocation.cluster, scope, sources)
-    invocation.emit("DoctorReport", report, lambda page: show_doctor(page, report))
+
+    def examine() -> "DoctorReport":
+        try:
+            own = replace(scope, namespace=invocation.scope(all_namespaces))
+            if invocation.reads_a_dump:
+                return examine_dump(invocation, own)
+            if watch:
+                invocation.cluster.reader.rediscover()
+            return examine_cluster(invocation.cluster, own, sources)
+        except KstaleError as error:
+            # Nobody reads the errors of a run that is unattended.
+            if isinstance(error, UsageError) or not (watch or invocation.output in _UNATTENDED):
+                raise
+            context = invocation.context_name
+            return unreached(
+                error, context, Commands(connection=invocation.options.public_flags(context))
+            )
+
+    if watch:
+        watch_doctor(invocation, examine, invocation.cluster.context.name)
+    report = examine()
+    emit_doctor(invocation, report, invocation.context_name, lambda page: show_doctor(page, report))
     return report.health

@@ -1,6 +1,7 @@
 """Handing `doctor` what it cannot get from a View: the lag, dry runs, rights, and where it is."""
 
 import functools
+import time
 from dataclasses import replace
 
 from kstale.causes.live import LiveQuestions
@@ -9,15 +10,20 @@ from kstale.change.plans.probes import Prober
 from kstale.cli.invocation import Invocation
 from kstale.cluster.access import is_allowed
 from kstale.cluster.connection import Cluster
+from kstale.cluster.discovery import UnusableContext
 from kstale.cluster.watches import watch_versions
 from kstale.doctor.examination import Consultants, Scope, examine
-from kstale.doctor.report import DoctorReport
+from kstale.doctor.report import CONNECTION, Check, DoctorReport
 from kstale.lag.monitor import LagMonitor
 from kstale.lag.settings import Settings
 from kstale.lag.throttled import throttled_among
 from kstale.metrics.sources import SourceOptions
+from kstale.model.gaps import THE_SERVER, Gap
 from kstale.model.objects import Ref
 from kstale.model.resources import DEPLOYMENTS
+from kstale.support.commands import Commands
+from kstale.support.durations import format_time
+from kstale.support.errors import Health, KstaleError
 
 
 def examine_cluster(cluster: Cluster, scope: Scope, sources: SourceOptions) -> DoctorReport:
@@ -39,6 +45,14 @@ def examine_cluster(cluster: Cluster, scope: Scope, sources: SourceOptions) -> D
     )
     report = examine(cluster.view(), scope, consultants)
     return _placed(report, cluster.context.name, cluster.context.server, cluster.reader.version())
+
+
+def unreached(error: KstaleError, context: str | None, commands: Commands) -> DoctorReport:
+    # Its line has the context's name already, and little room.
+    cause = error.cause if isinstance(error, UnusableContext) else error
+    check = Check(CONNECTION, Health.UNKNOWN, str(cause), commands.kubectl("version"), context)
+    gap = Gap(THE_SERVER, None, getattr(cause, "reason", "Unusable"), str(cause))
+    return DoctorReport(None, format_time(time.time()), items=[check], gaps=[gap])
 
 
 def examine_dump(invocation: Invocation, scope: Scope) -> DoctorReport:

@@ -4,18 +4,18 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from kstale.cli.commands.examining import examine_cluster
+from kstale.cli.commands.doctor_output import emit_doctor, watch_doctor
+from kstale.cli.commands.examining import examine_cluster, unreached
 from kstale.cli.invocation import Invocation
 from kstale.cli.parsing.flags import SOURCE_FLAGS
 from kstale.cluster.connection import Cluster, Feedback
-from kstale.cluster.discovery import UnusableContext
 from kstale.connect.kubeconfig import load_kubeconfig
 from kstale.doctor.examination import Scope
-from kstale.doctor.fleet import combine
-from kstale.doctor.report import Check, DoctorReport
+from kstale.doctor.fleet import FleetReport, combine
+from kstale.doctor.report import DoctorReport
 from kstale.finalizers.diagnosis import age_flag
 from kstale.metrics.sources import SourceOptions
-from kstale.model.gaps import Gap
+from kstale.model.failures import RequestError
 from kstale.render.doctor import show_fleet
 from kstale.support.commands import Commands
 from kstale.support.durations import format_duration, format_time
@@ -38,7 +38,12 @@ _FOR_ONE_CONTEXT = (
 
 
 def check_fleet(
-    invocation: Invocation, chosen: Sequence[str] | None, scope: Scope, *, all_namespaces: bool
+    invocation: Invocation,
+    chosen: Sequence[str] | None,
+    scope: Scope,
+    *,
+    all_namespaces: bool,
+    watch: bool,
 ) -> Health:
     if scope.probes:
         raise UsageError("--probe writes, so it takes one context at a time")
@@ -47,15 +52,20 @@ def check_fleet(
             raise UsageError(
                 f"--{name.replace('_', '-')} is for one cluster, and not for several contexts"
             )
-    names, reports = _context_names(invocation, chosen), {}
+    names, reports = _context_names(invocation, chosen), dict[str, DoctorReport]()
 
     def check(name: str) -> DoctorReport:
         return _examine(invocation, name, scope, all_namespaces)
 
-    for name, report in as_finished(check, names, SIDE_BY_SIDE):
-        reports[name] = report
-        invocation.terminal.progress(f"Checked {len(reports)} of {count(len(names), 'context')}")
-    fleet = combine(reports, scope.skipped)
+    def check_all() -> FleetReport:
+        for done, (name, report) in enumerate(as_finished(check, names, SIDE_BY_SIDE), start=1):
+            reports[name] = report
+            invocation.terminal.progress(f"Checked {done} of {count(len(names), 'context')}")
+        return combine(reports, scope.skipped)
+
+    if watch:
+        watch_doctor(invocation, check_all, None)
+    fleet = check_all()
 
     def alone(name: str) -> str:
         commands = Commands(invocation.program, invocation.options.public_flags(name))
@@ -66,9 +76,7 @@ def check_fleet(
             "doctor", *everywhere, *skips, *age, namespace=reports[name].namespace
         )
 
-    invocation.emit_for(
-        None, "DoctorReport", fleet, lambda page: show_fleet(page, fleet, alone, all_namespaces)
-    )
+    emit_doctor(invocation, fleet, None, lambda page: show_fleet(page, fleet, alone))
     return fleet.health
 
 
@@ -104,12 +112,9 @@ def _examine(invocation: Invocation, name: str, scope: Scope, all_namespaces: bo
         )
         return next(work)[1]
     except TimeoutError:
-        reason, message = "Timeout", f"its checks did not finish in {format_duration(limit)}"
+        message = f"its checks did not finish in {format_duration(limit)}"
+        failure: KstaleError = RequestError("Timeout", message)
     except KstaleError as error:
-        # Its line has the context's name already, and little room.
-        cause = error.cause if isinstance(error, UnusableContext) else error
-        reason, message = getattr(cause, "reason", "Unusable"), str(cause)
-    version = Commands(connection=options.public_flags(name)).kubectl("version")
-    report.items = [Check("connection", Health.UNKNOWN, message, version, name)]
-    report.gaps = [Gap("the API server", None, reason, message)]
-    return report
+        failure = error
+    lost = unreached(failure, name, Commands(connection=options.public_flags(name)))
+    return replace(report, items=lost.items, gaps=lost.gaps)

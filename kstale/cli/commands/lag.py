@@ -91,18 +91,19 @@ def lag(
     live_flags = {"probe": probe, "watch": watch, "for": wait_for, "since": since}
     invocation.require_live(filtered=filtered, **live_flags)
     options = source_options(invocation.flags)
-    if invocation.reads_a_dump:
-        report = invocation.measure_lag(settings.threshold)
-    elif wait_for is not None and (named := single_argument([wait_for, *(name or ())])):
-        seconds, cluster = parse_duration(timeout or "30s", "--timeout"), invocation.cluster
-        (target,) = invocation.find(cluster.view(), [named])
-        sources = open_sources(cluster, options, COMPONENTS)
-        report = wait_until_seen(cluster, sources, target, seconds)
-    else:
-        prober = Prober(invocation.cluster, settings.threshold) if probe else None
-        monitor = LagMonitor(invocation.cluster, options, settings, prober)
-        if watch:
-            watch_loop.watch_lag(invocation, monitor, every_row)
-        report = monitor.measure()
+    with watch_loop.reporting_outage(invocation):
+        if invocation.reads_a_dump:
+            report = invocation.measure_lag(settings.threshold)
+        elif wait_for is not None and (named := single_argument([wait_for, *(name or ())])):
+            seconds, cluster = parse_duration(timeout or "30s", "--timeout"), invocation.cluster
+            (target,) = invocation.find(cluster.view(), [named])
+            sources = open_sources(cluster, options, COMPONENTS)
+            report = wait_until_seen(cluster, sources, target, seconds)
+        else:
+            prober = Prober(invocation.cluster, settings.threshold) if probe else None
+            monitor = LagMonitor(invocation.cluster, options, settings, prober)
+            if watch:
+                watch_loop.watch_lag(invocation, monitor, every_row)
+            report = monitor.measure()
     watch_loop.emit_lag(invocation, report, every_row)
     return report.health

@@ -13,11 +13,13 @@ from kstale.cli.terminal import is_terminal
 from kstale.lag.monitor import LagMonitor
 from kstale.lag.report import LagReport
 from kstale.model.failures import RequestError
+from kstale.model.gaps import THE_SERVER, Gap
 from kstale.render.documents import to_json
 from kstale.render.exposition import lag_metrics
 from kstale.render.lag import headline, show_lag, trend_key
 from kstale.render.page import Page
 from kstale.support.durations import utc_now
+from kstale.support.errors import KstaleError, UsageError
 from kstale.support.wording import listing, printable
 
 _ROUND = 2.0
@@ -33,6 +35,18 @@ def emit_lag(invocation: Invocation, report: LagReport, every_row: bool) -> None
         invocation.emit_text(lag_metrics(report, origin.context, origin.view().now()), report)
     else:
         invocation.emit("LagReport", report, lambda page: show_lag(page, report, every_row))
+
+
+@contextlib.contextmanager
+def reporting_outage(invocation: Invocation) -> Iterator[None]:
+    """To a collector, no output would look like the last good one."""
+    try:
+        yield
+    except KstaleError as error:
+        if invocation.output == "prometheus" and not isinstance(error, UsageError):
+            report = LagReport(gaps=[Gap(THE_SERVER, None, "Unreachable", str(error))])
+            invocation.terminal.write(lag_metrics(report, invocation.context_name, time.time()))
+        raise
 
 
 def watch_lag(invocation: Invocation, monitor: LagMonitor, every_row: bool) -> NoReturn:
@@ -92,7 +106,7 @@ def _rounds(invocation: Invocation, monitor: LagMonitor) -> Iterator[LagReport]:
         try:
             report = monitor.measure()
         except RequestError as error:
-            report = LagReport(gaps=[error.gap("the API server")])
+            report = LagReport(gaps=[error.gap(THE_SERVER)])
         yield report
         gc.collect()  # It is tuned for scans, and would let rounds of garbage pile up.
         # An informer for a type that was installed after the first round reads as unknown.

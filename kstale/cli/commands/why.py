@@ -15,14 +15,14 @@ from kstale.cli.parsing.flags import (
     SelectorFlag,
     duration,
 )
-from kstale.support.durations import parse_duration
+from kstale.support.durations import format_time, parse_duration
 from kstale.support.errors import Health, KstaleError
 
 if TYPE_CHECKING:
     from kstale.cli.invocation import Invocation
 
 
-@with_shared_flags((*FORMATS, "name"), sources=True, dumps=True, catalogue=True)
+@with_shared_flags((*FORMATS, "name", "markdown"), sources=True, dumps=True, catalogue=True)
 def why(
     invocation: "Invocation",
     words: Objects = None,
@@ -58,6 +58,8 @@ def why(
     from kstale.cli.commands.asking import find_some, helms_answers, questions_for
     from kstale.cli.commands.targets import Choice, TargetFinder
     from kstale.lag.settings import Settings
+    from kstale.render.markdown import why_markdown
+    from kstale.render.page import Page
     from kstale.render.why import show_why
     from kstale.why.assessment import State
     from kstale.why.explanation import explain
@@ -85,6 +87,12 @@ def why(
     what = found.name or ("those objects" if len(choice.names()) > 1 else None)
     if what is None and not report.items:
         raise KstaleError(report.notes[0] if report.gone else report.gaps[0].message)
+    if invocation.output == "markdown":
+        table = Page()
+        show_why(table, report, view.commands, what)
+        text = why_markdown(table.trimmed(), invocation.origin.context, format_time(view.now()))
+        invocation.terminal.write(text)
+        return report.health
     unsettled = (each.object for each in report.items if each.state is not State.SETTLED)
     invocation.emit(
         "WhyReport", report, lambda page: show_why(page, report, view.commands, what), unsettled

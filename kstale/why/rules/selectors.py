@@ -6,6 +6,7 @@ from difflib import SequenceMatcher
 
 from kstale.cluster.view import View
 from kstale.links.declarations import POD_TEMPLATES
+from kstale.links.references import mappings_at
 from kstale.model.documents import Document, dig, loosely
 from kstale.model.gaps import Gap
 from kstale.model.objects import Object
@@ -66,6 +67,19 @@ def selects_nothing(trace: WhyTrace, subject: Subject, wanted: Labels) -> Assess
         return subject.in_progress(f"selects {selector}, which no Pod has yet")
     remedy = Remedy("Correct its selector, or deploy what it is for:", (edit, show))
     return subject.assessed(State.BLOCKED, Reason.NO_MATCHING_PODS, predicate, remedy, down=True)
+
+
+def makers_with_ports(trace: WhyTrace, service: Subject, names: Sequence[str]) -> list[Object]:
+    """The workloads whose next Pods it selects, and will have these named ports."""
+    selector, found = Selector(dig(service.spec, "selector")), []
+    for maker, labels in _templates(trace.optional, service.object.namespace):
+        subject = trace.subject(maker) if selector.matches(labels) else None
+        spec = subject.spec if isinstance(subject, Subject) else None
+        if set(names) <= {
+            p.get("name") for p in mappings_at(spec, "template.spec.containers[].ports[]")
+        }:
+            found.append(maker)
+    return found
 
 
 def _templates(view: View, namespace: str | None) -> list[tuple[Object, Labels]]:

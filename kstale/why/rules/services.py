@@ -18,7 +18,7 @@ from kstale.support.wording import count, listing
 from kstale.why.assessment import Assessment, State, Subject, WhyTrace, unreadable, worst_of
 from kstale.why.rules.addresses import refused_change, standing_warning
 from kstale.why.rules.node_health import is_on_a_live_node
-from kstale.why.rules.selectors import selects_nothing
+from kstale.why.rules.selectors import makers_with_ports, selects_nothing
 from kstale.why.rules.unseen import wrongly_published
 
 # A cloud's load balancer takes a few minutes.
@@ -55,7 +55,7 @@ def _by_pods(
 ) -> Assessment:
     ready = [pod for pod in pods if pod.is_ready and is_on_a_live_node(trace, pod.spec.node_name)]
     so_far = f"{len(ready)} of its {count(len(pods), 'Pod')} ready"
-    ports = _undeclared_port(trace, subject, ready or pods, used)
+    ports = _undeclared_port(trace, subject, pods, ready, used)
     if not ready:
         worst = worst_of(trace.as_part(each) for each in _objects(trace, pods))
         unready = subject.waits_for(worst, f"has {so_far}", down=True)
@@ -79,14 +79,26 @@ def _objects(trace: WhyTrace, pods: Sequence[Pod]) -> list[Object]:
 
 
 def _undeclared_port(
-    trace: WhyTrace, subject: Subject, pods: Sequence[Pod], ports: Sequence[dict[str, Any]]
+    trace: WhyTrace,
+    subject: Subject,
+    pods: Sequence[Pod],
+    ready: Sequence[Pod],
+    ports: Sequence[dict[str, Any]],
 ) -> Assessment | None:
     """A number needs no declaration. A Pod is left out of a port whose name it lacks."""
     targets = (port.get("targetPort") for port in ports)
     wanted = [each for each in targets if isinstance(each, str)]
-    names = list(dict.fromkeys(name for pod in pods for name in pod.port_names)) if wanted else []
+    names = (
+        list(dict.fromkeys(name for pod in ready or pods for name in pod.port_names))
+        if wanted
+        else []
+    )
     if not (missing := [each for each in wanted if each not in names]):
         return None
+    if coming := makers_with_ports(trace, subject, missing):
+        rollout = worst_of(trace.as_part(each) for each in coming)
+        if rollout.state is not State.SETTLED:
+            return subject.waits_for(rollout, f"waits for Pods with the port {listing(missing)}")
     declared = f"only {listing(names, 6)}" if names else "no named port"
     example = f"pod/{pods[0].metadata.name}"
     text = f"sends to the port name {listing(missing)}, but {example} declares {declared}"

@@ -45,6 +45,7 @@ def by_status(trace: WhyTrace, subject: Subject) -> Assessment:
     reading = read_status(target.resource, subject.status, generation)
     readiness = Readiness.FAILED if handler_errors(subject.document) else reading.readiness
     seen = has_seen_spec(target.resource, subject.document)
+    is_current = seen and not 0 < reading.generation < generation
 
     pause = pause_of_changes(trace.view, target, subject.document)
     if isinstance(pause, Gap):
@@ -55,7 +56,9 @@ def by_status(trace: WhyTrace, subject: Subject) -> Assessment:
     if is_unseen(trace.view, target.resource, subject.document):
         return spec_not_seen(trace, subject)
 
-    own = _by_readiness(trace, subject, reading._replace(readiness=readiness), seen=bool(seen))
+    own = _by_readiness(
+        trace, subject, reading._replace(readiness=readiness), seen=bool(is_current)
+    )
     if own.state is State.IGNORED or target.resource.built_in:
         return own
     parts = _owned(trace, subject)
@@ -151,7 +154,7 @@ def _unclear(
     reason, predicate = Reason.STATUS_UNCLEAR, "has a status that kstale cannot interpret"
     advice = "To see all of it:"
     if readiness is Readiness.READY:
-        predicate = "reports that it is ready, but not for which spec"
+        predicate = "reports that it is ready, but not that this is about its current spec"
     elif is_blank(subject.status):
         reason, predicate = Reason.NO_STATUS, "has no status to judge by"
     elif not subject.object.resource.built_in:

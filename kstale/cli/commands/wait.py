@@ -1,0 +1,94 @@
+"""`kstale wait`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from kstale.cli.commands.shared_flags import with_shared_flags
+from kstale.cli.parsing.flags import (
+    AllNamespaces,
+    EveryFlag,
+    FilesFlag,
+    LogsFlag,
+    Objects,
+    RecursiveFlag,
+    ReleaseFlag,
+    SelectorFlag,
+    duration,
+)
+from kstale.support.durations import parse_duration
+from kstale.support.errors import Health, KstaleError
+
+if TYPE_CHECKING:
+    from kstale.cli.invocation import Invocation
+
+
+@with_shared_flags(sources=True, catalogue=True)
+def wait(
+    invocation: "Invocation",
+    words: Objects = None,
+    selector: SelectorFlag = None,
+    every: EveryFlag = False,
+    all_namespaces: AllNamespaces = False,
+    files: FilesFlag = None,
+    recursive: RecursiveFlag = False,
+    release: ReleaseFlag = None,
+    timeout: Annotated[str, duration("--timeout", "How long to wait; 0 to look once.")] = "5m",
+    patience: Annotated[
+        str, duration("--patience", "How long a fault that may pass by itself is given.")
+    ] = "1m",
+    threshold: Annotated[str, duration("--threshold", "How long a spec may stay unseen.")] = "5s",
+    logs: LogsFlag = False,
+) -> Health:
+    """Wait until what you applied has settled, or say early why it will not.
+
+    It works on any type. A fault that no retry can clear ends the wait at once, with its cause.
+
+    Examples:
+      kubectl apply -f app/ && kstale wait -f app/
+
+      helm upgrade shop ./chart && kstale wait --release shop
+
+      # A migration may take long, and its database a while to come up
+      kstale wait job/migrate --timeout 30m --patience 3m
+    """
+    from kstale.cli.commands.asking import find_some, helms_answers, questions_for
+    from kstale.cli.commands.targets import Choice, TargetFinder
+    from kstale.cli.commands.wait_progress import progress_of_wait
+    from kstale.cluster.mirror import Mirror
+    from kstale.lag.settings import Settings
+    from kstale.render.wait import show_wait
+    from kstale.why.waiting import Limits, Result, Wait, WaitReport
+
+    limits = Limits(
+        parse_duration(timeout, "--timeout"),
+        parse_duration(patience, "--patience"),
+        Settings(parse_duration(threshold, "--threshold")).threshold,
+    )
+    choice = Choice.to_read(
+        words,
+        selector,
+        files,
+        release,
+        every=every,
+        recursive=recursive,
+        all_namespaces=all_namespaces,
+        purpose="wait for",
+    )
+    finder, cluster = TargetFinder(invocation, choice), invocation.cluster
+    live, view = questions_for(invocation, limits.threshold, logs=logs), cluster.view()
+    found, gaps = find_some(invocation, finder, view)
+    if not found.objects:
+        raise KstaleError(f"there are none of {found.name} to wait for")
+    if failed := [
+        each for each in helms_answers(invocation, view, found, release) if each.is_trouble
+    ]:
+        report = WaitReport(failed, result=Result.FAILED)
+    else:
+        with progress_of_wait(invocation) as tell:
+            report = Wait(found.objects, limits, live).run(
+                Mirror(cluster, found.objects), cluster.view, tell
+            )
+    report.gaps = list(dict.fromkeys([*gaps, *report.gaps]))
+    if report.gaps and report.result is Result.SETTLED:
+        report.result = Result.UNKNOWN
+    invocation.emit("WaitReport", report, lambda page: show_wait(page, report, found.name))
+    return report.health

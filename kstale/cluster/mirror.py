@@ -1,0 +1,178 @@
+"""A Reader for waiting: it lists what is asked for once, and from then on watches it.
+
+So a new View of it costs no request, and the code that decides is the same as for one reading. What
+is around the awaited objects is watched. The rest, such as Nodes and roles, is read now and then.
+"""
+
+import functools
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar, cast
+
+from kstale.cluster.connection import Cluster
+from kstale.cluster.copies import Copy
+from kstale.cluster.live import LiveReader
+from kstale.cluster.reader import decoded_as, finished
+from kstale.cluster.view import View
+from kstale.model.decoding import decode_json
+from kstale.model.failures import RequestError
+from kstale.model.gaps import MISSING, Gap, Missing
+from kstale.model.objects import Object
+from kstale.model.resources import LEASES, NODES, Resource, Resources
+from kstale.support.once import Once
+
+T = TypeVar("T")
+
+# Each holds a connection, and reads need some too.
+_MOST_WATCHES = 40
+_MOST_NAMESPACES = 2
+_KEPT_BRIEFLY, _KEPT, _KEPT_LONG = 1.0, 10.0, 60.0
+_SHORTEST_REST, _LONGEST_REST = 0.05, 1.0
+
+
+class Mirror(LiveReader):
+    def __init__(self, cluster: Cluster, awaited: Sequence[Object]) -> None:
+        super().__init__(cluster.client)
+        self._cluster = cluster
+        self._types = {each.resource for each in awaited}
+        self._namespaces = {each.namespace for each in awaited if each.namespace}
+        self._copies = Once[tuple[Resource, str | None], Copy]()
+        self._watched: set[tuple[Resource, str | None]] = set()
+        self._kept: dict[object, tuple[float, Any]] = {}
+        self._changed, self._stop = threading.Event(), threading.Event()
+
+    def readings(self, until: float) -> Iterator[View]:
+        """A View now, and one after each change or second. The last is past the monotonic time."""
+        try:
+            while True:
+                self._changed.clear()
+                began = time.monotonic()
+                yield self.view()
+                if began > until:
+                    return
+                # However busy the cluster is, judging it takes no more than half of a core.
+                time.sleep(min(max(_SHORTEST_REST, time.monotonic() - began), _LONGEST_REST / 4))
+                self._changed.wait(min(_LONGEST_REST, until - time.monotonic() + 0.01))
+        finally:
+            self._stop.set()
+
+    def view(self) -> View:
+        return View(self, self._cluster.commands)
+
+    def forget(self) -> None:
+        """Whatever is not watched is read afresh, unless it just was."""
+        earliest = time.monotonic() - _KEPT_BRIEFLY
+        self._kept = {key: kept for key, kept in self._kept.items() if kept[0] > earliest}
+
+    def resources(self) -> Resources:
+        return self._cluster.resources
+
+    def minor_version(self) -> int | Gap:
+        return self._remembered("version", _KEPT_LONG, self._cluster.reader.minor_version)
+
+    def get(
+        self, resource: Resource, shape: type[T], namespace: str | None, name: str
+    ) -> T | Missing | Gap:
+        place = (resource.scope(namespace), name)
+        if (copy := self._copy_of(resource, place[0])) is None:
+            return self._remembered(
+                (resource, shape, place),
+                _KEPT_BRIEFLY if self._is_awaited(resource, place[0]) else _KEPT,
+                lambda: self._cluster.reader.get(resource, shape, namespace, name),
+            )
+        if copy.failure or (data := copy.objects.get(place)) is None:
+            return copy.failure or MISSING
+        found = _decoded(resource, shape, namespace, [data])
+        return found if isinstance(found, Gap) else found[0]
+
+    def list(
+        self,
+        resource: Resource,
+        shape: type[T],
+        namespace: str | None = None,
+        selector: str | None = None,
+    ) -> Sequence[T] | Gap:
+        namespace = resource.scope(namespace)
+
+        def read_now_and_then(seconds: float) -> Sequence[T] | Gap:
+            return self._remembered(
+                (resource, shape, namespace, selector),
+                seconds,
+                lambda: self._cluster.reader.list(resource, shape, namespace, selector),
+            )
+
+        # An owner may own any of hundreds of custom types, and nearly all of those are empty.
+        is_a_search = not (resource.built_in or resource in self._types)
+        is_watched = (resource, namespace) in self._watched
+        if selector or (is_a_search and not is_watched and read_now_and_then(_KEPT_LONG) == []):
+            return read_now_and_then(_KEPT if selector else _KEPT_LONG)
+        if copy := self._copy_of(resource, namespace):
+            held = copy.objects.copy().items()
+            own = [data for (home, _), data in held if namespace in (None, home)]
+            return copy.failure or _decoded(resource, shape, namespace, own)
+        if self._is_awaited(resource, namespace):
+            return read_now_and_then(_KEPT_BRIEFLY)
+        is_wide = namespace is None and resource not in (LEASES, NODES)
+        found = read_now_and_then(_KEPT_LONG if is_wide else _KEPT)
+        if isinstance(found, Gap) or namespace or not resource.namespaced:
+            return found
+        return self._brought_up_to_date(resource, shape, found)
+
+    def _brought_up_to_date(
+        self, resource: Resource, shape: type[T], everywhere: Sequence[T]
+    ) -> Sequence[T] | Gap:
+        """A View answers for one namespace from a list of all, so that must not be older."""
+        homes = {ns for kind, ns in self._watched.copy() if kind == resource}
+        homes |= self._namespaces if resource in self._types else set()
+        found = [each for each in everywhere if _namespace_of(each) not in homes]
+        for home in homes - {None}:
+            part = self.list(resource, shape, home)
+            if isinstance(part, Gap):
+                return part
+            found += part
+        return found
+
+    def _is_awaited(self, resource: Resource, namespace: str | None) -> bool:
+        if not resource.namespaced:
+            return resource in self._types
+        is_spread = len(self._namespaces) > _MOST_NAMESPACES
+        return namespace in self._namespaces or (namespace is None and is_spread)
+
+    def _copy_of(self, resource: Resource, namespace: str | None) -> Copy | None:
+        """None for what is not watched, or may not be listed."""
+        if not self._is_awaited(resource, namespace):
+            return None
+        places = [None, namespace] if self._is_awaited(resource, None) else [namespace]
+        for place in places:
+            if (resource, place) not in self._watched and len(self._watched) >= _MOST_WATCHES:
+                continue
+            self._watched.add((resource, place))
+            start = functools.partial(
+                Copy, self._cluster, resource, place, self._changed.set, self._stop
+            )
+            if not (copy := self._copies.get((resource, place), start)).is_refused:
+                return copy
+        return None
+
+    def _remembered(self, key: object, seconds: float, read: Callable[[], T]) -> T:
+        when, answer = self._kept.get(key, (0, None))
+        has_failed = isinstance(answer, Gap) and answer.reason != "Forbidden"
+        if answer is None or time.monotonic() - when > (_KEPT_BRIEFLY if has_failed else seconds):
+            answer = read()
+            self._kept[key] = (time.monotonic(), answer)
+        return cast(T, answer)
+
+
+def _decoded(
+    resource: Resource, shape: type[T], namespace: str | None, bodies: Sequence[bytes]
+) -> list[T] | Gap:
+    try:
+        return [finished(resource, shape, decode_json(each, decoded_as(shape))) for each in bodies]
+    except RequestError as error:
+        return error.gap(resource.name, namespace)
+
+
+def _namespace_of(found: Any) -> str | None:
+    namespace: str | None = (found if isinstance(found, Object) else found.metadata).namespace
+    return namespace
