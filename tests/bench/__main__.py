@@ -5,10 +5,12 @@ import time
 
 from tests.bench.apps import among_apps
 from tests.bench.beyond import on_dumps, on_fleet, on_snapshot
+from tests.bench.doctor import among_faults
 from tests.bench.filling import fill
 from tests.bench.lag import under_churn, with_statuses
 from tests.bench.measuring import compare
 from tests.bench.peers import beside_plugins, on_one_namespace, on_whole_cluster
+from tests.bench.verdicts import time_to_a_verdict
 from tests.bench.writes import on_distant_writes
 from tests.sandbox.plane import ControlPlane
 from tests.sandbox.tools import LATEST, LATEST_VERSION
@@ -34,12 +36,14 @@ ALONE = {
     "apps": among_apps,
     "lag": with_statuses,
     "churn": under_churn,
+    "wait": time_to_a_verdict,
 }
 ON_THE_BIG_CLUSTER = {
     "plugins": beside_plugins,
     "cluster": on_whole_cluster,
     "namespace": on_one_namespace,
     "snapshot": on_snapshot,
+    "doctor": among_faults,
 }
 
 

@@ -6,6 +6,7 @@ from kstale.support.parallel import in_parallel
 from tests.sandbox.api import ApiFailure
 from tests.sandbox.processes import eventually
 from tests.sandbox.staging import Stage, owned_by
+from tests.sandbox.workloads import make_ready
 
 NAMESPACES = 50
 PAYLOAD = "x" * 2048
@@ -26,7 +27,8 @@ def fill(api):
             for n in range(99)
         ]
         for n in range(400):
-            stage.pod(f"pod-{n}", node, owners=[owned_by(owners[n % 20], block=True)])
+            pod = stage.pod(f"pod-{n}", node, owners=[owned_by(owners[n % 20], block=True)])
+            make_ready(api, pod)
         for n in range(200):
             stage.make(
                 "v1",
@@ -44,20 +46,25 @@ def fill(api):
     in_parallel(fill_namespace, stages, workers=8)
     for stage in stages[:5]:
         stage.stuck("stuck")
-    add_deployment(stages[9])
+    add_deployment(stages[9], "web", stages[9].node(), make_ready, ready=3)
 
 
-def add_deployment(stage):
-    """A finished rollout, made by hand, as no controller-manager runs."""
+def add_deployment(stage, name, node, report, ready):
+    """A finished rollout of three Pods, made by hand, as no controller-manager runs."""
     api, revision = stage.api, {"annotations": {"deployment.kubernetes.io/revision": "1"}}
-    ready = {"observedGeneration": 1, "replicas": 3, "readyReplicas": 3, "availableReplicas": 3}
-    web = stage.workload("Deployment", "web", replicas=3, meta=revision)
-    api.set_status(web, updatedReplicas=3, **ready)
+    status = {
+        "observedGeneration": 1,
+        "replicas": 3,
+        "readyReplicas": ready,
+        "availableReplicas": ready,
+    }
+    top = stage.workload("Deployment", name, replicas=3, meta=revision)
+    api.set_status(top, updatedReplicas=3, **status)
     replicas = stage.workload(
-        "ReplicaSet", "web", 3, meta=revision, owners=[owned_by(web, controller=True)]
+        "ReplicaSet", name, 3, meta=revision, owners=[owned_by(top, controller=True)]
     )
-    api.set_status(replicas, **ready)
-    node = stage.node()
+    api.set_status(replicas, **status)
     for number in range(3):
-        pod = stage.pod(f"web-{number}", node, owners=[owned_by(replicas, controller=True)])
-        api.set_status(pod, phase="Running", conditions=[{"type": "Ready", "status": "True"}])
+        report(
+            api, stage.pod(f"{name}-{number}", node, owners=[owned_by(replicas, controller=True)])
+        )

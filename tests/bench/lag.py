@@ -30,6 +30,14 @@ def under_churn(_rounds):
         user = reader(stage)
         with Shop(stage) as shop, Churn(shop, seed=0) as churn:
             results = [kstale.json("lag", "--as", user) for _ in range(_RUNS_UNDER_CHURN)]
+            by_doctor = [
+                kstale.json("doctor", "-A", "--as", user) for _ in range(_RUNS_UNDER_CHURN // 4)
+            ]
+    problems = [each["message"] for run in by_doctor for each in run.report["problems"]]
+    print(
+        f"\n{len(by_doctor)} runs of doctor: exit codes", dict(Counter(r.code for r in by_doctor))
+    )
+    print(*problems, sep="\n")
     alarms = [each.report["findings"] for each in results if stale_rows(each)]
     codes = dict(Counter(each.code for each in results))
     print(f"\n{len(results)} runs at {churn.writes_a_second:.0f} writes a second:", end=" ")
@@ -43,7 +51,7 @@ def with_statuses(rounds):
             home.definition(
                 f"Kind{number}", f"g{number // 10}.example.com", wait=False, status=True
             )
-        node, released = ready_node(home), _released_program(plane.folder)
+        node, released = ready_node(home), released_program(plane.folder)
         for namespaces in (range(_NAMESPACES // 10), range(_NAMESPACES // 10, _NAMESPACES)):
             in_parallel(lambda n: _fill(Stage(plane.api, f"bench-{n}"), node), namespaces, 4)
             kstale = Kstale(plane.folder, plane.kubeconfig)
@@ -67,7 +75,7 @@ def _fill(stage, node):
         report_readiness(stage.api, pod, True)
 
 
-def _released_program(folder):
+def released_program(folder):
     """The last release without this evidence, from git, on today's libraries."""
     archive = subprocess.run(
         ["git", "archive", RELEASED, "kstale"], cwd=ROOT, capture_output=True, check=True

@@ -14,7 +14,7 @@ from tests.sandbox.running import BIN, environment
 from tests.sandbox.shop import Shop, empty
 from tests.sandbox.staging import Stage, name_of, owned_by, seconds_pass, timestamp
 from tests.sandbox.terminal import PseudoTerminal
-from tests.sandbox.workloads import has_status, running, workload
+from tests.sandbox.workloads import fail_pull, has_status, pods_of, running, workload
 
 READY = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
 
@@ -26,8 +26,10 @@ class Recorder:
         del self.env["XDG_STATE_HOME"]
         self.transcripts = {}
 
-    def __call__(self, name, line, *, code, answer=None):
-        with PseudoTerminal([BIN / "kstale", *shlex.split(line)], self.env) as terminal:
+    def __call__(self, name, line, *, code, answer=None, env=None):
+        with PseudoTerminal(
+            [BIN / "kstale", *shlex.split(line)], self.env | (env or {})
+        ) as terminal:
             if answer:
                 terminal.read(until="[y/N] ")
                 terminal.type(f"{answer}\n")
@@ -58,7 +60,6 @@ def blocked_rollout(plane, record):
     stage = Stage(plane.api, "orders")
     blocked_deployment(stage)
     record("why", "why deploy/api -n orders", code=1)
-    record("doctor", "doctor -A", code=1)
     record("snapshot", "snapshot incident.tar.gz -A", code=0)
 
     contexts = {
@@ -79,6 +80,13 @@ def outage(plane, record):
         made = workload(stage, name, container=needs, nodeName=name_of(node))
         has_status(plane.api, made, lambda status: status.get("replicas"))
     record("why-several", "why deploy -n store-front", code=1)
+    empty(stage)
+
+    typo = {"image": "registry.example.com/web:v2.1O"}
+    made = workload(stage, "web", container=typo, nodeName=name_of(node))
+    fail_pull(plane.api, pods_of(stage, "web")[0], "manifest unknown")
+    has_status(plane.api, made, lambda status: status.get("replicas"))
+    record("wait", "wait deploy/web -n store-front", code=1, env={"TERM": "dumb"})
     empty(stage)
 
 
@@ -147,6 +155,7 @@ def route_syncs(plane, record):
 def example_snapshot(plane, record):
     shutil.copytree(EXAMPLE.parent, plane.folder / "examples")
     record("example", f"finalizers ns/legacy --from examples/{EXAMPLE.name}", code=1)
+    record("doctor", f"doctor --from examples/{EXAMPLE.name}", code=1)
 
 
 # Each finds what those before it have left.

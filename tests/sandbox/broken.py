@@ -4,6 +4,7 @@ import shutil
 import time
 
 from tests.manual.generate import ROOT
+from tests.sandbox import outages
 from tests.sandbox.operators import Installation
 from tests.sandbox.plane import ControlPlane
 from tests.sandbox.processes import eventually
@@ -59,6 +60,9 @@ def break_cluster(api):
 def main():
     with ControlPlane() as plane:
         operator = break_cluster(plane.api)
+        store = Stage(plane.api, "store")
+        outages.dead_node(store, ("cart", "checkout", "search"), replicas=5, name="worker-2")
+        outages.selects_nothing(store)
         # This one runs out in 10 s. The status that was just written would pass for a sign of life.
         operator.lease(age=290)
         time.sleep(_STUCK_AFTER)

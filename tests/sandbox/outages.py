@@ -46,10 +46,10 @@ def unschedulable(stage):
     return "Unschedulable", "Pod"
 
 
-def dead_node(stage, workloads=("web", "orders"), replicas=2, node=None):
-    node = node or stage.node()
-    for name in workloads:
-        running(stage, name, node, replicas)
+def dead_node(stage, workloads=("web", "orders"), replicas=2, name=None):
+    node = stage.node(name=name)
+    for each in workloads:
+        running(stage, each, node, replicas)
     service(stage, workloads[0])
     silent = {"type": "Ready", "status": "Unknown", "lastTransitionTime": timestamp(240)}
     stage.api.set_status(node, conditions=[silent])

@@ -86,8 +86,8 @@ class Stage:
             version, "ClusterRole", unique("role"), rules=list(rules), **fields
         )
 
-    def node(self, ready=True, labels=None, **status):
-        node = self.cluster_object("v1", "Node", unique("node"), meta={"labels": labels})
+    def node(self, ready=True, labels=None, name=None, **status):
+        node = self.cluster_object("v1", "Node", name or unique("node"), meta={"labels": labels})
         condition = {
             "type": "Ready",
             "status": "True" if ready else "Unknown",
