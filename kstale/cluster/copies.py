@@ -32,10 +32,11 @@ class Copy:
         resource: Resource,
         namespace: str | None,
         on_change: Callable[[], None],
+        on_deletion: Callable[[str, bytes], None],
         stop: threading.Event,
     ) -> None:
         self._client, self._resource, self._namespace = cluster.client, resource, namespace
-        self._on_change, self._stop = on_change, stop
+        self._on_change, self._on_deletion, self._stop = on_change, on_deletion, stop
         self._version: str | None = None
         self.objects: dict[Place, bytes] = {}
         """As JSON. Take a `copy()` to go through them."""
@@ -90,6 +91,7 @@ class Copy:
                 stamp = decode_json(event.object, Stamped).metadata
                 self._version = stamp.resource_version
                 if event.type == "DELETED":
+                    self._on_deletion(stamp.uid, bytes(event.object))
                     self.objects.pop((stamp.namespace, stamp.name), None)
                 elif event.type != "BOOKMARK":
                     self.objects[stamp.namespace, stamp.name] = bytes(event.object)

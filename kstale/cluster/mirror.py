@@ -16,6 +16,7 @@ from kstale.cluster.live import LiveReader
 from kstale.cluster.reader import decoded_as, finished
 from kstale.cluster.view import View
 from kstale.model.decoding import decode_json
+from kstale.model.documents import Document
 from kstale.model.failures import RequestError
 from kstale.model.gaps import MISSING, Gap, Missing
 from kstale.model.objects import Object
@@ -40,6 +41,7 @@ class Mirror(LiveReader):
         self._copies = Once[tuple[Resource, str | None], Copy]()
         self._watched: set[tuple[Resource, str | None]] = set()
         self._kept: dict[object, tuple[float, Any]] = {}
+        self._last_states: dict[str, bytes | None] = {each.uid: None for each in awaited}
         self._changed, self._stop = threading.Event(), threading.Event()
 
     def readings(self, until: float) -> Iterator[View]:
@@ -64,6 +66,14 @@ class Mirror(LiveReader):
         """Whatever is not watched is read afresh, unless it just was."""
         earliest = time.monotonic() - _KEPT_BRIEFLY
         self._kept = {key: kept for key, kept in self._kept.items() if kept[0] > earliest}
+
+    def last_state_of(self, deleted: Object) -> Document | None:
+        data = self._last_states.get(deleted.uid)
+        return decode_json(data, Document) if data else None
+
+    def _keep(self, uid: str, data: bytes) -> None:
+        if uid in self._last_states:
+            self._last_states[uid] = data
 
     def resources(self) -> Resources:
         return self._cluster.resources
@@ -149,7 +159,7 @@ class Mirror(LiveReader):
                 continue
             self._watched.add((resource, place))
             start = functools.partial(
-                Copy, self._cluster, resource, place, self._changed.set, self._stop
+                Copy, self._cluster, resource, place, self._changed.set, self._keep, self._stop
             )
             if not (copy := self._copies.get((resource, place), start)).is_refused:
                 return copy

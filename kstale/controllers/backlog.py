@@ -83,8 +83,6 @@ def _unattended(view: View, unseen: Sequence[Work]) -> list[Waiting]:
 class Backlog:
     ignored: list[Waiting] = field(default_factory=list)
     """The oldest comes first."""
-    in_doubt: list[Work] = field(default_factory=list)
-    """New objects that wait too, but may be meant for another controller."""
     waited: float = 0
     """How long the ignored ones were seen to wait."""
     late_answers: Counter[Resource] = field(default_factory=Counter)
@@ -100,8 +98,6 @@ def find_ignored(
     """What stays unseen for the whole threshold. Only a dump is judged by its timestamps."""
     view, backlog, patience = view.with_own_gaps(), Backlog(), Patience(threshold)
     waiting = _unattended(view, _unseen(view, types, namespace))
-    overdue = [each for each in waiting if each.work.is_overdue(view.now(), threshold + ROUNDING)]
-    backlog.in_doubt = [each.work for each in overdue if each.may_be_for_another]
     waits = {patience.wait_of(w.work): w.work for w in waiting if not w.may_be_for_another}
     for reading in patience.readings(view, "Waiting for changes to be observed"):
         if reading is not view:

@@ -17,6 +17,7 @@ from kstale.lag.answers import FindThrottled
 from kstale.lag.report import LagReport
 from kstale.model.failures import RequestError
 from kstale.model.gaps import Gap
+from kstale.model.reasons import Reason
 from kstale.owners.audit import AuditReport, audit
 from kstale.progress.inventory import Inventory
 from kstale.support.durations import format_time
@@ -170,4 +171,5 @@ def _pointing_on(check: Check, problems: Sequence[Problem]) -> Check:
     shared = [each for each in problems if each.check == "lag" and check.check in each.checks]
     if check.check != "finalizers" or check.status is not Health.PROBLEM or not shared:
         return check
-    return replace(check, summary=f"{check.summary}. Fix the fault under lag first: it may be why")
+    hop = "watch cache" if shared[0].reason == Reason.WATCH_CACHE_STALE else shared[0].key[1]
+    return replace(check, summary=f"{check.summary}. The stale {hop} may be why: fix that first")

@@ -13,7 +13,16 @@ from kstale.lag.report import Evidence, Finding, LagReport
 from kstale.model.components import CONTROLLER_MANAGER
 from kstale.model.objects import Object, Ref
 from kstale.model.reasons import Reason
-from kstale.model.resources import INGRESSES, NODES, SERVICES
+from kstale.model.resources import (
+    API_SERVICES,
+    BUDGETS,
+    INGRESSES,
+    MUTATING_WEBHOOKS,
+    NODES,
+    QUOTAS,
+    SERVICES,
+    VALIDATING_WEBHOOKS,
+)
 
 MayRun = Callable[[str, Ref, str], bool]
 """Whether the user may use a verb on an object, or on one of its subresources."""
@@ -31,6 +40,7 @@ _OF_A_CONTROLLER = (*REASONS.values(), Reason.CONTROLLER_SILENT)
 # For these the root's own command is the next step, and needs this right. Others need their advice.
 _DIRECT = {Reason.CRASHING: ("get", "log"), Reason.NO_MATCHING_PODS: ("patch", "")}
 _MOST_DIRECT = 8
+_GATEKEEPERS = (QUOTAS, BUDGETS, API_SERVICES, VALIDATING_WEBHOOKS, MUTATING_WEBHOOKS)
 
 
 def group(
@@ -120,7 +130,7 @@ def _teller(key: Key, members: Sequence[Complaint]) -> Complaint:
 def _problem(view: View, key: Key, members: Sequence[Complaint]) -> Problem:
     teller, impacts = _teller(key, members), dict[Ref, Impact]()
     for each in sorted(members, key=lambda each: each.impact.rank):
-        if each.victim is not None and each.victim.resource != NODES:
+        if each.victim is not None and _suffers(each.victim, teller.object):
             impacts.setdefault(_topmost(view, each.victim).ref, each.impact)
     worst = min(members, key=lambda each: (each.impact.rank, each.victim is None))
     is_own = teller.check != "progress" or worst.check != "progress"
@@ -129,14 +139,13 @@ def _problem(view: View, key: Key, members: Sequence[Complaint]) -> Problem:
     since = min(times, default=None)
     edit = edit_before(view, [each.victim for each in members if each.victim], since)
     began = since or (edit.time if edit else None)
-    nodes = [each.victim.ref for each in members if each.victim and each.victim.resource == NODES]
     return Problem(
         check=teller.check,
         reason=teller.reason,
         impact=worst.impact,
         object=teller.object,
         message=teller.message,
-        affected=[*impacts, *(each for each in dict.fromkeys(nodes) if each != teller.object)],
+        affected=list(impacts),
         since_seconds=None if began is None else max(0, int(view.now() - began)),
         fix=((teller if is_own else worst).command,),
         checks=tuple(dict.fromkeys(each.check for each in (teller, *members))),
@@ -146,6 +155,13 @@ def _problem(view: View, key: Key, members: Sequence[Complaint]) -> Problem:
         impacts=impacts,
         is_dated=since is not None,
     )
+
+
+def _suffers(victim: Object, root: Ref | None) -> bool:
+    """A dead Node is not its own victim, and a quota not that of what it refuses."""
+    if victim.resource == NODES:
+        return victim.ref != root
+    return victim.ref == root or victim.resource not in _GATEKEEPERS
 
 
 def _topmost(view: View, target: Object) -> Object:

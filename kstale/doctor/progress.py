@@ -18,7 +18,7 @@ from kstale.model.resources import NODES
 from kstale.progress.inventory import Inventory
 from kstale.support.commands import Commands
 from kstale.support.errors import Health
-from kstale.support.wording import BUT_INCOMPLETE, count, ends_of
+from kstale.support.wording import BUT_INCOMPLETE, count, ends_of, listing
 from kstale.why.assessment import State
 from kstale.why.explanation import explain
 
@@ -29,6 +29,10 @@ class Answers:
     suspects: Suspects = field(default_factory=Suspects)
     states: Counter[State] = field(default_factory=Counter)
     gaps: list[Gap] = field(default_factory=list)
+    unexplained: list[Object] = field(default_factory=list)
+    """Workloads that lack ready Pods, for a reason that could not be read."""
+    starting: list[Object] = field(default_factory=list)
+    """What has no ready Pod yet, and is being worked on."""
     nodes: int = 0
     node_states: Counter[State] = field(default_factory=Counter)
     node_gaps: list[Gap] = field(default_factory=list)
@@ -77,6 +81,10 @@ def ask_why(
             answer.object.uid in found.suspects.short_of_pods,
         )
         found.complaints += of_answer(view, check, answer, is_short=is_short)
+        if is_short and answer.state is State.UNKNOWN:
+            found.unexplained.append(answer.object)
+        if answer.state is State.PROGRESSING and any(each.is_down for each in answer.causes):
+            found.starting.append(answer.object)
         (found.node_states if answer.object.resource == NODES else found.states)[answer.state] += 1
     found.gaps = [*own.gaps, *report.gaps]
     found.node_gaps += report.gaps if found.node_states[State.UNKNOWN] else []
@@ -109,6 +117,7 @@ def check_progress(
         if "progress" in each.checks[1:]:
             elsewhere[each.check] += len(each.affected)
     is_unsure = bool(counted(answers.gaps, ignores_forbidden)) or answers.suspects.is_blind
+    is_unsure |= bool(answers.unexplained)
     nothing = "nothing else" if problems else "nothing"
     parts = [f"{nothing} is ignored or failing"]
     if own or is_unsure:
@@ -117,6 +126,12 @@ def check_progress(
         parts.append(
             f"{count(number, 'object suffers', 'objects suffer')} from the fault under {check}"
         )
+    if answers.unexplained:
+        parts.append(
+            f"could not see why Pods are not ready in {listing(map(str, answers.unexplained), 2)}"
+        )
+    if answers.starting:
+        parts.append(f"still starting, with no ready Pod: {listing(map(str, answers.starting), 2)}")
     if paused := answers.states[State.PAUSED]:
         parts.append(f"{count(paused, 'is', 'are')} paused")
     if past := answers.suspects.past_failures:

@@ -1,10 +1,10 @@
 """What `lag` found."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from kstale.controllers.controller import Controller
-from kstale.model.components import CONTROLLER_MANAGER
+from kstale.model.components import API_SERVER, CLOUD_MANAGER, CONTROLLER_MANAGER, SCHEDULER
 from kstale.model.gaps import Gap
 from kstale.model.objects import Ref
 from kstale.model.reasons import Reason
@@ -182,6 +182,17 @@ class LagReport:
     def absorb(self, other: "LagReport") -> None:
         for name, values in vars(other).items():
             getattr(self, name).extend(values)
+
+    def without_operators(self) -> "LagReport":
+        """Less what a round with `Settings.operators` adds."""
+        own = (API_SERVER, CONTROLLER_MANAGER, SCHEDULER, CLOUD_MANAGER)
+        by_objects = (r for r in self.items if r.evidence in (Evidence.GENERATION, Evidence.LEASE))
+        dropped = {row for row in by_objects if row.component not in own}
+        names = {row.component for row in dropped}
+        rows = [row for row in self.items if row not in dropped]
+        return replace(
+            self, items=rows, findings=[f for f in self.findings if f.component not in names]
+        )
 
     def keeps_up(self, controller: str) -> bool:
         """Whether a built-in controller's statuses were compared, and none waits in vain."""

@@ -66,6 +66,8 @@ class Cause:
     """Other causes that must clear too. They are left out here, and shown where they belong."""
     is_lasting: bool = False
     """It cannot pass by itself, though others with its reason can."""
+    may_be_cured: bool = False
+    """Its controller can replace whatever is at fault below it."""
     is_down: bool = False
     """What it is about serves nobody: it has no ready Pod, or no backend."""
     since: float | None = None
@@ -94,7 +96,7 @@ class Cause:
     def may_pass(self) -> bool:
         """Whether it can end without anybody acting."""
         lasts = self.is_lasting or self.reason in LASTING
-        return not lasts and all(each.may_pass for each in self.causes)
+        return not lasts and (self.may_be_cured or all(each.may_pass for each in self.causes))
 
     @functools.cached_property
     def roots(self) -> dict[tuple[str, ...], "Cause"]:

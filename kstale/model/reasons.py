@@ -123,7 +123,6 @@ LASTING = frozenset(
         Reason.NAMESPACE_GONE,
         Reason.UNDECRYPTABLE,
         Reason.FOREGROUND_CYCLE,
-        Reason.DEADLINE_EXCEEDED,
         Reason.JOB_FAILED,
         Reason.POD_FAILED,
         Reason.OLD_REVISION,

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from kstale.doctor.changes import Changes
 from kstale.doctor.fleet import FleetReport
-from kstale.doctor.report import Check, DoctorReport, Impact, Problem
+from kstale.doctor.report import CONNECTION, Check, DoctorReport, Impact, Problem
 from kstale.model.gaps import counted
 from kstale.model.objects import Ref
 from kstale.render.page import STYLES, Page, Span, not_allowed, place_of
@@ -21,6 +21,8 @@ _STYLES = {Impact.DOWN: "bold red", Impact.DEGRADED: "red", Impact.STUCK: "yello
 
 
 def verdict_of(report: DoctorReport) -> str:
+    if report.items[0].check == CONNECTION:
+        return f"Could not check the cluster at all: {report.items[0].summary}"
     scope = place_of(report.namespace)
     verdict = {
         Health.PROBLEM: f"{count(len(report.problems), 'problem')} in {scope}",
@@ -130,6 +132,8 @@ def _show_problem(page: Page, problem: Problem) -> None:
 def details_of(problem: Problem, *, everything: bool = False) -> str:
     """What it affects, since when, and what came just before."""
     sentences = []
+    if problem.object and problem.object.namespace and not problem.affected:
+        sentences.append(f"It is in namespace {problem.object.namespace}.")
     for impact in Impact:
         own = [
             each for each in problem.affected if problem.impacts.get(each, Impact.STUCK) is impact

@@ -143,11 +143,10 @@ def sparkline(values: Sequence[float]) -> str:
 def not_allowed(gaps: Sequence[Gap], ignores_forbidden: bool) -> str:
     """The clause by which a verdict names what --ignore-forbidden has let pass."""
     names = list(dict.fromkeys(gap.resource for gap in gaps if gap.reason == "Forbidden"))
-    return (
-        f", leaving out {listing(names)}, which you may not list"
-        if ignores_forbidden and names
-        else ""
-    )
+    if not (ignores_forbidden and names):
+        return ""
+    where = "" if any(gap.namespace for gap in gaps) else " across the cluster"
+    return f", leaving out {listing(names)}, which you may not list{where}"
 
 
 def scope_of(namespace: str | None) -> str:

@@ -16,11 +16,16 @@ _MOST_ROWS = 15
 _MOST_TREES = 3
 
 
-def in_a_line(answer: Answer) -> str:
+def in_a_line(answer: Answer, *, with_namespace: bool) -> str:
+    home = f"[{answer.object.namespace}] " if with_namespace and answer.object.namespace else ""
     if not answer.causes:
-        return answer.object.label
+        return home + answer.object.label
     top, root = answer.causes[0], next(iter(roots_of(answer.causes).values()))
-    return top.headline if root is top else f"{top.headline}: {root.headline}"
+    return home + (top.headline if root is top else f"{top.headline}: {root.headline}")
+
+
+def is_spread(answers: Sequence[Answer]) -> bool:
+    return len({each.object.namespace for each in answers} - {None}) > 1
 
 
 def show_progress(page: Page, answers: Sequence[Answer], waited: float) -> None:
@@ -30,12 +35,17 @@ def show_progress(page: Page, answers: Sequence[Answer], waited: float) -> None:
     page.say(f"{done:,} of {count(len(answers), 'object')} settled after {int(waited)}s", "bold")
     for each in awaited[:_MOST_ROWS]:
         state = Span(f"{each.state:<13}", "red" if each.is_trouble else "yellow")
-        page.line(state, excerpt(in_a_line(each), max((page.width or 80) - 14, 20)))
+        page.line(
+            state,
+            excerpt(
+                in_a_line(each, with_namespace=is_spread(answers)), max((page.width or 80) - 14, 20)
+            ),
+        )
     if len(awaited) > _MOST_ROWS:
         page.say(f"And {len(awaited) - _MOST_ROWS:,} more.")
 
 
-def show_wait(page: Page, report: WaitReport, what: str | None) -> None:
+def show_wait(page: Page, report: WaitReport) -> None:
     awaited = [each for each in report.items if each.state is not State.SETTLED]
     after = format_duration(max(1, report.waited_seconds))
     done = f"{len(report.items) - len(awaited):,} of {count(len(report.items), 'object')} settled"
@@ -47,10 +57,7 @@ def show_wait(page: Page, report: WaitReport, what: str | None) -> None:
         Result.TIMEOUT: "Timed out",
         Result.UNKNOWN: "Could not tell",
     }[report.result]
-    page.say(
-        f"{verdict} after {after}: {done}" + (f", of {what}" if what else ""),
-        f"bold {STYLES[report.health]}",
-    )
+    page.say(f"{verdict} after {after}: {done}", f"bold {STYLES[report.health]}")
     # What was merely under way is the whole story of a timeout.
     if not any(each.is_trouble for each in awaited):
         for each in awaited[:_MOST_TREES]:

@@ -140,7 +140,8 @@ def show_answer(
 ) -> None:
     """`told` are the roots whose fixes have been shown."""
     verdict = _VERDICTS[answer.state].format(answer.object)
-    if answer.is_trouble and not all(cause.may_pass for cause in answer.causes):
+    is_gone = answer.state is State.DELETING
+    if answer.is_trouble and not is_gone and not all(cause.may_pass for cause in answer.causes):
         verdict += ", and that will not pass by itself"
     is_unknown = answer.state is State.UNKNOWN
     color = STYLES[Health.of(problem=answer.is_trouble, unknown=is_unknown)]

@@ -94,14 +94,14 @@ class Subject:
             causes=tuple(below),
             quotes=tuple(each for each in quotes if each.text),
             found=self.object,
-            problem=problem or self._shared_problem(reason),
+            problem=problem or self.shared_problem(reason),
             is_lasting=lasting,
             is_down=down,
             since=since,
         )
         return Assessment(state, (cause,))
 
-    def _shared_problem(self, reason: Reason) -> tuple[str, ...]:
+    def shared_problem(self, reason: str) -> tuple[str, ...]:
         """What goes wrong with one Pod of a workload goes wrong with the others."""
         owner = next((each for each in self.object.owners if each.controller), None)
         if self.object.resource != PODS or owner is None:

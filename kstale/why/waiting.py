@@ -13,11 +13,13 @@ from kstale.causes.live import LiveFindings, LiveQuestions
 from kstale.cluster.view import View
 from kstale.links.declarations import POD_TEMPLATES
 from kstale.model.causes import Cause
-from kstale.model.documents import dig
+from kstale.model.documents import Document, dig, loosely
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import Object
 from kstale.model.reasons import Reason
 from kstale.model.remedies import Remedy
+from kstale.model.resources import JOBS
+from kstale.model.statuses import condition_named
 from kstale.progress.patience import Patience
 from kstale.progress.specs import will_have_a_status
 from kstale.support.errors import Health
@@ -54,6 +56,8 @@ class Readings(Protocol):
 
     def forget(self) -> None: ...
 
+    def last_state_of(self, deleted: Object) -> Document | None: ...
+
 
 @dataclass(frozen=True)
 class Limits:
@@ -74,8 +78,17 @@ class _Round:
 
 
 class Wait:
-    def __init__(self, targets: Sequence[Object], limits: Limits, live: LiveQuestions) -> None:
-        self._targets, self._limits, self._live = targets, limits, live
+    def __init__(
+        self, targets: Sequence[Object], limits: Limits, live: LiveQuestions, began: float
+    ) -> None:
+        """`began` is the monotonic time from which the timeout runs."""
+        uids = {each.uid for each in targets}
+        # An owner answers for its Pods, which it is free to replace.
+        self._targets = [
+            t for t in targets if not any(o.controller and o.uid in uids for o in t.owners)
+        ] or targets
+        self._limits, self._live, self._began = limits, live, began
+        self._completed: set[str] = set()
         self._patience = Patience(limits.threshold)
         self._templates: dict[str, Any] = {}
         self._unwell_since: dict[tuple[str, bool], float] = {}
@@ -87,29 +100,32 @@ class Wait:
         tell: Callable[[Sequence[Answer], float], None],
     ) -> WaitReport:
         """`tell` gets the answers of each reading, and the time that has passed."""
-        began = time.monotonic()
+        began = self._began
         for view in watched.readings(until=began + self._limits.timeout):
-            found = self._judge(view)
+            found = self._judge(view, watched)
             tell(found.answers, time.monotonic() - began)
             is_over = time.monotonic() - began > self._limits.timeout
             result = self._result(found, is_over)
             if result is Result.SETTLED:
                 watched.forget()
-                found = self._judge(watched.view())
+                found = self._judge(watched.view(), watched)
             elif result:
                 # Two watches are two moments, so bad news is read again before it is told.
-                found = self._judge(afresh())
+                found = self._judge(afresh(), watched)
             if result and (result := self._result(found, is_over)):
                 break
         return self._report(found, result or Result.TIMEOUT, time.monotonic() - began)
 
-    def _judge(self, view: View) -> _Round:
+    def _judge(self, view: View, watched: Readings) -> _Round:
         self._patience.begin_reading()
         found = _Round(WhyTracer(view, self._patience, LiveFindings()))
         now = view.read_again(self._targets)
         for target in self._targets:
             current = now[target.uid]
-            if isinstance(current, Object) and not current.deleting:
+            own: Answer | None
+            if target.resource == JOBS and self._has_completed(target, view, watched):
+                answer = own = Answer(target, State.SETTLED, ())
+            elif isinstance(current, Object) and not current.deleting:
                 standing = found.tracer.assess(current)
                 answer = Answer(current, standing.state, standing.causes, standing.decided_by)
                 own = self._replaced(found.tracer, current) or _existing(view, answer)
@@ -121,6 +137,16 @@ class Wait:
                 found.traced.append(Traced(answer.object, found.tracer))
             found.answers.append(own or answer)
         return found
+
+    def _has_completed(self, job: Object, view: View, watched: Readings) -> bool:
+        """With ttlSecondsAfterFinished, a Job goes because it has."""
+        if job.uid not in self._completed:
+            found = watched.last_state_of(job) or view.body(JOBS, Document, job.namespace, job.name)
+            is_it = isinstance(found, Document) and found.metadata.uid == job.uid
+            status = loosely(found.status) if isinstance(found, Document) and is_it else None
+            if condition_named(status, "Complete").get("status") == "True":
+                self._completed.add(job.uid)
+        return job.uid in self._completed
 
     def _replaced(self, tracer: WhyTracer, target: Object) -> Answer | None:
         """After a rollback the workload settles, but not as it was asked to be."""

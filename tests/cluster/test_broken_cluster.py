@@ -29,7 +29,7 @@ def test_doctor_calls_a_cluster_healthy_only_on_evidence(plane, kstale):
     assert "--probe" in blind.items[0]["next"]
     with Controllers(plane) as controllers:
         result = kstale.json("doctor", "-A", "-v", "--metrics-url", controllers.url)
-    assert (result.code, list(statuses(result).values())) == (0, ["ok"] * 7)
+    assert (result.code, list(statuses(result).values())) == (0, ["ok"] * 8)
     assert result.err.count("/api/v1/endpoints?limit=500") == 1
 
 

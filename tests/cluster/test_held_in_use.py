@@ -9,6 +9,7 @@ from tests.sandbox.staging import (
     uid_of,
     unique,
 )
+from tests.sandbox.workloads import make_ready
 
 
 def test_a_pod_that_alone_keeps_data_alive_is_warned_of_twice(kstale, explain, api, stage):
@@ -41,7 +42,8 @@ def test_a_node_that_will_not_drain_names_the_pod_and_the_budget(kstale, explain
     node = stage.node()
     api.patch(node, {"metadata": {"finalizers": [HOLD]}})
     pod = stage.pod("batch", node, meta={"annotations": {"karpenter.sh/do-not-disrupt": "true"}})
-    stage.pod("web", node, meta={"labels": {"app": "web"}})
+    # The server evicts a Pod that is still Pending, whatever its budget says.
+    make_ready(api, stage.pod("web", node, meta={"labels": {"app": "web"}}))
     stage.pod("free", node)
     spec = {"minAvailable": 1, "selector": {"matchLabels": {"app": "web"}}}
     budget = stage.make("policy/v1", "PodDisruptionBudget", "web", spec=spec)

@@ -12,7 +12,7 @@ from tests.sandbox.processes import eventually
 from tests.sandbox.products import Product
 from tests.sandbox.running import BIN, read_until
 from tests.sandbox.servers import ApiProxy
-from tests.sandbox.staging import allow, name_of
+from tests.sandbox.staging import CONTAINERS, allow, name_of
 from tests.sandbox.terminal import PseudoTerminal, without_escapes
 from tests.sandbox.workloads import (
     fail_pull,
@@ -236,3 +236,35 @@ def test_a_release_is_waited_for_and_a_failed_one_is_not(plane, kstale, stage, w
     assert ending(kstale.json("wait", "--release", "shop")) == (1, "failed", "ReleaseFailed")
     asked = kstale.json("why", "--release", "shop")
     assert asked.code == 1 and "failed" in kstale.paste(root(asked.items[-1])["fix"][0]).out
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet"])
+def test_the_deploy_that_fixes_a_bad_image_is_not_failed_for_it(kstale, api, stage, worker, kind):
+    together = {"spec": {"podManagementPolicy": "Parallel"}} if kind == "StatefulSet" else None
+    bad = {"container": {"image": "typo"}, "nodeName": name_of(worker), "fields": together}
+    web = workload(stage, "web", kind, replicas=2, **bad)
+    service(stage, "web")
+    for pod in pods_of(stage, "web", 2):
+        fail_pull(api, pod)
+    api.patch(web, {"spec": {"template": {"spec": {"containers": CONTAINERS}}}})
+    child = started(
+        kstale, "all", "--patience=0", "--threshold=1m", until="progressing service/web"
+    )
+
+    def report(api, pod):
+        if pod["spec"]["containers"][0]["image"] != "typo":
+            make_ready(api, pod)
+
+    with kubelet(stage, report):
+        assert ending(kstale.finish(child)) == (0, "settled")
+
+
+def test_a_job_that_is_removed_for_having_completed_has_settled(kstale, api, stage, worker):
+    spec = job_spec("migrate", {"ttlSecondsAfterFinished": 0}, nodeName=name_of(worker))
+    job = stage.make("batch/v1", "Job", "migrate", spec=spec)
+    starting(stage, worker)
+    child = started(kstale, "job/migrate", "deploy/web")
+    api.set_status(pods_of(stage, "migrate")[0], phase="Succeeded")
+    api.wait_gone(job)
+    make_ready(api, pods_of(stage, "web")[0])
+    assert ending(kstale.finish(child)) == (0, "settled")

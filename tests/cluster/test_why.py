@@ -72,7 +72,7 @@ def test_a_quota_is_the_cause_in_why_and_one_problem_in_doctor(kstale, api, stag
     (progress,) = (i for i in kstale.json("doctor", "--skip=lag").items if i["status"] != "ok")
     assert progress["check"] == "progress" and "exceeded quota" in progress["summary"]
     (problem,) = kstale.json("doctor", "--skip=lag").report["problems"]
-    assert {each["name"] for each in problem["affected"]} == {"web", "db", "small"}
+    assert {each["name"] for each in problem["affected"]} == {"web", "db"}
 
 
 def test_pod_security_and_a_dead_webhook_are_named(kstale, api, stage):
@@ -287,7 +287,8 @@ def test_a_deletion_has_the_causes_of_finalizers_and_no_status_is_unknown(kstale
 
 
 def test_a_taint_that_was_applied_is_not_advised_again(plane, kstale, api, stage):
-    api.delete(stage.pod("db", stage.node(ready=False)))
+    dead = stage.node(ready=False)
+    api.delete(stage.pod("db", dead))
     eventually(lambda: kstale("why", "pod/db").code == 1)
     before = root(kstale.json("why", "pod/db").items[0])
     # A controller-manager that saw the taint would remove the Pod.
@@ -295,6 +296,7 @@ def test_a_taint_that_was_applied_is_not_advised_again(plane, kstale, api, stage
         assert kstale.paste(before["fix"][0]).code == 0
         after = root(kstale.json("why", "pod/db").items[0])
     assert "already tainted" in after["advice"] and "lag --probe" in after["fix"][0]
+    api.delete(dead)
 
 
 def test_what_cannot_be_read_is_never_settled(kstale, api, stage, node):

@@ -290,14 +290,16 @@ def test_a_dead_watch_ends_in_a_restart(kstale, api, watches, behind_watches):
     assert "Only a write shows" not in result.out
 
 
-def test_doctor_mentions_a_new_object_that_nothing_answers(kstale, stage, watches, behind_watches):
+def test_doctor_reports_a_new_object_that_nothing_answers(kstale, stage, watches, behind_watches):
     behind_watches.settled_widget("w")
     watches.pause = math.inf
     stage.custom(behind_watches.definition, "new", spec={"size": 1})
     seconds_pass(3)
     progress = checks(kstale.json("doctor", "--skip=lag", SOON))["progress"]
-    # It may be meant for another controller, so it is no alarm.
-    assert progress["status"] == "ok" and "nothing has answered" in progress["summary"]
+    assert (
+        progress["status"] == "problem"
+        and "filter this object out" in kstale.paste(progress["next"]).out
+    )
     assert "/new in" in progress["summary"] and "kstale why " in progress["next"]
 
 

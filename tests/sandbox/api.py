@@ -42,12 +42,15 @@ def path_of(body):
 class Api:
     def __init__(self, url, authority, token):
         self.url, self._token = url, token
+        self.agent = "python-urllib3"
+        """The field manager of its writes."""
         self._pool = urllib3.PoolManager(
             ca_certs=str(authority), maxsize=16, retries=False, timeout=60
         )
 
     def call(self, method, path, body=None, content_type="application/json"):
         headers = {"Authorization": f"Bearer {self._token}", "Content-Type": content_type}
+        headers["User-Agent"] = self.agent
         payload = None if body is None else json.dumps(body)
         answer = self._pool.request(method, self.url + path, body=payload, headers=headers)
         if answer.status >= 300:

@@ -10,6 +10,7 @@ from tests.sandbox.plane import ControlPlane
 from tests.sandbox.processes import eventually
 from tests.sandbox.running import Kstale
 from tests.sandbox.staging import HOLD, Stage
+from tests.sandbox.workloads import bind, make_ready
 
 EXAMPLE = ROOT / "examples" / "broken-cluster.tar.gz"
 # Only what has been deleting for a minute counts as stuck.
@@ -59,10 +60,16 @@ def break_cluster(api):
 
 def main():
     with ControlPlane() as plane:
+        plane.api.agent = "deployer"
         operator = break_cluster(plane.api)
         store = Stage(plane.api, "store")
         outages.dead_node(store, ("cart", "checkout", "search"), replicas=5, name="worker-2")
         outages.selects_nothing(store)
+        # No scheduler runs, which would be one more fault.
+        spare = store.node(name="worker-1")
+        for pod in plane.api.call("GET", "/api/v1/pods?fieldSelector=spec.nodeName=")["items"]:
+            bind(plane.api, pod := pod | {"apiVersion": "v1", "kind": "Pod"}, spare)
+            make_ready(plane.api, pod)
         # This one runs out in 10 s. The status that was just written would pass for a sign of life.
         operator.lease(age=290)
         time.sleep(_STUCK_AFTER)

@@ -60,7 +60,8 @@ def examine_dump(invocation: Invocation, scope: Scope) -> DoctorReport:
     assert origin.dump is not None
     manifest = origin.dump.manifest
     consultants = Consultants(
-        lambda _inventory: invocation.measure_lag(scope.threshold), invocation.live_questions()
+        lambda _inventory: invocation.measure_lag(scope.threshold).without_operators(),
+        invocation.live_questions(),
     )
     report = examine(origin.view(), scope, consultants)
     return _placed(

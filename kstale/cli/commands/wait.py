@@ -1,5 +1,6 @@
 """`kstale wait`."""
 
+import time
 from typing import TYPE_CHECKING, Annotated
 
 from kstale.cli.commands.shared_flags import with_shared_flags
@@ -19,6 +20,8 @@ from kstale.support.errors import Health, KstaleError
 
 if TYPE_CHECKING:
     from kstale.cli.invocation import Invocation
+
+_BETWEEN_LOOKS_AT_HELM = 2
 
 
 @with_shared_flags(sources=True, catalogue=True)
@@ -74,21 +77,27 @@ def wait(
         purpose="wait for",
     )
     finder, cluster = TargetFinder(invocation, choice), invocation.cluster
-    live, view = questions_for(invocation, limits.threshold, logs=logs), cluster.view()
-    found, gaps = find_some(invocation, finder, view)
-    if not found.objects:
-        raise KstaleError(f"there are none of {found.name} to wait for")
-    if failed := [
-        each for each in helms_answers(invocation, view, found, release) if each.is_trouble
-    ]:
-        report = WaitReport(failed, result=Result.FAILED)
-    else:
-        with progress_of_wait(invocation) as tell:
-            report = Wait(found.objects, limits, live).run(
-                Mirror(cluster, found.objects), cluster.view, tell
-            )
+    live, began = questions_for(invocation, limits.threshold, logs=logs), time.monotonic()
+    with progress_of_wait(invocation) as tell:
+        # Until Helm has finished, its objects may be those of the revision before.
+        while True:
+            view = cluster.view()
+            found, gaps = find_some(invocation, finder, view)
+            helm, waited = helms_answers(invocation, view, found, release), time.monotonic() - began
+            if not helm or helm[0].is_trouble or waited > limits.timeout:
+                break
+            tell(helm, waited)
+            time.sleep(_BETWEEN_LOOKS_AT_HELM)
+        if not found.objects:
+            raise KstaleError(f"there are none of {found.name} to wait for")
+        if helm:
+            result = Result.FAILED if helm[0].is_trouble else Result.TIMEOUT
+            report = WaitReport(helm, result=result, waited_seconds=round(waited, 3))
+        else:
+            wait = Wait(found.objects, limits, live, began)
+            report = wait.run(Mirror(cluster, found.objects), cluster.view, tell)
     report.gaps = list(dict.fromkeys([*gaps, *report.gaps]))
     if report.gaps and report.result is Result.SETTLED:
         report.result = Result.UNKNOWN
-    invocation.emit("WaitReport", report, lambda page: show_wait(page, report, found.name))
+    invocation.emit("WaitReport", report, lambda page: show_wait(page, report))
     return report.health

@@ -9,7 +9,7 @@ from kstale.cli.terminal import is_terminal
 from kstale.model.causes import walk
 from kstale.model.reasons import Reason
 from kstale.render.page import Page
-from kstale.render.wait import in_a_line, show_progress
+from kstale.render.wait import in_a_line, is_spread, show_progress
 from kstale.support.durations import utc_now
 from kstale.why.report import Answer
 
@@ -37,12 +37,14 @@ def _log(write: Callable[[str], None]) -> Tell:
     told: dict[str, object] = {}
 
     def tell(answers: Sequence[Answer], _waited: float) -> None:
+        spread = is_spread(answers)
         for each in answers:
             # Other headlines have ages in them, which change though nothing has.
             counts = [cause.headline for cause in each.causes if cause.reason == Reason.WAITING]
             gist = (each.state, *counts, frozenset(cause.reason for cause in walk(each.causes)))
             if told.get(each.object.uid) != gist:
                 told[each.object.uid] = gist
-                write(f"{utc_now('%H:%M:%S')} {each.state:<12}{in_a_line(each)}")
+                line = in_a_line(each, with_namespace=spread)
+                write(f"{utc_now('%H:%M:%S')} {each.state:<12}{line}")
 
     return tell

@@ -30,6 +30,10 @@ def failing_container(trace: WhyTrace, subject: Subject, container: Any) -> Asse
         return crashed(trace, subject, container, is_final=True)
     if waiting == "CrashLoopBackOff" or _keeps_dying(trace, container):
         return _first_crash(trace, subject, container) or crashed(trace, subject, container)
+    ended = parse_time(dig(container, "lastState.terminated.finishedAt")) or 0
+    has_crashed_twice = whole_number(container.get("restartCount")) == RESTARTS_OF_A_LOOP - 1
+    if has_crashed_twice and trace.now - ended < 2 * _SHORTEST_RECOVERY:
+        return subject.in_progress(f"has just restarted container {name}, for the second time")
     if waiting in _STARTING:
         return None
     predicate = f"cannot start container {name}"
@@ -61,6 +65,7 @@ def crashed(
         Remedy(advice, (subject.kubectl(trace.view, "logs", "-c", name, *previous, "--tail=50"),)),
         quotes=[*quotes, *trace.log_of(subject.object)],
         since=parse_time(last.get("finishedAt")) if is_final else unready_since(subject),
+        problem=subject.shared_problem("OOMKilled") if last.get("reason") == "OOMKilled" else (),
         lasting=is_final and not subject.object.owners,
     )
 

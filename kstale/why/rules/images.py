@@ -18,6 +18,7 @@ _NO_SUCH_IMAGE = re.compile(
     r"not ?found|manifest unknown|name unknown|does not exist|no match for platform", re.IGNORECASE
 )
 _NO_ACCESS = re.compile(r"unauthorized|denied|forbidden|no basic auth", re.IGNORECASE)
+_NO_CONNECTION = re.compile("no such host|x509|no route to host|network is unreachable")
 _PASSING = re.compile(
     r"QPS exceeded|too ?many ?requests|rate ?limit|time(d )?out|deadline exceeded|canceled"
     r"|connection (reset|refused)|\bEOF\b|unavailable|bad gateway|internal server error",
@@ -53,5 +54,13 @@ def unpulled(trace: WhyTrace, subject: Subject, container: Any, waiting: Quote) 
         below=missing,
         since=since,
         lasting=is_wrong and not missing,
-        problem=(Reason.IMAGE_PULL_FAILED, image),
+        problem=(Reason.IMAGE_PULL_FAILED, _what_fails(image, answer, subject.object.namespace)),
     )
+
+
+def _what_fails(image: str, answer: str, namespace: str | None) -> str:
+    """A registry fails for all its images, and a login only in the namespace that has it."""
+    if _PASSING.search(answer) or _NO_CONNECTION.search(answer):
+        host, slash, _ = image.partition("/")
+        return host if slash and ("." in host or ":" in host) else "docker.io"
+    return f"{image} in {namespace}" if _NO_ACCESS.search(answer) else image

@@ -71,6 +71,7 @@ def unscheduled(trace: WhyTrace, subject: Subject) -> Assessment:
             Remedy(f"{remedy_for(quote.text)} To compare it with the Nodes:", look),
             quotes=[quote],
             below=_lost_nodes(trace, subject, quote.text),
+            problem=_shortage(quote.text),
             since=subject.object.created,
         )
     scheduler = dig(subject.spec, "schedulerName")
@@ -79,6 +80,17 @@ def unscheduled(trace: WhyTrace, subject: Subject) -> Assessment:
     if lack or dig(subject.spec, "resourceClaims") or dig(subject.status, "nominatedNodeName"):
         return lack or subject.in_progress("is being scheduled")
     return next_step_due(trace, subject, "is not scheduled", "unscheduled", component=component)
+
+
+def _shortage(refusal: str) -> tuple[str, ...]:
+    """A cluster that is full is one problem, however many workloads it turns away."""
+    reasons = [
+        each.partition(" ")[2].rstrip(". ")
+        for each in _REASON.findall(refusal.partition("preemption:")[0])
+    ]
+    lacks = {each for each in reasons if _CORDONED not in each and _TAINTED not in each}
+    is_full = lacks and all(each.startswith(("Insufficient", "Too many pods")) for each in lacks)
+    return (Reason.UNSCHEDULABLE, *sorted(lacks)) if is_full else ()
 
 
 def _has_a_node_coming(trace: WhyTrace, subject: Subject) -> bool:

@@ -69,11 +69,17 @@ def selects_nothing(trace: WhyTrace, subject: Subject, wanted: Labels) -> Assess
     return subject.assessed(State.BLOCKED, Reason.NO_MATCHING_PODS, predicate, remedy, down=True)
 
 
+def makers_of(trace: WhyTrace, service: Subject) -> list[Object]:
+    """The workloads whose next Pods it selects."""
+    selector = Selector(dig(service.spec, "selector"))
+    templates = trace.optional.shared(_templates, service.object.namespace)
+    return [o for o, labels in templates if o.resource not in _RUNS and selector.matches(labels)]
+
+
 def makers_with_ports(trace: WhyTrace, service: Subject, names: Sequence[str]) -> list[Object]:
-    """The workloads whose next Pods it selects, and will have these named ports."""
-    selector, found = Selector(dig(service.spec, "selector")), []
-    for maker, labels in _templates(trace.optional, service.object.namespace):
-        subject = trace.subject(maker) if selector.matches(labels) else None
+    found = []
+    for maker in makers_of(trace, service):
+        subject = trace.subject(maker)
         spec = subject.spec if isinstance(subject, Subject) else None
         if set(names) <= {
             p.get("name") for p in mappings_at(spec, "template.spec.containers[].ports[]")

@@ -18,7 +18,7 @@ from kstale.support.wording import count, listing
 from kstale.why.assessment import Assessment, State, Subject, WhyTrace, unreadable, worst_of
 from kstale.why.rules.addresses import refused_change, standing_warning
 from kstale.why.rules.node_health import is_on_a_live_node
-from kstale.why.rules.selectors import makers_with_ports, selects_nothing
+from kstale.why.rules.selectors import makers_of, makers_with_ports, selects_nothing
 from kstale.why.rules.unseen import wrongly_published
 
 # A cloud's load balancer takes a few minutes.
@@ -58,6 +58,10 @@ def _by_pods(
     ports = _undeclared_port(trace, subject, pods, ready, used)
     if not ready:
         worst = worst_of(trace.as_part(each) for each in _objects(trace, pods))
+        # Only their workload knows whether a rollout is about to replace them.
+        makers = makers_of(trace, subject) if worst.is_trouble else []
+        rollouts = worst_of(trace.as_part(each) for each in makers)
+        worst = rollouts if rollouts.state is State.PROGRESSING else worst
         unready = subject.waits_for(worst, f"has {so_far}", down=True)
         unready = unready if unready.causes else subject.in_progress(f"has {so_far}")
         return worst_of([unready, ports]) if ports else unready

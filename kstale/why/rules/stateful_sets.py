@@ -73,9 +73,14 @@ def _members(trace: WhyTrace, subject: Subject, pods: Sequence[Subject]) -> list
     found = [trace.as_part(pod.object) for pod in pods]
     updated = (a for a, pod in zip(found, pods, strict=True) if _revision_of(pod) == newest)
     # Unless the new template is known to be no worse, an old Pod may be the last good one.
-    if any(each.state is not State.SETTLED for each in updated):
+    if not _replaces_unready_pods(subject) and any(a.state is not State.SETTLED for a in updated):
         return found
     return [_member(trace, subject, pod) for pod in pods]
+
+
+def _replaces_unready_pods(subject: Subject) -> bool:
+    is_parallel = dig(subject.spec, "podManagementPolicy") == "Parallel"
+    return bool(is_parallel and dig(subject.spec, "updateStrategy.type") != "OnDelete")
 
 
 def _revision_of(pod: Subject) -> str | None:
@@ -93,9 +98,8 @@ def _member(trace: WhyTrace, subject: Subject, pod: Subject) -> Assessment:
     roots = list(roots_of(found.causes).values())
     if int(ordinal) < _partition(subject) or not all(_may_be_cured(subject, pod, r) for r in roots):
         return found
-    is_parallel = dig(subject.spec, "podManagementPolicy") == "Parallel"
-    if is_parallel and dig(subject.spec, "updateStrategy.type") != "OnDelete":
-        return found  # Its turn comes, whether or not it is ready.
+    if _replaces_unready_pods(subject):
+        return pod.in_progress("is of an old revision, and waits for its turn to be replaced")
     delete = trace.view.commands.kstale("delete", pod.label, namespace=pod.object.namespace)
     logs = roots[0].fix if roots[0].reason == Reason.CRASHING else ()
     advice = "Delete the Pod, and it comes back with the current template"

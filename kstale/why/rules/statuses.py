@@ -1,6 +1,7 @@
 """The rule for any type: its pause, its generation, its conditions, and then what it owns."""
 
 import json
+from dataclasses import replace
 
 from kstale.causes.quotes import quote_reading
 from kstale.controllers.finder import controller_of_type
@@ -62,12 +63,13 @@ def by_status(trace: WhyTrace, subject: Subject) -> Assessment:
     if own.state is State.IGNORED or target.resource.built_in:
         return own
     parts = _owned(trace, subject)
-    if own.state is State.BLOCKED and parts.is_trouble:
-        quotes = controllers_words(trace, subject)
-        return subject.assessed(
-            parts.state, Reason.WAITING, "is not ready", quotes=quotes, below=parts.causes
-        )
-    return worst_of([own, subject.waits_for(parts, "waits for what it owns")])
+    is_explained = own.state is State.BLOCKED and parts.is_trouble
+    waiting = subject.waits_for(parts, "is not ready" if is_explained else "waits for what it owns")
+    quotes = tuple(q for q in controllers_words(trace, subject) if q.text) if is_explained else ()
+    # An operator may be about to change what it owns, and so to clear any fault of that.
+    causes = tuple(replace(each, quotes=quotes, may_be_cured=True) for each in waiting.causes)
+    waiting = replace(waiting, causes=causes)
+    return waiting if is_explained else worst_of([own, waiting])
 
 
 def paused(subject: Subject, pause: Pause) -> Assessment:

@@ -94,7 +94,7 @@ def test_every_help_page_has_examples(kstale, command):
         ("delete pod/a --force", "pass --yes"),
         ("--password hunter2 lag", "in the kubeconfig"),
         ("finalizers --field-selector=a=b", "Select by label"),
-        ("why pod/a -w", "It is a flag of lag and finalizers."),
+        ("why pod/a -w", "It is a flag of doctor, lag and finalizers."),
         ("lag --depth=0", "It is a flag of owners tree."),
         ("owners check deploy", "no type or name"),
         ("doctor --tokn hunter2", "--token"),

@@ -171,7 +171,7 @@ runpy.run_module("kstale", run_name="__main__")"""
 
 
 def test_a_snapshot_sends_to_the_live_cluster_for_a_probe(kstale):
-    (lag,) = (i for i in kstale.json("doctor", "--from", EXAMPLE).items if i["check"] == "lag")
+    (lag,) = (i for i in kstale.json("doctor", "--from", FIRST_FORMAT).items if i["check"] == "lag")
     assert "on the live cluster" in lag["summary"] and "doctor --probe" not in lag["summary"]
     assert lag["next"].startswith("kstale lag --probe --context sandbox")
 

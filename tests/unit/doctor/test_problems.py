@@ -4,12 +4,14 @@ from dataclasses import replace
 
 import pytest
 
-from kstale.model.resources import Resources
+from kstale.doctor.examination import Consultants, Scope, examine
+from kstale.lag.report import LagReport
+from kstale.model.resources import PODS, Resources
 from kstale.render.doctor import show_doctor
 from kstale.render.page import Page
 from tests.sandbox.staging import owned_by
 from tests.unit.doctor.asking import problems_in, report_on
-from tests.unit.in_memory import SERVED, ago, body, node
+from tests.unit.in_memory import SERVED, ago, body, node, view_of
 from tests.unit.why.asking import READY, condition, widget
 
 REVISION = "deployment.kubernetes.io/revision"
@@ -132,3 +134,21 @@ def test_the_table_fits_one_screen_however_much_is_broken():
     show_doctor(page, report)
     assert len(report.problems) == 300 and len(page.trimmed().lines) <= 23
     assert "-o wide has them all" in page.plain()
+
+
+def test_a_workload_that_is_down_for_a_reason_that_may_not_be_read_is_never_ok():
+    view = view_of(node(), *app("web", ready=False, container=CRASHING), unreadable=[PODS])
+    scope = Scope(None, 60, 0.001, skipped=("lag",), ignores_forbidden=True)
+    report = examine(view, scope, Consultants(lambda _: LagReport()))
+    assert report.health.value == "unknown" and "deployment/web in shop" in report.items[0].summary
+
+
+@pytest.mark.parametrize(
+    ("answer", "number"), [("lookup r.test: no such host", 1), ("not found", 2)]
+)
+def test_a_registry_that_is_down_is_one_problem_and_two_typos_are_two(answer, number):
+    def pulling(name):
+        waiting = {"waiting": {"reason": "ErrImagePull", "message": answer}}
+        return app(name, ready=False, container={"image": f"r.test/{name}", "state": waiting})
+
+    assert len(problems_in(node(), *pulling("cart"), *pulling("orders"))) == number
