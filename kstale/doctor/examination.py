@@ -5,11 +5,12 @@ from dataclasses import dataclass, field, replace
 
 from kstale.causes.live import LiveQuestions
 from kstale.cluster.view import View
+from kstale.controllers.controller import Controller
 from kstale.doctor import CHECKS, checks, complaints
 from kstale.doctor.complaints import Complaint
 from kstale.doctor.controllers import Operators, check_controllers, find_operators
 from kstale.doctor.grouping import MayRun, group
-from kstale.doctor.progress import Answers, ask_why, check_nodes, check_progress
+from kstale.doctor.progress import Answers, ask_why, check_nodes, check_progress, pick
 from kstale.doctor.report import Check, DoctorReport, Problem
 from kstale.finalizers.diagnosis import age_flag, diagnose_scope
 from kstale.finalizers.report import FinalizersReport
@@ -66,6 +67,10 @@ class _Findings:
     operators: Operators | None = None
     answers: Answers = field(default_factory=Answers)
 
+    @property
+    def controllers(self) -> list[Controller]:
+        return [each for _, each in self.operators.installed] if self.operators else []
+
 
 def examine(view: View, scope: Scope, consultants: Consultants) -> DoctorReport:
     # Discovery fails once here, instead of once for each check.
@@ -86,6 +91,7 @@ def examine(view: View, scope: Scope, consultants: Consultants) -> DoctorReport:
 
     def read() -> None:
         _read(view, scope, found, consultants.live)
+        found.answers = pick(view, inventory, scope.namespace, found.controllers, scope.wants)
 
     if scope.probes:
         # The scan must not meet the probes, and only this thread can remove them after a signal.
@@ -95,10 +101,7 @@ def examine(view: View, scope: Scope, consultants: Consultants) -> DoctorReport:
         in_parallel(lambda task: task(), tasks)
     found.lag = lag()
     live = replace(consultants.live, measure_lag=lag if scope.wants("lag") else None)
-    operators = [each for _, each in found.operators.installed] if found.operators else []
-    found.answers = ask_why(
-        view, inventory, scope.namespace, scope.threshold, live, operators, scope.wants
-    )
+    ask_why(view, found.answers, inventory, scope.threshold, live)
     _sum_up(view, scope, found, consultants, report)
     report.items.sort(key=lambda each: (each.status.rank, CHECKS.index(each.check)))
     report.gaps = list(dict.fromkeys(report.gaps))
@@ -156,8 +159,7 @@ def _sum_up(
         check, own = checks.check_webhooks(own_view, scope.namespace)
         add(check, own_view.gaps)
         heard += own
-    operators = [each for _, each in found.operators.installed] if found.operators else []
-    report.problems = group(view, heard, found.lag, operators, consultants.may_run)
+    report.problems = group(view, heard, found.lag, found.controllers, consultants.may_run)
     if scope.wants("nodes"):
         add(check_nodes(found.answers, report.problems, commands), found.answers.node_gaps)
     if scope.wants("progress"):

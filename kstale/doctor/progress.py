@@ -25,6 +25,8 @@ from kstale.why.explanation import explain
 
 @dataclass
 class Answers:
+    asked: dict[Object, str] = field(default_factory=dict)
+    """Each with the check that picked it."""
     complaints: list[Complaint] = field(default_factory=list)
     suspects: Suspects = field(default_factory=Suspects)
     states: Counter[State] = field(default_factory=Counter)
@@ -38,18 +40,16 @@ class Answers:
     node_gaps: list[Gap] = field(default_factory=list)
 
 
-def ask_why(
+def pick(
     view: View,
     inventory: Inventory,
     namespace: str | None,
-    threshold: float,
-    live: LiveQuestions,
     operators: Sequence[Controller],
     wants: Callable[[str], bool],
 ) -> Answers:
-    """All in one go, so that the threshold is waited out once."""
+    """What to ask `why` about."""
     found, own, optional = Answers(), view.with_own_gaps(), view.with_own_gaps()
-    asked: dict[Object, str] = {}
+    asked = found.asked
     if wants("progress"):
         found.suspects = screen(own, inventory, namespace)
         asked |= dict.fromkeys(found.suspects.objects.values(), "progress")
@@ -71,10 +71,18 @@ def ask_why(
         target = optional.object(resource, ref.namespace, ref.name) if resource else None
         if isinstance(target, Object) and not target.deleting:
             asked[target] = check
+    found.gaps = own.gaps
+    return found
 
+
+def ask_why(
+    view: View, found: Answers, inventory: Inventory, threshold: float, live: LiveQuestions
+) -> None:
+    """All in one go, so that the threshold is waited out once."""
     view.progress("Tracing causes")
-    checks = {target.uid: check for target, check in asked.items()}
-    report = explain(own, sorted(asked, key=lambda each: each.order), threshold, live, inventory)
+    checks = {target.uid: check for target, check in found.asked.items()}
+    targets = sorted(found.asked, key=lambda each: each.order)
+    report = explain(view.with_own_gaps(), targets, threshold, live, inventory)
     for answer in report.items:
         check, is_short = (
             checks[answer.object.uid],
@@ -86,9 +94,8 @@ def ask_why(
         if answer.state is State.PROGRESSING and any(each.is_down for each in answer.causes):
             found.starting.append(answer.object)
         (found.node_states if answer.object.resource == NODES else found.states)[answer.state] += 1
-    found.gaps = [*own.gaps, *report.gaps]
+    found.gaps += report.gaps
     found.node_gaps += report.gaps if found.node_states[State.UNKNOWN] else []
-    return found
 
 
 def check_nodes(answers: Answers, problems: Sequence[Problem], commands: Commands) -> Check:

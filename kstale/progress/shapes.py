@@ -166,7 +166,7 @@ class _PodSpec(Shape, frozen=True):
     init_containers: tuple[_Container, ...] | None = None
 
 
-@functools.lru_cache(maxsize=256)
+@functools.lru_cache(maxsize=1024)
 def _shared(value: Hashable) -> Hashable:
     return value
 
@@ -182,11 +182,13 @@ class Pod(Shape, frozen=True):
     status: _PodStatus = _PodStatus()
 
     def __post_init__(self) -> None:
-        # The Pods of one owner have these in common, and a copy each would be most of the memory.
+        # Pods have these in common, and a copy each would be most of the memory.
         metadata = self.metadata
-        force_setattr(metadata, "owner_references", _shared(metadata.owner_references))
+        for name in ("namespace", "creation_timestamp", "owner_references", "managed_fields"):
+            force_setattr(metadata, name, _shared(getattr(metadata, name)))
         force_setattr(self.spec, "containers", _shared(self.spec.containers))
-        force_setattr(self.spec, "init_containers", _shared(self.spec.init_containers))
+        force_setattr(self, "spec", _shared(self.spec))
+        force_setattr(self, "status", _shared(self.status))
         if metadata.labels:
             force_setattr(metadata, "labels", _shared_labels(tuple(metadata.labels.items())))
 
