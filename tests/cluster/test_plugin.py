@@ -16,6 +16,7 @@ from tests.sandbox.running import BIN
 from tests.sandbox.staging import owned_by
 from tests.sandbox.terminal import PseudoTerminal, without_escapes
 from tests.sandbox.tools import conda_prefix, program
+from tests.sandbox.workloads import cron_job
 
 NEWEST_PYTHON = "python ==3.15.1"
 
@@ -144,11 +145,14 @@ def test_the_shipped_roles_are_enough_and_no_more(kstale, api, stage, controller
 def run_every_command(kstale, stage):
     stage.config_map("plain")
     stage.workload("Deployment", "idle", replicas=0)
+    cron_job(stage, "yearly", "@yearly", timeZone="Asia/Tokyo")
     lines = {
         "version -o jsonpath={.version}": 0,
         "completion zsh": 0,
         "doctor --skip=lag --skip=finalizers": 0,
         "why deploy/idle": 0,
+        "wait deploy/idle": 0,
+        "why cronjob/yearly -o markdown": 0,
         "lag --probe": 0,
         "controllers -o custom-columns=NAME:.name": 1,
         "routes": 3,

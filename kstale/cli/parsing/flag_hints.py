@@ -54,7 +54,6 @@ _BY_COMMAND = {
         "--all-namespaces": _ONE_NAMESPACE,
     },
     "version": {"--client": "It prints only its own version, and asks no server"},
-    "why": {"-A": _ONE_NAMESPACE, "--all-namespaces": _ONE_NAMESPACE},
     **{
         command: dict.fromkeys(("-A", "--all-namespaces"), "It always looks at the whole cluster")
         for command in ("lag", "routes", "controllers")

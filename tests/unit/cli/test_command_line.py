@@ -29,6 +29,7 @@ COMMANDS = [
     "doctor",
     "controllers",
     "why",
+    "wait",
     "history",
     "restore",
     "snapshot",
