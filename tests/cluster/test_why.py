@@ -320,3 +320,31 @@ def test_doctor_can_exit_0_without_metrics_and_says_when_and_where(plane, kstale
     assert {item["context"] for item in report["items"]} == {"sandbox"}
     assert "without checking lag" in kstale("doctor", "--skip", "lag").out
     assert kstale("doctor", "--skip", "lags").code == 2
+
+
+LOST_RACE = (
+    'Operation cannot be fulfilled on resourcequotas "team": the object has been modified; '
+    "please apply your changes to the latest version and try again"
+)
+
+
+def test_a_race_for_a_quota_is_no_refusal(kstale, stage, api):
+    """The controllers' words, which only a crowd of creates brings out, are written for them."""
+    db = stage.workload("StatefulSet", "db", replicas=2)
+    eventually(lambda: stage.pods(1))
+    about = {"kind": "StatefulSet", "name": "db", "namespace": stage.name, "uid": uid_of(db)}
+    event = {"reason": "FailedCreate", "type": "Warning", "lastTimestamp": timestamp()}
+    stage.make("v1", "Event", "db.1", involvedObject=about, message=LOST_RACE, **event)
+    result = kstale.json("why", "sts/db")
+    assert "CreateRefused" not in result.out
+    assert "pod/db-0" in result.out
+
+
+def test_a_replica_set_that_lost_a_race_is_progressing(plane, kstale, stage, api):
+    failure = {"type": "ReplicaFailure", "status": "True", "reason": "FailedCreate"}
+    with plane.manager_relay.stalled():
+        web = stage.workload("ReplicaSet", "web", replicas=1)
+        conditions = [failure | {"message": LOST_RACE}]
+        api.set_status(web, replicas=0, observedGeneration=1, conditions=conditions)
+        result = kstale.json("why", "rs/web")
+    assert (result.code, result.items[0]["state"]) == (0, "progressing")

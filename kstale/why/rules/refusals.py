@@ -24,7 +24,14 @@ _MISSING = {
 _RETRIES = "and its controller tries again within 17 minutes"
 
 
+def is_a_lost_race(quote: Quote) -> bool:
+    """Pods that are made at once compete to update their quota, and the loser tries again."""
+    return "the object has been modified; please apply your changes" in quote.text
+
+
 def refusal(trace: WhyTrace, subject: Subject, predicate: str, quote: Quote) -> Assessment:
+    if is_a_lost_race(quote):
+        return subject.in_progress("lost a race with another writer, and tries again", [quote])
     namespace, commands = subject.object.namespace, trace.view.commands
     if quota := re.search(r"(?:exceeded|failed) quota: ([\w.-]+)", quote.text):
         return _over_quota(trace, subject, predicate, quote, quota[1])

@@ -18,7 +18,7 @@ from kstale.why.assessment import (
     unreadable,
     worst_of,
 )
-from kstale.why.rules.refusals import refusal
+from kstale.why.rules.refusals import is_a_lost_race, refusal
 from kstale.why.rules.unseen import next_step_due, warnings_about
 
 
@@ -72,9 +72,11 @@ def refused_creates(
     """For a workload with no condition for it. Anything made since shows that it is over."""
     refusals = warnings_about(trace, subject.object, ["FailedCreate"])
     newest = max((each.created or 0 for each in made), default=0)
-    if refusals and trace.now - (refusals[0].age_seconds or 0) >= newest:
-        return refusal(trace, subject, f"cannot create {what}", refusals[0])
-    return None
+    if not refusals or is_a_lost_race(refusals[0]):
+        return None
+    if trace.now - (refusals[0].age_seconds or 0) < newest:
+        return None
+    return refusal(trace, subject, f"cannot create {what}", refusals[0])
 
 
 def left_to_the_user(trace: WhyTrace, subject: Subject, updated: int) -> Assessment:
