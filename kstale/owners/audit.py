@@ -12,12 +12,16 @@ from kstale.links.ownership import (
     edit_reference,
 )
 from kstale.model.gaps import Gap, counted
+from kstale.model.limits import ROUNDING, TIME_TO_ANSWER
 from kstale.model.objects import Object, Ref
 from kstale.model.resources import Resource, group_of
+from kstale.progress.patience import Patience
 from kstale.support.cycles import find_cycles
 from kstale.support.errors import Health
 from kstale.support.fields import INTERNAL
 from kstale.support.wording import listing
+
+_OWNER_GONE = (Validity.MISSING, Validity.RECREATED)
 
 
 @dataclass(frozen=True)
@@ -64,7 +68,7 @@ def audit(view: View, namespace: str | None) -> AuditReport:
         for child in children
         if any(link.validity is not Validity.VALID for link in graph.links(child))
     ]
-    suspects = _unchanged(view, suspects)
+    suspects = _lasting(view, graph, suspects)
     if namespace:
         # Only to say where a lost UID lives, so a refusal here is no gap.
         for resource in _missing_types(graph, suspects):
@@ -72,10 +76,8 @@ def audit(view: View, namespace: str | None) -> AuditReport:
     now = view.now()
     for child in sorted(suspects, key=lambda child: child.order):
         links = graph.links(child)
-        # Outliving an owner for a grace period is how every cascade ends.
-        leaving = child.deleted is not None and (child.deleted > now or not child.finalizers)
         for link in links:
-            outlived = leaving and link.validity in (Validity.MISSING, Validity.RECREATED)
+            outlived = _is_leaving(child, now) and link.validity in _OWNER_GONE
             if link.validity is not Validity.VALID and not outlived:
                 report.items.append(_finding(graph, child, link, links))
     report.items += _cycles(graph, children)
@@ -83,15 +85,39 @@ def audit(view: View, namespace: str | None) -> AuditReport:
     return report
 
 
+def _is_leaving(child: Object, now: float) -> bool:
+    """Outliving an owner for a grace period is how every cascade ends."""
+    return child.deleted is not None and (child.deleted > now or not child.finalizers)
+
+
+def _lasting(view: View, graph: Ownership, suspects: list[Object]) -> list[Object]:
+    """As they are once the collector has had its time, as any delete leaves orphans briefly."""
+    patience = Patience(TIME_TO_ANSWER)
+    for reading in patience.readings(view, "Waiting for the garbage collector"):
+        suspects = _unchanged(reading, suspects)
+        if not view.is_frozen and any(_may_be_in_a_cascade(graph, each) for each in suspects):
+            patience.has_run_out("collector")
+    return suspects
+
+
+def _may_be_in_a_cascade(graph: Ownership, child: Object) -> bool:
+    now = graph.view.now()
+    is_held = child.deleted is not None and now - child.deleted > TIME_TO_ANSWER + ROUNDING
+    if is_held or _is_leaving(child, now) or not child.resource.collected:
+        return False
+    return any(link.validity in _OWNER_GONE for link in graph.links(child))
+
+
 def _unchanged(view: View, suspects: list[Object]) -> list[Object]:
     """Less those that the collector, or anyone, has dealt with since the scan."""
-    answers = view.fresh().read_again(suspects)
-
-    def is_unchanged(child: Object) -> bool:
+    answers, kept = view.fresh().read_again(suspects), []
+    for child in suspects:
         now = answers[child.uid]
-        return now.owners == child.owners if isinstance(now, Object) else isinstance(now, Gap)
-
-    return list(filter(is_unchanged, suspects))
+        if isinstance(now, Gap):
+            kept.append(child)
+        elif isinstance(now, Object) and now.owners == child.owners:
+            kept.append(now if now.deleting else child)
+    return kept
 
 
 def _missing_types(graph: Ownership, suspects: list[Object]) -> set[Resource]:

@@ -1,5 +1,6 @@
 """Trees and the audit. The manager is stopped where it would clean up the evidence."""
 
+import contextlib
 import json
 
 import pytest
@@ -156,6 +157,27 @@ def test_each_bad_reference_gets_the_consequence_that_the_collector_delivers(
         for i in kstale.json("delete", "cm/owner", "--dry-run").items
     }
     assert preview[uid_of(role)] == "kept"
+
+
+@pytest.mark.parametrize("lingers", [False, True], ids=["goes", "has a grace period"])
+def test_a_cascade_under_way_is_no_finding(plane, kstale, stage, api, lingers):
+    owner = stage.config_map("owner")
+    spec = template("child", nodeName=name_of(stage.node()) if lingers else "")["spec"]
+    stage.make("v1", "Pod", "child", owners=[owned_by(owner)], spec=spec)
+    stalled, reads = contextlib.ExitStack(), []
+
+    def collects_late(exchange):
+        if exchange.route.endswith("/pods/child"):
+            reads.append(exchange)
+        if len(reads) == 2:
+            stalled.close()
+
+    with stalled, ApiProxy(plane, collects_late) as proxy:
+        stalled.enter_context(plane.manager_relay.stalled())
+        api.delete(owner)
+        result = kstale.json("owners", "check", "-s", proxy.url)
+    assert (result.code, result.items) == (0, [])
+    assert len(reads) >= 2
 
 
 def test_an_owner_created_during_the_scan_is_not_missing(plane, kstale, stage):
