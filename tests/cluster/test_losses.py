@@ -113,6 +113,7 @@ def test_a_repair_shows_the_instances_and_risks_that_a_delete_does(kstale, api, 
     assert {r for r in foreseen if r[0] != "WillHang"} <= all_risks(kstale.json(*patch))
     plan = kstale(*patch).out
     assert f"/w in {stage.name}" in plan and "will not bring back:\n  persistentvolumeclaim" in plan
+    stage.wait_for_the_collector_to_learn(definition)
     repaired = kstale.json(*(word.replace("--dry-run", "--yes") for word in patch))
     api.wait_gone(settings)
     assert results(kstale.json("restore", run_of(repaired), "--yes"))["settings"] == "restored"

@@ -194,7 +194,8 @@ def test_a_quota_is_blamed_only_while_its_count_is_right_and_it_refuses(
     eventually(lambda: verdict(kstale.json("why", "quota/small"))[2] == "QuotaExceeded")
     assert "Raise the quota" in kstale("why", "deploy/web").out
 
-    with plane.manager_relay.stalled():
+    # A stalled relay holds only answers, so a retry would still make the Pod once it fits.
+    with plane.manager_stopped():
         api.delete(old, gracePeriodSeconds=0)
         behind = why(kstale, "deploy/web", "--threshold=500ms")
         assert behind.code == 1 and "counts 1 Pod, but" in behind.out

@@ -150,6 +150,14 @@ class ControlPlane:
         self._manager.stop()
 
     @contextlib.contextmanager
+    def manager_stopped(self):
+        self.stop_manager()
+        try:
+            yield
+        finally:
+            self.start_manager()
+
+    @contextlib.contextmanager
     def manager_with(self, ready=None, **flags):
         """The controller-manager, restarted with other flags, and afterwards with its own."""
         usual = self._manager

@@ -173,6 +173,11 @@ class Stage:
         spec = definition["spec"]
         return self.make(f"{spec['group']}/v1", spec["names"]["kind"], name, **fields)
 
+    def wait_for_the_collector_to_learn(self, definition):
+        """It looks for new types every 30 s, and strands what a type owned that went before."""
+        nobody = {"apiVersion": "v1", "kind": "ConfigMap", "name": "none", "uid": "none"}
+        self.api.wait_gone(self.custom(definition, unique("canary"), owners=[nobody]))
+
     def user(self, rules, everywhere=False):
         """The name of a new user, to pass to --as, who may do only what the rules allow."""
         rbac, user = "rbac.authorization.k8s.io", unique("user")
