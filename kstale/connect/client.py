@@ -17,8 +17,8 @@ from kstale.connect.credentials import Credential, Credentials
 from kstale.connect.options import DEFAULT_TIMEOUT, ConnectionOptions
 from kstale.connect.pace import Pace
 from kstale.connect.proxies import proxy_from_environment
-from kstale.connect.tls import KeyPair, load_pem, tls_context
-from kstale.connect.transport import MAX_CONNECTIONS, MIB, RequestLog, Response, Transport
+from kstale.connect.tls import KeyPair, Tls, load_pem
+from kstale.connect.transport import MIB, MOST_AT_ONCE, RequestLog, Response, Transport
 from kstale.model.decoding import decode_json
 from kstale.model.failures import ApiError, TransportError
 from kstale.support.errors import KstaleError
@@ -44,7 +44,7 @@ class Client:
         self.credentials = Credentials(context, interactive=options.interactive)
         self.proxy = context.cluster.proxy_url or proxy_from_environment(context.server)
         self.pace = Pace()
-        self._connections = MAX_CONNECTIONS
+        self._at_once = MOST_AT_ONCE
         self._transports: dict[KeyPair | None, Transport] = {}
         self._lock = threading.Lock()
         self._clock_offset: float | None = None
@@ -52,7 +52,7 @@ class Client:
     def on_new_connection(self) -> "Client":
         """The same identity on one connection of its own, and so at one of the API servers."""
         pinned = copy.copy(self)
-        pinned._connections = 1
+        pinned._at_once = 1
         pinned._transports = {}
         return pinned
 
@@ -113,7 +113,7 @@ class Client:
                         return consume(response)
                     if response.status == 429:
                         self.pace.slow_down()
-                    retry_after = response.headers.get("Retry-After")
+                    retry_after = response.headers.get("retry-after")
                     raise failure_of(response.status, response.read(MIB))
             except (ApiError, TransportError) as error:
                 if isinstance(error, ApiError) and error.code == 401:
@@ -140,9 +140,7 @@ class Client:
             pairs += [(f"Impersonate-Extra-{quote(key, safe='')}", value) for value in values]
         if not all(value.isprintable() for _, value in pairs):
             raise KstaleError("a name to impersonate holds a control character")
-        # Headers leave as Latin-1, and the server reads them as UTF-8.
-        encoded = [(key, value.encode().decode("latin-1")) for key, value in pairs if value]
-        return [*credential.headers.items(), *encoded]
+        return [*credential.headers.items(), *(pair for pair in pairs if pair[1])]
 
     def transport(self, credential: Credential) -> Transport:
         with self._lock:
@@ -153,13 +151,17 @@ class Client:
                     cluster.certificate_authority,
                     "certificate authority",
                 )
-                insecure = cluster.insecure_skip_tls_verify
-                transport = Transport(
-                    tls_context(authority, insecure=insecure, key_pair=credential.key_pair),
+                tls = Tls(
+                    authority,
+                    credential.key_pair,
+                    insecure=cluster.insecure_skip_tls_verify,
                     server_name=cluster.tls_server_name or None,
+                )
+                transport = Transport(
+                    tls,
                     proxy=self.proxy,
                     trace=self.trace,
-                    connections=self._connections,
+                    at_once=self._at_once,
                     on_answer=self.pace.record_answer,
                 )
                 self._transports = {credential.key_pair: transport}
@@ -179,7 +181,7 @@ class Client:
         timeout = max(deadline - time.monotonic(), 0.01)
         transport = self.transport(credential)
         with transport.open(method, url, sent, timeout, body, shown_as=url) as response:
-            self._set_clock(response.headers.get("Date"))
+            self._set_clock(response.headers.get("date"))
             yield response
 
     def _set_clock(self, date: str | None) -> None:

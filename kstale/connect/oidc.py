@@ -14,7 +14,7 @@ from urllib.parse import quote_plus, urlencode, urlsplit
 from kstale.connect.kubeconfig import AuthProviderEntry, read_provider
 from kstale.connect.options import DEFAULT_TIMEOUT
 from kstale.connect.proxies import is_loopback, proxy_from_environment
-from kstale.connect.tls import load_pem, tls_context
+from kstale.connect.tls import Tls, load_pem
 from kstale.connect.token_store import require_writable, store_tokens
 from kstale.connect.transport import MIB, Transport, basic_authorization
 from kstale.model.documents import loosely
@@ -120,8 +120,8 @@ def _ask(
         parts = urlsplit(url)
         if parts.scheme != "https" and not is_loopback(parts.hostname or ""):
             raise _failure(f"{public_url(url)} is not an https URL")
-        transport = Transport(tls_context(authority), proxy=proxy_from_environment(url))
-        with transport.open(method, url, sent, DEFAULT_TIMEOUT, body) as response:
+        transport = Transport(Tls(authority), proxy=proxy_from_environment(url))
+        with transport.open(method, url, sent.items(), DEFAULT_TIMEOUT, body) as response:
             answer = loosely(response.read(MIB))
     except ValueError:
         raise _failure(f"{public_url(url)} is not a valid URL") from None

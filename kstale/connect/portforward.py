@@ -1,98 +1,102 @@
-"""A socket to a pod's port, through the API server."""
+"""A socket to a pod's port, through a WebSocket to the API server.
 
+The protocol is v4.channel.k8s.io, from upstream's kubelet/pkg/cri/streaming/portforward. The first
+byte of a message is its channel, and each channel begins with the port's number.
+"""
+
+import contextlib
+import selectors
 import socket
-from typing import Any
-from urllib.parse import unquote, urlsplit
+import threading
+
+import pycurl
 
 from kstale.connect.client import Client, failure_of
-from kstale.connect.transport import USER_AGENT
-from kstale.model.failures import TransportError
+from kstale.connect.curl_errors import explain
+from kstale.connect.multiplexer import Ending
+from kstale.model.failures import ApiError
 from kstale.model.resources import PODS
+from kstale.support.parallel import in_parallel
 from kstale.support.wording import excerpt
+
+_DATA = 0
+_PORT_BYTES = 2
+_CHUNK = 64 * 1024
+_WEBSOCKET = {pycurl.CONNECT_ONLY: 2}
 
 
 class Tunnel:
     def __init__(self, client: Client, namespace: str, pod: str, port: int) -> None:
         self._client = client
-        self._port = port
-        self._url = client.url(f"{PODS.path(namespace, pod)}/portforward", {"ports": port})
-        self._forward: Any = None
+        self._path, self._query = f"{PODS.path(namespace, pod)}/portforward", {"ports": port}
+        self._errors = bytearray()
 
     def dial(self) -> socket.socket:
-        # Half a second to import, so only a run that forwards a port pays for it.
-        from kubernetes.stream.ws_client import PortForward
-
-        class QuietPortForward(PortForward):  # type: ignore[misc]
-            def _proxy(self) -> None:
-                # Its thread would print a traceback and leave the reader waiting.
-                try:
-                    super()._proxy()
-                except Exception:
-                    self.websocket.shutdown()
-                    for port in self.local_ports.values():
-                        port.python.close()
-
-        self._forward = QuietPortForward(self._connect(), [self._port])
-        shared = self._forward.socket(self._port)
-        own: socket.socket = shared.dup()
-        shared.close()
-        own.settimeout(self._client.timeout)
-        return own
+        # On a thread of its own, as Ctrl-C cannot interrupt libcurl.
+        (websocket,) = in_parallel(Tunnel._connect, [self])
+        near, far = socket.socketpair()
+        self._errors = bytearray()
+        threading.Thread(target=_relay, args=(websocket, far, self._errors), daemon=True).start()
+        return near
 
     @property
     def complaint(self) -> str | None:
         """What the kubelet said about the last connection, such as that nothing listens."""
-        said = self._forward and self._forward.error(self._port)
-        return excerpt(said) if said else None
+        return excerpt(self._errors[_PORT_BYTES:].decode(errors="replace")) or None
 
-    def _connect(self) -> Any:
-        import websocket
-
-        class DrainingSocket(websocket.WebSocket):
-            def recv_data_frame(self, control_frame: bool = False) -> Any:
-                # Told of a cut connection, PortForward drops what it has not yet passed on.
-                try:
-                    return super().recv_data_frame(control_frame)
-                except (websocket.WebSocketConnectionClosedException, OSError):
-                    self.connected = False
-                    return websocket.ABNF.OPCODE_CLOSE, None
-
+    def _connect(self) -> pycurl.Curl:
         client = self._client
-        credential = client.credentials.current()
-        headers = [("User-Agent", USER_AGENT), *client.identity_headers(credential)]
-        tls: dict[str, Any] = {"context": client.transport(credential).tls}
-        if client.context.cluster.tls_server_name:
-            tls["server_hostname"] = client.context.cluster.tls_server_name
+        url, credential = client.url(self._path, self._query), client.credentials.current()
+        headers = client.identity_headers(credential)
+        headers.append(("Sec-WebSocket-Protocol", "v4.channel.k8s.io"))
         if client.trace:
-            client.trace(f"GET {self._url} (port-forward)")
+            client.trace(f"GET {url} (port-forward)")
+        address = "ws" + url.removeprefix("http")
+        curl = client.transport(credential).handle(address, headers, client.timeout, _WEBSOCKET)
         try:
-            return websocket.create_connection(
-                "ws" + self._url.removeprefix("http"),
-                timeout=client.timeout,
-                class_=DrainingSocket,
-                header=[f"{name}: {value}" for name, value in headers],
-                subprotocols=["v4.channel.k8s.io"],
-                sslopt=tls,
-                redirect_limit=0,
-                **_proxy_settings(client.proxy),
-            )
-        except websocket.WebSocketBadStatusException as error:
-            raise failure_of(error.status_code, error.resp_body or b"") from None
-        except (websocket.WebSocketException, OSError) as error:
-            reason = excerpt(str(error))
-            raise TransportError("Unreachable", f"the port-forward failed: {reason}") from None
+            curl.perform()
+        except pycurl.error as error:
+            if (status := curl.getinfo(pycurl.RESPONSE_CODE)) >= 200:
+                raise self._refusal(status) from None
+            ending, has_proxy = Ending(*error.args), bool(client.proxy)
+            raise explain(curl, ending, url, client.timeout, has_proxy=has_proxy) from None
+        return curl
+
+    def _refusal(self, status: int) -> ApiError:
+        """libcurl drops the body of a refused upgrade. A plain request gets the same refusal."""
+        try:
+            self._client.request("GET", self._path, self._query)
+        except ApiError as error:
+            if error.code == status:
+                return error
+        return failure_of(status, b"")
 
 
-def _proxy_settings(proxy: str | None) -> dict[str, Any]:
-    if not proxy:
-        return {"http_no_proxy": ["*"]}
-    parts = urlsplit(proxy)
-    if parts.scheme != "http":
-        raise TransportError("Unreachable", f"cannot port-forward through a {parts.scheme} proxy")
-    login = parts.username and (unquote(parts.username), unquote(parts.password or ""))
-    return {
-        "proxy_type": "http",
-        "http_proxy_host": parts.hostname,
-        "http_proxy_port": parts.port or 80,
-        "http_proxy_auth": login or None,
-    }
+def _relay(websocket: pycurl.Curl, local: socket.socket, errors: bytearray) -> None:
+    """Until either side closes. The reader learns of any failure as the end of its socket."""
+    selector, channel, to_skip = selectors.DefaultSelector(), None, _PORT_BYTES
+    with websocket, local, selector, contextlib.suppress(OSError, pycurl.error):
+        selector.register(local, selectors.EVENT_READ)
+        selector.register(websocket.getinfo(pycurl.ACTIVESOCKET), selectors.EVENT_READ)
+        while True:
+            try:
+                data, frame = websocket.ws_recv(_CHUNK)
+            except BlockingIOError:
+                if any(key.fileobj is local for key, _ in selector.select()):
+                    if not (sent := local.recv(_CHUNK)):
+                        return
+                    websocket.ws_send(bytes([_DATA]) + sent, pycurl.WS_BINARY)
+                continue
+            if frame.flags & pycurl.WS_CLOSE:
+                return
+            if not frame.flags & pycurl.WS_BINARY:
+                continue
+            if channel is None and data:
+                channel, data = data[0], data[1:]
+            if channel == _DATA:
+                local.sendall(data[to_skip:])
+                to_skip = max(0, to_skip - len(data))
+            else:
+                errors += data[: _CHUNK - len(errors)]
+            if not (frame.bytesleft or frame.flags & pycurl.WS_CONT):
+                channel = None

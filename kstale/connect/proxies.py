@@ -2,7 +2,16 @@
 
 import ipaddress
 import os
-from urllib.parse import urlsplit
+from typing import Any
+from urllib.parse import unquote_to_bytes, urlsplit
+
+import pycurl
+
+from kstale.connect.tls import Tls, system_authorities
+from kstale.support.errors import KstaleError
+from kstale.support.wording import public_url
+
+_PORTS = {"http": 80, "https": 443, "socks5": 1080, "socks5h": 1080}
 
 
 def proxy_from_environment(url: str) -> str | None:
@@ -14,6 +23,31 @@ def proxy_from_environment(url: str) -> str | None:
     if not proxy or is_loopback(host) or any(_covers(e, host, port) for e in exceptions if e):
         return None
     return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def proxy_options(proxy: str | None, tls: Tls) -> dict[int, Any]:
+    """Empty values keep libcurl from reading the environment, by rules of its own."""
+    options: dict[int, Any] = {pycurl.PROXY: "", pycurl.NOPROXY: ""}
+    if not proxy:
+        return options
+    try:
+        parts = urlsplit(proxy)
+        options[pycurl.PROXYPORT] = parts.port or _PORTS[parts.scheme]
+    except (ValueError, KeyError):
+        raise KstaleError(
+            f"the proxy {public_url(proxy)} is not an http(s) or socks5 URL"
+        ) from None
+    # Go leaves name resolution to the proxy. The login goes apart, as errors may quote the URL.
+    options[pycurl.PROXY] = public_url(proxy).replace("socks5:", "socks5h:", 1).encode()
+    if parts.username:
+        options[pycurl.PROXYUSERNAME] = unquote_to_bytes(parts.username)
+        options[pycurl.PROXYPASSWORD] = unquote_to_bytes(parts.password or "")
+    if parts.scheme == "https":
+        options[pycurl.PROXY_CAINFO], options[pycurl.PROXY_CAPATH] = system_authorities()
+        options[pycurl.PROXY_SSL_OPTIONS] = pycurl.SSLOPT_NATIVE_CA
+        options[pycurl.PROXY_SSL_VERIFYPEER] = not tls.insecure
+        options[pycurl.PROXY_SSL_VERIFYHOST] = 0 if tls.insecure else 2
+    return options
 
 
 def is_loopback(host: str) -> bool:

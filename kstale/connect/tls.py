@@ -1,10 +1,11 @@
-"""TLS contexts that accept what kubectl accepts."""
+"""TLS settings that accept what kubectl accepts."""
 
 import base64
-import ssl
-import tempfile
-from pathlib import Path
-from typing import NamedTuple
+import os
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import pycurl
 
 from kstale.support.errors import KstaleError
 from kstale.support.files import decode, read_text
@@ -25,37 +26,41 @@ def load_pem(data: str, path: str, what: str) -> str | None:
         raise KstaleError(f"the kubeconfig's {what} data is not base64-encoded PEM") from None
 
 
-def tls_context(
-    authority: str | None = None, *, insecure: bool = False, key_pair: KeyPair | None = None
-) -> ssl.SSLContext:
-    # Not create_default_context(): from Python 3.13 it rejects CAs without key identifiers.
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.hostname_checks_common_name = False
-    # Go trusts any certificate in the bundle, be it an intermediate or the server's own.
-    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-    if insecure:
-        context.check_hostname = False
-        context.verify_mode = ssl.CERT_NONE
-    elif authority is None:
-        context.load_default_certs()
-    else:
-        try:
-            context.load_verify_locations(cadata=authority.encode("ascii", "ignore").decode())
-        except (ssl.SSLError, ValueError):
-            raise KstaleError("the certificate authority holds no PEM certificate") from None
-    if key_pair:
-        _load_key_pair(context, key_pair)
-    return context
+@dataclass(frozen=True)
+class Tls:
+    """Whom to trust, and who to be. libcurl takes the key from memory, so it reaches no disk."""
+
+    authority: str | None = None
+    """PEM. Without it, the system's authorities are trusted."""
+    key_pair: KeyPair | None = field(default=None, repr=False)
+    insecure: bool = False
+    checks_name: bool = True
+    server_name: str | None = None
+    """The name to expect, where it is not the one in the URL."""
+
+    def options(self) -> dict[int, Any]:
+        options: dict[int, Any] = {
+            pycurl.SSL_VERIFYPEER: not self.insecure,
+            pycurl.SSL_VERIFYHOST: 2 if self.checks_name and not self.insecure else 0,
+            pycurl.CAINFO: None,
+            pycurl.CAPATH: None,
+        }
+        if self.authority is not None:
+            # An empty blob would count as none.
+            options[pycurl.CAINFO_BLOB] = f"{self.authority}\n".encode()
+        elif not self.insecure:
+            options[pycurl.CAINFO], options[pycurl.CAPATH] = system_authorities()
+            options[pycurl.SSL_OPTIONS] = pycurl.SSLOPT_NATIVE_CA
+        if self.key_pair:
+            options[pycurl.SSLCERT_BLOB] = self.key_pair.chain.encode()
+            options[pycurl.SSLKEY_BLOB] = self.key_pair.key.encode()
+            options[pycurl.KEYPASSWD] = ""  # Or OpenSSL would ask for one at the terminal.
+        return options
 
 
-def _load_key_pair(context: ssl.SSLContext, key_pair: KeyPair) -> None:
-    # OpenSSL loads keys only from files. The folder is private, and gone at once.
-    try:
-        with tempfile.TemporaryDirectory(prefix="kstale-") as folder:
-            path = Path(folder, "client.pem")
-            path.write_text(f"{key_pair.chain}\n{key_pair.key}", encoding="utf-8")
-            context.load_cert_chain(path, password="")
-    except ssl.SSLError:
-        raise KstaleError("the client certificate and key are not a matching PEM pair") from None
-    except OSError as error:
-        raise KstaleError(f"a client key needs a writable temporary folder: {error}") from None
+def system_authorities() -> tuple[bytes | None, bytes | None]:
+    """Their file and folder. A wheel's libcurl knows only those of the machine that built it."""
+    import ssl
+
+    file, folder, *_ = ssl.get_default_verify_paths()
+    return os.fsencode(file) if file else None, os.fsencode(folder) if folder else None

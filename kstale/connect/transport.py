@@ -1,44 +1,54 @@
-"""HTTP with a deadline on the whole exchange and a limit on the size of the answer."""
+"""HTTP through libcurl: one connection where the server speaks HTTP/2, and a pool where not.
+
+Each exchange has a deadline, and each answer a limit on its size.
+"""
 
 import base64
 import contextlib
+import itertools
+import math
 import socket
-import ssl
+import string
 import threading
-import time
-import warnings
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from http.client import HTTPException
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, urlsplit
 
-import urllib3
-from urllib3 import exceptions
+import pycurl
 
 from kstale import __version__
-from kstale.connect.deadlines import Deadline
+from kstale.connect.curl_errors import explain
+from kstale.connect.multiplexer import Ending, Multiplexer, Transfer
+from kstale.connect.proxies import proxy_options
+from kstale.connect.tls import Tls
 from kstale.model.failures import RequestError, TransportError
-from kstale.support.errors import KstaleError
 from kstale.support.wording import public_url
 
-MAX_CONNECTIONS = 64
+# Also how many streams an API server allows on one connection.
+MOST_AT_ONCE = 100
 MIB = 1024 * 1024
-USER_AGENT = f"kstale/{__version__}"
-_CONNECT_TIMEOUT = 10.0
 _CHUNK = 256 * 1024
-
-warnings.filterwarnings("ignore", category=exceptions.InsecureRequestWarning)
+_ALWAYS = {
+    pycurl.USERAGENT: f"kstale/{__version__}",
+    pycurl.CONNECTTIMEOUT: 10,
+    pycurl.NOSIGNAL: True,
+    pycurl.TCP_KEEPALIVE: True,
+    pycurl.PATH_AS_IS: True,
+    # Learn whether the first connection can be shared before opening another.
+    pycurl.PIPEWAIT: True,
+}
 
 RequestLog = Callable[[str], None]
-Dial = Callable[[], socket.socket]
+Headers = Iterable[tuple[str, str]]
 
 
 @dataclass(frozen=True)
 class Response:
     status: int
     headers: Mapping[str, str]
+    """By their names in lower case."""
     chunks: Iterator[bytes]
 
     def read(self, limit: int) -> bytes:
@@ -52,92 +62,137 @@ class Response:
 
 
 class Transport:
-    """A connection pool with one TLS identity. It follows no redirect and retries nothing."""
+    """Connections with one TLS identity. It follows no redirect, and sends no write twice."""
 
     def __init__(
         self,
-        tls: ssl.SSLContext,
+        tls: Tls,
         *,
-        server_name: str | None = None,
         proxy: str | None = None,
-        dial: Dial | None = None,
         trace: RequestLog | None = None,
-        connections: int = MAX_CONNECTIONS,
+        at_once: int = MOST_AT_ONCE,
         on_answer: Callable[[float], None] = lambda _seconds: None,
     ) -> None:
         """`on_answer` is told how long each success took to begin, once it had been asked for."""
-        self.tls = tls
-        self._trace = trace
-        self._slots = threading.BoundedSemaphore(connections)
-        self._pools = _pool_manager(
-            proxy,
-            maxsize=connections,
-            ssl_context=tls,
-            cert_reqs=tls.verify_mode,
-            server_hostname=server_name,
-        )
-        self._pools.pool_classes_by_scheme = {
-            scheme: _timed(pool, dial, on_answer)
-            for scheme, pool in self._pools.pool_classes_by_scheme.items()
-        }
+        self._lock = threading.Lock()
+        self._multiplexer: Multiplexer | None = None
+        self._server_name, self._has_proxy = tls.server_name, bool(proxy)
+        self._options = _ALWAYS | tls.options() | proxy_options(proxy, tls)
+        self._trace, self._on_answer = trace, on_answer
+        self._slots = threading.BoundedSemaphore(at_once)
 
     @contextlib.contextmanager
     def open(
         self,
         method: str,
         url: str,
-        headers: Mapping[str, str] | list[tuple[str, str]],
+        headers: Headers,
         timeout: float,
         body: bytes | None = None,
         *,
         shown_as: str | None = None,
+        through: socket.socket | None = None,
     ) -> Iterator[Response]:
-        # Not a dict, which would merge repeated headers such as Impersonate-Group.
-        sent = urllib3.HTTPHeaderDict(headers)
-        sent["User-Agent"] = USER_AGENT
+        """`through` is a connection that is made already."""
+        # libcurl also speaks FTP and reads files, which no redirect may have it do.
+        if urlsplit(url).scheme not in ("http", "https"):
+            raise TransportError("InvalidURL", f"{public_url(url)} is not an http(s) URL")
+        extra = _write_options(method, body) | _socket_options(through)
+        transfer, outcome = Transfer(self.handle(url, headers, timeout, extra)), "failed"
         with self._slots:
-            deadline, answer, outcome = Deadline(timeout), None, "failed"
+            multiplexer = self._start(transfer)
             try:
-                answer = self._pools.urlopen(
-                    method,
-                    url,
-                    body=body,
-                    headers=sent,
-                    timeout=urllib3.Timeout(connect=min(timeout, _CONNECT_TIMEOUT), read=timeout),
-                    retries=False,
-                    redirect=False,
-                    preload_content=False,
+                received = self._receive(multiplexer, transfer, url, timeout)
+                chunks = itertools.chain([next(received, b"")], received)
+                outcome = str(transfer.status)
+                gzipped = transfer.headers.get("content-encoding", "").lower() in ("gzip", "x-gzip")
+                yield Response(
+                    transfer.status, transfer.headers, inflate(chunks) if gzipped else chunks
                 )
-                outcome = str(answer.status)
-                yield Response(answer.status, answer.headers, _chunks(answer, deadline))
-            except (exceptions.HTTPError, HTTPException, OSError) as error:
-                raise _explain(error, url, timeout, deadline.passed) from None
             finally:
-                deadline.cancel()
-                if answer is not None:
-                    # A finished body has already given its connection back to the pool.
-                    answer.close()
-                    answer.release_conn()
+                multiplexer.cancel(transfer)
                 if self._trace:
                     self._trace(f"{method} {shown_as or public_url(url)} {outcome}")
 
+    def handle(
+        self, url: str, headers: Headers, timeout: float, extra: Mapping[int, Any]
+    ) -> pycurl.Curl:
+        """A request that is ready to be sent."""
+        lines = [f"{name}: {value}" if value.strip() else f"{name};" for name, value in headers]
+        options = {**self._options, **extra, pycurl.TIMEOUT_MS: math.ceil(timeout * 1000)}
+        parts = urlsplit(url)
+        if self._server_name and parts.scheme in ("https", "wss"):
+            # libcurl checks the name in the URL, so that one changes and the address stays.
+            options[pycurl.CONNECT_TO] = [f"::{_host(parts.hostname)}:{parts.port or 443}".encode()]
+            lines.append(f"Host: {parts.netloc}")
+            url = parts._replace(netloc=_host(self._server_name)).geturl()
+        options[pycurl.URL] = quote(url, safe=string.punctuation, errors="surrogateescape")
+        options[pycurl.HTTPHEADER] = [line.encode() for line in (*lines, "Expect:")]
+        curl = pycurl.Curl()
+        for option, value in options.items():
+            curl.setopt(option, value)
+        return curl
+
     def close(self) -> None:
-        self._pools.clear()
+        """Requests under way finish, and later ones get new connections."""
+        with self._lock:
+            if self._multiplexer:
+                self._multiplexer.close()
+            self._multiplexer = None
+
+    __del__ = close
+
+    def _start(self, transfer: Transfer) -> Multiplexer:
+        with self._lock:
+            self._multiplexer = self._multiplexer or Multiplexer(MOST_AT_ONCE)
+            self._multiplexer.start(transfer)
+            return self._multiplexer
+
+    def _receive(
+        self, multiplexer: Multiplexer, transfer: Transfer, url: str, timeout: float
+    ) -> Iterator[bytes]:
+        while not isinstance(news := multiplexer.read(transfer), Ending):
+            yield news
+        curl = transfer.curl
+        # A connection can die without a word, and libcurl would go on sharing it.
+        if news.code == pycurl.E_OPERATION_TIMEDOUT and multiplexer is self._multiplexer:
+            self.close()
+        if news.code:
+            raise explain(curl, news, url, timeout, has_proxy=self._has_proxy)
+        if transfer.status < 300:
+            asked = curl.getinfo(pycurl.PRETRANSFER_TIME)
+            self._on_answer(curl.getinfo(pycurl.STARTTRANSFER_TIME) - asked)
 
 
-def _chunks(answer: urllib3.BaseHTTPResponse, deadline: Deadline) -> Iterator[bytes]:
-    def received() -> Iterator[bytes]:
-        yield from answer.stream(_CHUNK, decode_content=False)
-        # Without a length, a cut socket looks like the end of the body.
-        if deadline.passed:
-            raise TimeoutError
+def _host(name: str | None) -> str:
+    return f"[{name}]" if name and ":" in name else name or ""
 
-    gzipped = answer.headers.get("Content-Encoding", "").lower() in ("gzip", "x-gzip")
-    return inflate(received()) if gzipped else received()
+
+def _write_options(method: str, body: bytes | None) -> dict[int, Any]:
+    if method == "GET":
+        return {}
+    # When a connection that it has used before dies with no answer, libcurl sends any request
+    # again (Curl_retry_request). The server may have applied a write by then.
+    attempts = itertools.count()
+
+    def only_once(*_addresses: Any) -> int:
+        return pycurl.PREREQFUNC_ABORT if next(attempts) else pycurl.PREREQFUNC_OK
+
+    options = {pycurl.CUSTOMREQUEST: method, pycurl.PREREQFUNCTION: only_once}
+    return options if body is None else options | {pycurl.POSTFIELDS: body}
+
+
+def _socket_options(connected: socket.socket | None) -> dict[int, Any]:
+    if connected is None:
+        return {}
+    return {
+        pycurl.OPENSOCKETFUNCTION: lambda _purpose, _address: connected,
+        pycurl.SOCKOPTFUNCTION: lambda _descriptor, _purpose: pycurl.SOCKOPT_ALREADY_CONNECTED,
+    }
 
 
 def inflate(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """urllib3 accepts a gzip stream that stops short of its trailer, which hides a cut."""
+    """libcurl accepts a gzip stream that stops short of its trailer, which hides a cut."""
     member = None
     for chunk in chunks:
         data = chunk
@@ -152,74 +207,6 @@ def inflate(chunks: Iterable[bytes]) -> Iterator[bytes]:
             data = member.unused_data if member.eof else member.unconsumed_tail
     if member is not None and not member.eof:
         raise TransportError("ConnectionLost", "the answer was cut off: its gzip has no trailer")
-
-
-def _pool_manager(proxy: str | None, **settings: Any) -> urllib3.PoolManager:
-    if not proxy:
-        return urllib3.PoolManager(**settings)
-    try:
-        parts = urlsplit(proxy)
-        if parts.scheme.startswith("socks5"):
-            from urllib3.contrib.socks import SOCKSProxyManager
-
-            # Go leaves name resolution to the proxy.
-            return SOCKSProxyManager(parts._replace(scheme="socks5h").geturl(), **settings)
-        login = parts.username and f"{unquote(parts.username)}:{unquote(parts.password or '')}"
-        headers = urllib3.make_headers(proxy_basic_auth=login or None)
-        return urllib3.ProxyManager(public_url(proxy), proxy_headers=headers, **settings)
-    except ValueError:
-        raise KstaleError(
-            f"the proxy {public_url(proxy)} is not an http(s) or socks5 URL"
-        ) from None
-
-
-def _timed(pool: Any, dial: Dial | None, on_answer: Callable[[float], None]) -> Any:
-    class Connection(pool.ConnectionCls):  # type: ignore[misc]
-        def _new_conn(self) -> Any:
-            return dial() if dial else super()._new_conn()
-
-        def request(self, *args: Any, **settings: Any) -> None:
-            self._asked = time.monotonic()
-            super().request(*args, **settings)
-
-        def getresponse(self) -> Any:
-            deadline = Deadline.of_thread.current
-            deadline.sock = self.sock
-            if deadline.passed:
-                raise TimeoutError
-            answer = super().getresponse()
-            if answer.status < 300:
-                on_answer(time.monotonic() - self._asked)
-            return answer
-
-    return type(pool.__name__, (pool,), {"ConnectionCls": Connection})
-
-
-def _explain(error: Exception, url: str, timeout: float, timed_out: bool) -> TransportError:
-    host = urlsplit(public_url(url)).netloc
-    if isinstance(error, exceptions.ProxyError):
-        cause = _root_cause(error.original_error)
-        return TransportError("Unreachable", f"the proxy did not connect to {host}: {cause}")
-    if isinstance(error, exceptions.NewConnectionError):
-        return TransportError("Unreachable", f"cannot connect to {host}: {_root_cause(error)}")
-    if timed_out or isinstance(error, exceptions.TimeoutError | TimeoutError):
-        return TransportError("Timeout", f"{host} did not finish answering within {timeout:.3g}s")
-    inner = error.args[0] if error.args else None
-    if isinstance(inner, ssl.SSLCertVerificationError):
-        reason = inner.verify_message
-        return TransportError("Untrusted", f"the certificate of {host} is not trusted: {reason}")
-    if isinstance(inner, ssl.SSLError) and not isinstance(inner, ssl.SSLEOFError):
-        detail = str(inner.reason or "error").lower().replace("_", " ")
-        return TransportError("TLSFailed", f"TLS with {host} failed: {detail}")
-    if isinstance(error, exceptions.LocationValueError):
-        return TransportError("InvalidURL", f"{public_url(url)} is not a valid URL")
-    return TransportError("ConnectionLost", f"the answer from {host} was cut off")
-
-
-def _root_cause(error: BaseException) -> str:
-    while error.__cause__:
-        error = error.__cause__
-    return str(getattr(error, "strerror", None) or error).lower()
 
 
 def basic_authorization(username: str, password: str) -> str:

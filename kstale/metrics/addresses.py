@@ -9,7 +9,7 @@ from kstale.connect.client import Client
 from kstale.connect.credentials import Credential
 from kstale.connect.portforward import Tunnel
 from kstale.connect.proxies import is_loopback, proxy_from_environment
-from kstale.connect.tls import tls_context
+from kstale.connect.tls import Tls
 from kstale.connect.transport import Response, Transport, basic_authorization
 from kstale.model.failures import ApiError, RequestError, TransportError
 from kstale.support.errors import UsageError
@@ -77,8 +77,8 @@ class UrlAddress:
             secrets = {**self._login, **credential.headers, **self._authentication.headers}
             headers = _HEADERS | (secrets if trusted else {})
             transport = self._transport(url, credential)
-            with transport.open("GET", url, headers, self._client.timeout) as response:
-                location = response.headers.get("Location")
+            with transport.open("GET", url, headers.items(), self._client.timeout) as response:
+                location = response.headers.get("location")
                 if not (location and 300 <= response.status < 400):
                     return consume(_successful(response))
             try:
@@ -92,8 +92,7 @@ class UrlAddress:
         proxy = proxy_from_environment(url)
         key = (proxy, credential.key_pair)
         if key not in self._transports:
-            insecure = self._authentication.insecure
-            tls = tls_context(self._authority, insecure=insecure, key_pair=credential.key_pair)
+            tls = Tls(self._authority, credential.key_pair, insecure=self._authentication.insecure)
             self._transports[key] = Transport(tls, proxy=proxy, trace=self._client.trace)
         return self._transports[key]
 
@@ -129,13 +128,15 @@ class PodAddress:
     def _fetch(self, scheme: str, suffix: str, consume: Callable[[Response], T]) -> T:
         credential = self._authentication.credential(self._client)
         authority = self._authentication.authority()
-        tls = tls_context(authority, insecure=not authority, key_pair=credential.key_pair)
-        tls.check_hostname = False
-        transport = Transport(tls, dial=self._tunnel.dial, trace=self._client.trace)
+        tls = Tls(authority, credential.key_pair, insecure=not authority, checks_name=False)
+        transport, timeout = Transport(tls, trace=self._client.trace), self._client.timeout
         headers = {**_HEADERS, **credential.headers, **self._authentication.headers}
         url = f"{scheme}://{self._host}/metrics{suffix}"
         try:
-            with transport.open("GET", url, headers, self._client.timeout) as response:
+            with (
+                self._tunnel.dial() as tunnel,
+                transport.open("GET", url, headers.items(), timeout, through=tunnel) as response,
+            ):
                 return consume(_successful(response))
         except TransportError as error:
             if complaint := self._tunnel.complaint:

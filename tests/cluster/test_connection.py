@@ -127,10 +127,14 @@ def test_a_plugin_runs_once_for_all_threads_and_again_on_expiry(plane, tmp_path)
     eventually(lambda: identity(cluster)["username"] == "admin")
 
 
-def test_a_plugin_can_issue_a_certificate(plane, whoami, tmp_path):
+def test_a_plugin_can_issue_a_certificate_whose_key_touches_no_disk(
+    plane, whoami, tmp_path, monkeypatch
+):
     chain, key = plane.authority.issue("dave")
     user = issuing(tmp_path, clientCertificateData=chain.read_text(), clientKeyData=key.read_text())
     assert whoami(plane.write_kubeconfig("k", user=user)) == "dave"
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "no-such-folder"))
+    assert identity(connect())["username"] == "dave"
 
 
 def test_a_failing_plugin_stops_everything(plane, kstale, tmp_path):

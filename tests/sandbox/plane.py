@@ -162,8 +162,7 @@ class ControlPlane:
         """The controller-manager, restarted with other flags, and afterwards with its own."""
         usual = self._manager
         self.stop_manager()
-        changes = {name.replace("_", "-"): value for name, value in flags.items()}
-        self._manager = self._define_manager(self.manager_port, changes)
+        self._manager = self._define_manager(self.manager_port, _dashed(flags))
         try:
             self._forget_the_leader()
             self._manager.start(ready, NOT_UP) if ready else self.start_manager()
@@ -181,11 +180,11 @@ class ControlPlane:
             self.api.call("DELETE", f"{leases}/kube-controller-manager")
 
     @contextlib.contextmanager
-    def another_api_server(self):
+    def another_api_server(self, **flags):
         """The port of a second one on the same etcd. Its caches cannot be stalled."""
         port = free_port()
         api = Api(f"https://127.0.0.1:{port}", self.authority.certificate, self.tokens["admin"])
-        with self._define_api_server(port, {}).running(
+        with self._define_api_server(port, {}, _dashed(flags)).running(
             lambda: api.call("GET", "/readyz") == "ok", NOT_UP
         ):
             yield port
@@ -306,3 +305,7 @@ class ControlPlane:
 
 def _command(name, flags):
     return [program(name), *(f"--{flag}={value}" for flag, value in flags.items())]
+
+
+def _dashed(flags):
+    return {name.replace("_", "-"): value for name, value in flags.items()}

@@ -29,11 +29,18 @@ class Relay:
 
     def __init__(self, *upstream_ports):
         self._upstreams = itertools.cycle(("127.0.0.1", port) for port in upstream_ports)
+        self.connections = 0
         self._flowing = threading.Event()
         self._flowing.set()
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"https://127.0.0.1:{self._listener.getsockname()[1]}"
         threading.Thread(target=self._accept, daemon=True).start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
 
     def stall(self):
         self._flowing.clear()
@@ -59,6 +66,7 @@ class Relay:
         with contextlib.suppress(OSError):
             while True:
                 client, _ = self._listener.accept()
+                self.connections += 1
                 threading.Thread(
                     target=self._serve, args=(client, next(self._upstreams)), daemon=True
                 ).start()

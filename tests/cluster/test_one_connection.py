@@ -1,0 +1,190 @@
+"""Requests share one HTTP/2 connection, and no fault of that connection is taken for an answer."""
+
+import json
+import signal
+import threading
+
+import pytest
+
+from kstale.cluster.connection import Cluster, Feedback
+from kstale.connect.options import ConnectionOptions
+from kstale.connect.transport import MIB, MOST_AT_ONCE
+from kstale.model.failures import RequestError, TransportError
+from kstale.support.errors import KstaleError
+from kstale.support.parallel import in_parallel
+from tests.sandbox.http2 import Http2Server
+from tests.sandbox.plane import ControlPlane
+from tests.sandbox.processes import eventually
+from tests.sandbox.relay import Relay
+from tests.sandbox.servers import Server, serving
+from tests.sandbox.staging import unique
+
+FAULTS = ["refuse", "cut", "go_away", "die"]
+
+
+@pytest.fixture(scope="module")
+def plane():
+    with ControlPlane(manager=False) as running:
+        yield running
+
+
+def client_of(plane, url, timeout=30, **settings):
+    path = plane.write_kubeconfig(unique("k"), server=url, **settings)
+    options = ConnectionOptions(str(path), request_timeout=timeout, interactive=False)
+    return Cluster(options, Feedback(), "kstale").client
+
+
+def failing_once(plane, fault):
+    faults = [fault]
+    return Http2Server(
+        plane.serving, lambda s: faults.pop() if s.path == "/risky" and faults else "answer"
+    )
+
+
+def test_a_scan_takes_one_connection_and_the_check_of_caches_takes_more(plane, kstale):
+    with Relay(plane.port) as relay:
+        assert kstale("finalizers", "-A", "-s", relay.url).code == 0
+        assert relay.connections == 1
+        kstale("lag", "--threshold=1s", "-s", relay.url)
+        assert relay.connections > 3
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_read_is_tried_again(plane, fault):
+    with failing_once(plane, fault) as server:
+        client = client_of(plane, server.url)
+        assert [client.request("GET", path) for path in ("/first", "/risky")] == [b"{}"] * 2
+    assert [stream.path for stream in server.streams] == ["/first", "/risky", "/risky"]
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize(("method", "body"), [("PATCH", []), ("POST", {}), ("DELETE", None)])
+def test_a_write_is_sent_once_and_left_in_doubt(plane, fault, method, body):
+    with failing_once(plane, fault) as server:
+        client = client_of(plane, server.url)
+        client.request("GET", "/first")
+        with pytest.raises(TransportError):
+            client.request(method, "/risky", body=body)
+        assert client.request(method, "/next", body=body) == b"{}"
+    assert [stream.path for stream in server.streams] == ["/first", "/risky", "/next"]
+
+
+def test_a_write_is_sent_once_over_http_1_too(plane):
+    with Server(lambda e: e.reset() if e.body else e.reply(200), plane.serving) as server:
+        client = client_of(plane, server.url)
+        client.request("GET", "/first")
+        with pytest.raises(TransportError):
+            client.request("DELETE", "/risky", body={})
+    assert [request.path for request in server.requests] == ["/first", "/risky"]
+
+
+def test_a_connection_that_has_gone_silent_is_given_up(plane):
+    def choose(stream):
+        return "ignore" if stream.connection == server.streams[0].connection else "answer"
+
+    with Http2Server(plane.serving, choose) as server:
+        client = client_of(plane, server.url, timeout=3)
+        with pytest.raises(TransportError, match="did not finish answering"):
+            client.request("GET", "/first")
+        assert client.request("GET", "/next") == b"{}"
+
+
+def test_a_real_server_that_sends_clients_away_costs_a_scan_nothing(plane, kstale, stage):
+    stage.stuck("held")
+    with plane.another_api_server(goaway_chance=0.02) as port, Relay(port) as relay:
+        runs = [kstale.json("finalizers", "--older-than=0s", "-s", relay.url) for _ in range(10)]
+    assert {(run.code, len(run.items), len(run.report["gaps"])) for run in runs} == {(1, 1, 0)}
+    assert relay.connections > len(runs)
+
+
+def test_a_watch_that_nobody_reads_holds_up_nothing_and_loses_nothing(plane, stage):
+    names = [f"large-{number}" for number in range(40)]
+    in_parallel(lambda name: stage.config_map(name, data={"a": "x" * (MIB // 2)}), names, 4)
+    path = f"/api/v1/namespaces/{stage.name}/configmaps"
+
+    def consume(response):
+        for _ in range(3):
+            assert len(json.loads(client.request("GET", path))["items"]) == len(names)
+        lines = bytearray()
+        while lines.count(b"\n") < len(names):
+            lines += next(response.chunks)
+        return {json.loads(line)["object"]["metadata"]["name"] for line in lines.splitlines()}
+
+    with Relay(plane.port) as relay:
+        client = client_of(plane, relay.url, timeout=120)
+        seen = client.exchange("GET", path, {"watch": "true"}, {}, consume, extra_time=1)
+    assert (seen, relay.connections) == (set(names), 1)
+
+
+def test_requests_in_flight_are_bounded(plane):
+    def ask(_number):
+        with pytest.raises(RequestError):
+            client.request("GET", "/many")
+
+    with Http2Server(plane.serving, lambda _stream: "ignore") as server:
+        client = client_of(plane, server.url, timeout=5)
+        asking = threading.Thread(target=in_parallel, args=(ask, range(150), 150))
+        asking.start()
+        eventually(lambda: len(server.streams) >= MOST_AT_ONCE)
+        at_first = len(server.streams)
+        asking.join()
+    assert at_first == MOST_AT_ONCE
+
+
+def test_ctrl_c_does_not_wait_for_a_silent_stream(plane, kstale):
+    with Http2Server(plane.serving, lambda _stream: "ignore") as server:
+        running = kstale.start("finalizers", "-s", server.url, "--request-timeout=1h")
+        eventually(lambda: server.streams)
+        running.send_signal(signal.SIGINT)
+        assert kstale.finish(running).code == 130
+
+
+def test_the_api_server_cannot_redirect_a_credential(plane, kstale):
+    with (
+        serving("{}", certificate=plane.serving) as other,
+        serving("", 307, {"Location": f"{other.url}/api"}, certificate=plane.serving) as server,
+    ):
+        assert kstale("finalizers", "-s", server.url).code == 3
+    assert server.requests and not other.requests
+
+
+def test_a_metrics_address_cannot_redirect_to_a_file(kstale, tmp_path):
+    (tmp_path / "metrics").write_text("process_start_time_seconds 1\n")
+    with serving("", 302, {"Location": (tmp_path / "metrics").as_uri()}) as server:
+        result = kstale("lag", "--threshold=1s", "--metrics-url", server.url)
+    assert result.code == 3 and "is not an http(s) URL" in result.text
+
+
+def test_a_server_under_the_systems_authorities_is_trusted(plane, kstale):
+    path = plane.write_kubeconfig("public", certificate_authority=None)
+    words = ("finalizers", "ns/default", "--kubeconfig", path)
+    assert "is not trusted" in kstale(*words).err
+    assert kstale(*words, env={"SSL_CERT_FILE": str(plane.authority.certificate)}).code == 0
+
+
+def test_a_proxy_gets_its_login_and_its_refusal_is_named(plane):
+    with serving("", 407) as proxy:
+        url = proxy.url.replace("//", "//ann:p%40ss@")
+        with pytest.raises(TransportError, match=r"the proxy did not connect to \S+ HTTP 407$"):
+            client_of(plane, plane.url, proxy_url=url).request("GET", "/api")
+    assert proxy.requests[0].headers["Proxy-Authorization"] == "Basic YW5uOnBAc3M="
+
+
+def test_an_https_proxy_is_checked_and_used(plane, monkeypatch):
+    with Server(lambda exchange: exchange.tunnel(plane.port), plane.serving) as proxy:
+        with pytest.raises(TransportError, match="or of its proxy is not trusted"):
+            client_of(plane, plane.url, proxy_url=proxy.url).request("GET", "/api")
+        monkeypatch.setenv("SSL_CERT_FILE", str(plane.authority.certificate))
+        assert client_of(plane, plane.url, proxy_url=proxy.url).request("GET", "/readyz") == b"ok"
+
+
+def test_files_that_are_no_certificates_are_named(plane, tmp_path):
+    (tmp_path / "junk").write_text("junk")
+    chain, key = map(str, plane.authority.issue("carol"))
+    junk, other_key = str(tmp_path / "junk"), str(plane.authority.issue("dave")[1])
+    with pytest.raises(KstaleError, match="holds no PEM certificate"):
+        client_of(plane, plane.url, certificate_authority=junk).request("GET", "/api")
+    for pair in ((chain, other_key), (chain, junk), (junk, key)):
+        user = dict(zip(("client-certificate", "client-key"), pair, strict=True))
+        with pytest.raises(KstaleError, match="not a matching PEM pair"):
+            client_of(plane, plane.url, user=user).request("GET", "/api")
