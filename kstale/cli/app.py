@@ -1,29 +1,19 @@
 """The tree of commands."""
 
 import functools
+from importlib import import_module
 from typing import Annotated, Any
 
 import typer
 
 from kstale import __version__
-from kstale.cli.commands import (
-    completion,
-    controllers,
-    delete,
-    doctor,
-    finalizers,
-    history,
-    lag,
-    owners,
-    restore,
-    routes,
-    snapshot,
-    version,
-    wait,
-    why,
-)
 from kstale.cli.parsing.typer_classes import Command, Group
 
+# Each is the function of that name, in the module of that name under commands/.
+_COMMANDS = (
+    *("doctor", "why", "wait", "lag", "finalizers", "controllers"),
+    *("delete", "history", "restore", "snapshot", "routes", "completion", "version"),
+)
 _HELP = """Find out why a Kubernetes cluster is not doing what you told it.
 
 Exit codes: 0 nothing is wrong, 1 something is, 2 bad command line, 3 could not tell.
@@ -78,26 +68,15 @@ def root_command(only: frozenset[str] | None = None) -> Any:
     """`only` leaves out the commands that it does not name."""
     app = _group(_HELP)
     app.callback()(_root)
-    for command in (
-        doctor.doctor,
-        why.why,
-        wait.wait,
-        lag.lag,
-        finalizers.finalizers,
-        controllers.controllers,
-        delete.delete,
-        history.history,
-        restore.restore,
-        snapshot.snapshot,
-        routes.routes,
-        completion.completion,
-        version.version,
-    ):
-        if only is None or command.__name__ in only:
-            app.command(cls=Command)(command)
-    ownership = _group(owners.HELP)
-    for command in (owners.tree, owners.check):
-        if only is None or command.__name__ in only:
-            ownership.command(cls=Command)(command)
-    app.add_typer(ownership, name="owners")
+    for name in _COMMANDS:
+        if only is None or name in only:
+            app.command(cls=Command)(getattr(import_module(f"kstale.cli.commands.{name}"), name))
+    if only is None or "owners" in only:
+        from kstale.cli.commands import owners
+
+        ownership = _group(owners.HELP)
+        for command in (owners.tree, owners.check):
+            if only is None or command.__name__ in only:
+                ownership.command(cls=Command)(command)
+        app.add_typer(ownership, name="owners")
     return typer.main.get_command(app)

@@ -76,6 +76,11 @@ class Invocation:
             return live_origin(self.cluster)
         return dump_origin(self.flags["dump"], self.flags["namespace"], self.program, self.terminal)
 
+    def connect_ahead(self) -> None:
+        """For a command whose arguments are checked, before it imports the code that it needs."""
+        if not self.reads_a_dump:
+            self.cluster.reader.discover_ahead()
+
     @property
     def context_name(self) -> str | None:
         """As far as it is known, even where the kubeconfig cannot be used."""

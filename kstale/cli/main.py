@@ -11,7 +11,6 @@ from typing import Any, NoReturn
 import typer
 
 from kstale.cli.app import root_command
-from kstale.cli.completion.candidates import suggest
 from kstale.cli.parsing.kubectl_flags import (
     CommandLine,
     foreign_flags,
@@ -67,6 +66,8 @@ def run(words: Sequence[str], program: str) -> int:
         if sys.stdout is None:
             raise KstaleError("stdout is closed, so there is nowhere to print the result")
         if words and words[0] == "__complete":
+            from kstale.cli.completion.candidates import suggest
+
             terminal.write(suggest(root_command(), words[1:]))
             return 0
         root, line = _parse(words)

@@ -14,6 +14,7 @@ from kstale.model.failures import ApiError, RequestError
 from kstale.model.gaps import EVERY_GROUP, MISSING, Gap, Missing
 from kstale.model.objects import Object, Partial
 from kstale.model.resources import DEFINITIONS, Resource, Resources
+from kstale.support.parallel import in_background
 
 T = TypeVar("T")
 
@@ -30,16 +31,23 @@ class LiveReader:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._resources: Resources | None = None
+        self._ahead: Callable[[], Resources] | None = None
         self._lock = threading.Lock()
 
     @property
     def reads_at_once(self) -> int:
         return self._client.pace.requests_at_once
 
+    def discover_ahead(self) -> None:
+        """Its round trips then pass while the caller does something else."""
+        self._client.credentials.current()  # A login prompt belongs on this thread.
+        self._ahead = in_background(lambda: discover(self._client))
+
     def resources(self) -> Resources:
         with self._lock:
             if self._resources is None:
-                self._resources = discover(self._client)
+                ahead, self._ahead = self._ahead, None
+                self._resources = ahead() if ahead else discover(self._client)
             return self._resources
 
     def doubt(self, resource: Resource, namespace: str | None) -> Gap | None:

@@ -15,6 +15,8 @@ from typing import Any, NamedTuple
 
 import pycurl
 
+from kstale.support.parallel import BETWEEN_SIGNALS
+
 # Past this, libcurl stops taking one answer's bytes until its reader catches up.
 _MOST_UNREAD_BYTES = 4 * 1024 * 1024
 _SELECTOR_EVENTS = {
@@ -118,9 +120,8 @@ class Multiplexer:
             if transfer.is_paused:
                 transfer.is_paused = False
                 self._order(resume)
-            # Windows delivers Ctrl-C only between waits.
             with contextlib.suppress(queue.Empty):
-                return transfer.next_news(timeout=0.2)
+                return transfer.next_news(timeout=BETWEEN_SIGNALS)
 
     def cancel(self, transfer: Transfer) -> None:
         def remove() -> None:

@@ -7,10 +7,12 @@ import time
 from collections import deque
 from typing import Any
 
+from kstale.connect.transport import MOST_AT_ONCE
 from kstale.support.parallel import WORKERS
 
-_WHEN_DISTANT = 48
-# Nearer than this, more connections cost more in handshakes than they save in waiting.
+# Without HTTP/2, each request in flight costs a connection and its handshake.
+_MOST_CONNECTIONS = 48
+# Nearer than this, the work takes longer than the waiting.
 _DISTANT_FROM = 0.015
 _LEAST_STEADY_ANSWERS = 10
 _THROTTLED_FOR = 30.0
@@ -31,13 +33,13 @@ class Pace:
         self._throttled_until = 0.0
         self._turns = threading.Semaphore(WORKERS)
 
-    def record_answer(self, seconds: float) -> None:
+    def record_answer(self, seconds: float, is_shared: bool) -> None:
         with self._lock:
             self._quickest = min(self._quickest, seconds)
             self._latest.append(seconds)
             steady = sum(each < 2 * self._quickest for each in self._latest)
             if self._quickest > _DISTANT_FROM and steady >= _LEAST_STEADY_ANSWERS:
-                self.requests_at_once = _WHEN_DISTANT
+                self.requests_at_once = MOST_AT_ONCE if is_shared else _MOST_CONNECTIONS
 
     def slow_down(self) -> None:
         self._throttled_until = time.monotonic() + _THROTTLED_FOR

@@ -16,7 +16,7 @@ from kstale.connect.curl_errors import explain
 from kstale.connect.multiplexer import Ending
 from kstale.model.failures import ApiError
 from kstale.model.resources import PODS
-from kstale.support.parallel import in_parallel
+from kstale.support.parallel import in_background
 from kstale.support.wording import excerpt
 
 _DATA = 0
@@ -33,7 +33,7 @@ class Tunnel:
 
     def dial(self) -> socket.socket:
         # On a thread of its own, as Ctrl-C cannot interrupt libcurl.
-        (websocket,) = in_parallel(Tunnel._connect, [self])
+        websocket = in_background(self._connect)()
         near, far = socket.socketpair()
         self._errors = bytearray()
         threading.Thread(target=_relay, args=(websocket, far, self._errors), daemon=True).start()

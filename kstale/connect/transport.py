@@ -5,6 +5,7 @@ Each exchange has a deadline, and each answer a limit on its size.
 
 import base64
 import contextlib
+import io
 import itertools
 import math
 import socket
@@ -52,13 +53,12 @@ class Response:
     chunks: Iterator[bytes]
 
     def read(self, limit: int) -> bytes:
-        parts, size = [], 0
+        body = io.BytesIO()
         for chunk in self.chunks:
-            size += len(chunk)
-            if size > limit:
+            body.write(chunk)
+            if body.tell() > limit:
                 raise RequestError("TooLarge", f"the answer passed the {limit // MIB} MiB limit")
-            parts.append(chunk)
-        return b"".join(parts)
+        return body.getvalue()
 
 
 class Transport:
@@ -71,9 +71,9 @@ class Transport:
         proxy: str | None = None,
         trace: RequestLog | None = None,
         at_once: int = MOST_AT_ONCE,
-        on_answer: Callable[[float], None] = lambda _seconds: None,
+        on_answer: Callable[[float, bool], None] = lambda _seconds, _is_shared: None,
     ) -> None:
-        """`on_answer` is told how long each success took to begin, once it had been asked for."""
+        """`on_answer` is told how long each success took to begin, and if it came by HTTP/2."""
         self._lock = threading.Lock()
         self._multiplexer: Multiplexer | None = None
         self._server_name, self._has_proxy = tls.server_name, bool(proxy)
@@ -161,7 +161,8 @@ class Transport:
             raise explain(curl, news, url, timeout, has_proxy=self._has_proxy)
         if transfer.status < 300:
             asked = curl.getinfo(pycurl.PRETRANSFER_TIME)
-            self._on_answer(curl.getinfo(pycurl.STARTTRANSFER_TIME) - asked)
+            is_shared = curl.getinfo(pycurl.INFO_HTTP_VERSION) == pycurl.CURL_HTTP_VERSION_2_0
+            self._on_answer(curl.getinfo(pycurl.STARTTRANSFER_TIME) - asked, is_shared)
 
 
 def _host(name: str | None) -> str:

@@ -14,12 +14,10 @@ def older_than_their_namespace(view: View, objects: Sequence[Object]) -> list[Ob
 
     Owners come first. What Kubernetes puts in every namespace is left out.
     """
-    older = []
+    older, made = [], {each.name: each.created for each in view.index.of_type(NAMESPACES)}
     for each in objects:
-        namespace = view.index.named(NAMESPACES, None, each.namespace or "")
-        if namespace is None or not (namespace.created and each.created):
-            continue
-        is_older = each.created < namespace.created - ROUNDING
+        namespace_made = made.get(each.namespace or "")
+        is_older = namespace_made and each.created and each.created < namespace_made - ROUNDING
         if is_older and each.resource.collected and each.label not in DEFAULT_OBJECTS:
             older.append(each)
     return sorted(older, key=lambda each: (bool(each.owners), each.order))

@@ -21,8 +21,11 @@ class Index:
                 self.objects[new.uid] = new
                 place = self._places.setdefault(new.namespace, {})
                 place.setdefault(new.resource, {})[new.name] = new
-                for uid in {reference.uid for reference in new.owners}:
-                    self._dependents[uid].append(new)
+                for reference in new.owners:
+                    dependents = self._dependents[reference.uid]
+                    # An object can name one owner twice.
+                    if not dependents or dependents[-1] is not new:
+                        dependents.append(new)
 
     def dependents(self, owner: Object) -> list[Object]:
         """Whatever names this UID as an owner, rightly or not."""

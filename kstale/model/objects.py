@@ -1,5 +1,6 @@
 """Objects as kstale keeps them: identity, deletion state and owners, and nothing else."""
 
+import functools
 import json
 import re
 from collections.abc import Iterable
@@ -224,11 +225,17 @@ def to_object(resource: Resource, metadata: Metadata) -> Object:
         parse_time(metadata.deletion_timestamp),
         metadata.deletion_grace_period_seconds or 0,
         metadata.finalizers or (),
-        metadata.owner_references or (),
+        _one_copy_of(metadata.owner_references) if metadata.owner_references else (),
         _finalizer_managers(metadata, entries) if entries else (),
         tuple(intern(each.manager) for each in entries if each.is_by_the_author) if entries else (),
         metadata.annotations is not None and len(metadata.annotations.last_handled) > 0,
     )
+
+
+@functools.lru_cache(maxsize=4096)
+def _one_copy_of(owners: tuple[OwnerReference, ...]) -> tuple[OwnerReference, ...]:
+    """Siblings name the same owners, which would take as much memory as all else about them."""
+    return owners
 
 
 def _finalizer_managers(

@@ -10,7 +10,7 @@ from kstale.model.objects import LAST_HANDLED, Partial
 from kstale.model.resources import Resource
 from kstale.model.statuses import Readiness
 from kstale.progress.readiness import read_status
-from kstale.progress.specs import has_seen_spec
+from kstale.progress.specs import records_the_spec
 
 _WITHOUT_STATUS = {
     "configmaps",
@@ -47,7 +47,7 @@ def is_out_of_date(resource: Resource, body: StatusBody) -> bool:
     own = body.metadata.annotations
     annotations = {LAST_HANDLED: own.last_handled} if own and len(own.last_handled) else None
     metadata = DocumentMetadata(generation=body.metadata.generation, annotations=annotations)
-    return has_seen_spec(resource, Document(metadata, body.spec, body.status)) is False
+    return records_the_spec(resource, Document(metadata, body.spec, body.status)) is False
 
 
 def readiness(resource: Resource, body: StatusBody) -> tuple[str, bool | None]:

@@ -28,14 +28,19 @@ WORKLOADS = (DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS, DAEMON_SETS)
 """The built-in types that record the generation as soon as their controller sees it."""
 
 
-def has_seen_spec(resource: Resource, document: Document) -> bool | None:
-    """None where the object does not say."""
-    status, generation = loosely(document.status), document.metadata.generation
-    observed = observed_generation(resource, status)
+def records_the_spec(resource: Resource, document: Document) -> bool | None:
+    """Whether the spec that its controller has noted down is this one. None if it notes none."""
+    observed = observed_generation(resource, loosely(document.status))
     if observed is not None or resource in (*WORKLOADS, REPLICATION_CONTROLLERS):
-        return (observed or 0) >= generation
-    if (handled := kopf_has_handled(document)) is not None:
-        return handled
+        return (observed or 0) >= document.metadata.generation
+    return kopf_has_handled(document)
+
+
+def has_seen_spec(resource: Resource, document: Document) -> bool | None:
+    """None where the object does not say. Only its controller's own record can make it False."""
+    if (recorded := records_the_spec(resource, document)) is not None:
+        return recorded
+    status, generation = loosely(document.status), document.metadata.generation
     if is_blank(status):
         return None
     # Some products write the number as text. Any other text may be a hash, and proves nothing.

@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 WORKERS = 16
+# Windows delivers Ctrl-C only between waits, so none is longer than this.
+BETWEEN_SIGNALS = 0.2
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -47,8 +49,7 @@ def as_finished(
                 threading.Thread(target=drain, daemon=True).start()
                 started += 1
             try:
-                # Windows delivers Ctrl-C only between waits.
-                item, result, error = finished.get(timeout=0.2)
+                item, result, error = finished.get(timeout=BETWEEN_SIGNALS)
             except queue.Empty:
                 if time.monotonic() > deadline:
                     raise TimeoutError from None
@@ -66,3 +67,25 @@ def in_parallel(work: Callable[[T], R], items: Iterable[T], workers: int = WORKE
     listed = list(items)
     results = dict(as_finished(lambda index: work(listed[index]), range(len(listed)), workers))
     return [results[index] for index in range(len(listed))]
+
+
+def in_background(work: Callable[[], R]) -> Callable[[], R]:
+    """Begins at once. What it returns waits for the result, or raises what `work` raised."""
+    outcome: list[R | Exception] = []
+
+    def run() -> None:
+        try:
+            outcome.append(work())
+        except Exception as error:
+            outcome.append(error)
+
+    def result() -> R:
+        while thread.is_alive():
+            thread.join(BETWEEN_SIGNALS)
+        if isinstance(outcome[0], Exception):
+            raise outcome[0]
+        return outcome[0]
+
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
+    return result

@@ -6,6 +6,7 @@ import typer
 
 from kstale.cli.commands.shared_flags import with_shared_flags
 from kstale.cli.parsing.flags import FORMATS, AllNamespaces, IgnoreForbidden, SelectorFlag
+from kstale.cli.parsing.objects import type_or_names
 from kstale.support.errors import Health, UsageError
 
 if TYPE_CHECKING:
@@ -54,6 +55,10 @@ def tree(
       # As a picture
       kstale owners tree -n shop -o dot | dot -Tsvg > shop.svg
     """
+    if depth is not None and not (depth.isdecimal() and len(depth) < 10):
+        raise UsageError(f"--depth: {depth!r} is not a number of levels")
+    types, names = type_or_names(words or (), selector)
+    invocation.connect_ahead()
     from kstale.cli.commands.tree_roots import RootFinder
     from kstale.owners.trees import build_trees, expect_statuses
     from kstale.render.graphs import to_dot, to_mermaid
@@ -64,9 +69,7 @@ def tree(
 
         return AllLinks(view)
 
-    if depth is not None and not (depth.isdecimal() and len(depth) < 10):
-        raise UsageError(f"--depth: {depth!r} is not a number of levels")
-    finder = RootFinder(invocation, words or (), selector, all_namespaces=all_namespaces)
+    finder = RootFinder(invocation, types, names, selector, all_namespaces=all_namespaces)
     view = invocation.origin.view()
     expect_statuses(view)
     roots = finder.find(view)
@@ -107,6 +110,7 @@ def check(
     Examples:
       kstale owners check -A
     """
+    invocation.connect_ahead()
     from kstale.owners.audit import audit
     from kstale.render.owners import show_audit
 

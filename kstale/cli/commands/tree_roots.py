@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from kstale.cli.invocation import Invocation, NotFound
-from kstale.cli.parsing.objects import type_or_names
 from kstale.cluster.selecting import readable_matches
 from kstale.cluster.view import View
 from kstale.model.resources import CONFIG_MAPS, Resource
@@ -17,7 +16,8 @@ class RootFinder:
     def __init__(
         self,
         invocation: Invocation,
-        words: Sequence[str],
+        types: str | None,
+        names: Sequence[tuple[str, str]],
         selector: str | None,
         *,
         all_namespaces: bool,
@@ -25,7 +25,7 @@ class RootFinder:
         self._invocation = invocation
         self._selector = selector
         self._all_namespaces = all_namespaces
-        self._types, self._names = type_or_names(words, selector)
+        self._types, self._names = types, names
         self.not_found: list[NotFound] = []
         """The names that `find` had to leave out."""
 
