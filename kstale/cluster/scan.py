@@ -29,13 +29,16 @@ class Scan:
         self._progress = progress
         self._outcomes: dict[Scope, Gap | None] = {}
         self._lists_made = Counter[Resource]()
+        self.namespaces_to_come = 0
         self.index = Index()
 
     def load(self, scopes: Iterable[Scope]) -> list[Gap]:
         """Add these to the index. The gaps are of these scopes alone."""
         asked = dict.fromkeys((r, namespace if r.namespaced else None) for r, namespace in scopes)
         untried = [scope for scope in asked if self._is_untried(*scope)]
-        self._fetch((r, None) for r, _ in untried if self._lists_made[r] >= _MOST_NAMESPACES)
+        are_many = self.namespaces_to_come > _MOST_NAMESPACES
+        wide = (r for r, _ in untried if are_many or self._lists_made[r] >= _MOST_NAMESPACES)
+        self._fetch((resource, None) for resource in wide)
         self._fetch(untried)
         gaps = filter(None, (self._failure(*scope) for scope in asked))
         return sorted(gaps, key=lambda gap: (gap.resource, gap.namespace or ""))

@@ -115,6 +115,10 @@ class View:
         """When a namespace's objects of these types are listed, their bodies come along."""
         self._bodies.expected.update(dict.fromkeys(resources, shape))
 
+    def expect_scans(self, namespaces: int) -> None:
+        """So many namespaces are about to be scanned, which may be best done all together."""
+        self._scan.namespaces_to_come = namespaces
+
     def preload(self, resource: Resource, namespace: str | None = None) -> None:
         """List a type, so that later questions about it cost nothing. A failure is no gap yet."""
         self._scan.load([(resource, namespace)])

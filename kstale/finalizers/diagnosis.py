@@ -3,7 +3,7 @@
 The explanation only reads. Given `LiveQuestions`, a second step asks those, and it is traced again.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from kstale.causes.admission import find_refusals
 from kstale.causes.live import LiveQuestions
@@ -73,11 +73,12 @@ def explain_remaining(
     return _completed(FinalizersReport(None, 0), view, objects, live).items
 
 
-def read_namespaces_of(view: View, objects: Iterable[Object]) -> None:
+def read_namespaces_of(view: View, objects: Sequence[Object]) -> None:
     """All at once, as the tracer would ask for them one after another."""
     names = {each.namespace for each in objects if each.namespace}
     unread = (name for name in names if view.index.named(NAMESPACES, None, name) is None)
     view.with_own_gaps().confirm((NAMESPACES, (None, name)) for name in unread)
+    view.expect_scans(sum(each.resource == NAMESPACES and each.deleting for each in objects))
 
 
 def _completed(

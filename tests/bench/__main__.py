@@ -9,7 +9,7 @@ from tests.bench.doctor import among_faults
 from tests.bench.filling import fill
 from tests.bench.lag import under_churn, with_statuses
 from tests.bench.measuring import compare
-from tests.bench.peers import beside_plugins, on_one_namespace, on_whole_cluster
+from tests.bench.peers import beside_plugins, on_one_namespace, on_whole_cluster, without_http_2
 from tests.bench.verdicts import time_to_a_verdict
 from tests.bench.writes import on_distant_writes
 from tests.sandbox.plane import ControlPlane
@@ -42,6 +42,7 @@ ON_THE_BIG_CLUSTER = {
     "plugins": beside_plugins,
     "cluster": on_whole_cluster,
     "namespace": on_one_namespace,
+    "http1": without_http_2,
     "snapshot": on_snapshot,
     "doctor": among_faults,
 }

@@ -84,7 +84,7 @@ def released_program(folder):
         files.extractall(folder / "released", filter="data")
     # The name tells `compare` to accept kstale's exit codes.
     script = folder / "released" / "bin" / "kstale"
-    script.parent.mkdir()
+    script.parent.mkdir(exist_ok=True)
     script.write_text(
         f"import sys\nsys.path.insert(0, {str(folder / 'released')!r})\n"
         "from kstale.cli.main import main\nsys.exit(main())\n"

@@ -6,12 +6,14 @@ import sys
 
 from kstale.cluster.connection import Cluster, Feedback
 from kstale.connect.options import ConnectionOptions
+from tests.bench.lag import released_program
 from tests.bench.measuring import compare, kstale
 from tests.sandbox.distance import Distance
 from tests.sandbox.running import environment
 from tests.sandbox.tools import program
 
 _NAMESPACE = "bench-9"
+_VERBS = ("GET ", "POST ", "PATCH ")
 
 
 def peer(name, *words):
@@ -41,7 +43,7 @@ def on_whole_cluster(plane, rounds):
     compare(env, rounds, {"kubectl": kubectl_get(types, "-A"), "bare loop": bare}, scans)
     for line, command in scans.items():
         trace = subprocess.run([*command, "-v"], env=env, capture_output=True, text=True).stderr
-        print(f"{line}: {len(trace.splitlines())} requests")
+        print(f"{line}: {sum(each.startswith(_VERBS) for each in trace.splitlines())} requests")
 
 
 def beside_plugins(plane, rounds):
@@ -54,6 +56,23 @@ def beside_plugins(plane, rounds):
             env = environment(plane.folder, plane.write_kubeconfig("bench", server=url))
             compare(env, rounds * 5, tree, trees)
             compare(env, rounds, check, kstale("owners check -A"))
+
+
+def without_http_2(plane, rounds):
+    """As behind a gateway that speaks only HTTP/1.1, beside the release that spoke nothing else."""
+    released = released_program(plane.folder)
+    with (
+        plane.another_api_server(disable_http2_serving="true") as port,
+        Distance(port, round_trip=0.05) as far,
+    ):
+        for place, url in {
+            "On loopback": f"https://127.0.0.1:{port}",
+            "50 ms away": far.url,
+        }.items():
+            print(f"\n{place}, with HTTP/1.1:")
+            env = environment(plane.folder, plane.write_kubeconfig("bench", server=url))
+            for line, times in {f"owners tree -n {_NAMESPACE}": 5, "owners check -A": 1}.items():
+                compare(env, rounds * times, {"d399ca0": [*released, *line.split()]}, kstale(line))
 
 
 def on_one_namespace(plane, rounds):

@@ -2,10 +2,12 @@
 
 import pytest
 
+from kstale.model.limits import TIME_TO_SHOW_UP
 from tests.cluster.reports import chains, root
 from tests.sandbox.plane import ControlPlane
 from tests.sandbox.processes import eventually
-from tests.sandbox.staging import HOLD, name_of, owned_by
+from tests.sandbox.servers import ApiProxy
+from tests.sandbox.staging import HOLD, Stage, name_of, owned_by, seconds_pass
 
 ANY_AGE = ("finalizers", "--older-than=0s")
 
@@ -51,3 +53,21 @@ def test_each_volume_of_a_terminating_namespace_keeps_only_its_own_chain(kstale,
         assert chains(each) == [("VolumeBound", "NamespaceWaitsForPods", "NodeNotReady")]
     table = kstale(*ANY_AGE).out
     assert "from 20 root causes" in table and len(table.splitlines()) < 45
+
+
+def test_repairing_many_namespaces_takes_at_most_four_times_the_requests(plane, kstale, api):
+    stages = [Stage(api) for _ in range(20)]
+    held = [each.config_map("held", finalizers=[HOLD]) for each in stages]
+    for each in stages:
+        api.delete(each.namespace)
+    api.wait_deleting(*held)
+    seconds_pass(TIME_TO_SHOW_UP + 1)
+
+    def requests_of(*flags):
+        with ApiProxy(plane) as proxy:
+            result = kstale.json(*ANY_AGE, "-A", *flags, "-s", proxy.url)
+        return result, len(proxy.requests)
+
+    (_, to_diagnose), (repaired, to_repair) = requests_of(), requests_of("--patch", "--yes")
+    assert (repaired.code, len(repaired.items)) == (0, 40)
+    assert to_repair <= 4 * to_diagnose
