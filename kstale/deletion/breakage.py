@@ -97,7 +97,9 @@ def _backends(dependencies: Dependencies) -> Iterator[Risk]:
         fate = "goes" if service.uid in dependencies.doomed else "loses its Pods"
         effect = _WITHOUT_A_BACKEND.get(caller.resource, "every request that it covers fails")
         # Deleting a CRD would take its objects along.
-        first = dependencies.view.commands.kstale("delete", caller.label)
+        first = dependencies.view.commands.kstale(
+            "delete", caller.label, namespace=caller.namespace
+        )
         fix = () if caller.resource == DEFINITIONS else (first,)
         yield Risk("BackendLost", caller.ref, f"calls {service}, which {fate}: {effect}", fix)
 

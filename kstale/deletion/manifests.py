@@ -9,8 +9,9 @@ from typing import Any
 from kstale.model.documents import dig
 from kstale.support.errors import UsageError
 from kstale.support.files import decode
-from kstale.support.text_documents import PlacedMapping, TextError, read_documents
+from kstale.support.text_documents import TextError, read_documents
 from kstale.support.wording import listing
+from kstale.support.yaml_loader import PlacedMapping
 
 MOST_BYTES = 32 * 2**20
 _ENDINGS = (".yaml", ".yml", ".json")

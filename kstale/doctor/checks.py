@@ -119,7 +119,7 @@ def check_api_services(view: View) -> Check:
         optional = view.with_own_gaps()
         if stopped := [s for each in broken for s in autoscalers_stopped_by(optional, each.object)]:
             summary += f", and {listing(map(str, stopped))} cannot scale"
-        command = view.commands.kstale("why", broken[0].object.label)
+        command = view.commands.kstale("why", broken[0].object.label, namespace=None)
     elif unknown:
         summary = "some could not be read"
     status = Health.of(problem=bool(broken), unknown=bool(unknown))
@@ -160,10 +160,10 @@ def check_webhooks(view: View, namespace: str | None) -> tuple[Check, list[Compl
     converters = [cause for gap in failed_lists if (cause := conversion_cause(view, gap))]
     converters = [cause for cause in converters if cause.object in failing]
     if failing:
-        command = view.commands.kstale("why", next(iter(failing)).label)
+        command = view.commands.kstale("why", next(iter(failing)).label, namespace=None)
     status = Health.of(problem=bool(failing), unknown=bool(view.gaps))
     own = [
-        of_cause("webhooks", each, view.commands.kstale("why", each.object.label))
+        of_cause("webhooks", each, view.commands.kstale("why", each.object.label, namespace=None))
         for each in converters
     ]
     return Check("webhooks", status, "; ".join(parts), command), own

@@ -110,7 +110,7 @@ def examine(view: View, scope: Scope, consultants: Consultants) -> DoctorReport:
 
 def _read(view: View, scope: Scope, found: _Findings, live: LiveQuestions) -> None:
     if scope.wants("owners"):
-        found.references = audit(view.with_own_gaps(), scope.namespace)
+        found.references = audit(view.with_own_gaps(), scope.namespace, scope.threshold)
         found.references.ignores_forbidden = scope.ignores_forbidden
     if scope.wants("finalizers"):
         own = view.with_own_gaps()

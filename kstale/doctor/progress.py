@@ -107,7 +107,7 @@ def check_nodes(answers: Answers, problems: Sequence[Problem], commands: Command
     if answers.node_gaps:
         summary = "some could not be read"
     status = Health.of(problem=False, unknown=bool(answers.node_gaps))
-    return Check("nodes", status, summary, commands.kstale("why", "nodes", "-A"))
+    return Check("nodes", status, summary, commands.kstale("why", "nodes", namespace=None))
 
 
 def check_progress(

@@ -23,7 +23,7 @@ from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import FOREGROUND, ORPHAN, Object
 from kstale.model.reasons import Reason
 from kstale.model.remedies import Remedy
-from kstale.model.resources import NAMESPACES, NODES, PODS, VOLUMES
+from kstale.model.resources import CLAIMS, NAMESPACES, NODES, PODS, VOLUMES
 from kstale.support.durations import format_duration
 from kstale.support.wording import listing
 
@@ -61,7 +61,8 @@ class DeletionTracer(Tracer):
         self.cycles = ForegroundCycles(view.index)
         # Someone who works in one namespace often may not read the Namespace itself.
         self._optional = view.with_own_gaps()
-        self._data_loss = DataLoss(self._optional, StorageLinks(self._optional))
+        self._optional_storage = StorageLinks(self._optional)
+        self._data_loss = DataLoss(self._optional, self._optional_storage)
         self._chains = Chains(self._trace)
         self._pod_waits: dict[str, containers.PodWaits] = {}
 
@@ -128,7 +129,7 @@ class DeletionTracer(Tracer):
         commands = self.view.commands
         if holder.deleting:
             fix = commands.kstale("finalizers", holder.label, namespace=holder.namespace)
-            return replace(cause, remedy=Remedy("The chain goes on from there:", (fix,)))
+            return replace(cause, remedy=Remedy(f"See what holds {holder.label}:", (fix,)))
         if cause.reason in (Reason.CLAIM_IN_USE, Reason.VOLUME_BOUND, Reason.IN_USE):
             advice = (
                 f"The protection is doing its job. If {holder.label} is no longer needed, "
@@ -215,6 +216,12 @@ class DeletionTracer(Tracer):
             pod = self.view.body(PODS, shapes.Pod, holder.namespace, holder.name)
             if isinstance(pod, shapes.Pod) and pod.finished:
                 facts.append(f"has finished ({pod.status.phase})")
+        if holder.resource == CLAIMS:
+            mounts = self._optional_storage.mounts_of(holder)
+            if isinstance(mounts, Gap):
+                facts.append("may be mounted by a Pod that could not be read")
+            elif mounts:
+                facts.append(f"is mounted by {listing(each.source.label for each in mounts)}")
         if holder.owners:
             facts.append(f"belongs to {holder.owners[0].ref().label}")
         return f", which {listing([*facts, 'is not being deleted'])}"

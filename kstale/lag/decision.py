@@ -10,6 +10,7 @@ from kstale.lag.report import Evidence, Finding, Freshness, LagReport, NextStep,
 from kstale.model.components import CONTROLLER_MANAGER, SCHEDULER
 from kstale.model.gaps import Gap
 from kstale.model.reasons import Reason
+from kstale.support.wording import listing
 
 _REASONS = {
     Freshness.BEHIND: Reason.IN_PROGRESS,
@@ -29,15 +30,24 @@ def decide(measured: Measurements) -> LagReport:
         items=[_with_cause(row, causes.get(row)) for row in rows],
         findings=findings,
         gaps=[*given.gaps],
+        notes=[*given.notes],
+        caveats=[*given.caveats],
     )
+    queues = [row for row in report.having(Freshness.FRESH) if row.evidence is Evidence.WORKQUEUE]
+    if queues:
+        types = listing(row.type_name for row in queues)
+        report.not_tested(
+            f"Writes reach the work queue of {types}. A queue cannot show how late they are."
+        )
     steps = [step for finding in findings for step in finding.next]
     report.next = [*dict.fromkeys([*steps, *steps_for_doubts(report), *given.next])]
     if measured.lacks_manager and not any(row.decided and row.is_about_manager for row in rows):
         report.gaps.append(Gap(CONTROLLER_MANAGER, None, "NoEvidence", measured.lacks_manager))
         if measured.offers_probe and not findings:
             text = (
-                "If its metrics are elsewhere, pass --prometheus or --metrics-url. If you may "
-                "create a few harmless objects, this times its controllers:"
+                "-v shows where kstale looked. If its metrics are elsewhere, pass --prometheus or "
+                "--metrics-url. If you may create a few harmless objects, this times its "
+                "controllers:"
             )
             report.next.append(NextStep(text, measured.commands.kstale("lag", "--probe")))
     return report

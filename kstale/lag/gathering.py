@@ -1,10 +1,12 @@
 """Which evidence one round of `lag` gathers, and in which order. It judges nothing."""
 
+import functools
 from collections.abc import Callable, Sequence
 
 from kstale.cluster.connection import Cluster
+from kstale.controllers.finder import custom_types
 from kstale.lag.evidence.lease import check_control_plane_leases
-from kstale.lag.evidence.operators import check_operators
+from kstale.lag.evidence.operators import check_operators, types_served_by
 from kstale.lag.evidence.sources import SourceReader
 from kstale.lag.evidence.status import status_rows, what_was_left_out
 from kstale.lag.evidence.strain import StrainMeter
@@ -20,9 +22,11 @@ from kstale.lag.measurements import Measurements
 from kstale.lag.report import Evidence, Freshness, LagReport
 from kstale.lag.settings import SIDE_BY_SIDE, Settings
 from kstale.metrics.control_plane import API_SERVER_METRICS, api_server_source, is_one_process
+from kstale.metrics.pods import PodSource
 from kstale.metrics.sources import Sources
 from kstale.model.components import CONTROLLER_MANAGER, SCHEDULER
 from kstale.model.objects import Object
+from kstale.model.resources import Resource
 from kstale.progress import following
 from kstale.progress.inventory import Inventory
 from kstale.support.parallel import in_parallel
@@ -66,6 +70,10 @@ class Gatherer:
             is_control_plane = not components.isdisjoint((CONTROLLER_MANAGER, SCHEDULER))
             if not (probes or is_control_plane or report.gaps or _lacks_informers(report)):
                 return report
+            own = None if probes or is_control_plane else self._types_of_named_pods()
+            if own is not None:
+                in_parallel(self._caches.check, own, SIDE_BY_SIDE)
+                tasks = [functools.partial(self._check_operators, own)]
         else:
             tasks.append(self._read_metrics)
         for part in in_parallel(lambda task: task(), tasks):
@@ -119,9 +127,16 @@ class Gatherer:
         self._measured.now = view.now()
         return report
 
-    def _check_operators(self) -> LagReport:
+    def _types_of_named_pods(self) -> list[Resource] | None:
+        """--pod asks about one operator, and another's fault is no answer to that."""
+        pods = [each.choice for each in self._first if isinstance(each, PodSource)]
+        are_all_pods = len(pods) == len(self._first)
+        return types_served_by(self._cluster.view(), pods) if are_all_pods else None
+
+    def _check_operators(self, only: Sequence[Resource] | None = None) -> LagReport:
         view, threshold = self._cluster.view(), self._settings.threshold
-        found = check_operators(view, threshold, self._caches.is_empty)
+        types = custom_types(view) if only is None else only
+        found = check_operators(view, types, threshold, self._caches.is_empty)
         self._measured.operator_rates = found.rates
         return found.report
 

@@ -1,6 +1,7 @@
 """`lag`, round after round: gather the evidence, then decide once."""
 
 import contextlib
+import logging
 from collections.abc import Callable, Sequence
 
 from kstale.cluster.connection import Cluster
@@ -17,6 +18,8 @@ from kstale.model.objects import Object
 from kstale.progress import following
 from kstale.progress.inventory import Inventory
 from kstale.support.errors import Health, UsageError
+
+_log = logging.getLogger(__name__)
 
 COMPONENTS = (CONTROLLER_MANAGER, SCHEDULER, CLOUD_MANAGER)
 
@@ -59,6 +62,8 @@ class LagMonitor:
             measured = gatherer.complete(rows, has_probed=self._probe is not None)
         self._stalls, self._fences = caches.stalls, reader.memory
         report = decide(measured)
+        for tried in (note for note in report.notes if note not in report.caveats):
+            _log.debug("%s", tried)
         # Pods come and go, so sources that kstale found are looked for again after trouble.
         self._sources = sources if sources.named or report.health is Health.OK else None
         return report

@@ -74,7 +74,7 @@ class PodSource:
     def __init__(self, cluster: Cluster, name: str, authentication: Authentication) -> None:
         self.name = name
         self._cluster = cluster
-        self._choice = PodChoice.parse(name)
+        self.choice = PodChoice.parse(name)
         self._authentication = authentication
         self._scraper: Scraper | None = None
 
@@ -86,7 +86,7 @@ class PodSource:
         return scrapes
 
     def _open(self) -> Scraper:
-        choice, cluster = self._choice, self._cluster
+        choice, cluster = self.choice, self._cluster
         name, port = choice.name, choice.port
         if choice.resource != PODS or port is None:
             view = cluster.view()

@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from prometheus_client.parser import text_string_to_metric_families
-
 from kstale.connect.transport import MIB
 from kstale.model.failures import RequestError
 from kstale.support.wording import excerpt
@@ -133,6 +131,9 @@ def _check_is_metrics(first_line: bytes) -> None:
 
 
 def _parse_line(line: str) -> list[Sample]:
+    # It brings an HTTP server along, which a run that reads no metrics need not wait for.
+    from prometheus_client.parser import text_string_to_metric_families
+
     try:
         families = text_string_to_metric_families(line)
         return [Sample(s.name, s.labels, float(s.value)) for f in families for s in f.samples]

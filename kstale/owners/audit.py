@@ -56,7 +56,7 @@ class AuditReport:
         return Health.of(problem=bool(self.bad), unknown=is_unknown)
 
 
-def audit(view: View, namespace: str | None) -> AuditReport:
+def audit(view: View, namespace: str | None, threshold: float = TIME_TO_ANSWER) -> AuditReport:
     graph, index = Ownership(view), view.index
     view.scan(namespace)
     in_scope = index.in_namespace(namespace) if namespace else index.objects.values()
@@ -68,7 +68,7 @@ def audit(view: View, namespace: str | None) -> AuditReport:
         for child in children
         if any(link.validity is not Validity.VALID for link in graph.links(child))
     ]
-    suspects = _lasting(view, graph, suspects)
+    suspects = _lasting(graph, suspects, threshold)
     if namespace:
         # Only to say where a lost UID lives, so a refusal here is no gap.
         for resource in _missing_types(graph, suspects):
@@ -90,13 +90,14 @@ def _is_leaving(child: Object, now: float) -> bool:
     return child.deleted is not None and (child.deleted > now or not child.finalizers)
 
 
-def _lasting(view: View, graph: Ownership, suspects: list[Object]) -> list[Object]:
+def _lasting(graph: Ownership, suspects: list[Object], threshold: float) -> list[Object]:
     """As they are once the collector has had its time, as any delete leaves orphans briefly."""
-    patience = Patience(TIME_TO_ANSWER)
-    for reading in patience.readings(view, "Waiting for the garbage collector"):
+    patience, view = Patience(threshold), graph.view
+    for reading in patience.readings(view.fresh(), "Waiting for the garbage collector"):
         suspects = _unchanged(reading, suspects)
-        if not view.is_frozen and any(_may_be_in_a_cascade(graph, each) for each in suspects):
-            patience.has_run_out("collector")
+        may_pass = not view.is_frozen and any(_may_be_in_a_cascade(graph, s) for s in suspects)
+        if not may_pass or patience.has_run_out("collector"):
+            break
     return suspects
 
 
@@ -110,7 +111,7 @@ def _may_be_in_a_cascade(graph: Ownership, child: Object) -> bool:
 
 def _unchanged(view: View, suspects: list[Object]) -> list[Object]:
     """Less those that the collector, or anyone, has dealt with since the scan."""
-    answers, kept = view.fresh().read_again(suspects), []
+    answers, kept = view.read_again(suspects), []
     for child in suspects:
         now = answers[child.uid]
         if isinstance(now, Gap):

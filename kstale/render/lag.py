@@ -15,13 +15,21 @@ from kstale.render.lag_findings import (
 )
 from kstale.render.page import STYLES, Cell, Page, Span, sparkline
 from kstale.support.durations import format_duration
-from kstale.support.errors import Health
 from kstale.support.wording import BUT_INCOMPLETE, count, listing
 
 _STATUS_STYLES = {Freshness.STALE: "red", Freshness.FRESH: "green", Freshness.IDLE: "dim"}
 _QUIET = (Freshness.FRESH, Freshness.IDLE)
 _NEED_A_NAME = (Evidence.PROBE, Evidence.LEASE, Evidence.WORKQUEUE, Evidence.STATUS)
 _MOST_UNKNOWN_CACHES = 8
+# What a fresh row shows, of one and of several.
+_SEEN = {
+    Evidence.GAUGE: ("cache is fresh", "caches are fresh"),
+    Evidence.ACTIVITY: ("cache takes in writes", "caches take in writes"),
+    Evidence.GENERATION: ("spec was seen", "specs were seen"),
+    Evidence.PROBE: ("probe was answered", "probes were answered"),
+    Evidence.WORKQUEUE: ("work queue takes in writes", "work queues take in writes"),
+    Evidence.STATUS: ("controller counts right", "controllers count right"),
+}
 
 Trends = Mapping[tuple[str, str, str], Sequence[float]]
 
@@ -62,7 +70,7 @@ def show_lag(page: Page, report: LagReport, every_row: bool, trends: Trends | No
     for caveat in report.caveats:
         page.say(caveat, "yellow")
     tried = [note for note in report.notes if note not in report.caveats]
-    if tried and (page.wide or report.health is Health.UNKNOWN):
+    if tried and page.wide:
         page.blank()
         page.say("Tried:")
         for note in tried:
@@ -111,23 +119,28 @@ def headline(report: LagReport) -> str:
     if stale:
         return _share(report, stale, others, "stale")
     if undecided := [row for row in report.undecided if not _is_watch_cache(row)]:
-        return _share(report, undecided, others, "undecided")
+        return _share(report, undecided, others, "in doubt")
     if unknown := sum(row.status is Freshness.UNKNOWN for row in caches):
         return f"{unknown} of the API server's {len(caches)} watch caches could not be checked"
     if not (others or caches):
         return "Nothing shows how far the controllers trail, so the lag is unknown"
     if not others:
         return "The API server's caches are fresh, but the controllers' lag is unknown"
-    tally = Counter(row.status for row in others)
-    counts = ", ".join(f"{number} {status}" for status, number in reversed(tally.items()))
     where = _places(report, [row for row in others if row.decided])
-    evidence = listing(sorted({row.evidence for row in others}))
-    if any(row.evidence in (Evidence.STATUS, Evidence.PROBE) for row in others) and not report.gaps:
-        several = len({row.component for row in others if row.decided}) > 1
-        return f"{where} {'are' if several else 'is'} keeping up: {counts}, by {evidence}"
     if report.gaps:
-        return f"Found no stale {_noun(others)} in {where}{BUT_INCOMPLETE}: {counts}, by {evidence}"
-    return f"No {_noun(others)} is stale in {where}: {counts}, by {evidence}"
+        return f"Found no lag in {where}{BUT_INCOMPLETE}: {_what_was_seen(others)}"
+    several = len({row.component for row in others if row.decided}) > 1 and " and " in where
+    return f"{where} {'are' if several else 'is'} keeping up: {_what_was_seen(others)}"
+
+
+def _what_was_seen(rows: Sequence[Row]) -> str:
+    fresh = Counter(_SEEN[row.evidence] for row in rows if row.status is Freshness.FRESH)
+    parts = [count(number, *words) for words, number in fresh.items()]
+    if behind := sum(row.status is Freshness.BEHIND for row in rows):
+        parts.append(f"{count(behind, 'is', 'are')} behind by less than the threshold")
+    if idle := sum(row.status is Freshness.IDLE for row in rows):
+        parts.append(f"{idle:,} had no write to be tested with")
+    return listing(parts, len(parts))
 
 
 def _share(report: LagReport, marked: Sequence[Row], rows: Sequence[Row], state: str) -> str:
@@ -213,10 +226,6 @@ def _explain(page: Page, report: LagReport, notable: set[Row]) -> None:
     followers = [row for row in report.items if row.follows_from and row.status is Freshness.STALE]
     if followers and not page.wide:
         page.say(f"Stale because of that: {listing(dict.fromkeys(map(_follower, followers)), 5)}.")
-    queues = [row for row in report.having(Freshness.FRESH) if row.evidence is Evidence.WORKQUEUE]
-    if queues:
-        types = listing(row.type_name for row in queues)
-        page.say(f"Writes reach the work queue of {types}. A queue cannot show how late they are.")
     caches = [row for row in report.items if _is_watch_cache(row)]
     if fresh := sum(row.status is Freshness.FRESH for row in caches):
         page.say(f"The API server's watch caches: {fresh} fresh, of {len(caches)} checked.", "dim")

@@ -3,6 +3,8 @@
 import shlex
 from dataclasses import dataclass
 
+_IN_USE = ""
+
 
 @dataclass(frozen=True)
 class Commands:
@@ -16,9 +18,11 @@ class Commands:
         scope = ("-n", namespace) if namespace else ()
         return join("kubectl", *self.connection, *scope, *words)
 
-    def kstale(self, *words: str, namespace: str | None = None, live: bool | None = None) -> str:
+    def kstale(self, *words: str, namespace: str | None = _IN_USE, live: bool | None = None) -> str:
+        """`namespace` is None for a cluster-scoped object. By default it is the one in use."""
+        namespace = self.namespace if namespace == _IN_USE else namespace
         # kubectl accepts no flag before a plugin's name, so they go last.
-        scope = () if "-A" in words else ("-n", namespace or self.namespace)
+        scope = ("-n", namespace) if namespace and "-A" not in words else ()
         if live is None:
             live = words[0] in ("lag", "delete", "restore") or "--patch" in words
         source = ("--from", self.dump) if self.dump and not live else self.connection

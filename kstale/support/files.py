@@ -1,7 +1,8 @@
 """Reading the files that users point at, however their editor saved them, and writing our own."""
 
-import codecs
 import contextlib
+import io
+import json
 import os
 import tempfile
 from collections.abc import Iterator
@@ -28,14 +29,9 @@ def read_text(path: str | Path, what: str) -> str:
         raise KstaleError(f"cannot read {what} {path}: {reason}") from None
 
 
-def decode(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif b"\0" in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
-    else:
-        encoding = "utf-8-sig"
-    return data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+def decode(data: bytes, errors: str = "strict") -> str:
+    """UTF-8 or UTF-16, with or without a BOM, and with any line endings."""
+    return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), errors).read()
 
 
 def read_token(path: str | Path) -> str:
@@ -43,7 +39,7 @@ def read_token(path: str | Path) -> str:
 
 
 def checked_token(text: str, origin: str) -> str:
-    """The bare token. HTTP libraries quote a bad header in their errors, so catch it here."""
+    """The bare token. libcurl would send a line break in it as the start of another header."""
     token = text.strip()
     if not token:
         raise KstaleError(f"{origin} is empty")

@@ -134,3 +134,25 @@ def test_in_use_protections_name_the_user(explain, api, stage):
         api.delete(protected)
         (cause,) = explain(protected["kind"], name_of(protected))["causes"]
         assert (cause["reason"], cause["object"]["uid"]) == ("InUse", uid_of(user))
+
+
+def test_a_volume_behind_a_live_claim_names_the_pod_and_its_commands_no_namespace(
+    kstale, api, stage, worker
+):
+    volume, claim = stage.bound_volume()
+    stage.pod("db-0", worker, claim)
+    api.delete(volume)
+    result = kstale("finalizers", f"pv/{name_of(volume)}")
+    assert result.code == 1 and "is mounted by pod/db-0 and is not being deleted" in result.out
+    role = stage.cluster_role(finalizers=[HOLD])
+    api.delete(role)
+    (fix,) = root(kstale.json("finalizers", "clusterrole", name_of(role)).items[0])["fix"]
+    assert " -n " not in fix and kstale.paste(f"{fix} --dry-run").out.startswith("Plan for")
+
+
+def test_a_missing_name_costs_none_of_the_others(kstale, stage):
+    stage.stuck("held"), stage.config_map("fine")
+    stuck, fine = (kstale.json("finalizers", "cm", "nope", name) for name in ("held", "fine"))
+    assert [(each.code, len(each.items)) for each in (stuck, fine)] == [(1, 1), (3, 1)]
+    assert all("configmaps/nope does not exist" in each.err for each in (stuck, fine))
+    assert kstale("finalizers", "cm", "nope", "nor").err.count("does not exist") == 2

@@ -170,3 +170,17 @@ def test_what_kubectl_saves_can_be_read(plane, broken):
             and "Could not read" in result.out
             and result.out.count("pod/web-") == 3
         ), result.text
+
+
+@pytest.mark.parametrize("output", ["json", "yaml"])
+def test_what_kubectl_prints_into_one_file_is_read_to_its_end(plane, broken, output):
+    printed = plane.kubectl("cluster-info", "dump", "--namespaces=stuck,shop", "-o", output)
+    assert printed.index("==== START logs") < printed.index("web-")
+    lists = (
+        plane.kubectl("get", kind, "-n", "shop", "-o", output) for kind in ("deploy,rs", "pods")
+    )
+    for name, text in {"printed": printed, "joined": "".join(lists)}.items():
+        (broken.home / name).write_text(text)
+        result = broken.json("owners", "tree", "deploy/web", "-n", "shop", "--from", name)
+        assert len(result.items[0]["children"][0]["children"]) == 3, result.text
+        assert "UnreadableFile" not in result.out

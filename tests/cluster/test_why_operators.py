@@ -312,3 +312,22 @@ def test_a_frozen_pod_is_named_and_has_a_next_step(plane, kstale, operator):
     (gap,), (step,) = result.report["gaps"], result.report["next"]
     assert result.code == 3 and f"of pod/{name_of(operator.pod)} did not" in gap["message"]
     assert "frozen" in step["text"] and step["command"].startswith("kstale controllers")
+
+
+@pytest.mark.parametrize("operator", ["kopf"], indirect=True)
+def test_a_pod_is_asked_about_alone(kstale, api, stage, operator):
+    widget = operator.settled_widget("w")
+    operator.process.stop()
+    operator.set_ready(operator.deployment, operator.pod, False)
+    api.patch(widget, {"spec": {"size": 2}})
+    eventually(lambda: kstale("controllers", operator.type).code == 1)
+    stage.pod("bystander")
+    own = f"{operator.home.name}/deploy/{name_of(operator.deployment)}"
+    asked, other = (
+        kstale.json("lag", "--pod", source, SOON) for source in (own, f"{stage.name}/bystander")
+    )
+    assert (asked.code, [row["group"] for row in rows(asked, "generation")]) == (
+        1,
+        [operator.group],
+    )
+    assert (other.code, other.items, other.report["findings"]) == (3, [], [])

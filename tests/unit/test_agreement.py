@@ -9,6 +9,7 @@ import pytest
 
 from kstale.causes.live import LiveQuestions
 from kstale.controllers.controller import REASONS
+from kstale.controllers.finder import custom_types
 from kstale.controllers.survey import survey
 from kstale.doctor.examination import Consultants, Scope, examine
 from kstale.finalizers.diagnosis import diagnose_named
@@ -101,7 +102,7 @@ OPERATORS = {
 
 def measure_lag(view):
     """The evidence that needs no connection."""
-    report = check_operators(view, AT_ONCE, lambda _: False).report
+    report = check_operators(view, custom_types(view), AT_ONCE, lambda _: False).report
     report.absorb(check_control_plane_leases(view, AT_ONCE))
     return decide(Measurements(report, view.commands, view.now(), AT_ONCE))
 

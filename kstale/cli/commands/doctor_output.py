@@ -11,7 +11,6 @@ from kstale.doctor.fleet import FleetReport
 from kstale.doctor.report import DoctorReport
 from kstale.render.doctor import fleet_verdict, show_changes, verdict_of
 from kstale.render.documents import to_json, to_yaml
-from kstale.render.exposition import doctor_metrics
 from kstale.render.markdown import doctor_markdown
 from kstale.render.page import Page
 from kstale.support.durations import format_time
@@ -25,6 +24,8 @@ def emit_doctor(
     invocation: Invocation, report: Report, context: str | None, draw: Callable[[Page], None]
 ) -> None:
     if invocation.output == "prometheus":
+        from kstale.render.exposition import doctor_metrics
+
         invocation.emit_text(doctor_metrics(report, context), report)
     elif invocation.output == "markdown":
         when = report.time if isinstance(report, DoctorReport) else report.contexts[0].time

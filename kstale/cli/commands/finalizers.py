@@ -93,7 +93,7 @@ def finalizers(
     if watch:
         from kstale.cli.commands.teardown import follow_teardown
 
-        return follow_teardown(invocation, selection)
+        return selection.overall(follow_teardown(invocation, selection))
 
     view = invocation.origin.view()
     report = selection.diagnose(view)
@@ -119,4 +119,4 @@ def finalizers(
             objects,
         )
         health = report.health
-    return Health.PROBLEM if unstuck else health
+    return Health.PROBLEM if unstuck else selection.overall(health)

@@ -8,7 +8,7 @@ from kstale.cluster.view import View
 from kstale.finalizers.diagnosis import diagnose_named, diagnose_scope
 from kstale.finalizers.report import FinalizersReport
 from kstale.model.objects import Object
-from kstale.support.errors import UsageError
+from kstale.support.errors import Health, KstaleError, UsageError
 
 
 class Selection:
@@ -31,6 +31,7 @@ class Selection:
         self._ignores_forbidden = ignores_forbidden
         self._type, self.names = type_or_names(words, selector)
         self._named: list[Object] | None = None
+        self._lacks_some = False
         if self._type is not None and (not self._type or "," in self._type):
             raise UsageError("finalizers takes one type; with none, it looks at all")
 
@@ -49,6 +50,21 @@ class Selection:
             report.ignores_forbidden = self._ignores_forbidden
             return report
         if self._named is None:
-            self._named = invocation.find(view, self.names, all_namespaces=self._all_namespaces)
+            self._named = self._look_up(view)
         current = view.current(self._named).values()
         return diagnose_named(view, [each for each in current if isinstance(each, Object)], live)
+
+    def _look_up(self, view: View) -> list[Object]:
+        """As in kubectl, a wrong name costs none of the others."""
+        invocation = self._invocation
+        found, failures = invocation.look_up(view, self.names, all_namespaces=self._all_namespaces)
+        if not found:
+            raise KstaleError("\nerror: ".join(each.message for each in failures))
+        for each in failures:
+            invocation.terminal.tell(f"error: {each.message}")
+        self._lacks_some = bool(failures)
+        return found
+
+    def overall(self, health: Health) -> Health:
+        """An answer about only some of the names is no all-clear."""
+        return Health.UNKNOWN if self._lacks_some and health is Health.OK else health

@@ -15,7 +15,6 @@ from kstale.lag.report import LagReport
 from kstale.model.failures import RequestError
 from kstale.model.gaps import THE_SERVER, Gap
 from kstale.render.documents import to_json
-from kstale.render.exposition import lag_metrics
 from kstale.render.lag import headline, show_lag, trend_key
 from kstale.render.page import Page
 from kstale.support.durations import utc_now
@@ -32,6 +31,8 @@ _REDISCOVER_EVERY = 30
 def emit_lag(invocation: Invocation, report: LagReport, every_row: bool) -> None:
     if invocation.output == "prometheus":
         origin = invocation.origin
+        from kstale.render.exposition import lag_metrics
+
         invocation.emit_text(lag_metrics(report, origin.context, origin.view().now()), report)
     else:
         invocation.emit("LagReport", report, lambda page: show_lag(page, report, every_row))
@@ -45,6 +46,8 @@ def reporting_outage(invocation: Invocation) -> Iterator[None]:
     except KstaleError as error:
         if invocation.output == "prometheus" and not isinstance(error, UsageError):
             report = LagReport(gaps=[Gap(THE_SERVER, None, "Unreachable", str(error))])
+            from kstale.render.exposition import lag_metrics
+
             invocation.terminal.write(lag_metrics(report, invocation.context_name, time.time()))
         raise
 

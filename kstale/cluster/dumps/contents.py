@@ -51,6 +51,8 @@ class Contents:
         self.horizons: dict[tuple[Kind, str | None], Horizon] = {}
         self.whole: set[tuple[Kind, str | None]] = set()
         """The lists that no name or selector has narrowed."""
+        self.spanning: set[Kind] = set()
+        """Those that one such list has in several namespaces, and so in all."""
         self.discovered: list[Resource] = []
         self.server_version: str | None = None
         self.manifest: Manifest | None = None
@@ -77,9 +79,9 @@ class Contents:
             return
         places: dict[tuple[Kind, str | None], int | None] = {}
         newest = 0.0
-        for batch in batches_in(file):
+        for number, batch in enumerate(batches_in(file)):
             version = batch.head.metadata.resource_version
-            for place in self._add_batch(file.name, batch):
+            for place in self._add_batch(file.name, batch, is_first=number == 0):
                 places[place] = int(version) if version.isdecimal() and len(version) < 30 else None
             if self.manifest is None:
                 newest = max(
@@ -105,7 +107,9 @@ class Contents:
             raise KstaleError(f"this snapshot has format {version}; it takes a newer kstale")
         self.manifest = msgspec.json.decode(file.data, type=Manifest)
 
-    def _add_batch(self, file_name: str, batch: Batch) -> set[tuple[Kind, str | None]]:
+    def _add_batch(
+        self, file_name: str, batch: Batch, *, is_first: bool
+    ) -> set[tuple[Kind, str | None]]:
         """Returns the kinds and namespaces that it has listed."""
         api_version, item_kind = batch.head.api_version, batch.head.kind.removesuffix("List")
         if not item_kind and (by_name := named_by_file(file_name)):
@@ -135,15 +139,14 @@ class Contents:
         if item_kind and api_version and batch.head.kind != "APIResourceList" and not batch.items:
             kind = (group_of(api_version), item_kind)
             self.versions[kind].setdefault(api_version)
-            namespace = _namespace_of(file_name, item_kind)
+            # A file's name can speak for one list at most.
+            namespace = _namespace_of(file_name, item_kind) if is_first else None
             self.objects[kind].setdefault(namespace, {})
             self.whole.add((kind, namespace))
-        # What `kubectl get` prints is one object or a plain List, whatever it was asked for.
-        folders = PurePosixPath(file_name).parts[:-1]
-        if batch.head.kind not in ("", "List") or _WHOLE_LISTS.intersection(folders):
+        if _is_whole(file_name, batch, places):
             self.whole |= places
-        elif "namespaces" in folders:
-            self.whole |= {place for place in places if place[1] in folders}
+            kinds = {kind for kind, _ in places}
+            self.spanning |= kinds if len(kinds) == 1 < len(places) else set()
         return places
 
     def _add_object(
@@ -174,6 +177,16 @@ class Contents:
         renewals = (_RENEWAL.search(data) for named in leases for data in named.values())
         renewed = max((parse_time(each[1].decode()) or 0 for each in renewals if each), default=0)
         return renewed if self.newest - renewed < _LONGEST_COLLECTION else self.newest
+
+
+def _is_whole(file_name: str, batch: Batch, places: set[tuple[Kind, str | None]]) -> bool:
+    """What `kubectl get` prints is one object or a plain List, whatever it was asked for."""
+    if not batch.is_list or batch.head.metadata.next_page or batch.malformed:
+        return False
+    folders = PurePosixPath(file_name).parts[:-1]
+    if batch.head.kind not in ("", "List") or _WHOLE_LISTS.intersection(folders):
+        return True
+    return "namespaces" in folders and all(namespace in folders for _, namespace in places)
 
 
 def _namespace_of(file_name: str, kind: str) -> str | None:

@@ -119,7 +119,7 @@ class DumpFiles:
         elif depth >= 2 * DEEPEST_ARCHIVE:  # A .tar.gz is two layers.
             yield unreadable(name, f"archives are nested more than {DEEPEST_ARCHIVE} deep")
         elif is_gzip:
-            with gzip.GzipFile(fileobj=file) as inflated:
+            with gzip.GzipFile(fileobj=file, mode="rb") as inflated:
                 yield from self._unpack(
                     cast(IO[bytes], inflated), name.removesuffix(".gz"), depth + 1
                 )

@@ -8,12 +8,16 @@ from typing import Any
 import msgspec
 
 from kstale.cluster.dumps.files import DumpFile
+from kstale.cluster.dumps.list_loader import ListLoader
 from kstale.model.decoding import Shape
+from kstale.model.documents import dig
 from kstale.support.files import decode
-from kstale.support.text_documents import read_documents
+from kstale.support.text_documents import is_json, read_documents, read_yaml
 
 # Troubleshoot's redaction writes this unquoted, which YAML takes for a broken alias.
 _REDACTED = "***HIDDEN***"
+# What `kubectl cluster-info dump` prints between its lists. A log need not end with a new line.
+_LOG = re.compile(r"^==== START (logs [^\n]*) ====\n.*?(?:==== END \1 ====$|\Z)", re.M | re.S)
 
 
 class _Metadata(Shape, frozen=True):
@@ -21,6 +25,7 @@ class _Metadata(Shape, frozen=True):
     namespace: str | None = None
     uid: str = ""
     resource_version: str = ""
+    next_page: str | None = msgspec.field(default=None, name="continue")
 
 
 class Head(Shape, frozen=True):
@@ -39,20 +44,22 @@ class Batch:
     head: Head = field(default_factory=Head)
     items: list[tuple[Head, bytes]] = field(default_factory=list)
     malformed: int = 0
+    is_list: bool = False
 
 
 def batches_in(file: DumpFile) -> Iterator[Batch]:
     """Raises TextError or UnicodeError."""
-    for document in _documents(file):
+    for document, taken_out in _documents(file):
+        is_list = True
         if re.match(rb"\s*\[", document):
             head, items = Head(), msgspec.json.decode(document, type=list[msgspec.Raw])
         elif (own := _head_of(document)) is None:
             continue
         elif own.metadata.name or not (own.items is not None or own.kind.endswith("List")):
-            head, items = Head(), [msgspec.Raw(document)]
+            head, items, is_list = Head(), [msgspec.Raw(document)], False
         else:
-            head, items = own, own.items or []
-        batch = Batch(msgspec.structs.replace(head, items=None))
+            head, items = own, own.items or taken_out
+        batch = Batch(msgspec.structs.replace(head, items=None), is_list=is_list)
         for number, item in enumerate(items):
             if number % 1000 == 999:
                 file.advance(number / len(items))
@@ -63,17 +70,30 @@ def batches_in(file: DumpFile) -> Iterator[Batch]:
         yield batch
 
 
-def _documents(file: DumpFile) -> Iterator[bytes]:
-    """Each as JSON. One JSON value, the commonest large file, is never turned into Python's."""
-    if _is_json(file.data):
-        yield file.data
+def _documents(file: DumpFile) -> Iterator[tuple[bytes, list[msgspec.Raw]]]:
+    """Each as JSON, less those of its items that are JSON already, which come beside it.
+
+    One JSON value, the commonest large file, is never turned into Python's.
+    """
+    if _is_one_json_value(file.data):
+        yield file.data, []
         return
-    text = decode(file.data).replace(_REDACTED, "HIDDEN")
-    for _, value in read_documents(text, file.advance):
-        yield msgspec.json.encode(value)
+    # A log can hold any bytes. Its lines are left empty, so that an error names the right one.
+    text = decode(file.data, "replace").replace(_REDACTED, "HIDDEN")
+    text = _LOG.sub(lambda log: "\n" * log[0].count("\n"), text)
+    found = (
+        read_documents(text) if is_json(text) else read_yaml(text, ListLoader(text, file.advance))
+    )
+    for _, value in found:
+        items = dig(value, "items")
+        are_json = isinstance(items, list) and items and isinstance(items[0], msgspec.Raw)
+        if are_json and not dig(value, "metadata.name"):
+            yield msgspec.json.encode(value | {"items": []}), items
+        else:
+            yield msgspec.json.encode(value), []
 
 
-def _is_json(data: bytes) -> bool:
+def _is_one_json_value(data: bytes) -> bool:
     try:
         msgspec.json.decode(data, type=msgspec.Raw)
     except (msgspec.DecodeError, RecursionError, UnicodeError):

@@ -26,6 +26,7 @@ class DumpReader(MemoryReader):
     def __init__(self, path: str, advance: Callable[[float], None]) -> None:
         contents = self._contents = Contents(path, advance)
         manifest = self.manifest = contents.manifest
+        self._proofs: dict[tuple[Resource, str | None], bool] = {}
         self.file_gaps = contents.gaps
         if manifest is None and not contents.objects:
             why = (
@@ -63,14 +64,33 @@ class DumpReader(MemoryReader):
     def doubt(self, resource: Resource, namespace: str | None) -> Gap | None:
         if self.manifest:
             return None
-        namespace, kind, whole = resource.scope(namespace), _kind(resource), self._contents.whole
-        if resource.namespaced and namespace is None:
-            places = self._held.get(resource, {})
-            has_every_namespace = (_kind(NAMESPACES), None) in whole
-            is_whole = has_every_namespace and places and all((kind, ns) in whole for ns in places)
-        else:
-            is_whole = (kind, namespace) in whole
+        namespace = resource.scope(namespace)
+        is_whole = self._is_whole(resource, namespace)
         return None if is_whole else Gap(resource.name, namespace, NOT_IN_DUMP, _MAY_LACK)
+
+    def _is_whole(self, resource: Resource, namespace: str | None) -> bool:
+        """A dump is partial unless it proves otherwise."""
+        if (resource, namespace) not in self._proofs:
+            self._proofs[resource, namespace] = self._prove_whole(resource, namespace)
+        return self._proofs[resource, namespace]
+
+    def _prove_whole(self, resource: Resource, namespace: str | None) -> bool:
+        kind, whole = _kind(resource), self._contents.whole
+        namespaces = self._held.get(NAMESPACES, {}).get(None, {})
+        if resource == NAMESPACES:
+            # A bundle of one namespace lists only that, and every cluster has these.
+            return (kind, None) in whole and {"default", "kube-system"} <= namespaces.keys()
+        if namespace or not resource.namespaced:
+            return (kind, namespace) in whole
+        places = self._held.get(resource, {})
+        if not (places and self._is_whole(NAMESPACES, None)):
+            return False
+        if kind in self._contents.spanning or resource.built_in:
+            covered = namespaces if kind in self._contents.spanning else ()
+            return all((kind, each) in whole or each in covered for each in (*namespaces, *places))
+        # A bundle has no file for a namespace that it has looked at, and found none of these in.
+        looked_at = {each for _, each in whole}
+        return namespaces.keys() <= looked_at and all((kind, each) in whole for each in places)
 
     def is_newer_than_list(self, child: Object, resource: Resource) -> bool:
         horizon = self._contents.horizons.get((_kind(resource), resource.scope(child.namespace)))

@@ -62,7 +62,7 @@ class PodWaits:
         self._distinct = tuple(by_roots.values())
         self._by_kind = {each.root_reasons: each for each in reversed(self._distinct)}
         self._see_all = trace.view.commands.kstale(
-            "finalizers", f"namespace/{namespace}", namespace=namespace
+            "finalizers", f"namespace/{namespace}", namespace=None
         )
 
     def of(self, target: Object) -> tuple[Cause, ...]:
@@ -129,7 +129,7 @@ def vanished_namespace(trace: Trace, name: str) -> Cause:
             (
                 commands.kubectl("create", "namespace", name),
                 commands.kstale("finalizers", "--older-than=0s", "--patch", namespace=name),
-                commands.kstale("delete", f"namespace/{name}", namespace=name),
+                commands.kstale("delete", f"namespace/{name}", namespace=None),
             ),
         ),
     )

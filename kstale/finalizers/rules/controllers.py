@@ -93,11 +93,14 @@ def _controller_cause(trace: Trace, target: Object, key: str, controller: Contro
     if built_in:
         advice = f"{CONTROLLER_MANAGER} should clear this. Test whether it keeps up:"
         remedy = Remedy(advice, (commands.kstale("lag", "--probe"),))
+    elif state is ControllerState.UNKNOWN and commands.dump:
+        ask = commands.kstale("finalizers", target.label, namespace=target.namespace, live=True)
+        remedy = Remedy("The dump does not show if its controller runs. Ask the cluster:", (ask,))
     elif objection and objection.needs_force:
         advice = f"{_REAL_FIXES[state]}:"
         if state is ControllerState.RUNNING and quotes:
             advice = (
-                "Leave the finalizer in place. Clear what the controller reports, "
+                "Leave the finalizer in place. Fix the error that its controller gives, "
                 "and it will finish. For more:"
             )
         elif state in (ControllerState.DOWN, ControllerState.ABSENT):

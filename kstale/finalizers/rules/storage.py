@@ -67,7 +67,7 @@ def _detach_failure(trace: Trace, target: Object) -> list[Cause]:
     if node and node.reason == Reason.NODE_GONE:
         key = next(key for key in target.finalizers if key.startswith(catalogue.ATTACHER_PREFIX))
         remove = commands.kstale(
-            "finalizers", target.label, "--patch", "--force", "--finalizer", key
+            "finalizers", target.label, "--patch", "--force", "--finalizer", key, namespace=None
         )
         advice = (
             "The driver may never detach from a machine that is gone. Make sure in the storage "
@@ -83,7 +83,7 @@ def _detach_failure(trace: Trace, target: Object) -> list[Cause]:
         target.ref,
         "detaching fails",
         Remedy(
-            "Clear the error in the storage system; the attacher then tries again:",
+            "Fix that error in the storage system; the attacher then tries again:",
             (commands.kubectl("describe", target.label),),
         ),
         causes=(node,) if node else (),

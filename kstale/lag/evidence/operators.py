@@ -1,21 +1,42 @@
 """What other people's operators show without metrics: their Leases, and the specs they leave."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from kstale.cluster.view import View
 from kstale.controllers.finder import controllers_serving, custom_types
 from kstale.lag.evidence.generation import Generations, check_generations
 from kstale.lag.evidence.lease import check_operator_leases
 from kstale.lag.settings import SIDE_BY_SIDE
+from kstale.links.ownership import Ownership
+from kstale.metrics.control_plane import PORTS
+from kstale.metrics.pods import PodChoice
+from kstale.model.documents import Document
+from kstale.model.objects import Object
 from kstale.model.resources import Resource
 from kstale.progress.specs import can_leave_specs_unseen
 from kstale.support.parallel import in_parallel
 
 
+def types_served_by(view: View, pods: Sequence[PodChoice]) -> list[Resource] | None:
+    """The custom types of the operators that --pod names. None if one is of the control plane."""
+    optional, workloads = view.with_own_gaps(), set()
+    for choice in pods:
+        place = (choice.namespace, choice.name)
+        named = optional.body(choice.resource, Document, *place)
+        component = named.labels.get("component") if isinstance(named, Document) else None
+        if (component or choice.name).startswith(tuple(PORTS)):
+            return None
+        if isinstance(found := optional.object(choice.resource, *place), Object):
+            workloads.add(Ownership(optional).workload_of(found).uid)
+    installed = controllers_serving(optional, custom_types(view), only_installed=True)
+    own = (type_ for type_, each in installed if each.object and each.object.uid in workloads)
+    return list(dict.fromkeys(own))
+
+
 def check_operators(
-    view: View, threshold: float, is_empty: Callable[[Resource], bool]
+    view: View, custom: Sequence[Resource], threshold: float, is_empty: Callable[[Resource], bool]
 ) -> Generations:
-    custom, optional = custom_types(view), view.with_own_gaps()
+    optional = view.with_own_gaps()
     reporting = [each for each in custom if each.status_subresource]
     empty = in_parallel(is_empty, reporting, SIDE_BY_SIDE)
     types = [each for each, has_none in zip(reporting, empty, strict=True) if not has_none]

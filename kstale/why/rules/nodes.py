@@ -50,7 +50,8 @@ def _not_ready(trace: WhyTrace, subject: Subject, problem: Cause) -> Assessment:
         return subject.in_progress("is drained, and on its way out")
     if transition:
         remedy = Remedy(
-            "If it is gone for good:", (trace.view.commands.kstale("delete", subject.label),)
+            "If it is gone for good:",
+            (trace.view.commands.kstale("delete", subject.label, namespace=None),),
         )
         return subject.assessed(State.PAUSED, Reason.PAUSED, "is drained, and switched off", remedy)
     ready = condition_named(subject.status, "Ready")

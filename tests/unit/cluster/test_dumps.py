@@ -14,7 +14,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kstale.cluster.dumps import files
+from kstale.controllers.finder import SEARCHED_TYPES
 from kstale.model.gaps import Gap
+from kstale.model.resources import EVENTS, NAMESPACES, NODES, PODS
 from kstale.snapshot.trimming import pick, tree_of
 from tests.cluster.reports import root
 from tests.sandbox.broken import EXAMPLE
@@ -162,7 +164,7 @@ def test_what_is_no_dump_gets_a_clear_error(kstale, content):
 
 def test_no_socket_is_opened(kstale):
     script = """import os, sys
-forbidden = ("socket.connect", "socket.getaddrinfo")
+forbidden = ("socket.__new__", "socket.getaddrinfo")
 sys.addaudithook(lambda event, _: event in forbidden and os._exit(99))
 import runpy
 runpy.run_module("kstale", run_name="__main__")"""
@@ -216,3 +218,89 @@ VALUES = st.recursive(
 def test_the_allow_list_lets_nothing_through_beside_or_below_a_path(beside, below):
     value = {"spec": {"name": {"data": below}, "data": beside}, "data": beside}
     assert "private" not in json.dumps(pick(value, tree_of(["spec.name"])))
+
+
+def cluster_object(kind, name):
+    return {"apiVersion": "v1", "kind": kind, "metadata": {"name": name, "uid": name}}
+
+
+def typed(resource, *items):
+    head = {"apiVersion": resource.api_version, "kind": f"{resource.kind}List"}
+    return json.dumps(head | {"items": items})
+
+
+def bundle(listed, collected):
+    """Nothing in it could be the controller of its one stuck object."""
+    everyone = [cluster_object("Namespace", name) for name in listed]
+    contents = {"namespaces.json": typed(NAMESPACES, *everyone)}
+    for each in (*SEARCHED_TYPES, PODS, EVENTS):
+        for place in collected if each.namespaced else [""]:
+            contents[f"{each.plural}/{place}".rstrip("/") + ".json"] = typed(each)
+    contents["configmaps/shop.json"] = json.dumps(TYPED)
+    return {f"b/cluster-resources/{name}": text for name, text in contents.items()}
+
+
+EVERY = ["default", "kube-system", "ops", "shop"]
+
+
+@pytest.mark.parametrize(
+    ("listed", "collected", "reason"),
+    [
+        (EVERY, EVERY, "ControllerNotVisible"),
+        (["shop"], ["shop"], "ControllerUnknown"),
+        (EVERY, ["default", "kube-system", "shop"], "ControllerUnknown"),
+    ],
+    ids=["whole", "one namespace", "a namespace left out"],
+)
+def test_only_a_whole_dump_shows_that_there_is_no_controller(kstale, listed, collected, reason):
+    dump = folder_of(kstale, bundle(listed, collected))
+    cause = root(kstale.json("finalizers", "cm/held", "-n", "shop", "--from", dump).items[0])
+    is_whole = reason == "ControllerNotVisible"
+    assert (cause["reason"], "--patch" in str(cause["fix"])) == (reason, is_whole)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "is_whole"),
+    [
+        ("nodes.yaml", typed(NODES, cluster_object("Node", "a")), True),
+        ("nodes/a.yaml", yaml.safe_dump(cluster_object("Node", "a")), False),
+        (
+            "nodes.yaml",
+            typed(NODES, cluster_object("Node", "a"))[:-1] + ', "metadata": {"continue": "x"}}',
+            False,
+        ),
+    ],
+    ids=["a list", "a folder of objects", "a first page"],
+)
+def test_only_a_whole_list_shows_that_a_node_is_gone(kstale, name, text, is_whole):
+    pod = made("Pod", "p", **HELD, deletionGracePeriodSeconds=30) | {"spec": {"nodeName": "b"}}
+    contents = {f"i/cluster-scoped-resources/core/{name}": text, "pod.json": json.dumps(pod)}
+    contents["later.json"] = json.dumps(LATER)
+    result = kstale("finalizers", "pod/p", "--from", folder_of(kstale, contents))
+    assert ("node/b no longer exists" in result.out) == is_whole and result.code == 1
+
+
+@pytest.mark.parametrize("listed", [True, False])
+@pytest.mark.parametrize("order", [BOTH, BOTH[::-1]])
+def test_what_was_joined_without_dashes_is_all_read(kstale, order, listed):
+    documents = [{"apiVersion": "v1", "items": [o], "kind": "List"} if listed else o for o in order]
+    dump = folder_of(kstale, {"all.yaml": "".join(map(yaml.safe_dump, documents))})
+    assert stuck_in(kstale, dump) == (1, ["held"])
+
+
+@pytest.mark.parametrize("encoding", ["latin-1", "utf-16"])
+@pytest.mark.parametrize("write", [json.dumps, lambda value: f"---\n{yaml.safe_dump(value)}"])
+def test_logs_between_the_lists_are_passed_over_whatever_they_hold(kstale, write, encoding):
+    title = "logs for container main of pod shop/web"
+    log = f"==== START {title} ====\n---\n{{[ caf\xe9 \x1b\x00 no new line==== END {title} ====\n"
+    first, second = (write(TYPED | {"items": [each]}) + "\n" for each in (LATER, STUCK))
+    (kstale.home / "dump").write_text(first + log + second + log, encoding=encoding)
+    result = kstale.json("finalizers", "--from", "dump")
+    assert len(result.items) == 1 and "UnreadableFile" not in result.out
+
+
+@pytest.mark.parametrize("pack", [gzip.compress, lambda data: zip_of({"a.tar.gz": data})])
+def test_a_snapshot_that_was_packed_again_opens_whole(kstale, pack):
+    (kstale.home / "again").write_bytes(pack(EXAMPLE.read_bytes()))
+    again, plain = (kstale.json("finalizers", "--from", each) for each in ("again", EXAMPLE))
+    assert (again.code, len(again.items), again.report["gaps"]) == (1, len(plain.items), [])

@@ -60,7 +60,7 @@ def test_every_form_names_the_same_objects(tmp_path, form, encoding):
         ),
         ("\n\nhunter2", "line 3: this is not a Kubernetes object"),
         ("a: " + "[" * 200_000, "line 1: "),
-        ("- " * 600, "line 1: it is nested more than 500 deep"),
+        ("- " * 600, "line 1: it is nested too deeply"),
         ('{"a":' * 200_000, "line 1: it is nested too deeply"),
     ],
     ids=range(14),
@@ -97,3 +97,23 @@ VALUES = st.recursive(
 @given(VALUES)
 def test_what_kstale_writes_it_reads_back(value):
     assert list(read_documents(dump_yaml({"value": value}))) == [(1, {"value": value})]
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("[&a 1, &a 2, *a]", [1, 2, 2]),
+        (
+            "{1: 1:20, no: 2024-01-01, c: !own x, d: =}",
+            {"1": "1:20", "no": "2024-01-01", "c": "x", "d": "="},
+        ),
+        ("[&a {x: 1, y: 1}, {y: 2, <<: [*a]}]", [{"x": 1, "y": 1}, {"x": 1, "y": 2}]),
+    ],
+)
+def test_anchors_keys_and_tags_read_as_in_go(text, value):
+    assert list(read_documents(text)) == [(1, value)]
+
+
+def test_a_value_that_holds_itself_is_refused():
+    with pytest.raises(UsageError, match="line 2: not valid YAML"):
+        parse_manifest("kind: List\nitems: &a [{kind: List, items: *a}]", "loop")

@@ -1,17 +1,25 @@
 """What the table of `lag` says below its rows."""
 
+from kstale.doctor.checks import check_lag
+from kstale.lag.decision import decide
+from kstale.lag.measurements import Measurements
 from kstale.lag.report import Evidence, Freshness, LagReport, Row
 from kstale.render.lag import show_lag
 from kstale.render.page import Page
+from kstale.support.commands import Commands
 
 
 def queue(group, resource, status, note=None):
     return Row("metrics", "acme", group, resource, Freshness(status), Evidence.WORKQUEUE, note=note)
 
 
+def report_of(*rows):
+    return decide(Measurements(LagReport(list(rows)), Commands()))
+
+
 def table_of(*rows):
     page = Page()
-    show_lag(page, LagReport(list(rows)), every_row=False)
+    show_lag(page, report_of(*rows), every_row=False)
     return page.plain()
 
 
@@ -21,6 +29,8 @@ def test_a_fresh_queue_says_what_it_does_not_prove():
     caveat = "Writes reach the work queue of widgets.acme.io. A queue cannot show how late"
     assert caveat in table_of(working) and caveat in table_of(working, doubtful)
     assert "Writes reach" not in table_of(doubtful)
+    assert caveat in report_of(working).notes[0]
+    assert caveat in check_lag(report_of(working), Commands(), (), lambda: True, False).summary
 
 
 def test_a_note_gives_the_group_only_where_two_types_share_a_plural():
@@ -30,4 +40,4 @@ def test_a_note_gives_the_group_only_where_two_types_share_a_plural():
         queue("acme.io", "gadgets", "unknown", "It is slow."),
     )
     assert "\nwidgets.acme.io: It fails.\n" in table
-    assert "\nwidgets.other.io and gadgets: It is slow.\n" in table
+    assert "\ngadgets and widgets.other.io: It is slow.\n" in table
