@@ -10,8 +10,9 @@ from typing import Any
 from kstale.connect.transport import MOST_AT_ONCE
 from kstale.support.parallel import WORKERS
 
-# Without HTTP/2, each request in flight costs a connection and its handshake.
-_MOST_CONNECTIONS = 48
+# The usual number of requests, and that for a distant server, by whether they share a connection.
+# Without HTTP/2, each request in flight costs a handshake.
+_AT_ONCE = {True: (48, MOST_AT_ONCE), False: (WORKERS, 48)}
 # Nearer than this, the work takes longer than the waiting.
 _DISTANT_FROM = 0.015
 _LEAST_STEADY_ANSWERS = 10
@@ -38,8 +39,10 @@ class Pace:
             self._quickest = min(self._quickest, seconds)
             self._latest.append(seconds)
             steady = sum(each < 2 * self._quickest for each in self._latest)
-            if self._quickest > _DISTANT_FROM and steady >= _LEAST_STEADY_ANSWERS:
-                self.requests_at_once = MOST_AT_ONCE if is_shared else _MOST_CONNECTIONS
+            is_distant = self._quickest > _DISTANT_FROM and steady >= _LEAST_STEADY_ANSWERS
+            usual, when_distant = _AT_ONCE[is_shared]
+            wanted = when_distant if is_distant else usual
+            self.requests_at_once = max(self.requests_at_once, wanted)
 
     def slow_down(self) -> None:
         self._throttled_until = time.monotonic() + _THROTTLED_FOR

@@ -8,7 +8,7 @@ from kstale.cluster.view import View
 from kstale.deletion.backup_choice import is_remade
 from kstale.model import shapes
 from kstale.model.documents import Document, DocumentMetadata, dig, loosely
-from kstale.model.objects import Object
+from kstale.model.objects import Object, by_type
 from kstale.model.resources import (
     ACCOUNTS,
     ATTACHMENTS,
@@ -20,6 +20,7 @@ from kstale.model.resources import (
     Resource,
 )
 from kstale.model.risks import Loss
+from kstale.support.parallel import in_parallel
 
 _REVISIONS = ("replicasets.apps", "controllerrevisions.apps")
 _EXPOSED = ("LoadBalancer", "NodePort")
@@ -33,6 +34,9 @@ _NEVER = {
 def losses_of(view: View, going: Sequence[Object], named: Collection[str]) -> list[Loss]:
     """Whole objects first, then the parts of those that do come back."""
     view = view.with_own_gaps()
+    # There can be hundreds of custom types, and each takes a request.
+    with_status = (o for o in going if o.resource.status_subresource and not o.resource.built_in)
+    in_parallel(lambda alike: [_document(view, each) for each in alike], by_type(with_status))
     whole, parts = [], []
     revisions = Counter(
         owner.uid for each in going if each.resource.name in _REVISIONS for owner in each.owners

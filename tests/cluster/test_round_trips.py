@@ -113,3 +113,14 @@ def test_writes_go_side_by_side(plane, kstale, api, stage, words):
     with ApiProxy(plane, crowd) as proxy:
         assert kstale(*words.split(), "-y", "-s", proxy.url).code == 0
     assert crowd.largest == WORKERS and not any(map(api.get, objects))
+
+
+def test_a_preview_reads_the_statuses_of_its_types_side_by_side(plane, kstale, stage):
+    root = stage.config_map("root")
+    for _ in range(5):
+        stage.custom(stage.definition(status=True), "one", owners=[owned_by(root)])
+    eventually(lambda: kstale("owners", "tree", "cm/root").out.count("/one") == 5)
+    crowd = Crowd(long_way, lambda exchange: exchange.route.endswith("/widgets/one"))
+    with ApiProxy(plane, crowd) as proxy:
+        assert kstale("delete", "cm/root", "--dry-run", "-s", proxy.url).code == 0
+    assert crowd.largest == 5
