@@ -1,3 +1,3 @@
 """kstale's modules are internal. Its interface is the command line."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

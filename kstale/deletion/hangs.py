@@ -47,13 +47,15 @@ def outlook_of(dependencies: Dependencies, targets: Sequence[Object]) -> Outlook
             node := dead_node_under(view, each, lambda uid: uid not in doomed)
         ):
             workload = dependencies.ownership.workload_of(each)
-            outlook.risks.append(Risk("WillHang", workload.ref, f"waits for the kubelet of {node}"))
+            outlook.risks.append(
+                Risk("WillHang", workload.ref, f"will hang: it waits for the kubelet of {node}")
+            )
     for gap in view.resources.unavailable:
-        message = f"waits for the unavailable API {gap.resource}"
+        message = f"will hang: it waits for the unavailable API {gap.resource}"
         namespaces = (each for each in doomed.values() if each.resource == NAMESPACES)
         outlook.risks += (Risk("WillHang", each.ref, message) for each in namespaces)
     if len(doomed) > len(targets) and control_plane_component(view, CONTROLLER_MANAGER).is_broken:
-        message = f"waits for {CONTROLLER_MANAGER}, which has no leader"
+        message = f"will hang: it waits for {CONTROLLER_MANAGER}, which has no leader"
         outlook.risks.append(Risk("WillHang", targets[0].ref, message))
     return outlook
 
@@ -73,7 +75,7 @@ def _hang(
     state = ControllerState.ABSENT if controller.seems_uninstalled else controller.state
     if trouble := _TROUBLES.get(state):
         name = f", {controller.workload.ref}," if controller.workload else ""
-        message = f"waits for {key}, whose controller{name} {trouble}"
+        message = f"will hang: it waits for {key}, whose controller{name} {trouble}"
         return Risk("WillHang", target.ref, message, controller.fix)
     document = dependencies.view.shared(Activity).document(target)
     if isinstance(document, Gap):
@@ -83,7 +85,7 @@ def _hang(
         return Risk(
             "WillHang",
             target.ref,
-            f"waits for {key}, and is paused by {pause.marker}",
+            f"will hang: it waits for {key}, and is paused by {pause.marker}",
             (pause.command,),
         )
     return None

@@ -129,6 +129,8 @@ def headline(report: LagReport) -> str:
     where = _places(report, [row for row in others if row.decided])
     if report.gaps:
         return f"Found no lag in {where}{BUT_INCOMPLETE}: {_what_was_seen(others)}"
+    if any(row.evidence is Evidence.WORKQUEUE for row in others):
+        return f"Found no lag in {where}: {_what_was_seen(others)}"
     several = len({row.component for row in others if row.decided}) > 1 and " and " in where
     return f"{where} {'are' if several else 'is'} keeping up: {_what_was_seen(others)}"
 

@@ -10,6 +10,13 @@ from kstale.support.wording import count, listing
 
 _MOST_KINDS = 8
 _MOST_COMMANDS = 3
+# The message of any other reason goes on from the object's name.
+_LEADS = {
+    "DataLoss": "Data loss in {}:",
+    "ExternalDelete": "{} takes more with it:",
+    "ExternalUnknown": "{} may take more with it:",
+    "ControllerLost": "{} will hang if it is ever deleted:",
+}
 _REMEDIES = {
     "DataLoss": "To keep the data, first set the reclaim policy to Retain:",
     "BackendLost": "If its product is going too, delete it first:",
@@ -25,11 +32,12 @@ def show_risks(page: Page, risks: Sequence[Risk], home: str | None = None) -> No
     groups = list(group_risks(ordered).items())
     shown = groups if page.wide else groups[:_MOST_KINDS]
     for position, ((reason, message), alike) in enumerate(shown):
-        objects = [risk.object for risk in alike]
-        names = (each.label if each.namespace == home else str(each) for each in objects)
-        listed = listing(names, len(objects) if page.wide else 2)
-        style = "yellow" if alike[0].is_advisory else "red"
-        page.say(f"{reason}: {listed}: {message}.", style, "", "  ")
+        objects = (risk.object for risk in alike)
+        first, *others = (o.label if o.namespace == home else str(o) for o in objects)
+        text = f"{_LEADS.get(reason, '{}').format(first)} {message}."
+        if others:
+            text += f" The same goes for {listing(others, len(others) if page.wide else 2)}."
+        page.say(text, "yellow" if alike[0].is_advisory else "red", "", "  ")
         if position + 1 == len(shown) or shown[position + 1][0][0] != reason:
             _show_remedies(page, reason, [risk for risk in ordered if risk.reason == reason])
     if len(shown) < len(groups):

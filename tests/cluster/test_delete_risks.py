@@ -65,7 +65,7 @@ def test_a_risk_names_the_workload_and_no_secret_data_is_fetched(plane, kstale, 
     assert risks(preview(kstale, "deploy/web", "--cascade=orphan")) == set()
     assert risks(preview(kstale, "deploy,svc,ing,sa", "web")) == set()
     table = kstale("delete", "secret/login", "--dry-run").out
-    assert table.index("InUse: deployment/web: needs secret/login") < table.index("Will be deleted")
+    assert table.index("deployment/web needs secret/login") < table.index("Will be deleted")
 
 
 def test_links_are_drawn_both_ways_and_only_on_request(kstale, web):

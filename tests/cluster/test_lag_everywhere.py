@@ -58,18 +58,18 @@ def test_a_static_pod_is_found_and_told_who_asks(plane, kstale, static_pod, secu
 @pytest.mark.parametrize("lacks", ["mirror", "host_network", "control_plane"])
 def test_a_pod_that_merely_has_the_label_is_sent_nothing(kstale, static_pod, secured, lacks):
     static_pod(secured.port, **{lacks: False})
-    result = kstale("lag")
+    result = kstale("lag", "-v")
     assert (result.code, secured.requests) == (3, [])
-    assert "was not contacted" in result.out
+    assert "was not contacted" in result.err and "was not contacted" not in result.out
 
 
 @pytest.mark.skipif(LATEST, reason="this one has the gauge: see test_lag_latest.py")
 def test_the_real_manager_answers_through_the_tunnel_but_has_no_gauge(plane, kstale, static_pod):
     static_pod(plane.manager_port)
-    result = kstale("lag")
+    result = kstale("lag", "-v")
     assert result.code == 3
-    assert ":10257: it has no informer metrics, which need client-go 0.36" in result.out
-    assert "API server /metrics" in result.out and "EKS" in result.out
+    assert ":10257: it has no informer metrics, which need client-go 0.36" in result.err
+    assert "API server /metrics" in result.err and "EKS" in result.err
     assert "kstale lag --probe --context sandbox" in result.out
 
 

@@ -114,7 +114,7 @@ def test_output_suits_the_terminal_the_pipe_and_the_locale(kstale, stage):
 def test_watch_draws_a_live_table_with_a_trend(kstale, controllers):
     command = [BIN / "kstale", "lag", "--metrics-url", controllers.url, "--watch", "--threshold=1s"]
     with PseudoTerminal(command, kstale.env) as terminal:
-        terminal.read(until="No cache is stale")
+        terminal.read(until="is keeping up")
         with controllers.relay.stalled():
             assert "TREND" in terminal.read(until="█")
         terminal.type("\x03")

@@ -155,6 +155,7 @@ def route_syncs(plane, record):
 def example_snapshot(plane, record):
     shutil.copytree(EXAMPLE.parent, plane.folder / "examples")
     record("example", f"finalizers ns/legacy --from examples/{EXAMPLE.name}", code=1)
+    record("outage", f"why deploy/cart -n store --from examples/{EXAMPLE.name}", code=1)
     record("doctor", f"doctor --from examples/{EXAMPLE.name}", code=1)
 
 

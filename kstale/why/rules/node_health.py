@@ -26,7 +26,10 @@ def dead_node(trace: WhyTrace, name: str) -> Cause | None:
     if problem is None or problem.reason != Reason.NODE_NOT_READY:
         return problem
     describe = trace.view.commands.kubectl("describe", problem.object.label)
-    return replace(problem, remedy=Remedy("Bring the Node back, or drain it:", (describe,)))
+    return replace(
+        problem,
+        remedy=Remedy("Bring the Node back, or drain it. To see what happened to it:", (describe,)),
+    )
 
 
 def is_on_a_live_node(trace: WhyTrace, node_name: str) -> bool:
