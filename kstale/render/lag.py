@@ -28,7 +28,7 @@ _SEEN = {
     Evidence.GENERATION: ("spec was seen", "specs were seen"),
     Evidence.PROBE: ("probe was answered", "probes were answered"),
     Evidence.WORKQUEUE: ("work queue takes in writes", "work queues take in writes"),
-    Evidence.STATUS: ("controller counts right", "controllers count right"),
+    Evidence.STATUS: ("comparison agrees", "comparisons agree"),
 }
 
 Trends = Mapping[tuple[str, str, str], Sequence[float]]
