@@ -153,7 +153,7 @@ class Invocation:
                 failures.append(NotFound(message, is_missing=False))
             elif isinstance(found, Missing):
                 place = f" in namespace {namespace}" if namespace else ""
-                message = f"{resource.name}/{name} does not exist{place} on {self.origin.title}"
+                message = f"{resource.name}/{name} does not exist{place} {self.origin.where}"
                 failures.append(NotFound(message, is_missing=True))
             else:
                 objects[found.uid] = found

@@ -22,14 +22,15 @@ class Origin:
     """Makes a new reading."""
     commands: Commands
     context: str | None
-    title: str
+    where: str
+    """Such as "on context prod"."""
     whole: bool = False
     """With neither -n nor -A, every namespace is meant."""
     dump: "DumpReader | None" = None
 
 
 def live_origin(cluster: Cluster) -> Origin:
-    return Origin(cluster.view, cluster.commands, cluster.context.name, str(cluster.context))
+    return Origin(cluster.view, cluster.commands, cluster.context.name, f"on {cluster.context}")
 
 
 def dump_origin(path: str, namespace: str | None, program: str, terminal: Terminal) -> Origin:
@@ -50,7 +51,7 @@ def dump_origin(path: str, namespace: str | None, program: str, terminal: Termin
         view=lambda: View(reader, commands, terminal.progress),
         commands=commands,
         context=context,
-        title=f"the dump {path}",
+        where=f"in the dump {path}",
         whole=namespace is None and (manifest is None or manifest.all_namespaces),
         dump=reader,
     )

@@ -31,7 +31,8 @@ class Cluster:
         self.client = Client(self.context, options, feedback.trace)
         self.reader = LiveReader(self.client)
         self.feedback = feedback
-        self.commands = Commands(program, options.public_flags(self.context.name), self.namespace)
+        flags, is_typed = options.public_flags(self.context.name), bool(options.namespace)
+        self.commands = Commands(program, flags, self.namespace, is_namespace_typed=is_typed)
 
     @property
     def resources(self) -> Resources:

@@ -2,3 +2,8 @@
 
 It follows kubectl, which the tests use as the oracle. `client.py` is what the rest of kstale uses.
 """
+
+import os
+
+# libcurl reads this as it is imported, and would write there what decrypts every credential.
+os.environ.pop("SSLKEYLOGFILE", None)

@@ -8,7 +8,6 @@ import pycurl
 
 from kstale.connect.multiplexer import Ending
 from kstale.model.failures import TransportError
-from kstale.support.errors import KstaleError
 from kstale.support.wording import excerpt, public_url
 
 _E_PROXY = 97  # pycurl has no name for it.
@@ -24,11 +23,11 @@ _BAD_SETTINGS = {
 
 def explain(
     curl: pycurl.Curl, ending: Ending, url: str, timeout: float, *, has_proxy: bool
-) -> KstaleError:
+) -> TransportError:
     code, said = ending.code, excerpt(ending.message)
     host = urlsplit(public_url(url)).netloc
     if code in _BAD_SETTINGS:
-        return KstaleError(_BAD_SETTINGS[code])
+        return TransportError("BadCertificate", f"{_BAD_SETTINGS[code]} ({said})")
     if (refusal := curl.getinfo(pycurl.HTTP_CONNECTCODE)) >= 300:
         return TransportError("Unreachable", f"the proxy did not connect to {host}: HTTP {refusal}")
     if code in _NOT_CONNECTED:

@@ -1,4 +1,4 @@
-"""HTTP through libcurl: one connection where the server speaks HTTP/2, and a pool where not.
+"""HTTP through libcurl: reads share one HTTP/2 connection if they can, and writes never do.
 
 Each exchange has a deadline, and each answer a limit on its size.
 """
@@ -179,7 +179,12 @@ def _write_options(method: str, body: bytes | None) -> dict[int, Any]:
     def only_once(*_addresses: Any) -> int:
         return pycurl.PREREQFUNC_ABORT if next(attempts) else pycurl.PREREQFUNC_OK
 
-    options = {pycurl.CUSTOMREQUEST: method, pycurl.PREREQFUNCTION: only_once}
+    options = {
+        pycurl.CUSTOMREQUEST: method,
+        pycurl.PREREQFUNCTION: only_once,
+        # API servers send GOAWAYs to spread their load, and each would fail the writes under way.
+        pycurl.HTTP_VERSION: pycurl.CURL_HTTP_VERSION_1_1,
+    }
     return options if body is None else options | {pycurl.POSTFIELDS: body}
 
 

@@ -133,6 +133,7 @@ class DeletionTracer(Tracer):
         if cause.reason in (Reason.CLAIM_IN_USE, Reason.VOLUME_BOUND, Reason.IN_USE):
             advice = (
                 f"The protection is doing its job. If {holder.label} is no longer needed, "
+                f"{'stop what mounts it. Then ' if self._mounters_of(holder) else ''}"
                 "this previews its delete and asks:"
             )
             fix = commands.kstale("delete", holder.label, namespace=holder.namespace)
@@ -216,15 +217,18 @@ class DeletionTracer(Tracer):
             pod = self.view.body(PODS, shapes.Pod, holder.namespace, holder.name)
             if isinstance(pod, shapes.Pod) and pod.finished:
                 facts.append(f"has finished ({pod.status.phase})")
-        if holder.resource == CLAIMS:
-            mounts = self._optional_storage.mounts_of(holder)
-            if isinstance(mounts, Gap):
-                facts.append("may be mounted by a Pod that could not be read")
-            elif mounts:
-                facts.append(f"is mounted by {listing(each.source.label for each in mounts)}")
+        if mounters := self._mounters_of(holder):
+            facts.append(f"is mounted by {mounters}")
         if holder.owners:
             facts.append(f"belongs to {holder.owners[0].ref().label}")
         return f", which {listing([*facts, 'is not being deleted'])}"
+
+    def _mounters_of(self, holder: Object) -> str:
+        """Empty also where the Pods cannot be read, as the claim is the cause either way."""
+        mounts = self._optional_storage.mounts_of(holder) if holder.resource == CLAIMS else ()
+        return (
+            "" if isinstance(mounts, Gap) or not mounts else listing(m.source.label for m in mounts)
+        )
 
     def _unfinished(self, target: Object) -> Cause:
         command = self.view.commands.kstale("delete", target.label, namespace=target.namespace)

@@ -1,5 +1,6 @@
 """The table view of `doctor`: each problem with what it affects, on one screen."""
 
+import textwrap
 from collections import Counter
 from collections.abc import Callable, Sequence
 
@@ -11,7 +12,7 @@ from kstale.model.objects import Ref
 from kstale.render.page import STYLES, Page, Span, not_allowed, place_of
 from kstale.support.durations import format_duration
 from kstale.support.errors import Health
-from kstale.support.wording import count, ends_of, excerpt, listing
+from kstale.support.wording import count, ends_of, listing
 
 _WIDEST_NAME = 30
 _LEAST_SUMMARY = 40
@@ -84,7 +85,7 @@ def _show_what_fits(page: Page, report: DoctorReport) -> None:
         for problem in problems[full : full + brief]:
             room = (onto.width or _SCREEN_COLUMNS) - len(_INDENT)
             lead = Span(f"{problem.impact:<10}", _STYLES[problem.impact])
-            onto.line(lead, excerpt(_in_brief(problem), room))
+            onto.line(lead, _cut_at_a_word(_in_brief(problem), room))
         if rest := Counter(each.impact for each in problems[full + brief :]):
             kinds = ", ".join(f"{number:,} {impact}" for impact, number in rest.items())
             onto.say(f"And {rest.total():,} more ({kinds}). -o wide has them all.")
@@ -206,9 +207,15 @@ def show_fleet(page: Page, report: FleetReport, alone: Callable[[str], str]) -> 
             else 10_000
         )
         page.rows.line(
-            Span(lead if text else lead.rstrip(), STYLES[member.status]), excerpt(text, room)
+            Span(lead if text else lead.rstrip(), STYLES[member.status]), _cut_at_a_word(text, room)
         )
     if report.health is not Health.OK:
         page.blank()
         page.say("To see the worst in full:")
         page.command(alone(report.contexts[0].context))
+
+
+def _cut_at_a_word(text: str, room: int) -> str:
+    return "".join(
+        textwrap.wrap(text, room, max_lines=1, placeholder=" ...", break_on_hyphens=False)
+    )

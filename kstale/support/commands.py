@@ -13,6 +13,7 @@ class Commands:
     namespace: str = "default"
     dump: str | None = None
     """The dump that is being read. What only reads is aimed at it, and the rest at its cluster."""
+    is_namespace_typed: bool = False
 
     def kubectl(self, *words: str, namespace: str | None = None) -> str:
         scope = ("-n", namespace) if namespace else ()
@@ -20,7 +21,10 @@ class Commands:
 
     def kstale(self, *words: str, namespace: str | None = _IN_USE, live: bool | None = None) -> str:
         """`namespace` is None for a cluster-scoped object. By default it is the one in use."""
-        namespace = self.namespace if namespace == _IN_USE else namespace
+        if namespace == _IN_USE:
+            # `controllers` needs one only for a user who may read no other, and who has said so.
+            is_needed = words[0] != "controllers" or self.is_namespace_typed
+            namespace = self.namespace if is_needed else None
         # kubectl accepts no flag before a plugin's name, so they go last.
         scope = ("-n", namespace) if namespace and "-A" not in words else ()
         if live is None:

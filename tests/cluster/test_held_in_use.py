@@ -155,4 +155,5 @@ def test_a_missing_name_costs_none_of_the_others(kstale, stage):
     stuck, fine = (kstale.json("finalizers", "cm", "nope", name) for name in ("held", "fine"))
     assert [(each.code, len(each.items)) for each in (stuck, fine)] == [(1, 1), (3, 1)]
     assert all("configmaps/nope does not exist" in each.err for each in (stuck, fine))
+    assert "configmaps/nope does not exist" in fine.report["notes"][0]
     assert kstale("finalizers", "cm", "nope", "nor").err.count("does not exist") == 2

@@ -57,25 +57,26 @@ def test_a_read_is_tried_again(plane, fault):
     assert [stream.path for stream in server.streams] == ["/first", "/risky", "/risky"]
 
 
-@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("fault", ["reset", "cut off", "closed"])
 @pytest.mark.parametrize(("method", "body"), [("PATCH", []), ("POST", {}), ("DELETE", None)])
 def test_a_write_is_sent_once_and_left_in_doubt(plane, fault, method, body):
-    with failing_once(plane, fault) as server:
+    def serve(exchange):
+        if exchange.path != "/risky":
+            exchange.reply(200, "{}")
+        elif fault == "reset":
+            exchange.reset()
+        elif fault == "cut off":
+            exchange.reply(200, "{", length=9)
+        else:
+            exchange.close_connection = True
+
+    with Server(serve, plane.serving) as server:
         client = client_of(plane, server.url)
-        client.request("GET", "/first")
+        client.request(method, "/first", body=body)
         with pytest.raises(TransportError):
             client.request(method, "/risky", body=body)
         assert client.request(method, "/next", body=body) == b"{}"
-    assert [stream.path for stream in server.streams] == ["/first", "/risky", "/next"]
-
-
-def test_a_write_is_sent_once_over_http_1_too(plane):
-    with Server(lambda e: e.reset() if e.body else e.reply(200), plane.serving) as server:
-        client = client_of(plane, server.url)
-        client.request("GET", "/first")
-        with pytest.raises(TransportError):
-            client.request("DELETE", "/risky", body={})
-    assert [request.path for request in server.requests] == ["/first", "/risky"]
+    assert [request.path for request in server.requests] == ["/first", "/risky", "/next"]
 
 
 def test_a_connection_that_has_gone_silent_is_given_up(plane):
@@ -89,12 +90,19 @@ def test_a_connection_that_has_gone_silent_is_given_up(plane):
         assert client.request("GET", "/next") == b"{}"
 
 
-def test_a_real_server_that_sends_clients_away_costs_a_scan_nothing(plane, kstale, stage):
-    stage.stuck("held")
+def test_a_real_server_that_sends_clients_away_costs_no_read_and_no_write(plane, kstale, stage):
+    in_parallel(lambda number: stage.stuck(f"held-{number}"), range(120), 4)
     with plane.another_api_server(goaway_chance=0.02) as port, Relay(port) as relay:
-        runs = [kstale.json("finalizers", "--older-than=0s", "-s", relay.url) for _ in range(10)]
-    assert {(run.code, len(run.items), len(run.report["gaps"])) for run in runs} == {(1, 1, 0)}
-    assert relay.connections > len(runs)
+        words = ("finalizers", "--older-than=0s", "-s", relay.url)
+        runs = [kstale.json(*words) for _ in range(10)]
+        repair = kstale.json(*words, "--patch", "--yes")
+    assert {(run.code, len(run.items), len(run.report["gaps"])) for run in runs} == {(1, 120, 0)}
+    assert (repair.code, {item["result"] for item in repair.items}) == (0, {"gone"})
+
+
+def test_no_tls_secret_is_logged(kstale, tmp_path):
+    assert kstale("finalizers", env={"SSLKEYLOGFILE": str(tmp_path / "keys")}).code == 0
+    assert not (tmp_path / "keys").exists()
 
 
 def test_a_watch_that_nobody_reads_holds_up_nothing_and_loses_nothing(plane, stage):
@@ -159,6 +167,8 @@ def test_a_server_under_the_systems_authorities_is_trusted(plane, kstale):
     path = plane.write_kubeconfig("public", certificate_authority=None)
     words = ("finalizers", "ns/default", "--kubeconfig", path)
     assert "is not trusted" in kstale(*words).err
+    (empty := kstale.home / "no-authorities").touch()
+    assert empty.name in kstale(*words, env={"SSL_CERT_FILE": str(empty)}).err
     assert kstale(*words, env={"SSL_CERT_FILE": str(plane.authority.certificate)}).code == 0
 
 

@@ -33,11 +33,11 @@ def find_some(invocation: Invocation, finder: TargetFinder, view: View) -> tuple
     if failures and not found.objects:
         raise KstaleError(failures[0][0])
     if not found.objects and (finder.choice.selector or not finder.choice.every):
-        raise KstaleError(f"found none of {found.name} on {invocation.origin.title}")
+        raise KstaleError(f"found none of {found.name} {invocation.origin.where}")
     if not (found.objects or finder.choice.all_namespaces):
         namespace = view.commands.namespace
         if isinstance(view.with_own_gaps().object(NAMESPACES, None, namespace), Missing):
-            raise KstaleError(f"namespace {namespace} does not exist on {invocation.origin.title}")
+            raise KstaleError(f"namespace {namespace} does not exist {invocation.origin.where}")
     return found, [gap for _, gap in failures]
 
 
@@ -54,7 +54,7 @@ def helms_answers(
 def _absence(invocation: Invocation, view: View, wanted: Wanted, *, suggests: bool) -> str:
     resource, (namespace, name) = wanted
     place = f" in namespace {namespace}" if namespace else ""
-    text = f"{resource.name}/{name} does not exist{place} on {invocation.origin.title}"
+    text = f"{resource.name}/{name} does not exist{place} {invocation.origin.where}"
     optional = view.with_own_gaps()
     here = optional.objects(resource, namespace) if suggests else []
     if not isinstance(here, Gap) and (close := nearest(name, (each.name for each in here))):

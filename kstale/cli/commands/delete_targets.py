@@ -51,7 +51,7 @@ def _refuse_missing(invocation: Invocation, found: Found) -> None:
         if (resource.kind, namespace, name) not in earlier:
             place = f" in namespace {namespace}" if namespace else ""
             raise KstaleError(
-                f"{resource.name}/{name} does not exist{place} on {origin.title}; "
+                f"{resource.name}/{name} does not exist{place} {origin.where}; "
                 "nothing was deleted. --ignore-not-found skips it."
             )
 

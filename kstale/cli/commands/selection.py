@@ -31,7 +31,7 @@ class Selection:
         self._ignores_forbidden = ignores_forbidden
         self._type, self.names = type_or_names(words, selector)
         self._named: list[Object] | None = None
-        self._lacks_some = False
+        self._not_found: list[str] = []
         if self._type is not None and (not self._type or "," in self._type):
             raise UsageError("finalizers takes one type; with none, it looks at all")
 
@@ -52,7 +52,10 @@ class Selection:
         if self._named is None:
             self._named = self._look_up(view)
         current = view.current(self._named).values()
-        return diagnose_named(view, [each for each in current if isinstance(each, Object)], live)
+        report = diagnose_named(view, [each for each in current if isinstance(each, Object)], live)
+        # A person has read these on stderr.
+        report.notes += () if invocation.for_people else self._not_found
+        return report
 
     def _look_up(self, view: View) -> list[Object]:
         """As in kubectl, a wrong name costs none of the others."""
@@ -62,9 +65,9 @@ class Selection:
             raise KstaleError("\nerror: ".join(each.message for each in failures))
         for each in failures:
             invocation.terminal.tell(f"error: {each.message}")
-        self._lacks_some = bool(failures)
+        self._not_found = [each.message for each in failures]
         return found
 
     def overall(self, health: Health) -> Health:
         """An answer about only some of the names is no all-clear."""
-        return Health.UNKNOWN if self._lacks_some and health is Health.OK else health
+        return Health.UNKNOWN if self._not_found and health is Health.OK else health

@@ -186,7 +186,11 @@ def _is_whole(file_name: str, batch: Batch, places: set[tuple[Kind, str | None]]
     folders = PurePosixPath(file_name).parts[:-1]
     if batch.head.kind not in ("", "List") or _WHOLE_LISTS.intersection(folders):
         return True
-    return "namespaces" in folders and all(namespace in folders for _, namespace in places)
+    # must-gather's namespaces/NS/GROUP/PLURAL.yaml
+    return all(
+        folders[-3:] == ("namespaces", namespace, group or "core")
+        for (group, _), namespace in places
+    )
 
 
 def _namespace_of(file_name: str, kind: str) -> str | None:

@@ -16,6 +16,7 @@ from kstale.model.resources import DEFINITIONS, LEASES, NAMESPACES, Resource, Re
 from kstale.support.durations import parse_time
 from kstale.support.errors import KstaleError
 
+_IN_EVERY_CLUSTER = {"default", "kube-system", "kube-public", "kube-node-lease"}
 _LACKS = "the dump does not hold them"
 _MAY_LACK = "the dump may hold only some of them"
 
@@ -78,16 +79,17 @@ class DumpReader(MemoryReader):
         kind, whole = _kind(resource), self._contents.whole
         namespaces = self._held.get(NAMESPACES, {}).get(None, {})
         if resource == NAMESPACES:
-            # A bundle of one namespace lists only that, and every cluster has these.
-            return (kind, None) in whole and {"default", "kube-system"} <= namespaces.keys()
+            # A bundle of one namespace lists only that.
+            return (kind, None) in whole and namespaces.keys() >= _IN_EVERY_CLUSTER
         if namespace or not resource.namespaced:
             return (kind, namespace) in whole
         places = self._held.get(resource, {})
         if not (places and self._is_whole(NAMESPACES, None)):
             return False
-        if kind in self._contents.spanning or resource.built_in:
-            covered = namespaces if kind in self._contents.spanning else ()
-            return all((kind, each) in whole or each in covered for each in (*namespaces, *places))
+        if kind in self._contents.spanning:
+            return True
+        if resource.built_in:
+            return all((kind, each) in whole for each in (*namespaces, *places))
         # A bundle has no file for a namespace that it has looked at, and found none of these in.
         looked_at = {each for _, each in whole}
         return namespaces.keys() <= looked_at and all((kind, each) in whole for each in places)

@@ -240,7 +240,8 @@ def bundle(listed, collected):
     return {f"b/cluster-resources/{name}": text for name, text in contents.items()}
 
 
-EVERY = ["default", "kube-system", "ops", "shop"]
+EVERY = ["default", "kube-node-lease", "kube-public", "kube-system", "shop", "ops"]
+A_FEW = ["default", "kube-system", "shop"]
 
 
 @pytest.mark.parametrize(
@@ -248,9 +249,10 @@ EVERY = ["default", "kube-system", "ops", "shop"]
     [
         (EVERY, EVERY, "ControllerNotVisible"),
         (["shop"], ["shop"], "ControllerUnknown"),
-        (EVERY, ["default", "kube-system", "shop"], "ControllerUnknown"),
+        (A_FEW, A_FEW, "ControllerUnknown"),
+        (EVERY, EVERY[:-1], "ControllerUnknown"),
     ],
-    ids=["whole", "one namespace", "a namespace left out"],
+    ids=["whole", "one namespace", "a few", "a namespace left out"],
 )
 def test_only_a_whole_dump_shows_that_there_is_no_controller(kstale, listed, collected, reason):
     dump = folder_of(kstale, bundle(listed, collected))
@@ -304,3 +306,10 @@ def test_a_snapshot_that_was_packed_again_opens_whole(kstale, pack):
     (kstale.home / "again").write_bytes(pack(EXAMPLE.read_bytes()))
     again, plain = (kstale.json("finalizers", "--from", each) for each in ("again", EXAMPLE))
     assert (again.code, len(again.items), again.report["gaps"]) == (1, len(plain.items), [])
+
+
+@pytest.mark.parametrize(("name", "is_whole"), [("core/configmaps.json", True), ("a.json", False)])
+def test_a_plain_list_is_whole_only_where_must_gather_puts_it(kstale, name, is_whole):
+    dump = folder_of(kstale, {f"namespaces/shop/{name}": AS_LIST})
+    result = kstale("finalizers", "cm/other", "-n", "shop", "--from", dump)
+    assert result.code == 3 and ("does not exist" in result.err) == is_whole
