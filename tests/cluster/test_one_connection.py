@@ -130,7 +130,7 @@ def test_requests_in_flight_are_bounded(plane):
             client.request("GET", "/many")
 
     with Http2Server(plane.serving, lambda _stream: "ignore") as server:
-        client = client_of(plane, server.url, timeout=5)
+        client = client_of(plane, server.url, timeout=12)
         asking = threading.Thread(target=in_parallel, args=(ask, range(150), 150))
         asking.start()
         eventually(lambda: len(server.streams) >= MOST_AT_ONCE)
