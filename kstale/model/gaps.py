@@ -25,6 +25,10 @@ class Gap:
     message: str
 
 
+class PartlyRead(Gap):
+    """Some objects of the type were read, and there may be more."""
+
+
 def counted(gaps: Iterable[Gap], ignores_forbidden: bool) -> list[Gap]:
     """Those that make an answer unknown. With --ignore-forbidden, a refusal does not."""
     return [gap for gap in gaps if not (ignores_forbidden and gap.reason == "Forbidden")]

@@ -94,6 +94,8 @@ class Reason(StrEnum):
     POD_FAILED = "PodFailed"
     RESIZE_FAILED = "ResizeFailed"
     CLAIM_UNBOUND = "ClaimUnbound"
+    VOLUME_RESERVED = "VolumeReserved"
+    KEY_MISSING = "KeyMissing"
     OLD_REVISION = "OldRevision"
     SIDECAR_LINGERS = "SidecarLingers"
     ROLLOUT_DEADLOCK = "RolloutDeadlock"

@@ -67,7 +67,8 @@ def show_result(page: Page, report: DeleteReport, commands: Commands) -> None:
         page.command(report.resume)
     if report.journal and report.saved:
         page.say("To see what can be brought back:", "dim")
-        page.command(commands.kstale("restore", Path(report.journal).parent.name, "--dry-run"))
+        run = Path(report.journal).parent.name
+        page.command(commands.kstale("restore", run, "--dry-run", namespace=None))
     show_earlier_runs(page, report.earlier_runs, commands)
     if report.journal and (page.wide or report.errors):
         page.line(f"Journal: {report.journal}")

@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
-from kstale.model.gaps import EVERY_GROUP, Gap
+from kstale.model.gaps import EVERY_GROUP, Gap, PartlyRead
 from kstale.support.errors import Health
 from kstale.support.wording import count, listing, printable, sentence
 
@@ -101,6 +101,8 @@ class Page:
             names = ["the list of API groups" if name == EVERY_GROUP else name for name in names]
             what = listing(names, len(names) if self.wide else 3)
             verb = "measure" if first.reason in _READ_BUT_SILENT else "read"
+            if isinstance(first, PartlyRead):
+                verb = "rule out more"
             self.say(
                 sentence(
                     f"could not {verb} {what}{place}: {first.message if same else first.reason}"

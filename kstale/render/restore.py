@@ -57,7 +57,7 @@ def show_earlier_runs(page: Page, runs: Sequence[str], commands: Commands) -> No
         page.blank()
         page.say("An earlier run began that delete. To see what it took, afterwards:", "yellow")
     for run in runs:
-        page.command(commands.kstale("restore", run, "--dry-run"))
+        page.command(commands.kstale("restore", run, "--dry-run", namespace=None))
 
 
 def _section(page: Page, title: str, report: RestoreReport, result: str, style: str = "") -> None:

@@ -10,7 +10,7 @@ from kstale.cluster.dumps.types import WELL_KNOWN, guessed
 from kstale.cluster.memory import MemoryReader
 from kstale.model.api_lists import defined_in
 from kstale.model.documents import loosely
-from kstale.model.gaps import EVERY_GROUP, NOT_IN_DUMP, Gap
+from kstale.model.gaps import EVERY_GROUP, NOT_IN_DUMP, Gap, PartlyRead
 from kstale.model.objects import Object
 from kstale.model.resources import DEFINITIONS, LEASES, NAMESPACES, Resource, Resources
 from kstale.support.durations import parse_time
@@ -18,7 +18,7 @@ from kstale.support.errors import KstaleError
 
 _IN_EVERY_CLUSTER = {"default", "kube-system", "kube-public", "kube-node-lease"}
 _LACKS = "the dump does not hold them"
-_MAY_LACK = "the dump may hold only some of them"
+_MAY_LACK = "nothing shows that the dump has them all"
 
 
 class DumpReader(MemoryReader):
@@ -67,7 +67,7 @@ class DumpReader(MemoryReader):
             return None
         namespace = resource.scope(namespace)
         is_whole = self._is_whole(resource, namespace)
-        return None if is_whole else Gap(resource.name, namespace, NOT_IN_DUMP, _MAY_LACK)
+        return None if is_whole else PartlyRead(resource.name, namespace, NOT_IN_DUMP, _MAY_LACK)
 
     def _is_whole(self, resource: Resource, namespace: str | None) -> bool:
         """A dump is partial unless it proves otherwise."""

@@ -14,6 +14,7 @@ from kstale.model.resources import STORAGE_CLASSES
 from kstale.why.assessment import SETTLED, Assessment, State, Subject, WhyTrace
 from kstale.why.rules.references import absent
 from kstale.why.rules.unseen import warnings_about
+from kstale.why.rules.volumes import volume_withheld
 
 # A cloud disk is made in well under this.
 _LONGEST_PROVISIONING = 300
@@ -63,7 +64,7 @@ def claim(trace: WhyTrace, subject: Subject, *, is_wanted: bool = False) -> Asse
             predicate,
             Remedy(advice, (fix,)),
             quotes=quotes,
-            below=below,
+            below=volume_withheld(trace, subject) or below,
             since=target.created,
         )
     return subject.assessed(

@@ -11,7 +11,7 @@ from kstale.support.durations import parse_time
 from kstale.support.wording import count
 from kstale.why.assessment import Assessment, Crash, State, Subject, WhyTrace
 from kstale.why.rules.images import PULL_FAILURES, unpulled
-from kstale.why.rules.pod_needs import LONGEST_START, lacking
+from kstale.why.rules.pod_needs import LONGEST_START, lacking, lacking_a_key
 from kstale.why.rules.unseen import warnings_about
 
 _STARTING = (None, "ContainerCreating", "PodInitializing")
@@ -37,8 +37,10 @@ def failing_container(trace: WhyTrace, subject: Subject, container: Any) -> Asse
     if waiting in _STARTING:
         return None
     predicate = f"cannot start container {name}"
-    return lacking(trace, subject) or blocked(
-        trace, subject, Reason.CONTAINER_FAILED, predicate, [quote]
+    return (
+        lacking(trace, subject)
+        or lacking_a_key(trace, subject, quote)
+        or blocked(trace, subject, Reason.CONTAINER_FAILED, predicate, [quote])
     )
 
 

@@ -1,8 +1,12 @@
 """The Secrets, ConfigMaps and claims that a Pod waits for."""
 
+import re
+
 from kstale.links.references import POD_SPEC_FIELDS, Reference, ephemeral_claims, references_in
+from kstale.model.causes import Cause, Quote
 from kstale.model.objects import Object
 from kstale.model.reasons import Reason
+from kstale.model.remedies import Remedy
 from kstale.model.resources import CLAIMS, CONFIG_MAPS, SECRETS
 from kstale.support.wording import listing
 from kstale.why.assessment import Assessment, State, Subject, WhyTrace, worst_of
@@ -11,6 +15,8 @@ from kstale.why.rules.references import absent
 
 LONGEST_START = 600
 """The default deadline of a rollout. Until then, a failing probe is part of starting."""
+# The words of the kubelet's makeEnvironmentVariables.
+_NO_SUCH_KEY = re.compile(r"couldn't find key ([\w.-]+) in (Secret|ConfigMap) [\w-]+/([\w.-]+)")
 
 
 def needs_of(subject: Subject) -> list[Reference]:
@@ -38,6 +44,34 @@ def lacking(trace: WhyTrace, subject: Subject, *, only_claims: bool = False) -> 
     )
     worst = worst_of(trace.as_part(each) for each in claims if isinstance(each, Object))
     return None if worst.state is State.SETTLED else subject.waits_for(worst, "waits for a claim")
+
+
+def lacking_a_key(trace: WhyTrace, subject: Subject, quote: Quote) -> Assessment | None:
+    """By the kubelet's word, since kstale reads no Secret's keys."""
+    if not (found := _NO_SUCH_KEY.search(quote.text)):
+        return None
+    key, kind, name = found.groups()
+    resource, namespace = SECRETS if kind == "Secret" else CONFIG_MAPS, subject.object.namespace
+    ref = Reference(resource, namespace, name, "uses").ref
+    remedy = Remedy(
+        "Add it, or correct the key in the Pod template. To see those that it has:",
+        (trace.view.commands.kubectl("describe", ref.label, namespace=namespace),),
+    )
+    cause = Cause(
+        Reason.KEY_MISSING,
+        ref,
+        f"{ref.label} has no key {key}",
+        remedy,
+        problem=(Reason.KEY_MISSING, str(ref), key),
+    )
+    return subject.assessed(
+        State.BLOCKED,
+        Reason.WAITING,
+        f"waits for {ref.label}",
+        quotes=[quote],
+        below=[cause],
+        since=subject.object.created,
+    )
 
 
 def without_a_volume(trace: WhyTrace, subject: Subject) -> Assessment | None:

@@ -25,6 +25,7 @@ from kstale.why.rules import (
     services,
     stateful_sets,
     statuses,
+    volumes,
 )
 
 Rule = Callable[[WhyTrace, Subject], Assessment]
@@ -39,6 +40,7 @@ RULES: dict[Resource, Rule] = {
     resources.CRON_JOBS: cron_jobs.cron_job,
     resources.PODS: pods.pod,
     resources.CLAIMS: claims.claim,
+    resources.VOLUMES: volumes.volume,
     resources.NODES: nodes.node,
     resources.NAMESPACES: namespaces.namespace,
     resources.BUDGETS: budgets.budget,
