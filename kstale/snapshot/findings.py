@@ -1,6 +1,7 @@
 """What a snapshot recorded of the questions that only a live cluster can answer."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -18,6 +19,7 @@ from kstale.model.gaps import Gap
 from kstale.model.objects import Object, Ref
 
 _NOT_ASKED = Rejection("NotInDump", "the snapshot has no dry run of it", answered=False)
+_NOT_RECORDED = "the snapshot recorded no evidence of how it keeps up"
 
 
 class _StoredRow(msgspec.Struct, rename="camel"):
@@ -91,7 +93,9 @@ def recorded_lag(manifest: Manifest | None, view: View, threshold: float) -> Lag
 
     lag = decode_json(manifest.lag, _StoredLag)
     items = sorted(rows([*lag.items, *lag.statuses]), key=worst_first)
-    report = LagReport(items, notes=[*lag.caveats], caveats=lag.caveats, gaps=lag.gaps)
+    # The stored words are about whoever took the snapshot, and where they stood.
+    gaps = [replace(g, message=_NOT_RECORDED) if g.reason == "NoEvidence" else g for g in lag.gaps]
+    report = LagReport(items, notes=[*lag.caveats], caveats=lag.caveats, gaps=gaps)
     if lag.findings is None:
         return decide(Measurements(report, view.commands))
     for each in lag.findings:

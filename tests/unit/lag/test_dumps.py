@@ -67,3 +67,10 @@ def test_a_snapshot_of_the_first_format_opens_with_its_rows(kstale):
     result = kstale.json("lag", "--from", RELEASED)
     assert (result.code, result.watch_caches["pods"]["status"]) == (3, "fresh")
     assert "kstale_lag_verdict" in kstale("lag", "--from", RELEASED, "-oprometheus").out
+
+
+@pytest.mark.parametrize("command", ["lag", "doctor"])
+def test_a_snapshot_does_not_speak_of_what_can_be_reached_from_here(kstale, command):
+    gaps = kstale.json(command, "--from", RELEASED).report["gaps"]
+    (message,) = (gap["message"] for gap in gaps if gap["reason"] == "NoEvidence")
+    assert message.startswith("the snapshot recorded no evidence")
