@@ -1,4 +1,4 @@
-"""The `controllers` check: operators that are installed, and do no work."""
+"""The `controllers` check: operators that do no work, or are gone while something waits."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -12,6 +12,7 @@ from kstale.doctor.report import Check
 from kstale.lag.answers import FindThrottled
 from kstale.model.gaps import NOT_IN_DUMP, Gap, counted
 from kstale.model.objects import Ref
+from kstale.model.reasons import Reason
 from kstale.model.resources import Resource
 from kstale.support.commands import Commands
 from kstale.support.errors import Health
@@ -68,6 +69,12 @@ def check_controllers(
             summary += f"; and {count(len(own) - 1, 'more is', 'more are')} not working"
         command = commands.kstale("controllers") if len(own) > 1 else own[0].command
         return Check("controllers", Health.PROBLEM, summary, command), own
+    stranded = {c.victim for c in heard if c.victim and c.reason == Reason.CONTROLLER_NOT_VISIBLE}
+    if stranded:
+        # With no workload to blame, the problem stays with the check that met those objects.
+        summary = f"{count(len(stranded), 'object waits', 'objects wait')} for a controller"
+        summary += " that is nowhere in sight"
+        return Check("controllers", Health.PROBLEM, summary, commands.kstale("controllers")), []
 
     def in_state(state: ControllerState) -> int:
         found = operators.installed

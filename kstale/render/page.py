@@ -10,7 +10,7 @@ from kstale.support.wording import count, listing, printable, sentence
 
 _BARS = "▁▂▃▄▅▆▇█"
 _DEEPEST_INDENT = 40
-_READ_BUT_SILENT = ("NoEvidence", "NoInformerMetrics", "NoGauge", "Standby")
+_READ_BUT_SILENT = ("NoEvidence", "NoInformerMetrics", "NoGauge", "NoRouteMetrics", "Standby")
 COMMAND = "cyan"
 """The style of a command to copy."""
 STYLES = {Health.OK: "green", Health.PROBLEM: "red", Health.UNKNOWN: "yellow"}

@@ -39,10 +39,15 @@ def show_routes(page: Page, report: RoutesReport, compare: float | None) -> None
         if item.earlier_syncs_per_hour and item.syncs_per_hour is not None:
             change = item.syncs_per_hour / item.earlier_syncs_per_hour - 1
             page.say(f"{prefix}The rate has changed by {change:+.0%}.")
-    if page.wide or not report.items:
+    if page.wide:
         for note in report.notes:
             page.say(note, first="- ")
     page.gaps(report.gaps)
+    if not (report.items or page.wide):
+        page.say(
+            "-o wide shows where kstale looked. If the cloud-controller-manager's metrics are "
+            "elsewhere, pass --prometheus or --metrics-url."
+        )
 
 
 def _show_failures(page: Page, report: RoutesReport) -> None:

@@ -184,6 +184,8 @@ def test_a_watch_based_controller_that_misses_a_node_is_warned_about(plane, ksta
 def test_without_a_route_controller_routes_cannot_tell(kstale):
     result = kstale("routes")
     assert result.code == 3 and "Found no route controller" in result.out
+    assert "pass --prometheus" in result.out and "API server /metrics" not in result.out
+    assert "API server /metrics" in kstale("routes", "-owide").out
 
 
 def test_alerts_fire_and_compare_sets_now_beside_then(plane, kstale, controllers, tmp_path):

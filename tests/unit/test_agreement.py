@@ -158,11 +158,9 @@ def test_every_command_gives_one_state_and_one_list_of_what_waits(operator, work
     assert {STATES[each.reason] for each in lag.findings} == ({state} if has_finding else set())
 
     checks = ask_doctor(view())
-    verdict = "problem" if state in BROKEN else "unknown" if state == "unknown" else "ok"
+    verdict = {"running": "ok", "unknown": "unknown"}.get(state, "problem")
     assert checks["controllers"].status.value == verdict
-    assert (checks["controllers"].status.value == "problem") == (
-        row.is_problem and state != "absent"
-    )
+    assert (checks["controllers"].status.value == "problem") == row.is_problem
     assert (checks["finalizers"].status.value == "problem") == bool(deletions)
     if changes and state in BROKEN:
         assert f"; {len(changes)} change" in checks["controllers"].summary
