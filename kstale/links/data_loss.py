@@ -15,7 +15,7 @@ from kstale.model.risks import Risk
 
 _MAY_BE_AT_RISK = "data may be at risk"
 _ERASING = ("Delete", "Recycle")
-_RETAIN = '{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}'
+RETAIN = '{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}'
 
 
 class DataLoss:
@@ -59,7 +59,7 @@ class DataLoss:
                     if holder.resource == CLAIMS
                     else "its data"
                 )
-                retain = self._view.commands.kubectl("patch", ref.label, "-p", _RETAIN)
+                retain = self._view.commands.kubectl("patch", ref.label, "-p", RETAIN)
                 message = f"{whose} will be erased (reclaim policy {policy})"
                 risks.setdefault(ref, Risk("DataLoss", ref, message, fix=(retain,)))
         return list(risks.values())

@@ -95,6 +95,7 @@ class Reason(StrEnum):
     RESIZE_FAILED = "ResizeFailed"
     CLAIM_UNBOUND = "ClaimUnbound"
     VOLUME_RESERVED = "VolumeReserved"
+    VOLUME_UNFIT = "VolumeUnfit"
     KEY_MISSING = "KeyMissing"
     OLD_REVISION = "OldRevision"
     SIDECAR_LINGERS = "SidecarLingers"

@@ -9,7 +9,7 @@ from kstale.doctor.fleet import FleetReport
 from kstale.doctor.report import CONNECTION, Check, DoctorReport, Impact, Problem
 from kstale.model.gaps import counted
 from kstale.model.objects import Ref
-from kstale.render.page import STYLES, Page, Span, not_allowed, place_of
+from kstale.render.page import STYLES, Page, Span, names_in, not_allowed, place_of
 from kstale.support.durations import format_duration
 from kstale.support.errors import Health
 from kstale.support.wording import count, ends_of, listing
@@ -60,8 +60,7 @@ def _show_the_rest(page: Page, report: DoctorReport) -> None:
             if own:
                 page.say(f"{lead}: {', '.join(own)}.", STYLES[status])
         if gaps:
-            names = list(dict.fromkeys(gap.resource for gap in gaps))
-            page.say(f"Could not read {listing(names, 2)}.", "yellow")
+            page.say(f"Could not read {listing(names_in(gaps), 2)}.", "yellow")
         return
     page.gaps(gaps)
 

@@ -94,21 +94,16 @@ class Page:
             if index == 6 and not self.wide:
                 self.say(f"{count(len(groups) - index, 'more failure')}: see -o wide.", "yellow")
                 return
-            first, names = members[0], list(dict.fromkeys(gap.resource for gap in members))
+            first, names = members[0], names_in(members)
             same = all(gap.message == first.message for gap in members)
             namespaces = {gap.namespace for gap in members}
             place = f" in {first.namespace}" if first.namespace and len(namespaces) == 1 else ""
-            names = ["the list of API groups" if name == EVERY_GROUP else name for name in names]
             what = listing(names, len(names) if self.wide else 3)
             verb = "measure" if first.reason in _READ_BUT_SILENT else "read"
+            text = f"could not {verb} {what}{place}: {first.message if same else first.reason}"
             if isinstance(first, PartlyRead):
-                verb = "rule out more"
-            self.say(
-                sentence(
-                    f"could not {verb} {what}{place}: {first.message if same else first.reason}"
-                ),
-                "yellow",
-            )
+                text = f"the dump may lack some {what}{place}"
+            self.say(sentence(text), "yellow")
 
     def plain(self) -> str:
         return "".join("".join(span.text for span in line) + "\n" for line in self.lines)
@@ -140,6 +135,11 @@ def sparkline(values: Sequence[float]) -> str:
     return "".join(
         _BARS[max(1, round(value / top * steps)) if value > 0 else 0] for value in values
     )
+
+
+def names_in(gaps: Sequence[Gap]) -> list[str]:
+    names = dict.fromkeys(gap.resource for gap in gaps)
+    return ["the list of API groups" if name == EVERY_GROUP else name for name in names]
 
 
 def not_allowed(gaps: Sequence[Gap], ignores_forbidden: bool) -> str:

@@ -33,7 +33,7 @@ def show_restore_plan(page: Page, plan: Plan[RestoreReport], context: str) -> No
     if any(item.object.kind == CLAIMS.kind and item.result == "refused" for item in report.items):
         page.say("If a claim is missing, its operator may make an empty one.", "red")
     if not all(step.rehearsable for step in plan.steps):
-        page.say("The dry run left out the objects that need an earlier step.", "dim")
+        page.say("The server has yet to check the objects that need an earlier step.", "dim")
     page.gaps(plan.gaps)
 
 

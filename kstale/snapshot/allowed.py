@@ -172,6 +172,7 @@ BY_TYPE: dict[str, list[str]] = {
     # Storage
     "persistentvolumeclaims": [
         *_under("spec", "volumeName storageClassName volumeAttributesClassName"),
+        *_under("spec", "volumeMode accessModes[]"),
         *_reference("spec.dataSource"),
         "spec.resources.requests.storage",
         *_under("status", "capacity.storage currentVolumeAttributesClassName"),
@@ -179,6 +180,7 @@ BY_TYPE: dict[str, list[str]] = {
     ],
     "persistentvolumes": [
         *_under("spec", "persistentVolumeReclaimPolicy storageClassName volumeAttributesClassName"),
+        *_under("spec", "capacity.storage volumeMode accessModes[]"),
         *_under(
             "spec", "csi.driver csi.volumeHandle claimRef.name claimRef.namespace claimRef.uid"
         ),

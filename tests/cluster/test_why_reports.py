@@ -82,9 +82,9 @@ def test_a_daemon_set_that_leaves_nodes_out(kstale, api, stage):
     assert "no Node has the label gpu=true" in none.out
 
 
-def claim_of(stage, name, volume_name):
+def claim_of(stage, name, volume_name, size="1Gi"):
     spec = CLAIM | {"volumeName": volume_name, "storageClassName": ""}
-    spec["resources"] = {"requests": {"storage": "1Gi"}}
+    spec["resources"] = {"requests": {"storage": size}}
     return stage.make("v1", "PersistentVolumeClaim", name, spec=spec)
 
 
@@ -103,6 +103,13 @@ def test_a_new_claim_for_the_retained_volume_of_a_deleted_one(kstale, api, stage
     claim = claim_of(stage, "data", name_of(volume))
     result = why(kstale, "pvc/data", PATIENT)
     assert verdict(result) == (1, "blocked", "VolumeReserved")
+    claim_of(stage, "large", name_of(volume), size="10Gi")
+    kstale("snapshot", "saved.tar.gz")
+    for source in ((), ("--from", "saved.tar.gz")):
+        large = kstale.json("why", "pvc/large", *source)
+        assert verdict(large) == (1, "blocked", "VolumeUnfit")
+        assert "has 1Gi, and the claim asks for 10Gi" in root(large.items[0])["message"]
+
     assert kstale.paste(root(result.items[0])["fix"][0]).code == 0
     has_status(api, claim, lambda status: status["phase"] == "Bound")
     assert kstale("why", "pvc/data").code == 0
@@ -129,7 +136,7 @@ def test_a_key_that_the_secret_lacks_is_one_problem_for_all_who_need_it(kstale, 
         report_container(api, pods_of(stage, name)[0], state=waiting)
         assert verdict(why(kstale, f"deploy/{name}", PATIENT)) == (1, "blocked", "KeyMissing")
     (problem,) = kstale.json("doctor", "--skip=lag").report["problems"]
-    assert problem["message"] == "secret/login has no key pass"
+    assert problem["message"] == "secret/login had no key pass when the kubelet last looked"
     assert {each["name"] for each in problem["affected"]} == {"cart", "checkout"}
 
 

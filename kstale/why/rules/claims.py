@@ -13,11 +13,11 @@ from kstale.model.remedies import Remedy
 from kstale.model.resources import STORAGE_CLASSES
 from kstale.why.assessment import SETTLED, Assessment, State, Subject, WhyTrace
 from kstale.why.rules.references import absent
-from kstale.why.rules.unseen import warnings_about
 from kstale.why.rules.volumes import volume_withheld
 
 # A cloud disk is made in well under this.
 _LONGEST_PROVISIONING = 300
+_BEFORE_BINDING = ("FailedBinding", "ProvisioningFailed", "VolumeMismatch")
 
 
 class _StorageClass(Shape, frozen=True):
@@ -36,14 +36,16 @@ def claim(trace: WhyTrace, subject: Subject, *, is_wanted: bool = False) -> Asse
     quotes = [quote_event(event, trace.now) for event in (failures or events)[:1]]
     predicate = "has lost its volume" if phase == "Lost" else "is not bound"
     name, below = dig(subject.spec, "storageClassName"), []
+    volume_name = dig(subject.spec, "volumeName")
+    withheld = volume_withheld(trace, subject, volume_name) if volume_name else []
     # A class that does not exist is only a label, which volumes made by hand can carry.
-    if name:
+    if name and not volume_name:
         below = absent(trace.optional, [Reference(STORAGE_CLASSES, None, name, "uses")])
         advice = "Create it, or make a new claim that names one of these:"
         below = [replace(each, remedy=replace(each.remedy, advice=advice)) for each in below]
     for_its_pod = events[0].reason.startswith("WaitFor") if events else _binds_late(trace, name)
     overdue = trace.now - (target.created or trace.now) > _LONGEST_PROVISIONING
-    if phase == "Lost" or failures or is_wanted or (overdue and not for_its_pod):
+    if phase == "Lost" or failures or withheld or is_wanted or (overdue and not for_its_pod):
         advice, fix = "See its events:", subject.kubectl(trace.view, "describe")
         said = {event.reason for event in events if not event.reason.startswith("WaitFor")}
         if not failures and said == {"ExternalProvisioning"}:
@@ -64,7 +66,7 @@ def claim(trace: WhyTrace, subject: Subject, *, is_wanted: bool = False) -> Asse
             predicate,
             Remedy(advice, (fix,)),
             quotes=quotes,
-            below=volume_withheld(trace, subject) or below,
+            below=withheld or below,
             since=target.created,
         )
     return subject.assessed(
@@ -100,7 +102,10 @@ def _resized(trace: WhyTrace, subject: Subject) -> Assessment:
     granted = dig(subject.status, "capacity.storage")
     if not (asked and granted) or quantity(granted) >= quantity(asked):
         return SETTLED
-    failures = warnings_about(trace, subject.object)[:1]
+    events = recent_events(trace.activity, subject.object, trace.now)
+    # Those about its binding may still be there, and are over.
+    warnings = (e for e in events if e.type != "Normal" and e.reason not in _BEFORE_BINDING)
+    failures = [quote_event(event, trace.now) for event in warnings][:1]
     return subject.assessed(
         State.BLOCKED if failures else State.PROGRESSING,
         Reason.RESIZE_FAILED if failures else Reason.IN_PROGRESS,

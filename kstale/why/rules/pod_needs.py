@@ -60,7 +60,7 @@ def lacking_a_key(trace: WhyTrace, subject: Subject, quote: Quote) -> Assessment
     cause = Cause(
         Reason.KEY_MISSING,
         ref,
-        f"{ref.label} has no key {key}",
+        f"{ref.label} had no key {key} when the kubelet last looked",
         remedy,
         problem=(Reason.KEY_MISSING, str(ref), key),
     )

@@ -1,73 +1,138 @@
 """A PersistentVolume, and why the claim that names one cannot have it."""
 
 import json
+from dataclasses import replace
 
-from kstale.links.references import Reference
+from kstale.links.data_loss import RETAIN
+from kstale.links.references import Reference, is_missing
 from kstale.model.causes import Cause, Quote
+from kstale.model.decoding import Shape
 from kstale.model.documents import dig
-from kstale.model.objects import Identity
+from kstale.model.objects import Identity, Object
+from kstale.model.quantities import quantity
 from kstale.model.reasons import Reason
 from kstale.model.remedies import Remedy
 from kstale.model.resources import CLAIMS, VOLUMES
-from kstale.model.shapes import PersistentVolume
+from kstale.model.shapes import ObjectStatus
+from kstale.support.commands import Commands
+from kstale.support.wording import listing
 from kstale.why.assessment import Assessment, State, Subject, WhyTrace
 from kstale.why.rules.references import absent
 from kstale.why.rules.statuses import by_status
+from kstale.why.rules.unseen import warnings_about
+
+_ANOTHER = "a new claim that names another volume, or none. To see them all:"
+
+
+class _Spec(Shape, frozen=True):
+    claim_ref: Identity | None = None
+    persistent_volume_reclaim_policy: str = ""
+    storage_class_name: str = ""
+    volume_mode: str = "Filesystem"
+    access_modes: tuple[str, ...] = ()
+    capacity: dict[str, str] | None = None
+    """None in a snapshot that kept neither this nor the modes."""
+
+
+class _Volume(Shape, frozen=True):
+    metadata: Identity
+    spec: _Spec = _Spec()
+    status: ObjectStatus = ObjectStatus()
 
 
 def volume(trace: WhyTrace, subject: Subject) -> Assessment:
-    is_kept = dig(subject.spec, "persistentVolumeReclaimPolicy") == "Retain"
-    if not (is_kept and dig(subject.status, "phase") == "Released"):
+    if dig(subject.status, "phase") != "Released":
         return by_status(trace, subject)
-    trace.notes.add(
-        f"{subject.label} keeps the data of a deleted claim, and binds to no other by itself."
+    if dig(subject.spec, "persistentVolumeReclaimPolicy") == "Retain":
+        trace.notes.add(
+            f"{subject.label} keeps the data of a deleted claim, and binds to no other by itself."
+        )
+        return Assessment(State.SETTLED, decided_by=Quote("status.phase", "Released"))
+    return subject.assessed(
+        State.UNKNOWN,
+        Reason.STATUS_UNCLEAR,
+        "has lost its claim, and waits for its provisioner to erase it",
+        Remedy("See its events:", (subject.kubectl(trace.view, "describe"),)),
+        quotes=warnings_about(trace, subject.object)[:1],
     )
-    return Assessment(State.SETTLED, decided_by=Quote("status.phase", "Released"))
 
 
-def volume_withheld(trace: WhyTrace, claim: Subject) -> list[Cause]:
+def volume_withheld(trace: WhyTrace, claim: Subject, name: str) -> list[Cause]:
+    view, commands = trace.optional, trace.view.commands
+    see_all = (commands.kubectl("get", "persistentvolumes"),)
+    found, body = view.object(VOLUMES, None, name), view.body(VOLUMES, _Volume, None, name)
+    if not (isinstance(found, Object) and isinstance(body, _Volume)):
+        remedy = Remedy(f"Create it. A claim cannot be changed, so else make {_ANOTHER}", see_all)
+        missing = absent(view, [Reference(VOLUMES, None, name, "binds")])
+        return [replace(each, remedy=remedy) for each in missing]
+
+    def because(reason: Reason, predicate: str, remedy: Remedy) -> list[Cause]:
+        return [Cause(reason, found.ref, f"{found.label} {predicate}", remedy)]
+
+    holder = body.spec.claim_ref
+    if holder and _is_reserved_for(holder, claim.object):
+        return []
+    if found.deleted is not None:
+        remedy = Remedy(f"That cannot be undone. Make {_ANOTHER}", see_all)
+        return because(Reason.VOLUME_UNFIT, "is being deleted", remedy)
+    if misfit := _misfit(body.spec, claim):
+        remedy = Remedy(f"Make a new claim that fits it, or {_ANOTHER}", see_all)
+        return because(Reason.VOLUME_UNFIT, misfit, remedy)
+    if holder is None:
+        return []
+    if body.status.phase in ("Released", "Failed"):
+        remedy = _handing_over(commands, claim.object, body, holder)
+        return because(
+            Reason.VOLUME_RESERVED, "is still reserved for a claim that was deleted", remedy
+        )
+    predicate = f"is reserved for {holder.ref(CLAIMS)}"
+    remedy = Remedy(f"A volume serves only one claim. Make {_ANOTHER}", see_all)
+    if is_missing(view, Reference(CLAIMS, holder.namespace, holder.name, "reserves")):
+        predicate += ", which does not exist"
+        edit = commands.kubectl("edit", found.label)
+        remedy = Remedy("If that is a mistake, correct its claimRef:", (edit,))
+    return because(Reason.VOLUME_RESERVED, predicate, remedy)
+
+
+def _is_reserved_for(holder: Identity, claim: Object) -> bool:
     """Upstream's IsVolumeBoundToClaim: a reservation without a UID goes by the name."""
-    name = dig(claim.spec, "volumeName")
-    if not name:
-        return []
-    found = trace.optional.body(VOLUMES, PersistentVolume, None, name)
-    if not isinstance(found, PersistentVolume):
-        return absent(trace.optional, [Reference(VOLUMES, None, name, "binds")])
-    holder, own = found.spec.claim_ref, claim.object
-    if holder is None or (
-        (holder.namespace, holder.name) == (own.namespace, own.name) and holder.uid in ("", own.uid)
-    ):
-        return []
-    ref = found.metadata.ref(VOLUMES)
-    if found.status.phase in ("Released", "Failed"):
-        predicate = "is still reserved for a claim that was deleted"
-        remedy = _handing_over(trace, claim, found, holder)
-    else:
-        predicate = f"is reserved for {holder.ref(CLAIMS)}"
-        remedy = _another_volume(trace, "A volume serves only one claim.")
-    return [Cause(Reason.VOLUME_RESERVED, ref, f"{ref.label} {predicate}", remedy)]
+    has_its_name = (holder.namespace, holder.name) == (claim.namespace, claim.name)
+    return has_its_name and holder.uid in ("", claim.uid)
 
 
-def _handing_over(
-    trace: WhyTrace, claim: Subject, released: PersistentVolume, former: Identity
-) -> Remedy:
+def _misfit(volume: _Spec, claim: Subject) -> str | None:
+    """Upstream's checkVolumeSatisfyClaim. It binds a reserved volume without that check."""
+    wanted_class = dig(claim.spec, "storageClassName") or ""
+    if volume.storage_class_name != wanted_class:
+        has, wants = volume.storage_class_name or "none", wanted_class or "none"
+        return f"has another class ({has}) than the claim ({wants})"
+    if volume.capacity is None:
+        return None
+    size, asked = volume.capacity.get("storage", "0"), dig(claim.spec, "resources.requests.storage")
+    if quantity(size) < quantity(str(asked)):
+        return f"has {size}, and the claim asks for {asked}"
+    if volume.volume_mode != (mode := dig(claim.spec, "volumeMode") or "Filesystem"):
+        return f"has the mode {volume.volume_mode}, and the claim asks for {mode}"
+    lacking = [m for m in dig(claim.spec, "accessModes") or () if m not in volume.access_modes]
+    return f"does not offer {listing(lacking)}, which the claim asks for" if lacking else None
+
+
+def _handing_over(commands: Commands, claim: Object, released: _Volume, former: Identity) -> Remedy:
+    label = released.metadata.ref(VOLUMES).label
     if released.spec.persistent_volume_reclaim_policy != "Retain":
-        return _another_volume(trace, "Its reclaim policy is to erase it, which may have begun.")
+        advice = "Its policy is to erase it, which may have begun. To keep what is left:"
+        return Remedy(advice, (commands.kubectl("patch", label, "-p", RETAIN),))
+    if released.spec.capacity is None:
+        live = commands.kstale("why", claim.label, namespace=claim.namespace, live=True)
+        return Remedy("The snapshot does not say whether it fits. Ask the cluster:", (live,))
     # Merely clearing the reservation would let any claim of that size take the data.
-    heir = {"namespace": claim.object.namespace, "name": claim.object.name, "uid": claim.object.uid}
+    heir = {"namespace": claim.namespace, "name": claim.name, "uid": claim.uid}
     patch = [
         {"op": "test", "path": "/spec/claimRef/uid", "value": former.uid},
         {"op": "replace", "path": "/spec/claimRef", "value": heir},
     ]
-    label, text = released.metadata.ref(VOLUMES).label, json.dumps(patch, separators=(",", ":"))
+    text = json.dumps(patch, separators=(",", ":"))
     return Remedy(
         f"It holds the data of the former {former.ref(CLAIMS)}. If the new claim may have that:",
-        (trace.view.commands.kubectl("patch", label, "--type=json", "-p", text),),
-    )
-
-
-def _another_volume(trace: WhyTrace, reason: str) -> Remedy:
-    return Remedy(
-        f"{reason} Make a new claim that names another, or none. To see them all:",
-        (trace.view.commands.kubectl("get", "persistentvolumes"),),
+        (commands.kubectl("patch", label, "--type=json", "-p", text),),
     )

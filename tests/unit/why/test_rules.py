@@ -6,7 +6,7 @@ import pytest
 
 from kstale.causes.live import LiveQuestions
 from kstale.model.causes import roots_of
-from kstale.model.resources import NODES, VOLUMES, Resources
+from kstale.model.resources import NODES, Resources
 from kstale.why.explanation import explain
 from tests.unit.doctor.asking import problems_in
 from tests.unit.in_memory import SERVED, ago, body, find, node, view_of
@@ -170,38 +170,3 @@ def test_a_silent_provisioner_is_told_from_a_failing_one(kind, reason, advice):
     said = {"type": kind, "reason": reason, "message": "waiting", "lastTimestamp": ago(10)}
     event = body("Event", "e", involvedObject={"uid": "data"}, **said)
     assert advice_on(claim, event).startswith(advice)
-
-
-def claim_and_volume(reserved_for, phase, policy="Retain"):
-    meta, spec = {"creationTimestamp": ago(600)}, {"volumeName": "disk"}
-    claim = body("PersistentVolumeClaim", "data", meta=meta, spec=spec, status={"phase": "Pending"})
-    holder = reserved_for and {"namespace": "shop", "name": "data"} | reserved_for
-    spec = {"claimRef": holder, "persistentVolumeReclaimPolicy": policy}
-    return claim, body("PersistentVolume", "disk", spec=spec, status={"phase": phase})
-
-
-@pytest.mark.parametrize(
-    ("volume", "reason", "advice"),
-    [
-        (({"uid": "former"}, "Released"), "VolumeReserved", "It holds the data of the former"),
-        (({"uid": "former"}, "Released", "Delete"), "VolumeReserved", "Its reclaim policy is"),
-        (({"name": "other", "uid": "other"}, "Bound"), "VolumeReserved", "A volume serves only"),
-        (({"namespace": "other"}, "Available"), "VolumeReserved", "A volume serves only"),
-        (({"uid": ""}, "Available"), "ClaimUnbound", "See its events"),
-        (({"uid": "data"}, "Bound"), "ClaimUnbound", "See its events"),
-        ((None, "Available"), "ClaimUnbound", "See its events"),
-    ],
-)
-def test_a_claim_is_followed_to_the_volume_that_it_names(volume, reason, advice):
-    bodies = claim_and_volume(*volume)
-    assert why(*bodies) == ("blocked", reason)
-    assert advice_on(*bodies).startswith(advice)
-
-
-def test_a_volume_is_called_missing_only_by_one_who_may_read_volumes():
-    claim, _ = claim_and_volume(None, "Available")
-    assert why(claim) == ("blocked", "ReferenceMissing")
-    view = view_of(claim, unreadable=[VOLUMES])
-    report = explain(view, [find(view, claim)], 0.001, LiveQuestions())
-    assert [cause.reason for cause in report.items[0].causes] == ["ClaimUnbound"]
-    assert not report.items[0].causes[0].causes and not report.gaps
