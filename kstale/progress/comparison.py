@@ -10,6 +10,9 @@ from kstale.model.objects import Ref
 from kstale.model.resources import Resource
 from kstale.progress.shapes import Metadata
 
+# Drains and users delete Pods too, a few at a time. A controller deletes 20 a second by default.
+_DELETED_AT_ONCE = 5
+
 
 @dataclass(frozen=True)
 class Duty:
@@ -39,6 +42,12 @@ class Lookup(NamedTuple):
     namespace: str | None
 
 
+class PodsLeft(NamedTuple):
+    """A step in scaling down."""
+
+    number: int
+
+
 @dataclass(frozen=True)
 class Disagreement:
     text: str
@@ -54,6 +63,14 @@ class Disagreement:
     steps: frozenset[Hashable] = frozenset()
     """Grows with each step that its controller takes on it, such as creating a Pod."""
     wants_pods: bool = False
+
+    def shows_work_since(self, earlier: "Disagreement") -> bool:
+        """Whether a step in between must have been the controller's own."""
+        left = max((s.number for s in earlier.steps if isinstance(s, PodsLeft)), default=0)
+        return any(
+            not isinstance(step, PodsLeft) or left - step.number >= _DELETED_AT_ONCE
+            for step in self.steps - earlier.steps
+        )
 
     def is_proven_in_dump(self, now: float, threshold: float) -> bool:
         return self.since is not None and now - self.since > threshold + LONGEST_DUMP

@@ -142,7 +142,8 @@ class Follower:
         watched.owner_moved |= now.metadata.resource_version != version
         watched.inputs_moved |= found.inputs != watched.disagreement.inputs
         has_stepped = not found.steps <= watched.steps
-        outcome.late_steps += has_stepped and is_late and duty.is_about_spec
+        has_worked = has_stepped and found.shows_work_since(watched.disagreement)
+        outcome.late_steps += has_worked and is_late and duty.is_about_spec
         # A controller publishes only once it has made all of an object's Pods, which takes time.
         is_at_work = has_stepped and now.metadata.namespace not in self._progress.admission_seconds
         if is_at_work or (watched.owner_moved and watched.inputs_moved):

@@ -24,7 +24,7 @@ def test_the_leader_the_standby_and_the_scheduler_are_found_unaided(
 ):
     with plane.standby_manager() as standby_port, plane.scheduler() as scheduler_port:
         standby = static_pod(standby_port)
-        alone = kstale("lag")
+        alone = kstale("lag", "-owide")
         leader = static_pod(plane.manager_port)
         static_pod(scheduler_port, labels={"component": "kube-scheduler"})
         with constant_writes(api, stage.name):

@@ -1,5 +1,6 @@
 """A controller that works, but has more to do than it can finish in time."""
 
+import logging
 from collections.abc import Iterator, Sequence
 
 from kstale.lag.diagnosis.webhooks import suspicion
@@ -18,9 +19,11 @@ from kstale.model.reasons import Reason
 from kstale.model.resources import PODS
 from kstale.progress.following import WORKERS
 from kstale.progress.outcomes import Outcome
+from kstale.progress.rules import readers_of
 from kstale.support.durations import format_duration
 from kstale.support.wording import count
 
+_log = logging.getLogger(__name__)
 _BY_ITS_WORK = (Evidence.STATUS, Evidence.GENERATION, Evidence.PROBE)
 
 
@@ -44,14 +47,20 @@ def _is_slow(name: str, stale: Sequence[Row], measured: Measurements) -> bool:
     if process and process.limiter_wait and process.queue_depth(name):
         return True
     moving = [each for each in measured.progress.of_controller(name) if _moves(each)]
-    # Blind to Pods, it still adds those that it makes itself to its counts.
+    for each in moving:
+        text = "the %s controller gave %d late answers and took %d late steps about %s"
+        _log.debug(text, name, each.late_answers, each.late_steps, each.duty.watched.name)
     others_are_blind = any(
         row.name != name
         and row.type_name == PODS.name
         and not any(map(_moves, measured.progress.of_controller(row.name)))
         for row in stale
     )
-    return any(not (each.duty.counts_own_writes and others_are_blind) for each in moving)
+    if not (others_are_blind and name in readers_of(PODS, stale[0].component)):
+        return bool(moving)
+    # It shares their cache. Blind to Pods, it still counts those that it makes itself, and one
+    # that somebody else deletes looks like a step of its own. So only a run of answers will do.
+    return sum(each.late_answers for each in moving if not each.duty.counts_own_writes) > WORKERS
 
 
 def _moves(outcome: Outcome) -> bool:

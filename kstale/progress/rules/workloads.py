@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import replace
 
 from kstale.model.resources import DEPLOYMENTS, JOBS, PODS, REPLICA_SETS, STATEFUL_SETS, Resource
-from kstale.progress.comparison import Comparison, Disagreement, Duty
+from kstale.progress.comparison import Comparison, Disagreement, Duty, PodsLeft
 from kstale.progress.inventory import Inventory
 from kstale.progress.rules.counting import (
     Figure,
@@ -117,7 +117,7 @@ def new_jobs(inventory: Inventory) -> Iterator[Comparison]:
                 published_at=status_field(JOBS, owner, "conditions"),
                 inputs=is_suspended,
                 steps=frozenset(
-                    [sum(pod.is_active for pod in pods), *(p.metadata.uid for p in pods)]
+                    [PodsLeft(sum(pod.is_active for pod in pods)), *(p.metadata.uid for p in pods)]
                 ),
             )
             found = replace(found, disagreement=disagreement)
@@ -127,13 +127,14 @@ def new_jobs(inventory: Inventory) -> Iterator[Comparison]:
 def _pod_set_specs(inventory: Inventory, duty: Duty) -> Iterator[Comparison]:
     for each in inventory.all(duty.subject, Workload):
         pods = inventory.owned_if_listed(each.metadata.uid, PODS, Pod)
+        active = sum(pod.is_active for pod in pods)
         yield compare_generation(
             duty,
             each.metadata,
             each.status.observed_generation,
             pods=pods,
             # Scaling down is a step too, once for each Pod fewer.
-            steps=[len(pods)] if len(pods) > each.spec.replicas else [],
+            steps=[PodsLeft(active)] if active > each.spec.replicas else [],
             wants_pods=_wants_pods(each, pods),
         )
 

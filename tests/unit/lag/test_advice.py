@@ -10,7 +10,7 @@ from kstale.lag.report import Evidence, Freshness, LagReport, Row
 from kstale.lag.skips import doubt_fresh_rows
 from kstale.metrics.scrapes import Scrape, SkipKey
 from kstale.model.objects import Ref
-from kstale.model.resources import JOBS, LEASES
+from kstale.model.resources import DAEMON_SETS, JOBS, LEASES, PODS, REPLICA_SETS
 from kstale.progress.comparison import Disagreement, Duty
 from kstale.progress.outcomes import Outcome, Progress, Wait
 from kstale.support.commands import Commands
@@ -45,24 +45,43 @@ def test_rising_skips_doubt_a_cache_that_does_not_account_for_them(before, after
     assert row.status == after
 
 
-@pytest.mark.parametrize(("answered", "reason"), [(50, "InformerStale"), (98, "ControllerSilent")])
-def test_no_watch_is_called_stuck_while_its_controller_answers_other_specs(answered, reason):
-    manager, duty = "kube-controller-manager", Duty("job", JOBS, JOBS)
+def reasons_for(*outcomes):
+    """Of a controller-manager that holds its Lease, and has left one object waiting for each."""
+    manager = "kube-controller-manager"
     lease = Lease(
         Ref(LEASES.api_version, LEASES.kind, "kube-system", manager, None), "a", 0, 99, 114
     )
     leading = Controller(ControllerState.RUNNING, (), lease=lease)
     held = Row("Leases", manager, "", "leases", Freshness.FRESH, Evidence.LEASE, controller=leading)
-    unseen = Row(manager, "job", "batch", "jobs", Freshness.STALE, Evidence.STATUS, lag_seconds=13)
-    wait = Wait(
-        Ref("batch/v1", "Job", "shop", "import", None), Disagreement("has no status"), 13, None
-    )
-    outcome = Outcome(duty, answered=answered, overdue=[wait])
+    by_row = {}
+    for outcome in outcomes:
+        duty, subject = outcome.duty, outcome.duty.subject
+        waiting = Ref(subject.api_version, subject.kind, "shop", "web", None)
+        outcome.overdue = [Wait(waiting, Disagreement("has no status"), 13, None)]
+        names = manager, duty.controller, duty.watched.group, duty.watched.plural
+        by_row[Row(*names, Freshness.STALE, Evidence.STATUS, lag_seconds=13)] = outcome
     measured = Measurements(
-        LagReport([held, unseen]),
+        LagReport([held, *by_row]),
         Commands(),
         now=100,
-        progress=Progress({duty: outcome}, now=100),
-        outcomes={unseen: outcome},
+        progress=Progress({each.duty: each for each in outcomes}, now=100),
+        outcomes=by_row,
     )
-    assert [each.reason for each in decide(measured).findings] == [reason]
+    return [each.reason for each in decide(measured).findings]
+
+
+@pytest.mark.parametrize(("answered", "reason"), [(50, "InformerStale"), (98, "ControllerSilent")])
+def test_no_watch_is_called_stuck_while_its_controller_answers_other_specs(answered, reason):
+    assert reasons_for(Outcome(Duty("job", JOBS, JOBS), answered=answered)) == [reason]
+
+
+@pytest.mark.parametrize(
+    ("work", "is_slow"),
+    [({"late_steps": 1}, False), ({"late_answers": 1}, False), ({"late_answers": 20}, True)],
+    ids=str,
+)
+def test_beside_a_controller_that_is_blind_to_pods_a_little_work_is_no_backlog(work, is_slow):
+    working = Outcome(Duty("replicaset", REPLICA_SETS, REPLICA_SETS), **work)
+    blind = Outcome(Duty("daemonset", DAEMON_SETS, PODS))
+    assert reasons_for(working) == ["ControllerBacklog"]
+    assert reasons_for(working, blind) == [*["ControllerBacklog"] * is_slow, "InformerStale"]
