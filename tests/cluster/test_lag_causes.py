@@ -22,6 +22,7 @@ from tests.sandbox.processes import eventually
 from tests.sandbox.prometheus import Prometheus, job
 from tests.sandbox.shop import Shop, empty, hanging_webhook, reader, report_readiness, throttled
 from tests.sandbox.staging import name_of, seconds_pass, uid_of, unique
+from tests.sandbox.workloads import workload
 
 SOON = "--threshold=2s"
 MANAGER = "kube-controller-manager"
@@ -115,17 +116,22 @@ def test_a_backlog_has_a_size_a_rate_and_an_end(plane, kstale, api, stage, as_re
     assert verdict(why) == (1, "ignored", "ControllerBacklog")
 
 
-def test_a_large_scale_up_is_work_and_no_lag(plane, kstale, api, stage, as_reader):
+def test_a_large_scale_up_is_work_and_no_lag(plane, kstale, api, stage, as_reader, worker):
     with plane.manager_with(
-        answers_a_canary(stage), controllers="replicaset", kube_api_qps=10, kube_api_burst=10
+        answers_a_canary(stage), controllers="replicaset", kube_api_qps=5, kube_api_burst=5
     ):
-        large = stage.workload("ReplicaSet", "large", replicas=500)
+        # On a share of one core, the scheduler would really fall behind these Pods.
+        placed = {"nodeName": name_of(worker), "terminationGracePeriodSeconds": 0}
+        large = workload(stage, "large", "ReplicaSet", replicas=500, **placed)
         result = kstale.json("lag", *as_reader)
         why, doctor = kstale.json("why", "rs/large"), kstale.json("doctor")
         assert not api.get(large)["status"].get("observedGeneration")
+        api.delete(large)
+    empty(stage)
+    api.delete(worker)
     (row,) = (row for row in result.items if row["evidence"] == "generation")
     assert (result.code, row["status"], row["reason"]) == (0, "behind", "InProgress")
-    assert (verdict(why), doctor.code) == ((0, "progressing", "ControllerBusy"), 0)
+    assert (verdict(why), doctor.code) == ((0, "progressing", "ControllerBusy"), 0), doctor.out
 
 
 def test_an_operator_that_works_through_a_backlog_is_slow_and_not_silent(kstale, api, stage):
