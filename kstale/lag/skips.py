@@ -53,15 +53,28 @@ def count_skips(
 
 
 def rising_caches(resources: Resources, scrapes: Sequence[Scrape]) -> dict[tuple[str, str], str]:
-    """The caches whose skips rose from each scrape to the next, each with the controller."""
-    return {
+    """The caches whose skips rose from each scrape to the next, each with the controller.
+
+    A busy controller skips all the time, for a moment after each write. Its cache keeps moving.
+    """
+    rising = {
         _cache_of(resources, key): key.controller
         for key in scrapes[-1].skips
-        if all(
-            later.skips.get(key, 0) > earlier.skips.get(key, 0)
-            for earlier, later in pairwise(scrapes)
-        )
+        if _keeps_rising([scrape.skips.get(key, 0) for scrape in scrapes])
     }
+    return {cache: name for cache, name in rising.items() if not _keeps_moving(cache, scrapes)}
+
+
+def _keeps_moving(cache: tuple[str, str], scrapes: Sequence[Scrape]) -> bool:
+    informers = [key for key in scrapes[-1].informers if (key.group, key.resource) == cache]
+    return bool(informers) and all(
+        _keeps_rising([scrape.store_versions.get(key, 0) for scrape in scrapes])
+        for key in informers
+    )
+
+
+def _keeps_rising(values: Sequence[int]) -> bool:
+    return all(later > earlier for earlier, later in pairwise(values))
 
 
 def doubt_fresh_rows(resources: Resources, rows: list[Row], scrapes: Sequence[Scrape]) -> list[Row]:

@@ -12,7 +12,12 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.sandbox.informers import BUILT_IN_INFORMERS, Controllers, constant_writes
+from tests.sandbox.informers import (
+    BUILT_IN_INFORMERS,
+    Controllers,
+    busy_controllers,
+    constant_writes,
+)
 from tests.sandbox.processes import eventually
 from tests.sandbox.running import read_until
 from tests.sandbox.servers import ApiProxy, Server
@@ -301,6 +306,14 @@ def test_skips_that_keep_rising_beside_a_fresh_cache_are_not_health(
         table = kstale("lag", "--metrics-url", server.url, "--threshold=2s").out
     assert (row(result, "pods")["status"], result.code) == (status, 3 if rises > 1 else 0)
     assert "The job controller skipped" in table and ("no fault" in table) == (rises == 1)
+
+
+def test_skips_of_a_busy_controller_whose_cache_keeps_moving_are_no_fault(plane, kstale):
+    with busy_controllers(plane) as busy:
+        result = kstale.json("lag", "--metrics-url", busy.url)
+    (skip,) = result.report["skips"]
+    assert skip["increase"] > 0
+    assert (row(result, "configmaps")["status"], result.code) == ("fresh", 0)
 
 
 def test_informers_at_one_version_share_a_replay(plane, kstale, controllers, stage):

@@ -6,7 +6,12 @@ from pathlib import Path
 import pytest
 import urllib3
 
-from tests.sandbox.informers import BUILT_IN_INFORMERS, Controllers, constant_writes
+from tests.sandbox.informers import (
+    BUILT_IN_INFORMERS,
+    Controllers,
+    busy_controllers,
+    constant_writes,
+)
 from tests.sandbox.processes import eventually
 from tests.sandbox.prometheus import Prometheus, job
 from tests.sandbox.servers import ApiProxy, Server
@@ -268,3 +273,13 @@ def test_skips_that_keep_rising_in_prometheus_are_not_health(plane, kstale, cont
         eventually(lambda: len(target.requests) > 5)
         result = kstale.json("lag", "--prometheus", prometheus.url)
     assert [i["resource"] for i in result.controllers if i["status"] == "unknown"] == ["pods"]
+
+
+def test_skips_beside_a_gauge_that_keeps_moving_in_prometheus_are_no_fault(plane, kstale):
+    with busy_controllers(plane) as busy, Prometheus(plane, job("a", busy, interval="2s")) as prom:
+        eventually(lambda: prom.query("count_over_time(up[1m]) > 4"))
+        recent = kstale.json("lag", "--prometheus", prom.url)
+        longer = kstale.json("lag", "--prometheus", prom.url, "--since=5m")
+    for result in (recent, longer):
+        (skip,) = result.report["skips"]
+        assert skip["increase"] > 0 and result.code == 0, result.out

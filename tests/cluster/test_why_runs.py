@@ -1,5 +1,8 @@
 """`why` on Jobs, schedules, and what a Pod's status can mislead about."""
 
+import time
+from datetime import datetime
+
 from tests.cluster.reports import chains, root, verdict, why
 from tests.sandbox.api import path_of
 from tests.sandbox.processes import eventually
@@ -52,11 +55,13 @@ def test_a_job_that_hangs_under_forbid_is_named_with_the_runs_that_it_cost(
 
 def test_a_cron_job_is_held_against_its_schedule(plane, kstale, stage):
     with plane.manager_relay.stalled():
-        cron_job(stage, "often", "* * * * *")
+        made = cron_job(stage, "often", "* * * * *")["metadata"]["creationTimestamp"]
         cron_job(stage, "hasty", "* * * * *", startingDeadlineSeconds=0)
         cron_job(stage, "never", "0 0 31 2 *", timeZone="Asia/Tokyo")
         new = kstale.json("why", "cj")
-        with later(plane, 330) as flags:
+        # Five runs are overdue from 30 s after the fifth full minute, and six a minute later.
+        minute = datetime.fromisoformat(made).replace(second=0).timestamp()
+        with later(plane, minute + 5 * 60 + 32 - time.time()) as flags:
             often, hasty, never = (
                 kstale.json("why", f"cj/{name}", "--threshold=200ms", *flags)
                 for name in ("often", "hasty", "never")

@@ -7,8 +7,9 @@ import threading
 
 import urllib3
 
+from tests.sandbox.distance import Distance
 from tests.sandbox.plane import NOT_UP
-from tests.sandbox.processes import free_port
+from tests.sandbox.processes import eventually, free_port
 from tests.sandbox.relay import Relay
 from tests.sandbox.tools import controllers_program
 
@@ -70,6 +71,17 @@ class Controllers:
             yield
         finally:
             urllib3.request("DELETE", url)
+
+
+@contextlib.contextmanager
+def busy_controllers(plane):
+    """Its writer is quicker than its healthy watch, so it skips syncs all the time."""
+    with (
+        Distance(plane.port, 0.2) as far,
+        Controllers(plane, f"-watch-server={far.url}", "-write-every=50ms") as controllers,
+    ):
+        eventually(lambda: controllers.values("heartbeat_controller_stale_sync_skips_total"))
+        yield controllers
 
 
 @contextlib.contextmanager

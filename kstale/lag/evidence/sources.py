@@ -10,6 +10,7 @@ from kstale.lag.evidence.watch_cache import WatchCaches
 from kstale.lag.report import LagReport
 from kstale.lag.settings import Settings
 from kstale.lag.skips import RISES_IN_A_ROW, count_skips, doubt_fresh_rows
+from kstale.metrics import samples as names
 from kstale.metrics.pods import PodSource
 from kstale.metrics.scrapes import Scrape, Source, doubts_of
 from kstale.metrics.sources import Sources
@@ -19,6 +20,9 @@ from kstale.model.gaps import Gap
 from kstale.support.parallel import in_parallel
 
 _NO_INFORMERS = "it has no informer metrics, which need client-go 0.36 and named informers"
+_SKIPS_AND_GAUGES = (names.SKIPS, names.CLUSTER_API_SKIPS, names.STORE_VERSION)
+
+_ByProcess = dict[str, list[Scrape]]
 
 
 class SourceReader:
@@ -68,13 +72,16 @@ class SourceReader:
             report.gaps.append(seen.failure.gap(source.name))
         resources, since = self._cluster.resources, self._settings.since
         rows = [tracker.row() for tracker in seen.trackers]
-        history = self._history(report, seen) if source is self._sources.prometheus else {}
+        recent, history = self._skip_scrapes(report, source, seen)
         is_control_plane = False
         for name, first in seen.first.items():
             last = seen.last.get(name, first)
             report.gaps += doubts_of(first, last)
-            scrapes = history.get(name) or seen.recent.get(name) or [first, last]
-            report.skips += count_skips(resources, scrapes, since if name in history else None)
+            scrapes = recent.get(name) or [first, last]
+            if name in history:
+                report.skips += count_skips(resources, history[name], since)
+            else:
+                report.skips += count_skips(resources, scrapes)
             rows = doubt_fresh_rows(resources, rows, scrapes)
             is_control_plane |= not {CONTROLLER_MANAGER, SCHEDULER}.isdisjoint(last.components)
             # Prometheus also knows many processes that have nothing to do with the question.
@@ -90,18 +97,22 @@ class SourceReader:
         else:
             self._record(report, Gap(source.name, None, "NoInformerMetrics", _NO_INFORMERS))
 
-    def _history(self, report: LagReport, seen: Observation) -> dict[str, list[Scrape]]:
-        """The skips over --since, or else over the last few scrapes."""
-        prometheus = self._sources.prometheus
+    def _skip_scrapes(
+        self, report: LagReport, source: Source, seen: Observation
+    ) -> tuple[_ByProcess, _ByProcess]:
+        """The last few scrapes, and those over --since. Only the few need their gauges."""
+        prometheus, since = self._sources.prometheus, self._settings.since
+        if prometheus is None or source is not prometheus:
+            return seen.recent, {}
         intervals = [scrape.interval for scrape in seen.last.values() if scrape.skips]
-        seconds = self._settings.since or max(intervals, default=0) * (RISES_IN_A_ROW + 1.5)
-        if not (prometheus and seconds):
-            return {}
+        seconds = max(intervals, default=0) * (RISES_IN_A_ROW + 1.5)
         try:
-            return prometheus.history(seconds)
+            history = prometheus.history(since) if since else {}
+            recent = prometheus.history(seconds, counters=_SKIPS_AND_GAUGES) if seconds else {}
         except RequestError as error:
             report.gaps.append(error.gap(prometheus.name))
-            return {}
+            return {}, {}
+        return recent, history
 
     def _record(self, report: LagReport, gap: Gap) -> None:
         if self._sources.named:

@@ -8,7 +8,7 @@ from kstale.lag.decision import decide
 from kstale.lag.measurements import Measurements
 from kstale.lag.report import Evidence, Freshness, LagReport, Row
 from kstale.lag.skips import doubt_fresh_rows
-from kstale.metrics.scrapes import Scrape, SkipKey
+from kstale.metrics.scrapes import InformerKey, Scrape, SkipKey
 from kstale.model.objects import Ref
 from kstale.model.resources import DAEMON_SETS, JOBS, LEASES, PODS, REPLICA_SETS
 from kstale.progress.comparison import Disagreement, Duty
@@ -42,6 +42,25 @@ def test_rising_skips_doubt_a_cache_that_does_not_account_for_them(before, after
     key = SkipKey(controller="job", group="", resource="pods", kind="")
     scrapes = [Scrape("metrics", at, skips={key: at}) for at in range(4)]
     (row,) = doubt_fresh_rows(SERVED, [informer(Freshness(before))], scrapes)
+    assert row.status == after
+
+
+@pytest.mark.parametrize(
+    ("gauges", "after"),
+    [
+        ([[1, 2, 3, 4]], "fresh"),
+        ([[1, 1, 1, 1]], "unknown"),
+        ([[1, 1, 2, 2]], "unknown"),
+        ([[1, 2, 3, 4], [1, 1, 1, 1]], "unknown"),
+    ],
+)
+def test_skips_are_excused_only_while_every_gauge_of_their_type_keeps_moving(gauges, after):
+    key = SkipKey(controller="job", group="", resource="pods", kind="")
+    scrapes = [Scrape("metrics", at, skips={key: at}) for at in range(4)]
+    for number, versions in enumerate(gauges):
+        for scrape, version in zip(scrapes, versions, strict=True):
+            scrape.store_versions[InformerKey(f"informer-{number}", "", "pods", "v1")] = version
+    (row,) = doubt_fresh_rows(SERVED, [informer(Freshness.FRESH)], scrapes)
     assert row.status == after
 
 
