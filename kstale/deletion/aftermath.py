@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from kstale.cluster.view import View
+from kstale.deletion.breakage import users_left_behind
 from kstale.deletion.cascade import Cascade
 from kstale.deletion.collector import Policy
 from kstale.deletion.dependencies import Dependencies
@@ -14,7 +15,7 @@ from kstale.deletion.risks import risks_of
 from kstale.links.data_loss import DataLoss
 from kstale.links.ownership import Ownership
 from kstale.model.objects import ORPHAN, Object
-from kstale.model.resources import CLAIMS, VOLUMES
+from kstale.model.resources import CLAIMS, PODS, VOLUMES
 from kstale.model.risks import Risk
 
 
@@ -59,10 +60,15 @@ def aftermath_of(
     # Its own handler is skipped, so a volume leaks instead of being erased.
     itself = [] if target.resource == VOLUMES else [target]
     risks = [*risks_of(data_loss, deleted), *data_loss.if_gone([*itself, *deleted])]
+    # What only adds a warning is no gap, as a repair never needed to read it.
+    optional = view.shared(View.with_own_gaps)
     if deleted:
-        # What only adds a warning is no gap, as a repair never needed to read it.
-        dependencies = Dependencies(view.shared(View.with_own_gaps), deleted)
+        dependencies = Dependencies(optional, deleted)
         risks += harm_of(dependencies, outlook_of(dependencies, deleted))
+    # A Pod stops serving when its deletion begins. A volume or a Secret serves until it is gone.
+    if target.resource not in (PODS, *CONTAINERS):
+        harm = users_left_behind(Dependencies(optional, [target, *deleted]))
+        risks += [risk for risk in harm if not goes_too(risk.object.uid or "")]
     risks += data_loss.out_of_sight(target)
     if view.cannot_list(CLAIMS, target.namespace):
         message = "data may be at risk: the claims that it may own could not be read"

@@ -45,6 +45,12 @@ def breakage(dependencies: Dependencies) -> list[Risk]:
     return list(dict.fromkeys(found))
 
 
+def users_left_behind(dependencies: Dependencies) -> list[Risk]:
+    """The harm that needs no controller's help, and so comes however an object goes."""
+    found = (*_users(dependencies), *_backends(dependencies))
+    return [risk for risk in found if risk.reason != "DataLoss"]
+
+
 def _users(dependencies: Dependencies) -> Iterator[Risk]:
     doomed = dependencies.doomed
     for target in doomed.values():

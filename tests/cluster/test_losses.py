@@ -119,6 +119,22 @@ def test_a_repair_shows_the_instances_and_risks_that_a_delete_does(kstale, api, 
     assert results(kstale.json("restore", run_of(repaired), "--yes"))["settings"] == "restored"
 
 
+def test_a_repair_names_what_still_uses_the_stuck_object_itself(kstale, api, stage):
+    volume, _ = stage.bound_volume()
+    secret = stage.make("v1", "Secret", "login", finalizers=[HOLD])
+    stage.pod("user", spec={"volumes": [{"name": "a", "secret": {"secretName": "login"}}]})
+    api.patch(volume, {"metadata": {"finalizers": [HOLD, "kubernetes.io/pv-protection"]}})
+    for target, user in ((volume, "data"), (secret, "user")):
+        label = f"{target['kind']}/{name_of(target)}"
+        foreseen = kstale.json("delete", label, "--dry-run").report["risks"]
+        api.delete(target)
+        # Someone has taken Kubernetes' own protection off by hand.
+        api.patch(target, {"metadata": {"finalizers": [HOLD]}})
+        plan = kstale.json("finalizers", label, "--patch", "--dry-run", "--finalizer", HOLD)
+        (risk,) = (each for each in plan.report["risks"] if each["reason"] == "InUse")
+        assert risk["object"]["name"] == user and risk in foreseen
+
+
 def test_other_peoples_objects_are_counted_above_what_was_named(kstale, api, stage):
     definition, other = stage.definition(), Stage(api)
     for place, name in ((stage, "a"), (stage, "b"), (other, "c")):
