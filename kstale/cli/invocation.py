@@ -152,8 +152,7 @@ class Invocation:
                 message = f"cannot read {resource.name}/{name}: {found.message}"
                 failures.append(NotFound(message, is_missing=False))
             elif isinstance(found, Missing):
-                place = f" in namespace {namespace}" if namespace else ""
-                message = f"{resource.name}/{name} does not exist{place} {self.origin.where}"
+                message = self.origin.absence_of(resource, namespace, name)
                 failures.append(NotFound(message, is_missing=True))
             else:
                 objects[found.uid] = found

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from kstale.cli.terminal import Terminal
 from kstale.cluster.connection import Cluster
 from kstale.cluster.view import View
+from kstale.model.resources import Resource
 from kstale.support.commands import Commands
 from kstale.support.durations import format_time
 from kstale.support.errors import UsageError
@@ -27,6 +28,10 @@ class Origin:
     whole: bool = False
     """With neither -n nor -A, every namespace is meant."""
     dump: "DumpReader | None" = None
+
+    def absence_of(self, resource: Resource, namespace: str | None, name: str) -> str:
+        place = f" in namespace {namespace}" if namespace else ""
+        return f"{resource.name}/{name} does not exist{place} {self.where}"
 
 
 def live_origin(cluster: Cluster) -> Origin:

@@ -16,6 +16,7 @@ from kstale.finalizers.rules import Rule, collector, containers, nodes, pods, pr
 from kstale.finalizers.rules.controllers import NOT_REACHED, waiting_for_controller
 from kstale.links.data_loss import DataLoss
 from kstale.links.foreground_cycles import ForegroundCycles
+from kstale.links.link import Link
 from kstale.links.storage import StorageLinks
 from kstale.model import shapes
 from kstale.model.causes import Cause, roots_of
@@ -131,9 +132,10 @@ class DeletionTracer(Tracer):
             fix = commands.kstale("finalizers", holder.label, namespace=holder.namespace)
             return replace(cause, remedy=Remedy(f"See what holds {holder.label}:", (fix,)))
         if cause.reason in (Reason.CLAIM_IN_USE, Reason.VOLUME_BOUND, Reason.IN_USE):
+            may_be_mounted = self._mounts_of(holder) != []
             advice = (
                 f"The protection is doing its job. If {holder.label} is no longer needed, "
-                f"{'stop what mounts it. Then ' if self._mounters_of(holder) else ''}"
+                f"{'stop what mounts it. Then ' if may_be_mounted else ''}"
                 "this previews its delete and asks:"
             )
             fix = commands.kstale("delete", holder.label, namespace=holder.namespace)
@@ -217,18 +219,17 @@ class DeletionTracer(Tracer):
             pod = self.view.body(PODS, shapes.Pod, holder.namespace, holder.name)
             if isinstance(pod, shapes.Pod) and pod.finished:
                 facts.append(f"has finished ({pod.status.phase})")
-        if mounters := self._mounters_of(holder):
-            facts.append(f"is mounted by {mounters}")
+        mounts = self._mounts_of(holder)
+        if isinstance(mounts, Gap):
+            facts.append("may be mounted by Pods that could not be read")
+        elif mounts:
+            facts.append(f"is mounted by {listing(each.source.label for each in mounts)}")
         if holder.owners:
             facts.append(f"belongs to {holder.owners[0].ref().label}")
         return f", which {listing([*facts, 'is not being deleted'])}"
 
-    def _mounters_of(self, holder: Object) -> str:
-        """Empty also where the Pods cannot be read, as the claim is the cause either way."""
-        mounts = self._optional_storage.mounts_of(holder) if holder.resource == CLAIMS else ()
-        return (
-            "" if isinstance(mounts, Gap) or not mounts else listing(m.source.label for m in mounts)
-        )
+    def _mounts_of(self, holder: Object) -> list[Link] | Gap:
+        return self._optional_storage.mounts_of(holder) if holder.resource == CLAIMS else []
 
     def _unfinished(self, target: Object) -> Cause:
         command = self.view.commands.kstale("delete", target.label, namespace=target.namespace)

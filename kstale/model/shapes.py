@@ -88,15 +88,20 @@ class _CsiSource(Shape, frozen=True):
     driver: str = ""
 
 
-class _VolumeSpec(Shape, frozen=True):
+class VolumeSpec(Shape, frozen=True):
     csi: _CsiSource | None = None
     claim_ref: Identity | None = None
     persistent_volume_reclaim_policy: str = ""
+    storage_class_name: str = ""
+    volume_mode: str = "Filesystem"
+    access_modes: tuple[str, ...] = ()
+    capacity: dict[str, str] | None = None
+    """None in a snapshot that kept neither this nor the modes."""
 
 
 class PersistentVolume(Shape, frozen=True):
     metadata: Identity
-    spec: _VolumeSpec = _VolumeSpec()
+    spec: VolumeSpec = VolumeSpec()
     status: ObjectStatus = ObjectStatus()
 
 

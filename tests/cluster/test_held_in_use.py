@@ -3,6 +3,7 @@
 from tests.cluster.reports import chains, patched, root
 from tests.sandbox.api import ApiFailure
 from tests.sandbox.processes import eventually
+from tests.sandbox.servers import ApiProxy
 from tests.sandbox.staging import (
     HOLD,
     name_of,
@@ -137,13 +138,16 @@ def test_in_use_protections_name_the_user(explain, api, stage):
 
 
 def test_a_volume_behind_a_live_claim_names_the_pod_and_its_commands_no_namespace(
-    kstale, api, stage, worker
+    plane, kstale, api, stage, worker
 ):
     volume, claim = stage.bound_volume()
     stage.pod("db-0", worker, claim)
     api.delete(volume)
     result = kstale("finalizers", f"pv/{name_of(volume)}")
     assert result.code == 1 and "is mounted by pod/db-0 and is not being deleted" in result.out
+    with ApiProxy(plane, lambda e: e.route.endswith("/pods") and not e.reply(403)) as proxy:
+        blind = kstale("finalizers", f"pv/{name_of(volume)}", "-s", proxy.url)
+    assert blind.code == 1 and "may be mounted by Pods that could not be read" in blind.out
     role = stage.cluster_role(finalizers=[HOLD])
     api.delete(role)
     (fix,) = root(kstale.json("finalizers", "clusterrole", name_of(role)).items[0])["fix"]

@@ -53,8 +53,7 @@ def helms_answers(
 
 def _absence(invocation: Invocation, view: View, wanted: Wanted, *, suggests: bool) -> str:
     resource, (namespace, name) = wanted
-    place = f" in namespace {namespace}" if namespace else ""
-    text = f"{resource.name}/{name} does not exist{place} {invocation.origin.where}"
+    text = invocation.origin.absence_of(resource, namespace, name)
     optional = view.with_own_gaps()
     here = optional.objects(resource, namespace) if suggests else []
     if not isinstance(here, Gap) and (close := nearest(name, (each.name for each in here))):

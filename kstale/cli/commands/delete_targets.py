@@ -49,11 +49,8 @@ def _refuse_missing(invocation: Invocation, found: Found) -> None:
         earlier = deleted_by_unfinished_runs(invocation.cluster.context.server)
     for resource, (namespace, name) in found.missing:
         if (resource.kind, namespace, name) not in earlier:
-            place = f" in namespace {namespace}" if namespace else ""
-            raise KstaleError(
-                f"{resource.name}/{name} does not exist{place} {origin.where}; "
-                "nothing was deleted. --ignore-not-found skips it."
-            )
+            absence = origin.absence_of(resource, namespace, name)
+            raise KstaleError(f"{absence}; nothing was deleted. --ignore-not-found skips it.")
 
 
 def _of_release(

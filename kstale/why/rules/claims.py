@@ -1,5 +1,6 @@
 """A claim that is not bound."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from kstale.causes.quotes import quote_event, recent_events
@@ -11,6 +12,7 @@ from kstale.model.quantities import quantity
 from kstale.model.reasons import Reason
 from kstale.model.remedies import Remedy
 from kstale.model.resources import STORAGE_CLASSES
+from kstale.model.shapes import Event
 from kstale.why.assessment import SETTLED, Assessment, State, Subject, WhyTrace
 from kstale.why.rules.references import absent
 from kstale.why.rules.volumes import volume_withheld
@@ -46,25 +48,11 @@ def claim(trace: WhyTrace, subject: Subject, *, is_wanted: bool = False) -> Asse
     for_its_pod = events[0].reason.startswith("WaitFor") if events else _binds_late(trace, name)
     overdue = trace.now - (target.created or trace.now) > _LONGEST_PROVISIONING
     if phase == "Lost" or failures or withheld or is_wanted or (overdue and not for_its_pod):
-        advice, fix = "See its events:", subject.kubectl(trace.view, "describe")
-        said = {event.reason for event in events if not event.reason.startswith("WaitFor")}
-        if not failures and said == {"ExternalProvisioning"}:
-            advice = "Its provisioner has said nothing. See whether that runs:"
-            fix = trace.view.commands.kubectl("get", "pods", "--all-namespaces")
-        elif (
-            phase != "Lost"
-            and said <= {"FailedBinding"}
-            and (lack := _nothing_makes_it(trace, subject))
-        ):
-            advice, fix = (
-                lack,
-                trace.view.commands.kubectl("get", "storageclasses,persistentvolumes"),
-            )
         return subject.assessed(
             State.BLOCKED,
             Reason.CLAIM_UNBOUND,
             predicate,
-            Remedy(advice, (fix,)),
+            _remedy(trace, subject, events, has_failed=bool(failures)),
             quotes=quotes,
             below=withheld or below,
             since=target.created,
@@ -72,6 +60,20 @@ def claim(trace: WhyTrace, subject: Subject, *, is_wanted: bool = False) -> Asse
     return subject.assessed(
         State.PROGRESSING, Reason.IN_PROGRESS, f"{predicate} yet", quotes=quotes
     )
+
+
+def _remedy(
+    trace: WhyTrace, subject: Subject, events: Sequence[Event], *, has_failed: bool
+) -> Remedy:
+    commands = trace.view.commands
+    said = {event.reason for event in events if not event.reason.startswith("WaitFor")}
+    if not has_failed and said == {"ExternalProvisioning"}:
+        advice = "Its provisioner has said nothing. See whether that runs:"
+        return Remedy(advice, (commands.kubectl("get", "pods", "--all-namespaces"),))
+    is_untried = dig(subject.status, "phase") != "Lost" and said <= {"FailedBinding"}
+    if is_untried and (lack := _nothing_makes_it(trace, subject)):
+        return Remedy(lack, (commands.kubectl("get", "storageclasses,persistentvolumes"),))
+    return Remedy("See its events:", (subject.kubectl(trace.view, "describe"),))
 
 
 def _binds_late(trace: WhyTrace, class_name: str | None) -> bool:

@@ -6,14 +6,13 @@ from dataclasses import replace
 from kstale.links.data_loss import RETAIN
 from kstale.links.references import Reference, is_missing
 from kstale.model.causes import Cause, Quote
-from kstale.model.decoding import Shape
 from kstale.model.documents import dig
 from kstale.model.objects import Identity, Object
 from kstale.model.quantities import quantity
 from kstale.model.reasons import Reason
 from kstale.model.remedies import Remedy
 from kstale.model.resources import CLAIMS, VOLUMES
-from kstale.model.shapes import ObjectStatus
+from kstale.model.shapes import PersistentVolume, VolumeSpec
 from kstale.support.commands import Commands
 from kstale.support.wording import listing
 from kstale.why.assessment import Assessment, State, Subject, WhyTrace
@@ -22,22 +21,6 @@ from kstale.why.rules.statuses import by_status
 from kstale.why.rules.unseen import warnings_about
 
 _ANOTHER = "a new claim that names another volume, or none. To see them all:"
-
-
-class _Spec(Shape, frozen=True):
-    claim_ref: Identity | None = None
-    persistent_volume_reclaim_policy: str = ""
-    storage_class_name: str = ""
-    volume_mode: str = "Filesystem"
-    access_modes: tuple[str, ...] = ()
-    capacity: dict[str, str] | None = None
-    """None in a snapshot that kept neither this nor the modes."""
-
-
-class _Volume(Shape, frozen=True):
-    metadata: Identity
-    spec: _Spec = _Spec()
-    status: ObjectStatus = ObjectStatus()
 
 
 def volume(trace: WhyTrace, subject: Subject) -> Assessment:
@@ -60,8 +43,8 @@ def volume(trace: WhyTrace, subject: Subject) -> Assessment:
 def volume_withheld(trace: WhyTrace, claim: Subject, name: str) -> list[Cause]:
     view, commands = trace.optional, trace.view.commands
     see_all = (commands.kubectl("get", "persistentvolumes"),)
-    found, body = view.object(VOLUMES, None, name), view.body(VOLUMES, _Volume, None, name)
-    if not (isinstance(found, Object) and isinstance(body, _Volume)):
+    found, body = view.object(VOLUMES, None, name), view.body(VOLUMES, PersistentVolume, None, name)
+    if not (isinstance(found, Object) and isinstance(body, PersistentVolume)):
         remedy = Remedy(f"Create it. A claim cannot be changed, so else make {_ANOTHER}", see_all)
         missing = absent(view, [Reference(VOLUMES, None, name, "binds")])
         return [replace(each, remedy=remedy) for each in missing]
@@ -100,7 +83,7 @@ def _is_reserved_for(holder: Identity, claim: Object) -> bool:
     return has_its_name and holder.uid in ("", claim.uid)
 
 
-def _misfit(volume: _Spec, claim: Subject) -> str | None:
+def _misfit(volume: VolumeSpec, claim: Subject) -> str | None:
     """Upstream's checkVolumeSatisfyClaim. It binds a reserved volume without that check."""
     wanted_class = dig(claim.spec, "storageClassName") or ""
     if volume.storage_class_name != wanted_class:
@@ -117,7 +100,9 @@ def _misfit(volume: _Spec, claim: Subject) -> str | None:
     return f"does not offer {listing(lacking)}, which the claim asks for" if lacking else None
 
 
-def _handing_over(commands: Commands, claim: Object, released: _Volume, former: Identity) -> Remedy:
+def _handing_over(
+    commands: Commands, claim: Object, released: PersistentVolume, former: Identity
+) -> Remedy:
     label = released.metadata.ref(VOLUMES).label
     if released.spec.persistent_volume_reclaim_policy != "Retain":
         advice = "Its policy is to erase it, which may have begun. To keep what is left:"
