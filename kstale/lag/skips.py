@@ -53,16 +53,12 @@ def count_skips(
 
 
 def rising_caches(resources: Resources, scrapes: Sequence[Scrape]) -> dict[tuple[str, str], str]:
-    """The caches whose skips rose from each scrape to the next, each with the controller.
-
-    A busy controller skips all the time, for a moment after each write. Its cache keeps moving.
-    """
-    rising = {
+    """The caches whose skips rose from each scrape to the next, each with the controller."""
+    return {
         _cache_of(resources, key): key.controller
         for key in scrapes[-1].skips
         if _keeps_rising([scrape.skips.get(key, 0) for scrape in scrapes])
     }
-    return {cache: name for cache, name in rising.items() if not _keeps_moving(cache, scrapes)}
 
 
 def _keeps_moving(cache: tuple[str, str], scrapes: Sequence[Scrape]) -> bool:
@@ -81,7 +77,13 @@ def doubt_fresh_rows(resources: Resources, rows: list[Row], scrapes: Sequence[Sc
     """A controller that keeps finding its cache behind knows something that the gauge does not."""
     if len(scrapes) <= RISES_IN_A_ROW:
         return rows
-    rising = rising_caches(resources, scrapes[-RISES_IN_A_ROW - 1 :])
+    recent = scrapes[-RISES_IN_A_ROW - 1 :]
+    # A busy controller skips all the time, for a moment after each write. Its cache keeps moving.
+    rising = {
+        cache: controller
+        for cache, controller in rising_caches(resources, recent).items()
+        if not _keeps_moving(cache, recent)
+    }
 
     def doubted(row: Row) -> Row:
         controller = rising.get((row.group, row.resource))

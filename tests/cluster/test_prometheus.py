@@ -26,8 +26,10 @@ def controllers(plane):
         yield running
 
 
-def test_a_long_scrape_interval_raises_no_false_alarm(plane, kstale, controllers, api, stage):
+def test_a_long_scrape_interval_raises_no_false_alarm(plane, kstale, api, stage):
     with (
+        # On a busy machine the writer would skip, which samples this rare cannot excuse.
+        Controllers(plane, "-write-every=0") as controllers,
         Prometheus(plane, job("slow", controllers, interval="8s")) as prometheus,
         constant_writes(api, stage.name, 0.1),
     ):
@@ -280,6 +282,9 @@ def test_skips_beside_a_gauge_that_keeps_moving_in_prometheus_are_no_fault(plane
         eventually(lambda: prom.query("count_over_time(up[1m]) > 4"))
         recent = kstale.json("lag", "--prometheus", prom.url)
         longer = kstale.json("lag", "--prometheus", prom.url, "--since=5m")
+        rare = kstale.json("lag", "--prometheus", prom.url, "--threshold=1500ms")
+    # Samples that are further apart than the threshold would not show a late cache.
+    assert rare.code == 3 and "keeps finding it behind" in rare.out
     for result in (recent, longer):
         (skip,) = result.report["skips"]
         assert skip["increase"] > 0 and result.code == 0, result.out

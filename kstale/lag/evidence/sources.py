@@ -20,7 +20,6 @@ from kstale.model.gaps import Gap
 from kstale.support.parallel import in_parallel
 
 _NO_INFORMERS = "it has no informer metrics, which need client-go 0.36 and named informers"
-_SKIPS_AND_GAUGES = (names.SKIPS, names.CLUSTER_API_SKIPS, names.STORE_VERSION)
 
 _ByProcess = dict[str, list[Scrape]]
 
@@ -100,15 +99,21 @@ class SourceReader:
     def _skip_scrapes(
         self, report: LagReport, source: Source, seen: Observation
     ) -> tuple[_ByProcess, _ByProcess]:
-        """The last few scrapes, and those over --since. Only the few need their gauges."""
+        """The last few scrapes, and those over --since."""
         prometheus, since = self._sources.prometheus, self._settings.since
         if prometheus is None or source is not prometheus:
             return seen.recent, {}
-        intervals = [scrape.interval for scrape in seen.last.values() if scrape.skips]
-        seconds = max(intervals, default=0) * (RISES_IN_A_ROW + 1.5)
+        interval = max((each.interval for each in seen.last.values() if each.skips), default=0)
+        seconds, counters = (
+            interval * (RISES_IN_A_ROW + 1.5),
+            [names.SKIPS, names.CLUSTER_API_SKIPS],
+        )
+        # A moving gauge excuses skips. But a late cache moves too, and rare samples cannot tell.
+        if interval <= self._settings.threshold:
+            counters.append(names.STORE_VERSION)
         try:
             history = prometheus.history(since) if since else {}
-            recent = prometheus.history(seconds, counters=_SKIPS_AND_GAUGES) if seconds else {}
+            recent = prometheus.history(seconds, counters=counters) if seconds else {}
         except RequestError as error:
             report.gaps.append(error.gap(prometheus.name))
             return {}, {}
