@@ -93,6 +93,7 @@ class VolumeSpec(Shape, frozen=True):
     claim_ref: Identity | None = None
     persistent_volume_reclaim_policy: str = ""
     storage_class_name: str = ""
+    volume_attributes_class_name: str = ""
     volume_mode: str = "Filesystem"
     access_modes: tuple[str, ...] = ()
     capacity: dict[str, str] | None = None

@@ -1,6 +1,7 @@
 """A PersistentVolume, and why the claim that names one cannot have it."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import replace
 
 from kstale.links.data_loss import RETAIN
@@ -20,7 +21,7 @@ from kstale.why.rules.references import absent
 from kstale.why.rules.statuses import by_status
 from kstale.why.rules.unseen import warnings_about
 
-_ANOTHER = "a new claim that names another volume, or none. To see them all:"
+_ANOTHER = "names another volume or no volume. To list the volumes:"
 
 
 def volume(trace: WhyTrace, subject: Subject) -> Assessment:
@@ -45,7 +46,7 @@ def volume_withheld(trace: WhyTrace, claim: Subject, name: str) -> list[Cause]:
     see_all = (commands.kubectl("get", "persistentvolumes"),)
     found, body = view.object(VOLUMES, None, name), view.body(VOLUMES, PersistentVolume, None, name)
     if not (isinstance(found, Object) and isinstance(body, PersistentVolume)):
-        remedy = Remedy(f"Create it. A claim cannot be changed, so else make {_ANOTHER}", see_all)
+        remedy = Remedy(f"Create it, or replace the claim with one that {_ANOTHER}", see_all)
         missing = absent(view, [Reference(VOLUMES, None, name, "binds")])
         return [replace(each, remedy=remedy) for each in missing]
 
@@ -56,20 +57,27 @@ def volume_withheld(trace: WhyTrace, claim: Subject, name: str) -> list[Cause]:
     if holder and _is_reserved_for(holder, claim.object):
         return []
     if found.deleted is not None:
-        remedy = Remedy(f"That cannot be undone. Make {_ANOTHER}", see_all)
+        remedy = Remedy(
+            f"That cannot be undone. Replace the claim with one that {_ANOTHER}", see_all
+        )
         return because(Reason.VOLUME_UNFIT, "is being deleted", remedy)
-    if misfit := _misfit(body.spec, claim):
-        remedy = Remedy(f"Make a new claim that fits it, or {_ANOTHER}", see_all)
-        return because(Reason.VOLUME_UNFIT, misfit, remedy)
+    is_released = body.status.phase in ("Released", "Failed")
+    # A claim that fits would gain nothing if the volume is another's, or is about to be erased.
+    is_on_offer = holder is None or (is_released and _is_retained(body))
+    if is_on_offer and (misfits := list(_misfits(body.spec, claim))):
+        remedy = Remedy(f"Replace the claim with one that fits, or that {_ANOTHER}", see_all)
+        return because(Reason.VOLUME_UNFIT, "; it ".join(misfits), remedy)
     if holder is None:
         return []
-    if body.status.phase in ("Released", "Failed"):
+    if is_released:
         remedy = _handing_over(commands, claim.object, body, holder)
         return because(
             Reason.VOLUME_RESERVED, "is still reserved for a claim that was deleted", remedy
         )
     predicate = f"is reserved for {holder.ref(CLAIMS)}"
-    remedy = Remedy(f"A volume serves only one claim. Make {_ANOTHER}", see_all)
+    remedy = Remedy(
+        f"A volume serves only one claim. Replace this with one that {_ANOTHER}", see_all
+    )
     if is_missing(view, Reference(CLAIMS, holder.namespace, holder.name, "reserves")):
         predicate += ", which does not exist"
         edit = commands.kubectl("edit", found.label)
@@ -83,28 +91,36 @@ def _is_reserved_for(holder: Identity, claim: Object) -> bool:
     return has_its_name and holder.uid in ("", claim.uid)
 
 
-def _misfit(volume: VolumeSpec, claim: Subject) -> str | None:
+def _is_retained(volume: PersistentVolume) -> bool:
+    return volume.spec.persistent_volume_reclaim_policy == "Retain"
+
+
+def _misfits(volume: VolumeSpec, claim: Subject) -> Iterator[str]:
     """Upstream's checkVolumeSatisfyClaim. It binds a reserved volume without that check."""
-    wanted_class = dig(claim.spec, "storageClassName") or ""
-    if volume.storage_class_name != wanted_class:
-        has, wants = volume.storage_class_name or "none", wanted_class or "none"
-        return f"has another class ({has}) than the claim ({wants})"
+    classes = {
+        "class": (volume.storage_class_name, "storageClassName"),
+        "attributes class": (volume.volume_attributes_class_name, "volumeAttributesClassName"),
+    }
+    for what, (own, field) in classes.items():
+        if own != (wanted := dig(claim.spec, field) or ""):
+            has = f"the {what} {own}" if own else f"no {what}"
+            yield f"has {has}, and the claim asks for {wanted or 'none'}"
     if volume.capacity is None:
-        return None
+        return
     size, asked = volume.capacity.get("storage", "0"), dig(claim.spec, "resources.requests.storage")
     if quantity(size) < quantity(str(asked)):
-        return f"has {size}, and the claim asks for {asked}"
+        yield f"has {size}, and the claim asks for {asked}"
     if volume.volume_mode != (mode := dig(claim.spec, "volumeMode") or "Filesystem"):
-        return f"has the mode {volume.volume_mode}, and the claim asks for {mode}"
-    lacking = [m for m in dig(claim.spec, "accessModes") or () if m not in volume.access_modes]
-    return f"does not offer {listing(lacking)}, which the claim asks for" if lacking else None
+        yield f"has the mode {volume.volume_mode}, and the claim asks for {mode}"
+    if lacking := [m for m in dig(claim.spec, "accessModes") or () if m not in volume.access_modes]:
+        yield f"does not offer {listing(lacking)}, which the claim asks for"
 
 
 def _handing_over(
     commands: Commands, claim: Object, released: PersistentVolume, former: Identity
 ) -> Remedy:
     label = released.metadata.ref(VOLUMES).label
-    if released.spec.persistent_volume_reclaim_policy != "Retain":
+    if not _is_retained(released):
         advice = "Its policy is to erase it, which may have begun. To keep what is left:"
         return Remedy(advice, (commands.kubectl("patch", label, "-p", RETAIN),))
     if released.spec.capacity is None:

@@ -38,6 +38,8 @@ def root_cause(*bodies):
     [
         (volume(), "It holds the data of the former"),
         (volume(policy="Delete"), "Its policy is to erase it"),
+        (volume(policy="Delete", volumeMode="Block"), "Its policy is to erase it"),
+        (volume("Bound", FORMER | {"name": "other"}, volumeMode="Block"), "A volume serves only"),
         (volume(capacity=None), "The snapshot does not say"),
         (volume("Bound", FORMER | {"name": "other", "uid": "other"}), "A volume serves only"),
         (volume("Available", {"namespace": "shop", "name": "typo"}), "If that is a mistake"),
@@ -57,7 +59,9 @@ def test_a_volume_that_is_reserved_for_another(named, advice):
         ({"capacity": {"storage": "2G"}}, "has 2G, and the claim asks for 2Gi"),
         ({"volumeMode": "Block"}, "has the mode Block"),
         ({"accessModes": ["ReadOnlyMany"]}, "does not offer ReadWriteOnce"),
-        ({"storageClassName": ""}, "another class (none) than the claim (by-hand)"),
+        ({"storageClassName": ""}, "has no class, and the claim asks for by-hand"),
+        ({"volumeAttributesClassName": "gold"}, "class gold, and the claim asks for none"),
+        ({"storageClassName": "fast", "volumeMode": "Block"}, "by-hand; it has the mode Block"),
     ],
 )
 def test_a_volume_that_does_not_fit_is_never_handed_over(state, change, words):
