@@ -67,8 +67,7 @@ def aftermath_of(
         risks += harm_of(dependencies, outlook_of(dependencies, deleted))
     # A Pod stops serving when its deletion begins. A volume or a Secret serves until it is gone.
     if target.resource not in (PODS, *CONTAINERS):
-        harm = users_left_behind(Dependencies(optional, [target, *deleted]))
-        risks += [risk for risk in harm if not goes_too(risk.object.uid or "")]
+        risks += users_left_behind(Dependencies(optional, [target, *deleted]))
     risks += data_loss.out_of_sight(target)
     if view.cannot_list(CLAIMS, target.namespace):
         message = "data may be at risk: the claims that it may own could not be read"

@@ -47,7 +47,7 @@ def breakage(dependencies: Dependencies) -> list[Risk]:
 
 def users_left_behind(dependencies: Dependencies) -> list[Risk]:
     """The harm that needs no controller's help, and so comes however an object goes."""
-    found = (*_users(dependencies), *_backends(dependencies))
+    found = (*_users(dependencies), *_default_classes(dependencies), *_backends(dependencies))
     return [risk for risk in found if risk.reason != "DataLoss"]
 
 

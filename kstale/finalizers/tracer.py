@@ -135,7 +135,7 @@ class DeletionTracer(Tracer):
             may_be_mounted = self._mounts_of(holder) != []
             advice = (
                 f"The protection is doing its job. If {holder.label} is no longer needed, "
-                f"{'stop what mounts it. Then ' if may_be_mounted else ''}"
+                f"{'stop any Pod that mounts it. Then ' if may_be_mounted else ''}"
                 "this previews its delete and asks:"
             )
             fix = commands.kstale("delete", holder.label, namespace=holder.namespace)
@@ -220,13 +220,12 @@ class DeletionTracer(Tracer):
             if isinstance(pod, shapes.Pod) and pod.finished:
                 facts.append(f"has finished ({pod.status.phase})")
         mounts = self._mounts_of(holder)
-        if isinstance(mounts, Gap):
-            facts.append("may be mounted by Pods that could not be read")
-        elif mounts:
+        if not isinstance(mounts, Gap) and mounts:
             facts.append(f"is mounted by {listing(each.source.label for each in mounts)}")
         if holder.owners:
             facts.append(f"belongs to {holder.owners[0].ref().label}")
-        return f", which {listing([*facts, 'is not being deleted'])}"
+        unread = " (its Pods could not be read)" if isinstance(mounts, Gap) else ""
+        return f", which {listing([*facts, 'is not being deleted'])}{unread}"
 
     def _mounts_of(self, holder: Object) -> list[Link] | Gap:
         return self._optional_storage.mounts_of(holder) if holder.resource == CLAIMS else []

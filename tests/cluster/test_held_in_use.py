@@ -147,7 +147,7 @@ def test_a_volume_behind_a_live_claim_names_the_pod_and_its_commands_no_namespac
     assert result.code == 1 and "is mounted by pod/db-0 and is not being deleted" in result.out
     with ApiProxy(plane, lambda e: e.route.endswith("/pods") and not e.reply(403)) as proxy:
         blind = kstale("finalizers", f"pv/{name_of(volume)}", "-s", proxy.url)
-    assert blind.code == 1 and "may be mounted by Pods that could not be read" in blind.out
+    assert blind.code == 1 and "(its Pods could not be read)" in blind.out
     role = stage.cluster_role(finalizers=[HOLD])
     api.delete(role)
     (fix,) = root(kstale.json("finalizers", "clusterrole", name_of(role)).items[0])["fix"]

@@ -135,6 +135,19 @@ def test_a_repair_names_what_still_uses_the_stuck_object_itself(kstale, api, sta
         assert risk["object"]["name"] == user and risk in foreseen
 
 
+def test_a_repair_warns_of_no_user_that_it_lets_go_too(kstale, api, stage):
+    definition = stage.definition()
+    secret = stage.make("v1", "Secret", "login", finalizers=[HOLD])
+    user = stage.custom(definition, "z", finalizers=[HOLD], spec={"secretRef": {"name": "login"}})
+    api.delete(secret)
+    api.delete(user)
+    patch = ("--patch", "--dry-run", "--finalizer", HOLD)
+    alone = kstale.json("finalizers", "secret/login", *patch)
+    both = kstale.json("finalizers", "secret/login", f"{name_of(definition)}/z", *patch)
+    assert "InUse" in {reason for reason, *_ in all_risks(alone)}
+    assert {reason for reason, *_ in all_risks(both)} == {"ExternalLeak"}
+
+
 def test_other_peoples_objects_are_counted_above_what_was_named(kstale, api, stage):
     definition, other = stage.definition(), Stage(api)
     for place, name in ((stage, "a"), (stage, "b"), (other, "c")):

@@ -8,6 +8,8 @@ from kstale.change.engine.plan import Expectation, Plan, Result, Step, StepId, S
 from kstale.cluster.view import View
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import Object
+from kstale.model.resources import PODS
+from kstale.model.risks import Risk
 from kstale.support.wording import listing
 
 D = TypeVar("D")
@@ -79,10 +81,19 @@ def _why_dropped(target: Object | Missing | Gap, refusal: str | None, blind: str
 def _difference(confirmed: Step, now: Step, asked: bool) -> str | None:
     if not confirmed.write.covers(now.write):
         return "what holds it has changed"
-    if risks := [each for each in now.risks - confirmed.risks if asked or not each.is_advisory]:
+    accepted = set(map(_harm, confirmed.risks))
+    new = [each for each in now.risks if _harm(each) not in accepted]
+    if risks := [each for each in new if asked or not each.is_advisory]:
         risk = min(risks, key=str)
         return f"there is a new risk with {risk.object}: {risk.message}"
     return None
+
+
+def _harm(risk: Risk) -> Risk:
+    """Bare Pods come and go, as a CI runner's do. Their need of one object is one risk."""
+    if (risk.reason, risk.object.kind) != ("InUse", PODS.kind):
+        return risk
+    return replace(risk, object=replace(risk.object, name="", uid=None))
 
 
 def _growth(confirmed: Plan[D], fresh: Plan[D], asked: bool) -> str | None:

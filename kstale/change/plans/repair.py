@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kstale import catalogue
 from kstale.causes.admission import refusal_in
@@ -21,7 +21,8 @@ from kstale.links.data_loss import DataLoss
 from kstale.links.storage import StorageLinks
 from kstale.model.gaps import Gap
 from kstale.model.limits import TIME_TO_SHOW_UP
-from kstale.model.objects import Object
+from kstale.model.objects import Object, Ref
+from kstale.model.resources import NAMESPACES
 from kstale.model.risks import Risk
 
 Decisions = list[Decision]
@@ -56,6 +57,7 @@ class RepairPlanner:
                 decisions[target.uid] = decision
             last_steps[target.uid] = needs
 
+        steps = _without_departing_users(view, decisions, steps)
         refusals = {uid: "; ".join(d.refusals) for uid, d in decisions.items() if d.refusals}
         for uid, found in answers.items():
             if isinstance(found, Gap):
@@ -111,6 +113,29 @@ def _roots_first(tracer: DeletionTracer, objects: Sequence[Object]) -> Iterator[
                 namespaces.add(target.namespace)
                 causes += causes[0].stands_for
             pending += [(cause.found, False) for cause in causes if cause.found]
+
+
+def _without_departing_users(
+    view: View, decisions: Mapping[str, Decision], steps: Sequence[Step]
+) -> list[Step]:
+    """Only a survivor suffers, and who survives is known only once everything is decided."""
+
+    def departs(user: Ref) -> bool:
+        decision = decisions.get(user.uid or "")
+        namespace = view.index.named(NAMESPACES, None, user.namespace or "")
+        is_let_go = decision is not None and decision.will_go
+        return is_let_go or (namespace is not None and namespace.deleting)
+
+    def real(risks: Iterable[Risk], target: Object) -> Iterator[Risk]:
+        for risk in risks:
+            is_to_a_user = risk.reason in ("InUse", "BackendLost") and risk.object != target.ref
+            if not (is_to_a_user and departs(risk.object)):
+                yield risk
+
+    for decision in decisions.values():
+        risks = tuple(real(decision.aftermath.risks, decision.item.object))
+        decision.aftermath = replace(decision.aftermath, risks=risks)
+    return [replace(step, risks=frozenset(real(step.risks, step.target))) for step in steps]
 
 
 def _drop_rejected(view: View, decision: Decision, rejections: Rejections) -> None:

@@ -136,6 +136,43 @@ def test_a_repair_is_decided_again(later, unreadable, reason):
     assert [reason in each for each in reasons] == ([True] if reason else [])
 
 
+LOGIN = stuck("Secret", "login", KEY)
+MOUNTS_LOGIN = {"volumes": [{"secret": {"secretName": "login"}}]}
+WEB = body("Deployment", "web", spec={"template": {"spec": MOUNTS_LOGIN}})
+
+
+def runner(name):
+    return body("Pod", name, spec=MOUNTS_LOGIN)
+
+
+def users_in(plan):
+    shown = {risk for each in plan.details for risk in each.aftermath.risks}
+    return sorted(risk.object.name for risk in {*plan.risks, *shown} if risk.reason == "InUse")
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "goes_on"),
+    [
+        ([runner("a")], [runner("b")], True),
+        ([], [runner("b")], False),
+        ([runner("a")], [runner("a"), WEB], False),
+    ],
+)
+def test_only_a_bare_pod_in_anothers_place_is_no_new_risk(before, after, goes_on):
+    planner, confirmed = repair([LOGIN, *before])
+    assert bool(decide_again(planner, confirmed, view_of(LOGIN, *after)).steps) == goes_on
+
+
+def test_a_user_that_goes_as_well_does_not_suffer():
+    assert users_in(repair([LOGIN, WEB])[1]) == ["web"]
+    assert users_in(repair([LOGIN, WEB, terminating_namespace()])[1]) == []
+
+
+def test_a_repair_warns_of_the_default_class():
+    default = {"annotations": {"storageclass.kubernetes.io/is-default-class": "true"}}
+    assert users_in(repair([stuck("StorageClass", "usual", KEY, meta=default)])[1]) == ["usual"]
+
+
 def delete(view, *bodies, policy=Policy.BACKGROUND, chosen=True):
     planner = DeletePlanner([find(view, each) for each in bodies], policy, chosen, view)
     return planner, planner(view, {})
