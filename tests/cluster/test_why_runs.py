@@ -6,7 +6,7 @@ from datetime import datetime
 from tests.cluster.reports import chains, root, verdict, why
 from tests.sandbox.api import path_of
 from tests.sandbox.processes import eventually
-from tests.sandbox.staging import CONTAINERS, name_of, owned_by, timestamp
+from tests.sandbox.staging import CONTAINERS, name_of, owned_by, timestamp, unique
 from tests.sandbox.workloads import (
     RUNNING,
     bind,
@@ -159,8 +159,15 @@ def test_a_taint_on_a_daemon_sets_node_is_no_fault(kstale, api, stage):
         required = pod["spec"]["affinity"]["nodeAffinity"]
         bind(api, pod, next(node for node in nodes if name_of(node) in str(required)))
         make_ready(api, pod)
+    has_status(api, agent, lambda status: status.get("numberAvailable") == 2)
     api.patch(nodes[0], {"spec": {"taints": [{"key": "example.com/a", "effect": "NoSchedule"}]}})
-    has_status(api, agent, lambda status: status.get("numberMisscheduled"))
+
+    def has_counted_it():
+        # A taint that evicts nothing does not wake the controller, but any edit does.
+        edited = api.patch(agent, {"metadata": {"labels": {"edit": unique("e")}}})
+        return edited["status"].get("numberMisscheduled")
+
+    eventually(has_counted_it)
     assert verdict(why(kstale, "ds/agent")) == (0, "settled", None)
 
 
