@@ -51,8 +51,7 @@ def test_an_uninstalled_operator_is_named_and_its_namespace_follows(kstale, expl
     stage.make("v1", "Event", "e", reason="CleanupFailed", message="bucket not empty", **event)
     message = root(explain("widgets." + widget["apiVersion"][:-3], "one"))["message"]
     assert "added by widget-operator" in message and "bucket not empty" in message
-    api.delete(stage.namespace)
-    eventually(lambda: len(api.get(stage.namespace)["status"].get("conditions", ())))
+    api.delete_namespace(stage.namespace)
     item = explain("ns", stage.name)
     assert chains(item) == [("ContentRemaining", "ControllerNotVisible")]
     assert root(item)["fix"][0].endswith(f"--finalizer {HOLD} --context sandbox -n {stage.name}")
@@ -182,7 +181,7 @@ def test_a_webhook_that_fails_a_namespaces_deletes_is_named(explain, api, stage)
 
 def test_leftovers_of_a_forced_namespace_need_it_back_first(kstale, api, stage):
     held = stage.config_map("held", finalizers=[HOLD])
-    api.delete(stage.namespace)
+    api.delete_namespace(stage.namespace)
     api.wait_deleting(held)
     forced = kstale(
         "finalizers",

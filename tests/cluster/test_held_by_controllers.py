@@ -25,7 +25,7 @@ def test_a_condition_is_quoted_when_the_events_went_with_the_namespace(
     kstale, explain, api, stage, installed
 ):
     widget = stage.custom(installed.definition, "w", finalizers=[installed.key])
-    api.delete(stage.namespace)
+    api.delete_namespace(stage.namespace)
     api.wait_deleting(widget)
     condition = {
         "type": "Ready",
@@ -131,7 +131,7 @@ def test_one_command_repairs_a_whole_problem_and_its_plan_fits_a_screen(
 
 def test_watch_prints_changes_until_nothing_is_left(kstale, api, stage):
     first, second = (stage.config_map(name, finalizers=[HOLD]) for name in "ab")
-    api.delete(stage.namespace)
+    api.delete_namespace(stage.namespace)
     api.wait_deleting(first, second)
     watching = kstale.start("finalizers", "-w")
     read_until(watching.stdout, lambda line: "configmap/b" in line and "waits" in line)

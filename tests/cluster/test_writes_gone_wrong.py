@@ -27,7 +27,7 @@ def terminating_namespace(stage):
     guarded = stage.make(
         "v1", "Secret", "guarded", finalizers=["service.kubernetes.io/load-balancer-cleanup"]
     )
-    stage.api.delete(stage.namespace)
+    stage.api.delete_namespace(stage.namespace)
     stage.api.wait_deleting(held, guarded)
     return held
 

@@ -87,6 +87,11 @@ class Api:
     def is_deleting(self, body):
         return "deletionTimestamp" in self.get(body)["metadata"]
 
+    def delete_namespace(self, namespace):
+        """One that will be stuck. Its controller writes conditions once it has tried every type."""
+        self.delete(namespace)
+        eventually(lambda: self.get(namespace)["status"].get("conditions"), "its first round")
+
     def wait_deleting(self, *bodies):
         for body in bodies:
             eventually(lambda body=body: self.is_deleting(body), f"{path_of(body)} to be deleting")

@@ -22,9 +22,8 @@ def stuck_namespace(api, name):
     stage = Stage(api, name)
     bucket = stage.custom(stage.definition("Bucket", "example.com"), "invoices", spec={"size": 1})
     api.patch(bucket, {"metadata": {"finalizers": [HOLD]}}, "?fieldManager=bucket-operator")
-    api.delete(stage.namespace)
+    api.delete_namespace(stage.namespace)
     api.wait_deleting(bucket)
-    eventually(lambda: api.get(stage.namespace)["status"].get("conditions"))
     return stage
 
 
