@@ -2,6 +2,7 @@
 
 Two lists are two moments, so one reading proves nothing. A disagreement is overdue once every
 reading for the whole threshold has shown it, while the owner or the counted objects stood still.
+Where both keep moving, it takes three thresholds.
 """
 
 import time
@@ -24,6 +25,8 @@ from kstale.support.wording import count
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 1.0
 # Beyond this many namespaces, one list of all of them is cheaper.
 _MOST_NAMESPACES = 24
+# Readings of two moving things can disagree by chance, but not for this many thresholds.
+_MOST_THRESHOLDS = 3
 # A controller that is seen at work gets this long to finish something, which gives its rate.
 _LONGEST_FOR_A_RATE = 20.0
 # Most controllers have this many. At a rate limit they finish together, so answers come in bursts.
@@ -43,8 +46,13 @@ class _Watched:
     disagreement: Disagreement
     clock: float
     """When its wait began to count, by the monotonic clock."""
+    worked: float
+    """When its controller last took a step on it, or else when it was first read."""
     owner_moved: bool = False
     inputs_moved: bool = False
+    is_blurred: bool = False
+    """Its wait began again because both moved, which says nothing of its controller."""
+    is_overdue: bool = False
     steps: set[Hashable] = field(default_factory=set)
 
 
@@ -60,7 +68,9 @@ class Follower:
     ) -> None:
         self._view, self._threshold, self._on_delay = view, threshold, on_delay
         self._memory = {} if memory is None else memory
+        self._remembered: Memory = {}
         self._watched: dict[Key, _Watched] = {}
+        self._at_fault: set[str] = set()
         self._progress = Progress()
         self._began = self._asked = self._late_from = self._took = 0.0
         self._pause = _FIRST_PAUSE
@@ -75,21 +85,39 @@ class Follower:
         # From the end of one reading to the start of another, so that slow reads never count.
         self._began = time.monotonic()
         self._asked, self._took = asked, self._began - asked
+        self._remembered = dict(self._memory)
+        self._memory.clear()
         for each in disagreeing:
             if found := each.disagreement:
-                self._watched[each.key] = _Watched(each, found, self._began, steps={*found.steps})
-        while self._watched:
-            due = self._threshold + max(duty.batching for duty, _ in self._watched)
-            if self._asked - self._began > due:
-                break
-            self._read_again(until=self._began + due)
-        self._judge()
+                self._watched[each.key] = _Watched(
+                    each, found, clock=self._began, worked=self._began, steps={*found.steps}
+                )
+        while self._watched and self._asked <= self._end_of(1):
+            self._read_again(until=self._end_of(1))
+        self._note_overdue()
+        while self._is_undecided() and self._asked <= self._end_of(_MOST_THRESHOLDS):
+            self._read_again(until=self._end_of(_MOST_THRESHOLDS))
+            self._note_overdue()
+        self._conclude()
         if for_the_cause and self._progress.has_overdue:
             self._look_for_the_cause()
         for duty, uid in self._watched:
             self._progress.outcomes[duty].remaining.add(uid)
         self._progress.now = self._view.now()
         return self._progress
+
+    def _end_of(self, thresholds: int) -> float:
+        batching = max(duty.batching for duty, _ in self._watched)
+        return self._began + thresholds * self._threshold + batching
+
+    def _is_undecided(self) -> bool:
+        """Whether watching on could show a first controller at fault, or that one is not alone."""
+        blurred = {
+            duty.controller
+            for (duty, _), each in self._watched.items()
+            if each.is_blurred and not each.disagreement.may_be_innocent
+        }
+        return len(self._at_fault) < 2 and bool(blurred - self._at_fault)
 
     def _read_again(self, until: float) -> None:
         self._view.progress(f"Waiting for {count(len(self._watched), 'status', 'statuses')}")
@@ -146,8 +174,12 @@ class Follower:
         outcome.late_steps += has_worked and is_late and duty.is_about_spec
         # A controller publishes only once it has made all of an object's Pods, which takes time.
         is_at_work = has_stepped and now.metadata.namespace not in self._progress.admission_seconds
+        if is_at_work:
+            watched.worked = time.monotonic()
         if is_at_work or (watched.owner_moved and watched.inputs_moved):
             watched.clock = time.monotonic()
+            # Even a blind controller makes Pods when its spec changes.
+            watched.is_blurred = watched.owner_moved and watched.inputs_moved
             watched.owner_moved = watched.inputs_moved = False
         watched.latest, watched.disagreement = now, found
         watched.steps |= found.steps
@@ -165,21 +197,33 @@ class Follower:
             if is_new and _SLOW_ADMISSION <= took <= _LONGEST_ADMISSION:
                 slowest[owner.namespace] = max(took, slowest.get(owner.namespace, 0))
 
-    def _judge(self) -> None:
-        now, remembered = self._view.now(), dict(self._memory)
-        self._memory.clear()
+    def _note_overdue(self) -> None:
+        """What is proven stays so, whatever later readings show."""
+        now = self._view.now()
         for key, watched in self._watched.items():
             duty, found, published = key[0], watched.disagreement, watched.latest.published
-            outcome, waited = self._progress.outcomes[duty], self._asked - watched.clock
-            if waited <= self._threshold + duty.batching:
-                outcome.young.append(Wait.of(watched.latest, max(waited, 0)))
+            has_lasted = self._asked - self._began > _MOST_THRESHOLDS * self._threshold
+            clock = watched.worked if has_lasted else watched.clock
+            if watched.is_overdue or self._asked - clock <= self._threshold + duty.batching:
                 continue
-            earlier, since = remembered.get(key, (None, watched.clock))
-            self._memory[key] = (published, since if earlier == published else watched.clock)
+            watched.is_overdue = True
+            earlier, since = self._remembered.get(key, (None, clock))
+            self._memory[key] = (published, since if earlier == published else clock)
             waited = self._asked - self._memory[key][1]
             proven = now - found.since - ROUNDING if found.since else 0
+            outcome = self._progress.outcomes[duty]
             wait = Wait.of(watched.latest, max(waited, proven))
-            (outcome.doubtful if found.may_be_innocent else outcome.overdue).append(wait)
+            if found.may_be_innocent:
+                outcome.doubtful.append(wait)
+            else:
+                outcome.overdue.append(wait)
+                self._at_fault.add(duty.controller)
+
+    def _conclude(self) -> None:
+        for (duty, _), watched in self._watched.items():
+            if not watched.is_overdue:
+                wait = Wait.of(watched.latest, max(self._asked - watched.clock, 0))
+                self._progress.outcomes[duty].young.append(wait)
         for outcome in self._progress.outcomes.values():
             outcome.overdue = without_refusals(self._view, outcome)
             for waits in (outcome.overdue, outcome.doubtful, outcome.young):

@@ -43,7 +43,7 @@ class Outcome:
     doubtful: list[Wait] = field(default_factory=list)
     """So did these, but a healthy controller can leave them too."""
     young: list[Wait] = field(default_factory=list)
-    """They are still there, but their controller has moved them on meanwhile."""
+    """They are still there, but their controller or an edit has moved them on meanwhile."""
     remaining: set[str] = field(default_factory=set)
     """The UIDs of all that still waited at the last reading."""
     late_answers: int = 0

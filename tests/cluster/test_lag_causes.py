@@ -20,8 +20,9 @@ from tests.sandbox.operators import Installation, Operator
 from tests.sandbox.plane import ControlPlane
 from tests.sandbox.processes import eventually
 from tests.sandbox.prometheus import Prometheus, job
+from tests.sandbox.servers import ApiProxy
 from tests.sandbox.shop import Shop, empty, hanging_webhook, reader, report_readiness, throttled
-from tests.sandbox.staging import name_of, seconds_pass, uid_of, unique
+from tests.sandbox.staging import name_of, seconds_pass, template, uid_of, unique
 from tests.sandbox.workloads import workload
 
 SOON = "--threshold=2s"
@@ -132,6 +133,29 @@ def test_a_large_scale_up_is_work_and_no_lag(plane, kstale, api, stage, as_reade
     (row,) = (row for row in result.items if row["evidence"] == "generation")
     assert (result.code, row["status"], row["reason"]) == (0, "behind", "InProgress")
     assert (verdict(why), doctor.code) == ((0, "progressing", "ControllerBusy"), 0), doctor.out
+
+
+def test_editing_a_job_while_its_pods_are_made_is_no_lag(
+    plane, kstale, api, stage, as_reader, worker
+):
+    pods = template("large", restartPolicy="Never", nodeName=name_of(worker))
+    slow = {"controllers": "replicaset,job", "kube_api_qps": 5, "kube_api_burst": 5}
+
+    def edit(exchange):
+        if exchange.route.endswith(f"/{stage.name}/jobs"):
+            api.patch(large, {"metadata": {"annotations": {"edit": unique("edit")}}})
+
+    with plane.manager_with(answers_a_canary(stage), **slow), ApiProxy(plane, edit) as proxy:
+        large = stage.make("batch/v1", "Job", "large", spec={"parallelism": 1, "template": pods})
+        eventually(lambda: api.get(large)["status"].get("active"))
+        api.patch(large, {"spec": {"parallelism": 500}})
+        eventually(lambda: len(Shop(stage).pods()) > 1)
+        result = kstale.json("lag", "--threshold=3s", *as_reader, "-s", proxy.url)
+        api.delete(large)
+    empty(stage)
+    api.delete(worker)
+    (row,) = (row for row in result.items if row["name"] == "job")
+    assert (result.code, row["status"]) == (0, "behind"), result.out
 
 
 def test_an_operator_that_works_through_a_backlog_is_slow_and_not_silent(kstale, api, stage):

@@ -51,7 +51,7 @@ def _row(outcome: Outcome, overdue: list[Wait], now: float) -> Row:
             note += (
                 " A controller that has seen everything can leave that for a while."
                 if outcome.doubtful
-                else " It is being worked on."
+                else " It is being worked on, or has just been edited."
             )
     elif outcome.failure:
         status = Freshness.UNKNOWN
