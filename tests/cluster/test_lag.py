@@ -176,6 +176,7 @@ def test_gates_that_are_off_are_named_and_raise_no_false_alarm(plane, kstale, ap
         words = ("lag", "--metrics-url", controllers.url, "--threshold", "2s")
         healthy = kstale.json(*words)
         with controllers.relay.stalled(), constant_writes(api, stage.name):
+            secret(stage)  # The writer's first may come after the fence.
             assert row(kstale.json(*words), "secrets")["status"] == "stale"
     assert not {"stale", "syncing"} & {item["status"] for item in healthy.controllers}
     assert "AtomicFIFO is off" in healthy.out

@@ -195,7 +195,7 @@ def test_without_a_route_controller_routes_cannot_tell(kstale):
     assert "API server /metrics" in kstale("routes", "-owide").out
 
 
-def test_alerts_fire_and_compare_sets_now_beside_then(plane, kstale, controllers, tmp_path):
+def test_alerts_fire_and_compare_sets_now_beside_then(plane, kstale, controllers, stage, tmp_path):
     # The shipped rules, with their minutes and hours scaled to seconds.
     rules = re.sub(r"(\[|for: )\d+m\b", r"\g<1>4s", ALERTS.read_text()).replace(
         "offset 1h", "offset 8s"
@@ -219,6 +219,7 @@ def test_alerts_fire_and_compare_sets_now_beside_then(plane, kstale, controllers
             (item,) = kstale.json("routes", "--prometheus", prometheus.url, "--compare=6s").items
             assert item["syncsPerHour"] == pytest.approx(item["earlierSyncsPerHour"], rel=0.3)
             with controllers.relay.stalled():
+                stage.make("v1", "Secret", "unseen")
                 verdicts[0] = kstale(*words).out
                 eventually(lambda: firing() == {"KubeCacheStalled", "KubeControllerSkippingSyncs"})
             routes.stop()

@@ -5,6 +5,7 @@ import yaml
 
 from tests.cluster.reports import chains, risks, root, roots, verdict, why
 from tests.sandbox.faults import ADMISSION, await_refusal, webhook_for
+from tests.sandbox.processes import eventually
 from tests.sandbox.staging import allow, name_of, unique
 from tests.sandbox.workloads import (
     has_status,
@@ -134,6 +135,8 @@ def test_a_route_is_followed_to_its_backend_and_its_gateway(
     stage.cluster_object(f"{GATEWAY_API}/v1", "GatewayClass", "envoy")
     api.set_status(edge, conditions=[met("Accepted"), met("Programmed")])
     assert kstale("why", "httproute/good", "gateway/edge").code == 0
+    # The wrong port is a fault at once, but a Service that a new route names may yet be made.
+    eventually(lambda: len(blamed("httproute/bad")) > 1, "the route to outlast the threshold")
     assert blamed("httproute/bad") == [
         "service/gone does not exist",
         "service/web has no port 81, only 80 (web)",
