@@ -73,12 +73,16 @@ def test_creates_updates_and_deletes_are_counted_exactly(lag, controllers, api, 
         for body in secrets[:2]:
             api.delete(body)
         result = lag("--threshold", "3s")
+        # By now the writes are far older than this threshold, so their age cannot come from it.
+        started = time.time()
+        age = row(lag("--threshold", "500ms"), "secrets")["lagSeconds"]
         finished = time.time()
     found = row(result, "secrets")
     assert (result.code, found["status"], found["unseenEvents"]) == (1, "stale", 12)
     created = datetime.fromisoformat(secrets[0]["metadata"]["creationTimestamp"]).timestamp()
-    assert found["lagSeconds"] == pytest.approx(finished - created - 0.5, abs=2)
-    assert not found["lowerBound"]
+    # It is dated at some moment of the run. The write's time and the server's are whole seconds.
+    assert started - created - 1.5 <= age <= finished - created
+    assert found["lagSeconds"] > 3 and not found["lowerBound"]
     assert (
         found["oldestUnseen"] == f"created secret/{secrets[0]['metadata']['name']} in {stage.name}"
     )
