@@ -77,10 +77,13 @@ def teardown(plane):
 
 
 def stalled_informers(plane):
-    with Controllers(plane) as controllers, constant_writes(plane.api, "default"):
+    stage = Stage(plane.api, "load")
+    with Controllers(plane) as controllers, constant_writes(plane.api, stage.name):
         lag = ("lag", "--metrics-url", controllers.url)
         show(plane, "Healthy informers, under constant writes", *lag)
         with controllers.relay.stalled():
+            # The constant writer's next write may come only after lag has taken its fence.
+            stage.config_map("unseen")
             show(plane, "Their connection is stalled", *lag, expect=1)
         show(plane, "And released", *lag)
 
