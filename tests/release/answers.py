@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from tests.sandbox.broken import blocked_deployment
+from tests.sandbox.held_waves import manifest_of
 from tests.sandbox.informers import Controllers
 from tests.sandbox.operators import Installation
 from tests.sandbox.processes import eventually
@@ -20,6 +21,7 @@ COMMANDS = [
     "owners check",
     "delete",
     "why",
+    "wait",
     "controllers",
     "history",
     "restore",
@@ -108,6 +110,9 @@ def record(plane, home, program=None):
     # 15c63a5 has none of these commands.
     for scene in (_why, _controllers, _undoing, _elsewhere):
         scene(plane, stage, recorder)
+    # d399ca0 has none of these commands, flags or formats.
+    for scene in (_wait, _reports):
+        scene(plane, stage, recorder.ask)
     return recorder.answers
 
 
@@ -247,5 +252,35 @@ def _elsewhere(_plane, _stage, recorder):
     ask("snapshot over a file", "snapshot released.tar.gz -A -ojson")
     ask("why from a snapshot", "why deploy/api -n orders --from released.tar.gz -ojson")
     ask("stuck in a snapshot", "finalizers cm/slow --from released.tar.gz -ojson")
-    ask("doctor with a check skipped", "doctor -A --skip lag -ojson")
-    ask("fleet", "doctor -A --all-contexts --skip lag -ojson")
+    # Whether cm/slow has been deleting for the default minute depends on the machine's speed.
+    ask("doctor with a check skipped", "doctor -A --skip lag --older-than=0s -ojson")
+    ask("fleet", "doctor -A --all-contexts --skip lag --older-than=0s -ojson")
+
+
+def _wait(plane, stage, ask):
+    settings = stage.config_map("settings")
+    idle = stage.workload("Deployment", "quiet", replicas=0)
+    manifest = manifest_of(plane.folder / "waited-for.yaml", settings, idle)
+    ask("wait for what has settled", "wait deploy/quiet -ojson")
+    ask("wait for a manifest", "wait -ojson -f", manifest)
+    ask("wait for a type", "wait deploy -ojsonpath={.result}")
+    ask("wait out of patience", "wait deploy/api -n orders --patience=1s -ojson")
+    ask("wait out of time", "wait deploy/api -n orders --timeout=0 -ojson")
+    ask("wait for what is absent", "wait deploy/absent -ojson")
+    ask("wait with one absent", "wait deploy/quiet deploy/absent -ojson")
+    ask("wait for nothing", "wait -ojson")
+
+
+def _reports(_plane, stage, ask):
+    ask("why of a type", "why deploy -n orders -ojson")
+    ask("why as names", "why deploy/api -n orders -oname")
+    ask("why as Markdown", "why deploy/api -n orders -omarkdown")
+    ask("problems", "doctor -n orders --skip lag -ojson")
+    ask("doctor as metrics", "doctor -n orders --skip lag -oprometheus")
+    ask("doctor as Markdown", "doctor -n orders --skip lag -omarkdown")
+    limited = stage.user([allow("list", "deployments", "apps")])
+    ask("check that ignores refusals", "owners check --ignore-forbidden -ojson --as", limited)
+    stage.make("v1", "Secret", "lost")
+    ask("delete with a loss", "delete secret/lost --yes -ojson")
+    stage.config_map("unsaved")
+    ask("strict delete with no backup", "delete cm/unsaved --strict --no-backup --yes -ojson")
