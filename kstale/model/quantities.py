@@ -1,16 +1,18 @@
 """Sizes as Kubernetes writes them."""
 
 import re
+from decimal import Decimal
 
-_FACTORS = {
-    "": 1,
-    "m": 0.001,
-    **{letter: 1000 ** (power + 1) for power, letter in enumerate("kMGTPE")},
-    **{f"{letter}i": 1024 ** (power + 1) for power, letter in enumerate("KMGTPE")},
-}
+_POWERS_OF_1000 = {"n": -3, "u": -2, "m": -1, "": 0, "k": 1, "M": 2, "G": 3, "T": 4, "P": 5, "E": 6}
+_FACTORS = {suffix: Decimal(1000) ** power for suffix, power in _POWERS_OF_1000.items()}
+_FACTORS |= {f"{letter}i": Decimal(1024) ** power for power, letter in enumerate("KMGTPE", start=1)}
+_QUANTITY = re.compile(r"([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([eE][-+]?[0-9]{1,3})|([A-Za-z]*))")
 
 
-def quantity(text: str) -> float:
-    """Such as 10Gi or 1e9. What is no quantity counts as 0."""
-    match = re.fullmatch(r"([0-9]+(?:\.[0-9]*)?(?:[eE][0-9]{1,2})?)([A-Za-z]*)", text)
-    return float(match[1]) * _FACTORS.get(match[2], 0) if match else 0
+def quantity(text: str) -> Decimal:
+    """Read a quantity, such as 10Gi, 500m or 1e-3, exactly. What is no quantity counts as 0."""
+    match = _QUANTITY.fullmatch(text)
+    if match is None:
+        return Decimal(0)
+    number, exponent, suffix = match.groups("")
+    return Decimal(number + exponent) * _FACTORS.get(suffix, 0)

@@ -1,6 +1,7 @@
 """ResourceQuotas, as upstream's resourcequota.syncResourceQuota and core.QuotaV1Pod."""
 
 from collections.abc import Iterator
+from decimal import Decimal
 from typing import Any
 
 from kstale.model.decoding import Shape
@@ -85,5 +86,5 @@ def limits(inventory: Inventory) -> Iterator[Comparison]:
         yield Comparison(SPEC, owner, figures, disagreement, owner.status_written)
 
 
-def _numbers(amounts: _Amounts | None) -> dict[str, float]:
+def _numbers(amounts: _Amounts | None) -> dict[str, Decimal]:
     return {name: quantity(str(amount)) for name, amount in (amounts or {}).items()}

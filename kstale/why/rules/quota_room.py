@@ -1,6 +1,7 @@
 """Holding a refusal by a quota against what that quota has now."""
 
 import re
+from decimal import Decimal
 
 from kstale.model.documents import dig
 from kstale.model.quantities import quantity
@@ -11,7 +12,7 @@ from kstale.why.assessment import Assessment, State, Subject, WhyTrace
 from kstale.why.rules.unseen import miscounted
 
 
-def amounts_in(refusal: str, part: str) -> dict[str, float]:
+def amounts_in(refusal: str, part: str) -> dict[str, Decimal]:
     """`part` is requested, used or limited, as upstream's resourcequota.CheckRequest words it."""
     found = re.search(rf"\b{part}: (\S+)", refusal)
     pairs = (each.partition("=") for each in found[1].split(",")) if found else ()
