@@ -17,10 +17,10 @@ from kstale.connect.credentials import Credential, Credentials
 from kstale.connect.options import DEFAULT_TIMEOUT, ConnectionOptions
 from kstale.connect.pace import Pace
 from kstale.connect.proxies import proxy_from_environment
-from kstale.connect.tls import KeyPair, Tls, load_pem
+from kstale.connect.tls import KeyPair, Tls
 from kstale.connect.transport import MIB, MOST_AT_ONCE, RequestLog, Response, Transport
 from kstale.model.decoding import decode_json
-from kstale.model.failures import ApiError, TransportError
+from kstale.model.failures import ApiError, RequestError, TransportError
 from kstale.support.errors import KstaleError
 from kstale.support.wording import excerpt
 
@@ -45,7 +45,7 @@ class Client:
         self.proxy = context.cluster.proxy_url or proxy_from_environment(context.server)
         self.pace = Pace()
         self._at_once = MOST_AT_ONCE
-        self._transports: dict[KeyPair | None, Transport] = {}
+        self._transports: dict[tuple[KeyPair | None, str | None], Transport] = {}
         self._lock = threading.Lock()
         self._clock_offset: float | None = None
 
@@ -104,6 +104,7 @@ class Client:
         renewed = False
         for attempt in itertools.count():
             credential, retry_after = self.credentials.current(), None
+            authority = self.credentials.authority()
             try:
                 with (
                     contextlib.nullcontext() if is_long_lived else self.pace.turn(),
@@ -122,11 +123,25 @@ class Client:
                         raise ApiError(401, "Unauthorized", _REJECTED) from None
                     renewed, deadline = True, deadline + time.monotonic() - started
                     continue
+                if not renewed and self._has_renewed_tls(method, error, credential, authority):
+                    renewed = True
+                    continue
                 delay = _retry_delay(method, error, retry_after, attempt)
                 if delay is None or time.monotonic() + delay >= deadline:
                     raise
                 time.sleep(delay)
         raise AssertionError("unreachable")
+
+    def _has_renewed_tls(
+        self, method: str, error: RequestError, credential: Credential, authority: str | None
+    ) -> bool:
+        """After a TLS failure, read the files again. True if the request is worth another try."""
+        if error.reason not in ("Untrusted", "BadCertificate", "TLSFailed"):
+            return False
+        has_changed = self.credentials.renew_authority(authority)
+        has_changed |= self.credentials.renew_certificate(credential)
+        # Only TLSFailed can come after the request was sent.
+        return has_changed and (method == "GET" or error.reason != "TLSFailed")
 
     def url(self, path: str, query: Query | None = None) -> str:
         given = {key: value for key, value in (query or {}).items() if value is not None}
@@ -144,13 +159,10 @@ class Client:
 
     def transport(self, credential: Credential) -> Transport:
         with self._lock:
-            if credential.key_pair not in self._transports:
+            authority = self.credentials.authority()
+            key = (credential.key_pair, authority)
+            if key not in self._transports:
                 cluster = self.context.cluster
-                authority = load_pem(
-                    cluster.certificate_authority_data,
-                    cluster.certificate_authority,
-                    "certificate authority",
-                )
                 tls = Tls(
                     authority,
                     credential.key_pair,
@@ -164,8 +176,8 @@ class Client:
                     at_once=self._at_once,
                     on_answer=self.pace.record_answer,
                 )
-                self._transports = {credential.key_pair: transport}
-            return self._transports[credential.key_pair]
+                self._transports = {key: transport}
+            return self._transports[key]
 
     @contextlib.contextmanager
     def _open(

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import threading
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from kstale.connect.context import Context
@@ -43,7 +43,10 @@ class Credential:
 
 
 class Credentials:
-    """Issues a credential once for all threads, and again when it expires or is rejected."""
+    """Issues a credential once for all threads, and again when it expires or is rejected.
+
+    It also keeps the server's authority, as that too can be renewed on disk while kstale runs.
+    """
 
     def __init__(self, context: Context, *, interactive: bool) -> None:
         self._context = context
@@ -51,6 +54,7 @@ class Credentials:
         self._lock = threading.Lock()
         self._current: Credential | None = None
         self._failure: tuple[float, KstaleError] | None = None
+        self._authority: str | None = None
 
     def current(self) -> Credential:
         asked = time.monotonic()
@@ -71,12 +75,42 @@ class Credentials:
         """Replace a credential that got a 401. False if there is no other to try."""
         user = self._context.user
         if not (user.exec or user.token_file):
-            return False
+            return self.renew_certificate(rejected)
         with self._lock:
             if self._current is rejected:
                 self._current = None
         fresh = self.current()
         return (fresh.authorization, fresh.key_pair) != (rejected.authorization, rejected.key_pair)
+
+    def renew_certificate(self, rejected: Credential) -> bool:
+        """Read the client certificate's files again. False if they hold no other."""
+        try:
+            key_pair = self._key_pair()
+        except KstaleError:
+            return False  # They may be halfway through their renewal.
+        with self._lock:
+            if key_pair is None or key_pair == rejected.key_pair:
+                return False
+            if self._current is rejected:
+                self._current = replace(rejected, key_pair=key_pair)
+        return True
+
+    def authority(self) -> str | None:
+        """Return the PEM of the authority that vouches for the server, as it was last read."""
+        if self._authority is None:
+            self._authority = self._read_authority()
+        return self._authority
+
+    def renew_authority(self, distrusting: str | None) -> bool:
+        """Read the authority's file again. False if it holds no other."""
+        with contextlib.suppress(KstaleError):
+            self._authority = self._read_authority()
+        return self._authority != distrusting
+
+    def _read_authority(self) -> str | None:
+        cluster = self._context.cluster
+        data, path = cluster.certificate_authority_data, cluster.certificate_authority
+        return load_pem(data, path, "certificate authority")
 
     def _issue(self) -> Credential:
         user = self._context.user
@@ -158,9 +192,7 @@ class Credentials:
         spec: dict[str, Any] = {"interactive": interactive}
         if plugin.provide_cluster_info:
             cluster = self._context.cluster
-            authority = load_pem(
-                cluster.certificate_authority_data, cluster.certificate_authority, "CA"
-            )
+            authority = self._read_authority()
             extensions = {e.get("name"): e.get("extension") for e in cluster.extensions}
             fields = {
                 "server": cluster.server,

@@ -63,7 +63,7 @@ class UrlAddress:
         if parts.username:
             login = basic_authorization(unquote(parts.username), unquote(parts.password or ""))
             self._login = {"Authorization": login}
-        self._authority = authentication.authority()
+        authentication.authority()  # A wrong path is refused at once.
         self._transports: dict[object, Transport] = {}
 
     def fetch(self, suffix: str, consume: Callable[[Response], T]) -> T:
@@ -90,9 +90,10 @@ class UrlAddress:
 
     def _transport(self, url: str, credential: Credential) -> Transport:
         proxy = proxy_from_environment(url)
-        key = (proxy, credential.key_pair)
+        authority = self._authentication.authority()
+        key = (proxy, credential.key_pair, authority)
         if key not in self._transports:
-            tls = Tls(self._authority, credential.key_pair, insecure=self._authentication.insecure)
+            tls = Tls(authority, credential.key_pair, insecure=self._authentication.insecure)
             self._transports[key] = Transport(tls, proxy=proxy, trace=self._client.trace)
         return self._transports[key]
 
