@@ -15,7 +15,7 @@ from kstale.lag.fences import take_fence
 from kstale.lag.measurements import Measurements
 from kstale.lag.replay import restore_digits
 from kstale.lag.report import WORKLOAD_STATUS, Evidence, Freshness, LagReport, NextStep, Row
-from kstale.metrics.scrapes import Source, doubts_of
+from kstale.metrics.scrapes import PARTIAL_ANSWER, Source, doubts_of
 from kstale.metrics.sources import Sources
 from kstale.model.documents import Document
 from kstale.model.failures import RequestError
@@ -125,8 +125,10 @@ def _blame_the_first_hop(cluster: Cluster, report: LagReport, target: Object) ->
 def _read(cluster: Cluster, source: Source, target: Object, started: float) -> LagReport:
     wanted, resource, rows = int(target.resource_version), target.resource, []
     waited = round(time.monotonic() - started, 3)
+    gaps: list[Gap] = []
     try:
         for scrape in source.read():
+            gaps = [gap for gap in doubts_of(scrape) if gap.reason == PARTIAL_ANSWER]
             if any(resource_of(cluster.resources, key) == resource for key in scrape.doubtful):
                 return LagReport(gaps=doubts_of(scrape))
             for key, gauge in scrape.store_versions.items():
@@ -153,4 +155,4 @@ def _read(cluster: Cluster, source: Source, target: Object, started: float) -> L
                 )
     except RequestError as error:
         return LagReport(gaps=[error.gap(source.name)])
-    return LagReport(rows)
+    return LagReport(rows, gaps=gaps)

@@ -83,7 +83,8 @@ def _pods(
     way = f"Control-plane pods in {namespace}"
     pods = cluster.view().select(PODS, _Body, namespace, selector)
     if isinstance(pods, Gap):
-        return [f"{way}: {pods.message}. That needs list on pods, and create on pods/portforward."]
+        needs = "list on pods, and get and create on pods/portforward"
+        return [f"{way}: {pods.message}. That needs {needs}."]
     if not pods:
         return [f"{way}: none is visible, as on a managed cluster."]
     return in_parallel(lambda pod: _pod_source(cluster, authentication, namespace, pod), pods)

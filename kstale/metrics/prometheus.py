@@ -6,7 +6,7 @@ import math
 import re
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -17,11 +17,12 @@ from kstale.connect.client import Client
 from kstale.metrics import samples as names
 from kstale.metrics.addresses import Address
 from kstale.metrics.samples import MAX_SCRAPE_BYTES, Sample, suffix_of
-from kstale.metrics.scrapes import Scrape, scrape_of
+from kstale.metrics.scrapes import PARTIAL_ANSWER, Scrape, scrape_of
+from kstale.model.documents import dig, loosely
 from kstale.model.failures import ApiError, RequestError
 from kstale.support.errors import UsageError
 from kstale.support.parallel import in_parallel
-from kstale.support.wording import listing
+from kstale.support.wording import excerpt, listing
 
 _PLACEHOLDER = "http://prometheus.invalid"
 _LOOKBACK = 300
@@ -46,6 +47,7 @@ _UPSTREAM_NAMES = (
     f"informer_{names.STORE_VERSION}",
     f"informer_{names.QUEUED_ITEMS}",
     f"informer_{names.BATCHES}",
+    f"informer_{names.BATCHES}".removesuffix("_count"),
     f"daemonset_controller_{names.SKIPS}",
     f"horizontal_pod_autoscaler_controller_{names.SKIPS}",
     f"job_controller_{names.SKIPS}",
@@ -80,16 +82,27 @@ def parse_matchers(texts: Sequence[str]) -> str:
 
 
 class _Adapter(requests.adapters.BaseAdapter):
-    """Sends the library's requests through an Address, for its limits and credential rules."""
+    """Sends the library's requests through an Address, for its limits and credential rules.
+
+    It also keeps the `warnings` of each answer, which the library drops.
+    """
 
     def __init__(self, address: Address) -> None:
         self._address = address
+        self._warnings: list[str] = []
+
+    def take_warning(self) -> str | None:
+        """Say why the answers since the last call were partial, if any was."""
+        warnings, self._warnings = self._warnings, []
+        return f"it could answer only in part: {excerpt(warnings[0])}" if warnings else None
 
     def send(self, request: Any, *_: Any, **__: Any) -> requests.Response:
         parts = urlsplit(request.url)
         body = self._address.fetch(
             f"{parts.path}?{parts.query}", lambda r: r.read(MAX_SCRAPE_BYTES)
         )
+        if b'"warnings"' in body and isinstance(warnings := dig(loosely(body), "warnings"), list):
+            self._warnings += map(str, warnings)
         response = requests.Response()
         response.status_code, response.raw, response.request = 200, io.BytesIO(body), request
         return response
@@ -108,7 +121,8 @@ class Prometheus:
         session = requests.Session()
         session.trust_env = False
         self._api = PrometheusConnect(_PLACEHOLDER, session=session)
-        session.mount(f"{_PLACEHOLDER}/api", _Adapter(address))
+        self._adapter = _Adapter(address)
+        session.mount(f"{_PLACEHOLDER}/api", self._adapter)
 
     def read(self) -> list[Scrape]:
         now, skew = self._clock()
@@ -127,6 +141,9 @@ class Prometheus:
         for labels, points in present + context:
             if _target(labels) in found and points:
                 found[_target(labels)].append(_sample(labels, points[0][1]))
+        warning = self._warning()
+        if warning and not found:
+            raise RequestError(PARTIAL_ANSWER, warning)
         if not found:
             raise RequestError("NoSeries", "it has no current controller series; check --match")
         found = _one_job_each(found, self._followed)
@@ -136,6 +153,7 @@ class Prometheus:
             *earlier, latest = sorted(times[target])[-2:] or [now]
             interval = latest - earlier[0] if earlier else 30
             scrapes.append(scrape_of(_source(target), latest + skew, samples, interval))
+            scrapes[-1].partial_because = warning
         return scrapes
 
     def history(
@@ -154,6 +172,8 @@ class Prometheus:
         if series:
             # Present in every scrape, so it also shows when a counter did not exist yet.
             series += self._select([names.STARTED], now - ago, within, period)
+        if warning := self._warning():
+            raise RequestError(PARTIAL_ANSWER, warning)
         scraped: dict[Instance, dict[float, list[Sample]]] = defaultdict(lambda: defaultdict(list))
         for labels, points in series:
             for at, value in points:
@@ -166,17 +186,23 @@ class Prometheus:
             for target, by_time in scraped.items()
         }
 
+    def _warning(self) -> str | None:
+        if warning := self._adapter.take_warning():
+            self._names_expire = -math.inf  # Their list may have been the partial answer.
+        return warning
+
     def _select(
         self, suffixes: Collection[str], at: float, extra: str = "", period: str = ""
     ) -> list[Series]:
         """A query for each metric, as Google's managed service rejects a regex on the name."""
         matchers = f"{self._matchers}{extra}".removeprefix(",")
         rest = f"{{{matchers}}}{period}" if matchers else period
-        queries = [name + rest for name in self._metric_names() if suffix_of(name) in suffixes]
+        queries = [name + rest for name in self._metric_names() if _offers(name, suffixes)]
         return [
             series
             for found in in_parallel(lambda q: self._query(q, at), queries)
             for series in found
+            if suffix_of(series[0].get("__name__", "")) in suffixes
         ]
 
     def _metric_names(self) -> list[str]:
@@ -187,7 +213,7 @@ class Prometheus:
                     name for name in self._api.all_metrics() if re.fullmatch(r"\w+", name, re.ASCII)
                 ]
                 found = [
-                    *filter(suffix_of, listed),
+                    *(name for name in listed if _offers(name, (*names.SUFFIXES, *names.STRAIN))),
                     *(n for n in _UPSTREAM_NAMES if n.endswith(names.SKIPS)),
                 ]
             except (ApiError, ValueError, KeyError, TypeError):
@@ -210,12 +236,26 @@ class Prometheus:
     def _query(self, query: str, at: float | None) -> list[Series]:
         try:
             result = self._api.custom_query(query, {} if at is None else {"time": at})
-            series = [(dict(s["metric"]), s.get("values") or [s["value"]]) for s in result]
-            return [
-                (labels, [(float(t), float(v)) for t, v in points]) for labels, points in series
-            ]
+            return [series for entry in result for series in _series_in(entry)]
         except (ValueError, KeyError, TypeError, AttributeError):
             raise _not_prometheus() from None
+
+
+def _offers(name: str, suffixes: Collection[str]) -> bool:
+    """Tell whether a metric is wanted, itself or as a native histogram's count or sum."""
+    return any(suffix_of(name + part) in suffixes for part in ("", "_count", "_sum"))
+
+
+def _series_in(entry: dict[str, Any]) -> Iterator[Series]:
+    """Read one entry of a result. A native histogram gives the _count and _sum of a classic one."""
+    labels = dict(entry["metric"])
+    histograms = entry.get("histograms") or ([entry["histogram"]] if "histogram" in entry else [])
+    for part in ("count", "sum") if histograms else ():
+        points = [(float(at), float(histogram[part])) for at, histogram in histograms]
+        yield labels | {"__name__": f"{labels.get('__name__')}_{part}"}, points
+    if "values" in entry or not histograms:
+        points = entry.get("values") or [entry["value"]]
+        yield labels, [(float(at), float(value)) for at, value in points]
 
 
 def _not_prometheus() -> RequestError:

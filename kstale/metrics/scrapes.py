@@ -12,6 +12,7 @@ from kstale.model.components import CONTROLLER_MANAGER
 from kstale.model.gaps import Gap
 from kstale.support.wording import listing
 
+PARTIAL_ANSWER = "PartialAnswer"
 # Beside an informer's own series, these decide a verdict. The rest only add detail.
 _DECISIVE = (names.SKIPS, names.CLUSTER_API_SKIPS, names.LEADER, names.ROUTE_SYNCS)
 
@@ -61,6 +62,8 @@ class Scrape:
     doubts: list[str] = field(default_factory=list)
     """Why some of its series cannot be trusted. Those are left out."""
     doubtful: set[InformerKey] = field(default_factory=set)
+    partial_because: str | None = None
+    """The warning of a Prometheus that could answer only in part."""
     version: str | None = None
     started: float | None = None
 
@@ -109,7 +112,9 @@ def scrape_of(source: str, at: float, samples: Iterable[Sample], interval: float
 def doubts_of(*scrapes: Scrape) -> list[Gap]:
     """For scrapes of one process."""
     doubts = dict.fromkeys(doubt for scrape in scrapes for doubt in scrape.doubts)
-    return [Gap(scrapes[0].source, None, "DoubtfulMetrics", listing(doubts))] if doubts else []
+    gaps = [Gap(scrapes[0].source, None, "DoubtfulMetrics", listing(doubts))] if doubts else []
+    warnings = [scrape.partial_because for scrape in scrapes if scrape.partial_because]
+    return gaps + [Gap("Prometheus", None, PARTIAL_ANSWER, warning) for warning in warnings[:1]]
 
 
 def _informer_of(sample: Sample) -> InformerKey | None:

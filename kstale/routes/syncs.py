@@ -7,7 +7,14 @@ from itertools import pairwise
 
 from kstale.cluster.connection import Cluster
 from kstale.metrics.samples import ROUTE_SYNCS
-from kstale.metrics.scrapes import Scrape, Source, counter_increase, restarted_between
+from kstale.metrics.scrapes import (
+    PARTIAL_ANSWER,
+    Scrape,
+    Source,
+    counter_increase,
+    doubts_of,
+    restarted_between,
+)
 from kstale.metrics.sources import Sources
 from kstale.model.decoding import Shape
 from kstale.model.failures import RequestError
@@ -230,6 +237,8 @@ def _read(sources: Sources, report: RoutesReport) -> dict[str, Scrape]:
             for scrape in scrapes:
                 if any(ROUTE_SYNCS in doubt for doubt in scrape.doubts):
                     raise RequestError("DoubtfulMetrics", listing(scrape.doubts))
+                partial = (gap for gap in doubts_of(scrape) if gap.reason == PARTIAL_ANSWER)
+                report.gaps += (gap for gap in partial if gap not in report.gaps)
             found = [s for s in scrapes if s.route_syncs or "Routes" in s.queue_depths]
             if found or any(scrape.leader is False for scrape in scrapes):
                 return found

@@ -1,5 +1,6 @@
 """`lag` and `routes` through a real Prometheus, and the alert rules."""
 
+import json
 import re
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from tests.sandbox.informers import (
 )
 from tests.sandbox.processes import eventually
 from tests.sandbox.prometheus import Prometheus, job
-from tests.sandbox.servers import ApiProxy, Server
+from tests.sandbox.servers import ApiProxy, Server, serving
 
 ALERTS = Path(__file__).parents[2] / "deploy" / "alerts.yaml"
 SYNCS = "route_controller_route_sync_total"
@@ -289,3 +290,51 @@ def test_skips_beside_a_gauge_that_keeps_moving_in_prometheus_are_no_fault(plane
     for result in (recent, longer):
         (skip,) = result.report["skips"]
         assert skip["increase"] > 0 and result.code == 0, result.out
+
+
+def test_an_answer_with_warnings_is_no_all_clear(plane, kstale, controllers):
+    with (
+        serving("out of order", status=503) as store,
+        Prometheus(plane, job("a", controllers), remote_read=store.url) as prometheus,
+    ):
+        result = kstale.json("lag", "--prometheus", prometheus.url)
+    gauges = [row for row in result.items if row["evidence"] == "gauge"]
+    assert (result.code, len(gauges)) == (3, BUILT_IN_INFORMERS), result.out
+    assert "PartialAnswer" in {gap["reason"] for gap in result.report["gaps"]}
+
+
+def test_native_histograms_are_read_like_classic_ones(plane, kstale):
+    """The sandbox's Prometheus predates them, so a front gives its answers their form."""
+    native = "informer_processing_latency_seconds"
+
+    def without_gauges(exchange):
+        lines = controllers.scrape().splitlines(keepends=True)
+        exchange.reply(200, "".join(line for line in lines if "store_resource" not in line))
+
+    def as_native(exchange):
+        if f"{native}_" in exchange.query.get("query", ""):
+            return exchange.reply(200, json.dumps({"data": {"result": []}}))
+        url = prometheus.url + exchange.path.replace(native, f"{native}_count")
+        answer = urllib3.request("GET", url).json()
+        if not exchange.query:
+            answer["data"] = [native, *(name for name in answer["data"] if native not in name)]
+        for series in answer["data"]["result"] if native in exchange.path else ():
+            series["metric"]["__name__"] = native
+            points = series.pop("values", None) or [series["value"]]
+            histograms = [[at, {"count": count, "sum": "1"}] for at, count in points]
+            is_instant = series.pop("value", None)
+            series |= {"histogram": histograms[0]} if is_instant else {"histograms": histograms}
+        return exchange.reply(200, json.dumps(answer))
+
+    with (
+        Controllers(plane) as controllers,
+        Server(without_gauges) as target,
+        Prometheus(plane, job("a", target)) as prometheus,
+        Server(as_native) as front,
+    ):
+        classic, converted = (
+            {(row["resource"], row["evidence"]) for row in result.controllers}
+            for url in (prometheus.url, front.url)
+            if (result := kstale.json("lag", "--prometheus", url, "--threshold=2s"))
+        )
+    assert ("configmaps", "activity") in classic and converted == classic

@@ -15,12 +15,14 @@ def job(name, *controllers, interval="1s", **labels):
 
 
 class Prometheus:
-    def __init__(self, plane, *jobs, rules=()):
+    def __init__(self, plane, *jobs, rules=(), remote_read=None):
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self._targets = sum(len(each["static_configs"][0]["targets"]) for each in jobs)
         config = plane.folder / f"prometheus-{self.port}.yaml"
         settings = {"global": {"evaluation_interval": "1s"}, "rule_files": list(map(str, rules))}
+        if remote_read:
+            settings["remote_read"] = [{"url": remote_read, "read_recent": True}]
         config.write_text(yaml.safe_dump(settings | {"scrape_configs": list(jobs)}))
         command = [
             program("prometheus"),

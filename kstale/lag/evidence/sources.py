@@ -75,7 +75,7 @@ class SourceReader:
         is_control_plane = False
         for name, first in seen.first.items():
             last = seen.last.get(name, first)
-            report.gaps += doubts_of(first, last)
+            report.gaps += (gap for gap in doubts_of(first, last) if gap not in report.gaps)
             scrapes = recent.get(name) or [first, last]
             if name in history:
                 report.skips += count_skips(resources, history[name], since)
