@@ -4,9 +4,15 @@ import re
 from typing import Any
 
 WITHHELD = "(reason withheld, as it may quote a Secret)"
+VALUES_WITHHELD = "(reason withheld, as it may quote a value)"
 
 # Each ends where the words of a policy, a webhook or a validator begin.
 _REFUSER = re.compile(r'denied (the )?request|is invalid|failed calling webhook "[^"]*"')
+# Each ends where a message about a refused object can begin to quote its values.
+_QUOTING = re.compile(
+    r'denied (the )?request|" is invalid: .*?((Invalid|Unsupported|Duplicate) value|Forbidden)',
+    re.DOTALL,
+)
 _LACKS_RIGHT = re.compile(r'secrets "[^"]*" is forbidden: User "[^"]*" cannot \w+ resource .*')
 _SECRET_KEY = re.compile(
     "pass|pw|jwt|login|secret|token|key|cred|auth|cert|dsn|conn|config|data", re.I
@@ -27,6 +33,15 @@ def without_reason(message: str) -> str:
     if refuser := _REFUSER.search(message):
         return f"{message[: refuser.end()]}: {WITHHELD}"
     return message if _LACKS_RIGHT.fullmatch(message) else WITHHELD
+
+
+def without_quoted_values(message: str) -> str:
+    """Cut a refusal by a policy, a webhook or validation short, as it may quote any value.
+
+    It still says who refused, and for validation which field. Any other message stays whole.
+    """
+    quoting = _QUOTING.search(message)
+    return f"{message[: quoting.end()]}: {VALUES_WITHHELD}" if quoting else message
 
 
 def without_logins(text: str) -> str:

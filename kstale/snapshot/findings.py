@@ -17,6 +17,7 @@ from kstale.model.decoding import decode_json
 from kstale.model.failures import Rejection
 from kstale.model.gaps import Gap
 from kstale.model.objects import Object, Ref
+from kstale.snapshot.trimming import discreet_text
 
 _NOT_ASKED = Rejection("NotInDump", "the snapshot has no dry run of it", answered=False)
 _NOT_RECORDED = "the snapshot recorded no evidence of how it keeps up"
@@ -80,7 +81,16 @@ def encode_lag(report: LagReport) -> msgspec.Raw:
             for each in report.findings
         ],
     )
-    return msgspec.Raw(msgspec.json.encode(lag))
+    return msgspec.Raw(msgspec.json.encode(_discreet(msgspec.to_builtins(lag))))
+
+
+def _discreet(value: Any) -> Any:
+    """A finding can quote what a controller has said of a refused write."""
+    if isinstance(value, dict):
+        return {key: _discreet(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_discreet(item) for item in value]
+    return discreet_text(value) if isinstance(value, str) else value
 
 
 def recorded_lag(manifest: Manifest | None, view: View, threshold: float) -> LagReport:

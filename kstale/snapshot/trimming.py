@@ -18,7 +18,13 @@ from kstale.model.documents import Document, dig, loosely, mappings_in
 from kstale.model.failures import Rejection
 from kstale.model.objects import LAST_HANDLED
 from kstale.model.resources import EVENTS, NAMESPACES, PODS, Resource
-from kstale.model.secrecy import WITHHELD, without_logins, without_reason
+from kstale.model.secrecy import (
+    VALUES_WITHHELD,
+    WITHHELD,
+    without_logins,
+    without_quoted_values,
+    without_reason,
+)
 from kstale.model.status_signs import signs_in
 from kstale.progress.kopf import KOPF, kopf_handlers, kopf_has_handled
 from kstale.progress.specs import is_blank
@@ -35,6 +41,11 @@ Tree = dict[str, Any]
 _LIST, _ANY_KEY = "[]", "*"
 _NO_PARAMETER = re.compile("no params found")
 _HOLD_DATA = ("Secret", "ConfigMap")
+# The Events in which Kyverno and Gatekeeper give a policy's words.
+_POLICY_FINDINGS = (
+    *("PolicyViolation", "PolicyError"),
+    *("FailedAdmission", "WarningAdmission", "DryrunViolation", "AuditViolation"),
+)
 # The kubelet's reasons for a hook, a probe or a command that failed.
 _QUOTE_COMMANDS = (
     "ContainerCannotRun",
@@ -66,6 +77,8 @@ def trimmed(view: View, resource: Resource, data: msgspec.Raw) -> dict[str, Any]
         kept["metadata"]["annotations"] = annotations
     if resource == EVENTS and dig(body, "involvedObject.kind") in _HOLD_DATA:
         kept["message"] = WITHHELD
+    if resource == EVENTS and body.get("reason") in _POLICY_FINDINGS:
+        kept["message"] = VALUES_WITHHELD
     if resource == EVENTS:
         _withhold_commands(kept, is_about_a_pod=dig(body, "involvedObject.kind") == PODS.kind)
     for statuses in ("status.containerStatuses", "status.initContainerStatuses"):
@@ -84,7 +97,7 @@ def pick(value: Any, tree: Tree) -> Any:
     if isinstance(value, list):
         return [pick(item, tree[_LIST]) for item in value] if _LIST in tree else None
     if not isinstance(value, dict):
-        kept = without_logins(value) if isinstance(value, str) else value
+        kept = discreet_text(value) if isinstance(value, str) else value
         return kept if "" in tree else None
     picked = {
         key: pick(item, below)
@@ -168,13 +181,21 @@ def _withhold_commands(holder: Any, *, is_about_a_pod: bool = False) -> None:
         holder["message"] = "(withheld, as it may quote a command or its output)"
 
 
+def discreet_text(text: str) -> str:
+    """Return a message without the parts that are known to quote credentials or values."""
+    shortened = without_quoted_values(text)
+    return without_logins(text if shortened == text else _with_signs(shortened, text))
+
+
 def discreet(rejection: Rejection | None) -> Rejection | None:
-    """Who refused, but not why: admission sees the whole object, and can quote any of it."""
+    """Keep who refused, but not why: admission sees the whole object, and can quote any of it."""
     if rejection is None:
         return None
-    telling = (
-        found[0]
-        for each in (FORBIDDEN_CHANGE, _NO_PARAMETER)
-        if (found := each.search(rejection.message))
-    )
-    return replace(rejection, message=" ".join([without_reason(rejection.message), *telling]))
+    message = rejection.message
+    return replace(rejection, message=_with_signs(without_reason(message), message))
+
+
+def _with_signs(shortened: str, original: str) -> str:
+    """Put back the fixed words of Kubernetes' own by which kstale tells refusals apart."""
+    signs = (sign.search(original) for sign in (FORBIDDEN_CHANGE, _NO_PARAMETER))
+    return " ".join([shortened, *(sign[0] for sign in signs if sign)])

@@ -2,7 +2,7 @@
 
 import contextlib
 
-from tests.sandbox.api import ApiFailure
+from tests.sandbox.api import ApiFailure, collection_path, plural_of
 from tests.sandbox.processes import eventually
 from tests.sandbox.staging import name_of, unique
 
@@ -129,3 +129,18 @@ def admission_policy(stage, expression, resources=("configmaps",), operation="UP
     stage.cluster_object(ADMISSION, "ValidatingAdmissionPolicyBinding", stage.name, spec=binding)
     refusing(stage, operation)
     return policy
+
+
+def refusing_creates(stage, canary, message):
+    """A policy that refuses new objects of the canary's type, in a CEL expression's words."""
+    rule, selector = matching(stage, "CREATE")
+    rules = [rule | {"resources": [plural_of(canary["kind"])]}]
+    spec = {
+        "matchConstraints": {"resourceRules": rules, "namespaceSelector": selector},
+        "validations": [{"expression": "false", "messageExpression": message}],
+    }
+    stage.cluster_object(ADMISSION, "ValidatingAdmissionPolicy", stage.name, spec=spec)
+    binding = {"policyName": stage.name, "validationActions": ["Deny"]}
+    stage.cluster_object(ADMISSION, "ValidatingAdmissionPolicyBinding", stage.name, spec=binding)
+    canary = canary | {"metadata": {"name": "canary", "namespace": stage.name}}
+    await_refusal(lambda: stage.api.call("POST", f"{collection_path(canary)}?dryRun=All", canary))
