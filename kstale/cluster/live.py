@@ -27,6 +27,7 @@ class _Version(Shape, frozen=True):
 class LiveReader:
     is_frozen = False
     guesses_the_time = False
+    may_be_filtered = False
 
     def __init__(self, client: Client) -> None:
         self._client = client

@@ -23,6 +23,7 @@ class MemoryReader:
 
     is_frozen = False
     guesses_the_time = False
+    may_be_filtered = False
     reads_at_once = 1
 
     def __init__(

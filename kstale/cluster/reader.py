@@ -26,6 +26,10 @@ class Reader(Protocol):
         """It may be later than `now` says."""
 
     @property
+    def may_be_filtered(self) -> bool:
+        """Whether a list that looks whole may have been made with a selector, as in some dumps."""
+
+    @property
     def reads_at_once(self) -> int:
         """How many lists it is worth making side by side. It can grow as answers come in."""
 

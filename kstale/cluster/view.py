@@ -86,6 +86,10 @@ class View:
     def guesses_the_time(self) -> bool:
         return self._reader.guesses_the_time
 
+    @property
+    def may_be_filtered(self) -> bool:
+        return self._reader.may_be_filtered
+
     def is_partial(self, resource: Resource, namespace: str | None = None) -> bool:
         """Whether a list of these, though it can be read, may lack some."""
         return self._reader.doubt(resource, namespace) is not None

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from kstale.finalizers.report import FinalizersReport, Stuck
 from kstale.model.causes import Cause, roots_of
+from kstale.model.remedies import Removal
 from kstale.support.commands import Commands
 
 _MOST_NAMES = 8
@@ -14,7 +15,7 @@ def repair_all(
     commands: Commands, report: FinalizersReport, members: Sequence[Stuck], root: Cause
 ) -> Cause:
     """The root cause, with its offer to remove one finalizer widened to all that it stands for."""
-    if not (root.remedy.removes_finalizer and root.finalizer):
+    if not (root.remedy.removal and root.finalizer):
         return root
     held = _roots_like(members, next(iter(root.roots)))
     if len(held) < 2:
@@ -39,11 +40,10 @@ def repair_all(
     command = commands.kstale("finalizers", *scope, "--patch", *key, namespace=namespace)
     in_order = sorted(held, key=lambda each: str(each.remedy.losses))
     losses = tuple(dict.fromkeys(loss for each in in_order for loss in each.remedy.losses))
-    remedy = replace(root.remedy, commands=(*root.remedy.commands[:-1], command), losses=losses)
-    which = "The last command" if remedy.safeguards or len(remedy.commands) > 1 else "This"
     all_of_them = "both" if len(held) == 2 else f"all {len(held):,}"
-    advice = f"{remedy.advice.removesuffix(':')}. {which} covers {all_of_them} objects:"
-    return replace(root, remedy=replace(remedy, advice=advice))
+    advice = f"{root.remedy.removal.advice.removesuffix(':')}. This covers {all_of_them} objects:"
+    remedy = replace(root.remedy, removal=Removal(advice, command), losses=losses)
+    return replace(root, remedy=remedy)
 
 
 def _roots_like(members: Sequence[Stuck], problem: tuple[str, ...]) -> set[Cause]:

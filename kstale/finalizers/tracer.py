@@ -8,6 +8,7 @@ from kstale.causes.chains import Chains
 from kstale.causes.data_warnings import losses_under, warning_of
 from kstale.causes.live import LiveFindings
 from kstale.causes.tracer import Tracer
+from kstale.causes.unproven import with_safe_advice
 from kstale.cluster.view import View
 from kstale.controllers.controller import REASONS, Controller, ControllerState
 from kstale.controllers.finder import controller_of_finalizer
@@ -77,6 +78,7 @@ class DeletionTracer(Tracer):
         if self._in_grace(target):
             return Stuck(target, min(seconds or 0, -1), self.keys_of(target), ())
         causes = self.why(target) if target.deleting else self._vanished(target)
+        causes = with_safe_advice(self.view, "finalizers", target, causes)
         return Stuck(target, seconds and max(seconds, 0), self.keys_of(target), causes)
 
     def keys_of(self, target: Object) -> tuple[str, ...]:
@@ -169,7 +171,7 @@ class DeletionTracer(Tracer):
             ]
         if refusal:
             causes.insert(0, refusal)
-        offers_removal = any(cause.remedy.removes_finalizer for cause in causes)
+        offers_removal = any(cause.remedy.removal for cause in causes)
         risks = losses_under(self._data_loss, target, thorough=offers_removal)
         return tuple(warning_of(risks, cause) for cause in causes or [self._unfinished(target)])
 

@@ -8,7 +8,7 @@ from enum import StrEnum
 from kstale.cluster.places import Place
 from kstale.cluster.view import View
 from kstale.links.declarations import POD_TEMPLATES
-from kstale.model.gaps import Gap, Missing
+from kstale.model.gaps import NOT_IN_DUMP, Gap, Missing, PartlyRead
 from kstale.model.objects import Object, OwnerReference, Ref
 from kstale.model.resources import NAMESPACES, Resource, group_of
 from kstale.support.commands import Commands
@@ -29,6 +29,7 @@ DANGLING = (Validity.MISSING, Validity.RECREATED, Validity.MISNAMED, Validity.OT
 UNRESOLVABLE = (Validity.NAMESPACED_OWNER, Validity.UNSERVED)
 # As in CronJob, Job, Pod.
 _DEEPEST_WORKLOAD = 2
+_MAY_BE_FILTERED = "nothing shows that their list was made without a selector"
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +73,9 @@ class Ownership:
             validity = Validity.UNREADABLE
         elif self.index.named(resource, namespace, reference.name):
             validity = Validity.RECREATED
+        elif self.view.may_be_filtered:
+            validity = Validity.UNREADABLE
+            self.view.note(PartlyRead(resource.name, namespace, NOT_IN_DUMP, _MAY_BE_FILTERED))
         elif (resource, (namespace, reference.name)) in self._absent:
             validity = Validity.MISSING
         else:

@@ -83,11 +83,16 @@ class Cause:
 
     @property
     def advice(self) -> str:
-        return f"{self.remedy.warning} {self.remedy.advice}".strip()
+        remedy = self.remedy
+        parts = [remedy.warning, remedy.advice, remedy.removal.advice if remedy.removal else ""]
+        sentences = [part for part in parts if part]
+        ended = [part.removesuffix(":") + "." if part[-1] == ":" else part for part in sentences]
+        return " ".join([*ended[:-1], *sentences[-1:]])
 
     @property
     def fix(self) -> tuple[str, ...]:
-        return (*self.remedy.safeguards, *self.remedy.commands)
+        removal = [self.remedy.removal.command] if self.remedy.removal else []
+        return (*self.remedy.safeguards, *self.remedy.commands, *removal)
 
     def quoting(self, quotes: Sequence[Quote]) -> "Cause":
         return replace(self, quotes=tuple(quotes))

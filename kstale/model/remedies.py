@@ -9,11 +9,19 @@ _MOST_VOLUMES = 5
 
 
 @dataclass(frozen=True)
+class Removal:
+    """The offer to remove a finalizer by hand. It is no cure, and so is drawn apart from one."""
+
+    advice: str
+    """When to do it, and what it leaves behind."""
+    command: str
+
+
+@dataclass(frozen=True)
 class Remedy:
     advice: str = ""
     commands: tuple[str, ...] = ()
-    removes_finalizer: bool = False
-    """Its last command does."""
+    removal: Removal | None = None
     losses: tuple[Risk, ...] = ()
     """The data that is erased once the deletion finishes."""
 

@@ -151,7 +151,10 @@ def show_fixes(
     alike: dict[tuple[str, str], list[Remedy]] = {}
     for root in map(widen, shown):
         alike.setdefault((root.remedy.warning, root.remedy.advice), []).append(root.remedy)
+    removals: dict[str, list[str]] = {}
     for (warning, advice), remedies in alike.items():
+        for removal in filter(None, (each.removal for each in remedies)):
+            removals.setdefault(removal.advice, []).append(removal.command)
         commands = [command for each in remedies for command in each.commands]
         # Each command stands under the sentence that is about it.
         if safeguards := [command for each in remedies for command in each.safeguards]:
@@ -159,14 +162,17 @@ def show_fixes(
             _advise(page, advice, commands)
         else:
             _advise(page, f"{warning} {advice}".strip(), commands)
+    # After every cure, so that nobody runs one as the cure's next step.
+    for advice, commands in removals.items():
+        _advise(page, advice, commands, "red")
     if hidden := len(advised) - len(shown):
         page.blank()
         page.say(f"And {count(hidden, 'more fix', 'more fixes')}: see -o wide.")
 
 
-def _advise(page: Page, advice: str, commands: Sequence[str]) -> None:
+def _advise(page: Page, advice: str, commands: Sequence[str], style: str = "") -> None:
     if advice:
         page.blank()
-        page.say(advice)
+        page.say(advice, style)
     for command in dict.fromkeys(commands):
         page.command(command)

@@ -1,9 +1,10 @@
 """Commands to suggest, quoted for a shell and aimed at the same cluster."""
 
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 _IN_USE = ""
+_DESTRUCTIVE_VERBS = ("delete", "patch", "taint", "drain", "replace")
 
 
 @dataclass(frozen=True)
@@ -14,10 +15,12 @@ class Commands:
     dump: str | None = None
     """The dump that is being read. What only reads is aimed at it, and the rest at its cluster."""
     is_namespace_typed: bool = False
+    writes: set[str] = field(default_factory=set, compare=False, repr=False)
+    """For a dump: the commands handed out so far that would change its cluster."""
 
     def kubectl(self, *words: str, namespace: str | None = None) -> str:
         scope = ("-n", namespace) if namespace else ()
-        return join("kubectl", *self.connection, *scope, *words)
+        return self._noted(join("kubectl", *self.connection, *scope, *words), words)
 
     def kstale(self, *words: str, namespace: str | None = _IN_USE, live: bool | None = None) -> str:
         """`namespace` is None for a cluster-scoped object. By default it is the one in use."""
@@ -30,7 +33,12 @@ class Commands:
         if live is None:
             live = words[0] in ("lag", "delete", "restore") or "--patch" in words
         source = ("--from", self.dump) if self.dump and not live else self.connection
-        return f"{self.program} {join(*words, *source, *scope)}"
+        return self._noted(f"{self.program} {join(*words, *source, *scope)}", words)
+
+    def _noted(self, command: str, words: tuple[str, ...]) -> str:
+        if self.dump and (words[0] in _DESTRUCTIVE_VERBS or "--patch" in words):
+            self.writes.add(command)
+        return command
 
 
 def join(*words: str) -> str:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from kstale.causes.live import LiveFindings, LiveQuestions, ReadLog, WatchSpec
 from kstale.causes.logs import quote_last_words, quote_logs
+from kstale.causes.unproven import with_safe_advice
 from kstale.cluster.view import View
 from kstale.finalizers.diagnosis import diagnose_named
 from kstale.model.causes import walk
@@ -103,7 +104,8 @@ def _answer(traced: Traced, report: WhyReport) -> Answer:
         report.notes += _idle_pause(tracer.view, subject)
     if target.resource == NAMESPACES:
         report.next.append(tracer.view.commands.kstale("doctor", namespace=target.name))
-    return Answer(target, found.state, found.causes, found.decided_by)
+    causes = with_safe_advice(tracer.view, "why", target, found.causes)
+    return Answer(target, found.state, causes, found.decided_by)
 
 
 def _idle_pause(view: View, subject: Subject) -> list[str]:

@@ -31,7 +31,13 @@ _PAST_TIME = re.compile(
 )
 _LONGEST_COLLECTION = 900
 # The folders of a support bundle, and of must-gather.
-_WHOLE_LISTS = {"cluster-resources", "cluster-scoped-resources"}
+_BUNDLE_FOLDER = "cluster-resources"
+_WHOLE_LISTS = {_BUNDLE_FOLDER, "cluster-scoped-resources"}
+# What `kubectl cluster-info dump` lists, with no selector.
+_CLUSTER_INFO = {
+    *(("", kind) for kind in ("Node", "Event", "ReplicationController", "Service", "Pod")),
+    *(("apps", kind) for kind in ("DaemonSet", "Deployment", "ReplicaSet")),
+}
 _RENEWAL = re.compile(rb'"renewTime": ?"([^"]+)"')
 
 
@@ -50,7 +56,9 @@ class Contents:
         self.versions: dict[Kind, dict[str, None]] = defaultdict(dict)
         self.horizons: dict[tuple[Kind, str | None], Horizon] = {}
         self.whole: set[tuple[Kind, str | None]] = set()
-        """The lists that no name or selector has narrowed."""
+        """The lists that show no sign of having been narrowed by a name or a selector."""
+        self._of_unknown_origin: set[Kind] = set()
+        """The kinds among those that are not where a known collector puts its lists."""
         self.spanning: set[Kind] = set()
         """Those that one such list has in several namespaces, and so in all."""
         self.discovered: list[Resource] = []
@@ -58,16 +66,28 @@ class Contents:
         self.manifest: Manifest | None = None
         self.newest = 0.0
         self.gaps: list[Gap] = []
+        bundles: set[PurePosixPath] = set()
         for file in DumpFiles(path, advance):
+            name = PurePosixPath(file.resource if isinstance(file, Gap) else file.path)
+            bundles.update(each.parent for each in name.parents if each.name == _BUNDLE_FOLDER)
             if isinstance(file, Gap):
                 self.gaps.append(file)
                 continue
             try:
                 self._add_file(file)
             except (TextError, msgspec.DecodeError) as error:
-                self.gaps.append(unreadable(file.name, str(error)))
+                self.gaps.append(unreadable(file.path, str(error)))
             except (UnicodeError, RecursionError, OverflowError):
-                self.gaps.append(unreadable(file.name, "it is not YAML or JSON that can be read"))
+                self.gaps.append(unreadable(file.path, "it is not YAML or JSON that can be read"))
+        self.gaps = [gap for gap in self.gaps if not _is_collected(gap.resource, bundles)]
+
+    @property
+    def may_be_filtered(self) -> bool:
+        """Whether a list was taken for whole only because it is typed, as a PodList is.
+
+        `kubectl get --raw` prints such a list too, and nothing in it shows a selector.
+        """
+        return bool(self._of_unknown_origin) and self._of_unknown_origin != _CLUSTER_INFO
 
     def _add_file(self, file: DumpFile) -> None:
         name = PurePosixPath(file.name).name
@@ -116,7 +136,7 @@ class Contents:
             api_version, item_kind = by_name.api_version, by_name.kind
         places, unnamed = set(), 0
         for head, data in batch.items:
-            if head.kind == "APIResourceList":
+            if head.kind == "APIResourceList" or (head.group_version and not head.kind):
                 self._add_discovery(data)
             elif (
                 head.metadata.name
@@ -142,12 +162,17 @@ class Contents:
             # A file's name can speak for one list at most.
             namespace = _namespace_of(file_name, item_kind) if is_first else None
             self.objects[kind].setdefault(namespace, {})
-            self.whole.add((kind, namespace))
+            self._add_whole(file_name, {(kind, namespace)})
         if _is_whole(file_name, batch, places):
-            self.whole |= places
+            self._add_whole(file_name, places)
             kinds = {kind for kind, _ in places}
             self.spanning |= kinds if len(kinds) == 1 < len(places) else set()
         return places
+
+    def _add_whole(self, file_name: str, places: set[tuple[Kind, str | None]]) -> None:
+        self.whole |= places
+        if not _is_where_a_collector_puts_it(file_name, places):
+            self._of_unknown_origin.update(kind for kind, _ in places)
 
     def _add_object(
         self, api_version: str, item_kind: str, head: Head, data: bytes
@@ -183,14 +208,26 @@ def _is_whole(file_name: str, batch: Batch, places: set[tuple[Kind, str | None]]
     """What `kubectl get` prints is one object or a plain List, whatever it was asked for."""
     if not batch.is_list or batch.head.metadata.next_page or batch.malformed:
         return False
+    return batch.head.kind not in ("", "List") or _is_where_a_collector_puts_it(file_name, places)
+
+
+def _is_where_a_collector_puts_it(file_name: str, places: set[tuple[Kind, str | None]]) -> bool:
     folders = PurePosixPath(file_name).parts[:-1]
-    if batch.head.kind not in ("", "List") or _WHOLE_LISTS.intersection(folders):
+    if _WHOLE_LISTS.intersection(folders):
         return True
     # must-gather's namespaces/NS/GROUP/PLURAL.yaml
     return all(
         folders[-3:] == ("namespaces", namespace, group or "core")
         for (group, _), namespace in places
     )
+
+
+def _is_collected(file_name: str, bundles: set[PurePosixPath]) -> bool:
+    """Tell whether a file is one that a support bundle has copied from a Pod or a host."""
+    folders = PurePosixPath(file_name).parents
+    is_of_the_cluster = any(folder.name in (_BUNDLE_FOLDER, "cluster-info") for folder in folders)
+    # A failure of the archive itself has a name with no folder.
+    return len(folders) > 1 and not is_of_the_cluster and not bundles.isdisjoint(folders)
 
 
 def _namespace_of(file_name: str, kind: str) -> str | None:

@@ -35,6 +35,8 @@ _DAMAGE = (
 @dataclass(frozen=True)
 class DumpFile:
     name: str
+    path: str
+    """The name, after those of any inner archives that hold the file."""
     data: bytes
     advance: Callable[[float], None]
     """Takes the share of this file that is done."""
@@ -93,7 +95,7 @@ class DumpFiles:
                 size = os.fstat(file.fileno()).st_size or 1
                 source = file if file.seekable() else io.BytesIO(self._read(file))
                 start = 0
-                for found in self._unpack(source, name, depth=0):
+                for found in self._unpack(source, name, name, depth=0):
                     end = min(source.tell(), size)
 
                     def advance(done: float, start: int = start, end: int = end) -> None:
@@ -105,32 +107,35 @@ class DumpFiles:
         except _DAMAGE as error:
             yield unreadable(name, _damage(error))
 
-    def _unpack(self, file: IO[bytes], name: str, depth: int) -> Iterator[tuple[str, bytes] | Gap]:
-        """By its content, as names are often wrong."""
-        head = file.read(262)
+    def _unpack(
+        self, file: IO[bytes], name: str, path: str, depth: int
+    ) -> Iterator[tuple[str, str, bytes] | Gap]:
+        """Yield the name, path and content of each file. It goes by content, as names can lie."""
+        head = file.read(tarfile.BLOCKSIZE)
         file.seek(0)
         is_tar, is_zip, is_gzip = (
-            head[257:] == b"ustar",
+            _is_tar(head),
             head[:4] == b"PK\3\4",
             head[:2] == b"\x1f\x8b",
         )
         if not (is_tar or is_zip or is_gzip):
-            yield name, self._read(file)
+            yield name, path, self._read(file)
         elif depth >= 2 * DEEPEST_ARCHIVE:  # A .tar.gz is two layers.
-            yield unreadable(name, f"archives are nested more than {DEEPEST_ARCHIVE} deep")
+            yield unreadable(path, f"archives are nested more than {DEEPEST_ARCHIVE} deep")
         elif is_gzip:
             with gzip.GzipFile(fileobj=file, mode="rb") as inflated:
                 yield from self._unpack(
-                    cast(IO[bytes], inflated), name.removesuffix(".gz"), depth + 1
+                    cast(IO[bytes], inflated), name.removesuffix(".gz"), path, depth + 1
                 )
         else:
             for member, content in self._tar_members(file) if is_tar else self._zip_members(file):
+                inner = member if path == self._path.name else f"{path}/{member}"
                 try:
                     yield from self._unpack(
-                        io.BytesIO(self._read(content)), member, depth + 2 - depth % 2
+                        io.BytesIO(self._read(content)), member, inner, depth + 2 - depth % 2
                     )
                 except _DAMAGE as error:
-                    yield unreadable(member, _damage(error))
+                    yield unreadable(inner, _damage(error))
 
     def _tar_members(self, file: IO[bytes]) -> Iterator[tuple[str, IO[bytes]]]:
         with tarfile.open(fileobj=file, mode="r|") as archive:
@@ -165,6 +170,15 @@ class DumpFiles:
         self._bytes, self._files = self._bytes + size, self._files + (size == 0)
         if self._bytes > MOST_BYTES or self._files > MOST_FILES:
             raise _TooMuch
+
+
+def _is_tar(first_block: bytes) -> bool:
+    """An empty tar and one of the oldest format lack the word ustar, so tarfile is asked."""
+    try:
+        tarfile.TarInfo.frombuf(first_block, "utf-8", "replace")
+    except tarfile.HeaderError:
+        return first_block == bytes(tarfile.BLOCKSIZE)
+    return True
 
 
 def _is_wanted(name: str) -> bool:

@@ -33,6 +33,8 @@ class Head(Shape, frozen=True):
 
     api_version: str = ""
     kind: str = ""
+    group_version: str = ""
+    """Only a list of the served types has it."""
     metadata: _Metadata = _Metadata()
     items: list[msgspec.Raw] | None = None
 

@@ -45,6 +45,7 @@ class DumpReader(MemoryReader):
         }
         # Leases are renewed all the time. Without them, the last change may be long past.
         self.guesses_the_time = manifest is None and not any(self._held.get(LEASES, {}).values())
+        self.may_be_filtered = manifest is None and contents.may_be_filtered
         minor = re.match(r"v1\.([0-9]{1,4})", self.server_version or "")
         super().__init__(
             served,

@@ -46,11 +46,12 @@ def guessed(api_version: str, kind: str, *, namespaced: bool) -> Resource:
 
 
 def named_by_file(name: str) -> Resource | None:
-    """For items that say nothing of their type: pvs.json, or pvcs/NAMESPACE.json."""
+    """For items that say nothing of their type: pvs.json, or ingress/NAMESPACE.json."""
     path = PurePosixPath(name)
     for part in (path.parent.name, path.stem):
         word = part.replace("-", "")
         for each in WELL_KNOWN:
-            if word in (each.plural, *(f"{short}s" for short in each.short_names)):
+            names = (each.plural, each.kind.lower(), *(f"{short}s" for short in each.short_names))
+            if word in names:
                 return each
     return None

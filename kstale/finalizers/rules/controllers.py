@@ -14,7 +14,7 @@ from kstale.model.components import CONTROLLER_MANAGER
 from kstale.model.gaps import Gap
 from kstale.model.objects import Object
 from kstale.model.reasons import Reason
-from kstale.model.remedies import NO_REMEDY, Remedy
+from kstale.model.remedies import NO_REMEDY, Remedy, Removal
 from kstale.progress.pauses import Pause, find_pause
 from kstale.support.commands import Commands
 from kstale.support.wording import listing
@@ -57,7 +57,7 @@ def waiting_for_controller(trace: Trace, target: Object, key: str) -> list[Cause
     if controller.state is ControllerState.RUNNING:
         return [paused]
     # Nothing offers to remove the finalizer of what somebody has paused.
-    return [paused, replace(cause, remedy=NO_REMEDY) if cause.remedy.removes_finalizer else cause]
+    return [paused, replace(cause, remedy=NO_REMEDY) if cause.remedy.removal else cause]
 
 
 def _paused(target: Object, key: str, pause: Pause) -> Cause:
@@ -128,12 +128,13 @@ def _offer_removal(commands: Commands, target: Object, key: str, controller: Con
     )
     if controller.state is not ControllerState.DOWN:
         advice = f"If its controller is gone for good, remove the finalizer. Then {consequence}:"
-        return Remedy(advice, (remove,), removes_finalizer=True)
-    advice = (
-        "Bring the controller back, and it will finish. "
-        f"If you remove the finalizer instead, {consequence}:"
+        return Remedy(removal=Removal(advice, remove))
+    last_resort = (
+        "Last resort, only if the controller cannot come back: remove the finalizer. "
+        f"Then {consequence}:"
     )
-    return Remedy(advice, (*controller.fix, remove), removes_finalizer=True)
+    cure = f"{_REAL_FIXES[ControllerState.DOWN]}:"
+    return Remedy(cure, controller.fix, Removal(last_resort, remove))
 
 
 def gist_of(quotes: Sequence[Quote], target: Object) -> str:

@@ -6,6 +6,7 @@ import json
 import sys
 import tarfile
 import zipfile
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -23,6 +24,7 @@ from tests.sandbox.broken import EXAMPLE
 from tests.sandbox.running import Kstale
 
 FIRST_FORMAT = Path(__file__).parents[2] / "release" / "snapshot-1.tar.gz"
+WITH_FINDINGS = FIRST_FORMAT.with_name("snapshot-1-1b62d46.tar.gz")
 HELD = {"deletionTimestamp": "2024-05-01T10:00:00Z", "finalizers": ["example.com/hold"]}
 
 
@@ -114,12 +116,46 @@ def test_ages_are_judged_by_the_dumps_own_time(kstale):
     assert "may be older than it looks" in result.report["gaps"][0]["message"]
 
 
-@pytest.mark.parametrize(("kind", "code"), [("List", 3), ("ConfigMapList", 1)])
-def test_only_a_whole_list_shows_that_an_owner_is_missing(kstale, kind, code):
-    owner = {"apiVersion": "v1", "kind": "ConfigMap", "name": "other", "uid": "other"}
-    items = [made("ConfigMap", "child", ownerReferences=[owner]), LATER]
-    dump = folder_of(kstale, {"a.json": json.dumps(TYPED | {"kind": kind, "items": items})})
-    assert kstale("owners", "check", "--from", dump).code == code
+ABSENT_OWNER = {"apiVersion": "v1", "kind": "ConfigMap", "name": "other", "uid": "other"}
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "is_whole"),
+    [
+        ("a.json", "List", False),
+        ("a.json", "ConfigMapList", False),
+        ("b/cluster-resources/configmaps/shop.json", "ConfigMapList", True),
+    ],
+    ids=["kubectl get", "kubectl get --raw, which can have a selector", "a bundle"],
+)
+def test_only_a_whole_list_shows_that_an_owner_is_missing(kstale, name, kind, is_whole):
+    items = [made("ConfigMap", "child", ownerReferences=[ABSENT_OWNER]), LATER]
+    dump = folder_of(kstale, {name: json.dumps(TYPED | {"kind": kind, "items": items})})
+    result = kstale("owners", "check", "--from", dump)
+    assert result.code == (1 if is_whole else 3)
+    assert ("does not exist" in result.out, " patch " in result.out) == (is_whole, is_whole)
+
+
+@pytest.mark.parametrize("is_complete", [True, False])
+def test_the_lists_of_cluster_info_are_whole(kstale, is_complete):
+    owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "gone", "uid": "gone"}
+    later = made("ReplicaSet", "b", "apps/v1", "2024-05-01T12:00:00Z")
+    lists = {
+        "Node": [cluster_object("Node", "a")],
+        **{kind: [] for kind in ("Event", "Service", "DaemonSet", "Deployment")},
+        **({"ReplicationController": []} if is_complete else {}),
+        "ReplicaSet": [later],
+        "Pod": [made("Pod", "p", ownerReferences=[owner])],
+    }
+    contents = {
+        f"shop/{kind.lower()}s.json": json.dumps(
+            {"apiVersion": "apps/v1" if kind[0] == "D" or "Set" in kind else "v1"}
+            | {"kind": f"{kind}List", "items": items}
+        )
+        for kind, items in lists.items()
+    }
+    result = kstale("owners", "check", "--from", folder_of(kstale, contents))
+    assert result.code == (1 if is_complete else 3)
 
 
 def test_one_namespace_is_no_all_clear_for_the_others(kstale):
@@ -194,7 +230,24 @@ def test_the_limits_on_size_and_nesting_leave_a_gap(tmp_path, monkeypatch):
     assert "the rest was not read" in gaps(tar_of({f"{n}.json": b" " * 2**20 for n in range(6)}))
 
 
-@pytest.mark.parametrize("snapshot", [EXAMPLE, FIRST_FORMAT])
+def test_a_snapshot_with_findings_opens_whole(kstale):
+    doctor = kstale.json("doctor", "--from", WITH_FINDINGS).report
+    assert doctor["gaps"] == [] and {
+        p["reason"]: p["object"]["name"] for p in doctor["problems"]
+    } == {
+        "NodeNotReady": "worker-2",
+        "NoMatchingPods": "front",
+        "QuotaExceeded": "api-f4d6b8f77",
+        "ControllerLeaderless": "shop-operator",
+        "ControllerNotVisible": "invoices",
+    }
+    lag = kstale.json("lag", "--from", WITH_FINDINGS)
+    evidence = Counter(row["evidence"] for row in lag.items)
+    assert evidence == {"watch-cache": 57, "status": 3, "lease": 2, "generation": 1}
+    assert [finding["reason"] for finding in lag.report["findings"]] == ["ControllerLeaderless"]
+
+
+@pytest.mark.parametrize("snapshot", [EXAMPLE, FIRST_FORMAT, WITH_FINDINGS])
 def test_the_example_and_the_first_format_open_whole(kstale, snapshot):
     stuck = kstale.json("finalizers", "--from", snapshot)
     assert (stuck.code, stuck.report["gaps"]) == (1, [])
@@ -229,7 +282,7 @@ def typed(resource, *items):
     return json.dumps(head | {"items": items})
 
 
-def bundle(listed, collected):
+def bundle(listed, collected, folder="b/cluster-resources"):
     """Nothing in it could be the controller of its one stuck object."""
     everyone = [cluster_object("Namespace", name) for name in listed]
     contents = {"namespaces.json": typed(NAMESPACES, *everyone)}
@@ -237,7 +290,7 @@ def bundle(listed, collected):
         for place in collected if each.namespaced else [""]:
             contents[f"{each.plural}/{place}".rstrip("/") + ".json"] = typed(each)
     contents["configmaps/shop.json"] = json.dumps(TYPED)
-    return {f"b/cluster-resources/{name}": text for name, text in contents.items()}
+    return {f"{folder}/{name}": text for name, text in contents.items()}
 
 
 EVERY = ["default", "kube-node-lease", "kube-public", "kube-system", "shop", "ops"]
@@ -313,3 +366,60 @@ def test_a_plain_list_is_whole_only_where_must_gather_puts_it(kstale, name, is_w
     dump = folder_of(kstale, {f"namespaces/shop/{name}": AS_LIST})
     result = kstale("finalizers", "cm/other", "-n", "shop", "--from", dump)
     assert result.code == 3 and ("does not exist" in result.err) == is_whole
+
+
+@pytest.mark.parametrize("command", ["finalizers", "why"])
+def test_lists_that_may_have_had_a_selector_earn_no_destructive_command(kstale, command):
+    dump = folder_of(kstale, bundle(EVERY, EVERY, folder="raw"))
+    cause = root(kstale.json(command, "cm/held", "-n", "shop", "--from", dump).items[0])
+    ask = "kstale finalizers configmap/held --context THE-DUMPED-CLUSTER -n shop"
+    assert (cause["fix"], "A selector may have" in cause["advice"]) == ([ask], True)
+
+
+def gaps_of_files(kstale, dump):
+    gaps = kstale.json("finalizers", "--from", dump).report["gaps"]
+    return [gap["resource"] for gap in gaps if gap["reason"] == "UnreadableFile"]
+
+
+def test_a_bundles_ingresses_and_types_are_read_without_their_kinds(kstale):
+    verbs = ["delete", "list", "watch"]
+    types = {"v1": ("configmaps", "ConfigMap"), "networking.k8s.io/v1": ("ingresses", "Ingress")}
+    served = [
+        {
+            "groupVersion": version,
+            "resources": [{"name": name, "kind": kind, "namespaced": True, "verbs": verbs}],
+        }
+        for version, (name, kind) in types.items()
+    ]
+    ingresses = [{"metadata": made("Ingress", "site", **HELD)["metadata"]}]
+    contents = {"resources.json": served, "ingress/shop.json": ingresses}
+    contents["configmaps/shop.json"] = BARE
+    dump = folder_of(
+        kstale, {f"b/cluster-resources/{n}": json.dumps(v) for n, v in contents.items()}
+    )
+    result = kstale.json("finalizers", "-n", "shop", "--from", dump)
+    assert sorted(item["object"]["kind"] for item in result.items) == ["ConfigMap", "Ingress"]
+    assert not {"*", "b/cluster-resources/ingress/shop.json"} & {
+        gap["resource"] for gap in result.report["gaps"]
+    }
+
+
+@pytest.mark.parametrize("is_packed", [False, True])
+@pytest.mark.parametrize(
+    "collected",
+    [bytes(1024), tar_of({"etc/a.yaml": b"a: [", "b.json": b"{"}), b"\x00\x01 cut off"],
+    ids=["an empty tar", "a tar of other files", "no tar at all"],
+)
+def test_what_a_bundle_has_copied_from_a_pod_is_no_gap(kstale, collected, is_packed):
+    contents = {
+        "b/a-collector/web/files.tar": collected,
+        "b/cluster-resources/configmaps/shop.json": json.dumps(BARE).encode(),
+        "b/cluster-resources/pods/shop.json": b"[{",
+    }
+    dump = folder_of(kstale, {"b.tgz": tar_of(contents)} if is_packed else contents)
+    dump += "/b.tgz" if is_packed else ""
+    assert gaps_of_files(kstale, dump) == ["b/cluster-resources/pods/shop.json"]
+
+
+def test_an_empty_tar_holds_nothing(kstale):
+    assert gaps_of_files(kstale, folder_of(kstale, {"a.tar": bytes(1024), "b.json": AS_LIST})) == []

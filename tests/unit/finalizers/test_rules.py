@@ -5,10 +5,12 @@ import pytest
 from kstale import catalogue
 from kstale.causes.live import LiveQuestions
 from kstale.controllers.rights import RBAC_TYPES
-from kstale.finalizers.diagnosis import diagnose_scope
+from kstale.finalizers.diagnosis import diagnose_named, diagnose_scope
 from kstale.finalizers.tracer import DeletionTracer
 from kstale.model.failures import Rejection
 from kstale.model.resources import CLAIMS, DEPLOYMENTS, EVENTS, LEASES, NODES, PODS, SECRETS
+from kstale.render.finalizers import show_stuck
+from kstale.render.page import Page
 from tests.bench.filling import NAMESPACES
 from tests.unit.in_memory import (
     WIDGETS,
@@ -180,3 +182,16 @@ def test_a_taint_that_is_there_is_not_advised_again(key, command):
     view = view_of(OVERDUE, node(ready="Unknown") | {"spec": {"taints": [{"key": key}]}})
     (cause,) = DeletionTracer(view).explain(find(view, OVERDUE)).causes
     assert cause.reason == "NodeNotReady" and command in cause.fix[0]
+
+
+def test_removing_the_finalizer_stands_apart_from_the_cure():
+    held = stuck("Widget", "w", "acme.io/cleanup")
+    view = view_of(held, operator(ready=0))
+    report = diagnose_named(view, [find(view, held)])
+    show_stuck(page := Page(), report, view.commands)
+    *_, cure, last_resort = page.plain().split("\n\n")
+    assert "Bring the controller back" in cure and "kubectl" in cure and "--patch" not in cure
+    assert last_resort.startswith("Last resort") and "left behind" in last_resort
+    assert [line.strip() for line in (cure.splitlines()[-1], last_resort.splitlines()[-1])] == list(
+        report.items[0].causes[0].fix
+    )
