@@ -14,6 +14,8 @@ class ControllerState(StrEnum):
     FORBIDDEN = "forbidden"
     LEADERLESS = "leaderless"
     DOWN = "down"
+    STALE = "stale"
+    """It runs, but has missed a change. Only a survey says so, since that takes time to tell."""
     UNKNOWN = "unknown"
     ABSENT = "absent"
     RUNNING = "running"

@@ -1,10 +1,10 @@
 """`kstale controllers`: who serves each type, its state, and how much waits for it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from kstale.catalogue import third_party_keys
 from kstale.cluster.view import View
-from kstale.controllers.backlog import waiting_specs
+from kstale.controllers.backlog import find_ignored, waiting_specs
 from kstale.controllers.controller import Controller, ControllerState
 from kstale.controllers.finder import (
     controller_of_finalizer,
@@ -14,11 +14,13 @@ from kstale.controllers.finder import (
 )
 from kstale.model.components import CONTROLLER_MANAGER
 from kstale.model.gaps import Gap
+from kstale.model.limits import ROUNDING, TIME_TO_ANSWER
 from kstale.model.objects import Object, Ref
 from kstale.model.reasons import Reason
 from kstale.model.resources import Resource
 from kstale.model.summaries import Summary
 from kstale.progress.specs import can_leave_specs_unseen
+from kstale.support.durations import format_duration
 from kstale.support.errors import Health
 from kstale.support.fields import INTERNAL
 from kstale.support.parallel import in_parallel
@@ -109,7 +111,8 @@ class _Tally:
             scaled_to_zero=controller.scaled_to_zero,
         )
         # With no workload to tie them, the types of a group can be in different states.
-        key = ref or (unnamed, controller.state)
+        is_stale = controller.state is ControllerState.STALE
+        key = ref or (unnamed, ControllerState.RUNNING if is_stale else controller.state)
         known = self.rows.setdefault(key, row)
         if row.state.rank < known.state.rank:
             row.serves, row.waiting_objects = known.serves, known.waiting_objects
@@ -121,7 +124,9 @@ class _Tally:
         known.waiting = len(known.waiting_objects)
 
 
-def survey(view: View, only: Resource | None) -> ControllersReport:
+def survey(
+    view: View, only: Resource | None, threshold: float = TIME_TO_ANSWER
+) -> ControllersReport:
     tally = _Tally()
     if only is None:
         view.scan(None)
@@ -143,10 +148,15 @@ def survey(view: View, only: Resource | None) -> ControllersReport:
         tally.add(Controller(ControllerState.ABSENT, ("this type needs none",)), only, only.name)
     for resource, controller in controllers_serving(view, custom):
         tally.add(controller, resource, resource.group)
+    unanswered = set[Resource]()
     for resource in changeable:
         for work, controller in waiting_specs(view, resource):
+            if controller.state is ControllerState.RUNNING:
+                unanswered.add(resource)
             if controller.is_broken or work.is_overdue(view.now()):
                 tally.add(controller, resource, resource.group, waiting=work.object)
+    if unanswered:
+        _add_stale(tally, view, [each for each in changeable if each in unanswered], threshold)
     for each in objects:
         if each.deleted is not None and each.deleted <= view.now():
             for key in third_party_keys(each):
@@ -154,6 +164,19 @@ def survey(view: View, only: Resource | None) -> ControllersReport:
                 controller = controller_of_finalizer(view, each, key)
                 tally.add(controller, each.resource, unnamed, waiting=each)
     return ControllersReport(sorted(tally.rows.values(), key=worst_first), view.gaps)
+
+
+def _add_stale(tally: _Tally, view: View, types: list[Resource], threshold: float) -> None:
+    """Mark the running controllers that leave a changed spec unseen, as `lag` judges that."""
+    backlog = find_ignored(view, types, None, threshold)
+    for work, controller in backlog.ignored:
+        target = work.object
+        if controller.state is ControllerState.RUNNING:
+            waited = max(backlog.waited, view.now() - work.since - ROUNDING if work.since else 0)
+            missed = f"it has not acted on {target} for at least {format_duration(waited)}"
+            evidence = (missed, *controller.evidence)
+            controller = replace(controller, state=ControllerState.STALE, evidence=evidence)
+        tally.add(controller, target.resource, target.resource.group, waiting=target)
 
 
 def worst_first(row: Serving) -> tuple[bool, int, str]:

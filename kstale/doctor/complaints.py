@@ -43,7 +43,9 @@ class Complaint:
     victim: Object | None = None
     since: float | None = None
     is_ignored: bool = False
-    """The victim waits for a controller."""
+    """The victim, or a part of it, waits for a controller."""
+    has_unseen_spec: bool = False
+    """The victim itself does."""
 
 
 def key_of(root: Cause) -> Key:
@@ -75,6 +77,7 @@ def of_answer(view: View, check: str, answer: Answer, *, is_short: bool = False)
                 target,
                 next((each.since for each in reversed(path) if each.since), None),
                 any(each.reason in (Reason.IGNORED, Reason.SCHEDULE_MISSED) for each in path[:-1]),
+                path[0].reason == Reason.IGNORED,
             )
         )
     return found

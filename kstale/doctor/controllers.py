@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from kstale.cluster.view import View
-from kstale.controllers.controller import Controller, ControllerState
+from kstale.controllers.controller import REASONS, Controller, ControllerState
 from kstale.controllers.finder import controllers_serving, custom_types
 from kstale.doctor.complaints import Complaint, of_operator
 from kstale.doctor.report import Check
@@ -74,6 +74,16 @@ def check_controllers(
         # With no workload to blame, the problem stays with the check that met those objects.
         summary = f"{count(len(stranded), 'object waits', 'objects wait')} for a controller"
         summary += " that is nowhere in sight"
+        return Check("controllers", Health.PROBLEM, summary, commands.kstale("controllers")), []
+    # `controllers` calls these stale. The problem stays with the check that met their objects.
+    passed_over = {
+        c.victim
+        for c in heard
+        if c.victim in ignored and c.has_unseen_spec and c.reason not in REASONS.values()
+    }
+    if passed_over:
+        summary = f"{count(len(passed_over), 'change waits', 'changes wait')} for an operator"
+        summary += " that runs, but does not act"
         return Check("controllers", Health.PROBLEM, summary, commands.kstale("controllers")), []
 
     def in_state(state: ControllerState) -> int:

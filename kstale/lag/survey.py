@@ -3,11 +3,13 @@
 from collections.abc import Callable
 
 from kstale.cluster.view import View
+from kstale.controllers.controller import ControllerState
 from kstale.controllers.finder import control_plane_component
 from kstale.controllers.survey import ControllersReport, Serving, worst_first
 from kstale.lag.answers import FindThrottled, findings_for
 from kstale.lag.report import Finding, LagReport
 from kstale.model.components import CONTROLLER_MANAGER, SCHEDULER
+from kstale.model.reasons import Reason
 from kstale.model.resources import Resource
 from kstale.progress.following import Follower
 from kstale.progress.rules import RULES
@@ -64,6 +66,10 @@ def add_throttling(report: ControllersReport, view: View, find_throttled: FindTh
 
 def _explain(row: Serving, finding: Finding) -> None:
     row.reason, row.finding = finding.reason, finding.message
+    # Its Lease may be fresh, or out of sight. Either way it is behind.
+    seems_well = row.state in (ControllerState.RUNNING, ControllerState.UNKNOWN)
+    if seems_well and finding.reason != Reason.CONTROLLER_UNKNOWN:
+        row.state = ControllerState.STALE
     sentences = (f"{finding.message}.", *finding.examples[:1], *finding.conclusion)
     row.evidence = [*sentences, *row.evidence]
     for remedy in finding.next[:1]:

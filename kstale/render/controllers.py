@@ -66,8 +66,10 @@ def _state_in_words(item: Serving) -> str:
 
 def _headline(report: ControllersReport) -> str:
     states = Counter(item.state for item in report.items)
-    if problems := sum(item.is_problem for item in report.items):
-        return f"{count(problems, 'controller is', 'controllers are')} not working in the cluster"
+    if problems := [item for item in report.items if item.is_problem]:
+        are_stale = all(item.state is ControllerState.STALE for item in problems)
+        state = "not keeping up" if are_stale else "not working"
+        return f"{count(len(problems), 'controller is', 'controllers are')} {state} in the cluster"
     if explained := next((item for item in report.items if item.reason), None):
         return explained.finding
     if unknown := states[ControllerState.UNKNOWN]:

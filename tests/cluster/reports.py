@@ -52,7 +52,7 @@ def all_risks(result):
 
 
 def risks(result):
-    """Those that --strict refuses."""
+    """All but the warning that every operator's finalizer gets."""
     return {each for each in all_risks(result) if each[0] != "ExternalUnknown"}
 
 
@@ -77,3 +77,12 @@ def findings(result):
 def stale_rows(result):
     stale = (row for row in result.items if row["status"] == "stale")
     return {(row["name"], row["resource"], row["reason"]) for row in stale}
+
+
+def await_state(kstale, served, state, timeout=60):
+    """Wait until `controllers` gives this state to the controller of a type."""
+
+    def has_it():
+        return kstale.json("controllers", served).items[0]["state"] == state
+
+    eventually(has_it, f"the controller of {served} to be {state}", timeout)

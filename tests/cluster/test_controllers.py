@@ -142,14 +142,17 @@ def test_an_object_that_it_never_touched_does_not_prove_it_dead(
     assert "Leaderless" not in kstale.json("why", f"{installed.type}/for-another").out
 
 
-def test_a_change_that_waits_for_a_running_controller_is_counted(kstale, api, stage, installed):
+def test_a_running_controller_that_leaves_a_change_unseen_is_stale(kstale, api, stage, installed):
     widget = stage.custom(installed.definition, "w", spec={"size": 1})
     api.set_status(widget, observedGeneration=1)
     api.patch(widget, {"spec": {"size": 2}})
     eventually(lambda: kstale.json("controllers", installed.type).items[0]["waiting"] == 1)
     table = kstale("controllers", installed.type)
-    assert table.code == 0 and table.out.startswith("1 object waits for a controller that is")
-    assert "kstale why " in table.out
+    assert table.code == 1 and table.out.startswith("1 controller is not keeping up")
+    assert "has not acted on" in table.out and "kstale why " in table.out
+    assert state_of(kstale, installed) == (1, "stale")
+    api.set_status(widget, observedGeneration=2)
+    assert state_of(kstale, installed) == (0, "running")
 
 
 def test_neither_a_sibling_nor_a_webhook_nor_a_holder_of_everything_stands_in(

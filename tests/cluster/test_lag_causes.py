@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.cluster.reports import findings, root, verdict
+from tests.cluster.reports import await_state, findings, root, verdict
 from tests.sandbox.faults import (
     ADMISSION,
     MISSING_SERVICE,
@@ -69,7 +69,7 @@ def test_a_dead_manager_shows_in_its_lease_whatever_else_is_asked(
         plane.stop_manager()
         stage.workload("Deployment", "web", replicas=0)
         early = kstale.json("lag", *as_reader)
-        eventually(lambda: kstale("controllers", "deployments").code == 1)
+        await_state(kstale, "deployments", "down")
         lag, named = kstale.json("lag", SOON, *as_reader), kstale.json("lag", SOON, *its_metrics)
         why = kstale.json("why", "deploy/web", SOON, *as_reader)
         api.delete(stage.config_map("owner"), "Foreground")

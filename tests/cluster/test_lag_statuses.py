@@ -159,6 +159,7 @@ def test_every_command_gives_the_same_cause_for_a_held_pod_watch(plane, kstale, 
         (i["check"], i["summary"][: len(cause)]) for i in doctor.items if i["status"] != "ok"
     ] == [("lag", cause)]
     (row,) = controllers.items
+    assert (controllers.code, row["state"]) == (1, "stale")
     assert (row["reason"], row["waiting"], row["evidence"][0][: len(cause)]) == (
         "InformerStale",
         5,

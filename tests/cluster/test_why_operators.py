@@ -7,7 +7,7 @@ import re
 import pytest
 import urllib3
 
-from tests.cluster.reports import root, verdict
+from tests.cluster.reports import await_state, root, verdict
 from tests.sandbox.kubelet import Kubelet
 from tests.sandbox.operators import Installation, Operator
 from tests.sandbox.plane import ControlPlane
@@ -93,7 +93,7 @@ def test_a_stopped_operator_is_one_problem_however_many_wait(kstale, api, operat
     for widget in widgets:
         api.patch(widget, {"spec": {"size": 2}})
     # A Lease that was taken in the very second that it went down counts until it expires.
-    eventually(lambda: kstale("controllers", operator.type).code == 1)
+    await_state(kstale, operator.type, "down")
 
     result = why(kstale, operator, SOON)
     assert verdict(result) == (1, "ignored", "ControllerDown")
@@ -174,7 +174,7 @@ def test_a_ready_pod_without_a_leader_shows_in_its_lease(kstale, api, operator):
     assert [row["status"] for row in rows(kstale.json("lag"), "lease")] == ["fresh"]
     operator.process.stop()
     api.patch(widget, {"spec": {"size": 2}})
-    eventually(lambda: kstale("controllers", operator.type).code == 1)
+    await_state(kstale, operator.type, "leaderless")
     result = kstale.json("lag", SOON)
     (row,) = rows(result, "lease")
     assert (result.code, row["status"], row["name"]) == (1, "stale", name_of(operator.deployment))
@@ -320,7 +320,7 @@ def test_a_pod_is_asked_about_alone(kstale, api, stage, operator):
     operator.process.stop()
     operator.set_ready(operator.deployment, operator.pod, False)
     api.patch(widget, {"spec": {"size": 2}})
-    eventually(lambda: kstale("controllers", operator.type).code == 1)
+    await_state(kstale, operator.type, "down")
     stage.pod("bystander")
     own = f"{operator.home.name}/deploy/{name_of(operator.deployment)}"
     asked, other = (

@@ -136,9 +136,11 @@ def test_every_command_gives_one_state_and_one_list_of_what_waits(operator, work
     def view():
         return view_of(*HOMES, *installation, *waiting)
 
+    # The other commands say so by their verdict: the change is ignored, and the row is stale.
+    surveyed = "stale" if state == "running" and changes else state
     for only in (WIDGETS, None):
-        (row,) = (row for row in survey(view(), only).items if WIDGETS.name in row.serves)
-        assert row.state == state
+        (row,) = (row for row in survey(view(), only, AT_ONCE).items if WIDGETS.name in row.serves)
+        assert row.state == surveyed
         assert row.waiting_objects.keys() == {each["metadata"]["uid"] for each in waiting}
 
     for each in waiting:
@@ -158,7 +160,7 @@ def test_every_command_gives_one_state_and_one_list_of_what_waits(operator, work
     assert {STATES[each.reason] for each in lag.findings} == ({state} if has_finding else set())
 
     checks = ask_doctor(view())
-    verdict = {"running": "ok", "unknown": "unknown"}.get(state, "problem")
+    verdict = {"running": "ok", "unknown": "unknown"}.get(surveyed, "problem")
     assert checks["controllers"].status.value == verdict
     assert (checks["controllers"].status.value == "problem") == row.is_problem
     assert (checks["finalizers"].status.value == "problem") == bool(deletions)
