@@ -24,8 +24,13 @@ class Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     guards_data: bool | None = None
     also_deletes: str = ""
     erases_data: bool | None = None
+    clean_up: str = ""
     is_generic: bool = False
     checked: Literal["source", "key", "no"] = "no"
+
+    @property
+    def describes_clean_up(self) -> bool:
+        return bool(self.also_deletes or self.clean_up) and not self.is_generic
 
 
 class PauseMarker(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

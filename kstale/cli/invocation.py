@@ -230,7 +230,15 @@ class Invocation:
         if not (yes or self.terminal.has_stderr):
             raise UsageError("the prompt goes to stderr, which is closed")
 
-    def confirm(self, action: str, yes: bool) -> None:
+    def confirm(self, action: str, yes: bool, stakes: Callable[[Page], None] | None = None) -> None:
+        """Ask, and raise RefusedError on a no.
+
+        `stakes` repeats the worst of the plan above the question, since its top may have scrolled
+        away.
+        """
+        if stakes and not yes and (page := self.page(stakes, on_stderr=True)).lines:
+            page.lines.insert(0, [])
+            self.terminal.show_on_stderr(page)
         self.terminal.tell(f"\n{action} on {self.cluster.context}.")
         if not (yes or self.terminal.confirm("Go ahead?")):
             raise RefusedError("declined; nothing was changed")

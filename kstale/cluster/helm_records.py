@@ -1,15 +1,17 @@
-"""The manifest that Helm stored for a release. This is the one Secret whose data kstale reads."""
+"""Reading a Helm release's manifest from its records.
+
+Helm keeps one record for each revision, in a Secret or, with its other driver, in a ConfigMap.
+"""
 
 import base64
 import zlib
 
 from kstale.cluster.connection import Cluster
-from kstale.cluster.view import View
 from kstale.connect.transport import MIB
 from kstale.model.decoding import Shape, decode_json
-from kstale.model.documents import Document
 from kstale.model.failures import RequestError
 from kstale.model.gaps import Gap
+from kstale.model.helm import revision_recorded_in
 from kstale.model.objects import Object
 from kstale.model.resources import CONFIG_MAPS, SECRETS
 from kstale.support.errors import KstaleError
@@ -43,9 +45,10 @@ class Release(Shape, frozen=True):
     info: _Info = _Info()
 
 
-def read_release(cluster: Cluster, name: str) -> tuple[Object, Release]:
-    """Its newest record, and what that holds."""
-    record = _newest_record(cluster, name)
+def read_release(cluster: Cluster, name: str) -> tuple[list[Object], Release]:
+    """Return a release's records, oldest first, and the content of the newest."""
+    records = _records_of(cluster, name)
+    record = records[-1]
     try:
         encoded = cluster.client.get(record.path, _Record).data["release"]
         # A Secret adds a layer of base64 to Helm's own.
@@ -63,25 +66,29 @@ def read_release(cluster: Cluster, name: str) -> tuple[Object, Release]:
         raise KstaleError(f"cannot read Helm's record {record}: it is damaged") from None
     if release.info.status == "uninstalled":
         raise NoRelease(f"the release {name} is already uninstalled; Helm keeps only its history")
-    return record, release
+    return records, release
 
 
-def is_another_releases(view: View, target: Object, release: str) -> bool:
-    """By the marks that Helm puts on what it installs."""
-    found = view.body(target.resource, Document, target.namespace, target.name)
-    marks = found.annotations("meta.helm.sh/*") if isinstance(found, Document) else {}
-    own = {"name": release, "namespace": view.commands.namespace}
-    return any(marks.get(f"meta.helm.sh/release-{key}", own[key]) != own[key] for key in own)
-
-
-def _newest_record(cluster: Cluster, name: str) -> Object:
+def _records_of(cluster: Cluster, name: str) -> list[Object]:
     view, namespace = cluster.view(), cluster.namespace
+    failures = []
     for resource in (SECRETS, CONFIG_MAPS):
-        records = view.select(resource, Object, namespace, f"owner=helm,name={name}")
-        if isinstance(records, Gap):
-            raise KstaleError(f"cannot read Helm's records: {records.message}")
-        if numbered := [each for each in records if each.name.rpartition(".v")[2].isdecimal()]:
-            return max(numbered, key=lambda each: int(each.name.rpartition(".v")[2]))
+        listed = view.select(resource, Object, namespace, f"owner=helm,name={name}")
+        if isinstance(listed, Gap):
+            failures.append(listed)
+            # Helm's ConfigMap driver is used where people may not read Secrets.
+            if listed.reason == "Forbidden":
+                continue
+            break
+        revisions = {
+            revision.number: record
+            for record in listed
+            if (revision := revision_recorded_in(record.name))
+        }
+        if revisions:
+            return [revisions[number] for number in sorted(revisions)]
+    if failures:
+        raise KstaleError(f"cannot read Helm's records: {failures[0].message}")
     raise NoRelease(
         f"there is no Helm release {name} in namespace {namespace} on {cluster.context}"
     )

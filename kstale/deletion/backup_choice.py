@@ -6,7 +6,7 @@ from kstale.cluster.view import View
 from kstale.links.declarations import POD_TEMPLATES
 from kstale.model.documents import Document, dig, loosely
 from kstale.model.objects import DEFAULT_OBJECTS, Object
-from kstale.model.resources import ENDPOINT_SLICES, ENDPOINTS, EVENTS, SERVICES, group_of
+from kstale.model.resources import ENDPOINT_SLICES, ENDPOINTS, EVENTS, SECRETS, SERVICES, group_of
 
 _MADE_BY_THEIR_OWNER = {
     "pods",
@@ -19,12 +19,18 @@ _BOOKKEEPING = {"events", "controllerrevisions.apps", "leases.coordination.k8s.i
 _MAKERS = {"Service", "Endpoints", *(resource.kind for resource in POD_TEMPLATES)}
 
 
-def worth_saving(view: View, doomed: Iterable[Object], named: Collection[str]) -> list[Object]:
-    """All but Events, and what Kubernetes makes again. An operator may not be there to."""
+def worth_saving(
+    view: View, doomed: Iterable[Object], named: Collection[str], *, with_secrets: bool = False
+) -> list[Object]:
+    """Choose what to back up: all but Events, Secrets and what Kubernetes makes again.
+
+    What an operator would make again is saved, since the operator may be going too.
+    """
+    left_out = (EVENTS,) if with_secrets else (EVENTS, SECRETS)
     return [
-        each
-        for each in doomed
-        if each.resource != EVENTS and (each.uid in named or not is_remade(view, each))
+        target
+        for target in doomed
+        if target.resource not in left_out and (target.uid in named or not is_remade(view, target))
     ]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from kstale.cluster.view import View
 from kstale.model import shapes
 from kstale.model.documents import Document
-from kstale.model.gaps import Gap
+from kstale.model.gaps import NOT_IN_DUMP, Gap
 from kstale.model.objects import Object
 from kstale.model.resources import (
     ACCOUNTS,
@@ -20,7 +20,7 @@ from kstale.model.resources import (
 
 CONTAINERS = (NAMESPACES, DEFINITIONS)
 """These wait for their content. What follows any other object goes only after it."""
-_TOKEN_OF = "kubernetes.io/service-account.uid"
+TOKEN_OF = "kubernetes.io/service-account.uid"
 
 
 def followers_of(view: View, leader: Object) -> Sequence[Object]:
@@ -42,6 +42,24 @@ def content_of(view: View, container: Object) -> Sequence[Object]:
     return ()
 
 
+def unlisted_content(view: View, container: Object) -> list[Gap]:
+    """Return the failures that hide some of what a Namespace or CRD takes with it.
+
+    An aggregated API that is down is left out: it holds the namespace until it is back.
+    """
+    view = view.with_own_gaps()
+    if container.resource == NAMESPACES:
+        view.scan(container.name)
+    elif container.resource == DEFINITIONS and (kind := view.resources.defined_by(container.name)):
+        view.objects(kind)
+    return [gap for gap in view.gaps if gap.reason not in ("DiscoveryFailed", NOT_IN_DUMP)]
+
+
+def account_of_token(secret: Document) -> str | None:
+    """Return the UID of the ServiceAccount whose token a Secret holds, if it holds one."""
+    return secret.annotations(TOKEN_OF).get(TOKEN_OF)
+
+
 def _pods_on(view: View, node: Object) -> list[Object]:
     listed = view.bodies(PODS, shapes.Pod)
     pods = [] if isinstance(listed, Gap) else listed
@@ -55,7 +73,5 @@ def _tokens_of(view: View, account: Object) -> list[Object]:
         return []
     listed = view.bodies(SECRETS, Document, account.namespace)
     secrets = [] if isinstance(listed, Gap) else listed
-    own = (
-        s.metadata.uid for s in secrets if s.annotations(_TOKEN_OF).get(_TOKEN_OF) == account.uid
-    )
+    own = (secret.metadata.uid for secret in secrets if account_of_token(secret) == account.uid)
     return [view.index.objects[uid] for uid in own if uid in view.index.objects]

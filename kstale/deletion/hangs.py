@@ -61,9 +61,12 @@ def outlook_of(dependencies: Dependencies, targets: Sequence[Object]) -> Outlook
 
 
 def _unknown_clean_up(target: Object, key: str, controller: Controller) -> list[Risk]:
-    """One that is down or paused runs it later."""
+    """Warn of a finalizer whose clean-up the catalogue does not describe.
+
+    A controller that is down or paused counts too, since it runs the clean-up when it is back.
+    """
     entry = look_up(key, target.resource)
-    if (entry and not entry.is_generic) or controller.state is ControllerState.ABSENT:
+    if (entry and entry.describes_clean_up) or controller.state is ControllerState.ABSENT:
         return []
     message = f"its finalizer {key} runs a clean-up that kstale does not know, and cannot undo"
     return [Risk(EXTERNAL_UNKNOWN, target.ref, message)]

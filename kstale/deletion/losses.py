@@ -1,4 +1,4 @@
-"""What a delete takes for good, although it saves a backup. It is named before and after."""
+"""What a delete takes that a restore does not bring back. The preview and `restore` name it."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -6,91 +6,125 @@ from typing import Any
 
 from kstale.cluster.view import View
 from kstale.deletion.backup_choice import is_remade
+from kstale.deletion.followers import account_of_token
+from kstale.deletion.restorability import (
+    WOULD_START_EMPTY,
+    claim_prefixes,
+    why_never_restored,
+    why_only_by_name,
+)
 from kstale.model import shapes
-from kstale.model.documents import Document, DocumentMetadata, dig, loosely
+from kstale.model.documents import Document, dig, loosely
 from kstale.model.objects import Object, by_type
 from kstale.model.resources import (
     ACCOUNTS,
+    API_SERVICES,
     ATTACHMENTS,
     CLAIMS,
     JOBS,
+    MUTATING_WEBHOOKS,
+    PODS,
     SECRETS,
     SERVICES,
+    STATEFUL_SETS,
+    VALIDATING_WEBHOOKS,
     VOLUMES,
-    Resource,
 )
 from kstale.model.risks import Loss
 from kstale.support.parallel import in_parallel
 
 _REVISIONS = ("replicasets.apps", "controllerrevisions.apps")
 _EXPOSED = ("LoadBalancer", "NodePort")
-_NEVER = {
-    SECRETS.name: "the data is never saved, and an empty Secret would pass for the real one",
-    ATTACHMENTS.name: "Kubernetes attaches a volume again when a Pod needs it",
-    "volumesnapshots.snapshot.storage.k8s.io": "that would take a new snapshot under the old name",
-}
+# For any other built-in type, the metadata alone says what a restore does.
+_JUDGED_BY_CONTENT = (
+    *(ACCOUNTS, API_SERVICES, CLAIMS, JOBS, PODS, SERVICES, STATEFUL_SETS, VOLUMES),
+    *(MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS),
+)
 
 
-def losses_of(view: View, going: Sequence[Object], named: Collection[str]) -> list[Loss]:
-    """Whole objects first, then the parts of those that do come back."""
+def losses_of(
+    view: View, going: Sequence[Object], named: Collection[str], *, saves_secrets: bool = False
+) -> list[Loss]:
+    """List what a restore would not bring back of these objects, what is lost for good first."""
     view = view.with_own_gaps()
+    remade = {each.uid for each in going if each.uid not in named and is_remade(view, each)}
+    saved = [target for target in going if target.uid not in remade]
     # There can be hundreds of custom types, and each takes a request.
-    with_status = (o for o in going if o.resource.status_subresource and not o.resource.built_in)
-    in_parallel(lambda alike: [_document(view, each) for each in alike], by_type(with_status))
-    whole, parts = [], []
+    in_parallel(lambda alike: [_body(view, target) for target in alike], by_type(saved))
+    whole = {
+        target.uid: Loss(target.ref, reason, is_for_good=target.resource != ATTACHMENTS)
+        for target in saved
+        if (reason := _why_lost(view, target, saves_secrets))
+    }
+    lost_claims = {
+        (loss.object.namespace, loss.object.name.rpartition("-")[0])
+        for loss in whole.values()
+        if loss.object.kind == CLAIMS.kind
+    }
+    losses = list(whole.values())
+    for target in going:
+        if target.resource == JOBS and target.uid in remade:
+            losses.append(Loss(target.ref, "a CronJob makes new Jobs, and not these again"))
     revisions = Counter(
         owner.uid for each in going if each.resource.name in _REVISIONS for owner in each.owners
     )
-    for each in going:
-        if reason := _why_lost(view, each, is_named=each.uid in named):
-            whole.append(Loss(each.ref, reason))
-        elif part := _lost_part(view, each, revisions[each.uid]):
-            parts.append(Loss(each.ref, f"only {part}"))
-    return whole + parts
+    accounts = {target.uid for target in going if target.resource == ACCOUNTS}
+    for target in (each for each in saved if each.uid not in whole):
+        body = _body(view, target)
+        if reason := why_only_by_name(target.resource, body):
+            losses.append(Loss(target.ref, reason))
+        elif _has_a_claim_among(lost_claims, target, body):
+            losses.append(Loss(target.ref, WOULD_START_EMPTY))
+        elif target.resource == SECRETS and _is_token_of(accounts, view, target):
+            losses.append(Loss(target.ref, "only the token, as its ServiceAccount is made anew"))
+        elif part := _lost_part(target, body, revisions[target.uid]):
+            losses.append(Loss(target.ref, f"only {part}"))
+    return losses
 
 
-def why_never_restored(resource: Resource, spec: Any) -> str | None:
-    if resource == VOLUMES and dig(spec, "persistentVolumeReclaimPolicy") != "Retain":
-        return "the reclaim policy is not Retain, so the disk may go too"
-    return _NEVER.get(resource.name)
-
-
-def _why_lost(view: View, target: Object, *, is_named: bool) -> str | None:
-    if target.resource == JOBS and not is_named and is_remade(view, target):
-        return "a CronJob makes new Jobs, and not these again"
-    if target.resource == CLAIMS:
-        return _why_claim_is_lost(view, target)
-    spec = loosely(_document(view, target).spec) if target.resource == VOLUMES else None
-    return why_never_restored(target.resource, spec)
-
-
-def _why_claim_is_lost(view: View, claim: Object) -> str | None:
-    name = dig(loosely(_document(view, claim).spec), "volumeName")
+def _why_lost(view: View, target: Object, saves_secrets: bool) -> str | None:
+    body = _body(view, target)
+    if target.resource != CLAIMS:
+        return why_never_restored(target.resource, body, has_data=saves_secrets)
+    name = dig(body, "spec.volumeName")
     volume = view.body(VOLUMES, shapes.PersistentVolume, None, name) if name else None
-    if isinstance(volume, shapes.PersistentVolume):
-        if volume.spec.persistent_volume_reclaim_policy == "Retain":
-            return None
-        return "the volume is not retained"
-    return "a claim returns only to a retained volume, and none is seen"
+    if not isinstance(volume, shapes.PersistentVolume):
+        return "a claim returns only to a retained volume, and none is seen"
+    is_retained = volume.spec.persistent_volume_reclaim_policy == "Retain"
+    return None if is_retained else "the volume is not retained"
 
 
-def _lost_part(view: View, target: Object, revisions: int) -> str | None:
+def _has_a_claim_among(
+    claims: Collection[tuple[str | None, str]], target: Object, body: dict[str, Any]
+) -> bool:
+    prefixes = claim_prefixes(target.name, body.get("spec"))
+    is_lost = any((target.namespace, prefix) in claims for prefix in prefixes)
+    return target.resource == STATEFUL_SETS and is_lost
+
+
+def _is_token_of(accounts: Collection[str], view: View, secret: Object) -> bool:
+    found = view.body(SECRETS, Document, secret.namespace, secret.name) if accounts else None
+    return isinstance(found, Document) and account_of_token(found) in accounts
+
+
+def _lost_part(target: Object, body: dict[str, Any], revisions: int) -> str | None:
     resource = target.resource
     if not resource.built_in:
         # The server drops it from a new object, unless the type has no subresource for it.
-        has_status = resource.status_subresource and loosely(_document(view, target).status)
-        return "the status" if has_status else None
-    if resource == SERVICES:
-        is_exposed = dig(loosely(_document(view, target).spec), "type") in _EXPOSED
-        return (
-            "the outside address and the node ports, unless you chose them" if is_exposed else None
-        )
-    if resource == ACCOUNTS and target.name == "default":
-        has_settings = loosely(_document(view, target).image_pull_secrets)
-        return "the pull secrets, if Kubernetes makes a bare one first" if has_settings else None
+        return "the status" if resource.status_subresource and body.get("status") else None
+    if resource == SERVICES and dig(body, "spec.type") in _EXPOSED:
+        return "the outside address and the node ports, unless you chose them"
+    if target.label == "serviceaccount/default" and body.get("imagePullSecrets"):
+        return "the pull secrets, if Kubernetes makes a bare one first"
     return "the rollout history" if revisions > 1 else None
 
 
-def _document(view: View, target: Object) -> Document:
+def _body(view: View, target: Object) -> dict[str, Any]:
+    """Return the fields that decide what a restore does. Only the name if they cannot be read."""
+    body: dict[str, Any] = {"metadata": {"name": target.name}}
+    if target.resource.built_in and target.resource not in _JUDGED_BY_CONTENT:
+        return body
     found = view.body(target.resource, Document, target.namespace, target.name)
-    return found if isinstance(found, Document) else Document(DocumentMetadata())
+    if isinstance(found, Document):
+        body |= found.content | {"status": loosely(found.status)}
+    return body

@@ -13,6 +13,7 @@ from kstale.deletion.dependencies import Dependencies
 from kstale.deletion.followers import CONTAINERS
 from kstale.deletion.hangs import Outlook, outlook_of
 from kstale.deletion.risks import in_terminating_namespace, risks_of
+from kstale.deletion.targets import Uninstall
 from kstale.finalizers.report import Stuck
 from kstale.links.data_loss import DataLoss
 from kstale.links.ownership import UNRESOLVABLE, Validity
@@ -99,6 +100,8 @@ class DeleteReport:
     late_losses: Sequence[Loss] = field(default=(), metadata=INTERNAL)
     """Those that the preview did not show."""
     saves: Sequence[Object] = field(default=(), metadata=INTERNAL)
+    unsaved_secrets: Sequence[Object] = field(default=(), metadata=INTERNAL)
+    uninstall: Uninstall | None = field(default=None, metadata=INTERNAL)
     awaits_waves: bool = field(default=False, metadata=INTERNAL)
 
     @property

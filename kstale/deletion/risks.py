@@ -16,6 +16,9 @@ from kstale.support.wording import count, listing
 _WORST_FIRST = (
     "DataLoss",
     "ExternalDelete",
+    EXTERNAL_UNKNOWN,
+    "Overridden",
+    "Stranded",
     "ExternalLeak",
     "TakenOver",
     "HookTooLate",
@@ -24,7 +27,6 @@ _WORST_FIRST = (
     "InUse",
     "WillHang",
     "NamespaceDeleting",
-    EXTERNAL_UNKNOWN,
 )
 
 
@@ -67,15 +69,16 @@ def late_hooks(hooks: Iterable[Ref]) -> list[Risk]:
     return [Risk("HookTooLate", hook, message) for hook in hooks]
 
 
-def at_helms_mercy(view: View, objects: Iterable[Object]) -> list[Risk]:
-    """For those in a release's manifest that another release has taken over."""
+def at_helms_mercy(view: View, disowned: Mapping[Object, str]) -> list[Risk]:
+    """Warn of the objects that some versions of Helm delete, and others keep."""
     risks = []
-    for each in objects:
-        more = len(Cascade(view, [each]).objects) - 1
-        message = "is now another release's, yet Helm up to 4.2.0 deletes it"
-        message += f", and {count(more, 'object')} with it" if more else ""
-        preview = view.commands.kstale("delete", each.label, "--dry-run", namespace=each.namespace)
-        risks.append(Risk("TakenOver", each.ref, message, (preview,)))
+    for target, reason in disowned.items():
+        along = len(Cascade(view, [target]).objects) - 1
+        message = f"{reason}, so Helm keeps it from version 4.3 on. An older Helm deletes it"
+        message += f", and {count(along, 'object')} with it" if along else ""
+        words = ("delete", target.label, "--dry-run")
+        preview = view.commands.kstale(*words, namespace=target.namespace)
+        risks.append(Risk("TakenOver", target.ref, message, (preview,)))
     return risks
 
 

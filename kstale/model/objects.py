@@ -106,13 +106,21 @@ class Stamped(Shape, frozen=True):
     metadata: Stamp = Stamp()
 
 
+class _HelmAnnotations(Shape, frozen=True):
+    release_name: str | None = msgspec.field(default=None, name="meta.helm.sh/release-name")
+    release_namespace: str | None = msgspec.field(
+        default=None, name="meta.helm.sh/release-namespace"
+    )
+
+
 class _LabelledMetadata(Stamp, frozen=True):
     labels: dict[str, str] | None = None
+    annotations: _HelmAnnotations | None = None
     managed_fields: msgspec.Raw = msgspec.Raw(b"null")
 
 
 class Labelled(Shape, frozen=True):
-    """The labels and field managers, which a list of metadata has too."""
+    """An object's labels, field managers and Helm release, which its metadata alone shows."""
 
     metadata: _LabelledMetadata = _LabelledMetadata()
 

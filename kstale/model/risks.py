@@ -19,16 +19,13 @@ class Risk:
     """Commands that avert it."""
     is_certain: bool = field(default=True, metadata=INTERNAL)
 
-    @property
-    def is_advisory(self) -> bool:
-        """Most operators' objects have it, so it stops no script."""
-        return self.reason == EXTERNAL_UNKNOWN
-
 
 @dataclass(frozen=True)
 class Loss:
-    """Something that goes, and that no restore brings back."""
+    """Something that a delete takes, and that a plain restore does not bring back."""
 
     object: Ref
     message: str
     """What is lost. Objects that lose alike have the same message."""
+    is_for_good: bool = field(default=False, compare=False, metadata=INTERNAL)
+    """True if the whole object is lost, and neither the user nor Kubernetes can get it back."""

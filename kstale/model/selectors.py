@@ -1,6 +1,7 @@
 """Label selectors, as objects carry them."""
 
 import itertools
+import operator
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -21,11 +22,17 @@ class Requirement(Shape, frozen=True):
     def is_met(self, labels: Mapping[str, str]) -> bool:
         if self.operator in ("In", "NotIn"):
             return (labels.get(self.key) in (self.values or ())) == (self.operator == "In")
+        if self.operator in ("Gt", "Lt"):
+            value, (bound,) = labels.get(self.key, ""), self.values or ("0",)
+            compare = operator.gt if self.operator == "Gt" else operator.lt
+            return value.isdecimal() and compare(int(value), int(bound))
         return (self.key in labels) == (self.operator == "Exists")
 
     def __str__(self) -> str:
         if self.operator in ("In", "NotIn"):
             return f"{self.key} {self.operator.lower()} ({','.join(self.values or ())})"
+        if self.operator in ("Gt", "Lt"):
+            return f"{self.key}{'>' if self.operator == 'Gt' else '<'}{''.join(self.values or ())}"
         return self.key if self.operator == "Exists" else f"!{self.key}"
 
 
@@ -81,8 +88,11 @@ def parse_selector(text: str) -> Selector:
     requirements = []
     for term in re.split(r",(?![^(]*\))", text) if text.strip() else ():
         if match := re.fullmatch(f"{key}(==?|!=){value}", term):
-            operator = "NotIn" if match[2] == "!=" else "In"
-            requirements.append(Requirement(match[1], operator, (match[3],)))
+            relation = "NotIn" if match[2] == "!=" else "In"
+            requirements.append(Requirement(match[1], relation, (match[3],)))
+        elif match := re.fullmatch(rf"{key}([<>])\s*([0-9]+)\s*", term):
+            relation = "Gt" if match[2] == ">" else "Lt"
+            requirements.append(Requirement(match[1], relation, (match[3],)))
         elif match := re.fullmatch(rf"{key}\s(in|notin)\s*\(([\w.,\s-]*)\)\s*", term):
             values = tuple(each.strip() for each in match[3].split(","))
             requirements.append(

@@ -17,10 +17,11 @@ from kstale.model.resources import (
     VOLUMES,
 )
 from kstale.render.page import Page
-from kstale.render.risks import show_losses, show_risks
+from kstale.render.risks import show_losses, show_lost_for_good, show_risks, show_worst_risk
 from kstale.support.wording import count, listing
 
 _MOST_LINES = 15
+_MOST_STRANGERS = 6
 # Where not all fit, these are shown: what holds data, and what people make by hand.
 _NOTABLE = (NAMESPACES, DEFINITIONS, VOLUMES, CLAIMS, STATEFUL_SETS, DEPLOYMENTS, SECRETS, SERVICES)
 
@@ -56,13 +57,65 @@ def show_preview(page: Page, report: DeleteReport) -> None:
     page.blank()
     if not report.next:
         _show_alternatives(page, report)
-    if report.backup_obstacle:
-        page.say(f"There will be no backup: {report.backup_obstacle}.", "yellow")
-    elif report.saves:
-        page.say(f"{count(len(report.saves), 'object is', 'objects are')} saved first.")
+    _show_backup(page, report)
     if report.gaps:
         page.gaps(report.gaps)
         page.say("So this preview may be incomplete.", "yellow")
+
+
+def _show_backup(page: Page, report: DeleteReport) -> None:
+    if report.backup_obstacle:
+        # A refusal gives the obstacle itself.
+        if not any(report.backup_obstacle in error for error in report.errors):
+            page.say(f"There can be no backup: {report.backup_obstacle}.", "yellow")
+        if not report.errors:
+            page.say("So the delete itself would need --no-backup.", "yellow")
+        return
+    if report.saves:
+        text = f"{count(len(report.saves), 'object is', 'objects are')} saved first"
+        if secrets := sum(each.resource == SECRETS for each in report.saves):
+            text += f", with the data of {count(secrets, 'Secret')}, for you alone to read"
+        page.say(f"{text}.")
+    if unsaved := len(report.unsaved_secrets):
+        them = "it" if unsaved == 1 else "them"
+        are = count(unsaved, "Secret is", "Secrets are")
+        page.say(f"{are} not saved. To save {them}, add --backup-secrets.", "yellow")
+
+
+def show_stakes(page: Page, report: DeleteReport) -> None:
+    """Repeat the worst of the preview, for directly above the question."""
+    home = _home_of(report)
+    if strangers := _in_other_namespaces(report):
+        names = listing(map(str, strangers), _MOST_STRANGERS)
+        page.say(f"Also deleted, in other namespaces: {names}.", "bold red", "", "  ")
+    show_lost_for_good(page, report.losses, home)
+    show_worst_risk(page, report.risks, home)
+
+
+def _in_other_namespaces(report: DeleteReport) -> list[Object]:
+    """Return what goes outside the targets' namespaces, less what it owns there."""
+    homes = {target.namespace for target in report.targets}
+    homes |= {target.name for target in report.targets if target.resource == NAMESPACES}
+    if report.uninstall:
+        homes = {report.uninstall.namespace}
+    named = {target.uid for target in report.targets}
+    places = {item.object.uid: item.object.namespace for item in report.doomed}
+    strangers = [
+        item.object
+        for item in report.doomed
+        if item.object.namespace
+        and item.object.namespace not in homes
+        and not (item.is_routine or item.object.uid in named)
+        and not any(places.get(owner.uid) == item.object.namespace for owner in item.object.owners)
+    ]
+    # Namespaces take turns, so that one team's hundred objects do not hide another's one.
+    seen = Counter[str | None]()
+
+    def turn(stranger: Object) -> int:
+        seen[stranger.namespace] += 1
+        return seen[stranger.namespace]
+
+    return sorted(strangers, key=turn)
 
 
 def targets_of(report: DeleteReport) -> str:
@@ -70,7 +123,9 @@ def targets_of(report: DeleteReport) -> str:
 
 
 def _home_of(report: DeleteReport) -> str | None:
-    """The namespace that goes without saying, as the headline has it."""
+    """Return the namespace that the preview does not repeat after each name."""
+    if report.uninstall:
+        return report.uninstall.namespace
     first = report.targets[0]
     return first.name if first.resource == NAMESPACES and not report.name else first.namespace
 

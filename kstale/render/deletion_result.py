@@ -23,6 +23,8 @@ def show_result(page: Page, report: DeleteReport, commands: Commands) -> None:
         show_risks(page, report.risks)
     elif report.result == "planned" and not report.waves:
         page.say("Nothing has to go before Helm's uninstall. Nothing was changed.", "green")
+    elif report.result == "prepared" and not report.waves:
+        page.say("Nothing has to go before Helm's uninstall. Nothing was deleted.", "green")
     elif report.result == "prepared":
         page.say("What had to go first is gone.", "green")
     elif report.result == "stopped":
@@ -61,6 +63,8 @@ def show_result(page: Page, report: DeleteReport, commands: Commands) -> None:
         names = listing(map(str, report.lost))
         page.say(f"These were meant to survive, but are gone: {names}.", "red")
     _show_late_changes(page, report)
+    if report.result == "refused" and report.journal and not report.resume:
+        page.say("Nothing was deleted. Run it again for a new preview.")
     if report.resume:
         page.blank()
         page.say("Once that is cleared, the same delete goes on from here, with a new preview:")

@@ -9,7 +9,7 @@ from kstale.doctor.fleet import FleetReport
 from kstale.doctor.report import CONNECTION, Check, DoctorReport, Impact, Problem
 from kstale.model.gaps import counted
 from kstale.model.objects import Ref
-from kstale.render.page import STYLES, Page, Span, names_in, not_allowed, place_of
+from kstale.render.page import STYLES, Page, Span, names_in, not_allowed, place_of, what_is_unread
 from kstale.support.durations import format_duration
 from kstale.support.errors import Health
 from kstale.support.wording import count, ends_of, listing
@@ -173,6 +173,10 @@ def show_changes(page: Page, changes: Changes, *, names_contexts: bool) -> None:
     for check in changes.items:
         word = "unknown" if check.status is Health.UNKNOWN else "checked"
         line(word, STYLES[check.status], check.context, f"{check.check}: {check.summary}")
+    # The line of a connection that has failed says it all.
+    if changes.outages is not None and all(each.check != CONNECTION for each in changes.items):
+        word, style = ("unknown", "yellow") if changes.outages else ("checked", "green")
+        line(word, style, None, what_is_unread(changes.outages))
 
 
 def fleet_verdict(report: FleetReport) -> str:

@@ -142,6 +142,17 @@ def names_in(gaps: Sequence[Gap]) -> list[str]:
     return ["the list of API groups" if name == EVERY_GROUP else name for name in names]
 
 
+def what_is_unread(gaps: Sequence[Gap]) -> str:
+    """Say in one line what a watcher cannot read, or that it can read everything again."""
+    if not gaps:
+        return "everything can be read again"
+    by_reason: dict[str, list[Gap]] = {}
+    for gap in gaps:
+        by_reason.setdefault(gap.reason, []).append(gap)
+    parts = (f"{listing(names_in(alike))}: {alike[0].message}" for alike in by_reason.values())
+    return f"cannot read {'; '.join(parts)}"
+
+
 def not_allowed(gaps: Sequence[Gap], ignores_forbidden: bool) -> str:
     """The clause by which a verdict names what --ignore-forbidden has let pass."""
     names = list(dict.fromkeys(gap.resource for gap in gaps if gap.reason == "Forbidden"))

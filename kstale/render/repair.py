@@ -14,7 +14,7 @@ from kstale.model.objects import Object, by_type
 from kstale.model.resources import SECRETS
 from kstale.render.page import Page
 from kstale.render.problems import show_fixes, show_problems, show_quotes, varied
-from kstale.render.risks import show_losses, show_risks
+from kstale.render.risks import show_losses, show_lost_for_good, show_risks, show_worst_risk
 from kstale.support.wording import count, listing, sentence
 
 _MOST_LINES = 8
@@ -36,13 +36,20 @@ def show_plan(page: Page, plan: Plan[Decisions], context: str) -> None:
     if followers := [str(d.item.object) for d in decisions if d.will_go and not d.writes]:
         page.say(f"Kubernetes should then finish {listing(followers)}.")
     if by_keys:
-        secrets = any(step.target.resource == SECRETS for step in plan.steps)
-        omitted = " A Secret is saved without its data and annotations." if secrets else ""
-        page.say(f"Each object is first saved under {state_root()}.{omitted}")
+        has_secrets = any(step.target.resource == SECRETS for step in plan.steps)
+        which = "Each object but a Secret" if has_secrets else "Each object"
+        omitted = " Of a Secret only the metadata is kept, without its data." if has_secrets else ""
+        page.say(f"{which} is first saved under {state_root()}.{omitted}")
     _show_refusals(page, decisions)
     if plan.gaps:
         page.gaps(plan.gaps)
         page.say("So this plan may be incomplete.", "yellow")
+
+
+def show_stakes(page: Page, plan: Plan[Decisions]) -> None:
+    """Repeat the worst of the plan, for directly above the question."""
+    show_lost_for_good(page, plan.losses)
+    show_worst_risk(page, plan.risks)
 
 
 def _show_removal(

@@ -26,7 +26,7 @@ def show_restore_plan(page: Page, plan: Plan[RestoreReport], context: str) -> No
     show_losses(page, "Not brought back:", report.losses)
     page.blank()
     page.say(
-        "A backup has no Secret data, no volume's content and nothing from outside the cluster. "
+        "A backup has no volume's content, and nothing from outside the cluster. "
         "Controllers act on what is created as if it were new.",
         "yellow",
     )
@@ -41,7 +41,7 @@ def show_restored(page: Page, report: RestoreReport, commands: Commands, *, wrot
     page.blank()
     if wrote:
         restored = sum(item.result == "restored" for item in report.items)
-        total = count(len(report.items), "saved object")
+        total = count(len(report.items), "object")
         page.say(f"Restored {restored:,} of {total}, and read each back.", "green")
         _section(page, "Left alone:", report, "exists")
         _section(page, "Failed:", report, "failed", "red")

@@ -217,7 +217,13 @@ def _existing(view: View, answer: Answer) -> Answer | None:
 
 def _absent(target: Object, current: Object | Missing | Gap) -> Answer:
     if isinstance(current, Gap):
-        return Answer(target, State.UNKNOWN, unreadable(target, target.label).causes)
+        causes = unreadable(target, target.label).causes
+        return Answer(target, State.UNKNOWN, tuple(_because_of(current, each) for each in causes))
     text = "was deleted during the wait" if isinstance(current, Missing) else "is being deleted"
     cause = Cause(Reason.DELETED, target.ref, f"{target.label} {text}", is_lasting=True)
     return Answer(target, State.DELETING, (cause,))
+
+
+def _because_of(gap: Gap, cause: Cause) -> Cause:
+    """Add the failure itself, since a wait shows its gaps only when it ends."""
+    return replace(cause, headline=f"{cause.headline}: {gap.message}")

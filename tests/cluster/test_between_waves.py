@@ -6,10 +6,10 @@ import signal
 import pytest
 
 from tests.cluster.reports import named_in, results, run_of
-from tests.sandbox.faults import admission_policy
 from tests.sandbox.held_waves import during_first_wave, finalize, hold_first_wave, manifest_of
 from tests.sandbox.operators import Installation
 from tests.sandbox.processes import eventually
+from tests.sandbox.servers import ApiProxy, Request
 from tests.sandbox.staging import name_of, owned_by, template, uid_of
 
 
@@ -27,20 +27,31 @@ def delete_namespace(kstale, stage, *flags):
     return kstale.start("delete", f"ns/{stage.name}", "--yes", "-ojson", *flags)
 
 
-def test_what_is_made_or_edited_meanwhile_is_saved_and_named(kstale, api, stage, widget):
-    edited, _ = (stage.config_map(name, data={"a": "old"}) for name in ("edited", "untouched"))
-    run = delete_namespace(kstale, stage, "--strict")
+def test_what_is_edited_or_made_by_its_controller_is_saved_and_named(kstale, api, stage, widget):
+    edited, owner = (stage.config_map(name, data={"a": "old"}) for name in ("edited", "untouched"))
+    run = delete_namespace(kstale, stage)
     with during_first_wave(api, widget):
-        stage.bound_volume()
-        stage.make("v1", "Secret", "late")
+        made = stage.config_map("made", owners=[owned_by(owner, controller=True)])
         api.patch(edited, {"data": {"a": "new"}})
     result = kstale.finish(run)
     assert result.code == 0, result.text
     changes = {(c["object"]["name"], c["change"], c["saved"]) for c in result.report["meanwhile"]}
-    assert changes == {("data", "made", True), ("late", "made", False), ("edited", "edited", True)}
-    assert ("Secret", "late") in named_in(result, "losses")
-    assert results(kstale.json("restore", run_of(result), "--yes"))["data"] == "restored"
-    assert api.get(edited)["data"] == {"a": "new"}
+    assert changes == {("made", "made", True), ("edited", "edited", True)}
+    kstale("restore", run_of(result), "--yes")
+    assert api.get(edited)["data"] == {"a": "new"} and api.get(made)
+
+
+def test_anything_else_that_is_made_meanwhile_stops_it_under_yes_too(kstale, api, stage, widget):
+    run = delete_namespace(kstale, stage)
+    with during_first_wave(api, widget):
+        stage.bound_volume()
+        stage.make("v1", "Secret", "late")
+    result = kstale.finish(run)
+    assert (result.code, result.report["result"]) == (1, "stopped")
+    assert "secret/late" in result.report["errors"][0] and not api.is_deleting(stage.namespace)
+    again = kstale.paste(result.report["resume"])
+    assert again.code == 0 and ("Secret", "late") in named_in(again, "losses")
+    assert results(kstale.json("restore", run_of(again), "--yes"))["data"] == "restored"
 
 
 def test_a_new_risk_stops_the_later_waves_and_the_command_goes_on(kstale, api, stage, widget):
@@ -79,13 +90,19 @@ def test_a_target_that_is_replaced_keeps_its_namespace(kstale, api, stage, widge
     assert api.get(old)["data"] and not api.is_deleting(stage.namespace)
 
 
-def test_a_step_that_fails_keeps_the_namespace(kstale, api, stage, widget, tmp_path):
+def test_a_step_that_fails_keeps_the_namespace(plane, kstale, api, stage, widget, tmp_path):
     guarded = stage.config_map("guarded")
     path = manifest_of(tmp_path / "app.yaml", stage.namespace, guarded)
-    run = kstale.start("delete", "-f", path, "--yes", "-ojson")
-    with during_first_wave(api, widget):
-        admission_policy(stage, "false", operation="DELETE")
-    result = kstale.finish(run)
+
+    def refuse(exchange):
+        is_its_delete = Request(exchange).is_write and exchange.route.endswith("/guarded")
+        return is_its_delete and not exchange.reply(403)
+
+    with ApiProxy(plane, refuse) as proxy:
+        run = kstale.start("delete", "-f", path, "--yes", "-ojson", "-s", proxy.url)
+        with during_first_wave(api, widget):
+            pass
+        result = kstale.finish(run)
     assert (result.code, result.report["result"]) == (1, "failed") and result.report["resume"]
     assert api.get(guarded) and not api.is_deleting(stage.namespace)
 
@@ -106,12 +123,13 @@ def test_a_second_run_names_the_one_that_was_interrupted(kstale, api, stage, wid
 
 
 def test_of_two_objects_with_one_name_the_later_comes_back(kstale, api, stage, widget):
-    maps = [stage.config_map(f"settings-{n}", data={"a": "old"}) for n in range(6)]
+    owners = [owned_by(stage.config_map("maker"), controller=True)]
+    maps = [stage.config_map(f"settings-{n}", data={"a": "old"}, owners=owners) for n in range(6)]
     run = delete_namespace(kstale, stage)
     with during_first_wave(api, widget):
         for each in maps:
             api.delete(each)
-            stage.config_map(name_of(each), data={"a": "new"})
+            stage.config_map(name_of(each), data={"a": "new"}, owners=owners)
     kstale("restore", run_of(kstale.finish(run)), "--yes")
     assert [api.get(each)["data"]["a"] for each in maps] == ["new"] * 6
 

@@ -5,8 +5,12 @@ import subprocess
 import pytest
 import yaml
 
-from tests.cluster.reports import risks
-from tests.sandbox.staging import Stage, name_of
+from tests.cluster.reports import named_in, results, risks, run_of
+from tests.sandbox.held_waves import during_first_wave
+from tests.sandbox.operators import Installation
+from tests.sandbox.running import BIN
+from tests.sandbox.staging import Stage, allow, name_of
+from tests.sandbox.terminal import PseudoTerminal, without_escapes
 from tests.sandbox.tools import program
 
 POLICY = "helm.sh/resource-policy"
@@ -18,40 +22,147 @@ def config_map(name, policy=None):
     return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}
 
 
+MANAGED_BY, RELEASE = "app.kubernetes.io/managed-by", "meta.helm.sh/release-"
+DISOWNING = {
+    "taken-over": {"annotations": {f"{RELEASE}name": "other"}},
+    "moved": {"annotations": {f"{RELEASE}namespace": "other"}},
+    "unmarked": {"annotations": {f"{RELEASE}name": None, f"{RELEASE}namespace": None}},
+    "relabelled": {"labels": {MANAGED_BY: "argocd"}},
+    "unlabelled": {"labels": {MANAGED_BY: None}},
+}
 TEMPLATES = [
-    *map(yaml.safe_dump, [config_map("plain"), config_map("taken-over")]),
+    *(yaml.safe_dump(config_map(name)) for name in ("plain", *DISOWNING)),
     *(yaml.safe_dump(config_map(f"policy-{n}", p)) for n, p in enumerate(["keep", "delete", ""])),
     yaml.safe_dump({"apiVersion": "v1", "kind": "List", "items": [config_map("item", "keep")]}),
     "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: first}\nmetadata: {name: twice}\n",
 ]
+LOGIN = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}, "data": {"a": "Yg=="}}
 
 
-@pytest.mark.parametrize("helm", ["helm", "helm3"])
-def test_the_preview_takes_what_helm_takes(plane, kstale, api, stage, tmp_path, helm):
-    def run(*words, namespace):
-        command = [program(helm), *words, "-n", namespace, "--kubeconfig", plane.kubeconfig]
-        done = subprocess.run(command, env={"HOME": str(tmp_path)}, capture_output=True, text=True)
+class Helm:
+    """A real Helm, and the release app of one chart."""
+
+    def __init__(self, plane, folder, *templates, version="helm4.3", driver="secret"):
+        self._command = [program(version), "--kubeconfig", plane.kubeconfig]
+        self._environment = {"HOME": str(folder), "HELM_DRIVER": driver}
+        self._chart = folder / "chart"
+        (self._chart / "templates").mkdir(parents=True)
+        (self._chart / "Chart.yaml").write_text("{apiVersion: v2, name: app, version: 1.0.0}")
+        texts = (each if isinstance(each, str) else yaml.safe_dump(each) for each in templates)
+        (self._chart / "templates/all.yaml").write_text("---\n".join(texts))
+
+    def __call__(self, verb, stage, *flags):
+        chart = [self._chart] if verb in ("install", "upgrade") else []
+        command = [*self._command, verb, "app", *chart, "-n", stage.name, *flags]
+        done = subprocess.run(command, env=self._environment, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
 
+
+@pytest.mark.parametrize("version", ["helm4.3", "helm", "helm3"])
+def test_the_preview_takes_what_every_helm_takes(plane, kstale, api, stage, tmp_path, version):
     def names_in(place):
         listed = api.call("GET", f"/api/v1/namespaces/{place.name}/configmaps")["items"]
         return set(map(name_of, listed)) - {"kube-root-ca.crt"}
 
-    chart, twin = tmp_path / "chart", Stage(api)
-    (chart / "templates").mkdir(parents=True)
-    (chart / "Chart.yaml").write_text("{apiVersion: v2, name: app, version: 1.0.0}")
-    (chart / "templates/all.yaml").write_text("---\n".join(TEMPLATES))
+    helm, twin = Helm(plane, tmp_path, *TEMPLATES, version=version), Stage(api)
     for place in (stage, twin):
-        run("install", "app", chart, namespace=place.name)
-        claim = "meta.helm.sh/release-name=other"
-        plane.kubectl("-n", place.name, "annotate", "--overwrite", "cm/taken-over", claim)
+        helm("install", place)
+        for name, change in DISOWNING.items():
+            target = config_map(name)
+            target["metadata"]["namespace"] = place.name
+            api.patch(target, {"metadata": change})
     installed = names_in(twin)
-    run("uninstall", "app", namespace=twin.name)
+    helm("uninstall", twin)
     taken = installed - names_in(twin)
 
     preview = kstale.json("delete", "--release", "app", "--dry-run")
     foreseen = {item["object"]["name"] for item in preview.items}
-    assert preview.code == 0 and {"plain", "item", "twice"} <= taken
-    # A later Helm keeps this one, so kstale leaves it alone and says so.
-    assert taken - foreseen == {"taken-over"} and foreseen <= taken
-    assert risks(preview) == {("TakenOver", "ConfigMap", "taken-over")}
+    assert (preview.code, foreseen) == (0, {"plain", "item", "twice"})
+    assert taken == foreseen | (set() if version == "helm4.3" else DISOWNING.keys())
+    assert risks(preview) == {("TakenOver", "ConfigMap", name) for name in DISOWNING}
+
+
+@pytest.fixture
+def product(plane, api, tmp_path):
+    """A release of an operator and its CRD, and two other teams' objects that it holds."""
+    installed = Installation(api)
+    parts = [installed.definition, installed.account, installed.deployment]
+    templates = [
+        {key: each[key] for key in ("apiVersion", "kind", "spec") if key in each}
+        | {"metadata": {"name": name_of(each)}}
+        for each in parts
+    ]
+    fillers = [config_map(f"settings-{number}") for number in range(3)]
+    installed.helm = Helm(plane, tmp_path, *templates, LOGIN, *fillers)
+    installed.helm("install", installed.home, "--take-ownership")
+    installed.databases = [
+        Stage(api).custom(installed.definition, name, finalizers=[installed.key])
+        for name in ("orders", "users")
+    ]
+    installed.words = ("delete", "--release", "app", "-n", installed.home.name)
+    return installed
+
+
+@pytest.mark.parametrize("change", ["relabelled", "unmarked"])
+def test_a_crd_that_helm_would_keep_keeps_its_users_objects(kstale, api, product, change):
+    api.patch(product.definition, {"metadata": DISOWNING[change]})
+    strict = kstale.json(*product.words, "--yes", "--strict", "--backup-secrets")
+    assert strict.code == 1 and ("TakenOver", "CustomResourceDefinition", product.type) in risks(
+        strict
+    )
+    result = kstale(*product.words, "--yes")
+    assert result.code == 0 and "An older Helm deletes it, and 2 objects with it" in result.out
+    product.helm("uninstall", product.home)
+    assert not any(map(api.is_deleting, [product.definition, *product.databases]))
+
+
+def test_a_crd_that_is_disowned_during_the_prompt_keeps_them_too(kstale, api, product):
+    change = {"metadata": DISOWNING["relabelled"]}
+    result = kstale.at_the_prompt(lambda _: api.patch(product.definition, change), *product.words)
+    assert result.code == 1 and "argocd" in result.out
+    assert not any(map(api.is_deleting, product.databases))
+
+
+def test_the_worst_stands_directly_above_the_question(kstale, api, product):
+    with PseudoTerminal([BIN / "kstale", *product.words], kstale.env) as terminal:
+        lines = without_escapes(terminal.read("[y/N]")).split("\r\n")
+        terminal.type("y\n")
+        with during_first_wave(api, product.databases[0]):
+            api.patch(product.databases[1], {"metadata": {"finalizers": None}})
+        assert "What had to go first is gone" in terminal.read()
+    assert len(lines) > 24
+    last = " ".join(" ".join(lines[-14:]).split())
+    for database in product.databases:
+        assert f"{name_of(database)} in {database['metadata']['namespace']}" in last
+    assert "cannot undo" in last and "No restore brings back secret/login" in last
+
+
+def test_helms_part_is_named_or_saved_and_the_release_comes_back(
+    plane, kstale, api, stage, tmp_path
+):
+    helm = Helm(plane, tmp_path, LOGIN, config_map("settings"))
+    helm("install", stage)
+    helm("upgrade", stage)
+    records = {("Secret", f"sh.helm.release.v1.app.v{number}") for number in (1, 2)}
+    preview = kstale.json("delete", "--release", "app", "--dry-run")
+    assert named_in(preview, "losses") == {("Secret", "login"), *records}
+    prepared = kstale.json("delete", "--release", "app", "--backup-secrets", "--strict", "--yes")
+    assert (prepared.code, prepared.report["result"], prepared.report["saved"]) == (
+        0,
+        "prepared",
+        4,
+    )
+    helm("uninstall", stage)
+    assert set(results(kstale.json("restore", run_of(prepared), "--yes")).values()) == {"restored"}
+    helm("rollback", stage, "1")
+    assert (
+        api.call("GET", f"/api/v1/namespaces/{stage.name}/secrets/login")["data"] == LOGIN["data"]
+    )
+
+
+def test_the_config_map_driver_needs_no_right_to_secrets(plane, kstale, stage, tmp_path):
+    Helm(plane, tmp_path, config_map("settings"), driver="configmap")("install", stage)
+    user = ("--as", stage.user([allow("get list watch", "configmaps")]))
+    assert kstale("wait", "--release", "app", *user).code == 0
+    absent = kstale("delete", "--release", "other", "--ignore-not-found", "--dry-run", *user)
+    assert absent.code == 3 and "cannot read Helm's records" in absent.err

@@ -53,9 +53,9 @@ def test_a_delete_is_journalled_and_a_dry_run_is_not(kstale, stage):
     assert (step["action"], step["policy"], step["object"]["name"]) == ("delete", "orphan", "a")
 
 
-def test_a_delete_goes_on_without_a_journal_and_says_so(kstale, api, stage):
+def test_a_delete_with_no_backup_goes_on_without_a_journal_and_says_so(kstale, api, stage):
     body = stage.config_map("a")
     (kstale.home / "state").write_text("a file where the folder should be")
-    result = kstale.json("delete", "cm/a", "--yes")
+    result = kstale.json("delete", "cm/a", "--yes", "--no-backup")
     assert (result.code, result.report["journal"], api.get(body)) == (0, None, None)
     assert "Cannot write the journal" in result.err

@@ -168,7 +168,7 @@ def test_many_refusals_are_one_line_and_a_count(kstale, stage):
     assert "more was refused" in error
 
 
-def test_one_backup_that_fails_does_not_cost_the_others(plane, kstale, stage):
+def test_one_backup_that_fails_stops_the_delete(plane, kstale, api, stage):
     def fail_once_the_run_has_begun(exchange):
         has_begun = any(kstale.home.glob("state/kstale/*/journal.jsonl"))
         is_whole = "PartialObjectMetadata" not in exchange.headers["Accept"]
@@ -180,7 +180,4 @@ def test_one_backup_that_fails_does_not_cost_the_others(plane, kstale, stage):
         stage.config_map(name, owners=[owned_by(owner)])
     with ApiProxy(plane, fail_once_the_run_has_begun) as proxy:
         result = kstale.json("delete", "cm/owner", "--yes", "-s", proxy.url)
-    assert (result.code, result.report["saved"]) == (0, 2), result.text
-    restored = kstale.json("restore", run_of(result), "--yes")
-    assert results(restored) == {"owner": "restored", "c": "restored"}
-    assert named_in(result, "losses") == named_in(restored, "losses") == {("ConfigMap", "b")}
+    assert result.code == 1 and "--no-backup" in result.err and api.get(owner)

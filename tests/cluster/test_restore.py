@@ -178,16 +178,10 @@ def test_another_clusters_run_is_refused_under_the_same_context_name(kstale, sta
     assert result.code == 1 and "another cluster" in result.err
 
 
-def test_without_a_backup_a_delete_says_so_and_goes_on_unless_strict(kstale, api, stage):
-    skipped, kept = stage.config_map("skipped"), stage.config_map("kept")
+def test_no_backup_saves_nothing(kstale, api, stage):
+    skipped = stage.config_map("skipped")
     assert saved(kstale, deleted(kstale, "cm/skipped", "--no-backup")) == set()
     assert not api.get(skipped)
-    (kstale.home / "file").touch()
-    nowhere = {"XDG_STATE_HOME": str(kstale.home / "file")}
-    strict = kstale("delete", "cm/kept", "--yes", "--strict", env=nowhere)
-    assert strict.code == 1 and "the lack of a backup" in strict.text and api.get(kept)
-    lenient = kstale("delete", "cm/kept", "--yes", env=nowhere)
-    assert lenient.code == 0 and "There will be no backup" in lenient.text and not api.get(kept)
 
 
 def test_a_folder_of_the_first_release_restores_with_its_values(kstale, api):

@@ -54,7 +54,7 @@ def test_helm_strands_them_too(api, product, tmp_path):
 
 @BOTH
 def test_a_manifest_goes_in_waves_and_every_clean_up_runs(kstale, api, product, manifest):
-    preview = kstale.json("delete", "-f", manifest, "--dry-run", "--strict")
+    preview = kstale.json("delete", "-f", manifest, "--dry-run")
     assert (preview.code, risks(preview)) == (0, set()), preview.out
     assert all_risks(preview) == {("ExternalUnknown", "Widget", name) for name in "ab"}
     assert waves(preview) == [

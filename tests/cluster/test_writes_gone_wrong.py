@@ -119,7 +119,13 @@ def test_orphan_is_refused_where_the_server_would_ignore_it(kstale, api, stage, 
     assert kstale(*words).code == 0
 
 
-def test_orphan_that_loses_the_race_with_another_delete_says_so(plane, kstale, api, stage):
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [((), "--cascade=orphan would have no effect"), (["--no-backup"], "ignored --cascade=orphan")],
+)
+def test_orphan_that_loses_the_race_with_another_delete_says_so(
+    plane, kstale, api, stage, flags, words
+):
     pod = stage.pod("polite", stage.node(), grace=600)
 
     def get_in_first(exchange):
@@ -128,9 +134,9 @@ def test_orphan_that_loses_the_race_with_another_delete_says_so(plane, kstale, a
 
     with ApiProxy(plane, get_in_first) as proxy:
         result = kstale(
-            "delete", "pod/polite", "--cascade=orphan", "-y", "--no-wait", "-s", proxy.url
+            "delete", "pod/polite", "--cascade=orphan", "-y", "--no-wait", "-s", proxy.url, *flags
         )
-    assert result.code == 1 and "ignored --cascade=orphan" in result.out
+    assert result.code == 1 and words in result.out
 
 
 @pytest.mark.parametrize("flags", ["--yes --yes=false", "-y --yes=0", "--yes -y=false"])

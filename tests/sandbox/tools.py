@@ -50,6 +50,9 @@ def conda_prefix(packages):
 
 @functools.cache
 def program(name):
+    if name == "helm4.3":
+        folder = _built("helm", "Helm 4.3.3 (a few minutes)", ["-ldflags=-s -w", "tool"])
+        return str(folder / "helm")
     if name in _HELMS:
         return str(conda_prefix(_HELMS[name]) / "bin" / "helm")
     if name not in _CONTROL_PLANE_PROGRAMS:
@@ -124,6 +127,6 @@ if __name__ == "__main__":
     controllers_program()
     if "--demo" not in sys.argv:
         operator_program()
-        for name in ("kubectl", *_HELMS):
+        for name in ("kubectl", "helm4.3", *_HELMS):
             program(name)
     program("kube-apiserver")

@@ -61,11 +61,8 @@ def _attempt(
                 return _settle(cluster, step, write, current, error, dry_run=dry_run)
         except KstaleError as error:
             return _failed(Rejection("Refused", str(error)))
-    return _failed(
-        Rejection(
-            "Conflict", f"it kept changing, and {_MOST_CONFLICTS} tries to write it met a conflict"
-        )
-    )
+    conflicts = f"it kept changing, and {_MOST_CONFLICTS} tries to write it met a conflict"
+    return _failed(Rejection("Conflict", conflicts + write.if_never_still))
 
 
 def _create(

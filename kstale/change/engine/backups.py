@@ -13,7 +13,8 @@ from kstale.change.engine.writes import Stored
 from kstale.change.journal.run_folder import RunFolder, safe_name, state_root
 from kstale.cluster.connection import Cluster
 from kstale.model.decoding import decode_json
-from kstale.model.gaps import Gap, Missing
+from kstale.model.failures import ApiError, RequestError
+from kstale.model.gaps import MISSING, Gap, Missing
 from kstale.model.objects import Object, Partial, to_object
 from kstale.model.resources import NAMESPACES, SECRETS
 from kstale.model.secrecy import without_reason
@@ -32,7 +33,8 @@ class _Copy(NamedTuple):
     content: int
 
 
-def save_backup(folder: RunFolder, stored: Stored) -> Path:
+def save_backup(folder: RunFolder, stored: Stored, *, with_secret_data: bool = False) -> Path:
+    """Write an object to a file that only the user can read. Raises KstaleError."""
     target = stored.object
     parts = [
         target.resource.name,
@@ -41,7 +43,7 @@ def save_backup(folder: RunFolder, stored: Stored) -> Path:
         target.uid[:8],
         target.resource_version,
     ]
-    text = _as_yaml(stored)
+    text = _as_yaml(stored, with_secret_data)
     try:
         path = folder.path() / ("_".join(safe_name(part) for part in parts if part) + ".yaml")
         with written_whole(path) as file:
@@ -51,10 +53,10 @@ def save_backup(folder: RunFolder, stored: Stored) -> Path:
     return path
 
 
-def _as_yaml(stored: Stored) -> str:
+def _as_yaml(stored: Stored, with_secret_data: bool) -> str:
     resource = stored.object.resource
     body = decode_json(stored.body, dict[str, Any])
-    if resource == SECRETS:
+    if resource == SECRETS and not with_secret_data:
         body = {"metadata": {k: v for k, v in body["metadata"].items() if k != "annotations"}}
     if resource == NAMESPACES:
         for condition in body.get("status", {}).get("conditions", ()):
@@ -82,19 +84,28 @@ def why_not_writable() -> str | None:
 
 
 class Backups:
-    """The copies of what a run takes. It is asked again after each wait, and saves what is new."""
+    """The copies of what a run takes. It is asked again after each wait, and saves what is new.
+
+    A plan has a Secret among its saves only under --backup-secrets, so each is saved with its data.
+    """
 
     def __init__(self, cluster: Cluster, folder: RunFolder, journal: Journal) -> None:
         self._cluster = cluster
         self._folder = folder
         self._journal = journal
         self._copies: dict[str, _Copy] = {}
+        self._failed: dict[str, Object] = {}
         self.edited: dict[str, Object] = {}
         """By UID, those that had to be saved again because their content had changed."""
 
     @property
     def uids(self) -> set[str]:
         return set(self._copies)
+
+    @property
+    def unsaved(self) -> list[Object]:
+        """The objects whose backup failed, and has not succeeded since."""
+        return [target for uid, target in self._failed.items() if uid not in self._copies]
 
     def save_all(self, objects: Sequence[Object]) -> str | None:
         """Saves all that it can, and says why the first of the others failed."""
@@ -105,9 +116,17 @@ class Backups:
         return next(filter(None, in_parallel(self._save_group, groups.values())), None)
 
     def refresh(self, stored: Stored) -> None:
-        """For the last reading before a write. Raises KstaleError."""
-        if stored.object.uid in self._copies and self._is_due(stored.object):
+        """Save an object again if the last read before its write finds it changed.
+
+        Raises KstaleError.
+        """
+        target = stored.object
+        if target.uid not in self._copies or not self._is_due(target):
+            return
+        if target.resource != SECRETS:
             self._save(stored)
+        elif failure := self._save_group([target]):
+            raise KstaleError(failure)
 
     def _is_due(self, target: Object) -> bool:
         copy = self._copies.get(target.uid)
@@ -124,11 +143,13 @@ class Backups:
                 self._save(found)
             except KstaleError as error:
                 failures.append(str(error))
+        if failures:
+            self._failed |= {target.uid: target for target in group}
         return next(iter(failures), None)
 
     def _save(self, stored: Stored) -> None:
         target, content = stored.object, _digest_of_content(stored)
-        self._journal.saved(target, save_backup(self._folder, stored))
+        self._journal.saved(target, save_backup(self._folder, stored, with_secret_data=True))
         if (earlier := self._copies.get(target.uid)) and earlier.content != content:
             self.edited[target.uid] = target
         self._copies[target.uid] = _Copy(target.resource_version, content)
@@ -143,21 +164,33 @@ def _digest_of_content(stored: Stored) -> int:
 
 
 def _read(cluster: Cluster, group: Sequence[Object]) -> Iterator[Stored | Gap]:
-    """Less those that have gone by now."""
+    """Read whatever has these objects' names now. They are of one type and namespace."""
     resource, namespace, reader = group[0].resource, group[0].namespace, cluster.reader
-    listed = (
-        reader.list(resource, msgspec.Raw, namespace) if len(group) > _MOST_SINGLE_READS else None
-    )
     bodies: Iterable[msgspec.Raw | Missing | Gap] = (
-        reader.get(resource, msgspec.Raw, namespace, each.name) for each in group
+        reader.get(resource, msgspec.Raw, namespace, target.name) for target in group
     )
-    if listed is not None and not isinstance(listed, Gap):
-        bodies = listed
-    wanted = {each.uid for each in group}
+    if resource == SECRETS:
+        bodies = in_parallel(lambda secret: _read_with_data(cluster, secret), group)
+    elif len(group) > _MOST_SINGLE_READS:
+        listed = reader.list(resource, msgspec.Raw, namespace)
+        bodies = bodies if isinstance(listed, Gap) else listed
+    wanted = {target.name for target in group}
     for body in bodies:
         if isinstance(body, Gap):
             yield body
         elif not isinstance(body, Missing):
             found = to_object(resource, decode_json(body, Partial).metadata)
-            if found.uid in wanted:
+            if found.name in wanted:
                 yield Stored(found, bytes(body))
+
+
+def _read_with_data(cluster: Cluster, secret: Object) -> msgspec.Raw | Missing | Gap:
+    """Ask the client for a whole Secret, since a Reader only ever returns its metadata."""
+    try:
+        answer = cluster.client.request("GET", secret.path)
+        if decode_json(answer, Partial).metadata.name != secret.name:
+            raise RequestError("Malformed", f"the answer is not {secret.label}")
+    except RequestError as error:
+        is_gone = isinstance(error, ApiError) and error.says_missing(SECRETS, secret.name)
+        return MISSING if is_gone else error.gap(SECRETS.name, secret.namespace)
+    return msgspec.Raw(answer)

@@ -16,12 +16,12 @@ from kstale.change.engine.plan import Plan, Planner, Rejections, Result, Step, S
 from kstale.change.engine.recheck import Recheck, recheck
 from kstale.change.engine.recording import Journal
 from kstale.change.engine.runner import StepRunner
+from kstale.change.engine.verification import read_back
 from kstale.change.journal.run_folder import RunFolder
 from kstale.cluster.connection import Cluster
 from kstale.model.failures import RequestError
 from kstale.model.risks import Loss
 from kstale.support.errors import KstaleError, RefusedError
-from kstale.support.wording import sentence
 
 D = TypeVar("D")
 
@@ -54,12 +54,18 @@ class ConfirmedRun(Generic[D]):
     def has_lost_the_server(self) -> bool:
         return self._runner.outages.is_down
 
+    def only_save(self) -> None:
+        """Run a plan that has no steps, but saves what another program is about to delete."""
+        self._outcome.fresh = self._outcome.plan
+        self._save_or_refuse(self._outcome.plan)
+        self._outcome.saved = self._backups.uids
+
     def carry_out(self, planner: Planner[D], rejections: Rejections) -> None:
         outcome = self._outcome
         plan, decided = self._decide(planner, rejections)
         outcome.fresh, outcome.expected = plan, decided.expected
-        if decided.steps and (failure := self._save(plan)):
-            raise RefusedError(f"{failure}. Nothing was deleted; --no-backup goes on without")
+        if decided.steps or not decided.objection(self._pending):
+            self._save_or_refuse(plan)
         while True:
             for step in self._pending:
                 if step.id in decided.settled:
@@ -82,6 +88,7 @@ class ConfirmedRun(Generic[D]):
             outcome.expected = list(expected.values())
         for step in self._pending:
             self._runner.record(step, StepResult(Result.SKIPPED, outcome.stopped))
+        self._record_missed()
         outcome.saved = self._backups.uids
         outcome.edited = list(self._backups.edited.values())
 
@@ -98,25 +105,37 @@ class ConfirmedRun(Generic[D]):
         view = self._cluster.view()
         fresh = planner(view, rejections)
         confirmed = replace(self._outcome.plan, steps=tuple(self._pending))
-        return fresh, recheck(view, confirmed, fresh, asked=self._options.asks)
+        return fresh, recheck(view, confirmed, fresh)
+
+    def _save_or_refuse(self, plan: Plan[D]) -> None:
+        if failure := self._save(plan):
+            ending = f"Nothing was changed. {self._options.without_backup}".strip()
+            raise RefusedError(f"{failure}. {ending}")
 
     def _save(self, plan: Plan[D]) -> str | None:
-        """Why the run must not go on, if it cannot save what it has promised to."""
-        if failure := self._backups.save_all(plan.saves):
-            if self._options.needs_backup:
-                return failure
-            self._cluster.feedback.notice(sentence(f"going on without a whole backup: {failure}"))
-        saved = self._backups.uids
-        unsaved = (each for each in plan.saves if failure and each.uid not in saved)
-        for loss in (*plan.losses, *(Loss(each.ref, "its backup failed") for each in unsaved)):
-            if loss.object not in self._outcome.losses:
-                self._outcome.losses[loss.object] = loss
-                self._journal.lost(loss)
+        """Back up what the plan takes, and record its losses. Return why that failed, if it did."""
+        failure = self._backups.save_all(plan.saves)
+        for loss in plan.losses:
+            self._record(loss)
         # A long wait makes many plans, so only those with something new are kept.
         if new := {each.object.uid for each in plan.expected} - self._seen:
             self._seen |= new
             self._outcome.decisions.append(plan)
-        return None
+        # A restore needs the journal too: it names the cluster, and what is lost.
+        return failure or (self._journal.failure if plan.saves or plan.losses else None)
+
+    def _record(self, loss: Loss) -> None:
+        if loss.object not in self._outcome.losses:
+            self._outcome.losses[loss.object] = loss
+            self._journal.lost(loss)
+
+    def _record_missed(self) -> None:
+        """Name what an earlier wave's objects came to own, and took before it could be saved."""
+        missed = self._backups.unsaved
+        remains = read_back(self._cluster.view(), missed)
+        for target in missed:
+            if target.uid not in remains.present:
+                self._record(Loss(target.ref, "it went during a wait, and its backup failed"))
 
     def _saver(self, planner: Planner[D], rejections: Rejections) -> Callable[[], None]:
         """For a wait. What a wave's objects own goes with them, before the next decision."""

@@ -22,7 +22,8 @@ from kstale.change.journal.run_folder import RunFolder
 from kstale.cluster.connection import Cluster
 from kstale.cluster.view import View
 from kstale.model.failures import Rejection
-from kstale.support.wording import count
+from kstale.support.errors import RefusedError
+from kstale.support.wording import count, sentence
 
 D = TypeVar("D")
 
@@ -41,9 +42,10 @@ def execute(
     """`confirm` raises RefusedError to decline."""
     plan, rejections = _rehearsed(cluster, view, planner)
     show(plan)
-    if options.dry_run or not plan.steps:
+    if options.dry_run or not (plan.steps or plan.saves):
         return Outcome(plan)
-    confirm(plan)
+    if plan.steps:
+        confirm(plan)
 
     outcome = Outcome(plan)
     folder = RunFolder(cluster.context.name)
@@ -52,11 +54,14 @@ def execute(
         journal.begin(options.command, plan.steps)
         _let_evidence_ripen(cluster, view, plan)
         run = ConfirmedRun(cluster, folder, journal, options, outcome)
-        run.carry_out(planner, rejections)
+        if plan.steps:
+            run.carry_out(planner, rejections)
+        else:
+            run.only_save()
 
         if options.verifies:
             timeout = 0 if run.has_lost_the_server or outcome.stopped else options.timeout
-            outcome.remains = _verify(view, outcome, timeout)
+            outcome.remains = _verify(cluster, view, outcome, timeout)
             written = (
                 outcome.results[step.id].created if isinstance(step.write, Create) else step.target
                 for step in plan.steps
@@ -65,9 +70,13 @@ def execute(
                 journal.verified(target, outcome.remains)
     except BaseException as ending:
         journal.end("interrupted" if isinstance(ending, KeyboardInterrupt) else "error")
-        cluster.feedback.notice(_stopped(outcome, journal))
+        # A refusal comes before the first write, and says so itself.
+        if not isinstance(ending, RefusedError):
+            cluster.feedback.notice(_stopped(outcome, journal))
         raise
     journal.end("finished")
+    if journal.failure:
+        cluster.feedback.notice(f"{sentence(journal.failure)} This run is not recorded in full.")
     outcome.journal = journal.path
     return outcome
 
@@ -95,17 +104,18 @@ def _let_evidence_ripen(cluster: Cluster, view: View, plan: Plan[D]) -> None:
             "The deletion has only just begun. "
             f"Waiting up to {math.ceil(rest)}s for a sign of life from its controller."
         )
-        wait_until_gone(view, [Expectation(step.target) for step in plan.steps], rest)
+        expected = [Expectation(step.target) for step in plan.steps]
+        wait_until_gone(view, expected, rest, cluster.feedback.notice)
 
 
-def _verify(view: View, outcome: Outcome[D], timeout: float) -> Remains:
+def _verify(cluster: Cluster, view: View, outcome: Outcome[D], timeout: float) -> Remains:
     expected = outcome.expected
     if not outcome.all_done:
         sent = (Result.DONE, Result.UNKNOWN)
         written = {step.uid for step, each in outcome.results.items() if each.result in sent}
         expected = [each for each in expected if each.object.uid in written]
         timeout = min(timeout, _WAIT_AFTER_FAILURE)
-    remains = wait_until_gone(view, expected, timeout)
+    remains = wait_until_gone(view, expected, timeout, cluster.feedback.notice)
 
     awaited = {each.object.uid for each in expected}
     mentioned = [*(each.object for each in outcome.plan.expected), *outcome.plan.staying]

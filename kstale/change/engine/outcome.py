@@ -19,11 +19,11 @@ class Options:
     """The command line without credentials, for the journal."""
     dry_run: bool
     asks: bool
-    """Whether a person answers the prompt, as opposed to --yes."""
+    """False with --yes, which skips the question and changes nothing else."""
     timeout: float
     verifies: bool = True
-    needs_backup: bool = False
-    """Whether a failure to save the plan's objects stops the run."""
+    without_backup: str = ""
+    """A sentence on how to go on when a backup fails, if the command has a way."""
 
 
 @dataclass

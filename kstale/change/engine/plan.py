@@ -63,8 +63,10 @@ class Plan(Generic[D_co]):
     """Objects that are meant to remain. They are read back afterwards, but not waited for."""
     refusals: Mapping[str, str] = field(default_factory=dict)
     """Why an object has no step, or not every step, by UID."""
+    refusal: str | None = None
+    """Why there are no steps at all."""
     casualties: frozenset[Ref] = frozenset()
-    """What goes along with the targets, and must not grow once a person has said yes."""
+    """What goes and would be missed. It must not grow once the plan has been shown."""
     gates: Mapping[int, Sequence[Object]] = field(default_factory=dict)
     """By wave, the objects that must be gone before any later wave is sent."""
     rest: "Callable[[Collection[str]], Planner[D_co]] | None" = None

@@ -1,4 +1,8 @@
-"""Holding a confirmed plan against the one that fresh reads give."""
+"""Comparing a confirmed plan with the one that fresh reads give.
+
+A write does what its preview said, or it stops. So a step is withdrawn if it has gained a risk, if
+more would go or be lost than was shown, or if less can be read than for the preview.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -22,39 +26,48 @@ class Recheck:
     settled: dict[StepId, StepResult]
     """The confirmed steps that are not to be made after all."""
     expected: list[Expectation]
+    obstacle: str | None
+    """What stands in the way of every step."""
 
     def objection(self, confirmed: Sequence[Step]) -> str | None:
         """Why one of these is no longer to be made, if one is not."""
         targets = {step.id: step.target for step in confirmed}
-        undone = (pair for pair in self.settled.items() if pair[1].result is not Result.DONE)
-        return next((f"for {targets[step]}, {found.detail}" for step, found in undone), None)
+        for step, settled in self.settled.items():
+            if settled.result is not Result.DONE:
+                is_general = settled.detail == self.obstacle
+                return self.obstacle if is_general else f"for {targets[step]}, {settled.detail}"
+        return None
 
 
-def recheck(view: View, confirmed: Plan[D], fresh: Plan[D], *, asked: bool) -> Recheck:
-    """`view` is the fresh plan's. With --yes nobody weighed gaps or casualties: both may grow."""
+def recheck(view: View, confirmed: Plan[D], fresh: Plan[D]) -> Recheck:
+    """Decide which confirmed steps still hold. `view` is the one that `fresh` was planned on."""
     again = {step.id: step for step in fresh.steps}
     dropped = view.current([step.target for step in confirmed.steps if step.id not in again])
-    known = {gap.resource for gap in confirmed.gaps}
-    blind = listing(sorted({gap.resource for gap in fresh.gaps} - known))
-    growth = _growth(confirmed, fresh, asked)
+    blind = listing(_no_longer_readable(view, confirmed, fresh))
+    growth = _growth(confirmed, fresh)
     # Its gate could never open, as nobody has agreed to delete what it waits for.
     agreed = {step.id for step in confirmed.steps}
     if unforeseen := [
         str(s.target) for s in fresh.steps if s.wave in fresh.gates and s.id not in agreed
     ]:
         growth = growth or f"{listing(unforeseen)} would now have to go first"
+    obstacle = fresh.refusal or (f"{blind} can no longer be read" if blind else growth)
     steps, settled = [], {}
     for step in confirmed.steps:
         now = again.get(step.id)
-        if now is None and step.only_reorders and not (fresh.refusals or blind or growth):
+        if now is None and step.only_reorders and not obstacle:
             settled[step.id] = StepResult(Result.DONE, "it no longer had to go first")
         elif now is None:
             uid = step.target.uid
-            settled[step.id] = _why_dropped(dropped[uid], fresh.refusals.get(uid), blind)
-        elif reason := _difference(step, now, asked) or growth:
+            settled[step.id] = _why_dropped(
+                dropped[uid], fresh.refusal or fresh.refusals.get(uid), blind
+            )
+        elif reason := _difference(step, now):
             settled[step.id] = StepResult(Result.WITHDRAWN, reason)
-        elif blind and asked:
+        elif blind:
             settled[step.id] = StepResult(Result.SKIPPED, f"{blind} can no longer be read")
+        elif growth:
+            settled[step.id] = StepResult(Result.WITHDRAWN, growth)
         else:
             # Losing sight of a prerequisite does not meet it.
             awaits = {each.uid: each for each in (*step.awaits, *now.awaits)}
@@ -63,7 +76,7 @@ def recheck(view: View, confirmed: Plan[D], fresh: Plan[D], *, asked: bool) -> R
         reason = "another of the changes is no longer planned"
         settled |= {step.id: StepResult(Result.WITHDRAWN, reason) for step in steps}
         steps = []
-    return Recheck(steps, settled, _expected(confirmed, fresh))
+    return Recheck(steps, settled, _expected(confirmed, fresh), obstacle)
 
 
 def _why_dropped(target: Object | Missing | Gap, refusal: str | None, blind: str) -> StepResult:
@@ -78,12 +91,11 @@ def _why_dropped(target: Object | Missing | Gap, refusal: str | None, blind: str
     return StepResult(Result.WITHDRAWN, "what holds it has changed")
 
 
-def _difference(confirmed: Step, now: Step, asked: bool) -> str | None:
+def _difference(confirmed: Step, now: Step) -> str | None:
     if not confirmed.write.covers(now.write):
         return "what holds it has changed"
     accepted = set(map(_harm, confirmed.risks))
-    new = [each for each in now.risks if _harm(each) not in accepted]
-    if risks := [each for each in new if asked or not each.is_advisory]:
+    if risks := [risk for risk in now.risks if _harm(risk) not in accepted]:
         risk = min(risks, key=str)
         return f"there is a new risk with {risk.object}: {risk.message}"
     return None
@@ -96,13 +108,30 @@ def _harm(risk: Risk) -> Risk:
     return replace(risk, object=replace(risk.object, name="", uid=None))
 
 
-def _growth(confirmed: Plan[D], fresh: Plan[D], asked: bool) -> str | None:
-    shown = {expectation.object.uid for expectation in confirmed.expected}
-    promised = {each.uid for each in confirmed.staying}
-    more = [
-        ref for ref in fresh.casualties if ref.uid in promised or (asked and ref.uid not in shown)
-    ]
-    return f"{listing(sorted(map(str, more)))} would now go too" if more else None
+def _no_longer_readable(view: View, confirmed: Plan[D], fresh: Plan[D]) -> list[str]:
+    """Return the types that fail now, though the preview could read them."""
+    types = {gap.resource for gap in fresh.gaps} - {gap.resource for gap in confirmed.gaps}
+    # A type that the preview could not read in one place may have failed in another since.
+    failing = {(gap.resource, gap.namespace) for gap in fresh.gaps}
+    failing -= {(gap.resource, gap.namespace) for gap in confirmed.gaps}
+    for shown in (*(each.object for each in confirmed.expected), *confirmed.saves):
+        places = {(shown.resource.name, shown.namespace), (shown.resource.name, None)}
+        if shown.uid not in view.index.objects and places & failing:
+            types.add(shown.resource.name)
+    return sorted(types)
+
+
+def _growth(confirmed: Plan[D], fresh: Plan[D]) -> str | None:
+    """Say what would go, or be lost for good, that the preview did not show."""
+    shown = {each.object.uid for each in confirmed.expected}
+    shown |= {ref.uid for ref in confirmed.casualties if ref.uid}
+    if more := [str(ref) for ref in fresh.casualties if ref.uid not in shown]:
+        return f"{listing(sorted(more))} would now go too"
+    named = {loss.object for loss in confirmed.losses if loss.is_for_good}
+    for loss in fresh.losses:
+        if loss.is_for_good and loss.object not in named:
+            return f"{loss.object} would now be lost: {loss.message}"
+    return None
 
 
 def _expected(confirmed: Plan[D], fresh: Plan[D]) -> list[Expectation]:

@@ -34,7 +34,8 @@ class Journal:
         self._lock = threading.RLock()
         self._numbers: dict[StepId, int] = {}
         self._ended = False
-        self._broken = False
+        self.failure: str | None = None
+        """Why it can no longer be written."""
         self.path: Path | None = None
 
     def begin(self, command: Sequence[str], steps: Sequence[Step]) -> None:
@@ -100,19 +101,15 @@ class Journal:
         now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
         line = json.dumps({"record": record, "time": now, **fields}) + "\n"
         with self._lock:
-            if self._ended or self._broken:
+            if self._ended or self.failure:
                 return
             try:
                 path = self._folder.path() / FILE_NAME
                 _append(path, line.encode(), durable)
                 self.path = path
             except OSError as error:
-                # Deleting has never needed a writable disk, so the run goes on without.
-                self._broken = True
-                self._cluster.feedback.notice(
-                    f"Cannot write the journal under {state_root()}: {error.strerror}. "
-                    "The rest of this run is not recorded."
-                )
+                # With --no-backup a run needs no writable disk, so the caller decides.
+                self.failure = f"cannot write the journal under {state_root()}: {error.strerror}"
 
 
 def _append(path: Path, line: bytes, durable: bool) -> None:

@@ -25,7 +25,8 @@ def create(
     dry_run: bool = False,
 ) -> Object:
     query = {"fieldManager": _MANAGER, "dryRun": "All" if dry_run else None}
-    answer = client.request("POST", resource.path(namespace), query, body=body, accept=METADATA)
+    with _discreetly(resource):
+        answer = client.request("POST", resource.path(namespace), query, body=body, accept=METADATA)
     return _object_in(answer, resource)
 
 
@@ -43,18 +44,30 @@ def free_volume(client: Client, volume: Object, claim_uid: str, *, dry_run: bool
     )
 
 
-def delete(client: Client, target: Object, policy: Policy, *, dry_run: bool = False) -> Object:
-    """Returns the object as the DELETE left it. Where the answer is a Status, that has no UID."""
+def delete(
+    client: Client,
+    target: Object,
+    policy: Policy,
+    *,
+    dry_run: bool = False,
+    only_unchanged: bool = False,
+) -> Object:
+    """Return the object as the DELETE left it. Where the answer is a Status, that has no UID.
+
+    With `only_unchanged`, the server answers 409 if the object was written to since it was read.
+    """
     options: dict[str, Any] = {
         "apiVersion": "v1",
         "kind": "DeleteOptions",
         "propagationPolicy": policy.title(),
         "preconditions": {"uid": target.uid},
     }
+    if only_unchanged:
+        options["preconditions"]["resourceVersion"] = target.resource_version
     # A DELETE with a body ignores ?dryRun= and really deletes.
     if dry_run:
         options["dryRun"] = ["All"]
-    with _discreetly(target):
+    with _discreetly(target.resource):
         answer = client.request("DELETE", target.path, body=options, accept=METADATA)
     return _object_in(answer, target.resource)
 
@@ -69,7 +82,7 @@ def remove_finalizers(
         if key in keys:
             path = f"/metadata/finalizers/{index}"
             patch += [{"op": "test", "path": path, "value": key}, {"op": "remove", "path": path}]
-    with _discreetly(target):
+    with _discreetly(target.resource):
         answer = client.request(
             "PATCH",
             target.path,
@@ -95,11 +108,12 @@ def _object_in(answer: bytes, resource: Resource) -> Object:
 
 
 @contextlib.contextmanager
-def _discreetly(target: Object) -> Iterator[None]:
+def _discreetly(resource: Resource) -> Iterator[None]:
+    """Withhold the reason for which a write to a Secret fails, since it can quote the data."""
     try:
         yield
     except ApiError as error:
-        if target.resource != SECRETS or error.code == 401:
+        if resource != SECRETS or error.code == 401:
             raise
         message = without_reason(error.message)
         if message == WITHHELD:

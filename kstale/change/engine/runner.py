@@ -50,9 +50,8 @@ class StepRunner:
     def why_closed(self, awaited: Sequence[Object], meanwhile: Callable[[], None]) -> str | None:
         """Waits at a gate."""
         view = self._cluster.view()
-        remains = wait_until_gone(
-            view, [Expectation(each) for each in awaited], self._patience, meanwhile
-        )
+        expected, notice = [Expectation(each) for each in awaited], self._cluster.feedback.notice
+        remains = wait_until_gone(view, expected, self._patience, notice, meanwhile)
         if left := [str(each) for each in awaited if each.uid in remains]:
             return f"{listing(left)} had to go first, and did not"
         # Something that keeps the cluster in step with Git puts back what was deleted.
@@ -93,7 +92,8 @@ class StepRunner:
                 earlier = self._steps[needed].target
                 return f"the change to {earlier} had to come first, and was not made"
         awaited = [Expectation(each) for each in step.awaits]
-        remains = wait_until_gone(self._cluster.view(), awaited, self._patience)
+        view, notice = self._cluster.view(), self._cluster.feedback.notice
+        remains = wait_until_gone(view, awaited, self._patience, notice)
         if left := [str(each) for each in step.awaits if each.uid in remains]:
             return f"{listing(left)} had to go first, and did not"
         return None

@@ -41,8 +41,10 @@ def wait_until_gone(
     view: View,
     expected: Sequence[Expectation],
     timeout: float,
+    notice: Callable[[str], None],
     meanwhile: Callable[[], None] = lambda: None,
 ) -> Remains:
+    """Return what is left at the timeout. `notice` is told of reads that fail on the way."""
     started = time.monotonic()
     left = [expectation.object for expectation in expected]
     while True:
@@ -54,6 +56,8 @@ def wait_until_gone(
         if not awaited or waited >= timeout:
             remains.spared = [remains.present.pop(o.uid) for o in left if o.uid in spared]
             return remains
+        for gap in remains.gaps[:1]:
+            notice(f"Cannot read {gap.resource}, and will keep trying: {gap.message}")
         gone = len(expected) - len(left)
         view.progress(f"{gone:,} of {len(expected):,} gone; waiting for {awaited[0]}")
         meanwhile()

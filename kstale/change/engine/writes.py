@@ -8,14 +8,15 @@ from kstale.change.engine import requests
 from kstale.connect.client import Client
 from kstale.deletion.collector import Policy
 from kstale.deletion.policies import ignores_policy, policy_in_force, policy_objection
+from kstale.deletion.targets import Criterion
 from kstale.model import shapes
 from kstale.model.decoding import decode_json
 from kstale.model.failures import RequestError
-from kstale.model.objects import Object
+from kstale.model.objects import Labelled, Object
 from kstale.support.errors import RefusedError
 from kstale.support.fields import INTERNAL
 
-REPLACED = "it was replaced after the preview, and the new object was left alone"
+_REPLACED = "it was replaced after the preview, and the new object was left alone"
 _OVERTAKEN = (
     "another delete came first, so the server ignored --cascade=orphan, and its dependents may "
     "not survive"
@@ -34,6 +35,8 @@ class Write(ABC):
     action: ClassVar[str]
     """Its name in the journal."""
     backs_up: ClassVar[bool]
+    if_never_still: ClassVar[str] = ""
+    """What to add to the failure of a write whose object keeps changing."""
 
     @abstractmethod
     def is_needed(self, planned: Object, current: Stored) -> bool:
@@ -104,13 +107,22 @@ class FinalizeNamespace(RemoveFinalizers):
 class Delete(Write):
     action: ClassVar[str] = "delete"
     backs_up: ClassVar[bool] = False
+    if_never_still: ClassVar[str] = (
+        ". kstale deletes only the version that it has checked and saved; "
+        "to delete any version, name the object and pass --no-backup"
+    )
 
     policy: Policy
     policy_chosen: bool = field(metadata=INTERNAL)
+    is_saved: bool = field(default=False, compare=False, metadata=INTERNAL)
+    criterion: Criterion | None = field(default=None, compare=False, metadata=INTERNAL)
+    """What the object was chosen by, if not by its name."""
 
     def is_needed(self, planned: Object, current: Stored) -> bool:
         if current.object.uid != planned.uid:
-            raise RefusedError(REPLACED)
+            raise RefusedError(_REPLACED)
+        if self.criterion and (change := self.criterion(decode_json(current.body, Labelled))):
+            raise RefusedError(f"it {change}, and was left alone")
         if objection := policy_objection(
             current.object, self.policy, chosen=self.policy_chosen, has_dependents=False
         ):
@@ -118,7 +130,11 @@ class Delete(Write):
         return True
 
     def send(self, client: Client, current: Stored, *, dry_run: bool) -> None:
-        after = requests.delete(client, current.object, self.policy, dry_run=dry_run)
+        # What goes must be the version that was checked and saved.
+        is_pinned = not dry_run and (self.is_saved or self.criterion is not None)
+        after = requests.delete(
+            client, current.object, self.policy, dry_run=dry_run, only_unchanged=is_pinned
+        )
         # Another DELETE can come between the read and this one.
         ignored = ignores_policy(after) and policy_in_force(after) is not Policy.ORPHAN
         if self.policy is Policy.ORPHAN and ignored and not current.object.deleting:

@@ -1,6 +1,7 @@
 """What earlier runs did, from their journals and backups."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from kstale.cluster.connection import Cluster
 from kstale.model.documents import dig, whole_number
 from kstale.model.gaps import Gap
 from kstale.model.objects import Ref
+from kstale.model.resources import SECRETS
 from kstale.model.risks import Loss
 from kstale.support.commands import join
 from kstale.support.errors import KstaleError, RefusedError
@@ -170,6 +172,26 @@ def read_backups(folder: Path, gaps: list[Gap]) -> list[Backup]:
                 backups.append(Backup(ref, body, path))
     backups.sort(key=_version_of)
     return list({replace(each.ref, uid=None): each for each in backups}.values())
+
+
+def stand_ins_for_secrets(
+    folder: Path, backups: Sequence[Backup], losses: Sequence[Loss]
+) -> list[Backup]:
+    """Return an empty backup for each Secret that a run deleted without saving it.
+
+    A restore then looks for the Secret like any other object, and fails while it is missing.
+    """
+    saved = {replace(backup.ref, uid=None) for backup in backups}
+    secrets = {
+        replace(loss.object, uid=None): loss.object
+        for loss in losses
+        if (loss.object.api_version, loss.object.kind) == (SECRETS.api_version, SECRETS.kind)
+    }
+    return [
+        Backup(ref, {"metadata": {"name": ref.name}}, folder / FILE_NAME)
+        for name, ref in secrets.items()
+        if name not in saved
+    ]
 
 
 def _version_of(backup: Backup) -> tuple[int, str]:

@@ -11,7 +11,7 @@ from kstale.change.journal.past_runs import earlier_runs_of
 from kstale.cluster.view import View
 from kstale.deletion.preview import DeleteReport, LateChange, PreviewItem
 from kstale.finalizers.diagnosis import explain_remaining
-from kstale.model.resources import LEASES, SECRETS
+from kstale.model.resources import LEASES
 from kstale.support.errors import Health
 from kstale.support.wording import listing, sentence
 
@@ -81,17 +81,18 @@ def conclude_delete(
 
 def _late_changes(outcome: Outcome[DeleteReport]) -> list[LateChange]:
     shown = {item.object.uid for item in outcome.plan.details.doomed}
+    # A Pod that its workload has replaced is not worth a mention, and neither saved nor lost.
+    wanted = outcome.saved | {ref.uid for ref in outcome.losses}
     made = {
         item.object.uid: item.object
         for plan in outcome.decisions
         for item in plan.details.doomed
-        if item.object.uid not in shown and item.object.ref in plan.casualties
+        if item.object.uid not in shown and not item.is_routine and item.object.uid in wanted
     }
     # A leader writes to its Lease all the time.
     edited = (o for o in outcome.edited if o.uid not in made and o.resource != LEASES)
-    whole = {uid for uid, each in made.items() if uid in outcome.saved and each.resource != SECRETS}
     return [
-        *(LateChange(each, "made", uid in whole) for uid, each in made.items()),
+        *(LateChange(each, "made", uid in outcome.saved) for uid, each in made.items()),
         *(LateChange(each, "edited", saved=True) for each in edited),
     ]
 

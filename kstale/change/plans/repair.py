@@ -12,7 +12,7 @@ from kstale.change.plans.repair_rules import Consent, Decision, decide
 from kstale.cluster.view import View
 from kstale.controllers.controller import REASONS, ControllerState
 from kstale.deletion.aftermath import aftermath_of
-from kstale.deletion.backup_choice import worth_saving
+from kstale.deletion.backup_choice import is_remade, is_routine, worth_saving
 from kstale.deletion.losses import losses_of
 from kstale.finalizers.diagnosis import read_namespaces_of
 from kstale.finalizers.report import FinalizersReport
@@ -22,7 +22,7 @@ from kstale.links.storage import StorageLinks
 from kstale.model.gaps import Gap
 from kstale.model.limits import TIME_TO_SHOW_UP
 from kstale.model.objects import Object, Ref
-from kstale.model.resources import NAMESPACES
+from kstale.model.resources import NAMESPACES, SECRETS
 from kstale.model.risks import Risk
 
 Decisions = list[Decision]
@@ -66,14 +66,22 @@ class RepairPlanner:
         patched = {step.target.uid for step in steps}
         going = {o.uid: o for d in decisions.values() if d.writes for o in d.aftermath.deleted}
         along = [each for uid, each in going.items() if uid not in patched]
+        secrets = [
+            decision.item.object
+            for decision in decisions.values()
+            if decision.writes and decision.will_go and decision.item.object.resource == SECRETS
+        ]
         return Plan(
             list(decisions.values()),
             steps=tuple(steps),
             expected=tuple(Expectation(d.item.object) for d in decisions.values() if d.will_go),
             staying=tuple(d.item.object for d in decisions.values() if not d.will_go),
             refusals=refusals,
+            casualties=frozenset(
+                each.ref for each in along if not (is_routine(view, each) or is_remade(view, each))
+            ),
             saves=tuple(worth_saving(view, along, ())),
-            losses=tuple(losses_of(view, along, ())),
+            losses=tuple(losses_of(view, [*secrets, *along], ())),
             not_before=max(self._waits_for_a_sign(decisions.values()), default=0),
             gaps=tuple(view.gaps),
         )

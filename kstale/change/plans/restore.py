@@ -10,8 +10,16 @@ from kstale.change.engine.writes import Create, FreeVolume
 from kstale.change.journal.history import Backup
 from kstale.change.plans.restore_order import Needs, adopts_again, wave_of
 from kstale.change.plans.restore_report import RestoreReport, Restoring
-from kstale.change.plans.revival import has_settings, revived, storage_in, what_changes, why_never
+from kstale.change.plans.revival import (
+    drop_token,
+    has_settings,
+    revived,
+    storage_in,
+    what_changes,
+    why_refused,
+)
 from kstale.cluster.view import View
+from kstale.deletion.restorability import WOULD_START_EMPTY, is_lifted_by_naming
 from kstale.model import shapes
 from kstale.model.api_lists import defined_in
 from kstale.model.documents import Document, dig, loosely, mappings_in
@@ -56,7 +64,9 @@ class RestorePlanner:
         # What is refused has its own reason.
         told = {uid for uid, item in planning.items.items() if item.result != "planned"}
         meant = [each for each in self.losses if not self.named or each.object in self.named]
-        losses = [each for each in meant if each.object.uid not in told]
+        losses = [
+            loss for loss in meant if loss.object.uid not in told and not is_lifted_by_naming(loss)
+        ]
         return Plan(
             RestoreReport(
                 self.run, items, gaps=gaps, losses=losses, earlier_runs=self.earlier_runs
@@ -143,13 +153,11 @@ class _Planning:
             if present.uid != uid and self._has_other_storage(present, backup):
                 raise _Refused("another of its name exists, and is not on the same disk")
             return Restoring(present.ref, "exists", "it exists")
-        if reason := why_never(resource, backup.body, named=named):
+        if reason := why_refused(resource, backup.body, named=named):
             raise _Refused(reason)
         lost = self._lost_claims(backup)
         if lost and not named:
-            raise _Refused(
-                f"it would make {listing(lost)} anew, and empty; name it to restore it anyway"
-            )
+            raise _Refused(f"without {listing(lost)} {WOULD_START_EMPTY}")
         if rejection := self._rejections.get(StepId(uid, Create.action)):
             raise _Refused(f"the dry run failed: {rejection.message}")
         for first in self._prerequisites(backup):
@@ -162,6 +170,8 @@ class _Planning:
         # A dry run would fail for the lack of what it needs.
         rehearsable = not before
         dropped = self._point_at_owners(ref, body, before)
+        if any(self._is_made_anew(account) for account in self._needs.account_of(backup)):
+            drop_token(body)
         if resource == CLAIMS:
             before += self._return_to_volume(ref, body)
         step = Step(
@@ -178,6 +188,10 @@ class _Planning:
         changes += what_changes(resource, backup.body, body)
         detail = ", ".join(changes) or None
         return Restoring(ref, "planned", detail, str(backup.path), has_settings(resource, body))
+
+    def _is_made_anew(self, uid: str) -> bool:
+        present = self._present(self._backups[uid].ref)
+        return isinstance(present, Missing) or present.uid != uid
 
     def _has_other_storage(self, present: Object, backup: Backup) -> bool:
         if present.resource not in (CLAIMS, VOLUMES):

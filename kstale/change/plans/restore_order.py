@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from kstale.change.journal.history import Backup
+from kstale.deletion.followers import TOKEN_OF
+from kstale.deletion.restorability import claim_prefixes
 from kstale.links.declarations import POD_TEMPLATES
 from kstale.model.documents import dig, mappings_in
 from kstale.model.objects import Ref
@@ -14,6 +16,7 @@ from kstale.model.resources import (
     DEFINITIONS,
     NAMESPACES,
     PODS,
+    SECRETS,
     STATEFUL_SETS,
     VALIDATING_WEBHOOKS,
     group_of,
@@ -32,6 +35,7 @@ class Needs:
 
     def __init__(self, backups: Sequence[Backup]) -> None:
         self._uids = {(b.ref.kind, b.ref.namespace, b.ref.name): str(b.ref.uid) for b in backups}
+        self._accounts = [each.ref.uid for each in backups if each.ref.kind == ACCOUNTS.kind]
         self._claims = defaultdict(list)
         for ref in (each.ref for each in backups if each.ref.kind == CLAIMS.kind):
             self._claims[ref.namespace, ref.name.rpartition("-")[0]].append(str(ref.uid))
@@ -55,14 +59,20 @@ class Needs:
         return [
             *(self._uids[each] for each in places if each in self._uids),
             *self.claims_of(backup),
+            *self.account_of(backup),
         ]
+
+    def account_of(self, backup: Backup) -> list[str]:
+        """Return the ServiceAccount of a token Secret, which Kubernetes deletes if it is absent."""
+        annotations = dig(backup.body, "metadata.annotations")
+        uid = annotations.get(TOKEN_OF) if isinstance(annotations, dict) else None
+        return [str(uid)] if backup.ref.kind == SECRETS.kind and uid in self._accounts else []
 
     def claims_of(self, backup: Backup) -> list[str]:
         """Those that a StatefulSet would make anew."""
         if backup.ref.kind != STATEFUL_SETS.kind:
             return []
-        templates = mappings_in(dig(backup.body, "spec.volumeClaimTemplates"))
-        prefixes = (f"{dig(each, 'metadata.name')}-{backup.ref.name}" for each in templates)
+        prefixes = claim_prefixes(backup.ref.name, backup.body.get("spec"))
         return [uid for each in prefixes for uid in self._claims[backup.ref.namespace, each]]
 
 

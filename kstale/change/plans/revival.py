@@ -5,19 +5,18 @@ import json
 from typing import Any
 
 from kstale import catalogue
-from kstale.deletion.losses import why_never_restored
+from kstale.deletion.followers import TOKEN_OF
+from kstale.deletion.restorability import why_never_restored, why_only_by_name
 from kstale.model.documents import dig, mappings_in
 from kstale.model.objects import FOREGROUND, ORPHAN
 from kstale.model.resources import (
     ACCOUNTS,
-    API_SERVICES,
     JOBS,
     PODS,
     SERVICES,
     VOLUMES,
     Resource,
 )
-from kstale.model.statuses import finished_at
 
 _KEPT_METADATA = ("name", "namespace", "labels", "annotations", "finalizers", "ownerReferences")
 _SET_BY_A_DELETE = (ORPHAN, FOREGROUND, catalogue.DEFINITION_CLEANUP, catalogue.JOB_TRACKING)
@@ -30,18 +29,16 @@ _JOB_LABELS = ("controller-uid", "batch.kubernetes.io/controller-uid")
 _NOT_THE_DISK = ("capacity", "claimRef", "resources", "selector", "dataSource", "dataSourceRef")
 
 
-def why_never(resource: Resource, body: dict[str, Any], *, named: bool) -> str | None:
-    status = body.get("status")
-    # Other types use these phases too, for what is installed or broken.
-    has_ended = resource == PODS and dig(status, "phase") in ("Succeeded", "Failed")
-    finished = has_ended or finished_at(status) is not None
-    if finished and not named:
-        return "it had finished, and would run again; name it to restore it anyway"
-    webhooks = [] if not resource.built_in else mappings_in(body.get("webhooks"))
-    fails_closed = any(each.get("failurePolicy") != "Ignore" for each in webhooks)
-    if not named and (fails_closed or (resource == API_SERVICES and dig(body, "spec.service"))):
-        return "requests fail while its backend is down; once that runs, name it to restore it"
-    return why_never_restored(resource, body.get("spec"))
+def why_refused(resource: Resource, body: dict[str, Any], *, named: bool) -> str | None:
+    # The server gives every Secret a type, so a backup without one holds only the metadata.
+    never = why_never_restored(resource, body, has_data="type" in body)
+    return never or (None if named else why_only_by_name(resource, body))
+
+
+def drop_token(secret: dict[str, Any]) -> None:
+    """Empty the token Secret of a ServiceAccount that is made anew, so that it gets a new token."""
+    _drop(secret.get("data"), "token")
+    _drop(dig(secret, "metadata.annotations"), TOKEN_OF)
 
 
 def storage_in(spec: Any) -> dict[str, Any]:

@@ -44,10 +44,11 @@ def find_some(invocation: Invocation, finder: TargetFinder, view: View) -> tuple
 def helms_answers(
     invocation: Invocation, view: View, found: Found, release: str | None
 ) -> list[Answer]:
-    if not (release and found.release is not None and found.release_record is not None):
+    if not (release and found.release is not None and found.release_records):
         return []
     history = helm_command(invocation, "history", release)
-    answer = unfinished_release(view, found.release_record, found.release.info.status, history)
+    newest = found.release_records[-1]
+    answer = unfinished_release(view, newest, found.release.info.status, history)
     return [answer] if answer else []
 
 

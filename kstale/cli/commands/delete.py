@@ -57,10 +57,17 @@ def delete(
     ] = None,
     dry_run: DryRunFlag = False,
     strict: Annotated[
-        bool, typer.Option("--strict", help="Refuse if there is any risk or gap.")
+        bool, typer.Option("--strict", help="Refuse if there is any risk, gap or unsaved Secret.")
     ] = False,
     yes: Yes = False,
     no_backup: Annotated[bool, typer.Option("--no-backup", help="Do not save what goes.")] = False,
+    backup_secrets: Annotated[
+        bool,
+        typer.Option(
+            "--backup-secrets",
+            help="Save the data of Secrets too, for you alone to read.",
+        ),
+    ] = False,
     wait: Annotated[
         bool, typer.Option("--wait/--no-wait", help="Follow the cascade until it ends.")
     ] = True,
@@ -90,6 +97,7 @@ def delete(
     from kstale.cli.commands.delete_dialogue import run_delete
     from kstale.cli.commands.delete_targets import targets_to_delete
     from kstale.cli.commands.targets import Choice, TargetFinder
+    from kstale.deletion.backup_plan import NO_BACKUP_ADVICE, BackupOptions
     from kstale.deletion.collector import Policy
 
     given = "background" if cascade is None else _OLD_SPELLINGS.get(cascade.lower(), cascade)
@@ -105,6 +113,8 @@ def delete(
     )
     if release is not None and not (wait and policy is Policy.BACKGROUND):
         raise UsageError("--release does not go with --no-wait, or with another --cascade")
+    if no_backup and backup_secrets:
+        raise UsageError("--backup-secrets does not go with --no-backup")
     invocation.require_live(release=release)
     if invocation.reads_a_dump and not dry_run:
         raise UsageError("a dump cannot be changed; add --dry-run to see what would go")
@@ -116,24 +126,21 @@ def delete(
         asks=not yes,
         timeout=seconds,
         verifies=wait,
-        # A person who was promised a backup must not be left without one.
-        needs_backup=strict or not yes,
+        without_backup=NO_BACKUP_ADVICE,
     )
     view = invocation.origin.view()
     targets = targets_to_delete(invocation, finder, view, ignores_missing=ignore_not_found)
-    backs_up = not (no_backup or invocation.reads_a_dump)
+    backup = None
+    if not no_backup:
+        obstacle = None if invocation.reads_a_dump else why_not_writable()
+        backup = BackupOptions(backup_secrets, obstacle, is_dry_run=dry_run)
     planner = DeletePlanner(
-        targets.objects,
+        targets,
         policy,
         policy_chosen=cascade is not None,
         first_view=view,
-        name=targets.name,
         strict=strict,
         waits=wait,
-        backs_up=backs_up,
-        backup_obstacle=why_not_writable() if backs_up else None,
-        handover=targets.handover,
-        hooks=targets.hooks,
-        taken_over=targets.taken_over,
+        backup=backup,
     )
     return run_delete(invocation, view, planner, options)

@@ -10,7 +10,7 @@ from kstale.cli.invocation import Invocation
 from kstale.cluster.view import View
 from kstale.deletion.preview import DeleteReport
 from kstale.deletion.risks import at_helms_mercy
-from kstale.render.deletion import show_preview, tally
+from kstale.render.deletion import show_preview, show_stakes, tally
 from kstale.render.deletion_result import show_result
 from kstale.render.page import Page
 from kstale.support.commands import join
@@ -21,12 +21,12 @@ from kstale.support.wording import count
 def run_delete(
     invocation: Invocation, view: View, planner: DeletePlanner, options: Options
 ) -> Health:
-    confirmed = False
-    if not planner.targets:
-        nothing = DeleteReport(
-            planner.policy, [], result="empty", name=planner.name, next=planner.handover
-        )
-        nothing.risks = at_helms_mercy(view, planner.taken_over)
+    confirmed, targets, uninstall = False, planner.targets, planner.targets.uninstall
+    if not targets.objects:
+        nothing = DeleteReport(planner.policy, [], result="empty", name=targets.name)
+        if uninstall:
+            nothing.next = uninstall.command
+            nothing.risks = at_helms_mercy(view, uninstall.disowned)
         invocation.emit(
             "DeleteReport", nothing, lambda page: show_result(page, nothing, view.commands)
         )
@@ -44,18 +44,18 @@ def run_delete(
     def confirm(plan: Plan[DeleteReport]) -> None:
         nonlocal confirmed
         action = f"This {tally(plan.details)}"
-        if planner.handover:
-            action = (
-                f"This deletes only the {count(len(plan.expected), 'object')} that must go first,"
-            )
-        invocation.confirm(action, yes=not options.asks)
+        if uninstall:
+            action = f"Before Helm's uninstall, this deletes {count(len(plan.expected), 'object')}"
+        invocation.confirm(
+            action, yes=not options.asks, stakes=lambda page: show_stakes(page, plan.details)
+        )
         confirmed = True
 
     try:
         outcome = execute(cluster, view, planner, options, show, confirm)
     except KeyboardInterrupt:
         if confirmed:
-            target = planner.targets[0]
+            target = targets.objects[0]
             command = cluster.commands.kstale(
                 "finalizers", target.label, namespace=target.namespace
             )
@@ -67,7 +67,7 @@ def run_delete(
     report, health = conclude_delete(view, outcome, removal_dry_run(cluster), resume)
     doomed = [item.object for item in report.doomed if health is Health.OK]
     spared = {each.uid for each in report.spared}
-    if planner.handover:
+    if uninstall:
         doomed = [each.object for each in outcome.plan.expected if health is Health.OK]
     names = (each for each in doomed if each.uid not in spared)
     # A row has only the predicted outcome, and would call an object deleted that is still there.

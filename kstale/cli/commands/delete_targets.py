@@ -1,27 +1,20 @@
 """What `delete` makes of the objects that it was aimed at. It needs every one of them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import functools
 
 from kstale.change.journal.past_runs import deleted_by_unfinished_runs
 from kstale.cli.commands.helm import helm_command
 from kstale.cli.commands.targets import Found, TargetFinder
 from kstale.cli.invocation import Invocation
-from kstale.cluster.helm_records import NoRelease, Release, is_another_releases
+from kstale.cluster.helm_records import NoRelease, Release
 from kstale.cluster.view import View
-from kstale.model.objects import Object, Ref
-from kstale.support.errors import KstaleError
+from kstale.deletion.targets import Targets, Uninstall, matching
+from kstale.model.gaps import Gap
+from kstale.model.helm import why_disowned
+from kstale.model.objects import Labelled, Ref
+from kstale.model.selectors import parse_selector
+from kstale.support.errors import KstaleError, UsageError
 from kstale.support.wording import listing
-
-
-@dataclass(frozen=True)
-class Targets:
-    objects: list[Object]
-    name: str | None = None
-    """What to call them, where they were not named one by one."""
-    handover: str | None = None
-    hooks: Sequence[Ref] = ()
-    taken_over: Sequence[Object] = ()
 
 
 def targets_to_delete(
@@ -39,7 +32,12 @@ def targets_to_delete(
         return _of_release(invocation, view, found, found.release, str(finder.choice.release))
     if found.missing and not ignores_missing:
         _refuse_missing(invocation, found)
-    return Targets(found.objects, found.name)
+    if (selector := finder.choice.selector) is None:
+        return Targets(found.objects, found.name)
+    try:
+        return Targets(found.objects, found.name, matching(parse_selector(selector), selector))
+    except ValueError as error:
+        raise UsageError(f"-l: {error}") from None
 
 
 def _refuse_missing(invocation: Invocation, found: Found) -> None:
@@ -59,13 +57,21 @@ def _of_release(
     if kept := [f"{each.kind.lower()}/{each.name}" for each in found.kept_by_helm]:
         invocation.terminal.notice(f"Helm keeps {listing(kept)}, by its resource policy.")
     versions = {each.kind: each.api_version for each in view.resources.preferred}
+    namespace = invocation.cluster.namespace
     hooks = [
-        Ref(versions.get(hook.kind, ""), hook.kind, invocation.cluster.namespace, hook.name, None)
+        Ref(versions.get(hook.kind, ""), hook.kind, namespace, hook.name, None)
         for hook in record.hooks or ()
         if "pre-delete" in (hook.events or ())
     ]
-    foreign = {o.uid: o for o in found.objects if is_another_releases(view, o, release)}
-    own = [each for each in found.objects if each.uid not in foreign]
-    return Targets(
-        own, found.name, helm_command(invocation, "uninstall", release), hooks, [*foreign.values()]
-    )
+    criterion = functools.partial(why_disowned, release, namespace)
+    disowned = {}
+    for target in found.objects:
+        marked = view.body(target.resource, Labelled, target.namespace, target.name)
+        if isinstance(marked, Gap):
+            raise KstaleError(f"cannot tell whether {target} is still Helm's: {marked.message}")
+        if isinstance(marked, Labelled) and (reason := criterion(marked)):
+            disowned[target] = reason
+    command = helm_command(invocation, "uninstall", release)
+    uninstall = Uninstall(command, namespace, found.release_records, hooks, disowned)
+    own = [target for target in found.objects if target not in disowned]
+    return Targets(own, found.name, criterion, uninstall)

@@ -48,7 +48,8 @@ def watch_doctor(
         started = time.monotonic()
         report = examine()
         changes = history.add(report, format_time(time.time()))
-        if is_first or changes.began or changes.ended or changes.items:
+        has_news = changes.began or changes.ended or changes.items or changes.outages is not None
+        if is_first or has_news:
             if invocation.output == "json":
                 invocation.terminal.write(to_json("DoctorChanges", context, changes, one_line=True))
             elif invocation.output == "yaml":

@@ -8,7 +8,7 @@ from kstale.change.plans.repair import Decisions, RepairPlanner
 from kstale.change.plans.repair_report import conclude_repair
 from kstale.cli.invocation import Invocation
 from kstale.cluster.view import View
-from kstale.render.repair import show_plan, show_repair
+from kstale.render.repair import show_plan, show_repair, show_stakes
 from kstale.support.errors import Health
 from kstale.support.wording import count
 
@@ -29,7 +29,11 @@ def run_repair(
 
     def confirm(plan: Plan[Decisions]) -> None:
         objects = count(len({step.target.uid for step in plan.steps}), "object")
-        invocation.confirm(f"This removes finalizers from {objects}", yes=not options.asks)
+        invocation.confirm(
+            f"This removes finalizers from {objects}",
+            yes=not options.asks,
+            stakes=lambda page: show_stakes(page, plan),
+        )
 
     outcome = execute(cluster, view, planner, options, show, confirm)
     report, health = conclude_repair(view, planner.diagnosis, outcome, removal_dry_run(cluster))

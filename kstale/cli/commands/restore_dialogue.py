@@ -13,6 +13,7 @@ from kstale.change.journal.history import (
     read_losses,
     read_run,
     require_same_cluster,
+    stand_ins_for_secrets,
 )
 from kstale.change.journal.past_runs import earlier_runs_of
 from kstale.change.plans.restore import RestorePlanner
@@ -39,6 +40,8 @@ def run_restore(
 ) -> Health:
     folder, gaps = find_run(run_name), list[Gap]()
     run, backups = read_run(folder, []), read_backups(folder, gaps)
+    losses = read_losses(folder)
+    backups += stand_ins_for_secrets(folder, backups, losses)
     if not backups:
         why = f": {gaps[0].resource}: {gaps[0].message}" if gaps else ""
         raise KstaleError(f"the run {run.run} has no backup{why}")
@@ -72,7 +75,7 @@ def run_restore(
         backups,
         chosen,
         gaps,
-        read_losses(folder),
+        losses,
         earlier_runs_of(folder),
     )
     outcome = execute(cluster, view, planner, options, show, confirm)

@@ -88,7 +88,8 @@ class Found:
     unserved: list[Listed] = field(default_factory=list)
     """The server has no such kind."""
     release: Release | None = None
-    release_record: Object | None = None
+    release_records: Sequence[Object] = ()
+    """Oldest first."""
     kept_by_helm: list[Listed] = field(default_factory=list)
 
 
@@ -149,7 +150,7 @@ class TargetFinder:
             raise KstaleError(str(error)) from None
         wanted = [each for each in listed if with_kept or not each.kept_by_helm]
         found = self._listed_in(view, wanted, name)
-        found.release_record = stored
+        found.release_records = stored
         found.release, found.kept_by_helm = record, [each for each in listed if each.kept_by_helm]
         return found
 

@@ -4,7 +4,7 @@ import contextlib
 import gc
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from kstale.cli.commands.selection import Selection
@@ -18,12 +18,16 @@ from kstale.model.objects import Object
 from kstale.model.resources import NAMESPACES
 from kstale.render.documents import to_json, to_yaml
 from kstale.render.finalizers import show_stuck
-from kstale.render.page import Page, scope_of
+from kstale.render.page import Page, scope_of, what_is_unread
 from kstale.support.durations import utc_now
 from kstale.support.errors import Health
-from kstale.support.wording import BUT_INCOMPLETE, listing, printable, sentence
+from kstale.support.wording import BUT_INCOMPLETE, listing, printable
 
 _ROUND = 2.0
+# For how long the watch goes on while it can see none of what it follows. A restarting API server
+# can refuse requests for a moment, and be away for minutes.
+_PATIENCE_IF_REFUSED, _PATIENCE_IN_AN_OUTAGE = 10.0, 300.0
+_REFUSALS = ("Forbidden", "Unauthorized")
 
 
 @dataclass
@@ -32,6 +36,9 @@ class _Round:
     changes: list[tuple[Object, str]]
     """Each object whose state is new, with that state in words."""
     finished: bool
+    gaps_changed: bool
+    out_of_sight: list[Object]
+    """Those that were being deleted when they could last be read."""
 
 
 def follow_teardown(invocation: Invocation, selection: Selection) -> Health:
@@ -55,6 +62,8 @@ def follow_teardown(invocation: Invocation, selection: Selection) -> Health:
 def _rounds(invocation: Invocation, selection: Selection) -> Iterator[_Round]:
     cluster = invocation.cluster
     known: dict[str, tuple[Object, object]] = {}
+    failures: set[tuple[str, str]] = set()
+    last_seen = time.monotonic()
     while True:
         started, view = time.monotonic(), cluster.view()
         report = selection.diagnose(view)
@@ -71,11 +80,23 @@ def _rounds(invocation: Invocation, selection: Selection) -> Iterator[_Round]:
             known[uid] = (item.object, set(roots))
         # Not being listed is not being gone.
         unlisted = [each for uid, (each, _) in known.items() if uid not in leaving]
+        unread: dict[str, Gap] = {}
         for uid, found in view.read_again(unlisted).items():
             if isinstance(found, Missing):
                 changes.append((known.pop(uid)[0], "is gone"))
-        finished = not (known or report.younger or _may_pass(report.gaps))
-        yield _Round(report, changes, finished)
+            elif isinstance(found, Gap):
+                unread[uid] = found
+        report.gaps = list(dict.fromkeys([*report.gaps, *unread.values()]))
+        blinding = [*unread.values(), *filter(_may_pass, report.gaps)]
+        if len(unread) < len(known) or not blinding:
+            last_seen = time.monotonic()
+        is_refused = all(gap.reason in _REFUSALS for gap in blinding)
+        patience = _PATIENCE_IF_REFUSED if is_refused else _PATIENCE_IN_AN_OUTAGE
+        gives_up = time.monotonic() - last_seen > patience
+        finished = gives_up or not (known or report.younger or blinding)
+        earlier, failures = failures, {(gap.resource, gap.reason) for gap in report.gaps}
+        out_of_sight = [known[uid][0] for uid in unread]
+        yield _Round(report, changes, finished, failures != earlier, out_of_sight)
         if finished:
             return
         gc.collect()  # It is tuned for scans, and would let rounds of garbage pile up.
@@ -85,21 +106,16 @@ def _rounds(invocation: Invocation, selection: Selection) -> Iterator[_Round]:
             cluster.reader.rediscover()
 
 
-def _may_pass(gaps: Iterable[Gap]) -> bool:
-    """An outage is worth another round. A lack of rights is not."""
-    return any(
-        gap.reason in ("Timeout", "Unreachable", "ConnectionLost", "Skipped") for gap in gaps
-    )
+def _may_pass(gap: Gap) -> bool:
+    """Tell whether a failed list is worth another round. A type can answer 503 for ever."""
+    return gap.reason in ("Timeout", "Unreachable", "ConnectionLost", "Skipped")
 
 
 def _print_changes(invocation: Invocation, latest: _Round) -> None:
     terminal, context = invocation.terminal, invocation.cluster.context.name
-    for gap in latest.report.gaps:
-        if _may_pass([gap]):
-            terminal.notice(
-                sentence(f"could not read everything, and will try again: {gap.reason}")
-            )
-    if not (latest.changes or latest.finished):
+    if latest.gaps_changed and not latest.finished:
+        terminal.trace(f"{utc_now('%Y-%m-%dT%H:%M:%SZ')} {what_is_unread(latest.report.gaps)}")
+    if not (latest.changes or latest.finished or latest.gaps_changed):
         return
     if invocation.output == "json":
         terminal.write(to_json("FinalizersReport", context, latest.report, one_line=True))
@@ -128,7 +144,10 @@ def _ending(invocation: Invocation, last: _Round) -> Health:
     def draw(page: Page) -> None:
         place = f"in {scope_of(last.report.namespace)}"
         scope = "among the named objects" if last.report.named else place
-        if gaps:
+        if last.out_of_sight:
+            names = listing(map(str, last.out_of_sight))
+            page.say(f"Gave up: {names} can no longer be read, and may still be there.", "bold")
+        elif gaps:
             page.say(f"Found no more deletions {scope}{BUT_INCOMPLETE}.", "bold")
         else:
             page.say(f"Nothing is still being deleted {scope}.", "bold")
@@ -136,4 +155,4 @@ def _ending(invocation: Invocation, last: _Round) -> Health:
 
     invocation.show(draw, on_stderr=not invocation.for_people)
     ignores = last.report.ignores_forbidden and not last.report.is_blind
-    return Health.of(problem=False, unknown=bool(counted(gaps, ignores)))
+    return Health.of(problem=False, unknown=bool(last.out_of_sight or counted(gaps, ignores)))

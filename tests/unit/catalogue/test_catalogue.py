@@ -52,7 +52,7 @@ def test_format_1_opens_whole(own):
     text = (ROOT / "tests/release/catalogue-1.toml").read_text()
     own(text)
     entry = msgspec.to_builtins(catalogue.look_up("example.com/hold", CONFIG_MAPS))
-    added_since = {"is_generic": False}
+    added_since = {"is_generic": False, "clean_up": ""}
     assert json.loads(json.dumps(entry)) == tomllib.loads(text)["finalizers"][0] | added_since
     assert len(catalogue.users_own().pauses) == 3
 
@@ -87,3 +87,24 @@ def test_a_mistake_names_its_line(own, text, line, message):
     own(text)
     with pytest.raises(KstaleError, match=rf"catalogue.toml, line {line}: .*{message}"):
         catalogue.users_own()
+
+
+@pytest.mark.parametrize(
+    ("key", "lines", "is_described"),
+    [
+        ("a.test/x", "guards_data = true", False),
+        ("a.test/x", 'clean_up = "waits while it is in use"', True),
+        ("a.test/x", 'also_deletes = "the bucket"', True),
+        ("a.test/x", 'also_deletes = "the bucket"\nis_generic = true', False),
+        ("in-use.crossplane.io", "", True),
+        ("wrangler.cattle.io/cluster", "", False),
+    ],
+)
+def test_only_an_entry_that_says_what_the_clean_up_does_describes_it(own, key, lines, is_described):
+    own(ENTRY.replace("a.test/x", key) + lines)
+    assert catalogue.look_up(key, CONFIG_MAPS).describes_clean_up == is_described
+
+
+def test_no_built_in_entry_calls_a_clean_up_both_harmless_and_destructive():
+    entries = catalogue.built_in().finalizers
+    assert [entry.keys for entry in entries if entry.clean_up and entry.also_deletes] == []

@@ -12,6 +12,7 @@ from kstale.change.plans.delete import DeletePlanner
 from kstale.change.plans.repair import RepairPlanner
 from kstale.change.plans.repair_rules import Consent
 from kstale.deletion.collector import Policy
+from kstale.deletion.targets import Targets
 from kstale.finalizers.bulk import repair_all
 from kstale.finalizers.diagnosis import diagnose_named, diagnose_scope
 from kstale.model.causes import roots_of
@@ -61,8 +62,8 @@ def repair(bodies, keys=(), force=False, rejected=(), **settings):
     return planner, planner(view, {StepId(uid, "removeFinalizers"): DENIAL for uid in rejected})
 
 
-def decide_again(planner, confirmed, view, asked=False):
-    return recheck(view, confirmed, planner(view, {}), asked=asked)
+def decide_again(planner, confirmed, view):
+    return recheck(view, confirmed, planner(view, {}))
 
 
 def writes(plan):
@@ -174,7 +175,7 @@ def test_a_repair_warns_of_the_default_class():
 
 
 def delete(view, *bodies, policy=Policy.BACKGROUND, chosen=True):
-    planner = DeletePlanner([find(view, each) for each in bodies], policy, chosen, view)
+    planner = DeletePlanner(Targets([find(view, each) for each in bodies]), policy, chosen, view)
     return planner, planner(view, {})
 
 
@@ -213,27 +214,25 @@ def test_only_targets_whose_cascades_touch_wait_for_one_another():
 
 
 @pytest.mark.parametrize(
-    ("later", "unreadable", "if_asked", "with_yes"),
+    ("later", "unreadable", "is_withdrawn"),
     [
-        ([TOP], [], False, False),
-        ([], [], False, False),
-        ([TOP, LEAF], [], True, False),
-        ([TOP], [WIDGETS], True, False),
-        ([TOP], [CONFIG_MAPS], True, True),
+        ([TOP], [], False),
+        ([], [], False),
+        ([TOP, LEAF], [], True),
+        ([TOP], [WIDGETS], True),
+        ([TOP], [CONFIG_MAPS], True),
         (
             [TOP, body("PersistentVolumeClaim", "data", owners=[TOP]), volume(policy="Delete")],
             [],
             True,
-            True,
         ),
-        ([TOP | {"metadata": TOP["metadata"] | {"uid": "new"}}], [], True, True),
+        ([TOP | {"metadata": TOP["metadata"] | {"uid": "new"}}], [], True),
     ],
 )
-def test_what_withdraws_a_confirmed_delete(later, unreadable, if_asked, with_yes):
+def test_what_withdraws_a_confirmed_delete(later, unreadable, is_withdrawn):
     planner, confirmed = delete(view_of(TOP), TOP)
     view = view_of(*later, unreadable=unreadable)
-    withdrawn = [not decide_again(planner, confirmed, view, asked).steps for asked in (True, False)]
-    assert withdrawn == [if_asked, with_yes]
+    assert (not decide_again(planner, confirmed, view).steps) == is_withdrawn
 
 
 @pytest.mark.parametrize(
@@ -272,13 +271,12 @@ def test_force_does_not_cover_a_controller_that_came_back():
     assert not decide_again(planner, confirmed, view_of(WIDGET, operator(ready=1))).steps
 
 
-@pytest.mark.parametrize("asked", [True, False])
-def test_what_was_shown_as_kept_is_never_deleted_unannounced(asked):
+def test_what_was_shown_as_kept_is_never_deleted_unannounced():
     other = body("ConfigMap", "other")
     before, after = (body("Secret", "precious", owners=o) for o in ([TOP, other], [TOP]))
     after["metadata"]["ownerReferences"][0]["controller"] = True
     planner, confirmed = delete(view_of(TOP, other, before), TOP)
-    assert not decide_again(planner, confirmed, view_of(TOP, other, after), asked).steps
+    assert not decide_again(planner, confirmed, view_of(TOP, other, after)).steps
 
 
 @pytest.mark.parametrize("unreadable", [[], [WIDGETS]])
@@ -366,9 +364,7 @@ def test_a_bulk_command_does_not_consent_to_another_problems_loss():
     view = view_of(terminating_namespace(), WIDGET, *others, claim, ERASED)
     report = diagnose_named(view, [view.object(NAMESPACES, None, "shop")])
     roots = roots_of(report.items[0].causes).values()
-    (harmless,) = (
-        root for root in roots if root.remedy.removes_finalizer and not root.remedy.losses
-    )
+    (harmless,) = (root for root in roots if root.remedy.removal and not root.remedy.losses)
     command = repair_all(view.commands, report, report.stuck, harmless).fix[-1]
     assert command.startswith("kstale finalizers namespace/shop --patch") and KEY not in command
 

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from kstale.change.plans.delete import DeletePlanner
 from kstale.deletion.collector import Policy
+from kstale.deletion.targets import Targets
 from tests.unit.in_memory import body, find, node, pod, view_of
 
 KEY = "acme.io/clean-up"
@@ -14,7 +15,7 @@ KEY = "acme.io/clean-up"
 def planned(targets, *others, policy=Policy.BACKGROUND, **settings):
     view = view_of(*targets, *others)
     objects = [find(view, each) for each in targets]
-    return DeletePlanner(objects, policy, True, view, **settings)(view, {})
+    return DeletePlanner(Targets(objects), policy, True, view, **settings)(view, {})
 
 
 def waves(*arguments, **settings):
@@ -22,9 +23,9 @@ def waves(*arguments, **settings):
 
 
 def risks(*arguments, **settings):
-    """Those that --strict refuses."""
+    """All but the warning that every operator's finalizer gets."""
     found = planned(*arguments, **settings).details.risks
-    return [(r.reason, r.object.name) for r in found if not r.is_advisory]
+    return [(r.reason, r.object.name) for r in found if r.reason != "ExternalUnknown"]
 
 
 def operator(name="acme-operator", ready=1, **fields):
@@ -114,14 +115,15 @@ def test_settings_that_a_clean_up_may_read_outlast_it():
         (KEY, [operator(ready=0)], True),
         (KEY, [], False),
         ("kopf.zalando.org/KopfFinalizerMarker", [operator()], True),
-        ("kueue.x-k8s.io/managed", [operator("kueue-controller-manager")], False),
+        ("wrangler.cattle.io/cluster-remove", [operator("rancher")], True),
+        ("in-use.crossplane.io", [operator("provider-acme")], False),
     ],
 )
-def test_a_clean_up_that_the_catalogue_lacks_is_named_but_passes_strict(key, others, is_unknown):
+def test_a_clean_up_that_the_catalogue_does_not_describe_is_a_risk(key, others, is_unknown):
     report = planned([body("Widget", "w", key)], *others, strict=True).details
     reasons = [each.reason for each in report.risks]
     assert ("ExternalUnknown" in reasons) == is_unknown
-    assert (report.result == "refused") == ("WillHang" in reasons)
+    assert (report.result == "refused") == (is_unknown or not others)
 
 
 @pytest.mark.parametrize("kind", ["Node", "Namespace", "PersistentVolume", "PersistentVolumeClaim"])
@@ -216,5 +218,7 @@ def test_waves_only_reorder_what_goes_anyway(data, policy):
         first = [
             find(view, next(b for b in bodies if b["metadata"]["name"] == o.name)) for o in early
         ]
-        taken = DeletePlanner(first, Policy.BACKGROUND, True, view)(view, {}).details.doomed
+        taken = DeletePlanner(Targets(first), Policy.BACKGROUND, True, view)(
+            view, {}
+        ).details.doomed
         assert "acme-operator" not in {item.object.name for item in taken}
