@@ -14,14 +14,14 @@ from kstale.cluster.connection import Cluster, Feedback
 from kstale.cluster.view import View
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import Object
-from kstale.render.documents import document, to_json, to_yaml
-from kstale.render.page import Page
-from kstale.support.errors import KstaleError, RefusedError, UsageError
-from kstale.support.wording import printable
+from kstale.model.support.errors import KstaleError, RefusedError, UsageError
+from kstale.model.support.wording import printable
+from kstale.output.documents import document, to_json, to_yaml
+from kstale.output.page import Page
 
 if TYPE_CHECKING:
-    from kstale.causes.live import LiveQuestions
-    from kstale.lag.report import LagReport
+    from kstale.diagnose.causes.live import LiveQuestions
+    from kstale.model.reports.lag import LagReport
 
 
 class NotFound(NamedTuple):
@@ -98,12 +98,12 @@ class Invocation:
 
     def live_questions(self, *, logs: bool = False) -> "LiveQuestions":
         if dump := self.origin.dump:
-            from kstale.snapshot.findings import recorded_answers
+            from kstale.diagnose.snapshot.findings import recorded_answers
 
             return recorded_answers(dump.manifest)
-        from kstale.causes.live import LiveQuestions
         from kstale.change.engine.dry_runs import removal_dry_run
         from kstale.cluster.pod_logs import read_log
+        from kstale.diagnose.causes.live import LiveQuestions
 
         cluster = self.cluster
         return LiveQuestions(
@@ -113,13 +113,13 @@ class Invocation:
     def measure_lag(self, threshold: float) -> "LagReport":
         """One round of `lag` as a user would run it, so that no command disagrees with that one."""
         if dump := self.origin.dump:
-            from kstale.snapshot.findings import recorded_lag
+            from kstale.diagnose.snapshot.findings import recorded_lag
 
             return recorded_lag(dump.manifest, self.origin.view(), threshold)
         from kstale.cli.parsing.sources import source_options
+        from kstale.cluster.metrics.sources import SourceOptions
         from kstale.lag.monitor import LagMonitor
         from kstale.lag.settings import Settings
-        from kstale.metrics.sources import SourceOptions
 
         has_flags = SOURCE_FLAGS.keys() <= self.flags.keys()
         options = source_options(self.flags) if has_flags else SourceOptions()

@@ -19,9 +19,9 @@ from kstale.cli.parsing.kubectl_flags import (
     reject_with_hint,
 )
 from kstale.cli.terminal import Terminal
-from kstale.support.errors import Health, KstaleError, RefusedError, Terminated, UsageError
-from kstale.support.memory import collect_rarely
-from kstale.support.signals import ignore_signals, unwind_on_signals
+from kstale.model.support.errors import Health, KstaleError, RefusedError, Terminated, UsageError
+from kstale.model.support.memory import collect_rarely
+from kstale.model.support.signals import ignore_signals, unwind_on_signals
 
 _EXIT_CODES = {Health.OK: 0, Health.PROBLEM: 1, Health.UNKNOWN: 3}
 _CLOSED_PIPE = 141

@@ -9,9 +9,9 @@ from kstale.cli.terminal import Terminal
 from kstale.cluster.connection import Cluster
 from kstale.cluster.view import View
 from kstale.model.resources import Resource
-from kstale.support.commands import Commands
-from kstale.support.durations import format_time
-from kstale.support.errors import UsageError
+from kstale.model.support.commands import Commands
+from kstale.model.support.durations import format_time
+from kstale.model.support.errors import UsageError
 
 if TYPE_CHECKING:
     from kstale.cluster.dumps.reader import DumpReader

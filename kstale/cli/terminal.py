@@ -11,13 +11,13 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
-from kstale.support.wording import printable
+from kstale.model.support.wording import printable
 
 if TYPE_CHECKING:
     from rich.live import Live
     from rich.text import Text
 
-    from kstale.render.page import Page
+    from kstale.output.page import Page
 
 _ASCII = str.maketrans(
     {
@@ -117,7 +117,7 @@ class Terminal:
 
     def tell(self, message: str) -> None:
         """A message on stderr. Indented lines are commands, and stay whole."""
-        from kstale.render.page import Page
+        from kstale.output.page import Page
 
         page = Page(width_of(sys.stderr))
         for line in message.split("\n"):

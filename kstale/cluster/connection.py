@@ -3,14 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from kstale.client.client import Client
+from kstale.client.context import choose_context
+from kstale.client.kubeconfig import load_kubeconfig
+from kstale.client.transport import RequestLog
 from kstale.cluster.live import LiveReader
 from kstale.cluster.view import View
-from kstale.connect.client import Client
-from kstale.connect.context import choose_context
-from kstale.connect.options import ConnectionOptions
-from kstale.connect.transport import RequestLog
+from kstale.model.connection_options import ConnectionOptions
 from kstale.model.resources import Resources
-from kstale.support.commands import Commands
+from kstale.model.support.commands import Commands
 
 
 def _ignore(_message: str) -> None:
@@ -44,3 +45,8 @@ class Cluster:
     def view(self) -> View:
         """A new reading."""
         return View(self.reader, self.commands, self.feedback.progress)
+
+
+def names_in_kubeconfig(options: ConnectionOptions, section: str) -> list[str]:
+    """Return the names of the kubeconfig's `contexts`, `clusters` or `users`."""
+    return list(getattr(load_kubeconfig(options.kubeconfig), section))

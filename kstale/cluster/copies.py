@@ -5,18 +5,18 @@ from collections.abc import Callable
 
 import msgspec
 
+from kstale.client.client import JSON
+from kstale.client.transport import Response
 from kstale.cluster.connection import Cluster
 from kstale.cluster.pages import METADATA, is_metadata_only, read_all_pages
 from kstale.cluster.places import Place
 from kstale.cluster.watches import envelopes
-from kstale.connect.client import JSON
-from kstale.connect.transport import Response
 from kstale.model.decoding import decode_json
 from kstale.model.failures import RequestError
 from kstale.model.gaps import Gap
 from kstale.model.objects import Stamped
 from kstale.model.resources import Resource
-from kstale.support.errors import KstaleError
+from kstale.model.support.errors import KstaleError
 
 # A connection can die in silence, which only the end of a watch shows.
 _WATCH_SECONDS = 60

@@ -2,12 +2,12 @@
 
 import msgspec
 
-from kstale.connect.client import Client
+from kstale.client.client import Client
 from kstale.model.api_lists import GroupVersion, Named, resources_in
 from kstale.model.failures import RequestError
 from kstale.model.gaps import EVERY_GROUP, Gap
 from kstale.model.resources import Resource, Resources
-from kstale.support.parallel import in_parallel
+from kstale.model.support.parallel import in_parallel
 
 _AGGREGATED = "application/json;g=apidiscovery.k8s.io;v={};as=APIGroupDiscoveryList"
 _ACCEPT = f"{_AGGREGATED.format('v2')},{_AGGREGATED.format('v2beta1')},application/json"

@@ -6,15 +6,15 @@ Helm keeps one record for each revision, in a Secret or, with its other driver, 
 import base64
 import zlib
 
+from kstale.client.transport import MIB
 from kstale.cluster.connection import Cluster
-from kstale.connect.transport import MIB
 from kstale.model.decoding import Shape, decode_json
 from kstale.model.failures import RequestError
 from kstale.model.gaps import Gap
 from kstale.model.helm import revision_recorded_in
 from kstale.model.objects import Object
 from kstale.model.resources import CONFIG_MAPS, SECRETS
-from kstale.support.errors import KstaleError
+from kstale.model.support.errors import KstaleError
 
 _MOST_BYTES = 64 * MIB
 

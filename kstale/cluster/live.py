@@ -5,16 +5,16 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from kstale.client.client import JSON, Client
 from kstale.cluster.discovery import discover
 from kstale.cluster.pages import METADATA, is_metadata_only, named, read_all_pages, read_page
 from kstale.cluster.reader import decoded_as, finished
-from kstale.connect.client import JSON, Client
 from kstale.model.decoding import Shape, decode_json
 from kstale.model.failures import ApiError, RequestError
 from kstale.model.gaps import EVERY_GROUP, MISSING, Gap, Missing
 from kstale.model.objects import Object, Partial
 from kstale.model.resources import DEFINITIONS, Resource, Resources
-from kstale.support.parallel import in_background
+from kstale.model.support.parallel import in_background
 
 T = TypeVar("T")
 

@@ -21,7 +21,7 @@ from kstale.model.failures import RequestError
 from kstale.model.gaps import MISSING, Gap, Missing
 from kstale.model.objects import Object
 from kstale.model.resources import LEASES, NODES, Resource, Resources
-from kstale.support.once import Once
+from kstale.model.support.once import Once
 
 T = TypeVar("T")
 

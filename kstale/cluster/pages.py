@@ -7,8 +7,8 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
+from kstale.client.client import JSON, Client, Query
 from kstale.cluster.reader import decoded_as, finished
-from kstale.connect.client import JSON, Client, Query
 from kstale.model.decoding import Shape
 from kstale.model.failures import ApiError, RequestError
 from kstale.model.objects import Labelled, Object, Stamped

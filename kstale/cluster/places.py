@@ -6,7 +6,7 @@ from kstale.cluster.reader import Reader
 from kstale.model.gaps import MISSING, NOT_IN_DUMP, Gap, Missing
 from kstale.model.objects import Object
 from kstale.model.resources import Resource
-from kstale.support.parallel import as_finished
+from kstale.model.support.parallel import as_finished
 
 _MOST_SINGLE_READS = 10
 

@@ -1,13 +1,13 @@
 """The end of a container's log."""
 
+from kstale.client.client import Query
+from kstale.client.transport import MIB
 from kstale.cluster.connection import Cluster
-from kstale.connect.client import Query
-from kstale.connect.transport import MIB
 from kstale.model.failures import RequestError
 from kstale.model.gaps import Gap
 from kstale.model.objects import Ref
 from kstale.model.resources import PODS
-from kstale.support.durations import parse_time
+from kstale.model.support.durations import parse_time
 
 _LINES = 2000
 _MOST_BYTES = 16 * MIB

@@ -10,7 +10,7 @@ from kstale.model.gaps import NOT_IN_DUMP, Gap
 from kstale.model.index import Index
 from kstale.model.objects import Object
 from kstale.model.resources import Resource
-from kstale.support.parallel import as_finished
+from kstale.model.support.parallel import as_finished
 
 # Giving up takes more than one round of the workers, so that one hanging API cannot end the scan.
 _FAILURES_PAST_A_ROUND = 8

@@ -6,7 +6,7 @@ from kstale.cluster.view import View
 from kstale.model.gaps import Gap
 from kstale.model.objects import Object
 from kstale.model.resources import Resource
-from kstale.support.errors import UsageError
+from kstale.model.support.errors import UsageError
 
 
 def select_matches(

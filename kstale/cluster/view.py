@@ -13,8 +13,8 @@ from kstale.cluster.scan import Scan
 from kstale.model.gaps import MISSING, Gap, Missing
 from kstale.model.objects import Object, Partial
 from kstale.model.resources import Resource, Resources
-from kstale.support.commands import Commands
-from kstale.support.parallel import as_finished
+from kstale.model.support.commands import Commands
+from kstale.model.support.parallel import as_finished
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")

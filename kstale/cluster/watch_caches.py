@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import msgspec
 
+from kstale.client.client import Client, Query
 from kstale.cluster.connection import Cluster
 from kstale.cluster.pages import Listing, read_all_pages, read_page
-from kstale.connect.client import Client, Query
 from kstale.model.decoding import Shape
 from kstale.model.failures import RequestError
 from kstale.model.objects import Stamped
 from kstale.model.resources import Resource
-from kstale.support.parallel import in_parallel
+from kstale.model.support.parallel import in_parallel
 
 # Up to 1.30, any list with a limit goes to etcd.
 _CACHE_TAKES_LIMIT_FROM_MINOR = 31

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import msgspec
 
+from kstale.client.client import JSON, failure_of
+from kstale.client.transport import MIB, Response
 from kstale.cluster.connection import Cluster
 from kstale.cluster.pages import METADATA, named
-from kstale.connect.client import JSON, failure_of
-from kstale.connect.transport import MIB, Response
 from kstale.model.decoding import decode_json
 from kstale.model.documents import Document
 from kstale.model.failures import RequestError, TransportError

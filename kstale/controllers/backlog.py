@@ -10,19 +10,19 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from kstale.cluster.view import View
-from kstale.controllers.controller import Controller, ControllerState
 from kstale.controllers.finder import controller_of_type
 from kstale.controllers.identify import identify
+from kstale.controllers.progress.patience import Patience
+from kstale.controllers.progress.work import Verb, Work, unseen_specs
 from kstale.controllers.question import Question
 from kstale.controllers.writers import writers_of
+from kstale.model.controllers import Controller, ControllerState
 from kstale.model.gaps import Gap
 from kstale.model.limits import LATE, LONGEST_RETRY, ROUNDING
 from kstale.model.resources import Resource
 from kstale.model.statuses import Readiness
 from kstale.model.summaries import Summary
-from kstale.progress.patience import Patience
-from kstale.progress.work import Verb, Work, unseen_specs
-from kstale.support.parallel import in_parallel
+from kstale.model.support.parallel import in_parallel
 
 
 class Waiting(NamedTuple):

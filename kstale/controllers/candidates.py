@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from kstale import catalogue
 from kstale.cluster.view import View
 from kstale.controllers.names import Likeness, Names, belong_together, has_name, is_helper, likeness
 from kstale.controllers.rights import Access, Grant, Rights, Role
-from kstale.controllers.workloads import Lease, Workload, Workloads
+from kstale.controllers.workloads import Workloads
 from kstale.controllers.writers import writers_of
+from kstale.model import catalogue
 from kstale.model.resources import Resource, is_under, product_domain
+from kstale.model.workloads import Lease, Workload
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from kstale.controllers.question import Question
 from kstale.controllers.rights import Access, Grant, Rights
 from kstale.controllers.writers import writers_of
 from kstale.model.resources import is_under, product_domain
-from kstale.support.wording import listing
+from kstale.model.support.wording import listing
 
 
 def doubt_about(

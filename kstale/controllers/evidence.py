@@ -8,7 +8,6 @@ Lease leave a doubt.
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from kstale import catalogue
 from kstale.cluster.view import View
 from kstale.controllers.candidates import Candidate
 from kstale.controllers.identify import (
@@ -17,17 +16,19 @@ from kstale.controllers.identify import (
     identify,
 )
 from kstale.controllers.names import Likeness, could_be_reporter, likeness
+from kstale.controllers.progress.activity import Action, Activity
+from kstale.controllers.progress.specs import can_leave_specs_unseen
+from kstale.controllers.progress.work import Work, unseen_specs, work_on_deletion
 from kstale.controllers.question import Question, question_about
 from kstale.controllers.rights import Access, Rights
 from kstale.controllers.rivals import Rival, rivals_of
-from kstale.controllers.workloads import Lease, Workload, Workloads
+from kstale.controllers.workloads import Workloads
 from kstale.controllers.writers import Writers, writers_of
+from kstale.model import catalogue
 from kstale.model.limits import ROUNDING
 from kstale.model.objects import Object
 from kstale.model.resources import Resource, is_under
-from kstale.progress.activity import Action, Activity
-from kstale.progress.specs import can_leave_specs_unseen
-from kstale.progress.work import Work, unseen_specs, work_on_deletion
+from kstale.model.workloads import Lease, Workload
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,6 @@ import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
-from kstale import catalogue
 from kstale.cluster.view import View
 from kstale.controllers import candidates
 from kstale.controllers.candidates import Candidate
@@ -23,8 +22,9 @@ from kstale.controllers.names import (
 )
 from kstale.controllers.question import Question
 from kstale.controllers.rights import Access, Grant
-from kstale.controllers.workloads import Lease, Workload, Workloads
+from kstale.controllers.workloads import Workloads
 from kstale.controllers.writers import writers_of
+from kstale.model import catalogue
 from kstale.model.objects import Labelled
 from kstale.model.resources import (
     DEFINITIONS,
@@ -33,7 +33,8 @@ from kstale.model.resources import (
     is_under,
     product_domain,
 )
-from kstale.support.wording import listing
+from kstale.model.support.wording import listing
+from kstale.model.workloads import Lease, Workload
 
 _log = logging.getLogger(__name__)
 

@@ -7,17 +7,17 @@ it leaves later work undone.
 from dataclasses import replace
 
 from kstale.controllers.candidates import Candidate
-from kstale.controllers.controller import Controller, ControllerState
 from kstale.controllers.evidence import Conduct, Evidence
+from kstale.controllers.progress.activity import Action
+from kstale.controllers.progress.work import Verb, Work
 from kstale.controllers.question import Question
 from kstale.controllers.rights import Access
-from kstale.controllers.workloads import Lease
+from kstale.model.controllers import Controller, ControllerState
 from kstale.model.limits import LONGEST_RETRY, ROUNDING
-from kstale.progress.activity import Action
-from kstale.progress.work import Verb, Work
-from kstale.support.commands import Commands
-from kstale.support.durations import format_duration
-from kstale.support.wording import listing
+from kstale.model.support.commands import Commands
+from kstale.model.support.durations import format_duration
+from kstale.model.support.wording import listing
+from kstale.model.workloads import Lease
 
 
 def judge(evidence: Evidence, commands: Commands) -> Controller:

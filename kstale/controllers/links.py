@@ -3,21 +3,22 @@
 from collections.abc import Collection, Iterator
 from fnmatch import fnmatchcase
 
-from kstale import catalogue
-from kstale.catalogue import third_party_keys
 from kstale.cluster.view import View
 from kstale.controllers.finder import workloads_for
 from kstale.controllers.names import sounds_like_a_controller
 from kstale.controllers.rights import RBAC_TYPES, Grant, Rights
-from kstale.controllers.workloads import WORKLOAD_TYPES, Account
-from kstale.links.declarations import Declaration
-from kstale.links.graph import Links
-from kstale.links.link import Link
-from kstale.links.references import Reference
+from kstale.controllers.workloads import WORKLOAD_TYPES
+from kstale.graph.declarations import Declaration
+from kstale.graph.graph import Links
+from kstale.graph.link import Link
+from kstale.graph.references import Reference
+from kstale.model import catalogue
+from kstale.model.catalogue import third_party_keys
 from kstale.model.documents import Document, dig, loosely
 from kstale.model.gaps import Gap
 from kstale.model.objects import Object
 from kstale.model.resources import ACCOUNTS, PODS, VOLUMES
+from kstale.model.workloads import Account
 
 STORED_IN = "stored-in"
 FINALIZES = "finalizes"

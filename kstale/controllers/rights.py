@@ -10,7 +10,7 @@ from typing import Any
 
 from kstale.cluster.view import View
 from kstale.cluster.wide_reads import read_widely
-from kstale.controllers.workloads import ANY_ACCOUNT, Account
+from kstale.controllers.workloads import ANY_ACCOUNT
 from kstale.model.decoding import Shape
 from kstale.model.documents import DocumentMetadata
 from kstale.model.objects import Identity, Ref
@@ -21,7 +21,8 @@ from kstale.model.resources import (
     ROLES,
     Resource,
 )
-from kstale.support.parallel import in_parallel
+from kstale.model.support.parallel import in_parallel
+from kstale.model.workloads import Account
 
 RBAC_TYPES = (CLUSTER_ROLES, ROLES, CLUSTER_ROLE_BINDINGS, ROLE_BINDINGS)
 _WRITES = {"update", "patch", "*"}

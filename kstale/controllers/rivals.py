@@ -11,8 +11,9 @@ from kstale.controllers.identify import Identification
 from kstale.controllers.names import Likeness, is_helper, likeness
 from kstale.controllers.question import Question
 from kstale.controllers.rights import Access, Rights
-from kstale.controllers.workloads import Workload, Workloads
+from kstale.controllers.workloads import Workloads
 from kstale.controllers.writers import writers_of
+from kstale.model.workloads import Workload
 
 
 class Rival(NamedTuple):

@@ -1,29 +1,27 @@
 """`kstale controllers`: who serves each type, its state, and how much waits for it."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
-from kstale.catalogue import third_party_keys
 from kstale.cluster.view import View
 from kstale.controllers.backlog import find_ignored, waiting_specs
-from kstale.controllers.controller import Controller, ControllerState
 from kstale.controllers.finder import (
     controller_of_finalizer,
     controller_of_type,
     controllers_serving,
     custom_types,
 )
+from kstale.controllers.progress.specs import can_leave_specs_unseen
+from kstale.model.catalogue import third_party_keys
 from kstale.model.components import CONTROLLER_MANAGER
+from kstale.model.controllers import Controller, ControllerState
 from kstale.model.gaps import Gap
 from kstale.model.limits import ROUNDING, TIME_TO_ANSWER
-from kstale.model.objects import Object, Ref
-from kstale.model.reasons import Reason
+from kstale.model.objects import Object
+from kstale.model.reports.controllers import ControllersReport, Serving
 from kstale.model.resources import Resource
 from kstale.model.summaries import Summary
-from kstale.progress.specs import can_leave_specs_unseen
-from kstale.support.durations import format_duration
-from kstale.support.errors import Health
-from kstale.support.fields import INTERNAL
-from kstale.support.parallel import in_parallel
+from kstale.model.support.durations import format_duration
+from kstale.model.support.parallel import in_parallel
 
 _SERVED_BY_THE_MANAGER = {
     "daemonsets.apps",
@@ -47,43 +45,6 @@ _SERVED_BY_THE_MANAGER = {
     "services",
 }
 _NO_SIGN = "no workload, Lease or recent write shows a controller"
-
-
-@dataclass
-class Serving:
-    name: str
-    object: Ref | None
-    serves: list[str]
-    state: ControllerState
-    evidence: list[str]
-    waiting: int = 0
-    fix: tuple[str, ...] = ()
-    reason: Reason | None = None
-    """The cause that `lag` gives, where it adds to the state."""
-    finding: str = field(default="", metadata=INTERNAL)
-    advice: str = field(default="Next:", metadata=INTERNAL)
-    controller: Controller | None = field(default=None, metadata=INTERNAL)
-    scaled_to_zero: bool = field(default=False, metadata=INTERNAL)
-    waiting_objects: dict[str, Object] = field(default_factory=dict, metadata=INTERNAL)
-
-    @property
-    def is_problem(self) -> bool:
-        if self.state is ControllerState.ABSENT or (
-            self.state is ControllerState.DOWN and self.scaled_to_zero
-        ):
-            return self.waiting > 0
-        return self.state not in (ControllerState.RUNNING, ControllerState.UNKNOWN)
-
-
-@dataclass
-class ControllersReport:
-    items: list[Serving] = field(default_factory=list)
-    gaps: list[Gap] = field(default_factory=list)
-
-    @property
-    def health(self) -> Health:
-        unknown = self.gaps or any(item.state is ControllerState.UNKNOWN for item in self.items)
-        return Health.of(problem=any(item.is_problem for item in self.items), unknown=bool(unknown))
 
 
 class _Tally:

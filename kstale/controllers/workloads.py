@@ -3,19 +3,16 @@
 import functools
 import re
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from kstale.cluster.view import View
 from kstale.cluster.wide_reads import read_widely
-from kstale.links.webhooks import webhooks
+from kstale.graph.webhooks import webhooks
 from kstale.model import shapes
 from kstale.model.decoding import Shape
 from kstale.model.documents import DocumentMetadata
 from kstale.model.gaps import Gap
-from kstale.model.limits import CLOCK_SKEW, ROUNDING
-from kstale.model.objects import Identity, OwnerReference, Ref, managed_fields
+from kstale.model.limits import CLOCK_SKEW
+from kstale.model.objects import Identity, Ref
 from kstale.model.resources import (
     DAEMON_SETS,
     DEPLOYMENTS,
@@ -23,25 +20,16 @@ from kstale.model.resources import (
     PODS,
     SERVICES,
     STATEFUL_SETS,
-    group_of,
 )
-from kstale.support.commands import Commands
-from kstale.support.durations import format_duration, parse_time
-from kstale.support.parallel import in_parallel
+from kstale.model.support.durations import parse_time
+from kstale.model.support.parallel import in_parallel
+from kstale.model.workloads import Account, Lease, Transition, Workload
 
 WORKLOAD_TYPES = (DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS)
 ANY_ACCOUNT = "*"
 # What follows a workload's name in a holder: its Pod's suffix, and then the election's own.
 # Kubernetes' random parts have no vowels, which tells them from a word of a longer name.
 _POD_SUFFIX = re.compile(r"(-[bcdfghj-np-tv-xz0-9]+){0,2}($|[_.]|-external-)")
-
-
-class Account(NamedTuple):
-    namespace: str
-    name: str
-
-    def __str__(self) -> str:
-        return f"serviceaccount/{self.name} in {self.namespace}"
 
 
 class _Container(Shape, frozen=True):
@@ -66,12 +54,8 @@ class _Spec(Shape, frozen=True):
     template: _Pod = _Pod()
 
 
-class _Transition(Shape, frozen=True):
-    last_transition_time: str | None = None
-
-
 class _Readiness(Shape, frozen=True):
-    conditions: tuple[_Transition, ...] | None = None
+    conditions: tuple[Transition, ...] | None = None
     ready_replicas: int = 0
     number_ready: int = 0
     desired_number_scheduled: int = 1
@@ -90,61 +74,6 @@ class _Selecting(Shape, frozen=True):
 class _Service(Shape, frozen=True):
     metadata: Identity
     spec: _Selecting = _Selecting()
-
-
-@dataclass(frozen=True)
-class Workload:
-    ref: Ref
-    account: Account
-    ready: int
-    wanted: int
-    metadata: DocumentMetadata = field(compare=False)
-    pod_labels: Mapping[str, str] = field(compare=False)
-    images: Mapping[str, str] = field(compare=False)
-    """The name of each container's image, without registry and tag, by container."""
-    has_host_network: bool = field(default=False, compare=False)
-    transitions: tuple[_Transition, ...] = field(default=(), compare=False)
-
-    @property
-    def changed(self) -> float:
-        """For one that is down, no earlier than when it went down. 0 if nothing dates that."""
-        written = [entry.written for entry in managed_fields(self.metadata.managed_fields)]
-        # Most dumps drop managedFields.
-        turned = (parse_time(each.last_transition_time) or 0 for each in self.transitions)
-        return max(written or turned, default=0)
-
-    @property
-    def owners(self) -> tuple[OwnerReference, ...]:
-        return self.metadata.owner_references or ()
-
-    def is_owned_within(self, group: str) -> bool:
-        return any(group_of(owner.api_version) == group for owner in self.owners)
-
-    def restart_command(self, commands: Commands) -> str:
-        verb = ("delete",) if self.ref.kind == "Pod" else ("rollout", "restart")
-        return commands.kubectl(*verb, self.ref.label, namespace=self.ref.namespace)
-
-
-@dataclass(frozen=True)
-class Lease:
-    ref: Ref
-    holder: str
-    created: float
-    renewed: float
-    expires: float
-    acquired: float = 0
-
-    def is_overdue(self, now: float) -> bool:
-        """It has run out, unless its holder's clock is behind."""
-        return self.expires - CLOCK_SKEW <= now
-
-    def was_held_after(self, time: float) -> bool:
-        return self.renewed > time + ROUNDING or self.created >= time
-
-    def lapse(self, now: float) -> str:
-        if not self.holder:
-            return f"{self.ref} has no holder"
-        return f"{self.ref} was last renewed {format_duration(now - self.renewed)} ago"
 
 
 class Workloads:
@@ -258,7 +187,7 @@ def _workload(
     pod: _Pod,
     ready: int,
     wanted: int,
-    transitions: tuple[_Transition, ...] = (),
+    transitions: tuple[Transition, ...] = (),
 ) -> Workload:
     return Workload(
         ref=ref,

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 from kstale.cluster.view import View
 from kstale.cluster.wide_reads import read_widely
+from kstale.controllers.progress.activity import Action
 from kstale.model.objects import Labelled, managed_fields
 from kstale.model.resources import Resource
-from kstale.progress.activity import Action
-from kstale.support.durations import parse_time
+from kstale.model.support.durations import parse_time
 
 
 @dataclass

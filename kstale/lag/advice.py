@@ -1,12 +1,12 @@
 """What to say of a process, and what to do where the evidence does not decide."""
 
-from kstale.lag.report import Evidence, Freshness, LagReport, NextStep, Process
+from kstale.cluster.metrics.scrapes import Scrape
 from kstale.lag.settings import DEEP_QUEUE
-from kstale.metrics.scrapes import Scrape
 from kstale.model.components import API_SERVER, SCHEDULER
-from kstale.support.commands import Commands
-from kstale.support.durations import format_duration
-from kstale.support.wording import count, listing
+from kstale.model.reports.lag import Evidence, Freshness, LagReport, NextStep, Process
+from kstale.model.support.commands import Commands
+from kstale.model.support.durations import format_duration
+from kstale.model.support.wording import count, listing
 
 _RECENT_START = 120
 _LONG_ITEM = 60

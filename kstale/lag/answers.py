@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Sequence
 
-from kstale.controllers.controller import Controller
-from kstale.lag.report import Finding, LagReport
+from kstale.controllers.progress.rules import watched_for
 from kstale.model.components import API_SERVER, CONTROLLER_MANAGER, SCHEDULER
+from kstale.model.controllers import Controller
 from kstale.model.objects import Ref
 from kstale.model.reasons import Reason
+from kstale.model.reports.lag import Finding, LagReport
 from kstale.model.resources import PODS, Resource
-from kstale.progress.rules import watched_for
 
 # What `lag` adds to the state of an operator, which its caller knows already.
 _BEYOND_ITS_STATE = (

@@ -6,11 +6,11 @@ from kstale.lag.advice import steps_for_doubts
 from kstale.lag.diagnosis import find_causes
 from kstale.lag.hops import stale_cache_before
 from kstale.lag.measurements import Measurements
-from kstale.lag.report import Evidence, Finding, Freshness, LagReport, NextStep, Row
 from kstale.model.components import CONTROLLER_MANAGER, SCHEDULER
 from kstale.model.gaps import Gap
 from kstale.model.reasons import Reason
-from kstale.support.wording import listing
+from kstale.model.reports.lag import Evidence, Finding, Freshness, LagReport, NextStep, Row
+from kstale.model.support.wording import listing
 
 _REASONS = {
     Freshness.BEHIND: Reason.IN_PROGRESS,

@@ -4,7 +4,16 @@ import functools
 from collections.abc import Callable, Sequence
 
 from kstale.cluster.connection import Cluster
+from kstale.cluster.metrics.control_plane import (
+    API_SERVER_METRICS,
+    api_server_source,
+    is_one_process,
+)
+from kstale.cluster.metrics.pods import PodSource
+from kstale.cluster.metrics.sources import Sources
 from kstale.controllers.finder import custom_types
+from kstale.controllers.progress import following
+from kstale.controllers.progress.inventory import Inventory
 from kstale.lag.evidence.lease import check_control_plane_leases
 from kstale.lag.evidence.operators import check_operators, types_served_by
 from kstale.lag.evidence.sources import SourceReader
@@ -19,17 +28,12 @@ from kstale.lag.hops import (
     watch_cache_rows,
 )
 from kstale.lag.measurements import Measurements
-from kstale.lag.report import Evidence, Freshness, LagReport
 from kstale.lag.settings import SIDE_BY_SIDE, Settings
-from kstale.metrics.control_plane import API_SERVER_METRICS, api_server_source, is_one_process
-from kstale.metrics.pods import PodSource
-from kstale.metrics.sources import Sources
 from kstale.model.components import CONTROLLER_MANAGER, SCHEDULER
 from kstale.model.objects import Object
+from kstale.model.reports.lag import Evidence, Freshness, LagReport
 from kstale.model.resources import Resource
-from kstale.progress import following
-from kstale.progress.inventory import Inventory
-from kstale.support.parallel import in_parallel
+from kstale.model.support.parallel import in_parallel
 
 _NEED_A_CAUSE = (Evidence.STATUS, Evidence.GENERATION, Evidence.PROBE, Evidence.LEASE)
 

@@ -4,17 +4,17 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 
 from kstale.cluster.view import View
+from kstale.controllers.progress.rules import RULES
+from kstale.graph.webhooks import extension_groups
 from kstale.lag.evidence.watch_cache import CacheFinding
-from kstale.lag.report import Evidence, LagReport, Row
-from kstale.links.webhooks import extension_groups
 from kstale.model.failures import ApiError
 from kstale.model.gaps import Gap
+from kstale.model.reports.lag import Evidence, LagReport, Row
 from kstale.model.resources import (
     EVENTS,
     Resource,
 )
-from kstale.progress.rules import RULES
-from kstale.support.wording import listing
+from kstale.model.support.wording import listing
 
 # Any user may lack these rights, and an extension server may keep no cache.
 _NOT_TESTABLE = {

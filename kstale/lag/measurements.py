@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass, field
 
+from kstale.controllers.progress.comparison import Duty
+from kstale.controllers.progress.outcomes import Outcome, Progress
 from kstale.lag.evidence.strain import Strain
 from kstale.lag.evidence.suspects import Gatekeeper
 from kstale.lag.evidence.throttling import Throttle
-from kstale.lag.report import LagReport, Row
 from kstale.model.causes import Cause
-from kstale.progress.comparison import Duty
-from kstale.progress.outcomes import Outcome, Progress
-from kstale.support.commands import Commands
+from kstale.model.reports.lag import LagReport, Row
+from kstale.model.support.commands import Commands
 
 
 @dataclass

@@ -5,19 +5,19 @@ import logging
 from collections.abc import Callable, Sequence
 
 from kstale.cluster.connection import Cluster
+from kstale.cluster.metrics.sources import SourceOptions, Sources, open_sources
+from kstale.controllers.progress import following
+from kstale.controllers.progress.inventory import Inventory
 from kstale.lag.decision import decide
 from kstale.lag.evidence.informers import Memory
 from kstale.lag.evidence.sources import SourceReader
 from kstale.lag.evidence.watch_cache import Stalls, WatchCaches
 from kstale.lag.gathering import Gatherer
-from kstale.lag.report import LagReport
 from kstale.lag.settings import Settings
-from kstale.metrics.sources import SourceOptions, Sources, open_sources
 from kstale.model.components import CLOUD_MANAGER, CONTROLLER_MANAGER, SCHEDULER
 from kstale.model.objects import Object
-from kstale.progress import following
-from kstale.progress.inventory import Inventory
-from kstale.support.errors import Health, UsageError
+from kstale.model.reports.lag import LagReport
+from kstale.model.support.errors import Health, UsageError
 
 _log = logging.getLogger(__name__)
 

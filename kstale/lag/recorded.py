@@ -1,14 +1,14 @@
 """`lag` on a dump that is no snapshot: only what its timestamps prove."""
 
 from kstale.cluster.view import View
+from kstale.controllers.progress.readings import proven_in_dump
 from kstale.lag.decision import decide
 from kstale.lag.evidence.lease import check_control_plane_leases
 from kstale.lag.evidence.status import status_rows
 from kstale.lag.measurements import Measurements
-from kstale.lag.report import Freshness, LagReport
 from kstale.model.gaps import NOT_IN_DUMP, Gap
 from kstale.model.limits import LONGEST_DUMP
-from kstale.progress.readings import proven_in_dump
+from kstale.model.reports.lag import Freshness, LagReport
 
 
 def lag_in_dump(view: View, threshold: float) -> LagReport:

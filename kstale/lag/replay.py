@@ -9,7 +9,7 @@ from kstale.model.failures import ApiError, RequestError
 from kstale.model.gaps import Gap
 from kstale.model.objects import managed_fields
 from kstale.model.resources import Resource
-from kstale.support.durations import parse_time
+from kstale.model.support.durations import parse_time
 
 MAX_EVENTS = 100_000
 # A busy proxy can sit on the start of a watch, so each new try asks for a longer one.

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from kstale.metrics.scrapes import InformerKey
+from kstale.cluster.metrics.scrapes import InformerKey
 from kstale.model.limits import TIME_TO_ANSWER
 from kstale.model.resources import qualified
-from kstale.support.errors import UsageError
+from kstale.model.support.errors import UsageError
 
 # A filtered informer learns of writes outside its filter only from a bookmark, about once a minute.
 FILTERED_ALLOWANCE = 75.0

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from kstale.lag.report import Freshness, Row, Skip
-from kstale.metrics.scrapes import Scrape, SkipKey, counter_increase, restarted_between
+from kstale.cluster.metrics.scrapes import Scrape, SkipKey, counter_increase, restarted_between
+from kstale.model.reports.lag import Freshness, Row, Skip
 from kstale.model.resources import Resources
 
 _BUCKETS = 20

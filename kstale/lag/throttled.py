@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from kstale.cluster.connection import Cluster
-from kstale.controllers.controller import Controller
+from kstale.cluster.metrics.control_plane import api_server_source
 from kstale.lag.diagnosis.held_back import throttling_finding
 from kstale.lag.evidence.strain import StrainMeter
 from kstale.lag.evidence.throttling import Route, caller_of, judge_routes, routes_of
-from kstale.lag.report import Finding
-from kstale.metrics.control_plane import api_server_source
+from kstale.model.controllers import Controller
 from kstale.model.objects import Ref
+from kstale.model.reports.lag import Finding
 from kstale.model.resources import Resource
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from kstale.lag.fences import Fence
 from kstale.lag.replay import MissedWrite, Replay
-from kstale.lag.report import Freshness
 from kstale.model.limits import ROUNDING
-from kstale.support.durations import format_duration
+from kstale.model.reports.lag import Freshness
+from kstale.model.support.durations import format_duration
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,12 @@ import time
 from dataclasses import replace
 
 from kstale.cluster.connection import Cluster
+from kstale.cluster.metrics.scrapes import PARTIAL_ANSWER, Source, doubts_of
+from kstale.cluster.metrics.sources import Sources
 from kstale.cluster.mirror import Mirror
+from kstale.controllers.progress.patience import Patience
+from kstale.controllers.progress.specs import WORKLOADS, has_seen_spec, is_unseen
+from kstale.controllers.progress.work import work_on_spec
 from kstale.lag.decision import decide
 from kstale.lag.evidence.gauge import resource_of
 from kstale.lag.evidence.generation import CUSTOM_STATUS
@@ -14,19 +19,14 @@ from kstale.lag.evidence.watch_cache import WatchCaches
 from kstale.lag.fences import take_fence
 from kstale.lag.measurements import Measurements
 from kstale.lag.replay import restore_digits
-from kstale.lag.report import WORKLOAD_STATUS, Evidence, Freshness, LagReport, NextStep, Row
-from kstale.metrics.scrapes import PARTIAL_ANSWER, Source, doubts_of
-from kstale.metrics.sources import Sources
 from kstale.model.documents import Document
 from kstale.model.failures import RequestError
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import Object
 from kstale.model.reasons import Reason
-from kstale.progress.patience import Patience
-from kstale.progress.specs import WORKLOADS, has_seen_spec, is_unseen
-from kstale.progress.work import work_on_spec
-from kstale.support.errors import KstaleError
-from kstale.support.parallel import in_parallel
+from kstale.model.reports.lag import WORKLOAD_STATUS, Evidence, Freshness, LagReport, NextStep, Row
+from kstale.model.support.errors import KstaleError
+from kstale.model.support.parallel import in_parallel
 
 # The wait is over by then, so the cache gets only a moment more.
 _LAST_LOOK = 0.5

@@ -8,7 +8,7 @@ from kstale.model.objects import Object, Ref
 from kstale.model.reasons import LASTING, Reason
 from kstale.model.remedies import NO_REMEDY, Remedy
 from kstale.model.secrecy import without_logins
-from kstale.support.durations import format_duration
+from kstale.model.support.durations import format_duration
 
 
 @dataclass(frozen=True)

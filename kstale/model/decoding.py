@@ -5,7 +5,7 @@ from typing import TypeVar
 import msgspec
 
 from kstale.model.failures import RequestError
-from kstale.support.wording import excerpt
+from kstale.model.support.wording import excerpt
 
 T = TypeVar("T")
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from kstale.model.gaps import Gap
 from kstale.model.resources import Resource
-from kstale.support.errors import KstaleError
+from kstale.model.support.errors import KstaleError
 
 
 class RequestError(KstaleError):

@@ -13,8 +13,8 @@ import msgspec
 from kstale.model.decoding import Shape, decode_json
 from kstale.model.failures import RequestError
 from kstale.model.resources import Resource, group_of, qualified, short_type
-from kstale.support.durations import parse_time
-from kstale.support.fields import INTERNAL
+from kstale.model.support.durations import parse_time
+from kstale.model.support.fields import INTERNAL
 
 ORPHAN = "orphan"
 FOREGROUND = "foregroundDeletion"

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from kstale.model.risks import Risk
-from kstale.support.wording import listing
+from kstale.model.support.wording import listing
 
 _MOST_VOLUMES = 5
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from urllib.parse import quote
 
 from kstale.model.gaps import EVERY_GROUP, NOT_IN_DUMP, Gap
-from kstale.support.errors import KstaleError, UsageError
-from kstale.support.wording import listing
+from kstale.model.support.errors import KstaleError, UsageError
+from kstale.model.support.wording import listing
 
 _BUILT_IN_GROUPS = {
     "admissionregistration",
@@ -289,3 +289,7 @@ def product_domain(name: str) -> str:
 
 def is_under(name: str, domain: str) -> bool:
     return bool(domain) and f".{name}".endswith(f".{domain}")
+
+
+CONTAINERS = (NAMESPACES, DEFINITIONS)
+"""These wait for their content. What follows any other object goes only after it."""

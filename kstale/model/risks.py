@@ -1,11 +1,30 @@
 """Harm that a change can do beyond what it names."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from kstale.model.objects import Ref
-from kstale.support.fields import INTERNAL
+from kstale.model.support.fields import INTERNAL
 
 EXTERNAL_UNKNOWN = "ExternalUnknown"
+
+
+_WORST_FIRST = (
+    "DataLoss",
+    "ExternalDelete",
+    EXTERNAL_UNKNOWN,
+    "Overridden",
+    "Stranded",
+    "ExternalLeak",
+    "TakenOver",
+    "HookTooLate",
+    "BackendLost",
+    "ControllerLost",
+    "InUse",
+    "WillHang",
+    "NamespaceDeleting",
+)
 
 
 @dataclass(frozen=True)
@@ -29,3 +48,18 @@ class Loss:
     """What is lost. Objects that lose alike have the same message."""
     is_for_good: bool = field(default=False, compare=False, metadata=INTERNAL)
     """True if the whole object is lost, and neither the user nor Kubernetes can get it back."""
+
+
+def worst_first(risks: Iterable[Risk]) -> list[Risk]:
+    def rank(risk: Risk) -> int:
+        return _WORST_FIRST.index(risk.reason) if risk.reason in _WORST_FIRST else len(_WORST_FIRST)
+
+    return sorted(dict.fromkeys(risks), key=rank)
+
+
+def group_risks(risks: Iterable[Risk]) -> dict[tuple[str, str], list[Risk]]:
+    """By reason and message: the objects that suffer alike."""
+    groups = defaultdict(list)
+    for risk in risks:
+        groups[risk.reason, risk.message].append(risk)
+    return groups

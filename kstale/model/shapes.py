@@ -5,7 +5,7 @@ from typing import Any, TypedDict
 from kstale.model.decoding import Shape
 from kstale.model.objects import Identity, Stamp
 from kstale.model.selectors import Selector
-from kstale.support.durations import parse_time
+from kstale.model.support.durations import parse_time
 
 _REMOVAL_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted")
 

@@ -1,7 +1,7 @@
 """The signs in a status of any type: its conditions, states, errors, flags and counts.
 
 There is no rule for any product. `status_words.py` says what a name or a value means, and
-`progress/readiness.py` weighs the signs against each other.
+`controllers/progress/readiness.py` weighs the signs against each other.
 """
 
 from collections.abc import Iterator

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from kstale.model.documents import dig, mappings_in, whole_number
 from kstale.model.resources import Resource
 from kstale.model.status_words import Tone, tone_of
-from kstale.support.durations import parse_time
+from kstale.model.support.durations import parse_time
 
 GOOD_WHEN_TRUE = {
     "Ready",

@@ -1,6 +1,6 @@
 """Previews in a namespace of apps: each a Deployment, a Service, a budget and three Pods."""
 
-from kstale.support.parallel import in_parallel
+from kstale.model.support.parallel import in_parallel
 from tests.bench.measuring import compare, kstale
 from tests.sandbox.plane import ControlPlane
 from tests.sandbox.running import environment

@@ -3,11 +3,11 @@
 import sys
 import time
 
-from kstale.finalizers.diagnosis import diagnose_scope
-from kstale.render.documents import to_json
-from kstale.render.finalizers import show_stuck
-from kstale.render.page import Page
-from kstale.support.memory import collect_rarely
+from kstale.diagnose.finalizers.diagnosis import diagnose_scope
+from kstale.model.support.memory import collect_rarely
+from kstale.output.documents import to_json
+from kstale.output.finalizers import show_stuck
+from kstale.output.page import Page
 from tests.unit.crowds import CROWDS
 from tests.unit.in_memory import view_of
 

@@ -2,7 +2,7 @@
 
 import subprocess
 
-from kstale.support.parallel import in_parallel
+from kstale.model.support.parallel import in_parallel
 from tests.bench.filling import NAMESPACES, add_deployment
 from tests.bench.lag import RELEASED, released_program
 from tests.bench.measuring import compare, kstale

@@ -2,7 +2,7 @@
 
 import base64
 
-from kstale.support.parallel import in_parallel
+from kstale.model.support.parallel import in_parallel
 from tests.sandbox.api import ApiFailure
 from tests.sandbox.processes import eventually
 from tests.sandbox.staging import Stage, owned_by

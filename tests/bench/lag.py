@@ -6,7 +6,7 @@ import sys
 import tarfile
 from collections import Counter
 
-from kstale.support.parallel import in_parallel
+from kstale.model.support.parallel import in_parallel
 from tests.bench.measuring import compare
 from tests.cluster.reports import stale_rows
 from tests.manual.generate import ROOT

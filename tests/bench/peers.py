@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 from kstale.cluster.connection import Cluster, Feedback
-from kstale.connect.options import ConnectionOptions
+from kstale.model.connection_options import ConnectionOptions
 from tests.bench.lag import released_program
 from tests.bench.measuring import compare, kstale
 from tests.sandbox.distance import Distance

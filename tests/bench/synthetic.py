@@ -3,22 +3,22 @@
 import sys
 import time
 
+from kstale.change.deletion.cascade import Cascade
+from kstale.change.deletion.preview import preview
 from kstale.cluster.memory import MemoryReader
 from kstale.cluster.view import View
-from kstale.deletion.cascade import Cascade
-from kstale.deletion.collector import Policy
-from kstale.deletion.preview import preview
-from kstale.finalizers.diagnosis import diagnose_scope
+from kstale.diagnose.finalizers.diagnosis import diagnose_scope
+from kstale.diagnose.owners.audit import audit
 from kstale.model.objects import Object, OwnerReference
+from kstale.model.reports.delete import Policy
 from kstale.model.resources import NAMESPACES, Resource, Resources
-from kstale.owners.audit import audit
-from kstale.render.deletion import show_preview
-from kstale.render.documents import to_json
-from kstale.render.finalizers import show_stuck
-from kstale.render.owners import show_audit
-from kstale.render.page import Page
-from kstale.support.commands import Commands
-from kstale.support.memory import collect_rarely
+from kstale.model.support.commands import Commands
+from kstale.model.support.memory import collect_rarely
+from kstale.output.deletion import show_preview
+from kstale.output.documents import to_json
+from kstale.output.finalizers import show_stuck
+from kstale.output.owners import show_audit
+from kstale.output.page import Page
 
 MAPS = Resource("", "v1", "configmaps", "ConfigMap", True, frozenset({"list", "watch", "delete"}))
 

@@ -1,6 +1,6 @@
 """Repairing and deleting many objects on a distant server."""
 
-from kstale.support.parallel import in_parallel
+from kstale.model.support.parallel import in_parallel
 from tests.bench.measuring import compare, kstale
 from tests.sandbox.distance import Distance
 from tests.sandbox.plane import ControlPlane

@@ -10,7 +10,7 @@ from collections import Counter
 
 import pytest
 
-from kstale.support.parallel import in_parallel
+from kstale.model.support.parallel import in_parallel
 from tests.sandbox.informers import Controllers
 from tests.sandbox.plane import ControlPlane
 from tests.sandbox.processes import eventually

@@ -12,11 +12,11 @@ from pathlib import Path
 import pytest
 import yaml
 
+from kstale.client import context
 from kstale.cluster.connection import Cluster, Feedback
-from kstale.connect import context
-from kstale.connect.options import ConnectionOptions
-from kstale.support.errors import KstaleError
-from kstale.support.parallel import in_parallel
+from kstale.model.connection_options import ConnectionOptions
+from kstale.model.support.errors import KstaleError
+from kstale.model.support.parallel import in_parallel
 from tests.sandbox.pki import Authority
 from tests.sandbox.processes import eventually
 from tests.sandbox.relay import splice

@@ -6,11 +6,11 @@ from collections import Counter
 
 import pytest
 
+from kstale.change.deletion.cascade import Cascade
+from kstale.change.deletion.preview import preview
 from kstale.cluster.connection import Cluster, Feedback
-from kstale.connect.options import ConnectionOptions
-from kstale.deletion.cascade import Cascade
-from kstale.deletion.collector import Policy
-from kstale.deletion.preview import preview
+from kstale.model.connection_options import ConnectionOptions
+from kstale.model.reports.delete import Policy
 from kstale.model.resources import CONFIG_MAPS
 from tests.sandbox.processes import eventually
 from tests.sandbox.running import read_until

@@ -6,9 +6,9 @@ from collections import Counter
 
 import pytest
 
-from kstale.causes.live import LiveQuestions
+from kstale.diagnose.causes.live import LiveQuestions
+from kstale.diagnose.why.explanation import explain
 from kstale.model.causes import roots_of
-from kstale.why.explanation import explain
 from tests.manual.generate import ROOT
 from tests.sandbox.outages import FAULTS
 from tests.sandbox.plane import ControlPlane
@@ -17,7 +17,7 @@ from tests.sandbox.servers import ApiProxy
 from tests.sandbox.staging import Stage, seconds_pass
 from tests.sandbox.terminal import PseudoTerminal, without_escapes
 from tests.sandbox.workloads import running
-from tests.unit.doctor.asking import report_on
+from tests.unit.diagnose.doctor.asking import report_on
 from tests.unit.in_memory import SERVED, view_of
 
 SOON = "--threshold=500ms"

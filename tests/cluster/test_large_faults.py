@@ -1,4 +1,4 @@
-"""Faults that are too large to show whole. tests/unit/finalizers/test_growth.py has larger ones."""
+"""Faults that are too large to show whole. The unit tests have larger ones."""
 
 import pytest
 

@@ -6,12 +6,12 @@ import threading
 
 import pytest
 
+from kstale.client.transport import MIB, MOST_AT_ONCE
 from kstale.cluster.connection import Cluster, Feedback
-from kstale.connect.options import ConnectionOptions
-from kstale.connect.transport import MIB, MOST_AT_ONCE
+from kstale.model.connection_options import ConnectionOptions
 from kstale.model.failures import RequestError, TransportError
-from kstale.support.errors import KstaleError
-from kstale.support.parallel import in_parallel
+from kstale.model.support.errors import KstaleError
+from kstale.model.support.parallel import in_parallel
 from tests.sandbox.http2 import Http2Server
 from tests.sandbox.plane import ControlPlane
 from tests.sandbox.processes import eventually

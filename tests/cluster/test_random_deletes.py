@@ -11,7 +11,7 @@ import threading
 
 import pytest
 
-from kstale.support.parallel import in_parallel
+from kstale.model.support.parallel import in_parallel
 from tests.sandbox.held_waves import finalize, hold_first_wave, manifest_of
 from tests.sandbox.operators import RBAC, Installation
 from tests.sandbox.processes import eventually

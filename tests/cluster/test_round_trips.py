@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from kstale.support.parallel import WORKERS, in_parallel
+from kstale.model.support.parallel import WORKERS, in_parallel
 from tests.sandbox.plane import ControlPlane
 from tests.sandbox.processes import eventually
 from tests.sandbox.servers import ApiProxy, Request

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from kstale.support.parallel import in_parallel
+from kstale.model.support.parallel import in_parallel
 from tests.cluster.reports import PATCH, results
 from tests.sandbox.faults import admission_policy
 from tests.sandbox.processes import eventually

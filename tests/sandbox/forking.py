@@ -14,7 +14,7 @@ import kstale
 from kstale.cli.main import main
 
 # These bring in libraries that few runs need, and a larger process is slower to fork.
-_LEFT_OUT = ("kstale.__main__", "kstale.metrics.prometheus")
+_LEFT_OUT = ("kstale.__main__", "kstale.cluster.metrics.prometheus")
 _MODULES = [each.name for each in pkgutil.walk_packages(kstale.__path__, "kstale.")]
 
 _forks = multiprocessing.get_context("forkserver")

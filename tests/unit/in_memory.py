@@ -10,7 +10,7 @@ from kstale.controllers.rights import RBAC_TYPES
 from kstale.model import resources
 from kstale.model.gaps import Gap
 from kstale.model.resources import Resource, Resources
-from kstale.support.commands import Commands
+from kstale.model.support.commands import Commands
 from tests.sandbox.staging import owned_by
 
 NOW = 1_800_000_000

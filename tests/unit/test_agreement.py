@@ -7,22 +7,22 @@ import json
 
 import pytest
 
-from kstale.causes.live import LiveQuestions
-from kstale.controllers.controller import REASONS
 from kstale.controllers.finder import custom_types
 from kstale.controllers.survey import survey
-from kstale.doctor.examination import Consultants, Scope, examine
-from kstale.finalizers.diagnosis import diagnose_named
+from kstale.diagnose.causes.live import LiveQuestions
+from kstale.diagnose.doctor.examination import Consultants, Scope, examine
+from kstale.diagnose.finalizers.diagnosis import diagnose_named
+from kstale.diagnose.owners.readiness import StatusBody, is_out_of_date, readiness
+from kstale.diagnose.why.explanation import explain
 from kstale.lag.decision import decide
 from kstale.lag.evidence.lease import check_control_plane_leases
 from kstale.lag.evidence.operators import check_operators
 from kstale.lag.measurements import Measurements
-from kstale.lag.report import Evidence
 from kstale.model.causes import roots_of
+from kstale.model.controllers import REASONS
 from kstale.model.objects import LAST_HANDLED
+from kstale.model.reports.lag import Evidence
 from kstale.model.resources import DEPLOYMENTS
-from kstale.owners.readiness import StatusBody, is_out_of_date, readiness
-from kstale.why.explanation import explain
 from tests.unit.controllers.parts import (
     KEY,
     answered,

@@ -14,7 +14,7 @@ from kstale.model.failures import ApiError, Rejection, RequestError
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import Object, Partial, to_object
 from kstale.model.resources import NAMESPACES
-from kstale.support.errors import KstaleError
+from kstale.model.support.errors import KstaleError
 
 _MOST_CONFLICTS = 8
 # Writes run side by side, so a dead server costs one round of time-outs.

@@ -10,7 +10,7 @@ import msgspec
 
 from kstale.change.engine.recording import Journal
 from kstale.change.engine.writes import Stored
-from kstale.change.journal.run_folder import RunFolder, safe_name, state_root
+from kstale.change.journal.run_folder import RunFolder, safe_name
 from kstale.cluster.connection import Cluster
 from kstale.model.decoding import decode_json
 from kstale.model.failures import ApiError, RequestError
@@ -18,11 +18,11 @@ from kstale.model.gaps import MISSING, Gap, Missing
 from kstale.model.objects import Object, Partial, to_object
 from kstale.model.resources import NAMESPACES, SECRETS
 from kstale.model.secrecy import without_reason
-from kstale.support.errors import KstaleError
-from kstale.support.files import written_whole
-from kstale.support.parallel import in_parallel
-from kstale.support.wording import count
-from kstale.support.yaml_text import DEEPEST_YAML, depth_of, dump_yaml
+from kstale.model.support.errors import KstaleError
+from kstale.model.support.files import state_root, written_whole
+from kstale.model.support.parallel import in_parallel
+from kstale.model.support.wording import count
+from kstale.model.support.yaml_text import DEEPEST_YAML, depth_of, dump_yaml
 
 _MOST_SINGLE_READS = 3
 _TRIAL_BYTES = 16 * 1024

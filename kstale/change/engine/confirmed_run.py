@@ -21,7 +21,7 @@ from kstale.change.journal.run_folder import RunFolder
 from kstale.cluster.connection import Cluster
 from kstale.model.failures import RequestError
 from kstale.model.risks import Loss
-from kstale.support.errors import KstaleError, RefusedError
+from kstale.model.support.errors import KstaleError, RefusedError
 
 D = TypeVar("D")
 

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from kstale.causes.live import DryRun
 from kstale.change.engine import attempts, requests
 from kstale.change.engine.attempts import watch_for_outage
 from kstale.change.engine.plan import Step, StepId
 from kstale.cluster.connection import Cluster
 from kstale.cluster.outages import GAVE_UP
+from kstale.diagnose.causes.live import DryRun
 from kstale.model.failures import Rejection, RequestError
 from kstale.model.objects import Object
-from kstale.support.parallel import as_finished, in_parallel
+from kstale.model.support.parallel import as_finished, in_parallel
 
 
 def rehearse_steps(cluster: Cluster, steps: Sequence[Step]) -> dict[StepId, Rejection]:

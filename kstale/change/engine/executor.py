@@ -22,8 +22,8 @@ from kstale.change.journal.run_folder import RunFolder
 from kstale.cluster.connection import Cluster
 from kstale.cluster.view import View
 from kstale.model.failures import Rejection
-from kstale.support.errors import RefusedError
-from kstale.support.wording import count, sentence
+from kstale.model.support.errors import RefusedError
+from kstale.model.support.wording import count, sentence
 
 D = TypeVar("D")
 

@@ -14,7 +14,7 @@ from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import Object
 from kstale.model.resources import PODS
 from kstale.model.risks import Risk
-from kstale.support.wording import listing
+from kstale.model.support.wording import listing
 
 D = TypeVar("D")
 

@@ -18,13 +18,14 @@ from kstale.change.engine.plan import Step, StepId, StepResult
 from kstale.change.engine.verification import Remains
 from kstale.change.journal import FILE_NAME, FORMAT_VERSION
 from kstale.change.journal.identity import cluster_uid, user_name
-from kstale.change.journal.run_folder import RunFolder, state_root
+from kstale.change.journal.run_folder import RunFolder
 from kstale.cluster.connection import Cluster
 from kstale.model.objects import Object, Ref
 from kstale.model.risks import Loss
-from kstale.support.errors import KstaleError
-from kstale.support.fields import INTERNAL
-from kstale.support.parallel import in_parallel
+from kstale.model.support.errors import KstaleError
+from kstale.model.support.fields import INTERNAL
+from kstale.model.support.files import state_root
+from kstale.model.support.parallel import in_parallel
 
 
 class Journal:

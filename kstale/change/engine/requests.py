@@ -4,12 +4,12 @@ import contextlib
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
+from kstale.client.client import Client
 from kstale.cluster.pages import METADATA
-from kstale.connect.client import Client
-from kstale.deletion.collector import Policy
 from kstale.model.decoding import decode_json
 from kstale.model.failures import ApiError
 from kstale.model.objects import Object, Partial, to_object
+from kstale.model.reports.delete import Policy
 from kstale.model.resources import SECRETS, Resource
 from kstale.model.secrecy import WITHHELD, without_reason
 

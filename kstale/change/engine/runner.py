@@ -15,8 +15,8 @@ from kstale.change.journal.run_folder import RunFolder
 from kstale.cluster.connection import Cluster
 from kstale.cluster.outages import GAVE_UP
 from kstale.model.objects import Object
-from kstale.support.parallel import as_finished
-from kstale.support.wording import listing
+from kstale.model.support.parallel import as_finished
+from kstale.model.support.wording import listing
 
 
 class StepRunner:

@@ -4,17 +4,17 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+from kstale.change.deletion.policies import ignores_policy, policy_in_force, policy_objection
+from kstale.change.deletion.targets import Criterion
 from kstale.change.engine import requests
-from kstale.connect.client import Client
-from kstale.deletion.collector import Policy
-from kstale.deletion.policies import ignores_policy, policy_in_force, policy_objection
-from kstale.deletion.targets import Criterion
+from kstale.client.client import Client
 from kstale.model import shapes
 from kstale.model.decoding import decode_json
 from kstale.model.failures import RequestError
 from kstale.model.objects import Labelled, Object
-from kstale.support.errors import RefusedError
-from kstale.support.fields import INTERNAL
+from kstale.model.reports.delete import Policy
+from kstale.model.support.errors import RefusedError
+from kstale.model.support.fields import INTERNAL
 
 _REPLACED = "it was replaced after the preview, and the new object was left alone"
 _OVERTAKEN = (

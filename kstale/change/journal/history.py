@@ -2,58 +2,27 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from kstale.change.journal import FILE_NAME, FORMAT_VERSION
 from kstale.change.journal.identity import cluster_uid
 from kstale.change.journal.past_runs import records_of
-from kstale.change.journal.run_folder import safe_name, state_root
+from kstale.change.journal.run_folder import safe_name
 from kstale.cluster.connection import Cluster
 from kstale.model.documents import dig, whole_number
 from kstale.model.gaps import Gap
 from kstale.model.objects import Ref
+from kstale.model.reports.history import Entry, Run
 from kstale.model.resources import SECRETS
 from kstale.model.risks import Loss
-from kstale.support.commands import join
-from kstale.support.errors import KstaleError, RefusedError
-from kstale.support.fields import INTERNAL
-from kstale.support.files import read_text
-from kstale.support.text_documents import read_documents
+from kstale.model.support.commands import join
+from kstale.model.support.errors import KstaleError, RefusedError
+from kstale.model.support.files import read_text, state_root
+from kstale.model.support.text_documents import read_documents
 
 _FOLDER_NAME = re.compile(r"(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)Z-(.*)-[^-]+")
-
-
-@dataclass
-class Entry:
-    object: Ref
-    action: str
-    result: str
-    backup: str | None = None
-    detail: str | None = None
-    state: str | None = None
-    """What was read back afterwards."""
-
-
-@dataclass
-class Run:
-    run: str
-    time: str | None
-    context: str | None
-    server: str | None = None
-    user: str | None = None
-    command: str | None = None
-    ending: str | None = None
-    objects: list[Entry] = field(default_factory=list)
-    cluster_uid: str | None = field(default=None, metadata=INTERNAL)
-    has_journal: bool = field(default=False, metadata=INTERNAL)
-
-
-@dataclass
-class HistoryReport:
-    items: list[Run] = field(default_factory=list)
-    gaps: list[Gap] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

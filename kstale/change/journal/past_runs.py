@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from kstale.change.journal import FILE_NAME
-from kstale.change.journal.run_folder import state_root
 from kstale.model.documents import dig, loosely
+from kstale.model.support.files import state_root
 
 _MOST_RUNS = 50
 

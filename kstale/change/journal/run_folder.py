@@ -1,18 +1,12 @@
 """The folder that holds one run's journal and backups."""
 
-import os
 import re
 import tempfile
 import threading
 import time
 from pathlib import Path
 
-from kstale.support.files import home
-
-
-def state_root() -> Path:
-    state = Path(os.environ.get("XDG_STATE_HOME", ""))
-    return (state if state.is_absolute() else home() / ".local" / "state") / "kstale"
+from kstale.model.support.files import state_root
 
 
 def safe_name(text: str) -> str:

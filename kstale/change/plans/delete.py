@@ -4,6 +4,20 @@ import functools
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from kstale.change.deletion.backup_plan import BackupOptions, plan_backup
+from kstale.change.deletion.cascade import Cascade
+from kstale.change.deletion.dependencies import Dependencies
+from kstale.change.deletion.policies import policy_in_force, policy_objection
+from kstale.change.deletion.preview import order_by_waves, preview
+from kstale.change.deletion.risks import (
+    at_helms_mercy,
+    dependents_first,
+    late_hooks,
+    out_of_order,
+    warnings_of,
+)
+from kstale.change.deletion.targets import Targets
+from kstale.change.deletion.waves import Wave, find_precedence
 from kstale.change.engine.plan import (
     Expectation,
     Plan,
@@ -15,25 +29,11 @@ from kstale.change.engine.plan import (
 from kstale.change.engine.writes import Delete
 from kstale.change.plans import delete_refusals as refusals
 from kstale.cluster.view import View
-from kstale.deletion.backup_plan import BackupOptions, plan_backup
-from kstale.deletion.cascade import Cascade
-from kstale.deletion.collector import Policy
-from kstale.deletion.dependencies import Dependencies
-from kstale.deletion.followers import CONTAINERS
-from kstale.deletion.policies import policy_in_force, policy_objection
-from kstale.deletion.preview import DeleteReport, PreviewItem, order_by_waves, preview
-from kstale.deletion.risks import (
-    at_helms_mercy,
-    dependents_first,
-    late_hooks,
-    out_of_order,
-    warnings_of,
-    worst_first,
-)
-from kstale.deletion.targets import Targets
-from kstale.deletion.waves import Wave, find_precedence
 from kstale.model.objects import Object, OwnerReference
-from kstale.support.errors import RefusedError
+from kstale.model.reports.delete import DeleteReport, Policy, PreviewItem
+from kstale.model.resources import CONTAINERS
+from kstale.model.risks import worst_first
+from kstale.model.support.errors import RefusedError
 
 
 @dataclass(frozen=True)

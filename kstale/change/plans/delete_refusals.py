@@ -6,15 +6,14 @@ Each function returns a plan with no steps, which says why, or None if it has no
 from collections import defaultdict
 from collections.abc import Sequence
 
+from kstale.change.deletion.backup_plan import NO_BACKUP_ADVICE, BackupOptions
+from kstale.change.deletion.targets import Criterion, Targets
 from kstale.change.engine.plan import Plan, Rejections, Step
 from kstale.cluster.view import View
-from kstale.deletion.backup_plan import NO_BACKUP_ADVICE, BackupOptions
-from kstale.deletion.collector import Policy
-from kstale.deletion.preview import DeleteReport
-from kstale.deletion.targets import Criterion, Targets
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import Labelled, Object
-from kstale.support.wording import count, listing, sentence
+from kstale.model.reports.delete import DeleteReport, Policy
+from kstale.model.support.wording import count, listing, sentence
 
 Refusal = Plan[DeleteReport] | None
 

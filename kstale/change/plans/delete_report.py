@@ -3,17 +3,17 @@
 from collections import defaultdict
 from dataclasses import replace
 
-from kstale.causes.live import DryRun, LiveQuestions
 from kstale.change.engine.outcome import Outcome
 from kstale.change.engine.plan import Result
 from kstale.change.engine.verification import Remains
 from kstale.change.journal.past_runs import earlier_runs_of
 from kstale.cluster.view import View
-from kstale.deletion.preview import DeleteReport, LateChange, PreviewItem
-from kstale.finalizers.diagnosis import explain_remaining
+from kstale.diagnose.causes.live import DryRun, LiveQuestions
+from kstale.diagnose.finalizers.diagnosis import explain_remaining
+from kstale.model.reports.delete import DeleteReport, LateChange, PreviewItem
 from kstale.model.resources import LEASES
-from kstale.support.errors import Health
-from kstale.support.wording import listing, sentence
+from kstale.model.support.errors import Health
+from kstale.model.support.wording import listing, sentence
 
 _FAILURES = {
     Result.DONE: "the delete of {} goes on",

@@ -4,24 +4,25 @@ import functools
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from kstale import catalogue
-from kstale.causes.admission import refusal_in
+from kstale.change.deletion.aftermath import aftermath_of
+from kstale.change.deletion.backup_choice import is_remade, is_routine, worth_saving
+from kstale.change.deletion.losses import losses_of
 from kstale.change.engine.plan import Expectation, Plan, Rejections, Step, StepId
 from kstale.change.engine.writes import FinalizeNamespace, RemoveFinalizers
-from kstale.change.plans.repair_rules import Consent, Decision, decide
+from kstale.change.plans.repair_rules import Consent, decide
 from kstale.cluster.view import View
-from kstale.controllers.controller import REASONS, ControllerState
-from kstale.deletion.aftermath import aftermath_of
-from kstale.deletion.backup_choice import is_remade, is_routine, worth_saving
-from kstale.deletion.losses import losses_of
-from kstale.finalizers.diagnosis import read_namespaces_of
-from kstale.finalizers.report import FinalizersReport
-from kstale.finalizers.tracer import DeletionTracer
-from kstale.links.data_loss import DataLoss
-from kstale.links.storage import StorageLinks
+from kstale.diagnose.causes.admission import refusal_in
+from kstale.diagnose.finalizers.diagnosis import read_namespaces_of
+from kstale.diagnose.finalizers.tracer import DeletionTracer
+from kstale.graph.data_loss import DataLoss
+from kstale.graph.storage import StorageLinks
+from kstale.model import catalogue
+from kstale.model.controllers import REASONS, ControllerState
 from kstale.model.gaps import Gap
 from kstale.model.limits import TIME_TO_SHOW_UP
 from kstale.model.objects import Object, Ref
+from kstale.model.reports.finalizers import FinalizersReport
+from kstale.model.reports.repair import Decision
 from kstale.model.resources import NAMESPACES, SECRETS
 from kstale.model.risks import Risk
 

@@ -4,23 +4,28 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from kstale.causes.live import DryRun, LiveQuestions
 from kstale.change.engine.outcome import Outcome
-from kstale.change.engine.plan import Result, StepResult
+from kstale.change.engine.plan import Plan, Result, StepResult
 from kstale.change.plans.repair import Decisions
 from kstale.cluster.view import View
 from kstale.controllers.finder import SEARCHED_TYPES
-from kstale.finalizers.diagnosis import explain_remaining
-from kstale.finalizers.report import FinalizersReport, Stuck
+from kstale.diagnose.causes.live import DryRun, LiveQuestions
+from kstale.diagnose.finalizers.diagnosis import explain_remaining
 from kstale.model.causes import roots_of
 from kstale.model.reasons import Reason
-from kstale.support.errors import Health
-from kstale.support.wording import listing
+from kstale.model.reports.finalizers import FinalizersReport, Stuck
+from kstale.model.reports.repair import RepairPreview
+from kstale.model.support.errors import Health
+from kstale.model.support.wording import listing
 
 _LEADS = {
     Result.SKIPPED: "not attempted: ",
     Result.WITHDRAWN: "the cluster changed after the plan was shown: ",
 }
+
+
+def preview_of(plan: Plan[Decisions]) -> RepairPreview:
+    return RepairPreview(plan.details, plan.risks, plan.losses, plan.gaps)
 
 
 def conclude_repair(

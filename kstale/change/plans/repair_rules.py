@@ -1,17 +1,17 @@
 """Which of a stuck object's finalizers may be removed, and why the others may not."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
 
-from kstale import catalogue
-from kstale.causes.admission import REFUSAL_REASONS
-from kstale.deletion.aftermath import Aftermath
-from kstale.finalizers.report import Stuck
-from kstale.model.causes import Cause, roots_of
+from kstale.diagnose.causes.admission import REFUSAL_REASONS
+from kstale.model import catalogue
+from kstale.model.causes import Cause
 from kstale.model.objects import Object
 from kstale.model.reasons import Reason
+from kstale.model.reports.finalizers import Stuck
+from kstale.model.reports.repair import Aftermath, Decision
 from kstale.model.resources import Resource
-from kstale.support.wording import listing
+from kstale.model.support.wording import listing
 
 # These keep a Pod whatever is done to its finalizers, but do not make a patch fail.
 _NO_OBSTACLE_TO_PATCH = (
@@ -27,34 +27,6 @@ class Consent:
     keys: Collection[str] = ()
     forced: str | None = None
     """The UID of the one object that --force applies to."""
-
-
-@dataclass
-class Decision:
-    item: Stuck
-    remove: list[str] = field(default_factory=list)
-    finalize: list[str] = field(default_factory=list)
-    """Keys of a Namespace's spec."""
-    refusals: list[str] = field(default_factory=list)
-    better: list[Cause] = field(default_factory=list)
-    """The root causes to fix instead."""
-    stranded: list[Object] = field(default_factory=list)
-    aftermath: Aftermath = field(default_factory=Aftermath)
-    overridden: list[Cause] = field(default_factory=list)
-    """What would have stopped a removal, but for --force."""
-
-    @property
-    def writes(self) -> bool:
-        return bool(self.remove or self.finalize)
-
-    @property
-    def will_go(self) -> bool:
-        return not self.refusals
-
-    def refuse(self, reason: str, causes: Iterable[Cause] = ()) -> None:
-        if reason not in self.refusals:
-            self.refusals.append(reason)
-            self.better += roots_of(tuple(causes)).values()
 
 
 def decide(

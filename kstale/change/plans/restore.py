@@ -5,11 +5,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from kstale.change.deletion.restorability import WOULD_START_EMPTY, is_lifted_by_naming
 from kstale.change.engine.plan import Plan, Rejections, Step, StepId
 from kstale.change.engine.writes import Create, FreeVolume
 from kstale.change.journal.history import Backup
 from kstale.change.plans.restore_order import Needs, adopts_again, wave_of
-from kstale.change.plans.restore_report import RestoreReport, Restoring
 from kstale.change.plans.revival import (
     drop_token,
     has_settings,
@@ -19,12 +19,12 @@ from kstale.change.plans.revival import (
     why_refused,
 )
 from kstale.cluster.view import View
-from kstale.deletion.restorability import WOULD_START_EMPTY, is_lifted_by_naming
 from kstale.model import shapes
 from kstale.model.api_lists import defined_in
 from kstale.model.documents import Document, dig, loosely, mappings_in
 from kstale.model.gaps import MISSING, Gap, Missing
 from kstale.model.objects import Object, Ref
+from kstale.model.reports.history import RestoreReport, Restoring
 from kstale.model.resources import (
     CLAIMS,
     DEFINITIONS,
@@ -33,7 +33,7 @@ from kstale.model.resources import (
     group_of,
 )
 from kstale.model.risks import Loss
-from kstale.support.wording import listing
+from kstale.model.support.wording import listing
 
 
 @dataclass(frozen=True)
@@ -67,14 +67,20 @@ class RestorePlanner:
         losses = [
             loss for loss in meant if loss.object.uid not in told and not is_lifted_by_naming(loss)
         ]
+        freed = [step.target for step in planning.steps if isinstance(step.write, FreeVolume)]
+        report = RestoreReport(
+            self.run,
+            items,
+            gaps=gaps,
+            losses=losses,
+            earlier_runs=self.earlier_runs,
+            freed_volumes=[volume.ref for volume in freed],
+            is_rehearsed=all(step.rehearsable for step in planning.steps),
+        )
         return Plan(
-            RestoreReport(
-                self.run, items, gaps=gaps, losses=losses, earlier_runs=self.earlier_runs
-            ),
+            report,
             steps=tuple(planning.steps),
-            staying=tuple(
-                step.target for step in planning.steps if isinstance(step.write, FreeVolume)
-            ),
+            staying=tuple(freed),
             refusals={
                 uid: str(i.detail) for uid, i in planning.items.items() if i.result != "planned"
             },

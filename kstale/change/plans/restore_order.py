@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from kstale.change.deletion.followers import TOKEN_OF
+from kstale.change.deletion.restorability import claim_prefixes
 from kstale.change.journal.history import Backup
-from kstale.deletion.followers import TOKEN_OF
-from kstale.deletion.restorability import claim_prefixes
-from kstale.links.declarations import POD_TEMPLATES
+from kstale.graph.declarations import POD_TEMPLATES
 from kstale.model.documents import dig, mappings_in
 from kstale.model.objects import Ref
 from kstale.model.resources import (

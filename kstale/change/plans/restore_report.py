@@ -1,36 +1,10 @@
 """What became of each object in a restore."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-
 from kstale.change.engine.outcome import Outcome
 from kstale.change.engine.plan import Result, StepId
 from kstale.change.engine.writes import Create
-from kstale.model.gaps import Gap
-from kstale.model.objects import Ref
-from kstale.model.risks import Loss
-from kstale.support.errors import Health
-from kstale.support.fields import INTERNAL
-
-
-@dataclass
-class Restoring:
-    object: Ref
-    result: str
-    detail: str | None = None
-    backup: str | None = field(default=None, metadata=INTERNAL)
-    has_settings: bool = field(default=False, metadata=INTERNAL)
-
-
-@dataclass
-class RestoreReport:
-    run: str
-    items: list[Restoring] = field(default_factory=list)
-    journal: str | None = None
-    gaps: list[Gap] = field(default_factory=list)
-    losses: Sequence[Loss] = ()
-    earlier_runs: Sequence[str] = ()
-    """Those that began the same delete, and have the backups of what they took."""
+from kstale.model.reports.history import RestoreReport
+from kstale.model.support.errors import Health
 
 
 def conclude_restore(outcome: Outcome[RestoreReport]) -> tuple[RestoreReport, Health]:

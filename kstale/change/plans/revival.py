@@ -4,9 +4,9 @@ import copy
 import json
 from typing import Any
 
-from kstale import catalogue
-from kstale.deletion.followers import TOKEN_OF
-from kstale.deletion.restorability import why_never_restored, why_only_by_name
+from kstale.change.deletion.followers import TOKEN_OF
+from kstale.change.deletion.restorability import why_never_restored, why_only_by_name
+from kstale.model import catalogue
 from kstale.model.documents import dig, mappings_in
 from kstale.model.objects import FOREGROUND, ORPHAN
 from kstale.model.resources import (

@@ -3,19 +3,19 @@
 import functools
 from dataclasses import replace
 
-from kstale.causes.live import LiveQuestions
 from kstale.cli.commands.helm import helm_command
 from kstale.cli.commands.targets import Found, TargetFinder, Wanted
 from kstale.cli.invocation import Invocation
 from kstale.cli.parsing.sources import source_options
 from kstale.cluster.view import View
 from kstale.cluster.watches import watch_versions
+from kstale.diagnose.causes.live import LiveQuestions
+from kstale.diagnose.why.releases import unfinished_release
 from kstale.model.gaps import NOT_FOUND, Gap, Missing
+from kstale.model.reports.why import Answer
 from kstale.model.resources import NAMESPACES
-from kstale.support.errors import KstaleError
-from kstale.support.wording import nearest
-from kstale.why.releases import unfinished_release
-from kstale.why.report import Answer
+from kstale.model.support.errors import KstaleError
+from kstale.model.support.wording import nearest
 
 _MOST_LOOKED_UP = 5
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kstale.cli.commands.shared_flags import with_shared_flags
-from kstale.support.errors import Health, UsageError
+from kstale.model.support.errors import Health, UsageError
 
 if TYPE_CHECKING:
     from kstale.cli.invocation import Invocation
@@ -28,21 +28,18 @@ def controllers(
       # Who serves this type, and how is that known?
       kstale controllers certificates.cert-manager.io
     """
-    from kstale.controllers.survey import survey
-    from kstale.lag.survey import add_control_plane, add_throttling
+    from kstale.diagnose.controllers import survey_controllers
     from kstale.lag.throttled import throttled_among
     from kstale.model.limits import TIME_TO_ANSWER
-    from kstale.render.controllers import show_controllers
+    from kstale.output.controllers import show_controllers
 
     if words and (len(words) > 1 or "/" in words[0] or "," in words[0]):
         raise UsageError("controllers takes one type, such as certificates.cert-manager.io")
     view = invocation.origin.view()
     only = view.resources.resolve(words[0], invocation.terminal.notice) if words else None
-    report = survey(view, only)
-    if only is None or only.built_in:
-        add_control_plane(report, view, only, lambda: invocation.measure_lag(TIME_TO_ANSWER))
-    if not invocation.reads_a_dump:
-        add_throttling(report, view, functools.partial(throttled_among, invocation.cluster))
+    measure = functools.partial(invocation.measure_lag, TIME_TO_ANSWER)
+    throttled = None if view.is_frozen else functools.partial(throttled_among, invocation.cluster)
+    report = survey_controllers(view, only, measure, throttled)
     invocation.emit(
         "ControllersReport",
         report,

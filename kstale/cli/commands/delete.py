@@ -17,8 +17,8 @@ from kstale.cli.parsing.flags import (
     choice,
     duration,
 )
-from kstale.support.durations import parse_duration
-from kstale.support.errors import Health, UsageError
+from kstale.model.support.durations import parse_duration
+from kstale.model.support.errors import Health, UsageError
 
 if TYPE_CHECKING:
     from kstale.cli.invocation import Invocation
@@ -91,14 +91,14 @@ def delete(
       # In a script
       kstale delete namespace/preview-42 --strict --yes --timeout 10m
     """
+    from kstale.change.deletion.backup_plan import NO_BACKUP_ADVICE, BackupOptions
     from kstale.change.engine.backups import why_not_writable
     from kstale.change.engine.outcome import Options
     from kstale.change.plans.delete import DeletePlanner
     from kstale.cli.commands.delete_dialogue import run_delete
     from kstale.cli.commands.delete_targets import targets_to_delete
     from kstale.cli.commands.targets import Choice, TargetFinder
-    from kstale.deletion.backup_plan import NO_BACKUP_ADVICE, BackupOptions
-    from kstale.deletion.collector import Policy
+    from kstale.model.reports.delete import Policy
 
     given = "background" if cascade is None else _OLD_SPELLINGS.get(cascade.lower(), cascade)
     policy = Policy(choice("--cascade", given, _POLICIES))

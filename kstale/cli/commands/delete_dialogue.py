@@ -1,5 +1,6 @@
 """What `delete` shows and asks while the executor runs."""
 
+from kstale.change.deletion.risks import at_helms_mercy
 from kstale.change.engine.dry_runs import removal_dry_run
 from kstale.change.engine.executor import execute
 from kstale.change.engine.outcome import Options
@@ -8,14 +9,13 @@ from kstale.change.plans.delete import DeletePlanner
 from kstale.change.plans.delete_report import conclude_delete
 from kstale.cli.invocation import Invocation
 from kstale.cluster.view import View
-from kstale.deletion.preview import DeleteReport
-from kstale.deletion.risks import at_helms_mercy
-from kstale.render.deletion import show_preview, show_stakes, tally
-from kstale.render.deletion_result import show_result
-from kstale.render.page import Page
-from kstale.support.commands import join
-from kstale.support.errors import Health
-from kstale.support.wording import count
+from kstale.model.reports.delete import DeleteReport
+from kstale.model.support.commands import join
+from kstale.model.support.errors import Health
+from kstale.model.support.wording import count
+from kstale.output.deletion import show_preview, show_stakes, tally
+from kstale.output.deletion_result import show_result
+from kstale.output.page import Page
 
 
 def run_delete(

@@ -2,19 +2,20 @@
 
 import functools
 
+from kstale.change.deletion.targets import Targets, matching
 from kstale.change.journal.past_runs import deleted_by_unfinished_runs
 from kstale.cli.commands.helm import helm_command
 from kstale.cli.commands.targets import Found, TargetFinder
 from kstale.cli.invocation import Invocation
 from kstale.cluster.helm_records import NoRelease, Release
 from kstale.cluster.view import View
-from kstale.deletion.targets import Targets, Uninstall, matching
 from kstale.model.gaps import Gap
 from kstale.model.helm import why_disowned
 from kstale.model.objects import Labelled, Ref
+from kstale.model.reports.delete import Uninstall
 from kstale.model.selectors import parse_selector
-from kstale.support.errors import KstaleError, UsageError
-from kstale.support.wording import listing
+from kstale.model.support.errors import KstaleError, UsageError
+from kstale.model.support.wording import listing
 
 
 def targets_to_delete(

@@ -14,14 +14,14 @@ from kstale.cli.parsing.flags import (
     choice,
     duration,
 )
-from kstale.doctor import CHECKS
-from kstale.support.commands import Commands
-from kstale.support.durations import parse_duration
-from kstale.support.errors import Health, KstaleError, UsageError
+from kstale.diagnose.doctor import CHECKS
+from kstale.model.support.commands import Commands
+from kstale.model.support.durations import parse_duration
+from kstale.model.support.errors import Health, KstaleError, UsageError
 
 if TYPE_CHECKING:
     from kstale.cli.invocation import Invocation
-    from kstale.doctor.report import DoctorReport
+    from kstale.model.reports.doctor import DoctorReport
 
 _UNATTENDED = ("prometheus", "markdown")
 
@@ -70,9 +70,9 @@ def doctor(
     from kstale.cli.commands.doctor_output import emit_doctor, watch_doctor
     from kstale.cli.commands.examining import examine_cluster, examine_dump, unreached
     from kstale.cli.parsing.sources import source_options, source_words
-    from kstale.doctor.examination import Scope
+    from kstale.diagnose.doctor.examination import Scope
     from kstale.lag.settings import Settings
-    from kstale.render.doctor import show_doctor
+    from kstale.output.doctor import show_doctor
 
     settings = Settings(parse_duration(threshold, "--threshold"))
     age = parse_duration(older_than, "--older-than")

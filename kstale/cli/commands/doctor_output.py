@@ -6,14 +6,13 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from kstale.cli.invocation import Invocation
-from kstale.doctor.changes import History
-from kstale.doctor.fleet import FleetReport
-from kstale.doctor.report import DoctorReport
-from kstale.render.doctor import fleet_verdict, show_changes, verdict_of
-from kstale.render.documents import to_json, to_yaml
-from kstale.render.markdown import doctor_markdown
-from kstale.render.page import Page
-from kstale.support.durations import format_time
+from kstale.diagnose.doctor.changes import History
+from kstale.model.reports.doctor import DoctorReport, FleetReport
+from kstale.model.support.durations import format_time
+from kstale.output.doctor import fleet_verdict, show_changes, verdict_of
+from kstale.output.documents import to_json, to_yaml
+from kstale.output.markdown import doctor_markdown
+from kstale.output.page import Page
 
 Report = DoctorReport | FleetReport
 
@@ -24,7 +23,7 @@ def emit_doctor(
     invocation: Invocation, report: Report, context: str | None, draw: Callable[[Page], None]
 ) -> None:
     if invocation.output == "prometheus":
-        from kstale.render.exposition import doctor_metrics
+        from kstale.output.exposition import doctor_metrics
 
         invocation.emit_text(doctor_metrics(report, context), report)
     elif invocation.output == "markdown":

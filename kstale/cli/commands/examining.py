@@ -4,26 +4,26 @@ import functools
 import time
 from dataclasses import replace
 
-from kstale.causes.live import LiveQuestions
 from kstale.change.engine.dry_runs import removal_dry_run
-from kstale.change.plans.probes import Prober
+from kstale.change.probes.prober import Prober
 from kstale.cli.invocation import Invocation
 from kstale.cluster.access import is_allowed
 from kstale.cluster.connection import Cluster
 from kstale.cluster.discovery import UnusableContext
+from kstale.cluster.metrics.sources import SourceOptions
 from kstale.cluster.watches import watch_versions
-from kstale.doctor.examination import Consultants, Scope, examine
-from kstale.doctor.report import CONNECTION, Check, DoctorReport
+from kstale.diagnose.causes.live import LiveQuestions
+from kstale.diagnose.doctor.examination import Consultants, Scope, examine
 from kstale.lag.monitor import LagMonitor
 from kstale.lag.settings import Settings
 from kstale.lag.throttled import throttled_among
-from kstale.metrics.sources import SourceOptions
 from kstale.model.gaps import THE_SERVER, Gap
 from kstale.model.objects import Ref
+from kstale.model.reports.doctor import CONNECTION, Check, DoctorReport
 from kstale.model.resources import DEPLOYMENTS
-from kstale.support.commands import Commands
-from kstale.support.durations import format_time
-from kstale.support.errors import Health, KstaleError
+from kstale.model.support.commands import Commands
+from kstale.model.support.durations import format_time
+from kstale.model.support.errors import Health, KstaleError
 
 
 def examine_cluster(cluster: Cluster, scope: Scope, sources: SourceOptions) -> DoctorReport:

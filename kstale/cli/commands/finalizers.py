@@ -14,8 +14,8 @@ from kstale.cli.parsing.flags import (
     Yes,
     duration,
 )
-from kstale.support.durations import parse_duration
-from kstale.support.errors import Health, UsageError
+from kstale.model.support.durations import parse_duration
+from kstale.model.support.errors import Health, UsageError
 
 if TYPE_CHECKING:
     from kstale.cli.invocation import Invocation
@@ -67,7 +67,7 @@ def finalizers(
       kstale finalizers namespace/shop --patch
     """
     from kstale.cli.commands.selection import Selection
-    from kstale.render.finalizers import show_stuck
+    from kstale.output.finalizers import show_stuck
 
     age, patience = parse_duration(older_than, "--older-than"), parse_duration(timeout, "--timeout")
     selection = Selection(

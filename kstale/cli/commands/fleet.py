@@ -8,20 +8,19 @@ from kstale.cli.commands.doctor_output import emit_doctor, watch_doctor
 from kstale.cli.commands.examining import examine_cluster, unreached
 from kstale.cli.invocation import Invocation
 from kstale.cli.parsing.flags import SOURCE_FLAGS
-from kstale.cluster.connection import Cluster, Feedback
-from kstale.connect.kubeconfig import load_kubeconfig
-from kstale.doctor.examination import Scope
-from kstale.doctor.fleet import FleetReport, combine
-from kstale.doctor.report import DoctorReport
-from kstale.finalizers.diagnosis import age_flag
-from kstale.metrics.sources import SourceOptions
+from kstale.cluster.connection import Cluster, Feedback, names_in_kubeconfig
+from kstale.cluster.metrics.sources import SourceOptions
+from kstale.diagnose.doctor.examination import Scope
+from kstale.diagnose.doctor.fleet import combine
+from kstale.diagnose.finalizers.diagnosis import age_flag
 from kstale.model.failures import RequestError
-from kstale.render.doctor import show_fleet
-from kstale.support.commands import Commands
-from kstale.support.durations import format_duration, format_time
-from kstale.support.errors import Health, KstaleError, UsageError
-from kstale.support.parallel import as_finished
-from kstale.support.wording import count, listing
+from kstale.model.reports.doctor import DoctorReport, FleetReport
+from kstale.model.support.commands import Commands
+from kstale.model.support.durations import format_duration, format_time
+from kstale.model.support.errors import Health, KstaleError, UsageError
+from kstale.model.support.parallel import as_finished
+from kstale.model.support.wording import count, listing
+from kstale.output.doctor import show_fleet
 
 SIDE_BY_SIDE = 10
 _TIMEOUTS_FOR_ONE = 4
@@ -81,7 +80,7 @@ def check_fleet(
 
 
 def _context_names(invocation: Invocation, chosen: Sequence[str] | None) -> list[str]:
-    known = list(load_kubeconfig(invocation.options.kubeconfig).contexts)
+    known = names_in_kubeconfig(invocation.options, "contexts")
     # A name can have a comma in it.
     names = [n for text in chosen or () for n in ([text] if text in known else text.split(","))]
     if unknown := [repr(name) for name in names if name not in known]:

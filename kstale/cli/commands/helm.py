@@ -3,7 +3,7 @@
 from typing import Any
 
 from kstale.cli.invocation import Invocation
-from kstale.support.commands import join
+from kstale.model.support.commands import join
 
 _HELM_FLAGS = {
     "kubeconfig": "--kubeconfig",

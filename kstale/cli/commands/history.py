@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kstale.cli.commands.shared_flags import with_shared_flags
-from kstale.support.errors import Health
+from kstale.model.support.errors import Health
 
 if TYPE_CHECKING:
     from kstale.cli.invocation import Invocation
@@ -23,8 +23,9 @@ def history(
       # Who did what in one run? The start of its name is enough
       kstale history 20261225T1431
     """
-    from kstale.change.journal.history import HistoryReport, find_run, read_run, run_folders
-    from kstale.render.history import show_history, show_run
+    from kstale.change.journal.history import find_run, read_run, run_folders
+    from kstale.model.reports.history import HistoryReport
+    from kstale.output.history import show_history, show_run
 
     report = HistoryReport()
     for folder in run_folders() if run is None else [find_run(run)]:

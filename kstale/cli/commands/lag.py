@@ -6,8 +6,8 @@ import typer
 
 from kstale.cli.commands.shared_flags import with_shared_flags
 from kstale.cli.parsing.flags import FORMATS, ProbeFlag, duration
-from kstale.support.durations import parse_duration
-from kstale.support.errors import Health, UsageError
+from kstale.model.support.durations import parse_duration
+from kstale.model.support.errors import Health, UsageError
 
 if TYPE_CHECKING:
     from kstale.cli.invocation import Invocation
@@ -67,14 +67,14 @@ def lag(
       # In a script: wait until the controllers have seen my write
       kstale lag --for deployment/web --timeout 1m
     """
-    from kstale.change.plans.probes import Prober
+    from kstale.change.probes.prober import Prober
     from kstale.cli.commands import watch_loop
     from kstale.cli.parsing.objects import single_argument
     from kstale.cli.parsing.sources import source_options
+    from kstale.cluster.metrics.sources import open_sources
     from kstale.lag.monitor import COMPONENTS, LagMonitor
     from kstale.lag.settings import Settings
     from kstale.lag.wait_for import wait_until_seen
-    from kstale.metrics.sources import open_sources
 
     settings = Settings(
         parse_duration(threshold, "--threshold"),

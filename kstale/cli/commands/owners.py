@@ -7,11 +7,10 @@ import typer
 from kstale.cli.commands.shared_flags import with_shared_flags
 from kstale.cli.parsing.flags import FORMATS, AllNamespaces, IgnoreForbidden, SelectorFlag
 from kstale.cli.parsing.objects import type_or_names
-from kstale.support.errors import Health, UsageError
+from kstale.model.support.errors import Health, UsageError
 
 if TYPE_CHECKING:
     from kstale.cli.invocation import Invocation, NotFound
-    from kstale.links.graph import Links
 
 HELP = """Draw ownership, and audit owner references.
 
@@ -60,14 +59,9 @@ def tree(
     types, names = type_or_names(words or (), selector)
     invocation.connect_ahead()
     from kstale.cli.commands.tree_roots import RootFinder
-    from kstale.owners.trees import build_trees, expect_statuses
-    from kstale.render.graphs import to_dot, to_mermaid
-    from kstale.render.owners import show_trees
-
-    def open_links() -> "Links":
-        from kstale.controllers.links import AllLinks
-
-        return AllLinks(view)
+    from kstale.diagnose.owners.trees import build_trees, expect_statuses
+    from kstale.output.graphs import to_dot, to_mermaid
+    from kstale.output.owners import show_trees
 
     finder = RootFinder(invocation, types, names, selector, all_namespaces=all_namespaces)
     view = invocation.origin.view()
@@ -77,9 +71,7 @@ def tree(
         return _tell_of(invocation, finder.not_found, drew_others=False)
     scope = invocation.scope(all_namespaces)
     levels = int(depth) if depth else None
-    report = build_trees(
-        view, roots, scope, up=up, depth=levels, open_links=open_links if links else None
-    )
+    report = build_trees(view, roots, scope, up=up, depth=levels, with_links=links)
     if drawing := {"dot": to_dot, "mermaid": to_mermaid}.get(invocation.output):
         invocation.emit_text(drawing(report), report)
     else:
@@ -111,8 +103,8 @@ def check(
       kstale owners check -A
     """
     invocation.connect_ahead()
-    from kstale.owners.audit import audit
-    from kstale.render.owners import show_audit
+    from kstale.diagnose.owners.audit import audit
+    from kstale.output.owners import show_audit
 
     report = audit(invocation.origin.view(), invocation.scope(all_namespaces))
     report.ignores_forbidden = ignore_forbidden

@@ -6,7 +6,7 @@ import typer
 
 from kstale.cli.commands.shared_flags import with_shared_flags
 from kstale.cli.parsing.flags import DryRunFlag, Yes
-from kstale.support.errors import Health, UsageError
+from kstale.model.support.errors import Health, UsageError
 
 if TYPE_CHECKING:
     from kstale.cli.invocation import Invocation

@@ -17,17 +17,18 @@ from kstale.change.journal.history import (
 )
 from kstale.change.journal.past_runs import earlier_runs_of
 from kstale.change.plans.restore import RestorePlanner
-from kstale.change.plans.restore_report import RestoreReport, conclude_restore
+from kstale.change.plans.restore_report import conclude_restore
 from kstale.cli.invocation import Invocation
 from kstale.cluster.view import View
 from kstale.model.api_lists import defined_in
 from kstale.model.gaps import Gap
 from kstale.model.objects import Ref
+from kstale.model.reports.history import RestoreReport
 from kstale.model.resources import DEFINITIONS, Resources, group_of
-from kstale.render.restore import show_restore_plan, show_restored
-from kstale.support.durations import parse_time
-from kstale.support.errors import Health, KstaleError
-from kstale.support.wording import count
+from kstale.model.support.durations import parse_time
+from kstale.model.support.errors import Health, KstaleError
+from kstale.model.support.wording import count
+from kstale.output.restore import show_restore_plan, show_restored
 
 
 def run_restore(
@@ -60,7 +61,7 @@ def run_restore(
     def show(plan: Plan[RestoreReport]) -> None:
         if invocation.for_people or not dry_run:
             invocation.show_plan(
-                lambda page: show_restore_plan(page, plan, str(cluster.context)),
+                lambda page: show_restore_plan(page, plan.details, str(cluster.context)),
                 will_ask=not (yes or dry_run),
             )
 

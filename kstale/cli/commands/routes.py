@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from kstale.cli.commands.shared_flags import with_shared_flags
 from kstale.cli.parsing.flags import duration
-from kstale.support.durations import parse_duration
-from kstale.support.errors import Health
+from kstale.model.support.durations import parse_duration
+from kstale.model.support.errors import Health
 
 if TYPE_CHECKING:
     from kstale.cli.invocation import Invocation
@@ -35,10 +35,10 @@ def routes(
       kstale routes --prometheus monitoring/prometheus:9090 --compare 24h
     """
     from kstale.cli.parsing.sources import source_options
-    from kstale.metrics.sources import open_sources
+    from kstale.cluster.metrics.sources import open_sources
+    from kstale.lag.routes import Period, measure_routes
     from kstale.model.components import CLOUD_MANAGER
-    from kstale.render.routes import show_routes
-    from kstale.routes.syncs import Period, measure_routes
+    from kstale.output.routes import show_routes
 
     given = {"--window": window, "--since": since, "--compare": compare}
     period = Period(*(parse_duration(text, flag) if text else None for flag, text in given.items()))

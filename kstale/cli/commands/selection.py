@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from kstale.cli.invocation import Invocation
 from kstale.cli.parsing.objects import type_or_names
 from kstale.cluster.view import View
-from kstale.finalizers.diagnosis import diagnose_named, diagnose_scope
-from kstale.finalizers.report import FinalizersReport
+from kstale.diagnose.finalizers.diagnosis import diagnose_named, diagnose_scope
 from kstale.model.objects import Object
-from kstale.support.errors import Health, KstaleError, UsageError
+from kstale.model.reports.finalizers import FinalizersReport
+from kstale.model.support.errors import Health, KstaleError, UsageError
 
 
 class Selection:

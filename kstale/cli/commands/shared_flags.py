@@ -54,7 +54,7 @@ def with_shared_flags(
                 program, terminal, words, flags, formats=formats, prints_rows=table
             )
             if catalogue:
-                from kstale.catalogue import users_own
+                from kstale.model.catalogue import users_own
 
                 users_own()
             return command(invocation, **given)

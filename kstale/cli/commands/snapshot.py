@@ -7,7 +7,7 @@ import typer
 
 from kstale.cli.commands.shared_flags import with_shared_flags
 from kstale.cli.parsing.flags import SOURCE_FLAGS, AllNamespaces
-from kstale.support.errors import Health, KstaleError, UsageError
+from kstale.model.support.errors import Health, KstaleError, UsageError
 
 if TYPE_CHECKING:
     from kstale.cli.invocation import Invocation
@@ -33,12 +33,13 @@ def snapshot(
     """
     from pathlib import Path
 
+    from kstale.cli.commands.capture import capture
     from kstale.cli.parsing.sources import source_options
     from kstale.lag.monitor import LagMonitor
     from kstale.lag.settings import Settings
-    from kstale.render.snapshot import show_snapshot
-    from kstale.snapshot.capture import SnapshotReport, capture
-    from kstale.support.files import written_whole
+    from kstale.model.reports.snapshot import SnapshotReport
+    from kstale.model.support.files import written_whole
+    from kstale.output.snapshot import show_snapshot
 
     if file in ("", "-") or Path(file).exists():
         raise UsageError(f"{file!r} is not the name of a new file; a snapshot overwrites nothing")

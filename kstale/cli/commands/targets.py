@@ -4,17 +4,17 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from kstale.change.deletion.manifests import Listed, parse_manifest, read_manifests
 from kstale.cli.invocation import Invocation
 from kstale.cli.parsing.objects import split_arguments
 from kstale.cluster.helm_records import Release, read_release
 from kstale.cluster.selecting import select_matches
 from kstale.cluster.view import View
-from kstale.deletion.manifests import Listed, parse_manifest, read_manifests
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import Object
 from kstale.model.resources import Resource, group_of
-from kstale.support.errors import KstaleError, UsageError
-from kstale.support.wording import listing
+from kstale.model.support.errors import KstaleError, UsageError
+from kstale.model.support.wording import listing
 
 Wanted = tuple[Resource, tuple[str | None, str]]
 

@@ -10,18 +10,18 @@ from dataclasses import dataclass
 from kstale.cli.commands.selection import Selection
 from kstale.cli.invocation import Invocation
 from kstale.cli.terminal import is_terminal
-from kstale.finalizers.report import FinalizersReport
 from kstale.model.causes import roots_of
 from kstale.model.failures import RequestError
 from kstale.model.gaps import Gap, Missing, counted
 from kstale.model.objects import Object
+from kstale.model.reports.finalizers import FinalizersReport
 from kstale.model.resources import NAMESPACES
-from kstale.render.documents import to_json, to_yaml
-from kstale.render.finalizers import show_stuck
-from kstale.render.page import Page, scope_of, what_is_unread
-from kstale.support.durations import utc_now
-from kstale.support.errors import Health
-from kstale.support.wording import BUT_INCOMPLETE, listing, printable
+from kstale.model.support.durations import utc_now
+from kstale.model.support.errors import Health
+from kstale.model.support.wording import BUT_INCOMPLETE, listing, printable
+from kstale.output.documents import to_json, to_yaml
+from kstale.output.finalizers import show_stuck
+from kstale.output.page import Page, scope_of, what_is_unread
 
 _ROUND = 2.0
 # For how long the watch goes on while it can see none of what it follows. A restarting API server

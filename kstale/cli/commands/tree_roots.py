@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from kstale.cli.invocation import Invocation, NotFound
 from kstale.cluster.selecting import readable_matches
 from kstale.cluster.view import View
+from kstale.model.reports.owners import Roots
 from kstale.model.resources import CONFIG_MAPS, Resource
-from kstale.owners.trees import Roots
-from kstale.support.errors import UsageError
-from kstale.support.parallel import in_parallel
-from kstale.support.wording import listing
+from kstale.model.support.errors import UsageError
+from kstale.model.support.parallel import in_parallel
+from kstale.model.support.wording import listing
 
 
 class RootFinder:

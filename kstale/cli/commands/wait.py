@@ -15,8 +15,8 @@ from kstale.cli.parsing.flags import (
     SelectorFlag,
     duration,
 )
-from kstale.support.durations import parse_duration
-from kstale.support.errors import Health, KstaleError
+from kstale.model.support.durations import parse_duration
+from kstale.model.support.errors import Health, KstaleError
 
 if TYPE_CHECKING:
     from kstale.cli.invocation import Invocation
@@ -57,9 +57,10 @@ def wait(
     from kstale.cli.commands.targets import Choice, TargetFinder
     from kstale.cli.commands.wait_progress import progress_of_wait
     from kstale.cluster.mirror import Mirror
+    from kstale.diagnose.why.waiting import Limits, Wait
     from kstale.lag.settings import Settings
-    from kstale.render.wait import show_wait
-    from kstale.why.waiting import Limits, Result, Wait, WaitReport
+    from kstale.model.reports.why import Result, WaitReport
+    from kstale.output.wait import show_wait
 
     limits = Limits(
         parse_duration(timeout, "--timeout"),

@@ -8,10 +8,10 @@ from kstale.cli.invocation import Invocation
 from kstale.cli.terminal import is_terminal
 from kstale.model.causes import walk
 from kstale.model.reasons import Reason
-from kstale.render.page import Page
-from kstale.render.wait import in_a_line, is_spread, show_progress
-from kstale.support.durations import utc_now
-from kstale.why.report import Answer
+from kstale.model.reports.why import Answer
+from kstale.model.support.durations import utc_now
+from kstale.output.page import Page
+from kstale.output.wait import in_a_line, is_spread, show_progress
 
 Tell = Callable[[Sequence[Answer], float], None]
 

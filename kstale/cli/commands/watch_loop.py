@@ -11,15 +11,15 @@ from typing import NoReturn
 from kstale.cli.invocation import Invocation
 from kstale.cli.terminal import is_terminal
 from kstale.lag.monitor import LagMonitor
-from kstale.lag.report import LagReport
 from kstale.model.failures import RequestError
 from kstale.model.gaps import THE_SERVER, Gap
-from kstale.render.documents import to_json
-from kstale.render.lag import headline, show_lag, trend_key
-from kstale.render.page import Page
-from kstale.support.durations import utc_now
-from kstale.support.errors import KstaleError, UsageError
-from kstale.support.wording import listing, printable
+from kstale.model.reports.lag import LagReport
+from kstale.model.support.durations import utc_now
+from kstale.model.support.errors import KstaleError, UsageError
+from kstale.model.support.wording import listing, printable
+from kstale.output.documents import to_json
+from kstale.output.lag import headline, show_lag, trend_key
+from kstale.output.page import Page
 
 _ROUND = 2.0
 _LONGEST_REST = 10.0
@@ -31,7 +31,7 @@ _REDISCOVER_EVERY = 30
 def emit_lag(invocation: Invocation, report: LagReport, every_row: bool) -> None:
     if invocation.output == "prometheus":
         origin = invocation.origin
-        from kstale.render.exposition import lag_metrics
+        from kstale.output.exposition import lag_metrics
 
         invocation.emit_text(lag_metrics(report, origin.context, origin.view().now()), report)
     else:
@@ -46,7 +46,7 @@ def reporting_outage(invocation: Invocation) -> Iterator[None]:
     except KstaleError as error:
         if invocation.output == "prometheus" and not isinstance(error, UsageError):
             report = LagReport(gaps=[Gap(THE_SERVER, None, "Unreachable", str(error))])
-            from kstale.render.exposition import lag_metrics
+            from kstale.output.exposition import lag_metrics
 
             invocation.terminal.write(lag_metrics(report, invocation.context_name, time.time()))
         raise

@@ -15,8 +15,8 @@ from kstale.cli.parsing.flags import (
     SelectorFlag,
     duration,
 )
-from kstale.support.durations import format_time, parse_duration
-from kstale.support.errors import Health, KstaleError
+from kstale.model.support.durations import format_time, parse_duration
+from kstale.model.support.errors import Health, KstaleError
 
 if TYPE_CHECKING:
     from kstale.cli.invocation import Invocation
@@ -57,12 +57,12 @@ def why(
     """
     from kstale.cli.commands.asking import find_some, helms_answers, questions_for
     from kstale.cli.commands.targets import Choice, TargetFinder
+    from kstale.diagnose.why.explanation import explain
     from kstale.lag.settings import Settings
-    from kstale.render.markdown import why_markdown
-    from kstale.render.page import Page
-    from kstale.render.why import show_why
-    from kstale.why.assessment import State
-    from kstale.why.explanation import explain
+    from kstale.model.reports.why import State
+    from kstale.output.markdown import why_markdown
+    from kstale.output.page import Page
+    from kstale.output.why import show_why
 
     seconds = Settings(parse_duration(threshold, "--threshold")).threshold
     choice = Choice.to_read(

@@ -8,7 +8,7 @@ from typing import Any
 
 from kstale.cli.parsing.kubectl_flags import CommandLine, read_command_line, valued_flags
 from kstale.cli.parsing.output import TEMPLATES
-from kstale.support.errors import UsageError
+from kstale.model.support.errors import UsageError
 
 FILES, WORDS, UNFINISHED = 0, 4, 6
 _PATIENCE = 1.4

@@ -4,8 +4,7 @@ import functools
 from typing import Any
 
 from kstale.cli.parsing.connection import connection_options
-from kstale.cluster.connection import Cluster, Feedback
-from kstale.connect.kubeconfig import load_kubeconfig
+from kstale.cluster.connection import Cluster, Feedback, names_in_kubeconfig
 from kstale.model.gaps import Gap
 from kstale.model.resources import NAMESPACES
 
@@ -19,7 +18,7 @@ class ClusterNames:
         return Cluster(self._options, Feedback(), "kstale")
 
     def kubeconfig_names(self, section: str) -> list[str]:
-        return list(getattr(load_kubeconfig(self._options.kubeconfig), section))
+        return names_in_kubeconfig(self._options, section)
 
     def runs(self) -> list[str]:
         from kstale.change.journal.history import run_folders

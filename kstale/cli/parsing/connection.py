@@ -4,9 +4,9 @@ import re
 from typing import Any
 
 from kstale.cli.parsing.flags import CONNECTION_FLAGS
-from kstale.connect.options import ConnectionOptions
-from kstale.support.durations import parse_duration
-from kstale.support.errors import UsageError
+from kstale.model.connection_options import ConnectionOptions
+from kstale.model.support.durations import parse_duration
+from kstale.model.support.errors import UsageError
 
 
 def connection_options(flags: dict[str, Any], *, interactive: bool = True) -> ConnectionOptions:

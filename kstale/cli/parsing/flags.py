@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from kstale.support.errors import UsageError
+from kstale.model.support.errors import UsageError
 
 FORMATS = ("table", "wide", "json", "yaml")
 CONNECTION, SOURCES = "Connection", "Sources"

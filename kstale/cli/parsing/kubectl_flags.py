@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from kstale.cli.parsing.flag_hints import hint_for
-from kstale.support.errors import UsageError
-from kstale.support.wording import listing, public_url
+from kstale.model.support.errors import UsageError
+from kstale.model.support.wording import listing, public_url
 
 _TRUTH = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
 _DRY_RUN = {"client": True, "server": True, "none": False}

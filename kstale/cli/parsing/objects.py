@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from kstale.support.errors import UsageError
+from kstale.model.support.errors import UsageError
 
 
 def split_arguments(words: Sequence[str]) -> list[tuple[str, str]]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 from kstale.cli.parsing.flags import choice
-from kstale.support.errors import UsageError
+from kstale.model.support.errors import UsageError
 
 TEMPLATES = ("jsonpath=", "custom-columns=")
 _EXAMPLES = {
@@ -38,9 +38,9 @@ def read_output(value: str, formats: Sequence[str], *, headers: bool) -> tuple[s
     if "metadata." in template:
         raise UsageError("-o: a report has no metadata. An item's name is at .object.name")
     if name == "jsonpath":
-        from kstale.render.jsonpath import Template
+        from kstale.output.jsonpath import Template
 
         return name, Template(template)
-    from kstale.render.custom_columns import CustomColumns
+    from kstale.output.custom_columns import CustomColumns
 
     return name, CustomColumns(template, headers=headers)

@@ -3,10 +3,10 @@
 import re
 from typing import Any
 
-from kstale.metrics.addresses import Authentication
-from kstale.metrics.sources import SourceOptions
-from kstale.support.errors import UsageError
-from kstale.support.wording import public_url
+from kstale.cluster.metrics.addresses import Authentication
+from kstale.cluster.metrics.sources import SourceOptions
+from kstale.model.support.errors import UsageError
+from kstale.model.support.wording import public_url
 
 
 def source_options(flags: dict[str, Any]) -> SourceOptions:

@@ -16,10 +16,10 @@ from kstale.model.api_lists import GroupVersion, resources_in
 from kstale.model.documents import dig, loosely, whole_number
 from kstale.model.gaps import Gap
 from kstale.model.resources import Resource, group_of
-from kstale.support.durations import parse_time
-from kstale.support.errors import KstaleError
-from kstale.support.text_documents import TextError
-from kstale.support.wording import count
+from kstale.model.support.durations import parse_time
+from kstale.model.support.errors import KstaleError
+from kstale.model.support.text_documents import TextError
+from kstale.model.support.wording import count
 
 Kind = tuple[str, str]
 """An API group and a kind."""

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO, cast
 
 from kstale.model.gaps import Gap
-from kstale.support.errors import KstaleError
+from kstale.model.support.errors import KstaleError
 
 _MIB = 2**20
 MOST_FILE_BYTES = 512 * _MIB

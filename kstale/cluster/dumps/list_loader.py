@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 import yaml
 
-from kstale.support.yaml_loader import Loader
+from kstale.model.support.yaml_loader import Loader
 
 _ITEMS_BETWEEN_NEWS = 200
 

@@ -11,8 +11,8 @@ from kstale.cluster.dumps.files import DumpFile
 from kstale.cluster.dumps.list_loader import ListLoader
 from kstale.model.decoding import Shape
 from kstale.model.documents import dig
-from kstale.support.files import decode
-from kstale.support.text_documents import is_json, read_documents, read_yaml
+from kstale.model.support.files import decode
+from kstale.model.support.text_documents import is_json, read_documents, read_yaml
 
 # Troubleshoot's redaction writes this unquoted, which YAML takes for a broken alias.
 _REDACTED = "***HIDDEN***"

@@ -13,8 +13,8 @@ from kstale.model.documents import loosely
 from kstale.model.gaps import EVERY_GROUP, NOT_IN_DUMP, Gap, PartlyRead
 from kstale.model.objects import Object
 from kstale.model.resources import DEFINITIONS, LEASES, NAMESPACES, Resource, Resources
-from kstale.support.durations import parse_time
-from kstale.support.errors import KstaleError
+from kstale.model.support.durations import parse_time
+from kstale.model.support.errors import KstaleError
 
 _IN_EVERY_CLUSTER = {"default", "kube-system", "kube-public", "kube-node-lease"}
 _LACKS = "the dump does not hold them"

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from kstale.lag.diagnosis import held_back, operators, slow, stalled, stopped, webhooks
 from kstale.lag.measurements import Measurements
-from kstale.lag.report import Finding, Row
+from kstale.model.reports.lag import Finding, Row
 
 _CAUSES: Sequence[Callable[[Sequence[Row], Measurements], Iterable[Finding]]] = (
     stalled.watch_caches,

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from kstale.controllers.progress.rules import collector, quotas
 from kstale.lag.diagnosis.wording import (
     examples,
     longest_wait,
@@ -11,12 +12,11 @@ from kstale.lag.diagnosis.wording import (
 )
 from kstale.lag.evidence.throttling import Throttle
 from kstale.lag.measurements import Measurements
-from kstale.lag.report import Evidence, Finding, NextStep, Row
 from kstale.model.components import CONTROLLER_MANAGER
 from kstale.model.reasons import Reason
-from kstale.progress.rules import collector, quotas
-from kstale.support.commands import Commands
-from kstale.support.wording import count, listing
+from kstale.model.reports.lag import Evidence, Finding, NextStep, Row
+from kstale.model.support.commands import Commands
+from kstale.model.support.wording import count, listing
 
 _NO_RESTART = "A restart will not help."
 

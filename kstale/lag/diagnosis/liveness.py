@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from kstale.controllers.controller import REASONS, ControllerState
 from kstale.lag.diagnosis.webhooks import suspicion
 from kstale.lag.diagnosis.wording import pods_of, restart
 from kstale.lag.measurements import Measurements
-from kstale.lag.report import Evidence, Freshness, NextStep, Row
+from kstale.model.controllers import REASONS, ControllerState
 from kstale.model.limits import ROUNDING
 from kstale.model.reasons import Reason
+from kstale.model.reports.lag import Evidence, Freshness, NextStep, Row
 from kstale.model.resources import DAEMON_SETS, DEPLOYMENTS, STATEFUL_SETS
-from kstale.support.durations import format_duration
-from kstale.support.wording import listing, sentence
+from kstale.model.support.durations import format_duration
+from kstale.model.support.wording import listing, sentence
 
 # By default a leader renews its Lease every 2 s.
 _RENEWED_WITHIN = 5.0

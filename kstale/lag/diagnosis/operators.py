@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-from kstale.controllers.controller import REASONS, ControllerState
 from kstale.lag.diagnosis.wording import examples, grouped, longest_wait, number_waiting
 from kstale.lag.measurements import Measurements
-from kstale.lag.report import Evidence, Finding, NextStep, Row
+from kstale.model.controllers import REASONS, ControllerState
 from kstale.model.reasons import Reason
-from kstale.support.wording import listing
+from kstale.model.reports.lag import Evidence, Finding, NextStep, Row
+from kstale.model.support.wording import listing
 
 
 def ignoring(stale: Sequence[Row], measured: Measurements) -> Iterator[Finding]:

@@ -3,6 +3,9 @@
 import logging
 from collections.abc import Iterator, Sequence
 
+from kstale.controllers.progress.following import WORKERS
+from kstale.controllers.progress.outcomes import Outcome
+from kstale.controllers.progress.rules import readers_of
 from kstale.lag.diagnosis.webhooks import suspicion
 from kstale.lag.diagnosis.wording import (
     examples,
@@ -13,15 +16,12 @@ from kstale.lag.diagnosis.wording import (
     types_of,
 )
 from kstale.lag.measurements import Measurements
-from kstale.lag.report import Evidence, Finding, NextStep, Row
 from kstale.model.components import CONTROLLER_MANAGER, SCHEDULER
 from kstale.model.reasons import Reason
+from kstale.model.reports.lag import Evidence, Finding, NextStep, Row
 from kstale.model.resources import PODS
-from kstale.progress.following import WORKERS
-from kstale.progress.outcomes import Outcome
-from kstale.progress.rules import readers_of
-from kstale.support.durations import format_duration
-from kstale.support.wording import count
+from kstale.model.support.durations import format_duration
+from kstale.model.support.wording import count
 
 _log = logging.getLogger(__name__)
 _BY_ITS_WORK = (Evidence.STATUS, Evidence.GENERATION, Evidence.PROBE)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from kstale.controllers.progress.rules import RULES, readers_of
 from kstale.lag.diagnosis.liveness import judge_liveness
 from kstale.lag.diagnosis.webhooks import suspicion
 from kstale.lag.diagnosis.wording import (
@@ -17,15 +18,14 @@ from kstale.lag.diagnosis.wording import (
 )
 from kstale.lag.hops import stale_cache_before
 from kstale.lag.measurements import Measurements
-from kstale.lag.report import Evidence, Finding, Freshness, NextStep, Row
 from kstale.lag.settings import FILTERED_ALLOWANCE
 from kstale.model.components import API_SERVER, CONTROLLER_MANAGER, SCHEDULER
 from kstale.model.limits import ROUNDING
 from kstale.model.reasons import Reason
+from kstale.model.reports.lag import Evidence, Finding, Freshness, NextStep, Row
 from kstale.model.resources import CONFIG_MAPS
-from kstale.progress.rules import RULES, readers_of
-from kstale.support.durations import format_duration
-from kstale.support.wording import count, listing
+from kstale.model.support.durations import format_duration
+from kstale.model.support.wording import count, listing
 
 _BY_METRICS = (Evidence.GAUGE, Evidence.ACTIVITY)
 _CONTROL_PLANE = (CONTROLLER_MANAGER, SCHEDULER)

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from kstale.controllers.controller import REASONS, ControllerState
 from kstale.lag.diagnosis.wording import examples, number_waiting, pods_of
 from kstale.lag.measurements import Measurements
-from kstale.lag.report import Evidence, Finding, Freshness, NextStep, Row
 from kstale.model.components import CONTROLLER_MANAGER, SCHEDULER
+from kstale.model.controllers import REASONS, ControllerState
+from kstale.model.reports.lag import Evidence, Finding, Freshness, NextStep, Row
 
 _LAPSED = (Freshness.STALE, Freshness.BEHIND)
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 from kstale.lag.diagnosis.wording import grouped, number_waiting, own_types_of
 from kstale.lag.evidence.suspects import Gatekeeper
 from kstale.lag.measurements import Measurements
-from kstale.lag.report import Finding, NextStep, Row
 from kstale.model.components import CONTROLLER_MANAGER
 from kstale.model.reasons import Reason
-from kstale.support.durations import format_duration
-from kstale.support.wording import listing
+from kstale.model.reports.lag import Finding, NextStep, Row
+from kstale.model.support.durations import format_duration
+from kstale.model.support.wording import listing
 
 _SLOW_CALL = 2.0
 # A Pod's admission is timed from readings a second apart and from rounded timestamps.

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
+from kstale.controllers.progress.outcomes import Wait
 from kstale.lag.measurements import Measurements
-from kstale.lag.report import Evidence, NextStep, Row
+from kstale.model.reports.lag import Evidence, NextStep, Row
 from kstale.model.resources import PODS
-from kstale.progress.outcomes import Wait
-from kstale.support.commands import Commands
-from kstale.support.durations import format_duration
-from kstale.support.wording import count
+from kstale.model.support.commands import Commands
+from kstale.model.support.durations import format_duration
+from kstale.model.support.wording import count
 
 
 def grouped(rows: Iterable[Row], key: Callable[[Row], str]) -> dict[str, list[Row]]:

@@ -3,18 +3,18 @@
 from dataclasses import dataclass, field, replace
 
 from kstale.cluster.connection import Cluster
+from kstale.cluster.metrics.scrapes import InformerKey, Scrape, restarted_between
 from kstale.lag.evidence.watch_cache import CacheFinding, WatchCaches
 from kstale.lag.fences import Fence, take_fence
 from kstale.lag.replay import MissedWrite, Replay, replay, restore_digits
-from kstale.lag.report import Evidence, Freshness, Row
 from kstale.lag.settings import FILTERED_ALLOWANCE, Settings
 from kstale.lag.verdicts import Verdict, judge_activity, judge_gauge
-from kstale.metrics.scrapes import InformerKey, Scrape, restarted_between
 from kstale.model.failures import RequestError
+from kstale.model.reports.lag import Evidence, Freshness, Row
 from kstale.model.resources import Resource, Resources
-from kstale.support.durations import format_duration
-from kstale.support.once import Once
-from kstale.support.wording import sentence
+from kstale.model.support.durations import format_duration
+from kstale.model.support.once import Once
+from kstale.model.support.wording import sentence
 
 Replays = Once[tuple[Resource, int], Replay]
 """Informers of one type that stand at one version lack the same writes."""

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 
 from kstale.cluster.view import View
 from kstale.controllers.backlog import Waiting, find_ignored
-from kstale.lag.report import Evidence, Freshness, LagReport, NextStep, Row
+from kstale.controllers.progress.specs import unseen_since
 from kstale.model.documents import Document
 from kstale.model.limits import ROUNDING
+from kstale.model.reports.lag import Evidence, Freshness, LagReport, NextStep, Row
 from kstale.model.resources import Resource
-from kstale.progress.specs import unseen_since
-from kstale.support.wording import count, listing
+from kstale.model.support.wording import count, listing
 
 CUSTOM_STATUS = "custom resource status"
 

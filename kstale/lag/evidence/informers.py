@@ -4,17 +4,17 @@ import time
 from dataclasses import dataclass, field
 
 from kstale.cluster.connection import Cluster
+from kstale.cluster.metrics.scrapes import InformerKey, Scrape, Source
 from kstale.lag.evidence.gauge import InformerTracker, Replays, resource_of
 from kstale.lag.evidence.watch_cache import WatchCaches
 from kstale.lag.evidence.workqueue import check_queues
 from kstale.lag.fences import Fence
-from kstale.lag.report import Row
 from kstale.lag.settings import SIDE_BY_SIDE, Settings
 from kstale.lag.skips import DOUBTED_BY_SKIPS, RISES_IN_A_ROW, rising_caches
-from kstale.metrics.scrapes import InformerKey, Scrape, Source
 from kstale.model.failures import RequestError
-from kstale.support.parallel import in_parallel
-from kstale.support.wording import count
+from kstale.model.reports.lag import Row
+from kstale.model.support.parallel import in_parallel
+from kstale.model.support.wording import count
 
 _LONGEST_SKIP_PAUSE = 5.0
 _POLL = 0.25

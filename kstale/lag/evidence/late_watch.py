@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
-from kstale.catalogue import third_party_keys
 from kstale.cluster.view import View
 from kstale.controllers.finder import controller_of_type
-from kstale.lag.report import Freshness, NextStep, Row
+from kstale.controllers.progress.work import Verb, unseen_specs, work_on_deletion
+from kstale.model.catalogue import third_party_keys
 from kstale.model.gaps import Gap
 from kstale.model.limits import LONGEST_RETRY, ROUNDING
+from kstale.model.reports.lag import Freshness, NextStep, Row
 from kstale.model.resources import Resource
-from kstale.progress.work import Verb, unseen_specs, work_on_deletion
 
 
 def doubt_if_objects_wait(view: View, row: Row, resource: Resource, threshold: float) -> Row:

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from kstale.cluster.view import View
-from kstale.controllers.controller import Controller
 from kstale.controllers.finder import control_plane_component
-from kstale.lag.report import Evidence, Freshness, LagReport, Row
 from kstale.model.components import CONTROLLER_MANAGER, SCHEDULER
+from kstale.model.controllers import Controller
+from kstale.model.reports.lag import Evidence, Freshness, LagReport, Row
 from kstale.model.resources import LEASES
-from kstale.support.wording import listing
+from kstale.model.support.wording import listing
 
 SOURCE = "Leases"
 # A leader that steps down clears the holder, and a standby takes a few seconds to notice.

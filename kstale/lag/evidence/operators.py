@@ -2,19 +2,19 @@
 
 from collections.abc import Callable, Sequence
 
+from kstale.cluster.metrics.control_plane import PORTS
+from kstale.cluster.metrics.pods import PodChoice
 from kstale.cluster.view import View
 from kstale.controllers.finder import controllers_serving, custom_types
+from kstale.controllers.progress.specs import can_leave_specs_unseen
+from kstale.graph.ownership import Ownership
 from kstale.lag.evidence.generation import Generations, check_generations
 from kstale.lag.evidence.lease import check_operator_leases
 from kstale.lag.settings import SIDE_BY_SIDE
-from kstale.links.ownership import Ownership
-from kstale.metrics.control_plane import PORTS
-from kstale.metrics.pods import PodChoice
 from kstale.model.documents import Document
 from kstale.model.objects import Object
 from kstale.model.resources import Resource
-from kstale.progress.specs import can_leave_specs_unseen
-from kstale.support.parallel import in_parallel
+from kstale.model.support.parallel import in_parallel
 
 
 def types_served_by(view: View, pods: Sequence[PodChoice]) -> list[Resource] | None:

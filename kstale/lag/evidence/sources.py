@@ -3,21 +3,21 @@
 from collections.abc import Sequence
 
 from kstale.cluster.connection import Cluster
+from kstale.cluster.metrics import samples as names
+from kstale.cluster.metrics.pods import PodSource
+from kstale.cluster.metrics.scrapes import Scrape, Source, doubts_of
+from kstale.cluster.metrics.sources import Sources
 from kstale.lag.advice import describe_process, steps_for_silent_pod
 from kstale.lag.evidence.gauge import Replays
 from kstale.lag.evidence.informers import Memory, Observation, observe, remember
 from kstale.lag.evidence.watch_cache import WatchCaches
-from kstale.lag.report import LagReport
 from kstale.lag.settings import Settings
 from kstale.lag.skips import RISES_IN_A_ROW, count_skips, doubt_fresh_rows
-from kstale.metrics import samples as names
-from kstale.metrics.pods import PodSource
-from kstale.metrics.scrapes import Scrape, Source, doubts_of
-from kstale.metrics.sources import Sources
 from kstale.model.components import CONTROLLER_MANAGER, SCHEDULER
 from kstale.model.failures import RequestError
 from kstale.model.gaps import Gap
-from kstale.support.parallel import in_parallel
+from kstale.model.reports.lag import LagReport
+from kstale.model.support.parallel import in_parallel
 
 _NO_INFORMERS = "it has no informer metrics, which need client-go 0.36 and named informers"
 

@@ -1,13 +1,13 @@
-"""What the built-in controllers have published, as rows. `progress/` has the rules."""
+"""What the built-in controllers have published, as rows. `controllers/progress/` has the rules."""
 
-from kstale.lag.report import WORKLOAD_STATUS, Evidence, Freshness, LagReport, Row
+from kstale.controllers.progress.comparison import Duty
+from kstale.controllers.progress.outcomes import Outcome, Progress, Wait
+from kstale.controllers.progress.rules import quotas
+from kstale.controllers.progress.specs import WORKLOADS
 from kstale.model.gaps import NOT_IN_DUMP
+from kstale.model.reports.lag import WORKLOAD_STATUS, Evidence, Freshness, LagReport, Row
 from kstale.model.resources import PODS
-from kstale.progress.comparison import Duty
-from kstale.progress.outcomes import Outcome, Progress, Wait
-from kstale.progress.rules import quotas
-from kstale.progress.specs import WORKLOADS
-from kstale.support.wording import count, listing
+from kstale.model.support.wording import count, listing
 
 
 def status_rows(progress: Progress, *, has_unlistable_type: bool) -> dict[Row, Outcome]:

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from kstale.metrics import samples
-from kstale.metrics.control_plane import API_SERVER_METRICS
-from kstale.metrics.scrapes import Scrape, Source, restarted_between
+from kstale.cluster.metrics import samples
+from kstale.cluster.metrics.control_plane import API_SERVER_METRICS
+from kstale.cluster.metrics.scrapes import Scrape, Source, restarted_between
 from kstale.model.components import CONTROLLER_MANAGER, SCHEDULER
 from kstale.model.failures import RequestError
-from kstale.support.parallel import in_parallel
+from kstale.model.support.parallel import in_parallel
 
 if TYPE_CHECKING:
-    from kstale.metrics.prometheus import Prometheus
+    from kstale.cluster.metrics.prometheus import Prometheus
 
 _SHORTEST_SPAN = 2.0
 _PROMETHEUS_SPAN = 120

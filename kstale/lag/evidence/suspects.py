@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kstale.cluster.view import View
+from kstale.controllers.progress.activity import Activity
+from kstale.controllers.progress.comparison import Duty
+from kstale.controllers.progress.outcomes import Progress, Wait
+from kstale.graph.backends import conversion_cause, dropped_version_cause, service_problem
+from kstale.graph.webhooks import webhooks_before
 from kstale.lag.evidence.throttling import Caller, Route, caller_of, routes_of
-from kstale.lag.report import Evidence, Row
-from kstale.links.backends import conversion_cause, dropped_version_cause, service_problem
-from kstale.links.webhooks import webhooks_before
 from kstale.model import shapes
 from kstale.model.causes import Cause
 from kstale.model.components import CONTROLLER_MANAGER, SCHEDULER
@@ -16,11 +18,9 @@ from kstale.model.gaps import Gap
 from kstale.model.objects import Object, Ref
 from kstale.model.reasons import Reason
 from kstale.model.remedies import Remedy
+from kstale.model.reports.lag import Evidence, Row
 from kstale.model.resources import DEFINITIONS, DEPLOYMENTS, JOBS, PODS, REPLICA_SETS, Resource
-from kstale.progress.activity import Activity
-from kstale.progress.comparison import Duty
-from kstale.progress.outcomes import Progress, Wait
-from kstale.support.wording import excerpt
+from kstale.model.support.wording import excerpt
 
 _MOST_NAMESPACES = 5
 _WRITES = {"CREATE": "new", "UPDATE": "change to a", "DELETE": "delete of a"}

@@ -8,15 +8,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from kstale.cluster.metrics import samples
 from kstale.cluster.view import View
-from kstale.controllers.controller import Controller
 from kstale.lag.evidence.strain import Span
-from kstale.metrics import samples
+from kstale.model.controllers import Controller
 from kstale.model.decoding import Shape
 from kstale.model.gaps import Gap
 from kstale.model.objects import Identity, Ref
 from kstale.model.resources import FLOW_SCHEMAS, LEASES, PRIORITY_LEVELS, Resource
-from kstale.support.wording import count
+from kstale.model.support.wording import count
 
 # The smallest level that Kubernetes ships, catch-all, has 2% of the shares.
 _TINY_SHARE = 0.01

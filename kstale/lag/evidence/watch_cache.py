@@ -14,17 +14,17 @@ from kstale.cluster.pages import Listing
 from kstale.cluster.watch_caches import CacheReader, CacheReaders, all_stored
 from kstale.lag.fences import Fence, take_fence, version_number
 from kstale.lag.replay import MissedWrite
-from kstale.lag.report import Evidence, Freshness, Row
 from kstale.lag.settings import SIDE_BY_SIDE
 from kstale.model.components import API_SERVER
 from kstale.model.failures import RequestError
 from kstale.model.limits import ROUNDING
 from kstale.model.objects import Object, Stamped
+from kstale.model.reports.lag import Evidence, Freshness, Row
 from kstale.model.resources import Resource
-from kstale.support.durations import parse_time
-from kstale.support.once import Once
-from kstale.support.parallel import as_finished
-from kstale.support.wording import listing, sentence
+from kstale.model.support.durations import parse_time
+from kstale.model.support.once import Once
+from kstale.model.support.parallel import as_finished
+from kstale.model.support.wording import listing, sentence
 
 SOURCE = "API server"
 CONNECTIONS = 8

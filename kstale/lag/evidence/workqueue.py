@@ -9,20 +9,20 @@ from collections import Counter
 from collections.abc import Sequence
 
 from kstale.cluster.connection import Cluster
+from kstale.cluster.metrics.scrapes import Scrape, Source, restarted_between
 from kstale.cluster.view import View
 from kstale.controllers.finder import controller_of_type
 from kstale.lag.evidence.late_watch import doubt_if_objects_wait
 from kstale.lag.evidence.watch_cache import WatchCaches
 from kstale.lag.replay import MissedWrite, replay
-from kstale.lag.report import Evidence, Freshness, Row
 from kstale.lag.settings import DEEP_QUEUE, Settings
 from kstale.lag.verdicts import Verdict
-from kstale.metrics.scrapes import Scrape, Source, restarted_between
 from kstale.model.failures import RequestError
+from kstale.model.reports.lag import Evidence, Freshness, Row
 from kstale.model.resources import Resource
-from kstale.support.durations import format_duration
-from kstale.support.parallel import in_parallel
-from kstale.support.wording import count, sentence
+from kstale.model.support.durations import format_duration
+from kstale.model.support.parallel import in_parallel
+from kstale.model.support.wording import count, sentence
 
 STUCK_AFTER_THRESHOLDS = 60
 _FEWEST_FAILURES = 3

@@ -2,7 +2,7 @@
 
 from kstale.change.plans.repair import RepairPlanner
 from kstale.change.plans.repair_rules import Consent
-from kstale.finalizers.diagnosis import diagnose_named
+from kstale.diagnose.finalizers.diagnosis import diagnose_named
 from tests.unit.controllers.parts import KEY
 from tests.unit.in_memory import find, view_of
 

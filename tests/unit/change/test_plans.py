@@ -4,19 +4,18 @@ import contextlib
 
 import pytest
 
-from kstale import catalogue
+from kstale.change.deletion.targets import Targets
 from kstale.change.engine.plan import Expectation, Result, StepId
 from kstale.change.engine.recheck import recheck
 from kstale.change.engine.verification import find_spared, read_back
 from kstale.change.plans.delete import DeletePlanner
 from kstale.change.plans.repair import RepairPlanner
 from kstale.change.plans.repair_rules import Consent
-from kstale.deletion.collector import Policy
-from kstale.deletion.targets import Targets
-from kstale.finalizers.bulk import repair_all
-from kstale.finalizers.diagnosis import diagnose_named, diagnose_scope
+from kstale.diagnose.finalizers.diagnosis import diagnose_named, diagnose_scope
+from kstale.model import catalogue
 from kstale.model.causes import roots_of
 from kstale.model.failures import Rejection
+from kstale.model.reports.delete import Policy
 from kstale.model.resources import (
     CLAIMS,
     CONFIG_MAPS,
@@ -26,7 +25,8 @@ from kstale.model.resources import (
     STATEFUL_SETS,
     VOLUMES,
 )
-from kstale.support.errors import RefusedError
+from kstale.model.support.errors import RefusedError
+from kstale.output.bulk_repair import repair_all
 from tests.sandbox.staging import name_of
 from tests.unit.in_memory import (
     NOW,

@@ -10,9 +10,9 @@ from hypothesis import given, strategies
 
 from kstale.cli.app import root_command
 from kstale.cli.parsing.kubectl_flags import read_command_line
-from kstale.render.custom_columns import CustomColumns
-from kstale.render.jsonpath import Template
-from kstale.support.errors import UsageError
+from kstale.model.support.errors import UsageError
+from kstale.output.custom_columns import CustomColumns
+from kstale.output.jsonpath import Template
 from tests.manual.generate import ROOT, generated_files
 from tests.sandbox.running import Kstale
 from tests.sandbox.servers import Server

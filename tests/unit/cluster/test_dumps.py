@@ -16,9 +16,9 @@ from hypothesis import strategies as st
 
 from kstale.cluster.dumps import files
 from kstale.controllers.finder import SEARCHED_TYPES
+from kstale.diagnose.snapshot.trimming import pick, tree_of
 from kstale.model.gaps import Gap
 from kstale.model.resources import EVENTS, NAMESPACES, NODES, PODS
-from kstale.snapshot.trimming import pick, tree_of
 from tests.cluster.reports import root
 from tests.sandbox.broken import EXAMPLE
 from tests.sandbox.running import Kstale

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from kstale import catalogue
 from kstale.controllers.finder import controller_of_finalizer, controller_of_type
 from kstale.controllers.survey import survey
+from kstale.model import catalogue
 from tests.unit.controllers.parts import (
     KEY,
     WIDGET,

@@ -7,8 +7,8 @@ import pytest
 
 from tests.cluster.reports import findings, stale_rows, verdict
 from tests.sandbox.running import Kstale
+from tests.unit.controllers.progress.test_rules import TWO_READY, endpoints, pod
 from tests.unit.in_memory import ago, body
-from tests.unit.progress.test_rules import TWO_READY, endpoints, pod
 
 RELEASED = Path(__file__).parents[2] / "release" / "snapshot-1.tar.gz"
 

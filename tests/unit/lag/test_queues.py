@@ -4,9 +4,9 @@ from collections import Counter
 
 import pytest
 
+from kstale.cluster.metrics.scrapes import Scrape
 from kstale.lag.evidence.workqueue import judge_queue
 from kstale.lag.replay import MissedWrite
-from kstale.metrics.scrapes import Scrape
 
 
 def scrape(at, depth=0, longest=0, busy=0, workers=1, adds=9, started=-1000, **results):

@@ -1,12 +1,12 @@
 """What the table of `lag` says below its rows."""
 
-from kstale.doctor.checks import check_lag
+from kstale.diagnose.doctor.checks import check_lag
 from kstale.lag.decision import decide
 from kstale.lag.measurements import Measurements
-from kstale.lag.report import Evidence, Freshness, LagReport, Row
-from kstale.render.lag import show_lag
-from kstale.render.page import Page
-from kstale.support.commands import Commands
+from kstale.model.reports.lag import Evidence, Freshness, LagReport, Row
+from kstale.model.support.commands import Commands
+from kstale.output.lag import show_lag
+from kstale.output.page import Page
 
 
 def queue(group, resource, status, note=None):

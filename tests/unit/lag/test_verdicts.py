@@ -1,15 +1,15 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kstale.cluster.metrics.scrapes import Scrape, SkipKey
 from kstale.cluster.pages import Listing
 from kstale.lag.evidence.watch_cache import missed_writes
 from kstale.lag.fences import Fence
 from kstale.lag.replay import MissedWrite, Replay, restore_digits
-from kstale.lag.report import Freshness
 from kstale.lag.skips import count_skips
 from kstale.lag.verdicts import judge_gauge
-from kstale.metrics.scrapes import Scrape, SkipKey
 from kstale.model.objects import Stamp, Stamped
+from kstale.model.reports.lag import Freshness
 from kstale.model.resources import Resources
 
 NOW = 1000.0

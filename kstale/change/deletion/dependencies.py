@@ -1,0 +1,180 @@
+"""What each object that goes needs in order to finish going."""
+
+import functools
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from kstale.cluster.view import View
+from kstale.controllers.finder import controller_of_finalizer, workloads_for
+from kstale.controllers.links import backing_links
+from kstale.controllers.rights import Rights
+from kstale.graph.graph import Links
+from kstale.graph.link import Link
+from kstale.graph.ownership import Ownership
+from kstale.graph.webhooks import Admission, is_called_for, webhooks
+from kstale.model.catalogue import third_party_keys
+from kstale.model.controllers import ControllerState
+from kstale.model.documents import Document, dig, loosely
+from kstale.model.objects import Object
+from kstale.model.resources import (
+    ACCOUNTS,
+    API_SERVICES,
+    DEFINITIONS,
+    JOBS,
+    NODES,
+    PODS,
+    REPLICA_SETS,
+    SERVICES,
+)
+from kstale.model.statuses import finished_at
+from kstale.model.workloads import Workload
+
+
+@dataclass(frozen=True)
+class Backend:
+    """A Service that goes, or loses all its Pods, while the API server calls it."""
+
+    link: Link
+    parts: tuple[Object, ...]
+    """The Service and those of its Pods that go."""
+
+
+def _links_in(view: View) -> Links:
+    return Links(view, backing_links(view))
+
+
+class Dependencies:
+    def __init__(self, view: View, doomed: Sequence[Object]) -> None:
+        self.view = view
+        self.links = view.shared(_links_in)
+        self.ownership = Ownership(self.view)
+        self.doomed: Mapping[str, Object] = {each.uid: each for each in doomed}
+        self._parts_of = functools.cache(self._find_parts)
+        self.links.prepare(doomed)
+
+    def is_lost(self, target: Object) -> bool:
+        """It goes, and no workload that stays will make another."""
+        return target.uid in self.doomed and self.ownership.workload_of(target).uid in self.doomed
+
+    @functools.cached_property
+    def emptied_services(self) -> list[Object]:
+        """Those that stay, and are left with no Pod."""
+        lost = [
+            each for each in self.doomed.values() if each.resource == PODS and self.is_lost(each)
+        ]
+        selecting = {link.source.uid: link.source for pod in lost for link in self.links.into(pod)}
+        return [
+            service
+            for service in selecting.values()
+            if service.resource == SERVICES
+            and service.uid not in self.doomed
+            and all(self.is_lost(pod) or self.is_idle(pod) for pod in self._pods_of(service))
+        ]
+
+    @functools.cached_property
+    def backends(self) -> list[Backend]:
+        services = [each for each in self.doomed.values() if each.resource == SERVICES]
+        return [
+            Backend(link, tuple(o for o in (service, *self._pods_of(service)) if self.is_lost(o)))
+            for service in (*services, *self.emptied_services)
+            for link in self.links.into(service)
+            if link.verb == "calls"
+        ]
+
+    def is_idle(self, user: Object) -> bool:
+        """A finished Pod or Job, an old revision, or something that is on its way out."""
+        if user.resource not in (PODS, JOBS, REPLICA_SETS):
+            return user.deleting and user.resource.built_in
+        document = self.view.body(user.resource, Document, user.namespace, user.name)
+        if user.deleting or not isinstance(document, Document):
+            return user.deleting
+        status = loosely(document.status)
+        if user.resource == REPLICA_SETS:
+            return bool(user.owners) and dig(loosely(document.spec), "replicas") == 0
+        return dig(status, "phase") in ("Succeeded", "Failed") or finished_at(status) is not None
+
+    def words_in_spec(self, target: Object) -> set[str]:
+        """Every text in it, any of which may be another object's name."""
+        view = self.view.shared(View.with_own_gaps)
+        found = view.body(target.resource, Document, target.namespace, target.name)
+        spec = bytes(found.spec).decode() if isinstance(found, Document) else ""
+        return set(re.findall(r'"([a-z0-9.-]+)"(?!:)', spec))
+
+    def needs_of(self, target: Object) -> list[Object]:
+        """Of all that goes, what must outlast this object."""
+        needs = [
+            part
+            for each in self.backends
+            if self._stands_before(each, target)
+            for part in each.parts
+        ]
+        for key in third_party_keys(target):
+            if controller_of_finalizer(self.view, target, key).state is not ControllerState.ABSENT:
+                needs += self._credentials_of(target)
+            for workload in workloads_for(self.view, target, key):
+                needs += self._parts_of(workload)
+        return list({each.uid: each for each in needs if each.uid in self.doomed}.values())
+
+    def loss_of(self, workload: Workload, target: Object) -> Object | None:
+        """What goes, without which this workload can no longer finalize that object."""
+        account = self.view.index.named(ACCOUNTS, *workload.account)
+        own = self.doomed.get(workload.ref.uid or "")
+        if own is not None and self.is_lost(own):
+            return own
+        # Kubernetes makes a new default account at once.
+        if account is not None and account.uid in self.doomed and account.name != "default":
+            return account
+        grants = self.view.shared(Rights).grants_to_write(
+            workload.account, target.resource, target.namespace
+        )
+        ended = [
+            self.doomed.get(g.binding.uid or "") or self.doomed.get(g.role.ref.uid or "")
+            for g in grants
+        ]
+        return ended[0] if ended and all(ended) else None
+
+    def _find_parts(self, workload: Workload) -> list[Object]:
+        index = self.view.index
+        grants = self.view.shared(Rights).grants_to(workload.account)
+        uids = [workload.ref.uid, *(ref.uid for g in grants for ref in (g.binding, g.role.ref))]
+        parts = [self.doomed[uid] for uid in uids if uid and uid in self.doomed]
+        account = index.named(ACCOUNTS, *workload.account)
+        own = index.objects.get(workload.ref.uid or "")
+        return [*parts, *filter(None, [account]), *(self._used_by(own) if own else ())]
+
+    def _credentials_of(self, target: Object) -> list[Object]:
+        """Its own, and those of a provider's configuration that it names."""
+        if target.resource.built_in:
+            return []
+        named = self._used_by(target)
+        configurations = [each for each in named if not each.resource.built_in]
+        further = [
+            used
+            for each in configurations
+            for used in self._used_by(each)
+            if used.resource.built_in
+        ]
+        return [*named, *further]
+
+    def _used_by(self, source: Object) -> list[Object]:
+        return [link.target for link in self.links.out_of(source) if link.target.resource != NODES]
+
+    def _stands_before(self, backend: Backend, target: Object) -> bool:
+        """Whether a converter or a fail-closed webhook takes part in the object's last steps."""
+        caller, service = backend.link.source, backend.link.target
+        if caller.resource == DEFINITIONS:
+            return caller.name == target.resource.name
+        if caller.resource == API_SERVICES:
+            return caller.name.partition(".")[2] == target.resource.group and target.resource.stored
+        request = Admission("UPDATE", target.namespace, target)
+        return bool(third_party_keys(target)) and any(
+            ref.uid == caller.uid
+            and webhook.client_config.service is not None
+            and webhook.client_config.service.name == service.name
+            and is_called_for(self.view, webhook, request)
+            for ref, webhook in webhooks(self.view)
+        )
+
+    def _pods_of(self, service: Object) -> list[Object]:
+        return [link.target for link in self.links.out_of(service) if link.verb == "selects"]

@@ -1,0 +1,94 @@
+"""Which of the finalizers on what goes will be cleared, and which will hang."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from kstale.change.deletion.dependencies import Dependencies
+from kstale.change.deletion.holds import dead_node_under
+from kstale.controllers.finder import control_plane_component, controller_of_finalizer
+from kstale.controllers.progress.activity import Activity
+from kstale.controllers.progress.pauses import Pause, find_pause
+from kstale.model.catalogue import look_up, third_party_keys
+from kstale.model.components import CONTROLLER_MANAGER
+from kstale.model.controllers import Controller, ControllerState
+from kstale.model.gaps import Gap
+from kstale.model.objects import Object
+from kstale.model.resources import NAMESPACES, PODS
+from kstale.model.risks import EXTERNAL_UNKNOWN, Risk
+
+# Without ages or names of writers, so that a second look gives the same risk.
+_TROUBLES = {
+    ControllerState.DOWN: "is down",
+    ControllerState.LEADERLESS: "has no leader",
+    ControllerState.FORBIDDEN: "has lost its rights",
+    ControllerState.ABSENT: "is not visible",
+}
+
+
+@dataclass
+class Outlook:
+    cleared: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    """By UID, the finalizers whose controller is running."""
+    risks: list[Risk] = field(default_factory=list)
+
+
+def outlook_of(dependencies: Dependencies, targets: Sequence[Object]) -> Outlook:
+    view, doomed, outlook = dependencies.view, dependencies.doomed, Outlook()
+    for each in doomed.values():
+        for key in third_party_keys(each):
+            controller = controller_of_finalizer(view, each, key)
+            if risk := _hang(dependencies, each, key, controller):
+                outlook.risks.append(risk)
+            elif controller.state is ControllerState.RUNNING:
+                outlook.cleared[each.uid].append(key)
+            outlook.risks += _unknown_clean_up(each, key, controller)
+        if each.resource == PODS and (
+            node := dead_node_under(view, each, lambda uid: uid not in doomed)
+        ):
+            workload = dependencies.ownership.workload_of(each)
+            outlook.risks.append(
+                Risk("WillHang", workload.ref, f"will hang: it waits for the kubelet of {node}")
+            )
+    for gap in view.resources.unavailable:
+        message = f"will hang: it waits for the unavailable API {gap.resource}"
+        namespaces = (each for each in doomed.values() if each.resource == NAMESPACES)
+        outlook.risks += (Risk("WillHang", each.ref, message) for each in namespaces)
+    if len(doomed) > len(targets) and control_plane_component(view, CONTROLLER_MANAGER).is_broken:
+        message = f"will hang: it waits for {CONTROLLER_MANAGER}, which has no leader"
+        outlook.risks.append(Risk("WillHang", targets[0].ref, message))
+    return outlook
+
+
+def _unknown_clean_up(target: Object, key: str, controller: Controller) -> list[Risk]:
+    """Warn of a finalizer whose clean-up the catalogue does not describe.
+
+    A controller that is down or paused counts too, since it runs the clean-up when it is back.
+    """
+    entry = look_up(key, target.resource)
+    if (entry and entry.describes_clean_up) or controller.state is ControllerState.ABSENT:
+        return []
+    message = f"its finalizer {key} runs a clean-up that kstale does not know, and cannot undo"
+    return [Risk(EXTERNAL_UNKNOWN, target.ref, message)]
+
+
+def _hang(
+    dependencies: Dependencies, target: Object, key: str, controller: Controller
+) -> Risk | None:
+    state = ControllerState.ABSENT if controller.seems_uninstalled else controller.state
+    if trouble := _TROUBLES.get(state):
+        name = f", {controller.workload.ref}," if controller.workload else ""
+        message = f"will hang: it waits for {key}, whose controller{name} {trouble}"
+        return Risk("WillHang", target.ref, message, controller.fix)
+    document = dependencies.view.shared(Activity).document(target)
+    if isinstance(document, Gap):
+        return None
+    pause = find_pause(dependencies.view, target.resource, document, of_deletion=True)
+    if isinstance(pause, Pause):
+        return Risk(
+            "WillHang",
+            target.ref,
+            f"will hang: it waits for {key}, and is paused by {pause.marker}",
+            (pause.command,),
+        )
+    return None

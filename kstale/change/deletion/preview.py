@@ -1,0 +1,179 @@
+"""What a delete will do to each object, and why."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from kstale.change.deletion.backup_choice import is_routine
+from kstale.change.deletion.breakage import breakage
+from kstale.change.deletion.cascade import Cascade
+from kstale.change.deletion.collector import Prediction
+from kstale.change.deletion.dependencies import Dependencies
+from kstale.change.deletion.hangs import Outlook, outlook_of
+from kstale.change.deletion.risks import in_terminating_namespace, risks_of
+from kstale.cluster.view import View
+from kstale.graph.data_loss import DataLoss
+from kstale.graph.ownership import UNRESOLVABLE
+from kstale.graph.storage import StorageLinks
+from kstale.model.objects import FOREGROUND, Object
+from kstale.model.reports.delete import (
+    Alternative,
+    DeleteReport,
+    Fate,
+    Policy,
+    PreviewItem,
+)
+from kstale.model.reports.owners import Validity
+from kstale.model.resources import CONTAINERS, NODES, PODS, SECRETS
+from kstale.model.risks import Risk
+
+NAMED = "named in the command"
+
+
+def preview(view: View, cascade: Cascade, policy: Policy) -> tuple[DeleteReport, Dependencies]:
+    report = DeleteReport(policy, cascade.targets, _items(view, cascade, policy))
+    doomed = [item.object for item in report.doomed]
+    if any(each.resource == SECRETS for each in cascade.targets):
+        # Credentials are often kept apart from the resources that name them. Most custom types
+        # name none, so one that cannot be listed everywhere is no gap.
+        custom = (each for each in view.resources.preferred if not each.built_in)
+        view.with_own_gaps().load((each for each in custom if "list" in each.verbs), None)
+    dependencies = Dependencies(view, doomed)
+    for other in Policy:
+        if other is not policy:
+            final, settled, _, _ = cascade.solve(other)
+            eventual = Counter(map(final.worst, final.fates))
+            blocked = sum(settled.worst(uid) is Fate.BLOCKED for uid in settled.fates)
+            report.alternatives.append(
+                Alternative(
+                    other,
+                    eventual[Fate.DELETED] + eventual[Fate.BLOCKED],
+                    eventual[Fate.ORPHANED],
+                    blocked,
+                )
+            )
+    outlook = outlook_of(dependencies, cascade.targets)
+    if outlook.cleared:
+        hoped = cascade.solve(policy, outlook.cleared).settled
+        report.items = [
+            replace(
+                item,
+                clears=item.outcome is Fate.BLOCKED
+                and hoped.worst(item.object.uid) is Fate.DELETED,
+            )
+            for item in report.items
+        ]
+    survivors = [item.object for item in report.items if item.eventually is not Fate.DELETED]
+    report.risks = [*harm_of(dependencies, outlook), *in_terminating_namespace(view, survivors)]
+    return report, dependencies
+
+
+def harm_of(dependencies: Dependencies, outlook: Outlook) -> list[Risk]:
+    """The risks of these objects going, be it by a delete or after a repair."""
+    doomed, data_loss = list(dependencies.doomed.values()), dependencies.view.shared(data_loss_in)
+    return [*risks_of(data_loss, doomed), *breakage(dependencies), *outlook.risks]
+
+
+def data_loss_in(view: View) -> DataLoss:
+    return DataLoss(view, StorageLinks(view))
+
+
+def order_by_waves(
+    report: DeleteReport, cascade: Cascade, waves: Sequence[Sequence[Object]]
+) -> None:
+    """An object goes with the first wave that reaches it, which may be before its namespace's."""
+    wave_of: dict[str, int] = {}
+    for number, wave in reversed(list(enumerate(waves))):
+        wave_of |= dict.fromkeys(cascade.reach_of(wave), number)
+    solution = cascade.solve(report.cascade)
+    containers = {
+        uid: container
+        for uid, container in solution.containers.items()
+        if wave_of.get(uid) == wave_of.get(container.uid)
+    }
+    ranks = {
+        uid: (wave_of.get(uid, len(waves)), step)
+        for uid, step in _steps(cascade, solution.final, containers).items()
+    }
+    steps = {rank: step for step, rank in enumerate(sorted({*ranks.values()}), start=1)}
+    items = [
+        replace(i, step=steps[ranks[i.object.uid]], wave=ranks[i.object.uid][0]) if i.step else i
+        for i in report.items
+    ]
+    report.items = sorted(items, key=lambda item: (item.step or len(items) + 1, item.object.order))
+
+
+def _items(view: View, cascade: Cascade, policy: Policy) -> list[PreviewItem]:
+    final, settled, holds, containers = cascade.solve(policy)
+    targets, steps = {target.uid for target in cascade.targets}, _steps(cascade, final, containers)
+    items = []
+    for uid, each in cascade.objects.items():
+        outcome, eventually = settled.worst(uid), final.worst(uid)
+        eventually = Fate.DELETED if eventually is Fate.BLOCKED else eventually
+        if outcome is Fate.BLOCKED:
+            blocker = cascade.objects.get(settled.blocked_by.get(uid, ""))
+            waits = f"{FOREGROUND}, waiting for {blocker.label if blocker else 'a cycle of owners'}"
+            why = f"held by {holds.get(uid, waits)}"
+        elif outcome is not Fate.DELETED and eventually is Fate.DELETED:
+            why = "untouched until the blocked objects before it are gone"
+        elif uid in targets:
+            why = NAMED
+        elif uid in containers:
+            why = f"goes with {containers[uid].label}"
+            why += ", about a minute later" if containers[uid].resource == NODES else ""
+        else:
+            why = _by_owners(cascade, uid, eventually, final)
+        certain = len(settled.fates[uid]) == 1 == len(final.fates[uid])
+        if not certain:
+            others = " or ".join(
+                f for f in Fate if f in settled.fates[uid] | final.fates[uid] and f is not outcome
+            )
+            unread = any(link.validity is Validity.UNREADABLE for link in cascade.links[uid])
+            cause = "an owner that could not be read" if unread else "the collector's order of work"
+            why += f"; may be {others} instead, depending on {cause}"
+        items.append(
+            PreviewItem(
+                each,
+                outcome,
+                eventually,
+                certain,
+                why,
+                steps.get(uid),
+                surely_goes=final.fates[uid] == {Fate.DELETED},
+                container=containers.get(uid),
+                is_routine=uid not in targets and is_routine(view, each),
+            )
+        )
+    return sorted(items, key=lambda item: (item.step or len(items) + 1, item.object.order))
+
+
+def _by_owners(cascade: Cascade, uid: str, fate: Fate, final: Prediction) -> str:
+    links, each = cascade.links[uid], cascade.objects[uid]
+    going = [link for link in links if final.ways.get(link.reference.uid)]
+    if fate is Fate.DELETED:
+        return f"owned by {going[0].reference.ref().label}" if going else "already being deleted"
+    if fate is Fate.ORPHANED:
+        return f"loses its owner {going[0].reference.ref().label}"
+    if not each.resource.collected or any(link.validity in UNRESOLVABLE for link in links):
+        return "the collector never deletes it: see owners check"
+    keeper = next((link for link in links if link not in going), None)
+    return f"kept by {keeper.reference.ref().label}" if keeper else "its owner stays"
+
+
+def _steps(cascade: Cascade, final: Prediction, containers: Mapping[str, Object]) -> dict[str, int]:
+    """Owners go before dependents, or after them in the foreground. Containers go last."""
+    ranks: dict[str, int] = {}
+    for uid, each in cascade.objects.items():
+        if not final.ways[uid]:
+            continue
+        owner = next((r.uid for r in each.owners if r.uid in ranks), None)
+        if uid in containers and containers[uid].resource not in CONTAINERS:
+            ranks[uid] = ranks.get(containers[uid].uid, 0) + 1
+        elif uid in containers:
+            ranks[uid] = ranks.get(containers[uid].uid, 0) - (2 if each.resource == PODS else 1)
+        elif owner:
+            ranks[uid] = ranks[owner] + (-1 if Policy.FOREGROUND in final.ways[owner] else 1)
+        else:
+            ranks[uid] = 0
+    numbers = {rank: step for step, rank in enumerate(sorted({*ranks.values()}), start=1)}
+    return {uid: numbers[rank] for uid, rank in ranks.items()}

@@ -1,0 +1,173 @@
+"""The order of deletes that lets finalizers finish. It only reorders what goes anyway."""
+
+import functools
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from kstale.change.deletion.dependencies import Dependencies
+from kstale.model.objects import Object
+from kstale.model.resources import CONTAINERS, DEFINITIONS, NAMESPACES, is_under, product_domain
+from kstale.model.support.cycles import find_cycles
+
+_HOLDING = ("mounts", "binds", "claims", "retains", "stored-in")
+
+
+@dataclass(frozen=True)
+class Wave:
+    deletes: tuple[Object, ...]
+    awaited: tuple[Object, ...]
+    """What must be gone before the next wave is sent."""
+
+
+@dataclass(frozen=True)
+class Precedence:
+    waves: list[Wave]
+    """Those that come before the deletes that were asked for."""
+    needs: Mapping[str, Sequence[Object]]
+    """By UID, for each object that has to go early: what it would otherwise lose."""
+    unplaced: list[Object]
+    """Those of them that no wave can take, as it is not certain that they go."""
+    owned: Mapping[str, Sequence[Object]]
+    """By UID: what an object needs and owns. Only a foreground delete takes that too early."""
+
+
+class _Needs(NamedTuple):
+    needs: Mapping[str, Sequence[Object]]
+    owned: Mapping[str, Sequence[Object]]
+    supports: Mapping[str, set[str]]
+    """By UID: the objects whose delete would take along something that it needs."""
+
+
+def find_precedence(
+    dependencies: Dependencies,
+    named: Collection[str],
+    certain: Collection[str],
+    orphaning: Collection[str],
+) -> Precedence:
+    """`certain` are the UIDs that surely go, and `orphaning` those that leave their dependents."""
+    doomed = dependencies.doomed
+    needs, owned, supports = _find_needs(dependencies, named)
+    ranks = _ranks(supports)
+    waves, taken = [], set[str]()
+    for rank in sorted({*ranks.values()}):
+        members = [doomed[uid] for uid in needs if ranks[uid] == rank and uid in certain]
+        later = [uid for uid in needs if ranks[uid] > rank]
+        kept = {*later}.union(*(supports[uid] for uid in needs if ranks[uid] >= rank))
+        free = {
+            uid for uid in certain if uid not in kept and doomed[uid].resource not in CONTAINERS
+        }
+        companions = [each for each in _companions(dependencies, members) if each.uid in free]
+        tops = _tops([*members, *companions], doomed, free - {*orphaning})
+        waves.append(_wave(tops, members, taken))
+    # Each backend goes after its configuration, or requests fail in between.
+    callers = {backend.link.source.uid: backend.link.source for backend in dependencies.backends}
+    configurations = [
+        o for uid, o in callers.items() if uid in certain and o.resource != DEFINITIONS
+    ]
+    waves.append(_wave(configurations, configurations, taken))
+    unplaced = [doomed[uid] for uid in needs if uid not in certain]
+    return Precedence([wave for wave in waves if wave.awaited], needs, unplaced, owned)
+
+
+def _find_needs(dependencies: Dependencies, named: Collection[str]) -> _Needs:
+    doomed, ownership = dependencies.doomed, dependencies.ownership
+    containers = {(o.resource, o.name): o for o in doomed.values() if o.resource in CONTAINERS}
+
+    def around(each: Object) -> list[Object]:
+        places = ((NAMESPACES, each.namespace or ""), (DEFINITIONS, each.resource.name))
+        return [containers[place] for place in places if place in containers]
+
+    @functools.cache
+    def owners_of(uid: str) -> set[str]:
+        return {each.uid for each in ownership.ancestors([doomed[uid]])}
+
+    needs: dict[str, list[Object]] = {}
+    owned: dict[str, list[Object]] = {}
+    for uid, each in doomed.items():
+        for need in dependencies.needs_of(each):
+            if need.uid == uid or each in around(need):
+                continue  # No order keeps it for longer.
+            if uid in owners_of(need.uid):
+                owned.setdefault(uid, []).append(need)
+                if need.uid not in named and not around(need):
+                    continue  # It only goes once its owner has.
+            needs.setdefault(uid, []).append(need)
+    supports = {
+        uid: {o.uid for need in found for o in around(need)}.union(
+            *(owners_of(need.uid) for need in found)
+        )
+        for uid, found in needs.items()
+    }
+    return _Needs(needs, owned, supports)
+
+
+def _wave(deletes: Iterable[Object], awaited: Sequence[Object], taken: set[str]) -> Wave:
+    new = sorted((each for each in deletes if each.uid not in taken), key=lambda each: each.order)
+    taken.update(each.uid for each in new)
+    return Wave(tuple(new), tuple({each.uid: each for each in (*new, *awaited)}.values()))
+
+
+def _ranks(supports: Mapping[str, Collection[str]]) -> dict[str, int]:
+    """An operator's resources go before the resource through which another has installed it."""
+    ranks = dict.fromkeys(supports, 0)
+    edges = [(uid, other) for uid in supports for other in supports[uid] if other in supports]
+    cycles = find_cycles(supports, lambda uid: [o for o in supports[uid] if o in supports])
+    cycle_of = {uid: cycle[0] for cycle in cycles for uid in cycle}
+    # No order helps those that need one another, so they go together.
+    changed = True
+    while changed:
+        changed = False
+        for uid, other in edges:
+            step = cycle_of.get(uid, uid) != cycle_of.get(other, other)
+            if ranks[other] < ranks[uid] + step:
+                ranks[other], changed = ranks[uid] + step, True
+    return ranks
+
+
+def _companions(dependencies: Dependencies, members: Sequence[Object]) -> list[Object]:
+    """What a finalizer may wait for: the product's other held objects, and what uses its own.
+
+    Those without a finalizer go later, as they may be settings that a clean-up reads. But one
+    that names a held object is its user, as a Gateway is of its class.
+    """
+    groups = {each.resource.group for each in members if not each.resource.built_in}
+    products = {product_domain(group) or group for group in groups}
+    siblings = [
+        each
+        for each in dependencies.doomed.values()
+        if not each.resource.built_in and any(is_under(each.resource.group, p) for p in products)
+    ]
+    found = [each for each in siblings if each.finalizers]
+    if others := [each for each in siblings if not each.finalizers]:
+        names = {each.name for each in members}
+        read = set[str]().union(*map(dependencies.words_in_spec, members))
+        found += (o for o in others if o.name not in read and names & dependencies.words_in_spec(o))
+    seen, pending = {each.uid for each in members}, list(members)
+    while pending:
+        for link in dependencies.links.into(pending.pop()):
+            if link.verb in _HOLDING and link.source.uid not in seen:
+                seen.add(link.source.uid)
+                found.append(link.source)
+                pending.append(link.source)
+    return found
+
+
+def _tops(
+    starts: Iterable[Object], doomed: Mapping[str, Object], free: Collection[str]
+) -> list[Object]:
+    """An owner that stays would make the object again, so the owner is what is deleted."""
+    tops, seen, pending = [], set(), list(starts)
+    while pending:
+        each = pending.pop()
+        if each.uid in seen:
+            continue
+        seen.add(each.uid)
+        pending += [doomed[r.uid] for r in each.owners if r.uid in free]
+        if not each.owners or any(r.uid not in free for r in each.owners):
+            tops.append(each)
+    # A cycle of owners has no top.
+    cycles = find_cycles(seen, lambda uid: [r.uid for r in doomed[uid].owners if r.uid in seen])
+    return list(
+        {each.uid: each for each in (*tops, *(doomed[u] for c in cycles for u in c))}.values()
+    )

@@ -1,0 +1,191 @@
+"""Creating the objects of `lag --probe`, and removing them however the run ends."""
+
+import contextlib
+import secrets
+import threading
+import time
+from collections.abc import Callable, Sequence
+
+from kstale.change.engine import requests
+from kstale.change.probes.objects import (
+    LABEL,
+    PROBES,
+    Probe,
+    await_answer,
+    probe_manifest,
+    probe_row,
+)
+from kstale.cluster.connection import Cluster
+from kstale.model.decoding import Shape
+from kstale.model.failures import Rejection, RequestError
+from kstale.model.gaps import Gap, Missing
+from kstale.model.objects import Identity, Object
+from kstale.model.reports.delete import Policy
+from kstale.model.reports.lag import Freshness, LagReport
+from kstale.model.resources import PODS, Resource
+from kstale.model.support.errors import KstaleError
+from kstale.model.support.parallel import as_finished, in_parallel
+from kstale.model.support.wording import sentence
+
+EXPIRES = "kstale/expires"
+_LEFTOVER_AFTER = 60
+_REMOVAL_ATTEMPTS = 3
+# No signal cuts the clean-up short, so it needs a limit of its own.
+_LONGEST_CLEAN_UP = 30.0
+
+
+class _Metadata(Identity, frozen=True):
+    labels: dict[str, str] = {}
+
+
+class _Leftover(Shape, frozen=True):
+    metadata: _Metadata
+
+
+class Prober:
+    """Probes are their own consent and leave nothing behind, so they have no plan or journal."""
+
+    def __init__(self, cluster: Cluster, threshold: float) -> None:
+        self._cluster = cluster
+        self._threshold = threshold
+        self._run = secrets.token_hex(5)
+        self._name = f"kstale-probe-{self._run}"
+        self._locks = {probe.resource: threading.Lock() for probe in PROBES}
+        self._may_exist: dict[Resource, Probe] = {}
+        self._unanswered: set[Resource] = set()
+        """Creates that the server may still carry out, so that a miss proves nothing."""
+        self._created: list[Object] = []
+        self._ending = False
+
+    def __call__(self, then: Callable[[Sequence[Object]], LagReport]) -> LagReport:
+        cluster = self._cluster
+        cluster.feedback.notice(
+            f"Probing with {len(PROBES)} objects named {self._name} in namespace "
+            f"{cluster.namespace} on {cluster.context}. They start no container, and are removed "
+            "afterwards."
+        )
+        in_parallel(lambda probe: _sweep(cluster, probe.resource), PROBES)
+        report = LagReport()
+        self._ending, self._created = False, []
+        try:
+            for part in in_parallel(self._measure, PROBES):
+                report.absorb(part)
+            report.absorb(then(self._created))
+        finally:
+            self._ending = True
+            try:
+                report.gaps += self._clean_up()
+            except KeyboardInterrupt:
+                # That was the first signal, and later ones are ignored.
+                self._clean_up()
+                raise
+        return report
+
+    def _measure(self, probe: Probe) -> LagReport:
+        report = LagReport()
+        try:
+            self._create_within_quota(probe)
+        except RequestError as error:
+            if probe.resource == PODS and Rejection.of(error).answered:
+                # Far more guards Pods than the other types: rights, quotas and policies.
+                report.not_tested(
+                    sentence(f"Pods were not tested by a probe, as it was refused: {error}")
+                )
+            else:
+                note = f"The probe could not run: {error}."
+                report.items.append(probe_row(probe, Freshness.UNKNOWN, None, note))
+        else:
+            report.items.append(await_answer(self._cluster, probe, self._name, self._threshold))
+        return report
+
+    def _create_within_quota(self, probe: Probe) -> None:
+        """A quota demands sizes, and a LimitRange can refuse small ones, so try both ways."""
+        try:
+            self._create(probe, sized=False)
+        except RequestError as error:
+            if "must specify" not in str(error):
+                raise
+            self._create(probe, sized=True)
+
+    def _create(self, probe: Probe, *, sized: bool) -> None:
+        cluster = self._cluster
+        expires = int(cluster.now() + self._threshold + cluster.client.timeout + _LEFTOVER_AFTER)
+        labels = {LABEL: self._run, EXPIRES: str(expires), "app.kubernetes.io/managed-by": "kstale"}
+        with self._locks[probe.resource]:
+            if self._ending:
+                raise RequestError("Interrupted", "it was interrupted")
+            self._may_exist[probe.resource] = probe
+            try:
+                manifest = probe_manifest(probe, self._name, labels, sized=sized)
+                self._created.append(
+                    requests.create(cluster.client, probe.resource, cluster.namespace, manifest)
+                )
+            except RequestError as error:
+                refused = Rejection.of(error).answered and error.reason != "AlreadyExists"
+                if refused or error.reason in ("Unreachable", "TooManyRequests"):
+                    del self._may_exist[probe.resource]
+                elif error.reason != "AlreadyExists":
+                    self._unanswered.add(probe.resource)
+                raise
+
+    def _clean_up(self) -> list[Gap]:
+        cluster, reasons = self._cluster, {}
+        cluster.feedback.progress("Removing the probes")
+        with contextlib.suppress(TimeoutError):
+            for probe, reason in as_finished(self._remove, PROBES, timeout=_LONGEST_CLEAN_UP):
+                reasons[probe.resource] = reason
+        gaps = []
+        for probe in list(self._may_exist.values()):
+            reason = reasons.get(probe.resource) or "the server did not answer"
+            label = f"{probe.resource.name}/{self._name}"
+            command = cluster.commands.kubectl("delete", label, namespace=cluster.namespace)
+            cluster.feedback.notice(f"A probe may remain ({reason}). To remove it:\n  {command}")
+            message = f"{self._name} may remain: {reason}"
+            gaps.append(Gap(probe.resource.name, cluster.namespace, "ProbeRemains", message))
+        return gaps
+
+    def _remove(self, probe: Probe) -> str | None:
+        """Why it may remain."""
+        reason = None
+        # The clean-up must not overtake a create, or it would miss the object.
+        with self._locks[probe.resource]:
+            for attempt in range(_REMOVAL_ATTEMPTS):
+                if probe.resource not in self._may_exist:
+                    return None
+                time.sleep(attempt / 2)
+                reason = self._remove_once(probe.resource)
+                if reason is None:
+                    del self._may_exist[probe.resource]
+        return reason
+
+    def _remove_once(self, resource: Resource) -> str | None:
+        """None once it is known to be gone."""
+        cluster = self._cluster
+        try:
+            found = cluster.reader.get(resource, Object, cluster.namespace, self._name)
+            if isinstance(found, Object):
+                self._unanswered.discard(resource)
+                requests.delete(cluster.client, found, Policy.BACKGROUND)
+                found = cluster.reader.get(resource, Object, cluster.namespace, self._name)
+        except KstaleError as error:
+            return str(error)
+        if isinstance(found, Missing):
+            return (
+                "its create got no answer, and may still happen"
+                if resource in self._unanswered
+                else None
+            )
+        return found.message if isinstance(found, Gap) else "a finalizer holds it"
+
+
+def _sweep(cluster: Cluster, resource: Resource) -> None:
+    """Remove what a killed run left. The expiry label protects a probe that is still running."""
+    listed = cluster.view().select(resource, _Leftover, cluster.namespace, f"{LABEL},{EXPIRES}")
+    for found in () if isinstance(listed, Gap) else listed:
+        metadata, expires = found.metadata, found.metadata.labels.get(EXPIRES, "")
+        ours = metadata.name == f"kstale-probe-{metadata.labels.get(LABEL)}"
+        if ours and expires.isdecimal() and int(expires) < cluster.now():
+            leftover = Object(resource, cluster.namespace, metadata.name, metadata.uid)
+            with contextlib.suppress(RequestError):
+                requests.delete(cluster.client, leftover, Policy.BACKGROUND)
+                cluster.feedback.notice(f"Removed {leftover}, left by an earlier probe.")

@@ -1,0 +1,174 @@
+"""Reading a cluster into a snapshot."""
+
+import io
+import tarfile
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import IO, Any, TypeVar
+
+import msgspec
+
+from kstale import __version__
+from kstale.change.engine.dry_runs import removal_dry_run
+from kstale.cluster.connection import Cluster
+from kstale.cluster.dumps.snapshot_format import (
+    EVERY_NAMESPACE,
+    MANIFEST_NAME,
+    Manifest,
+    SnapshotType,
+)
+from kstale.cluster.live import LiveReader
+from kstale.cluster.scan import Scope
+from kstale.cluster.view import View
+from kstale.diagnose.snapshot.findings import encode_lag
+from kstale.diagnose.snapshot.reach import look_around
+from kstale.diagnose.snapshot.trimming import discreet, trimmed
+from kstale.model.failures import RequestError
+from kstale.model.gaps import Gap, Missing
+from kstale.model.objects import Object
+from kstale.model.reports.lag import LagReport
+from kstale.model.resources import Resource
+from kstale.model.support.durations import format_time
+from kstale.model.support.parallel import as_finished
+
+T = TypeVar("T")
+
+_MOST_DRY_RUNS = 500
+_OBJECTS_IN_A_FILE = 2000
+_SIDE_BY_SIDE = 4
+
+
+class _Noting(LiveReader):
+    """It notes where the analyses look, which for one namespace is also beyond it."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(cluster.client)
+        self.scopes: set[Scope] = set()
+
+    def get(
+        self, resource: Resource, shape: type[T], namespace: str | None, name: str
+    ) -> T | Missing | Gap:
+        self.scopes.add((resource, resource.scope(namespace)))
+        return super().get(resource, shape, namespace, name)
+
+    def list(
+        self,
+        resource: Resource,
+        shape: type[T],
+        namespace: str | None = None,
+        selector: str | None = None,
+    ) -> Sequence[T] | Gap:
+        self.scopes.add((resource, resource.scope(namespace)))
+        return super().list(resource, shape, namespace, selector)
+
+
+def capture(cluster: Cluster, namespace: str | None, lag: LagReport, file: IO[bytes]) -> Manifest:
+    reader = _Noting(cluster)
+    view = View(reader, cluster.commands, cluster.feedback.progress)
+    served, began = view.resources, cluster.now()
+    look_around(view, namespace)
+    deleting = [each for each in view.index.objects.values() if each.deleting and each.finalizers]
+    tried = sorted(deleting, key=lambda each: each.order)[:_MOST_DRY_RUNS]
+    answers = zip(tried, removal_dry_run(cluster)(tried), strict=True)
+    manifest = Manifest(
+        kstale_version=__version__,
+        time=format_time(began),
+        context=cluster.context.name,
+        server=cluster.context.server,
+        server_version=reader.version(),
+        namespace=cluster.namespace,
+        all_namespaces=namespace is None,
+        types=[SnapshotType.of(each) for each in served.served],
+        discovery_gaps=served.gaps,
+        listed=defaultdict(list),
+        counts=Counter(),
+        gaps=[],
+        admission={each.uid: discreet(rejection) for each, rejection in answers},
+        lag=encode_lag(lag),
+    )
+    scopes = sorted(reader.scopes, key=lambda scope: (scope[0].name, scope[1] or ""))
+    members = _read_all(
+        cluster, view, [(served.find(r.group, r.plural) or r, ns) for r, ns in scopes], manifest
+    )
+    with tarfile.open(fileobj=file, mode="w:gz", compresslevel=6) as archive:
+        # The manifest goes first, so that a reader knows what it has before it.
+        for name, packed in [
+            (MANIFEST_NAME, zlib.compress(msgspec.json.encode(manifest))),
+            *members,
+        ]:
+            data, entry = zlib.decompress(packed), tarfile.TarInfo(name)
+            entry.size, entry.mtime = len(data), int(began)
+            archive.addfile(entry, io.BytesIO(data))
+    return manifest
+
+
+def _read_all(
+    cluster: Cluster, view: View, scopes: Sequence[Scope], manifest: Manifest
+) -> list[tuple[str, bytes]]:
+    """The archive's members, compressed until they are written."""
+    by_type: dict[Resource, dict[str | None, list[Object] | Gap]] = defaultdict(dict)
+    for resource, namespace in scopes:
+        if resource.stored:
+            by_type[resource][namespace] = view.objects(resource, namespace)
+    members = []
+
+    def read(resource: Resource) -> list[tuple[str, bytes]]:
+        objects: list[dict[str, Any]] = []
+        for namespace, scanned in by_type[resource].items():
+            if EVERY_NAMESPACE not in manifest.listed.get(resource.name, ()):
+                found = (
+                    scanned
+                    if isinstance(scanned, Gap)
+                    else _objects_of(cluster, view, resource, scanned, namespace)
+                )
+                if isinstance(found, Gap):
+                    manifest.gaps.append(found)
+                else:
+                    objects += found
+                    manifest.listed[resource.name].append(namespace or EVERY_NAMESPACE)
+        manifest.counts[resource.name] = len(objects)
+        head = {"apiVersion": resource.api_version, "kind": f"{resource.kind}List"}
+        return [
+            (
+                f"objects/{resource.name}/{start // _OBJECTS_IN_A_FILE}.json",
+                zlib.compress(
+                    msgspec.json.encode(
+                        head | {"items": objects[start : start + _OBJECTS_IN_A_FILE]}
+                    ),
+                    1,
+                ),
+            )
+            for start in range(0, len(objects), _OBJECTS_IN_A_FILE)
+        ]
+
+    for done, (_, files) in enumerate(as_finished(read, by_type, _SIDE_BY_SIDE), start=1):
+        members += files
+        view.progress(f"Saving: {done} of {len(by_type)} types")
+    return sorted(members)
+
+
+def _objects_of(
+    cluster: Cluster,
+    view: View,
+    resource: Resource,
+    scanned: Sequence[Object],
+    namespace: str | None,
+) -> list[dict[str, Any]] | Gap:
+    """Just those that the scan found, so that no object is newer than the list of its owners."""
+    bodies = cluster.reader.list(resource, msgspec.Raw, namespace) if scanned else []
+    if isinstance(bodies, Gap):
+        return bodies
+    try:
+        kept = {
+            body["metadata"].get("uid"): body
+            for body in (trimmed(view, resource, each) for each in bodies)
+        }
+    except RequestError as error:
+        return error.gap(resource.name, namespace)
+    return [kept.get(each.uid) or _just_gone(each) for each in scanned]
+
+
+def _just_gone(target: Object) -> dict[str, Any]:
+    """It went after the scan, and stays in so that its dependents keep their owner."""
+    return {"metadata": {"name": target.name, "namespace": target.namespace, "uid": target.uid}}

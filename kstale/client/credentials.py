@@ -1,0 +1,229 @@
+"""What proves who the user is: a token, a client certificate, or a plugin that issues either."""
+
+import base64
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import threading
+import time
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from kstale.client.context import Context
+from kstale.client.kubeconfig import AuthProviderEntry, ExecEntry
+from kstale.client.kuberc import require_plugin_allowed
+from kstale.client.tls import KeyPair, load_pem
+from kstale.client.transport import basic_authorization
+from kstale.model.support.durations import parse_time
+from kstale.model.support.errors import KstaleError
+from kstale.model.support.files import checked_token, decode, read_token
+from kstale.model.support.wording import excerpt
+
+_TOKEN_FILE_LIFETIME = 60
+# With a wrong clock, a new token looks expired. It must not be refreshed for every request.
+_LEAST_LIFETIME = 10
+# With several contexts, two logins must not share the terminal.
+_PROMPTING = threading.Lock()
+# Time enough to finish a browser login.
+_PLUGIN_TIMEOUT = 300
+
+
+@dataclass(frozen=True, eq=False)
+class Credential:
+    authorization: str | None = field(default=None, repr=False)
+    key_pair: KeyPair | None = field(default=None, repr=False)
+    expires: float | None = None
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return {"Authorization": self.authorization} if self.authorization else {}
+
+
+class Credentials:
+    """Issues a credential once for all threads, and again when it expires or is rejected.
+
+    It also keeps the server's authority, as that too can be renewed on disk while kstale runs.
+    """
+
+    def __init__(self, context: Context, *, interactive: bool) -> None:
+        self._context = context
+        self._interactive = interactive
+        self._lock = threading.Lock()
+        self._current: Credential | None = None
+        self._failure: tuple[float, KstaleError] | None = None
+        self._authority: str | None = None
+
+    def current(self) -> Credential:
+        asked = time.monotonic()
+        with self._lock:
+            # Threads that queued behind a failing plugin share its failure.
+            if self._failure and self._failure[0] >= asked - 1:
+                raise self._failure[1]
+            held = self._current
+            if held is None or (held.expires is not None and held.expires <= time.time()):
+                try:
+                    held = self._current = self._issue()
+                except KstaleError as error:
+                    self._failure = (time.monotonic(), error)
+                    raise
+            return held
+
+    def renew(self, rejected: Credential) -> bool:
+        """Replace a credential that got a 401. False if there is no other to try."""
+        user = self._context.user
+        if not (user.exec or user.token_file):
+            return self.renew_certificate(rejected)
+        with self._lock:
+            if self._current is rejected:
+                self._current = None
+        fresh = self.current()
+        return (fresh.authorization, fresh.key_pair) != (rejected.authorization, rejected.key_pair)
+
+    def renew_certificate(self, rejected: Credential) -> bool:
+        """Read the client certificate's files again. False if they hold no other."""
+        try:
+            key_pair = self._key_pair()
+        except KstaleError:
+            return False  # They may be halfway through their renewal.
+        with self._lock:
+            if key_pair is None or key_pair == rejected.key_pair:
+                return False
+            if self._current is rejected:
+                self._current = replace(rejected, key_pair=key_pair)
+        return True
+
+    def authority(self) -> str | None:
+        """Return the PEM of the authority that vouches for the server, as it was last read."""
+        if self._authority is None:
+            self._authority = self._read_authority()
+        return self._authority
+
+    def renew_authority(self, distrusting: str | None) -> bool:
+        """Read the authority's file again. False if it holds no other."""
+        with contextlib.suppress(KstaleError):
+            self._authority = self._read_authority()
+        return self._authority != distrusting
+
+    def _read_authority(self) -> str | None:
+        cluster = self._context.cluster
+        data, path = cluster.certificate_authority_data, cluster.certificate_authority
+        return load_pem(data, path, "certificate authority")
+
+    def _issue(self) -> Credential:
+        user = self._context.user
+        # Like kubectl, keep credentials off plain HTTP.
+        if not self._context.cluster.server.startswith("https:"):
+            return Credential()
+        key_pair = self._key_pair()
+        if user.token_file:
+            try:
+                token = read_token(user.token_file)
+                return Credential(f"Bearer {token}", key_pair, time.time() + _TOKEN_FILE_LIFETIME)
+            except KstaleError:
+                if not user.token:
+                    raise
+        if user.token:
+            return Credential(f"Bearer {checked_token(user.token, 'the token')}", key_pair)
+        if user.username:
+            return Credential(basic_authorization(user.username, user.password), key_pair)
+        if user.auth_provider:
+            return self._from_provider(user.auth_provider, key_pair)
+        if user.exec and not key_pair:
+            may_prompt = self._interactive and user.exec.interactive_mode != "Never"
+            with _PROMPTING if may_prompt else contextlib.nullcontext():
+                return self._run_plugin(user.exec)
+        return Credential(None, key_pair)
+
+    def _from_provider(self, provider: AuthProviderEntry, key_pair: KeyPair | None) -> Credential:
+        from kstale.client.oidc import id_token, refresh_time
+
+        # Completion can be cut short between spending a refresh token and saving the next.
+        token = id_token(provider, may_refresh=self._interactive)
+        due = refresh_time(token)
+        return Credential(
+            f"Bearer {token}", key_pair, due and max(due, time.time() + _LEAST_LIFETIME)
+        )
+
+    def _key_pair(self) -> KeyPair | None:
+        user = self._context.user
+        chain = load_pem(
+            user.client_certificate_data, user.client_certificate, "client certificate"
+        )
+        key = load_pem(user.client_key_data, user.client_key, "client key")
+        if chain and not key:
+            raise KstaleError("the user has a client certificate but no client key")
+        return KeyPair(chain, key) if chain and key else None
+
+    def _run_plugin(self, plugin: ExecEntry) -> Credential:
+        require_plugin_allowed(plugin.command)
+        name = f"credential plugin {plugin.command}"
+        hint = f"\n{plugin.install_hint.strip()}" if plugin.install_hint else ""
+        has_terminal = self._interactive and sys.stdin is not None and sys.stdin.isatty()
+        interactive = has_terminal and plugin.interactive_mode != "Never"
+        if plugin.interactive_mode == "Always" and not interactive:
+            raise KstaleError(f"{name} needs a terminal")
+        # A login prompt must show at once; otherwise keep stderr for the error message.
+        shows_stderr = self._interactive and sys.stderr is not None and sys.stderr.isatty()
+        environment = os.environ | {e.get("name", ""): e.get("value", "") for e in plugin.env}
+        environment["KUBERNETES_EXEC_INFO"] = json.dumps(self._exec_info(plugin, interactive))
+        try:
+            done = subprocess.run(
+                [shutil.which(plugin.command) or plugin.command, *plugin.args],
+                stdin=None if interactive else subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=None if shows_stderr else subprocess.PIPE,
+                env=environment,
+                timeout=_PLUGIN_TIMEOUT,
+            )
+        except subprocess.TimeoutExpired:
+            raise KstaleError(f"{name} gave no answer in {_PLUGIN_TIMEOUT}s") from None
+        except (OSError, ValueError) as error:
+            reason = getattr(error, "strerror", error)
+            raise KstaleError(f"cannot run {name}: {reason}{hint}") from None
+        if done.returncode:
+            said = excerpt((done.stderr or b"").decode(errors="replace"), 2000)
+            raise KstaleError(f"{name} exited with {done.returncode}{said and ': '}{said}{hint}")
+        return _parse_exec_credential(done.stdout, plugin.api_version, name)
+
+    def _exec_info(self, plugin: ExecEntry, interactive: bool) -> dict[str, Any]:
+        spec: dict[str, Any] = {"interactive": interactive}
+        if plugin.provide_cluster_info:
+            cluster = self._context.cluster
+            authority = self._read_authority()
+            extensions = {e.get("name"): e.get("extension") for e in cluster.extensions}
+            fields = {
+                "server": cluster.server,
+                "tls-server-name": cluster.tls_server_name,
+                "insecure-skip-tls-verify": cluster.insecure_skip_tls_verify,
+                "certificate-authority-data": base64.b64encode((authority or "").encode()).decode(),
+                "proxy-url": cluster.proxy_url,
+                "config": extensions.get("client.authentication.k8s.io/exec"),
+            }
+            spec["cluster"] = {key: value for key, value in fields.items() if value}
+        return {"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec}
+
+
+def _parse_exec_credential(output: bytes, api_version: str, name: str) -> Credential:
+    try:
+        document = json.loads(decode(output))
+        status = document["status"]
+        token, chain, key, expiry = (
+            str(status.get(part) or "")
+            for part in ("token", "clientCertificateData", "clientKeyData", "expirationTimestamp")
+        )
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise KstaleError(f"{name} did not print an ExecCredential") from None
+    if document.get("apiVersion") != api_version:
+        raise KstaleError(f"{name} did not answer in the kubeconfig's apiVersion, {api_version}")
+    if not token and not (chain and key):
+        raise KstaleError(f"{name} returned neither a token nor a certificate with its key")
+    expires = parse_time(expiry)
+    return Credential(
+        f"Bearer {checked_token(token, f'the token from {name}')}" if token else None,
+        KeyPair(chain, key) if chain and key else None,
+        # A plugin with a wrong clock must not be run for every request.
+        expires and max(expires, time.time() + 1),
+    )

@@ -1,0 +1,134 @@
+"""The `oidc` auth-provider: its stored token, refreshed as kubectl refreshes it.
+
+The kubernetes package can refresh one too, but without a CA it does not verify the issuer.
+"""
+
+import base64
+import json
+import threading
+import time
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import quote_plus, urlencode, urlsplit
+
+from kstale.client.kubeconfig import AuthProviderEntry, read_provider
+from kstale.client.proxies import is_loopback, proxy_from_environment
+from kstale.client.tls import Tls, load_pem
+from kstale.client.token_store import require_writable, store_tokens
+from kstale.client.transport import MIB, Transport, basic_authorization
+from kstale.model.connection_options import DEFAULT_TIMEOUT
+from kstale.model.documents import loosely
+from kstale.model.failures import RequestError
+from kstale.model.support.errors import KstaleError
+from kstale.model.support.files import checked_token
+from kstale.model.support.wording import public_url
+
+_EARLY = 10
+# Contexts can share a user, and many issuers accept a refresh token only once.
+_REFRESHING = threading.Lock()
+# Whatever else an issuer says may quote the request.
+_KNOWN_ERRORS = ("invalid_grant", "invalid_client", "invalid_request", "unauthorized_client")
+
+Settings = Mapping[str, str]
+
+
+def id_token(provider: AuthProviderEntry, *, may_refresh: bool) -> str:
+    if provider.name != "oidc":
+        raise KstaleError(f"the {provider.name} auth-provider is retired; use an exec plugin")
+    with _REFRESHING:
+        if _is_expired(provider.config):
+            # kubectl may have refreshed it since the file was read.
+            provider.config = read_provider(provider).config
+        if _is_expired(provider.config) and may_refresh and provider.config.get("refresh-token"):
+            require_writable(provider)
+            tokens = _refresh(provider.config)
+            store_tokens(provider, tokens)
+            provider.config |= tokens
+    if not provider.config.get("id-token"):
+        raise KstaleError("the oidc auth-provider has no token; log in again")
+    return checked_token(provider.config["id-token"], "the oidc id-token")
+
+
+def refresh_time(token: str) -> float | None:
+    """A little before it expires. None if it does not say, and then the server decides."""
+    try:
+        _, payload, _ = token.split(".")
+        return float(json.loads(base64.urlsafe_b64decode(payload + "=="))["exp"]) - _EARLY
+    except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
+        return None
+
+
+def _is_expired(settings: Settings) -> bool:
+    token = settings.get("id-token")
+    if not token:
+        return True
+    due = refresh_time(token)
+    return due is not None and due <= time.time()
+
+
+def _refresh(settings: Settings) -> dict[str, str]:
+    """The settings that have changed."""
+    for name in ("idp-issuer-url", "client-id"):
+        if not settings.get(name):
+            raise _failure(f"the auth-provider has no {name}")
+    issuer = settings["idp-issuer-url"].rstrip("/")
+    status, metadata = _ask(settings, f"{issuer}/.well-known/openid-configuration", {})
+    endpoint = metadata.get("token_endpoint")
+    if not isinstance(endpoint, str):
+        raise _failure(f"{public_url(issuer)} named no token endpoint (HTTP {status})")
+
+    status, answer = _redeem(settings, endpoint)
+    if status != 200:
+        reason = answer["error"] if answer.get("error") in _KNOWN_ERRORS else f"HTTP {status}"
+        advice = "try again" if status >= 500 else "log in again"
+        raise _failure(f"{public_url(issuer)} refused ({reason}); {advice}")
+    if not isinstance(answer.get("id_token"), str):
+        raise _failure("the issuer sent no id_token; log in again, with the scope openid")
+    tokens = {"id-token": checked_token(answer["id_token"], "the new oidc id-token")}
+    if answer.get("refresh_token"):
+        tokens["refresh-token"] = str(answer["refresh_token"])
+    return tokens
+
+
+def _redeem(settings: Settings, endpoint: str) -> tuple[int, dict[str, Any]]:
+    """Issuers take the client's login in a header or in the form. kubectl tries them in turn."""
+    client, secret = settings["client-id"], settings.get("client-secret", "")
+    form = {"grant_type": "refresh_token", "refresh_token": settings["refresh-token"]}
+    login = {"Authorization": basic_authorization(quote_plus(client), quote_plus(secret))}
+    status, answer = _ask(settings, endpoint, login, form)
+    if status == 200:
+        return status, answer
+    form["client_id"] = client
+    if secret:
+        form["client_secret"] = secret
+    return _ask(settings, endpoint, {}, form)
+
+
+def _ask(
+    settings: Settings, url: str, headers: Mapping[str, str], form: Settings | None = None
+) -> tuple[int, dict[str, Any]]:
+    authority = load_pem(
+        settings.get("idp-certificate-authority-data", ""),
+        settings.get("idp-certificate-authority", ""),
+        "idp-certificate-authority",
+    )
+    sent = {"Accept": "application/json", **headers}
+    if form:
+        sent["Content-Type"] = "application/x-www-form-urlencoded"
+    method, body = ("POST", urlencode(form).encode()) if form else ("GET", None)
+    try:
+        parts = urlsplit(url)
+        if parts.scheme != "https" and not is_loopback(parts.hostname or ""):
+            raise _failure(f"{public_url(url)} is not an https URL")
+        transport = Transport(Tls(authority), proxy=proxy_from_environment(url))
+        with transport.open(method, url, sent.items(), DEFAULT_TIMEOUT, body) as response:
+            answer = loosely(response.read(MIB))
+    except ValueError:
+        raise _failure(f"{public_url(url)} is not a valid URL") from None
+    except RequestError as error:
+        raise _failure(str(error)) from None
+    return response.status, answer if isinstance(answer, dict) else {}
+
+
+def _failure(cause: str) -> KstaleError:
+    return KstaleError(f"cannot refresh the expired oidc token: {cause}")

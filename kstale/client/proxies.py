@@ -1,0 +1,77 @@
+"""Which proxy a URL goes through, by Go's rules, since those are kubectl's."""
+
+import ipaddress
+import os
+from typing import Any
+from urllib.parse import unquote_to_bytes, urlsplit
+
+import pycurl
+
+from kstale.client.tls import Tls, system_authorities
+from kstale.model.support.errors import KstaleError
+from kstale.model.support.wording import public_url
+
+_PORTS = {"http": 80, "https": 443, "socks5": 1080, "socks5h": 1080}
+
+
+def proxy_from_environment(url: str) -> str | None:
+    parts = urlsplit(url)
+    host = (parts.hostname or "").lower()
+    port = parts.port or (443 if parts.scheme == "https" else 80)
+    proxy = _variable(f"{parts.scheme}_proxy")
+    exceptions = [entry.strip().lower() for entry in _variable("no_proxy").split(",")]
+    if not proxy or is_loopback(host) or any(_covers(e, host, port) for e in exceptions if e):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def proxy_options(proxy: str | None, tls: Tls) -> dict[int, Any]:
+    """Empty values keep libcurl from reading the environment, by rules of its own."""
+    options: dict[int, Any] = {pycurl.PROXY: "", pycurl.NOPROXY: ""}
+    if not proxy:
+        return options
+    try:
+        parts = urlsplit(proxy)
+        options[pycurl.PROXYPORT] = parts.port or _PORTS[parts.scheme]
+    except (ValueError, KeyError):
+        raise KstaleError(
+            f"the proxy {public_url(proxy)} is not an http(s) or socks5 URL"
+        ) from None
+    # Go leaves name resolution to the proxy. The login goes apart, as errors may quote the URL.
+    options[pycurl.PROXY] = public_url(proxy).replace("socks5:", "socks5h:", 1).encode()
+    if parts.username:
+        options[pycurl.PROXYUSERNAME] = unquote_to_bytes(parts.username)
+        options[pycurl.PROXYPASSWORD] = unquote_to_bytes(parts.password or "")
+    if parts.scheme == "https":
+        options[pycurl.PROXY_CAINFO], options[pycurl.PROXY_CAPATH] = system_authorities()
+        options[pycurl.PROXY_SSL_OPTIONS] = pycurl.SSLOPT_NATIVE_CA
+        options[pycurl.PROXY_SSL_VERIFYPEER] = not tls.insecure
+        options[pycurl.PROXY_SSL_VERIFYHOST] = 0 if tls.insecure else 2
+    return options
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _variable(name: str) -> str:
+    return os.environ.get(name.upper()) or os.environ.get(name) or ""
+
+
+def _covers(entry: str, host: str, port: int) -> bool:
+    if entry == "*":
+        return True
+    try:
+        return ipaddress.ip_address(host) in ipaddress.ip_network(entry, strict=False)
+    except ValueError:
+        pass
+    name, colon, only_port = entry.rpartition(":")
+    if not (colon and only_port.isdecimal()):
+        name = entry
+    elif int(only_port) != port:
+        return False
+    name = name.strip("[]").removeprefix("*")
+    return host.endswith(name) if name.startswith(".") else f".{host}".endswith(f".{name}")

@@ -1,0 +1,219 @@
+"""HTTP through libcurl: reads share one HTTP/2 connection if they can, and writes never do.
+
+Each exchange has a deadline, and each answer a limit on its size.
+"""
+
+import base64
+import contextlib
+import io
+import itertools
+import math
+import socket
+import string
+import threading
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+import pycurl
+
+from kstale import __version__
+from kstale.client.curl_errors import explain
+from kstale.client.multiplexer import Ending, Multiplexer, Transfer
+from kstale.client.proxies import proxy_options
+from kstale.client.tls import Tls
+from kstale.model.failures import RequestError, TransportError
+from kstale.model.support.wording import public_url
+
+# Also how many streams an API server allows on one connection.
+MOST_AT_ONCE = 100
+MIB = 1024 * 1024
+_CHUNK = 256 * 1024
+_ALWAYS = {
+    pycurl.USERAGENT: f"kstale/{__version__}",
+    pycurl.CONNECTTIMEOUT: 10,
+    pycurl.NOSIGNAL: True,
+    pycurl.TCP_KEEPALIVE: True,
+    pycurl.PATH_AS_IS: True,
+    # Learn whether the first connection can be shared before opening another.
+    pycurl.PIPEWAIT: True,
+}
+
+RequestLog = Callable[[str], None]
+Headers = Iterable[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Response:
+    status: int
+    headers: Mapping[str, str]
+    """By their names in lower case."""
+    chunks: Iterator[bytes]
+
+    def read(self, limit: int) -> bytes:
+        body = io.BytesIO()
+        for chunk in self.chunks:
+            body.write(chunk)
+            if body.tell() > limit:
+                raise RequestError("TooLarge", f"the answer passed the {limit // MIB} MiB limit")
+        return body.getvalue()
+
+
+class Transport:
+    """Connections with one TLS identity. It follows no redirect, and sends no write twice."""
+
+    def __init__(
+        self,
+        tls: Tls,
+        *,
+        proxy: str | None = None,
+        trace: RequestLog | None = None,
+        at_once: int = MOST_AT_ONCE,
+        on_answer: Callable[[float, bool], None] = lambda _seconds, _is_shared: None,
+    ) -> None:
+        """`on_answer` is told how long each success took to begin, and if it came by HTTP/2."""
+        self._lock = threading.Lock()
+        self._multiplexer: Multiplexer | None = None
+        self._server_name, self._has_proxy = tls.server_name, bool(proxy)
+        self._options = _ALWAYS | tls.options() | proxy_options(proxy, tls)
+        self._trace, self._on_answer = trace, on_answer
+        self._slots = threading.BoundedSemaphore(at_once)
+
+    @contextlib.contextmanager
+    def open(
+        self,
+        method: str,
+        url: str,
+        headers: Headers,
+        timeout: float,
+        body: bytes | None = None,
+        *,
+        shown_as: str | None = None,
+        through: socket.socket | None = None,
+    ) -> Iterator[Response]:
+        """`through` is a connection that is made already."""
+        # libcurl also speaks FTP and reads files, which no redirect may have it do.
+        if urlsplit(url).scheme not in ("http", "https"):
+            raise TransportError("InvalidURL", f"{public_url(url)} is not an http(s) URL")
+        extra = _write_options(method, body) | _socket_options(through)
+        transfer, outcome = Transfer(self.handle(url, headers, timeout, extra)), "failed"
+        with self._slots:
+            multiplexer = self._start(transfer)
+            try:
+                received = self._receive(multiplexer, transfer, url, timeout)
+                chunks = itertools.chain([next(received, b"")], received)
+                outcome = str(transfer.status)
+                gzipped = transfer.headers.get("content-encoding", "").lower() in ("gzip", "x-gzip")
+                yield Response(
+                    transfer.status, transfer.headers, inflate(chunks) if gzipped else chunks
+                )
+            finally:
+                multiplexer.cancel(transfer)
+                if self._trace:
+                    self._trace(f"{method} {shown_as or public_url(url)} {outcome}")
+
+    def handle(
+        self, url: str, headers: Headers, timeout: float, extra: Mapping[int, Any]
+    ) -> pycurl.Curl:
+        """A request that is ready to be sent."""
+        lines = [f"{name}: {value}" if value.strip() else f"{name};" for name, value in headers]
+        options = {**self._options, **extra, pycurl.TIMEOUT_MS: math.ceil(timeout * 1000)}
+        parts = urlsplit(url)
+        if self._server_name and parts.scheme in ("https", "wss"):
+            # libcurl checks the name in the URL, so that one changes and the address stays.
+            options[pycurl.CONNECT_TO] = [f"::{_host(parts.hostname)}:{parts.port or 443}".encode()]
+            lines.append(f"Host: {parts.netloc}")
+            url = parts._replace(netloc=_host(self._server_name)).geturl()
+        options[pycurl.URL] = quote(url, safe=string.punctuation, errors="surrogateescape")
+        options[pycurl.HTTPHEADER] = [line.encode() for line in (*lines, "Expect:")]
+        curl = pycurl.Curl()
+        for option, value in options.items():
+            curl.setopt(option, value)
+        return curl
+
+    def close(self) -> None:
+        """Requests under way finish, and later ones get new connections."""
+        with self._lock:
+            if self._multiplexer:
+                self._multiplexer.close()
+            self._multiplexer = None
+
+    __del__ = close
+
+    def _start(self, transfer: Transfer) -> Multiplexer:
+        with self._lock:
+            self._multiplexer = self._multiplexer or Multiplexer(MOST_AT_ONCE)
+            self._multiplexer.start(transfer)
+            return self._multiplexer
+
+    def _receive(
+        self, multiplexer: Multiplexer, transfer: Transfer, url: str, timeout: float
+    ) -> Iterator[bytes]:
+        while not isinstance(news := multiplexer.read(transfer), Ending):
+            yield news
+        curl = transfer.curl
+        # A connection can die without a word, and libcurl would go on sharing it.
+        if news.code == pycurl.E_OPERATION_TIMEDOUT and multiplexer is self._multiplexer:
+            self.close()
+        if news.code:
+            raise explain(curl, news, url, timeout, has_proxy=self._has_proxy)
+        if transfer.status < 300:
+            asked = curl.getinfo(pycurl.PRETRANSFER_TIME)
+            is_shared = curl.getinfo(pycurl.INFO_HTTP_VERSION) == pycurl.CURL_HTTP_VERSION_2_0
+            self._on_answer(curl.getinfo(pycurl.STARTTRANSFER_TIME) - asked, is_shared)
+
+
+def _host(name: str | None) -> str:
+    return f"[{name}]" if name and ":" in name else name or ""
+
+
+def _write_options(method: str, body: bytes | None) -> dict[int, Any]:
+    if method == "GET":
+        return {}
+    # When a connection that it has used before dies with no answer, libcurl sends any request
+    # again (Curl_retry_request). The server may have applied a write by then.
+    attempts = itertools.count()
+
+    def only_once(*_addresses: Any) -> int:
+        return pycurl.PREREQFUNC_ABORT if next(attempts) else pycurl.PREREQFUNC_OK
+
+    options = {
+        pycurl.CUSTOMREQUEST: method,
+        pycurl.PREREQFUNCTION: only_once,
+        # API servers send GOAWAYs to spread their load, and each would fail the writes under way.
+        pycurl.HTTP_VERSION: pycurl.CURL_HTTP_VERSION_1_1,
+    }
+    return options if body is None else options | {pycurl.POSTFIELDS: body}
+
+
+def _socket_options(connected: socket.socket | None) -> dict[int, Any]:
+    if connected is None:
+        return {}
+    return {
+        pycurl.OPENSOCKETFUNCTION: lambda _purpose, _address: connected,
+        pycurl.SOCKOPTFUNCTION: lambda _descriptor, _purpose: pycurl.SOCKOPT_ALREADY_CONNECTED,
+    }
+
+
+def inflate(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """libcurl accepts a gzip stream that stops short of its trailer, which hides a cut."""
+    member = None
+    for chunk in chunks:
+        data = chunk
+        while data:
+            if member is None or member.eof:
+                member = zlib.decompressobj(wbits=zlib.MAX_WBITS | 16)
+            try:
+                # A piece at a time, so that the size limits hold however well it compresses.
+                yield member.decompress(data, _CHUNK)
+            except zlib.error:
+                raise TransportError("Malformed", "the answer is not valid gzip") from None
+            data = member.unused_data if member.eof else member.unconsumed_tail
+    if member is not None and not member.eof:
+        raise TransportError("ConnectionLost", "the answer was cut off: its gzip has no trailer")
+
+
+def basic_authorization(username: str, password: str) -> str:
+    return "Basic " + base64.b64encode(f"{username}:{password}".encode()).decode()

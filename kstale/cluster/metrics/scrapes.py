@@ -1,0 +1,202 @@
+"""What one process reported at one moment."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from kstale.cluster.metrics import samples as names
+from kstale.cluster.metrics.samples import Sample, suffix_of
+from kstale.model.components import CONTROLLER_MANAGER
+from kstale.model.gaps import Gap
+from kstale.model.support.wording import listing
+
+PARTIAL_ANSWER = "PartialAnswer"
+# Beside an informer's own series, these decide a verdict. The rest only add detail.
+_DECISIVE = (names.SKIPS, names.CLUSTER_API_SKIPS, names.LEADER, names.ROUTE_SYNCS)
+
+
+class InformerKey(NamedTuple):
+    name: str
+    group: str
+    resource: str
+    version: str
+
+
+class SkipKey(NamedTuple):
+    """A controller and the cache it waited for. Cluster API names a kind, not a resource."""
+
+    controller: str
+    group: str
+    resource: str
+    kind: str = ""
+
+
+@dataclass
+class Scrape:
+    source: str
+    at: float
+    """When it was taken, by the API server's clock."""
+    interval: float = 0
+    """Time until the next one exists. 0 for a source that can be read at will."""
+    store_versions: dict[InformerKey, int] = field(default_factory=dict)
+    queued: dict[InformerKey, int] = field(default_factory=dict)
+    batches: dict[InformerKey, int] = field(default_factory=dict)
+    skips: dict[SkipKey, int] = field(default_factory=dict)
+    gates: dict[str, bool] = field(default_factory=dict)
+    queue_depths: dict[str, int] = field(default_factory=dict)
+    longest_running: dict[str, float] = field(default_factory=dict)
+    queue_adds: dict[str, int] = field(default_factory=dict)
+    reconciles: dict[str, Counter[str]] = field(default_factory=dict)
+    """For each of controller-runtime's controllers, by result. Its queue has its name."""
+    busy_workers: dict[str, int] = field(default_factory=dict)
+    workers: dict[str, int] = field(default_factory=dict)
+    elections: dict[str, bool] = field(default_factory=dict)
+    route_syncs: dict[str, int] = field(default_factory=dict)
+    """By trigger, which is empty before 1.37."""
+    route_failures: int | None = None
+    """None before 1.37, which has no outcome label."""
+    totals: dict[tuple[str, str], float] = field(default_factory=dict)
+    """The series of samples.STRAIN, by name and by the value of their one label."""
+    doubts: list[str] = field(default_factory=list)
+    """Why some of its series cannot be trusted. Those are left out."""
+    doubtful: set[InformerKey] = field(default_factory=set)
+    partial_because: str | None = None
+    """The warning of a Prometheus that could answer only in part."""
+    version: str | None = None
+    started: float | None = None
+
+    @property
+    def informers(self) -> list[InformerKey]:
+        return sorted(self.store_versions.keys() | self.batches.keys() | self.doubtful)
+
+    @property
+    def leader(self) -> bool | None:
+        return any(self.elections.values()) if self.elections else None
+
+    @property
+    def components(self) -> list[str]:
+        named = sorted({key.name for key in self.informers} or self.elections)
+        # Without leader election, an older controller-manager shows only by its queues.
+        is_manager = {"deployment", "replicaset"} <= self.queue_depths.keys()
+        return named or ([CONTROLLER_MANAGER] if is_manager else [])
+
+
+class Source(Protocol):
+    """Reading one gives a scrape of each process behind it, or raises RequestError."""
+
+    @property
+    def name(self) -> str: ...
+
+    def read(self) -> list[Scrape]: ...
+
+
+def scrape_of(source: str, at: float, samples: Iterable[Sample], interval: float = 0) -> Scrape:
+    scrape = Scrape(source, at, interval)
+    series = defaultdict(list)
+    for sample in samples:
+        series[_identity(sample)].append(sample)
+    for first, *repeats in series.values():
+        doubt = _doubt(first, repeats)
+        if doubt is None:
+            _add(scrape, first)
+        elif _informer_of(first) or suffix_of(first.name) in _DECISIVE:
+            about = f" for {first.labels['resource']}" if first.labels.get("resource") else ""
+            scrape.doubts.append(f"{first.name}{about} {doubt}")
+            if informer := _informer_of(first):
+                scrape.doubtful.add(informer)
+    return scrape
+
+
+def doubts_of(*scrapes: Scrape) -> list[Gap]:
+    """For scrapes of one process."""
+    doubts = dict.fromkeys(doubt for scrape in scrapes for doubt in scrape.doubts)
+    gaps = [Gap(scrapes[0].source, None, "DoubtfulMetrics", listing(doubts))] if doubts else []
+    warnings = [scrape.partial_because for scrape in scrapes if scrape.partial_because]
+    return gaps + [Gap("Prometheus", None, PARTIAL_ANSWER, warning) for warning in warnings[:1]]
+
+
+def _informer_of(sample: Sample) -> InformerKey | None:
+    key = InformerKey(*(sample.labels.get(label, "") for label in InformerKey._fields))
+    suffix = suffix_of(sample.name)
+    if suffix in (names.STORE_VERSION, names.QUEUED_ITEMS) and key.resource:
+        return key
+    # Other programs have a processing latency too.
+    return key if suffix == names.BATCHES and key.resource and key.name and key.version else None
+
+
+def _identity(sample: Sample) -> Hashable:
+    """An informer has one value, whatever prefixes and further labels its series carry."""
+    if informer := _informer_of(sample):
+        return suffix_of(sample.name), informer
+    return sample.name, frozenset(sample.labels.items())
+
+
+def _doubt(first: Sample, repeats: list[Sample]) -> str | None:
+    if not math.isfinite(first.value) or first.value < 0:
+        return f"is {first.value}".replace("nan", "NaN")
+    if any(repeat.value != first.value for repeat in repeats):
+        return "appears more than once, with different values"
+    return None
+
+
+def _add(scrape: Scrape, sample: Sample) -> None:
+    labels, whole = sample.labels, int(sample.value)
+    name, group, resource = (labels.get(label, "") for label in ("name", "group", "resource"))
+    informer = _informer_of(sample)
+    match suffix_of(sample.name):
+        case names.STORE_VERSION if informer:
+            scrape.store_versions[informer] = whole
+        case names.QUEUED_ITEMS if informer:
+            scrape.queued[informer] = whole
+        case names.BATCHES if informer:
+            scrape.batches[informer] = whole
+        case names.SKIPS:
+            prefix = sample.name.removesuffix(names.SKIPS).rstrip("_").removesuffix("_controller")
+            key = SkipKey(labels.get("controller") or prefix or name or "unnamed", group, resource)
+            scrape.skips[key] = scrape.skips.get(key, 0) + whole
+        case names.CLUSTER_API_SKIPS:
+            key = SkipKey(labels.get("controller", ""), "", "", labels.get("cached_kind", ""))
+            scrape.skips[key] = scrape.skips.get(key, 0) + whole
+        case names.FEATURE:
+            scrape.gates[name] = bool(whole)
+        case names.QUEUE_DEPTH:
+            scrape.queue_depths[name] = scrape.queue_depths.get(name, 0) + whole
+        case names.QUEUE_LONGEST:
+            scrape.longest_running[name] = sample.value
+        case names.QUEUE_ADDS:
+            scrape.queue_adds[name] = whole
+        case names.RECONCILES:
+            results = scrape.reconciles.setdefault(labels.get("controller", ""), Counter())
+            results[labels.get("result", "")] += whole
+        case names.BUSY_WORKERS:
+            scrape.busy_workers[labels.get("controller", "")] = whole
+        case names.WORKERS:
+            scrape.workers[labels.get("controller", "")] = whole
+        case names.LEADER:
+            scrape.elections[name] = bool(whole)
+        case names.BUILD:
+            built = labels.get("git_version", "")
+            # A program that is not Kubernetes itself reports a placeholder.
+            scrape.version = None if built.startswith("v0.0.0") else built or None
+        case names.STARTED:
+            scrape.started = sample.value
+        case names.ROUTE_SYNCS:
+            trigger = labels.get("trigger", "")
+            scrape.route_syncs[trigger] = scrape.route_syncs.get(trigger, 0) + whole
+            if "outcome" in labels:
+                failed = whole if labels["outcome"] == "error" else 0
+                scrape.route_failures = (scrape.route_failures or 0) + failed
+        case str(suffix) if suffix in names.STRAIN:
+            total = (suffix, labels.get(names.STRAIN[suffix], ""))
+            scrape.totals[total] = scrape.totals.get(total, 0) + sample.value
+
+
+def counter_increase(before: int, after: int, restarted: bool = False) -> int:
+    return after if restarted or after < before else after - before
+
+
+def restarted_between(earlier: Scrape, later: Scrape) -> bool:
+    # The start time is derived from the boot time, and wobbles by a fraction of a second.
+    return abs((later.started or 0) - (earlier.started or 0)) > 1

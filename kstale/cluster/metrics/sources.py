@@ -1,0 +1,73 @@
+"""Turning the SOURCE flags into sources."""
+
+import re
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from kstale.cluster.connection import Cluster
+from kstale.cluster.metrics.addresses import Address, ApiServerAddress, Authentication, UrlAddress
+from kstale.cluster.metrics.control_plane import locate
+from kstale.cluster.metrics.pods import NAME, PodSource
+from kstale.cluster.metrics.scraper import Scraper
+from kstale.cluster.metrics.scrapes import Source
+from kstale.model.support.errors import UsageError
+from kstale.model.support.wording import public_url
+
+if TYPE_CHECKING:
+    from kstale.cluster.metrics.prometheus import Prometheus
+
+
+@dataclass(frozen=True)
+class SourceOptions:
+    urls: tuple[str, ...] = ()
+    pods: tuple[str, ...] = ()
+    prometheus: str | None = None
+    matchers: tuple[str, ...] = ()
+    authentication: Authentication = field(default_factory=Authentication)
+
+    @property
+    def named(self) -> bool:
+        return bool(self.urls or self.pods or self.prometheus)
+
+
+@dataclass(frozen=True)
+class Sources:
+    members: list[Source]
+    named: bool
+    """A named source that fails is a gap. One that kstale only tried is a note."""
+    notes: list[str] = field(default_factory=list)
+    prometheus: "Prometheus | None" = None
+
+
+def open_sources(cluster: Cluster, options: SourceOptions, components: tuple[str, ...]) -> Sources:
+    client, authentication = cluster.client, options.authentication
+    if options.matchers and not options.prometheus:
+        raise UsageError("--match narrows a Prometheus query; pass --prometheus too")
+    if not options.named:
+        found, notes = locate(cluster, authentication, components)
+        return Sources(found, False, notes)
+    members: list[Source] = []
+    for url in dict.fromkeys(options.urls):
+        name = public_url(url)
+        if any(member.name == name for member in members):
+            name += f" ({len(members) + 1})"
+        members.append(Scraper(name, client, UrlAddress(client, url, authentication)))
+    members += (PodSource(cluster, pod, authentication) for pod in dict.fromkeys(options.pods))
+    prometheus = _prometheus(cluster, options.prometheus, options) if options.prometheus else None
+    return Sources([*members, *filter(None, [prometheus])], True, [], prometheus)
+
+
+def _prometheus(cluster: Cluster, place: str, options: SourceOptions) -> "Prometheus":
+    from kstale.cluster.metrics.prometheus import Prometheus, parse_matchers
+
+    address: Address
+    if "://" in place:
+        address = UrlAddress(cluster.client, place.rstrip("/"), options.authentication)
+    elif match := re.fullmatch(f"({NAME})/((?:https?:)?{NAME}:{NAME})", place):
+        path = f"/api/v1/namespaces/{match[1]}/services/{match[2]}/proxy"
+        address = ApiServerAddress(cluster.client, path, options.authentication.headers)
+    else:
+        raise UsageError(
+            f"--prometheus: {public_url(place)!r} is not a URL or NAMESPACE/SERVICE:PORT"
+        )
+    return Prometheus(public_url(place), cluster.client, address, parse_matchers(options.matchers))

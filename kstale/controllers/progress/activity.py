@@ -1,0 +1,121 @@
+"""What programs have written and said about one object. It shows life even outside the cluster."""
+
+import re
+from collections import defaultdict
+from typing import NamedTuple
+
+from kstale.cluster.view import View
+from kstale.model import shapes
+from kstale.model.documents import Document, DocumentMetadata, loosely
+from kstale.model.gaps import Gap, Missing
+from kstale.model.limits import ROUNDING
+from kstale.model.objects import ManagedFields, Object
+from kstale.model.resources import EVENTS
+from kstale.model.statuses import conditions_of
+from kstale.model.support.durations import format_duration, parse_time
+
+# These report on any object, whoever holds its finalizer.
+_BYSTANDERS = re.compile(
+    r"kubelet|.*scheduler|kyverno.*|gatekeeper.*|cluster-autoscaler|kube-proxy"
+    r"|(garbage-collector|node|persistentvolume|attachdetach|endpoint|endpoint-slice|taint-eviction"
+    r"|job|cronjob|deployment|replicaset|statefulset|daemonset)-controller"
+)
+
+
+def is_a_bystander(reporter: str) -> bool:
+    return bool(_BYSTANDERS.fullmatch(reporter))
+
+
+class Action(NamedTuple):
+    """A write or an Event."""
+
+    time: float
+    what: str
+    """Such as "kopf wrote the status of widget/a"."""
+    manager: str = ""
+    """The field manager of a write, where that is recorded."""
+    is_to_status: bool = False
+    reporter: str = ""
+    """That of an Event."""
+
+    @classmethod
+    def of_write(cls, entry: ManagedFields, subject: str) -> "Action":
+        verb = "wrote the status of" if entry.is_to_status else "wrote to"
+        what = f"{entry.manager} {verb} {subject}"
+        return cls(entry.written, what, entry.manager, entry.is_to_status)
+
+    def told(self, now: float) -> str:
+        return f"{self.what} {format_duration(max(1, now - self.time))} ago"
+
+
+class Activity:
+    """Get it with `view.shared(Activity)`, so that Events are indexed once."""
+
+    def __init__(self, view: View) -> None:
+        # What only adds detail is no gap. `has_read` makes it one where silence is the evidence.
+        self._view = view
+        self._optional = view.with_own_gaps()
+        self._events: dict[str, dict[str, list[shapes.Event]]] = {}
+
+    def document(self, target: Object) -> Document | Gap:
+        """An object that has just gone has nothing to say."""
+        found = self._view.body(target.resource, Document, target.namespace, target.name)
+        return Document(DocumentMetadata()) if isinstance(found, Missing) else found
+
+    def events(self, target: Object) -> list[shapes.Event]:
+        namespace = target.namespace or "default"
+        if namespace not in self._events:
+            listed = self._optional.bodies(EVENTS, shapes.Event, namespace)
+            by_uid = defaultdict(list)
+            for event in () if isinstance(listed, Gap) else listed:
+                by_uid[event.involved_object.uid].append(event)
+            self._events[namespace] = by_uid
+        return self._events[namespace][target.uid]
+
+    def was_refused_since(self, target: Object, since: float) -> bool:
+        """Whether its controller has since reported that it could not create a Pod."""
+        later = (event for event in self.events(target) if event.time >= since + ROUNDING)
+        return any(event.reason == "FailedCreate" for event in later)
+
+    def has_read(self, target: Object) -> bool:
+        namespace = target.namespace or "default"
+        events_gap = any(
+            g.resource == EVENTS.name and g.namespace == namespace for g in self._optional.gaps
+        )
+        if events_gap:
+            self._view.bodies(EVENTS, shapes.Event, namespace)
+        return not (events_gap or isinstance(self.document(target), Gap))
+
+    def answers_since(self, target: Object, document: Document, since: float) -> list[Action]:
+        """The Events about it and the writes to its status, from that second on."""
+        actions = [
+            Action(
+                e.time,
+                f"{e.reporter or 'something'} reported {e.reason} on {target.label}",
+                reporter=e.reporter,
+            )
+            for e in self.events(target)
+            if not is_a_bystander(e.reporter)
+        ]
+        to_status = [entry for entry in document.writes if entry.is_to_status]
+        actions += (Action.of_write(e, target.label) for e in to_status if not e.is_by_a_tool)
+        # Some objects have no managedFields, and most dumps drop them.
+        for condition in () if to_status else conditions_of(loosely(document.status)):
+            changed = parse_time(str(condition.get("lastTransitionTime"))) or 0
+            actions.append(Action(changed, f"a condition of {target.label} changed", "", True))
+        return [action for action in actions if action.time >= since]
+
+    def since_deletion(self, target: Object, document: Document) -> list[Action]:
+        """Whatever a program has done to it since its deletion began."""
+        actions = self.answers_since(target, document, target.deletion_began)
+        # The status of a built-in kind is Kubernetes' own, whoever holds the finalizer.
+        if target.resource.built_in:
+            holders = {manager for _, manager in target.added_by}
+            actions = [a for a in actions if not a.is_to_status or a.manager in holders]
+        # A later second, as adding the finalizer can come in the second of the delete.
+        edits = (entry for entry in document.writes if entry.written > (target.deleted or 0))
+        return actions + [
+            Action.of_write(entry, target.label)
+            for entry in edits
+            if not (entry.is_to_status or entry.is_by_a_tool)
+        ]

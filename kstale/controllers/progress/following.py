@@ -1,0 +1,259 @@
+"""Watching the disagreements, to see which last and which get answered.
+
+Two lists are two moments, so one reading proves nothing. A disagreement is overdue once every
+reading for the whole threshold has shown it, while the owner or the counted objects stood still.
+Where both keep moving, it takes three thresholds.
+"""
+
+import time
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+
+from kstale.cluster.view import View
+from kstale.controllers.progress.comparison import Comparison, Disagreement, Duty
+from kstale.controllers.progress.inventory import Inventory
+from kstale.controllers.progress.outcomes import Outcome, Progress, Wait
+from kstale.controllers.progress.readings import first_reading, note_answers, read, without_refusals
+from kstale.controllers.progress.rules import RULES
+from kstale.controllers.progress.shapes import Pod
+from kstale.graph.webhooks import webhooks_before
+from kstale.model.gaps import Gap
+from kstale.model.limits import LATE, ROUNDING
+from kstale.model.resources import PODS
+from kstale.model.support.wording import count
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 1.0
+# Beyond this many namespaces, one list of all of them is cheaper.
+_MOST_NAMESPACES = 24
+# Readings of two moving things can disagree by chance, but not for this many thresholds.
+_MOST_THRESHOLDS = 3
+# A controller that is seen at work gets this long to finish something, which gives its rate.
+_LONGEST_FOR_A_RATE = 20.0
+# Most controllers have this many. At a rate limit they finish together, so answers come in bursts.
+WORKERS = 5
+_SLOW_ADMISSION = 2.0
+# The server ends a request after a minute, so an older Pod was adopted, not created.
+_LONGEST_ADMISSION = 60.0
+
+Key = tuple[Duty, str]
+Memory = dict[Key, tuple[Hashable, float]]
+"""From earlier rounds: what an overdue object had published, and since when it has waited."""
+
+
+@dataclass
+class _Watched:
+    latest: Comparison
+    disagreement: Disagreement
+    clock: float
+    """When its wait began to count, by the monotonic clock."""
+    worked: float
+    """When its controller last took a step on it, or else when it was first read."""
+    owner_moved: bool = False
+    inputs_moved: bool = False
+    is_blurred: bool = False
+    """Its wait began again because both moved, which says nothing of its controller."""
+    is_overdue: bool = False
+    steps: set[Hashable] = field(default_factory=set)
+
+
+class Follower:
+    """`on_delay` is called whenever something has waited for longer than is usual."""
+
+    def __init__(
+        self,
+        view: View,
+        threshold: float,
+        memory: Memory | None = None,
+        on_delay: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._view, self._threshold, self._on_delay = view, threshold, on_delay
+        self._memory = {} if memory is None else memory
+        self._remembered: Memory = {}
+        self._watched: dict[Key, _Watched] = {}
+        self._at_fault: set[str] = set()
+        self._progress = Progress()
+        self._began = self._asked = self._late_from = self._took = 0.0
+        self._pause = _FIRST_PAUSE
+
+    def follow(self, inventory: Inventory | None = None, *, for_the_cause: bool = True) -> Progress:
+        """With `for_the_cause` it may go on past the threshold, to tell slow from stalled.
+
+        `inventory` is one of the whole cluster, which the caller needs too.
+        """
+        asked = time.monotonic()
+        self._progress, disagreeing = first_reading(self._view, inventory)
+        # From the end of one reading to the start of another, so that slow reads never count.
+        self._began = time.monotonic()
+        self._asked, self._took = asked, self._began - asked
+        self._remembered = dict(self._memory)
+        self._memory.clear()
+        for each in disagreeing:
+            if found := each.disagreement:
+                self._watched[each.key] = _Watched(
+                    each, found, clock=self._began, worked=self._began, steps={*found.steps}
+                )
+        while self._watched and self._asked <= self._end_of(1):
+            self._read_again(until=self._end_of(1))
+        self._note_overdue()
+        while self._is_undecided() and self._asked <= self._end_of(_MOST_THRESHOLDS):
+            self._read_again(until=self._end_of(_MOST_THRESHOLDS))
+            self._note_overdue()
+        self._conclude()
+        if for_the_cause and self._progress.has_overdue:
+            self._look_for_the_cause()
+        for duty, uid in self._watched:
+            self._progress.outcomes[duty].remaining.add(uid)
+        self._progress.now = self._view.now()
+        return self._progress
+
+    def _end_of(self, thresholds: int) -> float:
+        batching = max(duty.batching for duty, _ in self._watched)
+        return self._began + thresholds * self._threshold + batching
+
+    def _is_undecided(self) -> bool:
+        """Whether watching on could show a first controller at fault, or that one is not alone."""
+        blurred = {
+            duty.controller
+            for (duty, _), each in self._watched.items()
+            if each.is_blurred and not each.disagreement.may_be_innocent
+        }
+        return len(self._at_fault) < 2 and bool(blurred - self._at_fault)
+
+    def _read_again(self, until: float) -> None:
+        self._view.progress(f"Waiting for {count(len(self._watched), 'status', 'statuses')}")
+        # A slow list is a sign of a large or struggling cluster, so it earns a longer rest.
+        rest = max(self._pause, self._took)
+        time.sleep(max(0, min(rest, until - time.monotonic() + 0.01)))
+        self._pause = min(2 * self._pause, _LONGEST_PAUSE)
+        before, self._asked = self._asked, time.monotonic()
+
+        duties = {duty for duty, _ in self._watched}
+        places = sorted({each.latest.metadata.namespace or "" for each in self._watched.values()})
+        inventory = Inventory(self._view, places if len(places) <= _MOST_NAMESPACES else None)
+        current: dict[Key, Comparison] = {}
+        for duty, found in read(inventory, [r for r in RULES if r.duty in duties]).items():
+            outcome = self._progress.outcomes[duty]
+            if isinstance(found, Gap):
+                outcome.failure = found
+                self._watched = {k: each for k, each in self._watched.items() if k[0] != duty}
+            else:
+                note_answers(outcome, found)
+                current |= {each.key: each for each in found}
+        for key, watched in list(self._watched.items()):
+            self._time_admissions(inventory, watched, before)
+            if not self._still_waits(watched, current.get(key), before - self._began):
+                del self._watched[key]
+        self._took = time.monotonic() - self._asked
+
+        if self._late_from:
+            self._progress.counted_for = self._asked - self._late_from
+        elif self._watched and self._asked - self._began > LATE:
+            self._late_from = self._asked
+        if any(self._asked - self._began > 2 * LATE + duty.batching for duty, _ in self._watched):
+            self._on_delay()
+
+    def _still_waits(self, watched: _Watched, now: Comparison | None, waited: float) -> bool:
+        """`waited` is how long it had surely waited by the reading before."""
+        duty = watched.latest.duty
+        outcome, is_late = self._progress.outcomes[duty], waited > LATE + duty.batching
+        if now is None:
+            outcome.late_answers += is_late and duty.answers_by_deleting
+            return False
+        found = now.disagreement
+        if now.published != watched.latest.published:
+            outcome.late_answers += is_late and not (found and duty.counts_own_writes)
+            return False
+        if found is None:
+            return False
+
+        version = watched.latest.metadata.resource_version
+        watched.owner_moved |= now.metadata.resource_version != version
+        watched.inputs_moved |= found.inputs != watched.disagreement.inputs
+        has_stepped = not found.steps <= watched.steps
+        has_worked = has_stepped and found.shows_work_since(watched.disagreement)
+        outcome.late_steps += has_worked and is_late and duty.is_about_spec
+        # A controller publishes only once it has made all of an object's Pods, which takes time.
+        is_at_work = has_stepped and now.metadata.namespace not in self._progress.admission_seconds
+        if is_at_work:
+            watched.worked = time.monotonic()
+        if is_at_work or (watched.owner_moved and watched.inputs_moved):
+            watched.clock = time.monotonic()
+            # Even a blind controller makes Pods when its spec changes.
+            watched.is_blurred = watched.owner_moved and watched.inputs_moved
+            watched.owner_moved = watched.inputs_moved = False
+        watched.latest, watched.disagreement = now, found
+        watched.steps |= found.steps
+        return True
+
+    def _time_admissions(self, inventory: Inventory, watched: _Watched, before: float) -> None:
+        """A Pod is dated when its request arrives, and appears only after the webhooks."""
+        if not watched.disagreement.wants_pods:
+            return
+        owner, slowest = watched.latest.metadata, self._progress.admission_seconds
+        absent_at = self._view.now() - (time.monotonic() - before)
+        for pod in inventory.owned_if_listed(owner.uid, PODS, Pod):
+            took = max(absent_at, pod.metadata.created) - pod.metadata.first_written - ROUNDING
+            is_new = pod.metadata.uid not in watched.steps
+            if is_new and _SLOW_ADMISSION <= took <= _LONGEST_ADMISSION:
+                slowest[owner.namespace] = max(took, slowest.get(owner.namespace, 0))
+
+    def _note_overdue(self) -> None:
+        """What is proven stays so, whatever later readings show."""
+        now = self._view.now()
+        for key, watched in self._watched.items():
+            duty, found, published = key[0], watched.disagreement, watched.latest.published
+            has_lasted = self._asked - self._began > _MOST_THRESHOLDS * self._threshold
+            clock = watched.worked if has_lasted else watched.clock
+            if watched.is_overdue or self._asked - clock <= self._threshold + duty.batching:
+                continue
+            watched.is_overdue = True
+            earlier, since = self._remembered.get(key, (None, clock))
+            self._memory[key] = (published, since if earlier == published else clock)
+            waited = self._asked - self._memory[key][1]
+            proven = now - found.since - ROUNDING if found.since else 0
+            outcome = self._progress.outcomes[duty]
+            wait = Wait.of(watched.latest, max(waited, proven))
+            if found.may_be_innocent:
+                outcome.doubtful.append(wait)
+            else:
+                outcome.overdue.append(wait)
+                self._at_fault.add(duty.controller)
+
+    def _conclude(self) -> None:
+        for (duty, _), watched in self._watched.items():
+            if not watched.is_overdue:
+                wait = Wait.of(watched.latest, max(self._asked - watched.clock, 0))
+                self._progress.outcomes[duty].young.append(wait)
+        for outcome in self._progress.outcomes.values():
+            outcome.overdue = without_refusals(self._view, outcome)
+            for waits in (outcome.overdue, outcome.doubtful, outcome.young):
+                waits.sort(key=lambda wait: (-wait.seconds, str(wait.object)))
+
+    def _look_for_the_cause(self) -> None:
+        """A slow controller, or one behind a webhook, can finish nothing within the threshold."""
+        self._on_delay()
+        outcomes = self._progress.outcomes.values()
+        waits = (wait for outcome in outcomes for wait in outcome.overdue)
+        places = {wait.object.namespace for wait in waits if wait.disagreement.wants_pods}
+        hooks = [
+            hook
+            for place in places
+            for _, hook in webhooks_before(self._view, "CREATE", PODS, place)
+        ]
+        timeout = max((hook.timeout_seconds + 2 * _LONGEST_PAUSE for hook in hooks), default=0)
+        while self._watched:
+            longest = max(
+                timeout, _LONGEST_FOR_A_RATE if any(map(self._may_be_slow, outcomes)) else 0
+            )
+            if self._progress.admission_seconds or self._asked - self._began > longest:
+                return
+            self._read_again(until=self._began + longest)
+
+    def _may_be_slow(self, outcome: Outcome) -> bool:
+        """It seems to be at work on a queue, and has finished too little to give a rate."""
+        has_queue = outcome.duty.is_about_spec and len(outcome.overdue) > WORKERS
+        is_recent = self._progress.now - (outcome.answered or 0) < _LONGEST_FOR_A_RATE
+        is_at_work = (outcome.overdue and (outcome.late_steps or outcome.late_answers)) or (
+            has_queue and is_recent
+        )
+        return bool(is_at_work) and outcome.late_answers <= WORKERS

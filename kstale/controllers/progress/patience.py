@@ -1,0 +1,57 @@
+"""Reading again until each wait has ended, or has lasted for the threshold.
+
+Few waits are dated by a timestamp that can be trusted, so they are timed from one reading of the
+cluster to another. `why`, `wait`, `doctor` and `lag` all wait for a spec in this way.
+"""
+
+import time
+from collections.abc import Hashable, Iterator
+
+from kstale.cluster.view import View
+from kstale.controllers.progress.work import Work
+
+_LEAST_PAUSE = 0.25
+
+
+class Patience:
+    def __init__(self, threshold: float) -> None:
+        self.threshold = threshold
+        self.waited = 0.0
+        """From the end of the first reading to the start of this one."""
+        self._is_waiting = False
+        self._first_seen: dict[Hashable, float] = {}
+        self._awaited: dict[str, int] = {}
+        self._reading_began = time.monotonic()
+
+    def readings(self, view: View, message: str) -> Iterator[View]:
+        """This View, and then a fresh one for as long as a wait is too young to judge."""
+        yield view
+        began = time.monotonic()
+        while self._is_waiting and self.waited <= self.threshold:
+            view.progress(message)
+            left = began + self.threshold - time.monotonic() + 0.01
+            time.sleep(max(0, min(_LEAST_PAUSE + self.waited, left)))
+            self._reading_began, self._is_waiting = time.monotonic(), False
+            self.waited, view = self._reading_began - began, view.fresh()
+            yield view
+
+    def begin_reading(self) -> None:
+        """For a caller that has its readings from elsewhere."""
+        self._reading_began = time.monotonic()
+
+    def has_run_out(self, wait: Hashable) -> bool:
+        # From the end of one reading to the start of another, so that slow reads never count.
+        first_seen = self._first_seen.setdefault(wait, time.monotonic())
+        run_out = self._reading_began - first_seen > self.threshold
+        self._is_waiting |= not run_out
+        return run_out
+
+    def wait_of(self, work: Work) -> Hashable:
+        """It stays the same until the generation that was first found waiting has been seen.
+
+        So a busy object does not look stuck, and further changes do not start the clock again.
+        """
+        uid = work.object.uid
+        if work.observed >= self._awaited.get(uid, 0):
+            self._awaited[uid] = work.generation
+        return uid, self._awaited[uid], work.handled

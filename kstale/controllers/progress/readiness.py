@@ -1,0 +1,110 @@
+"""The one reading of a status: is the object ready, at work or failing, and which field says so.
+
+The user's catalogue decides for a type that it names. For any other, the signs that
+`model/status_signs.py` finds are weighed.
+"""
+
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
+from typing import Any
+
+from kstale.model import catalogue
+from kstale.model.catalogue.file_format import StatusRule
+from kstale.model.documents import dig
+from kstale.model.resources import Resource
+from kstale.model.status_signs import Sign, signs_in
+from kstale.model.status_words import has_word
+from kstale.model.statuses import Readiness, Reading, condition_named, reading_of, state_of
+
+_WHOLE, _PART, _WORRY = "the whole", "a part", "a worry"
+# The first that is found decides.
+_WEIGHTS = [
+    (Readiness.FAILED, _WHOLE),
+    (Readiness.FAILED, _PART),
+    (Readiness.BUSY, _WHOLE),
+    (Readiness.UNREADY, _WHOLE),
+    (Readiness.BUSY, _PART),
+    (Readiness.UNREADY, _PART),
+    (Readiness.UNCLEAR, _WORRY),
+    (Readiness.READY, _WHOLE),
+    (Readiness.UNCLEAR, _WHOLE),
+    (Readiness.READY, _PART),
+    (Readiness.UNCLEAR, _PART),
+]
+_SUMMARIES = (
+    *(f"condition {kind}=True" for kind in ("Ready", "Available", "Healthy", "Succeeded")),
+    "status.ready",
+)
+_GOOD_ENDS = ("succeeded", "successful", "success", "complete", "completed")
+
+
+def read_status(resource: Resource, status: Any, generation: int) -> Reading:
+    if rules := catalogue.status_rules(resource):
+        readings = (_by_rule(rule, status) for rule in rules)
+        return min(readings, key=lambda each: each.readiness.value)
+    signs = list(_that_count(signs_in(status, generation)))
+    # Of equals, a summary says most, and then the newest.
+    signs.sort(key=lambda s: (s.reading.source in _SUMMARIES, s.reading.since or ""), reverse=True)
+    return min(signs, key=_weight).reading if signs else Reading(Readiness.SILENT)
+
+
+def _weight(sign: Sign) -> int:
+    readiness, scope = sign.reading.readiness, _WHOLE if sign.is_of_the_whole else _PART
+    is_a_worry = sign.is_worrying and readiness is Readiness.UNCLEAR
+    return _WEIGHTS.index((readiness, _WORRY if is_a_worry else scope))
+
+
+def _that_count(signs: list[Sign]) -> Iterator[Sign]:
+    """A controller that sums up as ready has weighed its parts, so only their failures stand."""
+    good = [
+        s.reading for s in signs if s.is_of_the_whole and s.reading.readiness is Readiness.READY
+    ]
+    is_ready = any(each.source in _SUMMARIES for each in good)
+    # A run can succeed although a step failed and was tried again.
+    has_succeeded = any(
+        each.source.startswith("status.") and has_word(each.text.partition(":")[0], *_GOOD_ENDS)
+        for each in good
+    )
+    for sign in signs:
+        is_failure = sign.reading.readiness is Readiness.FAILED
+        # Few controllers clear a lastError when they recover.
+        is_past = is_failure and has_word(sign.reading.source, "last")
+        is_nested = len(sign.paths[0]) > 1
+        is_a_detail = not (sign.is_of_the_whole or is_failure or sign.is_worrying)
+        if (is_ready and is_a_detail) or (good and is_past):
+            continue
+        if not (has_succeeded and is_nested and not sign.is_of_the_whole):
+            yield sign
+
+
+def _by_rule(rule: StatusRule, status: Any) -> Reading:
+    if rule.condition:
+        condition = condition_named(status, rule.condition)
+        value = state_of(condition) if condition else None
+        reading = reading_of(Readiness.UNCLEAR, condition)
+    else:
+        path = str(rule.field)
+        value = dig({"status": status}, path)
+        value = None if isinstance(value, dict | list) else value
+        reading = Reading(Readiness.UNCLEAR, path, _as_text(value))
+    if value is None:
+        place = rule.field or f"condition {rule.condition}"
+        return Reading(Readiness.UNCLEAR if status else Readiness.SILENT, place, "not set")
+    meanings = {
+        Readiness.FAILED: rule.failed,
+        Readiness.BUSY: rule.working,
+        Readiness.READY: rule.ready,
+    }
+    # A value that is spelled out wins over a pattern, so that "*" can stand for all the others.
+    found = [each for each, values in meanings.items() if _matches(value, values, exactly=True)]
+    found += (each for each, values in meanings.items() if _matches(value, values, exactly=False))
+    return reading._replace(readiness=found[0]) if found else reading
+
+
+def _matches(value: Any, patterns: Iterable[str], *, exactly: bool) -> bool:
+    text = _as_text(value).lower()
+    return any(text == p.lower() if exactly else fnmatchcase(text, p.lower()) for p in patterns)
+
+
+def _as_text(value: Any) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)

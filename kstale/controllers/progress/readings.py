@@ -1,0 +1,92 @@
+"""Running the rules on one reading of the cluster."""
+
+from collections.abc import Iterable, Sequence
+
+from kstale.cluster.view import View
+from kstale.controllers.progress.activity import Activity
+from kstale.controllers.progress.comparison import Comparison, Duty
+from kstale.controllers.progress.inventory import Inventory, Unlisted
+from kstale.controllers.progress.outcomes import Outcome, Progress, Wait
+from kstale.controllers.progress.rules import RULES, Rule
+from kstale.model.gaps import Gap
+from kstale.model.objects import Object
+from kstale.model.resources import DAEMON_SETS, STATEFUL_SETS
+from kstale.model.support.parallel import in_parallel
+
+PROBE_LABEL = "kstale/probe"
+"""Probes are timed by themselves, so what carries this is not compared."""
+
+Reading = dict[Duty, list[Comparison] | Gap]
+
+
+def read(inventory: Inventory, rules: Sequence[Rule]) -> Reading:
+    """Side by side, so that the lists are of nearly the same moment."""
+
+    def compare(rule: Rule) -> list[Comparison] | Gap:
+        try:
+            found = rule.compare(inventory)
+            return [each for each in found if PROBE_LABEL not in (each.metadata.labels or {})]
+        except Unlisted as unlisted:
+            return unlisted.gap
+
+    found = in_parallel(compare, rules, len(rules))
+    return {rule.duty: each for rule, each in zip(rules, found, strict=True)}
+
+
+def first_reading(
+    view: View, inventory: Inventory | None = None
+) -> tuple[Progress, list[Comparison]]:
+    """What was compared, and all that disagrees. A user with few rights gets their namespace."""
+    reading, progress = read(inventory or Inventory(view), RULES), Progress(now=view.now())
+    refused = [rule for rule in RULES if _is_forbidden(reading[rule.duty])]
+    here = read(Inventory(view, [view.commands.namespace]), refused)
+    if not all(isinstance(found, Gap) for found in here.values()):
+        progress.only_in = view.commands.namespace
+    disagreeing: list[Comparison] = []
+    for duty, found in (reading | here).items():
+        if isinstance(found, Gap):
+            progress.unlisted.append(found)
+        elif found:
+            progress.outcomes[duty] = Outcome(duty, compared=len(found))
+            note_answers(progress.outcomes[duty], found)
+            disagreeing += (each for each in found if each.disagreement)
+    return progress, disagreeing
+
+
+def note_answers(outcome: Outcome, comparisons: Iterable[Comparison]) -> None:
+    for each in comparisons:
+        if each.answered:
+            outcome.answered = max(each.answered, outcome.answered or 0)
+        if each.reflects:
+            outcome.reflections[each.metadata.uid] = each.reflects
+
+
+def proven_in_dump(view: View, threshold: float) -> Progress:
+    """A dump cannot be read twice, so only what a timestamp proves is overdue."""
+    progress, disagreeing = first_reading(view)
+    for each in disagreeing:
+        found = each.disagreement
+        if found and found.since and found.is_proven_in_dump(progress.now, threshold):
+            progress.outcomes[each.duty].overdue.append(Wait.of(each, progress.now - found.since))
+    for outcome in progress.outcomes.values():
+        outcome.overdue.sort(key=lambda wait: -wait.seconds)
+        outcome.overdue = without_refusals(view, outcome)
+    return progress
+
+
+def without_refusals(view: View, outcome: Outcome) -> list[Wait]:
+    """A controller that is refused its Pods can fail before it records the generation."""
+    activity = view.with_own_gaps().shared(Activity)
+
+    def is_refused(wait: Wait) -> bool:
+        ref, since = wait.object, wait.disagreement.since
+        target = Object(outcome.duty.subject, ref.namespace, ref.name, ref.uid or "")
+        return activity.was_refused_since(target, since or view.now() - wait.seconds)
+
+    if not outcome.duty.is_about_spec or outcome.duty.subject not in (STATEFUL_SETS, DAEMON_SETS):
+        return outcome.overdue
+    return [wait for wait in outcome.overdue if not is_refused(wait)]
+
+
+def _is_forbidden(found: list[Comparison] | Gap) -> bool:
+    return isinstance(found, Gap) and found.reason == "Forbidden"

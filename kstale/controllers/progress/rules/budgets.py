@@ -1,0 +1,83 @@
+"""PodDisruptionBudgets, as upstream's disruption.countHealthyPods."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+from kstale.controllers.progress.comparison import Comparison, Duty
+from kstale.controllers.progress.inventory import Inventory
+from kstale.controllers.progress.rules.counting import Figure, compare_generation, compare_pods
+from kstale.controllers.progress.shapes import Pod, Publisher, Status
+from kstale.model.decoding import Shape
+from kstale.model.resources import BUDGETS, PODS
+from kstale.model.selectors import Selector
+
+HEALTHY_PODS = Duty("disruption", BUDGETS, PODS)
+SPEC = Duty("disruption", BUDGETS, BUDGETS)
+
+
+class _Spec(Shape, frozen=True):
+    selector: Selector | None = None
+
+
+class _Status(Status, frozen=True):
+    observed_generation: int = 0
+    current_healthy: int | None = None
+    disrupted_pods: dict[str, str] | None = None
+
+
+class _Budget(Publisher, frozen=True):
+    spec: _Spec = _Spec()
+    status: _Status = _Status()
+
+    @property
+    def is_failing(self) -> bool:
+        """It then publishes the failure, and neither a count nor the generation."""
+        allowed = self.status.condition("DisruptionAllowed")
+        return allowed is not None and allowed.reason == "SyncFailed"
+
+
+def healthy_pods(inventory: Inventory) -> Iterator[Comparison]:
+    budgets = [(each, _selected(inventory, each)) for each in inventory.all(BUDGETS, _Budget)]
+    covering = Counter(pod.metadata.uid for _, pods in budgets for pod in pods)
+    for budget, pods in budgets:
+        is_current = budget.status.observed_generation >= budget.metadata.generation
+        # A change to a Pod wakes only one of its budgets (getPdbForPod).
+        is_shared = any(covering[pod.metadata.uid] > 1 for pod in pods)
+        published = budget.status.current_healthy
+        if is_current and published is not None and not (is_shared or budget.is_failing):
+            yield _compare(inventory, budget, published, pods)
+
+
+def specs(inventory: Inventory) -> Iterator[Comparison]:
+    for each in inventory.all(BUDGETS, _Budget):
+        if not each.is_failing:
+            yield compare_generation(SPEC, each.metadata, each.status.observed_generation)
+
+
+def _compare(inventory: Inventory, budget: _Budget, published: int, pods: list[Pod]) -> Comparison:
+    evicted = budget.status.disrupted_pods or {}
+
+    def is_healthy(pod: Pod) -> bool:
+        return pod.is_ready and not pod.is_deleting and pod.metadata.name not in evicted
+
+    figure = Figure("currentHealthy", published, is_healthy, "healthy")
+    found = compare_pods(HEALTHY_PODS, budget.metadata, budget.spec.selector, pods, [figure])
+    if found.disagreement is None:
+        return found
+    # Nothing wakes it for a Pod that stops matching, and removing a label leaves no time.
+    own = {pod.metadata.uid for pod in pods}
+    neighbours = inventory.pods_in(budget.metadata.namespace)
+    is_innocent = (
+        found.disagreement.since is None
+        and published > sum(map(is_healthy, pods))
+        and any(pod.is_ready and pod.metadata.uid not in own for pod in neighbours)
+    )
+    # A budget creates no Pod, so a new one is no step of its controller.
+    disagreement = replace(found.disagreement, may_be_innocent=is_innocent, steps=frozenset())
+    return replace(found, disagreement=disagreement)
+
+
+def _selected(inventory: Inventory, budget: _Budget) -> list[Pod]:
+    selector = budget.spec.selector
+    return [] if selector is None else inventory.pods_matching(budget.metadata.namespace, selector)

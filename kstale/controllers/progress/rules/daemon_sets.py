@@ -1,0 +1,127 @@
+"""DaemonSets, as upstream's daemon.updateDaemonSetStatus. They test two caches: Pods and Nodes."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from kstale.controllers.progress.comparison import Comparison, Disagreement, Duty, Lookup
+from kstale.controllers.progress.inventory import Inventory
+from kstale.controllers.progress.rules.counting import (
+    Figure,
+    compare_generation,
+    compare_pods,
+    status_field,
+)
+from kstale.controllers.progress.rules.placement import nodes_that_suit
+from kstale.controllers.progress.shapes import Node, Placement, Pod, Publisher
+from kstale.model.decoding import Shape
+from kstale.model.resources import DAEMON_SETS, NODES, PODS
+from kstale.model.selectors import Selector
+from kstale.model.support.wording import count
+
+READY_PODS = Duty("daemonset", DAEMON_SETS, PODS)
+SUITED_NODES = Duty("daemonset", DAEMON_SETS, NODES)
+SPEC = Duty("daemonset", DAEMON_SETS, DAEMON_SETS)
+
+
+class _Template(Shape, frozen=True):
+    spec: Placement = Placement()
+
+
+class _Spec(Shape, frozen=True):
+    selector: Selector | None = None
+    template: _Template = _Template()
+
+
+class _Status(Shape, frozen=True):
+    observed_generation: int = 0
+    desired_number_scheduled: int = 0
+    number_ready: int = 0
+    number_misscheduled: int | None = None
+    """A server always sends it. A snapshot that lacks it also lacks the tolerations."""
+
+
+class _DaemonSet(Publisher, frozen=True):
+    spec: _Spec = _Spec()
+    status: _Status = _Status()
+
+
+def ready_pods(inventory: Inventory) -> Iterator[Comparison]:
+    for daemons, suited in _with_their_nodes(inventory):
+        # With another idea of the Nodes it counts other Pods, and that is the other rule's to say.
+        if daemons.status.desired_number_scheduled != len(suited):
+            continue
+        names, oldest = {node.metadata.name for node in suited}, dict[str, Pod]()
+        pods = inventory.owned_by(daemons.metadata.uid, PODS, Pod)
+        for pod in sorted(pods, key=lambda each: (each.metadata.created, each.metadata.name)):
+            if pod.spec.node_name in names and not (pod.is_deleting and pod.is_finished):
+                oldest.setdefault(pod.spec.node_name, pod)
+        ready = Figure("numberReady", daemons.status.number_ready, lambda p: p.is_ready, "ready")
+        yield compare_pods(
+            READY_PODS,
+            daemons.metadata,
+            daemons.spec.selector,
+            list(oldest.values()),
+            [ready],
+            wants_pods=len(oldest) < len(suited),
+            other_pods=pods,
+        )
+
+
+def suited_nodes(inventory: Inventory) -> Iterator[Comparison]:
+    for daemons, suited in _with_their_nodes(inventory):
+        owner, published = daemons.metadata, daemons.status.desired_number_scheduled
+        agreed = Comparison(SUITED_NODES, owner, published, None, owner.status_written)
+        if published == len(suited):
+            yield agreed
+            continue
+        pods = inventory.owned_by(owner.uid, PODS, Pod)
+        if not _owes_a_step(daemons, suited, inventory.all(NODES, Node), pods):
+            continue
+        # OpenShift's controller also heeds a node selector on the namespace.
+        if any(group.endswith(".openshift.io") for group in inventory.view.resources.groups):
+            continue
+        created = (node.metadata.created for node in suited)
+        joined = sorted(at for at in created if agreed.answered and at > agreed.answered)
+        lacking = len(suited) - published
+        disagreement = Disagreement(
+            f"counts {count(published, 'Node')} to run on, but should run on {len(suited):,}",
+            joined[-lacking:][0] if joined and lacking > 0 else None,
+            status_field(DAEMON_SETS, owner, "desiredNumberScheduled"),
+            Lookup(("get", "nodes", "--show-labels"), None),
+            inputs=frozenset(node.metadata.uid for node in suited),
+            steps=frozenset(pod.metadata.uid for pod in pods),
+            wants_pods=lacking > 0,
+        )
+        yield replace(agreed, disagreement=disagreement)
+
+
+def specs(inventory: Inventory) -> Iterator[Comparison]:
+    for each in inventory.all(DAEMON_SETS, _DaemonSet):
+        pods = inventory.owned_if_listed(each.metadata.uid, PODS, Pod)
+        observed = each.status.observed_generation
+        yield compare_generation(SPEC, each.metadata, observed, pods=pods, wants_pods=True)
+
+
+def _owes_a_step(
+    daemons: _DaemonSet, suited: list[Node], nodes: list[Node], pods: list[Pod]
+) -> bool:
+    """A Node wakes the controller only if a Pod must be made or removed (syncNodeUpdate).
+
+    So a NoSchedule taint, or a Node that is deleted, leaves the count wrong for a while.
+    """
+    occupied = {pod.spec.node_name for pod in pods}
+    if daemons.status.desired_number_scheduled < len(suited):
+        return any(node.metadata.name not in occupied for node in suited)
+    may_stay = nodes_that_suit(daemons.spec.template.spec, nodes, for_a_running_pod=True) or []
+    unsuited = {node.metadata.name for node in nodes} - {node.metadata.name for node in may_stay}
+    return any(pod.spec.node_name in unsuited and not pod.is_deleting for pod in pods)
+
+
+def _with_their_nodes(inventory: Inventory) -> Iterator[tuple[_DaemonSet, list[Node]]]:
+    for each in inventory.all(DAEMON_SETS, _DaemonSet):
+        is_current = each.status.observed_generation >= each.metadata.generation
+        is_whole = each.status.number_misscheduled is not None
+        if is_current and is_whole and not each.metadata.deletion_timestamp:
+            suited = nodes_that_suit(each.spec.template.spec, inventory.all(NODES, Node))
+            if suited is not None:
+                yield each, suited

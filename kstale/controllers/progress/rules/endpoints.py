@@ -1,0 +1,114 @@
+"""EndpointSlices, as upstream's endpointslice.podToEndpoint.
+
+Only the endpoints that a slice lists are compared. A Pod can be left out for many good reasons,
+such as its address family or a named port.
+"""
+
+from collections.abc import Iterator
+
+from kstale.controllers.progress.comparison import Comparison, Disagreement, Duty, Lookup
+from kstale.controllers.progress.inventory import Inventory
+from kstale.controllers.progress.rules.counting import versions
+from kstale.controllers.progress.shapes import Pod, Publisher
+from kstale.model.decoding import Shape
+from kstale.model.objects import Identity, Object
+from kstale.model.resources import ENDPOINT_SLICES, PODS, SERVICES
+
+READY_ENDPOINTS = Duty("endpointslice", ENDPOINT_SLICES, PODS)
+_SERVICE_NAME = "kubernetes.io/service-name"
+_MANAGED_BY = ("endpointslice.kubernetes.io/managed-by", "endpointslice-controller.k8s.io")
+
+
+class _Conditions(Shape, frozen=True):
+    ready: bool | None = None
+
+
+class _Endpoint(Shape, frozen=True):
+    conditions: _Conditions = _Conditions()
+    target_ref: Identity | None = None
+
+
+class _Slice(Publisher, frozen=True):
+    endpoints: tuple[_Endpoint, ...] | None = None
+
+
+class _ServiceSpec(Shape, frozen=True):
+    type: str = ""
+    selector: dict[str, str] | None = None
+    publish_not_ready_addresses: bool = False
+
+
+class _Service(Shape, frozen=True):
+    metadata: Identity
+    spec: _ServiceSpec = _ServiceSpec()
+
+
+def ready_endpoints(inventory: Inventory) -> Iterator[Comparison]:
+    slices = [
+        (each, listed)
+        for each in inventory.all(ENDPOINT_SLICES, _Slice)
+        if _MANAGED_BY in (each.metadata.labels or {}).items()
+        and not each.metadata.deletion_timestamp
+        and (listed := _listed(each))
+    ]
+    if not slices:
+        return
+    services = {
+        (each.metadata.namespace, each.metadata.name): each.spec
+        for each in inventory.all(SERVICES, _Service)
+    }
+    pods = {(p.metadata.namespace, p.metadata.name): p for p in inventory.all(PODS, Pod)}
+    for each, listed in slices:
+        owner = each.metadata
+        name = (owner.labels or {}).get(_SERVICE_NAME, "")
+        service = services.get((owner.namespace, name))
+        # The controller leaves a slice as it is once its Service selects nothing.
+        if service is None or not service.selector or service.type == "ExternalName":
+            continue
+        found = {name: pods.get((owner.namespace, name)) for name in listed}
+        wrong = (_misstated(name, listed[name], pod, service) for name, pod in found.items())
+        disagreement = None
+        if first := min(filter(None, wrong), key=lambda w: w[2] or float("inf"), default=None):
+            pod_name, text, since = first
+            disagreement = Disagreement(
+                text,
+                since,
+                Lookup(("describe", owner.ref(ENDPOINT_SLICES).label), owner.namespace),
+                Lookup(("get", f"pod/{pod_name}"), owner.namespace),
+                inputs=versions(pod.metadata for pod in found.values() if pod),
+            )
+        published = hash(frozenset(listed.items()))
+        yield Comparison(READY_ENDPOINTS, owner, published, disagreement, owner.last_edited)
+
+
+def wrong_slices(inventory: Inventory, service: Object) -> list[Comparison]:
+    return [
+        each
+        for each in inventory.disagreements_of(ready_endpoints)
+        if each.metadata.namespace == service.namespace
+        and (each.metadata.labels or {}).get(_SERVICE_NAME) == service.name
+    ]
+
+
+def _listed(endpoint_slice: _Slice) -> dict[str, bool]:
+    """Whether it calls each Pod ready, by name."""
+    return {
+        each.target_ref.name: each.conditions.ready is not False
+        for each in endpoint_slice.endpoints or ()
+        if each.target_ref is not None
+    }
+
+
+def _misstated(
+    name: str, called_ready: bool, pod: Pod | None, service: _ServiceSpec
+) -> tuple[str, str, float | None] | None:
+    """The Pod's name, what is wrong and since when."""
+    if pod is None:
+        return name, f"lists pod/{name}, which is gone", None
+    is_ready = service.publish_not_ready_addresses or (pod.is_ready and not pod.is_deleting)
+    if called_ready == is_ready:
+        return None
+    said, truth = ("ready", "it is not") if called_ready else ("not ready", "it is ready")
+    # A Pod that has never reported has no time for its readiness.
+    since = pod.changed if pod.readiness_changed or pod.is_deleting else None
+    return name, f"lists pod/{name} as {said}, but {truth}", since

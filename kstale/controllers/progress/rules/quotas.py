@@ -1,0 +1,90 @@
+"""ResourceQuotas, as upstream's resourcequota.syncResourceQuota and core.QuotaV1Pod."""
+
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Any
+
+from kstale.controllers.progress.comparison import Comparison, Disagreement, Duty
+from kstale.controllers.progress.inventory import Inventory
+from kstale.controllers.progress.rules.counting import (
+    miscount,
+    missed_since,
+    selected,
+    status_field,
+    versions,
+)
+from kstale.controllers.progress.shapes import Publisher
+from kstale.model.decoding import Shape
+from kstale.model.quantities import quantity
+from kstale.model.resources import PODS, QUOTAS
+
+NAME = "resourcequota"
+USED_PODS = Duty(NAME, QUOTAS, PODS, counts_own_writes=True)
+SPEC = Duty(NAME, QUOTAS, QUOTAS)
+# The default of --resource-quota-sync-period, and a minute for the count itself.
+_RECOUNTED_WITHIN = 6 * 60
+
+_Amounts = dict[str, str | float]
+
+
+class _Spec(Shape, frozen=True):
+    hard: _Amounts | None = None
+    scopes: tuple[str, ...] | None = None
+    scope_selector: dict[str, Any] | None = None
+
+
+class _Status(Shape, frozen=True):
+    hard: _Amounts | None = None
+    used: _Amounts | None = None
+
+
+class _Quota(Publisher, frozen=True):
+    spec: _Spec = _Spec()
+    status: _Status = _Status()
+
+
+def used_pods(inventory: Inventory) -> Iterator[Comparison]:
+    """The API server raises the count and the controller lowers it, so only a surplus tells."""
+    for quota in inventory.all(QUOTAS, _Quota):
+        used, owner = _numbers(quota.status.used), quota.metadata
+        if "pods" not in used or quota.spec.scopes or quota.spec.scope_selector:
+            continue
+        pods, published = inventory.pods_in(owner.namespace), int(used["pods"])
+        actual, answered = sum(not pod.is_finished for pod in pods), owner.status_written
+        disagreement = None
+        if published > actual:
+            since = missed_since(pods, lambda p: not p.is_finished, published - actual, answered)
+            is_overdue = inventory.view.now() - (answered or float("inf")) > _RECOUNTED_WITHIN
+            disagreement = Disagreement(
+                miscount(published, actual),
+                since,
+                status_field(QUOTAS, owner, "used.pods"),
+                selected("pods", owner, None),
+                inputs=versions(pod.metadata for pod in pods),
+                # A create that was counted and then failed stays in until the next recount.
+                may_be_innocent=since is None and not is_overdue,
+            )
+        yield Comparison(USED_PODS, owner, published, disagreement, answered)
+
+
+def limits(inventory: Inventory) -> Iterator[Comparison]:
+    for quota in inventory.all(QUOTAS, _Quota):
+        owner, published = quota.metadata, _numbers(quota.status.hard)
+        wanted, disagreement = _numbers(quota.spec.hard), None
+        if changed := sorted(k for k in wanted | published if wanted.get(k) != published.get(k)):
+            name = changed[0]
+            spec, status = (
+                (side.hard or {}).get(name, "none") for side in (quota.spec, quota.status)
+            )
+            disagreement = Disagreement(
+                f"sets the limit on {name} to {spec}, but its status has {status}",
+                owner.unseen_spec_written,
+                status_field(QUOTAS, owner, "hard"),
+                inputs=frozenset(published.items()),
+            )
+        figures = frozenset(published.items())
+        yield Comparison(SPEC, owner, figures, disagreement, owner.status_written)
+
+
+def _numbers(amounts: _Amounts | None) -> dict[str, Decimal]:
+    return {name: quantity(str(amount)) for name, amount in (amounts or {}).items()}

@@ -1,0 +1,48 @@
+"""The scheduler answers each new Pod, with a Node or with the condition PodScheduled."""
+
+from collections.abc import Iterator
+
+from kstale.controllers.progress.comparison import Comparison, Disagreement, Duty, Lookup
+from kstale.controllers.progress.inventory import Inventory
+from kstale.controllers.progress.shapes import Pod
+from kstale.model.components import SCHEDULER
+from kstale.model.resources import PODS
+from kstale.model.support.durations import parse_time
+
+NEW_PODS = Duty("scheduler", PODS, PODS, SCHEDULER)
+
+
+def new_pods(inventory: Inventory) -> Iterator[Comparison]:
+    for pod in inventory.all(PODS, Pod):
+        if pod.spec.scheduler_name != "default-scheduler" or pod.spec.scheduling_gates:
+            continue
+        if pod.was_born_on_its_node:
+            continue  # Its kubelet sets the condition, which is no word from the scheduler.
+        metadata, condition = pod.metadata, pod.status.condition("PodScheduled")
+        # The API server sets this one, and it stays when the last gate is removed.
+        if condition is not None and condition.reason != "SchedulingGated":
+            answered = parse_time(condition.last_transition_time)
+            yield Comparison(NEW_PODS, metadata, True, None, answered, metadata.created)
+        elif _waits_only_for_the_scheduler(pod):
+            look = Lookup(("get", f"pod/{metadata.name}", "-o", "wide"), metadata.namespace)
+            since = metadata.created if condition is None else None
+            text = "has no Node, and no word from the scheduler"
+            yield Comparison(NEW_PODS, metadata, False, Disagreement(text, since, look, inputs=0))
+
+
+def _waits_only_for_the_scheduler(pod: Pod) -> bool:
+    """It holds a Pod in silence while a volume or a device is made, or its gang gathers."""
+    spec = pod.spec
+    return not (
+        spec.node_name
+        or pod.is_deleting
+        or pod.status.phase not in ("", "Pending")
+        or pod.status.nominated_node_name
+        or spec.resource_claims
+        or spec.scheduling_group is not None
+        or spec.workload_ref is not None
+        or any(
+            each.persistent_volume_claim is not None or each.ephemeral is not None
+            for each in spec.volumes or ()
+        )
+    )

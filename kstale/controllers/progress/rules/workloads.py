@@ -1,0 +1,195 @@
+"""ReplicaSets, Deployments, StatefulSets and Jobs."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import replace
+
+from kstale.controllers.progress.comparison import Comparison, Disagreement, Duty, PodsLeft
+from kstale.controllers.progress.inventory import Inventory
+from kstale.controllers.progress.rules.counting import (
+    Figure,
+    compare_generation,
+    compare_pods,
+    selected,
+    status_field,
+    versions,
+)
+from kstale.controllers.progress.shapes import Pod, Workload
+from kstale.model.resources import DEPLOYMENTS, JOBS, PODS, REPLICA_SETS, STATEFUL_SETS, Resource
+from kstale.model.support.wording import count
+
+REPLICA_SET_PODS = Duty("replicaset", REPLICA_SETS, PODS)
+DEPLOYMENT_REPLICAS = Duty("deployment", DEPLOYMENTS, REPLICA_SETS)
+STATEFUL_SET_PODS = Duty("statefulset", STATEFUL_SETS, PODS, counts_own_writes=True)
+# Upstream's SyncJobBatchPeriod.
+JOB_PODS = Duty("job", JOBS, PODS, batching=1, counts_own_writes=True)
+REPLICA_SET_SPEC = Duty("replicaset", REPLICA_SETS, REPLICA_SETS)
+DEPLOYMENT_SPEC = Duty("deployment", DEPLOYMENTS, DEPLOYMENTS)
+STATEFUL_SET_SPEC = Duty("statefulset", STATEFUL_SETS, STATEFUL_SETS)
+JOB_SPEC = Duty("job", JOBS, JOBS, batching=1)
+
+JOB_CONTROLLER = "kubernetes.io/job-controller"
+_JOB_ENDINGS = ("Complete", "Failed", "FailureTarget", "SuccessCriteriaMet")
+
+
+def replica_sets(inventory: Inventory) -> Iterator[Comparison]:
+    """As replicaset.calculateStatus."""
+    for each in _up_to_date(inventory, REPLICA_SETS):
+        figures = (
+            Figure("replicas", each.status.replicas, lambda pod: pod.is_active),
+            Figure("readyReplicas", each.status.ready_replicas, _is_active_and_ready, "ready"),
+        )
+        yield _compare(inventory, REPLICA_SET_PODS, each, figures)
+
+
+def stateful_sets(inventory: Inventory) -> Iterator[Comparison]:
+    """As statefulset.computeReplicaStatus, which also counts the Pods that are being deleted."""
+    for each in _up_to_date(inventory, STATEFUL_SETS):
+        figures = (
+            Figure("replicas", each.status.replicas, lambda pod: True),
+            Figure("readyReplicas", each.status.ready_replicas, _is_running_and_ready, "ready"),
+        )
+        yield _compare(inventory, STATEFUL_SET_PODS, each, figures)
+
+
+def jobs(inventory: Inventory) -> Iterator[Comparison]:
+    """As job.syncJob and countReadyPods."""
+    for each in _running_jobs(inventory):
+        if _has_been_seen(each) and not _backs_off(each, inventory):
+            figures = [Figure("active", each.status.active, lambda pod: pod.is_active)]
+            if each.status.ready is not None:
+                figures.append(Figure("ready", each.status.ready, _is_active_and_ready, "ready"))
+            yield _compare(inventory, JOB_PODS, each, tuple(figures))
+
+
+def deployments(inventory: Inventory) -> Iterator[Comparison]:
+    """As deployment.calculateStatus, which adds up the statuses of its ReplicaSets."""
+    for each in _up_to_date(inventory, DEPLOYMENTS):
+        owner, answered = each.metadata, each.metadata.status_written
+        parts = inventory.owned_by(owner.uid, REPLICA_SETS, Workload)
+        published = each.status.ready_replicas
+        actual = sum(part.status.ready_replicas for part in parts)
+        disagreement = None
+        if published != actual:
+            written = max((part.metadata.status_written or 0 for part in parts), default=0)
+            disagreement = Disagreement(
+                f"counts {count(published, 'ready Pod')}, but its ReplicaSets count {actual:,}",
+                written if answered and written > answered else None,
+                status_field(DEPLOYMENTS, owner, "readyReplicas"),
+                selected("replicasets", owner, each.spec.selector),
+                inputs=versions(part.metadata for part in parts),
+            )
+        yield Comparison(DEPLOYMENT_REPLICAS, owner, published, disagreement, answered)
+
+
+def replica_set_specs(inventory: Inventory) -> Iterator[Comparison]:
+    return _pod_set_specs(inventory, REPLICA_SET_SPEC)
+
+
+def stateful_set_specs(inventory: Inventory) -> Iterator[Comparison]:
+    return _pod_set_specs(inventory, STATEFUL_SET_SPEC)
+
+
+def deployment_specs(inventory: Inventory) -> Iterator[Comparison]:
+    for each in inventory.all(DEPLOYMENTS, Workload):
+        progress = each.status.condition("Progressing")
+        # It reports this failure before it records the generation.
+        if progress is None or progress.reason != "ReplicaSetCreateError":
+            parts = inventory.owned_if_listed(each.metadata.uid, REPLICA_SETS, Workload)
+            steps: list[Hashable] = [(p.metadata.uid, p.metadata.generation) for p in parts]
+            # With a stale copy its write would conflict, so a new status shows it has this spec.
+            steps.append(each.metadata.status_written)
+            observed = each.status.observed_generation
+            yield compare_generation(DEPLOYMENT_SPEC, each.metadata, observed, steps=steps)
+
+
+def new_jobs(inventory: Inventory) -> Iterator[Comparison]:
+    """A Job records no generation, so only its first status and a suspension can be missed."""
+    for each in _running_jobs(inventory):
+        owner = each.metadata
+        pods = inventory.owned_if_listed(owner.uid, PODS, Pod)
+        observed = owner.generation if _has_been_seen(each) else 0
+        found = compare_generation(JOB_SPEC, owner, observed, pods=pods, wants_pods=True)
+        is_suspended = each.status.is_true("Suspended")
+        if observed and each.spec.suspend != is_suspended:
+            change = "suspended" if each.spec.suspend else "resumed"
+            disagreement = Disagreement(
+                f"has been {change}, but its status does not say so",
+                published_at=status_field(JOBS, owner, "conditions"),
+                inputs=is_suspended,
+                steps=frozenset(
+                    [PodsLeft(sum(pod.is_active for pod in pods)), *(p.metadata.uid for p in pods)]
+                ),
+            )
+            found = replace(found, disagreement=disagreement)
+        yield replace(found, published=(bool(observed), is_suspended))
+
+
+def _pod_set_specs(inventory: Inventory, duty: Duty) -> Iterator[Comparison]:
+    for each in inventory.all(duty.subject, Workload):
+        pods = inventory.owned_if_listed(each.metadata.uid, PODS, Pod)
+        active = sum(pod.is_active for pod in pods)
+        yield compare_generation(
+            duty,
+            each.metadata,
+            each.status.observed_generation,
+            pods=pods,
+            # Scaling down is a step too, once for each Pod fewer.
+            steps=[PodsLeft(active)] if active > each.spec.replicas else [],
+            wants_pods=_wants_pods(each, pods),
+        )
+
+
+def _compare(
+    inventory: Inventory, duty: Duty, workload: Workload, figures: tuple[Figure, ...]
+) -> Comparison:
+    owner, pods = workload.metadata, inventory.owned_by(workload.metadata.uid, PODS, Pod)
+    wants_pods = _wants_pods(workload, pods)
+    return compare_pods(duty, owner, workload.spec.selector, pods, figures, wants_pods=wants_pods)
+
+
+def _up_to_date(inventory: Inventory, resource: Resource) -> list[Workload]:
+    """A status of an older spec is a wait of its own, and its counts say nothing."""
+    return [
+        each
+        for each in inventory.all(resource, Workload)
+        if each.status.observed_generation >= each.metadata.generation
+        and not each.metadata.deletion_timestamp
+    ]
+
+
+def _running_jobs(inventory: Inventory) -> list[Workload]:
+    return [
+        each
+        for each in inventory.all(JOBS, Workload)
+        if each.spec.managed_by in (None, JOB_CONTROLLER)
+        and not each.metadata.deletion_timestamp
+        and not any(map(each.status.is_true, _JOB_ENDINGS))
+    ]
+
+
+def _has_been_seen(job: Workload) -> bool:
+    return bool(job.status.start_time or job.status.conditions) or job.status.ready is not None
+
+
+def _backs_off(job: Workload, inventory: Inventory) -> bool:
+    """After a failure, 1.34's manageJob reports no active Pod until it may make the next.
+
+    If one is ready the server refuses that status, so the old one stays, for up to 10 minutes.
+    """
+    pods = inventory.owned_by(job.metadata.uid, PODS, Pod)
+    has_failed = job.status.failed or any(p.is_deleting or p.status.phase == "Failed" for p in pods)
+    return bool(has_failed) and 0 < sum(pod.is_active for pod in pods) < job.spec.parallelism
+
+
+def _wants_pods(workload: Workload, pods: list[Pod]) -> bool:
+    """A Job has only a parallelism and the others only replicas, and both are 1 by default."""
+    wanted = workload.spec.replicas * workload.spec.parallelism
+    return sum(pod.is_active for pod in pods) < wanted
+
+
+def _is_active_and_ready(pod: Pod) -> bool:
+    return pod.is_active and pod.is_ready
+
+
+def _is_running_and_ready(pod: Pod) -> bool:
+    return pod.status.phase == "Running" and pod.is_ready

@@ -1,0 +1,323 @@
+"""The fields that the counting rules read. Every Pod is held in this shape, so it is small."""
+
+import functools
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import msgspec
+from msgspec.structs import force_setattr
+
+from kstale.model.decoding import Shape
+from kstale.model.objects import Stamp
+from kstale.model.selectors import Selector
+from kstale.model.support.durations import parse_time
+
+
+class _Present(Shape, frozen=True):
+    """A mapping of which only the presence matters."""
+
+
+class _SpecFields(Shape, frozen=True):
+    node_name: _Present | None = msgspec.field(default=None, name="f:nodeName")
+
+
+class _Fields(Shape, frozen=True):
+    spec: _SpecFields | None = msgspec.field(default=None, name="f:spec")
+
+
+class Write(Shape, frozen=True):
+    """An entry of managedFields. Its time is that of its manager's last change."""
+
+    time: str | None = None
+    subresource: str = ""
+    fields_v1: _Fields = _Fields()
+
+
+class Owner(Shape, frozen=True):
+    api_version: str = ""
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+    controller: bool | None = None
+
+
+class Metadata(Stamp, frozen=True):
+    generation: int = 0
+    labels: dict[str, str] | None = None
+    deletion_timestamp: str | None = None
+    deletion_grace_period_seconds: int | None = None
+    owner_references: tuple[Owner, ...] | None = None
+    managed_fields: tuple[Write, ...] | None = None
+
+    @property
+    def owner(self) -> Owner | None:
+        return next((each for each in self.owner_references or () if each.controller), None)
+
+    @property
+    def created(self) -> float:
+        return parse_time(self.creation_timestamp) or 0
+
+    @property
+    def first_written(self) -> float:
+        """A create's entry is dated before the mutating webhooks, and the object after them."""
+        times = (parse_time(each.time) for each in self.managed_fields or ())
+        return min([self.created, *filter(None, times)])
+
+    @property
+    def status_written(self) -> float | None:
+        return _latest(each for each in self.managed_fields or () if each.subresource == "status")
+
+    @property
+    def last_edited(self) -> float | None:
+        return _latest(each for each in self.managed_fields or () if not each.subresource)
+
+    @property
+    def unseen_spec_written(self) -> float | None:
+        """For a spec that its status does not show yet: since when, if a timestamp proves it."""
+        if self.generation <= 1 and self.status_written is None:
+            return parse_time(self.creation_timestamp)
+        edits = [each for each in self.managed_fields or () if each.fields_v1.spec is not None]
+        # `kubectl scale` leaves no time, and another manager's may be that of a mere label.
+        if not all(each.time for each in edits):
+            return None
+        # An entry from before the last status is about a spec that has been answered.
+        written = _latest(edits)
+        return written if written and written > (self.status_written or 0) else None
+
+
+def _latest(writes: Iterable[Write]) -> float | None:
+    return parse_time(max((each.time or "" for each in writes), default=None))
+
+
+class Condition(Shape, frozen=True):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    last_transition_time: str | None = None
+
+
+class Status(Shape, frozen=True):
+    conditions: tuple[Condition, ...] | None = None
+
+    def condition(self, kind: str) -> Condition | None:
+        return next((each for each in self.conditions or () if each.type == kind), None)
+
+    def is_true(self, kind: str) -> bool:
+        found = self.condition(kind)
+        return found is not None and found.status == "True"
+
+
+class _End(Shape, frozen=True):
+    finished_at: str | None = None
+
+
+class _ContainerState(Shape, frozen=True):
+    waiting: _Present | None = None
+    terminated: _End | None = None
+
+
+class _ContainerStatus(Shape, frozen=True):
+    restart_count: int = 0
+    state: _ContainerState = _ContainerState()
+    last_state: _ContainerState = _ContainerState()
+
+
+_POD_CONDITIONS = ("Ready", "PodScheduled", "PodResizePending", "PodResizeInProgress")
+
+
+class _PodStatus(Status, frozen=True):
+    phase: str = ""
+    nominated_node_name: str = ""
+    observed_generation: int = 0
+    container_statuses: tuple[_ContainerStatus, ...] | None = None
+    init_container_statuses: tuple[_ContainerStatus, ...] | None = None
+
+    def __post_init__(self) -> None:
+        needed = (c for c in self.conditions or () if c.type in _POD_CONDITIONS)
+        force_setattr(self, "conditions", tuple(needed))
+        every = (*(self.container_statuses or ()), *(self.init_container_statuses or ()))
+        troubled = (c for c in every if c.restart_count or c.state.waiting is not None)
+        force_setattr(self, "container_statuses", tuple(troubled))
+        force_setattr(self, "init_container_statuses", None)
+
+
+class _Port(Shape, frozen=True):
+    name: str = ""
+
+
+class _Container(Shape, frozen=True):
+    ports: tuple[_Port, ...] | None = None
+
+
+class _Volume(Shape, frozen=True):
+    persistent_volume_claim: _Present | None = None
+    ephemeral: _Present | None = None
+
+
+class _PodSpec(Shape, frozen=True):
+    node_name: str = ""
+    scheduler_name: str = "default-scheduler"
+    scheduling_gates: tuple[_Present, ...] | None = None
+    scheduling_group: _Present | None = None
+    workload_ref: _Present | None = None
+    resource_claims: tuple[_Present, ...] | None = None
+    volumes: tuple[_Volume, ...] | None = None
+    containers: tuple[_Container, ...] | None = None
+    init_containers: tuple[_Container, ...] | None = None
+
+
+@functools.lru_cache(maxsize=1024)
+def _shared(value: Hashable) -> Hashable:
+    return value
+
+
+@functools.lru_cache(maxsize=256)
+def _shared_labels(pairs: tuple[tuple[str, str], ...]) -> dict[str, str]:
+    return dict(pairs)
+
+
+class Pod(Shape, frozen=True):
+    metadata: Metadata
+    spec: _PodSpec = _PodSpec()
+    status: _PodStatus = _PodStatus()
+
+    def __post_init__(self) -> None:
+        # Pods have these in common, and a copy each would be most of the memory.
+        metadata = self.metadata
+        for name in ("namespace", "creation_timestamp", "owner_references", "managed_fields"):
+            force_setattr(metadata, name, _shared(getattr(metadata, name)))
+        force_setattr(self.spec, "containers", _shared(self.spec.containers))
+        force_setattr(self, "spec", _shared(self.spec))
+        force_setattr(self, "status", _shared(self.status))
+        if metadata.labels:
+            force_setattr(metadata, "labels", _shared_labels(tuple(metadata.labels.items())))
+
+    @property
+    def is_ready(self) -> bool:
+        return self.status.is_true("Ready")
+
+    @property
+    def is_finished(self) -> bool:
+        return self.status.phase in ("Succeeded", "Failed")
+
+    @property
+    def is_deleting(self) -> bool:
+        return self.metadata.deletion_timestamp is not None
+
+    @property
+    def is_active(self) -> bool:
+        """As upstream's controller.IsPodActive."""
+        return not (self.is_finished or self.is_deleting)
+
+    @property
+    def port_names(self) -> list[str]:
+        containers = (*(self.spec.containers or ()), *(self.spec.init_containers or ()))
+        return [port.name for each in containers for port in each.ports or () if port.name]
+
+    @property
+    def is_being_changed(self) -> bool:
+        """A resize, or another change in place, that its kubelet has not finished."""
+        is_resizing = self.status.is_true("PodResizePending") or self.status.is_true(
+            "PodResizeInProgress"
+        )
+        return is_resizing or 0 < self.status.observed_generation < self.metadata.generation
+
+    def has_died(self, times: int, *, since: float) -> bool:
+        """Whether a container is not running, or has restarted this often, and lately."""
+        for each in self.status.container_statuses or ():
+            end = each.state.terminated or each.last_state.terminated
+            is_recent = end is not None and (parse_time(end.finished_at) or since) >= since
+            if each.state.waiting is not None or (each.restart_count >= times and is_recent):
+                return True
+        return False
+
+    @property
+    def stays_on_its_node(self) -> bool:
+        """A drain leaves the Pods of DaemonSets, and static ones, where they are."""
+        owners = self.metadata.owner_references or ()
+        return any(owner.kind in ("DaemonSet", "Node") for owner in owners)
+
+    @property
+    def was_born_on_its_node(self) -> bool:
+        """Its creator chose the Node, as for a static Pod. A binding leaves no managed field."""
+        specs = (each.fields_v1.spec for each in self.metadata.managed_fields or ())
+        return any(each is not None and each.node_name is not None for each in specs)
+
+    @property
+    def deletion_began(self) -> float | None:
+        due = parse_time(self.metadata.deletion_timestamp)
+        return due and due - (self.metadata.deletion_grace_period_seconds or 0)
+
+    @property
+    def readiness_changed(self) -> float | None:
+        """The condition is dated by the Node's clock, so the server's date of the write caps it."""
+        ready = self.status.condition("Ready")
+        if ready is None:
+            return None
+        times = (parse_time(ready.last_transition_time), self.metadata.status_written)
+        return min(filter(None, times), default=None)
+
+    @property
+    def changed(self) -> float:
+        """The last time that it can have moved from one count to another."""
+        return max(self.metadata.created, self.readiness_changed or 0, self.deletion_began or 0)
+
+
+class Publisher(Shape, frozen=True):
+    """An object in whose status a controller publishes what it counts."""
+
+    metadata: Metadata
+
+
+class _WorkloadSpec(Shape, frozen=True):
+    replicas: int = 1
+    selector: Selector | None = None
+    managed_by: str | None = None
+    parallelism: int = 1
+    suspend: bool = False
+
+
+class WorkloadStatus(Status, frozen=True):
+    observed_generation: int = 0
+    replicas: int = 0
+    ready_replicas: int = 0
+    active: int = 0
+    failed: int = 0
+    ready: int | None = None
+    start_time: str | None = None
+
+
+class Workload(Publisher, frozen=True):
+    """A Deployment, ReplicaSet, StatefulSet or Job."""
+
+    spec: _WorkloadSpec = _WorkloadSpec()
+    status: WorkloadStatus = WorkloadStatus()
+
+
+class Taint(Shape, frozen=True):
+    key: str = ""
+    value: str = ""
+    effect: str = ""
+
+
+class _NodeSpec(Shape, frozen=True):
+    taints: tuple[Taint, ...] | None = None
+
+
+class Node(Shape, frozen=True):
+    metadata: Metadata
+    spec: _NodeSpec = _NodeSpec()
+
+
+class Toleration(Taint, frozen=True):
+    operator: str = ""
+
+
+class Placement(Shape, frozen=True):
+    """The part of a Pod's spec that says which Nodes it may run on."""
+
+    node_name: str = ""
+    node_selector: dict[str, str] | None = None
+    affinity: dict[str, Any] | None = None
+    tolerations: tuple[Toleration, ...] | None = None
+    host_network: bool = False

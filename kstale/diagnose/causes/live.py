@@ -1,0 +1,37 @@
+"""What only a live cluster can answer. Each is a step after the tracing, and is optional."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from kstale.model.documents import Document
+from kstale.model.failures import Rejection
+from kstale.model.gaps import Gap
+from kstale.model.objects import Object, Ref
+from kstale.model.reports.lag import LagReport
+
+DryRun = Callable[[Sequence[Object]], Sequence[Rejection | None]]
+"""Asks a server whether it would let each object's finalizers be removed."""
+
+
+class ReadLog(Protocol):
+    def __call__(
+        self, pod: Ref, container: str, *, previous: bool = False
+    ) -> Sequence[tuple[float | None, str]] | Gap:
+        """The last lines of a Pod's container, each with its time."""
+
+
+class WatchSpec(Protocol):
+    def __call__(
+        self, target: Object, is_enough: Callable[[Sequence[Document]], bool]
+    ) -> Sequence[Document] | Gap:
+        """The versions that an object goes through within the threshold, or until enough."""
+
+
+@dataclass(frozen=True)
+class LiveQuestions:
+    dry_run: DryRun | None = None
+    read_log: ReadLog | None = None
+    measure_lag: Callable[[], LagReport] | None = None
+    """For a dump it gives what that recorded or proves."""
+    watch_spec: WatchSpec | None = None

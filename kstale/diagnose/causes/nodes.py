@@ -1,0 +1,46 @@
+"""A Node that is gone or silent, which holds up whatever is on it."""
+
+from kstale.cluster.view import View
+from kstale.model import shapes
+from kstale.model.causes import Cause
+from kstale.model.gaps import Gap, Missing
+from kstale.model.objects import Ref
+from kstale.model.reasons import Reason
+from kstale.model.remedies import Remedy
+from kstale.model.resources import NODES
+from kstale.model.support.durations import format_duration, parse_time
+
+_OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
+_MANAGER_REMOVES_THEM = (
+    "kube-controller-manager removes such Pods within a minute or two. If not, test it:"
+)
+
+
+def node_problem(view: View, name: str) -> Cause | None:
+    commands = view.commands
+    node = view.body(NODES, shapes.Node, None, name)
+    if isinstance(node, Missing):
+        ref = Ref("v1", "Node", None, name, None)
+        return Cause(
+            Reason.NODE_GONE,
+            ref,
+            f"node/{name} no longer exists",
+            Remedy(_MANAGER_REMOVES_THEM, (commands.kstale("lag", "--probe"),)),
+        )
+    if isinstance(node, Gap) or node.ready:
+        return None
+    ready = node.status.condition("Ready")
+    since = parse_time(ready.last_transition_time) if ready else None
+    state = "became NotReady" if ready and ready.status == "False" else "stopped reporting"
+    when = f" {format_duration(view.now() - since)} ago" if since else ""
+    advice = (
+        "Removing a finalizer will not fix this. Forcing the delete can leave two copies "
+        "running. Only if the Node is powered off:"
+    )
+    fix = commands.kubectl("taint", "node", name, f"{_OUT_OF_SERVICE}=nodeshutdown:NoExecute")
+    if node.has_taint(_OUT_OF_SERVICE):
+        advice = f"The Node is already tainted as out of service. {_MANAGER_REMOVES_THEM}"
+        fix = commands.kstale("lag", "--probe")
+    message = f"node/{name} {state}{when}"
+    ref = node.metadata.ref(NODES)
+    return Cause(Reason.NODE_NOT_READY, ref, message, Remedy(advice, (fix,)), since=since)

@@ -1,0 +1,92 @@
+"""`kstale controllers`: the survey, with the findings of `lag`, so that both give one cause."""
+
+from collections.abc import Callable
+
+from kstale.cluster.view import View
+from kstale.controllers.finder import control_plane_component
+from kstale.controllers.progress.following import Follower
+from kstale.controllers.progress.rules import RULES
+from kstale.controllers.survey import survey, worst_first
+from kstale.lag.answers import FindThrottled, findings_for
+from kstale.model.components import CONTROLLER_MANAGER, SCHEDULER
+from kstale.model.controllers import ControllerState
+from kstale.model.reasons import Reason
+from kstale.model.reports.controllers import ControllersReport, Serving
+from kstale.model.reports.lag import Finding, LagReport
+from kstale.model.resources import Resource
+
+# Long enough for a healthy controller, and short enough not to hold up a healthy answer.
+_FIRST_LOOK = 1.0
+
+
+def survey_controllers(
+    view: View,
+    only: Resource | None,
+    measure: Callable[[], LagReport],
+    find_throttled: FindThrottled | None,
+) -> ControllersReport:
+    """Report on the controllers of one type, or of all. A dump has no `find_throttled`."""
+    report = survey(view, only)
+    if only is None or only.built_in:
+        _add_control_plane(report, view, only, measure)
+    if find_throttled:
+        _add_throttling(report, view, find_throttled)
+    return report
+
+
+def _add_control_plane(
+    report: ControllersReport, view: View, only: Resource | None, measure: Callable[[], LagReport]
+) -> None:
+    """Without a type, the controller-manager and the scheduler get a row only for a finding."""
+    components = {
+        name: control_plane_component(view, name) for name in (CONTROLLER_MANAGER, SCHEDULER)
+    }
+    if not (view.is_frozen or any(each.has_stopped for each in components.values())):
+        progress = Follower(view.fresh(), _FIRST_LOOK).follow(for_the_cause=False)
+        if not any(each.overdue or each.doubtful for each in progress.outcomes.values()):
+            return
+    lag = measure()
+    for name, controller in components.items():
+        served = [rule.duty.subject for rule in RULES if rule.duty.component == name]
+        types = [each for each in dict.fromkeys(served) if only in (None, each)]
+        own = [each for each in lag.findings if each.component == name]
+        if only is not None:
+            own = findings_for(lag, only, None) if types else [f for f in own if not f.resources]
+        row = next((item for item in report.items if item.name == name), None)
+        if not own or (row is None and not types):
+            continue
+        if row is None:
+            held_up = [each.name for each in types if each.name in own[0].resources]
+            serves = held_up or [each.name for each in types]
+            evidence = [f"{each}." for each in controller.evidence]
+            row = Serving(name, controller.object, serves, controller.state, evidence)
+            report.items.append(row)
+        _explain(row, own[0])
+        row.waiting += sum(each.waiting for each in own)
+    report.items.sort(key=worst_first)
+
+
+def _add_throttling(report: ControllersReport, view: View, find_throttled: FindThrottled) -> None:
+    troubled = [
+        (resource, item.controller)
+        for item in report.items
+        if item.controller and (item.is_problem or item.waiting)
+        for name in item.serves
+        if (resource := view.resources.defined_by(name))
+    ]
+    throttled = find_throttled(troubled)
+    for item in report.items:
+        if item.object in throttled:
+            _explain(item, throttled[item.object])
+
+
+def _explain(row: Serving, finding: Finding) -> None:
+    row.reason, row.finding = finding.reason, finding.message
+    # Its Lease may be fresh, or out of sight. Either way it is behind.
+    seems_well = row.state in (ControllerState.RUNNING, ControllerState.UNKNOWN)
+    if seems_well and finding.reason != Reason.CONTROLLER_UNKNOWN:
+        row.state = ControllerState.STALE
+    sentences = (f"{finding.message}.", *finding.examples[:1], *finding.conclusion)
+    row.evidence = [*sentences, *row.evidence]
+    for remedy in finding.next[:1]:
+        row.advice, row.fix = remedy.text, (remedy.command,) if remedy.command else ()

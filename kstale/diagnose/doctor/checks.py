@@ -1,0 +1,177 @@
+"""The checks, each boiled down to one line and the command that digs deeper."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from kstale.cluster.view import View
+from kstale.diagnose.doctor.complaints import Complaint, of_cause
+from kstale.graph.backends import (
+    autoscalers_stopped_by,
+    conversion_cause,
+    conversion_webhooks,
+    service_problem,
+    unavailable_api_services,
+)
+from kstale.graph.webhooks import webhooks
+from kstale.model.causes import Cause, roots_of
+from kstale.model.gaps import counted
+from kstale.model.objects import Ref
+from kstale.model.reports.doctor import Check
+from kstale.model.reports.finalizers import FinalizersReport
+from kstale.model.reports.lag import Evidence, LagReport
+from kstale.model.reports.owners import AuditReport
+from kstale.model.support.commands import Commands
+from kstale.model.support.errors import Health
+from kstale.model.support.wording import BUT_INCOMPLETE, count, listing, sentence
+
+
+def check_lag(
+    report: LagReport,
+    commands: Commands,
+    source_words: Sequence[str],
+    may_probe: Callable[[], bool],
+    ignores_forbidden: bool,
+) -> Check:
+    words = list(source_words)
+    if ignores_forbidden:
+        rows = [row for row in report.items if not row.is_forbidden]
+        report = replace(report, items=rows, gaps=counted(report.gaps, ignores_forbidden))
+    if report.findings:
+        first, *others = report.findings
+        summary = first.message + (f"; and {count(len(others), 'more cause')}" if others else "")
+    elif report.health is Health.OK:
+        caches = [
+            row for row in report.items if row.evidence not in (Evidence.LEASE, Evidence.STATUS)
+        ]
+        summary = all_good(len(caches), "cache", "keeping up")
+        if controllers := {row.name for row in report.items if row.evidence is Evidence.STATUS}:
+            built_in = count(len(controllers), "built-in controller")
+            summary = f"{built_in} and {count(len(caches), 'cache')} keep up"
+        summary += (
+            "; only the types that the source watches were checked"
+            if set(words) - {"--probe"} and not controllers
+            else ""
+        )
+    elif report.undecided:
+        summary = (
+            f"{len(report.undecided)} of {count(len(report.items), 'cache')} could not be judged"
+        )
+    elif words or any(gap.reason != "NoEvidence" for gap in report.gaps):
+        summary = (
+            f"{report.gaps[0].resource}: {report.gaps[0].message}"
+            if report.gaps
+            else "nothing was measured"
+        )
+    elif not may_probe():
+        summary = (
+            "no status or metric shows how the controller-manager does; --skip lag leaves it out"
+        )
+    else:
+        words = ["--probe"]
+        summary = (
+            "the snapshot has no evidence of the controller-manager; test it on the live cluster"
+            if commands.dump
+            else "no status or metric shows how the controller-manager does; "
+            "doctor --probe tests it"
+        )
+    summary = " ".join([sentence(summary), *report.caveats]) if report.caveats else summary
+    # What a dump has found, it can show. Anything else takes the live cluster.
+    command = commands.kstale("lag", *words, live=not report.findings)
+    return Check("lag", report.health, summary, command)
+
+
+def check_deletions(report: FinalizersReport, command: str) -> Check:
+    if not report.stuck:
+        summary = (
+            f"found nothing stuck{BUT_INCOMPLETE}" if report.is_incomplete else "nothing is stuck"
+        )
+        if older := len(report.older_than_namespace):
+            summary += f"; {count(older, 'object is', 'objects are')} from an earlier namespace"
+        return Check("finalizers", report.health, summary, command)
+    first, *others = roots_of(tuple(c for item in report.stuck for c in item.causes)).values()
+    summary = f"{count(len(report.stuck), 'object is', 'objects are')} stuck: {first.headline}"
+    summary += f"; and {count(len(others), 'more cause')}" if others else ""
+    return Check("finalizers", report.health, summary, command)
+
+
+def check_references(report: AuditReport, command: str) -> Check:
+    if report.health is Health.UNKNOWN:
+        summary = f"found no bad reference{BUT_INCOMPLETE}"
+    elif not report.bad:
+        summary = all_good(report.references, "owner reference", "valid")
+    else:
+        doomed = {f.object.uid for f in report.bad if f.consequence == "deleted"}
+        leaked = {f.object.uid for f in report.bad if f.consequence == "leaked"}
+        summary = (
+            f"{count(len(report.bad), 'bad owner reference')}: the collector will delete "
+            f"{count(len(doomed), 'object')} and leak {len(leaked):,}"
+        )
+    return Check("owners", report.health, summary, command)
+
+
+def check_api_services(view: View) -> Check:
+    broken = unavailable_api_services(view)
+    unknown = view.gaps or view.resources.gaps
+    summary, command = "all are available", view.commands.kubectl("get", "apiservices")
+    if broken:
+        names = listing(each.object.name for each in broken)
+        summary = f"{names} unavailable, so no namespace can finish deleting"
+        optional = view.with_own_gaps()
+        if stopped := [s for each in broken for s in autoscalers_stopped_by(optional, each.object)]:
+            summary += f", and {listing(map(str, stopped))} cannot scale"
+        command = view.commands.kstale("why", broken[0].object.label, namespace=None)
+    elif unknown:
+        summary = "some could not be read"
+    status = Health.of(problem=bool(broken), unknown=bool(unknown))
+    return Check("apiservices", status, summary, command)
+
+
+def check_webhooks(view: View, namespace: str | None) -> tuple[Check, list[Complaint]]:
+    # A dead converter shows only as a type that cannot be listed.
+    failed_lists = view.with_own_gaps().scan(namespace)
+    hooks = [*webhooks(view), *conversion_webhooks(view, failed_lists)]
+    by_service = [(ref, hook) for ref, hook in hooks if hook.client_config.service is not None]
+    failing: dict[Ref, Cause] = {}
+    ignored = 0
+    for ref, hook in by_service:
+        cause = service_problem(view, hook.client_config.service)
+        if cause and hook.failure_policy == "Ignore":
+            ignored += 1
+        elif cause:
+            failing[ref] = cause
+    parts = []
+    if failing:
+        failures = (
+            f"{ref.name} fails requests, as {cause.message}" for ref, cause in failing.items()
+        )
+        parts.append(listing(failures, 2))
+    elif view.gaps:
+        parts.append("some could not be read")
+    elif not hooks:
+        parts.append("there are no webhooks")
+    elif ready := len(by_service) - ignored:
+        parts.append(f"{count(ready, 'webhook has', 'webhooks have')} a ready Service")
+    if ignored:
+        parts.append(f"{ignored} down, but set to let requests through")
+    if by_url := len(hooks) - len(by_service):
+        parts.append(f"{by_url} called by URL, not checked")
+    every = "validatingwebhookconfigurations,mutatingwebhookconfigurations"
+    command = view.commands.kubectl("get", every)
+    converters = [cause for gap in failed_lists if (cause := conversion_cause(view, gap))]
+    converters = [cause for cause in converters if cause.object in failing]
+    if failing:
+        command = view.commands.kstale("why", next(iter(failing)).label, namespace=None)
+    status = Health.of(problem=bool(failing), unknown=bool(view.gaps))
+    own = [
+        of_cause("webhooks", each, view.commands.kstale("why", each.object.label, namespace=None))
+        for each in converters
+    ]
+    return Check("webhooks", status, "; ".join(parts), command), own
+
+
+def all_good(number: int, noun: str, state: str) -> str:
+    if number == 0:
+        return f"there are no {noun}s"
+    if number == 1:
+        return f"the one {noun} is {state}"
+    return f"all {count(number, noun)} are {state}"

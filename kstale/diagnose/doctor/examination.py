@@ -1,0 +1,178 @@
+"""Running the checks on one reading of the cluster."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+from kstale.cluster.view import View
+from kstale.controllers.progress.inventory import Inventory
+from kstale.diagnose.causes.live import LiveQuestions
+from kstale.diagnose.doctor import CHECKS, checks, complaints
+from kstale.diagnose.doctor.complaints import Complaint
+from kstale.diagnose.doctor.controllers import Operators, check_controllers, find_operators
+from kstale.diagnose.doctor.grouping import MayRun, group
+from kstale.diagnose.doctor.progress import Answers, ask_why, check_nodes, check_progress, pick
+from kstale.diagnose.finalizers.diagnosis import age_flag, diagnose_scope
+from kstale.diagnose.owners.audit import audit
+from kstale.lag.answers import FindThrottled
+from kstale.model.controllers import Controller
+from kstale.model.failures import RequestError
+from kstale.model.gaps import Gap
+from kstale.model.reasons import Reason
+from kstale.model.reports.doctor import Check, DoctorReport, Problem
+from kstale.model.reports.finalizers import FinalizersReport
+from kstale.model.reports.lag import LagReport
+from kstale.model.reports.owners import AuditReport
+from kstale.model.support.durations import format_time
+from kstale.model.support.errors import Health
+from kstale.model.support.once import Once
+from kstale.model.support.parallel import in_parallel
+
+
+@dataclass(frozen=True)
+class Scope:
+    namespace: str | None
+    older_than: float
+    threshold: float
+    lag_words: Sequence[str] = ()
+    """The flags that make `lag` measure the same."""
+    skipped: tuple[str, ...] = ()
+    ignores_forbidden: bool = False
+
+    @property
+    def probes(self) -> bool:
+        return "--probe" in self.lag_words
+
+    def wants(self, check: str) -> bool:
+        return check not in self.skipped
+
+
+@dataclass(frozen=True)
+class Consultants:
+    """What a View cannot answer."""
+
+    measure_lag: Callable[[Inventory | None], LagReport]
+    """It may take its first reading from the Inventory, so that the Pods are listed once."""
+    live: LiveQuestions = field(default_factory=LiveQuestions)
+    find_throttled: FindThrottled = lambda _: {}
+    may_run: MayRun = lambda _verb, _object, _subresource: True
+    may_probe: Callable[[], bool] = lambda: True
+
+
+@dataclass
+class _Findings:
+    """What each check has read. A gap makes unknown only the check that met it."""
+
+    lag: LagReport = field(default_factory=LagReport)
+    stuck: FinalizersReport | None = None
+    references: AuditReport | None = None
+    operators: Operators | None = None
+    answers: Answers = field(default_factory=Answers)
+
+    @property
+    def controllers(self) -> list[Controller]:
+        return [each for _, each in self.operators.installed] if self.operators else []
+
+
+def examine(view: View, scope: Scope, consultants: Consultants) -> DoctorReport:
+    # Discovery fails once here, instead of once for each check.
+    _ = view.resources
+    report = DoctorReport(scope.namespace, format_time(view.now()), skipped=scope.skipped)
+    report.ignores_forbidden = scope.ignores_forbidden
+    found, once = _Findings(), Once[None, LagReport]()
+    inventory = Inventory(view, [scope.namespace] if scope.namespace else None)
+
+    def measure() -> LagReport:
+        try:
+            return consultants.measure_lag(None if scope.namespace or scope.probes else inventory)
+        except RequestError as error:
+            return LagReport(gaps=[error.gap("metrics")])
+
+    def lag() -> LagReport:
+        return once.get(None, measure) if scope.wants("lag") else LagReport()
+
+    def read() -> None:
+        _read(view, scope, found, consultants.live)
+        found.answers = pick(view, inventory, scope.namespace, found.controllers, scope.wants)
+
+    if scope.probes:
+        # The scan must not meet the probes, and only this thread can remove them after a signal.
+        read()
+    else:
+        tasks: list[Callable[[], object]] = [lag, read]
+        in_parallel(lambda task: task(), tasks)
+    found.lag = lag()
+    live = replace(consultants.live, measure_lag=lag if scope.wants("lag") else None)
+    ask_why(view, found.answers, inventory, scope.threshold, live)
+    _sum_up(view, scope, found, consultants, report)
+    report.items.sort(key=lambda each: (each.status.rank, CHECKS.index(each.check)))
+    report.gaps = list(dict.fromkeys(report.gaps))
+    return report
+
+
+def _read(view: View, scope: Scope, found: _Findings, live: LiveQuestions) -> None:
+    if scope.wants("owners"):
+        found.references = audit(view.with_own_gaps(), scope.namespace, scope.threshold)
+        found.references.ignores_forbidden = scope.ignores_forbidden
+    if scope.wants("finalizers"):
+        own = view.with_own_gaps()
+        found.stuck = diagnose_scope(own, scope.namespace, scope.older_than, live=live)
+        found.stuck.ignores_forbidden = scope.ignores_forbidden
+    if scope.wants("controllers"):
+        found.operators = find_operators(view.with_own_gaps())
+
+
+def _sum_up(
+    view: View, scope: Scope, found: _Findings, consultants: Consultants, report: DoctorReport
+) -> None:
+    commands, ignores = view.commands, scope.ignores_forbidden
+    everywhere = () if scope.namespace else ("-A",)
+    heard: list[Complaint] = list(found.answers.complaints)
+
+    def add(check: Check, gaps: Sequence[Gap]) -> None:
+        report.items.append(check)
+        report.gaps += gaps
+
+    if scope.wants("lag"):
+        check = checks.check_lag(
+            found.lag, commands, scope.lag_words, consultants.may_probe, ignores
+        )
+        add(check, found.lag.gaps)
+        heard += complaints.of_lag(found.lag, check.next, view.now())
+    if found.stuck:
+        command = commands.kstale("finalizers", *everywhere, *age_flag(scope.older_than))
+        add(checks.check_deletions(found.stuck, command), found.stuck.gaps)
+        heard += complaints.of_deletions(view, found.stuck)
+    if found.references:
+        command = commands.kstale("owners", "check", *everywhere)
+        add(checks.check_references(found.references, command), found.references.gaps)
+        heard += complaints.of_references(found.references, command)
+    if found.operators:
+        check, own = check_controllers(
+            found.operators, heard, consultants.find_throttled, commands, ignores
+        )
+        add(check, found.operators.gaps)
+        heard += own
+    if scope.wants("apiservices"):
+        own_view = view.with_own_gaps()
+        add(checks.check_api_services(own_view), own_view.gaps)
+    if scope.wants("webhooks"):
+        own_view = view.with_own_gaps()
+        check, own = checks.check_webhooks(own_view, scope.namespace)
+        add(check, own_view.gaps)
+        heard += own
+    report.problems = group(view, heard, found.lag, found.controllers, consultants.may_run)
+    if scope.wants("nodes"):
+        add(check_nodes(found.answers, report.problems, commands), found.answers.node_gaps)
+    if scope.wants("progress"):
+        check = check_progress(found.answers, report.problems, commands, scope.namespace, ignores)
+        add(check, found.answers.gaps)
+    report.items = [_pointing_on(each, report.problems) for each in report.items]
+
+
+def _pointing_on(check: Check, problems: Sequence[Problem]) -> Check:
+    """A stale controller can account for stuck deletions, and is then to be fixed first."""
+    shared = [each for each in problems if each.check == "lag" and check.check in each.checks]
+    if check.check != "finalizers" or check.status is not Health.PROBLEM or not shared:
+        return check
+    hop = "watch cache" if shared[0].reason == Reason.WATCH_CACHE_STALE else shared[0].key[1]
+    return replace(check, summary=f"{check.summary}. The stale {hop} may be why: fix that first")

@@ -1,0 +1,178 @@
+"""One `Problem` for each root cause, however many commands and objects have met it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from kstale.cluster.view import View
+from kstale.diagnose.doctor.complaints import Complaint, Key
+from kstale.diagnose.doctor.edits import edit_before
+from kstale.diagnose.finalizers.rules.controllers import waits_for_manager
+from kstale.model.components import CONTROLLER_MANAGER
+from kstale.model.controllers import REASONS, Controller, ControllerState
+from kstale.model.objects import Object, Ref
+from kstale.model.reasons import Reason
+from kstale.model.reports.doctor import Impact, Problem
+from kstale.model.reports.lag import Evidence, Finding, LagReport
+from kstale.model.resources import (
+    API_SERVICES,
+    BUDGETS,
+    INGRESSES,
+    MUTATING_WEBHOOKS,
+    NODES,
+    QUOTAS,
+    SERVICES,
+    VALIDATING_WEBHOOKS,
+)
+
+MayRun = Callable[[str, Ref, str], bool]
+"""Whether the user may use a verb on an object, or on one of its subresources."""
+
+# Of the checks that met one cause, the first here is the one nearest to it.
+_NEAREST_FIRST = (
+    *("nodes", "apiservices", "webhooks", "lag"),
+    *("controllers", "finalizers", "progress", "owners"),
+)
+_OF_A_SERVICE = (
+    *(Reason.SERVICE_MISSING, Reason.SERVICE_UNREADY),
+    *(Reason.REFERENCE_MISSING, Reason.NO_MATCHING_PODS),
+)
+_OF_A_CONTROLLER = (*REASONS.values(), Reason.CONTROLLER_SILENT)
+# For these the root's own command is the next step, and needs this right. Others need their advice.
+_DIRECT = {Reason.CRASHING: ("get", "log"), Reason.NO_MATCHING_PODS: ("patch", "")}
+_MOST_DIRECT = 8
+_GATEKEEPERS = (QUOTAS, BUDGETS, API_SERVICES, VALIDATING_WEBHOOKS, MUTATING_WEBHOOKS)
+
+
+def group(
+    view: View,
+    complaints: Sequence[Complaint],
+    lag: LagReport,
+    operators: Sequence[Controller],
+    may_run: MayRun,
+) -> list[Problem]:
+    """Worst first."""
+    same = _same_causes(complaints, operators)
+    groups: dict[Key, list[Complaint]] = defaultdict(list)
+    for each in sorted(complaints, key=lambda each: _NEAREST_FIRST.index(each.check)):
+        key, seen = _stale_hop_behind(each, lag) or each.key, set()
+        while key in same and key not in seen:
+            seen.add(key)
+            key = same[key]
+        groups[key].append(each)
+    found = [(_problem(view, key, members), members) for key, members in groups.items()]
+    found.sort(key=lambda pair: (pair[0].impact.rank, -len(pair[0].affected), pair[0].message))
+    for problem, members in found[:_MOST_DIRECT]:
+        root = _teller(problem.key, members).root
+        if root and root.reason in _DIRECT and not view.is_frozen:
+            verb, subresource = _DIRECT[root.reason]
+            if may_run(verb, root.object, subresource):
+                problem.fix = (root.fix[0], *problem.fix)
+    return [problem for problem, _ in found]
+
+
+def _same_causes(
+    complaints: Sequence[Complaint], operators: Sequence[Controller]
+) -> dict[Key, Key]:
+    """For a cause that goes by several names, the name of its root."""
+    same: dict[Key, Key] = {}
+    controllers = {each.object: each for each in operators}
+    controllers |= {each.lease.ref: each for each in operators if each.lease}
+    # An operator is down because its Pods are, and `why` knows why those are.
+    down = {each.object for each in operators if each.state is ControllerState.DOWN}
+    behind = {
+        c.victim.ref: c.key for c in reversed(complaints) if c.victim and c.victim.ref in down
+    }
+    backends = {
+        str(each.object): each.key
+        for each in complaints
+        if each.check in ("apiservices", "webhooks") and _is_about_a_service(each)
+    }
+    for each in complaints:
+        controller = controllers.get(each.object)
+        if controller and controller.object and each.reason in _OF_A_CONTROLLER:
+            own = ("controller", str(controller.object))
+            same[each.key] = behind.get(controller.object, own)
+        elif each.check == "progress" and _is_about_a_service(each):
+            same[each.key] = backends.get(str(each.object), each.key)
+    return {name: root for name, root in same.items() if name != root}
+
+
+def _is_about_a_service(complaint: Complaint) -> bool:
+    blamed = complaint.object
+    return blamed is not None and blamed.kind == SERVICES.kind and complaint.reason in _OF_A_SERVICE
+
+
+def _stale_hop_behind(complaint: Complaint, lag: LagReport) -> Key | None:
+    """What waits for a controller that `lag` has found at fault is that fault."""
+    victim, root = complaint.victim, complaint.root
+    if victim is None or root is None or complaint.key in (each.key for each in lag.findings):
+        return None
+    needs_manager = waits_for_manager(root)
+
+    def explains(finding: Finding) -> bool:
+        if finding.reason == Reason.WATCH_CACHE_STALE:
+            waits = complaint.is_ignored or complaint.check == "finalizers"
+            return needs_manager or (waits and victim.resource.name in finding.resources)
+        if finding.component == CONTROLLER_MANAGER:
+            return needs_manager
+        holders = {manager for _, manager in victim.added_by}
+        own = (row for row in finding.rows if row.evidence is not Evidence.WATCH_CACHE)
+        return any(row.type_name == victim.resource.name and row.name in holders for row in own)
+
+    return next((each.key for each in lag.findings if explains(each)), None)
+
+
+def _teller(key: Key, members: Sequence[Complaint]) -> Complaint:
+    """The one whose words are about the root itself."""
+    return next((each for each in members if each.key == key), members[0])
+
+
+def _problem(view: View, key: Key, members: Sequence[Complaint]) -> Problem:
+    teller, impacts = _teller(key, members), dict[Ref, Impact]()
+    for each in sorted(members, key=lambda each: each.impact.rank):
+        if each.victim is not None and _suffers(each.victim, teller.object):
+            impacts.setdefault(_topmost(view, each.victim).ref, each.impact)
+    worst = min(members, key=lambda each: (each.impact.rank, each.victim is None))
+    is_own = teller.check != "progress" or worst.check != "progress"
+    times = [each.since for each in members if each.since and each.key == key]
+    times = times or [each.since for each in members if each.since]
+    since = min(times, default=None)
+    edit = edit_before(view, [each.victim for each in members if each.victim], since)
+    began = since or (edit.time if edit else None)
+    return Problem(
+        check=teller.check,
+        reason=teller.reason,
+        impact=worst.impact,
+        object=teller.object,
+        message=teller.message,
+        affected=list(impacts),
+        since_seconds=None if began is None else max(0, int(view.now() - began)),
+        fix=((teller if is_own else worst).command,),
+        checks=tuple(dict.fromkeys(each.check for each in (teller, *members))),
+        change=edit.text if edit else None,
+        key=key,
+        root=teller.root,
+        impacts=impacts,
+        is_dated=since is not None,
+    )
+
+
+def _suffers(victim: Object, root: Ref | None) -> bool:
+    """A dead Node is not its own victim, and a quota not that of what it refuses."""
+    if victim.resource == NODES:
+        return victim.ref != root
+    return victim.ref == root or victim.resource not in _GATEKEEPERS
+
+
+def _topmost(view: View, target: Object) -> Object:
+    """A static Pod is owned by its Node, which does not suffer with it."""
+    if target.resource in (SERVICES, INGRESSES):
+        return target
+    seen = {target.uid}
+    while reference := next((each for each in target.owners if each.controller), None):
+        owner = view.index.objects.get(reference.uid)
+        if owner is None or owner.resource == NODES or owner.uid in seen:
+            break
+        target = owner
+        seen.add(owner.uid)
+    return target

@@ -1,0 +1,160 @@
+"""The checks `progress` and `nodes`: what `why` says of the objects that look unwell."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from kstale.cluster.view import View
+from kstale.controllers.progress.inventory import Inventory
+from kstale.diagnose.causes.live import LiveQuestions
+from kstale.diagnose.doctor.checks import all_good
+from kstale.diagnose.doctor.complaints import Complaint, of_answer
+from kstale.diagnose.doctor.screening import Suspects, screen, unwell_nodes
+from kstale.diagnose.why.explanation import explain
+from kstale.graph.backends import failing_webhooks, unavailable_api_services
+from kstale.model.controllers import Controller
+from kstale.model.gaps import Gap, counted
+from kstale.model.objects import Object
+from kstale.model.reports.doctor import Check, Problem
+from kstale.model.reports.why import State
+from kstale.model.resources import NODES
+from kstale.model.support.commands import Commands
+from kstale.model.support.errors import Health
+from kstale.model.support.wording import BUT_INCOMPLETE, count, ends_of, listing
+
+
+@dataclass
+class Answers:
+    asked: dict[Object, str] = field(default_factory=dict)
+    """Each with the check that picked it."""
+    complaints: list[Complaint] = field(default_factory=list)
+    suspects: Suspects = field(default_factory=Suspects)
+    states: Counter[State] = field(default_factory=Counter)
+    gaps: list[Gap] = field(default_factory=list)
+    unexplained: list[Object] = field(default_factory=list)
+    """Workloads that lack ready Pods, for a reason that could not be read."""
+    starting: list[Object] = field(default_factory=list)
+    """What has no ready Pod yet, and is being worked on."""
+    nodes: int = 0
+    node_states: Counter[State] = field(default_factory=Counter)
+    node_gaps: list[Gap] = field(default_factory=list)
+
+
+def pick(
+    view: View,
+    inventory: Inventory,
+    namespace: str | None,
+    operators: Sequence[Controller],
+    wants: Callable[[str], bool],
+) -> Answers:
+    """What to ask `why` about."""
+    found, own, optional = Answers(), view.with_own_gaps(), view.with_own_gaps()
+    asked = found.asked
+    if wants("progress"):
+        found.suspects = screen(own, inventory, namespace)
+        asked |= dict.fromkeys(found.suspects.objects.values(), "progress")
+    if wants("nodes"):
+        of_nodes = view.with_own_gaps()
+        nodes, found.nodes = unwell_nodes(of_nodes)
+        found.node_gaps = of_nodes.gaps
+        asked |= dict.fromkeys(nodes, "nodes")
+    # These can be in any namespace, and `why` knows what is behind their faults.
+    broken = {
+        each.workload.ref: "controllers" for each in operators if each.workload and each.is_broken
+    }
+    if wants("apiservices"):
+        broken |= {each.object: "apiservices" for each in unavailable_api_services(optional)}
+    if wants("webhooks"):
+        broken |= {each.object: "webhooks" for each in failing_webhooks(optional)}
+    for ref, check in broken.items():
+        resource = view.resources.of_kind(ref.api_version, ref.kind)
+        target = optional.object(resource, ref.namespace, ref.name) if resource else None
+        if isinstance(target, Object) and not target.deleting:
+            asked[target] = check
+    found.gaps = own.gaps
+    return found
+
+
+def ask_why(
+    view: View, found: Answers, inventory: Inventory, threshold: float, live: LiveQuestions
+) -> None:
+    """All in one go, so that the threshold is waited out once."""
+    view.progress("Tracing causes")
+    checks = {target.uid: check for target, check in found.asked.items()}
+    targets = sorted(found.asked, key=lambda each: each.order)
+    report = explain(view.with_own_gaps(), targets, threshold, live, inventory)
+    for answer in report.items:
+        check, is_short = (
+            checks[answer.object.uid],
+            answer.object.uid in found.suspects.short_of_pods,
+        )
+        found.complaints += of_answer(view, check, answer, is_short=is_short)
+        if is_short and answer.state is State.UNKNOWN:
+            found.unexplained.append(answer.object)
+        if answer.state is State.PROGRESSING and any(each.is_down for each in answer.causes):
+            found.starting.append(answer.object)
+        (found.node_states if answer.object.resource == NODES else found.states)[answer.state] += 1
+    found.gaps += report.gaps
+    found.node_gaps += report.gaps if found.node_states[State.UNKNOWN] else []
+
+
+def check_nodes(answers: Answers, problems: Sequence[Problem], commands: Commands) -> Check:
+    if own := [each for each in problems if each.check == "nodes"]:
+        return Check("nodes", Health.PROBLEM, _told(own), own[0].fix[-1])
+    summary = all_good(answers.nodes, "Node", "ready")
+    if passing := answers.node_states[State.PROGRESSING] + answers.node_states[State.PAUSED]:
+        summary = f"{passing} of {count(answers.nodes, 'Node')} are joining, draining or leaving"
+    if answers.node_gaps:
+        summary = "some could not be read"
+    status = Health.of(problem=False, unknown=bool(answers.node_gaps))
+    return Check("nodes", status, summary, commands.kstale("why", "nodes", namespace=None))
+
+
+def check_progress(
+    answers: Answers,
+    problems: Sequence[Problem],
+    commands: Commands,
+    namespace: str | None,
+    ignores_forbidden: bool,
+) -> Check:
+    """One fault is one problem, so what another check accounts for is only counted here."""
+    own = [each for each in problems if each.check == "progress"]
+    elsewhere = Counter[str]()
+    for each in problems:
+        if "progress" in each.checks[1:]:
+            elsewhere[each.check] += len(each.affected)
+    is_unsure = bool(counted(answers.gaps, ignores_forbidden)) or answers.suspects.is_blind
+    is_unsure |= bool(answers.unexplained)
+    nothing = "nothing else" if problems else "nothing"
+    parts = [f"{nothing} is ignored or failing"]
+    if own or is_unsure:
+        parts = [_told(own) if own else f"found {nothing} ignored or failing{BUT_INCOMPLETE}"]
+    for check, number in elsewhere.items():
+        parts.append(
+            f"{count(number, 'object suffers', 'objects suffer')} from the fault under {check}"
+        )
+    if answers.unexplained:
+        parts.append(
+            f"could not see why Pods are not ready in {listing(map(str, answers.unexplained), 2)}"
+        )
+    if answers.starting:
+        parts.append(f"still starting, with no ready Pod: {listing(map(str, answers.starting), 2)}")
+    if paused := answers.states[State.PAUSED]:
+        parts.append(f"{count(paused, 'is', 'are')} paused")
+    if past := answers.suspects.past_failures:
+        parts.append(
+            f"left out {count(past, 'run')} that failed over an hour ago, or before another"
+        )
+    command = commands.kstale("owners", "tree", *(() if namespace else ("-A",)))
+    status = Health.of(problem=bool(own), unknown=is_unsure)
+    return Check("progress", status, "; ".join(parts), own[0].fix[-1] if own else command)
+
+
+def _told(problems: Sequence[Problem]) -> str:
+    first, *others = problems
+    victim = ""
+    if first.affected and first.check == "progress":
+        top = first.affected[0]
+        victim = f"in {top.namespace}, " if top == first.object and top.namespace else f"{top}: "
+    more = f"; and {count(len(others), 'more cause')}" if others else ""
+    return victim + ends_of(first.message, 300) + more

@@ -1,0 +1,127 @@
+"""Finding what is stuck, and explaining each.
+
+The explanation only reads. Given `LiveQuestions`, a second step asks those, and it is traced again.
+"""
+
+from collections.abc import Sequence
+
+from kstale.cluster.selecting import readable_matches
+from kstale.cluster.view import View
+from kstale.diagnose.causes.admission import find_refusals
+from kstale.diagnose.causes.live import LiveQuestions
+from kstale.diagnose.causes.logs import quote_logs
+from kstale.diagnose.finalizers.leftovers import older_than_their_namespace, without_a_namespace
+from kstale.diagnose.finalizers.tracer import DeletionTracer
+from kstale.model.gaps import NOT_IN_DUMP, Gap, Missing
+from kstale.model.limits import TIME_TO_GO
+from kstale.model.objects import Object
+from kstale.model.reports.finalizers import FinalizersReport, Stuck
+from kstale.model.resources import CONFIG_MAPS, NAMESPACES, Resource
+from kstale.model.support.parallel import in_parallel
+
+
+def age_flag(older_than: float) -> tuple[str, ...]:
+    """What a suggested command needs in order to use the same age."""
+    return () if older_than == TIME_TO_GO else (f"--older-than={older_than:.0f}s",)
+
+
+def diagnose_scope(
+    view: View,
+    namespace: str | None,
+    older_than: float,
+    selector: str | None = None,
+    live: LiveQuestions | None = None,
+    only: Resource | None = None,
+) -> FinalizersReport:
+    if only is not None and not only.namespaced:
+        namespace = None
+    objects = _in_scope(view, namespace, only)
+    leftovers = without_a_namespace(view, objects, everywhere=not namespace)
+    candidates = {each.uid: each for each in objects if each.deleting} | leftovers
+    if selector is not None:
+        matching = _matching(view, list(candidates.values()), namespace, selector)
+        candidates = {uid: each for uid, each in candidates.items() if uid in matching}
+    latest = view.now() - older_than
+    old = [o for o in candidates.values() if o.uid in leftovers or (o.deleted or 0) <= latest]
+    report = FinalizersReport(namespace, older_than, younger=len(candidates) - len(old))
+    report.is_blind = (
+        view.cannot_list(only, namespace) if only else view.has_listed_nothing(namespace)
+    )
+    if report.younger and view.guesses_the_time:
+        doubt = "a deletion may be older than it looks; --older-than=0s shows them all"
+        view.note(Gap("the time of the dump", None, NOT_IN_DUMP, doubt))
+    report.scope_words += age_flag(older_than)
+    if selector is not None:
+        report.scope_words += ("-l", selector)
+    else:
+        report.older_than_namespace = older_than_their_namespace(view, objects)
+    return _completed(report, view, old, live)
+
+
+def diagnose_named(
+    view: View, targets: Sequence[Object], live: LiveQuestions | None = None
+) -> FinalizersReport:
+    namespace = next((target.namespace for target in targets if target.namespace), None)
+    return _completed(FinalizersReport(namespace, 0, named=True), view, targets, live)
+
+
+def explain_remaining(
+    view: View, objects: Sequence[Object], live: LiveQuestions | None = None
+) -> list[Stuck]:
+    """For objects that should be gone by now, and were just seen."""
+    view.index.add(objects)
+    return _completed(FinalizersReport(None, 0), view, objects, live).items
+
+
+def read_namespaces_of(view: View, objects: Sequence[Object]) -> None:
+    """All at once, as the tracer would ask for them one after another."""
+    names = {each.namespace for each in objects if each.namespace}
+    unread = (name for name in names if view.index.named(NAMESPACES, None, name) is None)
+    view.with_own_gaps().confirm((NAMESPACES, (None, name)) for name in unread)
+    view.expect_scans(sum(each.resource == NAMESPACES and each.deleting for each in objects))
+
+
+def _completed(
+    report: FinalizersReport, view: View, objects: Sequence[Object], live: LiveQuestions | None
+) -> FinalizersReport:
+    view.progress("Tracing causes")
+    ordered = sorted(objects, key=lambda each: each.order)
+    read_namespaces_of(view, ordered)
+    tracer = DeletionTracer(view)
+    report.items = [tracer.explain(each) for each in ordered]
+    if live and live.dry_run:
+        report.live = find_refusals(view, tracer.traced, live.dry_run)
+    if report.live.writes_need_no_namespace:
+        tracer = DeletionTracer(view, report.live)
+        report.items = [tracer.explain(each) for each in ordered]
+    if live and live.read_log:
+        report.live.logs, report.notes = quote_logs(tracer, live.read_log)
+    if report.live.refusals or report.live.logs:
+        tracer = DeletionTracer(view, report.live)
+        report.items = [tracer.explain(each) for each in ordered]
+    report.gaps = view.gaps
+    return report
+
+
+def _in_scope(view: View, namespace: str | None, only: Resource | None) -> list[Object]:
+    if only is None:
+        view.scan(namespace)
+        content = (
+            view.index.in_namespace(namespace) if namespace else [*view.index.objects.values()]
+        )
+    else:
+        listed = view.objects(only, namespace)
+        content = [] if isinstance(listed, Gap) else listed
+    if namespace is None:
+        return content
+    own = (view if only is None else view.with_own_gaps()).object(NAMESPACES, None, namespace)
+    if isinstance(own, Missing) and not content:
+        view.note(Gap(NAMESPACES.name, None, "NotFound", f"namespace {namespace} does not exist"))
+    return [*content, own] if isinstance(own, Object) and only is None else content
+
+
+def _matching(view: View, objects: list[Object], namespace: str | None, selector: str) -> set[str]:
+    # With nothing stuck, one list still catches a selector that does not parse.
+    types = {each.resource for each in objects} or {CONFIG_MAPS}
+    lists = in_parallel(lambda each: readable_matches(view, each, namespace, selector), types)
+    return {each.uid for listed in lists for each in listed}

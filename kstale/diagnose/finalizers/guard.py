@@ -1,0 +1,67 @@
+"""Whether a finalizer's controller might still finish, so that `--patch` must leave it alone.
+
+The state of a controller is the best guess at who it is. A removal cannot be undone, so it needs
+more than that: nothing that could own the finalizer runs, and nothing about the object has moved.
+"""
+
+from kstale.cluster.view import View
+from kstale.controllers.progress.activity import Action, Activity
+from kstale.model.catalogue import is_built_in
+from kstale.model.causes import Objection
+from kstale.model.controllers import Controller, ControllerState
+from kstale.model.documents import Document, loosely
+from kstale.model.limits import LONGEST_RETRY, ROUNDING
+from kstale.model.objects import Object
+from kstale.model.statuses import observed_generation
+
+_CAN_FINISH = {
+    ControllerState.RUNNING: "is running",
+    ControllerState.LEADERLESS: "has no leader",
+    ControllerState.FORBIDDEN: "has lost its rights",
+}
+
+
+def objection_to_removal(
+    view: View, target: Object, key: str, controller: Controller
+) -> Objection | None:
+    whose, consent = f"the controller of {key}", f"to go ahead, pass --finalizer {key}"
+    if state := _CAN_FINISH.get(controller.state):
+        return Objection(f"{whose} {state}")
+    if controller.may_be_running:
+        return Objection(f"{whose} may be running: {controller.may_be_running}")
+    activity, now = view.shared(Activity), view.now()
+    document = activity.document(target)
+    movement = None
+    if isinstance(document, Document) and not is_built_in(key, target.resource):
+        actions = sorted(activity.since_deletion(target, document), reverse=True)
+        for action in actions:
+            if now - action.time <= LONGEST_RETRY and _is_unexplained(
+                action, target, key, controller
+            ):
+                return Objection(f"{whose} may be running: {action.told(now)}")
+        movement = actions[0].told(now) if actions else _undated_answer(target, document)
+    if controller.state is ControllerState.UNKNOWN:
+        return Objection(f"the state of {whose} is unknown; {consent}", needs_force=False)
+    if movement:
+        moved = f"it has moved since its deletion began ({movement})"
+        return Objection(f"{moved}; {consent}", needs_force=False)
+    return None
+
+
+def _is_unexplained(action: Action, target: Object, key: str, controller: Controller) -> bool:
+    """It may be this finalizer's controller at work, and not one that has gone down since."""
+    went_down = controller.workload.changed if controller.workload else 0
+    if action.time < target.deletion_began + ROUNDING or action.time <= went_down + ROUNDING:
+        return False
+    if action.manager:
+        return action.manager in target.managers_of(key)
+    # With another finalizer on it, what names no writer may be that one's controller.
+    return not action.is_to_status or len(target.finalizers) == 1
+
+
+def _undated_answer(target: Object, document: Document) -> str | None:
+    """A delete raises the generation, so a status about the present one came after it."""
+    observed = observed_generation(target.resource, loosely(document.status))
+    if not target.resource.built_in and observed and observed == document.metadata.generation > 1:
+        return "its status is about the generation that the delete made"
+    return None

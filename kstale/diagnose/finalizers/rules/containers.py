@@ -1,0 +1,168 @@
+"""Namespaces and CRDs, which wait for what is in them."""
+
+import re
+from dataclasses import replace
+
+from kstale.diagnose.causes.admission import admission_cause
+from kstale.diagnose.finalizers.rules import Trace, unverified
+from kstale.graph.backends import conversion_cause, dropped_version_cause, unavailable_api_services
+from kstale.graph.webhooks import Admission
+from kstale.model import shapes
+from kstale.model.causes import Cause
+from kstale.model.gaps import EVERY_GROUP, Gap, Missing
+from kstale.model.objects import Object, Ref
+from kstale.model.reasons import Reason
+from kstale.model.remedies import Remedy
+from kstale.model.resources import CLAIMS, NAMESPACES, PODS, SECRETS
+from kstale.model.secrecy import without_reason
+from kstale.model.support.wording import ends_of, listing
+
+# Such as /registry/secrets/shop/login, or the same without its prefix.
+_STORAGE_KEY = re.compile(r"(?:/[\w.-]+)*/([\w.-]+)/([\w.:-]*\w)")
+_CANNOT_DECRYPT = re.compile("unable to transform|not transformable|decrypt")
+
+
+def remaining_content(trace: Trace, namespace: Object) -> list[Cause]:
+    """From a listing: while Pods remain, the conditions claim that nothing does."""
+    view = trace.view
+    hidden = view.resources.gaps
+    failed_lists = [gap for gap in view.scan(namespace.name) if gap not in hidden]
+    content = [
+        o for o in view.index.in_namespace(namespace.name) if o.resource.collected or o.finalizers
+    ]
+    if any(each.resource == PODS for each in content) and view.deletes_pods_first:
+        content = [each for each in content if each.resource == PODS or each.deleting]
+    causes = [
+        trace.held_by(Reason.CONTENT_REMAINING, each, f"contains {each.label}")
+        for each in sorted(content, key=lambda o: o.order)
+    ]
+    causes += _unreadable(trace, namespace, failed_lists)
+    blocking = unavailable_api_services(view)
+    if hidden and not blocking:
+        names = listing(gap.resource for gap in hidden if gap.resource != EVERY_GROUP)
+        blocking = [unverified(namespace, f"the API {names}" if names else "the list of types")]
+    return causes + [replace(cause, guards=True) for cause in blocking]
+
+
+class PodWaits:
+    """A namespace deletes its Pods first, so all its other content waits for every one of them."""
+
+    def __init__(self, trace: Trace, namespace: str) -> None:
+        self._storage = trace.storage
+        listed = trace.view.objects(PODS, namespace)
+        pods = [] if isinstance(listed, Gap) else listed
+        lead = f"namespace/{namespace} deletes its Pods first, and waits for"
+        if len(pods) > 1:
+            lead += f" {len(pods):,} of them, such as"
+        self._by_pod = {
+            pod.uid: trace.held_by(Reason.NAMESPACE_WAITS_FOR_PODS, pod, f"{lead} {pod.label}")
+            for pod in pods
+        }
+        by_roots = {frozenset(cause.roots): cause for cause in self._by_pod.values()}
+        self._distinct = tuple(by_roots.values())
+        self._by_kind = {each.root_reasons: each for each in reversed(self._distinct)}
+        self._see_all = trace.view.commands.kstale(
+            "finalizers", f"namespace/{namespace}", namespace=None
+        )
+
+    def of(self, target: Object) -> tuple[Cause, ...]:
+        """The Pods that mount it, and one for each other kind of cause. The namespace has all."""
+        mounts = self._storage.mounts_of(target) if target.resource == CLAIMS else []
+        users = [] if isinstance(mounts, Gap) else [mount.source.uid for mount in mounts]
+        own = [self._by_pod[uid] for uid in users if uid in self._by_pod]
+        covered = {each.root_reasons for each in own}
+        shown = own + [each for kind, each in self._by_kind.items() if kind not in covered]
+        if len({frozenset(each.roots) for each in shown}) < len(self._distinct):
+            first, advice = shown[0], "Other Pods hold it up too. To see them all:"
+            shown[0] = replace(first, stands_for=self._distinct)
+            if first.causes:
+                shown[0] = replace(shown[0], remedy=Remedy(advice, (self._see_all,)))
+        return tuple(shown)
+
+
+def content_failure(trace: Trace, namespace: Object) -> Cause | None:
+    """Why the namespace controller's own deletes fail, if it says that they do."""
+    view = trace.view
+    body = view.body(NAMESPACES, shapes.Namespace, None, namespace.name)
+    if isinstance(body, Missing | Gap):
+        return None
+    condition = body.status.condition("NamespaceDeletionContentFailure")
+    if not (condition and condition.status == "True"):
+        return None
+    message = condition.message
+    # A webhook's denial does not say what it was about, so any Secret here may be quoted.
+    secrets = view.with_own_gaps().objects(SECRETS, namespace.name)
+    if isinstance(secrets, Gap) or secrets or "secret" in message.lower():
+        message = without_reason(message)
+    return admission_cause(
+        view, message, Admission("DELETE", namespace.name), "the namespace controller's deletes"
+    ) or Cause(
+        Reason.CONTENT_DELETION_FAILED,
+        namespace.ref,
+        f"the namespace controller reports a failure: {ends_of(message)}",
+        Remedy("See the whole message:", (view.commands.kubectl("describe", namespace.label),)),
+    )
+
+
+def remaining_instances(trace: Trace, definition: Object) -> list[Cause]:
+    resource = trace.view.resources.defined_by(definition.name)
+    if resource is None:
+        return [unverified(definition, "its instances, as no version is served")]
+    instances = trace.view.objects(resource)
+    if isinstance(instances, Gap):
+        return _unreadable(trace, definition, [instances])
+    return [
+        trace.held_by(Reason.INSTANCE_REMAINING, each, f"has the instance {each}")
+        for each in sorted(instances, key=lambda each: each.order)
+    ]
+
+
+def vanished_namespace(trace: Trace, name: str) -> Cause:
+    commands = trace.view.commands
+    return Cause(
+        Reason.NAMESPACE_GONE,
+        Ref("v1", "Namespace", None, name, None),
+        f"namespace/{name} no longer exists: it was forced away before its content",
+        Remedy(
+            "You can patch the object only once the namespace is back. Create it, clear what is "
+            "stuck, then delete it in the normal way:",
+            (
+                commands.kubectl("create", "namespace", name),
+                commands.kstale("finalizers", "--older-than=0s", "--patch", namespace=name),
+                commands.kstale("delete", f"namespace/{name}", namespace=None),
+            ),
+        ),
+    )
+
+
+def _unreadable(trace: Trace, container: Object, gaps: list[Gap]) -> list[Cause]:
+    explained = {
+        gap.resource: _undecryptable(trace, gap)
+        or dropped_version_cause(trace.view, gap)
+        or conversion_cause(trace.view, gap)
+        for gap in gaps
+    }
+    causes = [replace(cause, guards=True) for cause in explained.values() if cause]
+    if rest := [resource for resource, cause in explained.items() if not cause]:
+        causes.append(unverified(container, listing(rest)))
+    return causes
+
+
+def _undecryptable(trace: Trace, gap: Gap) -> Cause | None:
+    """One object that the server cannot decrypt fails every list of its type."""
+    key = _STORAGE_KEY.search(gap.message)
+    plural, _, group = gap.resource.partition(".")
+    resource = trace.view.resources.find(group, plural)
+    if not (key and resource and _CANNOT_DECRYPT.search(gap.message)):
+        return None
+    ref = Ref(resource.api_version, resource.kind, resource.scope(key[1]), key[2], None)
+    return Cause(
+        Reason.UNDECRYPTABLE,
+        ref,
+        f"the API server cannot decrypt {ref}, and so can neither list nor delete {plural} there",
+        Remedy(
+            "Give the API server back the key that it was encrypted with, or ask the provider to. "
+            "Forcing the namespace would leave it in etcd, where it fails every list. To test:",
+            (trace.view.commands.kubectl("get", plural, namespace=ref.namespace),),
+        ),
+    )

@@ -1,0 +1,153 @@
+"""A finalizer that nothing visible holds: its controller has not done its part."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from kstale.controllers.progress.pauses import Pause, find_pause
+from kstale.diagnose.finalizers.guard import objection_to_removal
+from kstale.diagnose.finalizers.rules import Trace, unverified
+from kstale.model import catalogue
+from kstale.model.catalogue import is_built_in
+from kstale.model.causes import Cause, Objection, Quote
+from kstale.model.components import CONTROLLER_MANAGER
+from kstale.model.controllers import REASONS, Controller, ControllerState
+from kstale.model.gaps import Gap
+from kstale.model.objects import Object
+from kstale.model.reasons import Reason
+from kstale.model.remedies import NO_REMEDY, Remedy, Removal
+from kstale.model.support.commands import Commands
+from kstale.model.support.wording import listing
+
+NOT_REACHED = ("NotReached",)
+_STATES = {
+    ControllerState.RUNNING: "its controller is running",
+    ControllerState.DOWN: "its controller is down",
+    ControllerState.LEADERLESS: "its controller has no leader",
+    ControllerState.FORBIDDEN: "its controller has lost its rights",
+    ControllerState.ABSENT: "no such controller is visible, though one may run outside the cluster",
+    ControllerState.UNKNOWN: "its controller's state is unknown",
+}
+_REAL_FIXES = {
+    ControllerState.RUNNING: "Leave the finalizer in place, and see why it does not finish",
+    ControllerState.LEADERLESS: "Restart it, and it will finish",
+    ControllerState.FORBIDDEN: "Give it its rights back, and it will finish",
+    ControllerState.DOWN: "Bring the controller back, and it will finish",
+    ControllerState.ABSENT: "See who else writes to the object",
+    ControllerState.UNKNOWN: "Leave the finalizer in place until you know if its controller runs",
+}
+
+
+def waiting_for_controller(trace: Trace, target: Object, key: str) -> list[Cause]:
+    controller = trace.controller_of(target, key)
+    cause = _controller_cause(trace, target, key, controller)
+    if is_built_in(key, target.resource):
+        return [cause]
+    document = trace.activity.document(target)
+    pause = (
+        document
+        if isinstance(document, Gap)
+        else find_pause(trace.view, target.resource, document, of_deletion=True)
+    )
+    if isinstance(pause, Gap):
+        return [cause, unverified(target, "whether it is paused")]
+    if pause is None:
+        return [cause]
+    paused = _paused(target, key, pause).quoting(cause.quotes)
+    if controller.state is ControllerState.RUNNING:
+        return [paused]
+    # Nothing offers to remove the finalizer of what somebody has paused.
+    return [paused, replace(cause, remedy=NO_REMEDY) if cause.remedy.removal else cause]
+
+
+def _paused(target: Object, key: str, pause: Pause) -> Cause:
+    entry = catalogue.look_up(key, target.resource)
+    place = "" if pause.object.uid == target.uid else f" of {pause.object.label}"
+    effect = f" It then deletes {entry.also_deletes}." if entry and entry.also_deletes else ""
+    way = "To lift it" if pause.lifts else "Leave that to whoever set it. To see who"
+    advice = "Find out why it was paused. Once that is lifted, the controller can finish."
+    return Cause(
+        Reason.PAUSED,
+        pause.object,
+        f"finalizer {key} waits, as {pause.marker}{place} has paused its controller",
+        Remedy(f"{advice}{effect} {way}:", (pause.command,)),
+        objection=Objection(f"{pause.marker}{place} has paused it"),
+        problem=(Reason.PAUSED, key, pause.marker),
+    )
+
+
+def _controller_cause(trace: Trace, target: Object, key: str, controller: Controller) -> Cause:
+    entry, state = catalogue.look_up(key, target.resource), controller.state
+    message = f"finalizer {key}"
+    if managers := target.managers_of(key):
+        message += f" (added by {listing(managers)})"
+    if entry:
+        message += f" is for {entry.handler} to remove"
+    message += f": {_STATES[state]}"
+    if controller.evidence:
+        message += f" ({controller.evidence[0]})"
+
+    built_in, quotes = is_built_in(key, target.resource), trace.quotes_about(target)
+    objection = objection_to_removal(trace.view, target, key, controller)
+    commands = trace.view.commands
+    if built_in:
+        advice = f"{CONTROLLER_MANAGER} should clear this. Test whether it keeps up:"
+        remedy = Remedy(advice, (commands.kstale("lag", "--probe"),))
+    elif state is ControllerState.UNKNOWN and commands.dump:
+        ask = commands.kstale("finalizers", target.label, namespace=target.namespace, live=True)
+        remedy = Remedy("The dump does not show if its controller runs. Ask the cluster:", (ask,))
+    elif objection and objection.needs_force:
+        advice = f"{_REAL_FIXES[state]}:"
+        if state is ControllerState.RUNNING and quotes:
+            advice = (
+                "Leave the finalizer in place. Fix the error that its controller gives, "
+                "and it will finish. For more:"
+            )
+        elif state in (ControllerState.DOWN, ControllerState.ABSENT):
+            advice = f"Leave the finalizer in place, as {objection.text}. {advice}"
+        describe = commands.kubectl("describe", target.label, namespace=target.namespace)
+        remedy = Remedy(advice, controller.fix or (describe,))
+    else:
+        remedy = _offer_removal(commands, target, key, controller)
+    leaderless = controller.lease if state is ControllerState.LEADERLESS else None
+    whose = CONTROLLER_MANAGER if built_in else key
+    return Cause(
+        REASONS[state],
+        leaderless.ref if leaderless else controller.object or target.ref,
+        message,
+        remedy,
+        objection=objection,
+        problem=(REASONS[state], whose, str(controller.object), gist_of(quotes, target)),
+    ).quoting(quotes)
+
+
+def _offer_removal(commands: Commands, target: Object, key: str, controller: Controller) -> Remedy:
+    consequence = catalogue.if_removed(key, target.resource)
+    remove = commands.kstale(
+        "finalizers", target.label, "--patch", "--finalizer", key, namespace=target.namespace
+    )
+    if controller.state is not ControllerState.DOWN:
+        advice = f"If its controller is gone for good, remove the finalizer. Then {consequence}:"
+        return Remedy(removal=Removal(advice, remove))
+    last_resort = (
+        "Last resort, only if the controller cannot come back: remove the finalizer. "
+        f"Then {consequence}:"
+    )
+    cure = f"{_REAL_FIXES[ControllerState.DOWN]}:"
+    return Remedy(cure, controller.fix, Removal(last_resort, remove))
+
+
+def gist_of(quotes: Sequence[Quote], target: Object) -> str:
+    """Equal for objects of which the same is said, whatever their names and the figures."""
+    said = next((quote.text for quote in quotes if quote.source != "log"), "")
+    for own in filter(None, (target.uid, target.name, target.namespace)):
+        said = re.sub(rf"(?<![\w-]){re.escape(own)}(?![\w-])", "", said)
+    return re.sub(r"\b[0-9a-f]*[0-9][0-9a-f]*\b|[0-9]+", "", said)
+
+
+def waits_for_manager(root: Cause) -> bool:
+    """Whether a working kube-controller-manager would have cleared this root cause."""
+    its_work = root.reason == Reason.DEPENDENT_NOT_RELEASED or (
+        root.reason == Reason.NODE_GONE and not root.problem
+    )
+    return its_work or root.problem == NOT_REACHED or CONTROLLER_MANAGER in root.problem

@@ -1,0 +1,76 @@
+"""A Node whose controller drains it first, and the Pods that will not be evicted."""
+
+from kstale.cluster.view import View
+from kstale.controllers.progress.evictions import budgets_of
+from kstale.diagnose.finalizers.rules import Trace
+from kstale.model import shapes
+from kstale.model.causes import Cause
+from kstale.model.documents import Document, dig, loosely
+from kstale.model.gaps import Gap
+from kstale.model.objects import Object
+from kstale.model.reasons import Reason
+from kstale.model.remedies import Remedy
+from kstale.model.resources import BUDGETS, PODS
+from kstale.model.statuses import condition_named
+
+_DO_NOT_DISRUPT = ("karpenter.sh/do-not-disrupt", "karpenter.sh/do-not-evict")
+
+
+def undrained_pods(trace: Trace, node: Object) -> list[Cause]:
+    view = trace.view
+    pods = view.bodies(PODS, shapes.Pod)
+    if isinstance(pods, Gap):
+        return []  # The gap says so, and the controller's state still decides.
+    causes = []
+    for placed in pods:
+        if placed.spec.node_name != node.name or placed.finished:
+            continue
+        view.preload(PODS, placed.metadata.namespace)
+        pod = view.object(PODS, placed.metadata.namespace, placed.metadata.name)
+        # A drain leaves the Pods of DaemonSets, and static ones, where they are.
+        if not isinstance(pod, Object) or any(
+            owner.kind in ("DaemonSet", "Node") for owner in pod.owners
+        ):
+            continue
+        document = view.body(PODS, Document, pod.namespace, pod.name)
+        if isinstance(document, Document) and not pod.deleting:
+            causes += _opted_out(view, pod, document) or _over_budget(view, pod, document)
+    return causes
+
+
+def _opted_out(view: View, pod: Object, document: Document) -> list[Cause]:
+    for key in _DO_NOT_DISRUPT:
+        if document.annotations(key).get(key, "false") != "false":
+            lift = view.commands.kubectl("annotate", pod.label, f"{key}-", namespace=pod.namespace)
+            message = f"its drain waits for {pod}, which has the annotation {key}"
+            return [
+                Cause(
+                    Reason.POD_BLOCKS_DRAIN,
+                    pod.ref,
+                    message,
+                    Remedy("Wait for the Pod to finish, or let it be evicted:", (lift,)),
+                    guards=True,
+                )
+            ]
+    return []
+
+
+def _over_budget(view: View, pod: Object, document: Document) -> list[Cause]:
+    status = loosely(document.status)
+    is_ready = condition_named(status, "Ready").get("status") != "False"
+    refusing = budgets_of(
+        view, pod.namespace, document.labels, dig(status, "phase"), is_ready=is_ready
+    )
+    return [
+        Cause(
+            Reason.BUDGET_BLOCKS_DRAIN,
+            ref,
+            f"its drain waits for {pod.label}, as {ref} allows no disruption",
+            Remedy(
+                "Bring up more healthy Pods elsewhere, or relax the budget:",
+                (view.commands.kubectl("describe", ref.label, namespace=ref.namespace),),
+            ),
+            guards=True,
+        )
+        for ref in (each.ref(BUDGETS) for each in refusing)
+    ]

@@ -1,0 +1,252 @@
+"""Following an object's causes down to their roots."""
+
+from dataclasses import replace
+
+from kstale.cluster.view import View
+from kstale.controllers.finder import controller_of_finalizer
+from kstale.diagnose.causes.chains import Chains
+from kstale.diagnose.causes.data_warnings import losses_under, warning_of
+from kstale.diagnose.causes.tracer import Tracer
+from kstale.diagnose.causes.unproven import with_safe_advice
+from kstale.diagnose.finalizers.rules import (
+    Rule,
+    collector,
+    containers,
+    nodes,
+    pods,
+    protections,
+    storage,
+)
+from kstale.diagnose.finalizers.rules.controllers import NOT_REACHED, waiting_for_controller
+from kstale.graph.data_loss import DataLoss
+from kstale.graph.foreground_cycles import ForegroundCycles
+from kstale.graph.link import Link
+from kstale.graph.storage import StorageLinks
+from kstale.model import catalogue, shapes
+from kstale.model.catalogue import is_built_in
+from kstale.model.causes import Cause, roots_of
+from kstale.model.controllers import REASONS, Controller, ControllerState
+from kstale.model.gaps import Gap, Missing
+from kstale.model.objects import FOREGROUND, ORPHAN, Object
+from kstale.model.reasons import Reason
+from kstale.model.remedies import Remedy
+from kstale.model.reports.finalizers import LiveFindings, Stuck
+from kstale.model.resources import CLAIMS, NAMESPACES, NODES, PODS, VOLUMES
+from kstale.model.support.durations import format_duration
+from kstale.model.support.wording import listing
+
+_RULES: dict[str, Rule] = {
+    FOREGROUND: collector.blocking_dependents,
+    ORPHAN: collector.dependents_to_orphan,
+    catalogue.NAMESPACE_CONTENT: containers.remaining_content,
+    catalogue.DEFINITION_CLEANUP: containers.remaining_instances,
+    catalogue.CLAIM_PROTECTION: storage.claim_in_use,
+    catalogue.VOLUME_PROTECTION: storage.volume_bound,
+    # A provisioner acts only on a volume that is released, so until then it only waits.
+    catalogue.PROVISIONER: storage.volume_bound,
+    catalogue.IN_TREE_PROVISIONER: storage.volume_bound,
+    catalogue.ATTACHER_PREFIX: storage.still_attached,
+    "kubernetes.io/vac-protection": protections.class_in_use,
+    "resource.kubernetes.io/delete-protection": protections.device_claim_in_use,
+    "networking.k8s.io/service-cidr-finalizer": protections.address_range_in_use,
+    "scheduling.k8s.io/podgroup-protection": protections.pod_group_in_use,
+    "provisioner.storage.kubernetes.io/cloning-protection": protections.being_copied,
+    "provisioner.storage.kubernetes.io/volumesnapshot-as-source-protection": (
+        protections.being_copied
+    ),
+    "snapshot.storage.kubernetes.io/volumesnapshot-as-source-protection": protections.being_copied,
+    "snapshot.storage.kubernetes.io/pvc-as-source-protection": protections.being_snapshotted,
+}
+# Past these, a chain is cut down to its roots: one that branches and rejoins grows exponentially.
+_LARGEST_NESTED = 60
+_DEEPEST_NESTED = 10
+
+
+class DeletionTracer(Tracer):
+    def __init__(self, view: View, live: LiveFindings | None = None) -> None:
+        super().__init__(view, live)
+        self.storage = StorageLinks(view)
+        self.cycles = ForegroundCycles(view.index)
+        # Someone who works in one namespace often may not read the Namespace itself.
+        self._optional = view.with_own_gaps()
+        self._optional_storage = StorageLinks(self._optional)
+        self._data_loss = DataLoss(self._optional, self._optional_storage)
+        self._chains = Chains(self._trace)
+        self._pod_waits: dict[str, containers.PodWaits] = {}
+
+    @property
+    def traced(self) -> list[Object]:
+        """Every object that a chain has passed through."""
+        return list(self._chains.traced.values())
+
+    def explain(self, target: Object) -> Stuck:
+        seconds = None if target.deleted is None else int(self.now - target.deleted)
+        if self._in_grace(target):
+            return Stuck(target, min(seconds or 0, -1), self.keys_of(target), ())
+        causes = self.why(target) if target.deleting else self._vanished(target)
+        causes = with_safe_advice(self.view, "finalizers", target, causes)
+        return Stuck(target, seconds and max(seconds, 0), self.keys_of(target), causes)
+
+    def keys_of(self, target: Object) -> tuple[str, ...]:
+        """A Namespace has a second list, in its spec."""
+        if target.resource != NAMESPACES:
+            return target.finalizers
+        body = self.view.body(NAMESPACES, shapes.Namespace, None, target.name)
+        if isinstance(body, Missing | Gap):
+            return (catalogue.NAMESPACE_CONTENT, *target.finalizers)
+        return (*body.spec.finalizers, *target.finalizers)
+
+    def controller_of(self, target: Object, key: str) -> Controller:
+        controller = controller_of_finalizer(self.view, target, key)
+        self.waits.append((target, controller))
+        return controller
+
+    def why(self, target: Object) -> tuple[Cause, ...]:
+        """Why this object is still there."""
+        return self._chains.causes_of(target)
+
+    def _trace(self, target: Object) -> tuple[Cause, ...]:
+        return self._why_deleting(target) if target.deleting else self._why_untouched(target)
+
+    def held_by(self, reason: Reason, holder: Object, message: str) -> Cause:
+        causes = self.why(holder)
+        message += self._describe(holder)
+        if any(cause.depth > _DEEPEST_NESTED for cause in causes):
+            ends = {root: step for cause in causes for root, step in cause.last_steps.items()}
+            causes = tuple(ends.values())
+            message += ", and further down the chain:"
+        if sum(cause.size for cause in causes) > _LARGEST_NESTED:
+            causes = tuple(roots_of(causes).values())
+        cause = Cause(reason, holder.ref, message, causes=causes, found=holder, guards=True)
+        if self._in_grace(holder):
+            return replace(
+                cause,
+                remedy=Remedy("A Pod above is within its grace period. Wait for that to end."),
+            )
+        return cause if causes else self._as_root(cause, holder)
+
+    def _describe(self, holder: Object) -> str:
+        if holder.deleted is None:
+            return self._describe_untouched(holder)
+        if self._in_grace(holder):
+            return ", which is within its grace period"
+        overdue = format_duration(max(1, self.now - holder.deleted))
+        return f", {overdue} past its grace period" if holder.grace else ""
+
+    def _as_root(self, cause: Cause, holder: Object) -> Cause:
+        """The chain ends at this holder, so its cause carries the next step."""
+        commands = self.view.commands
+        if holder.deleting:
+            fix = commands.kstale("finalizers", holder.label, namespace=holder.namespace)
+            return replace(cause, remedy=Remedy(f"See what holds {holder.label}:", (fix,)))
+        if cause.reason in (Reason.CLAIM_IN_USE, Reason.VOLUME_BOUND, Reason.IN_USE):
+            may_be_mounted = self._mounts_of(holder) != []
+            advice = (
+                f"The protection is doing its job. If {holder.label} is no longer needed, "
+                f"{'stop any Pod that mounts it. Then ' if may_be_mounted else ''}"
+                "this previews its delete and asks:"
+            )
+            fix = commands.kstale("delete", holder.label, namespace=holder.namespace)
+            return warning_of(
+                losses_under(self._data_loss, holder, thorough=False),
+                replace(cause, remedy=Remedy(advice, (fix,))),
+            )
+        advice = "Kubernetes should have deleted it. Test whether the controllers keep up:"
+        fix = commands.kstale("lag", "--probe")
+        return replace(cause, remedy=Remedy(advice, (fix,)), problem=NOT_REACHED)
+
+    def _why_deleting(self, target: Object) -> tuple[Cause, ...]:
+        if self._in_grace(target):
+            return ()
+        if not self._live.writes_need_no_namespace and (vanished := self._vanished(target)):
+            return vanished
+        refusal = self._live.refusals.get(target.uid)
+        causes = []
+        for key in dict.fromkeys(self.keys_of(target)):
+            found = self._holders(target, key)
+            # Kubernetes is refused as well, so there is no need to suspect it.
+            explained = refusal and not refusal.inferred and is_built_in(key, target.resource)
+            if not (found or explained):
+                found = self._waiting(target, key)
+            causes += [replace(cause, finalizer=key) for cause in found]
+        if target.resource == PODS and target.grace:
+            waiting = pods.awaiting_kubelet(self, target)
+            # The Job controller waits for the Pod to stop, so then only the kubelet is to blame.
+            causes = waiting + [
+                c for c in causes if not (waiting and c.finalizer == catalogue.JOB_TRACKING)
+            ]
+        if refusal:
+            causes.insert(0, refusal)
+        offers_removal = any(cause.remedy.removal for cause in causes)
+        risks = losses_under(self._data_loss, target, thorough=offers_removal)
+        return tuple(warning_of(risks, cause) for cause in causes or [self._unfinished(target)])
+
+    def _holders(self, target: Object, key: str) -> list[Cause]:
+        rule = _RULES.get(key) or _RULES.get(key.partition("/")[0] + "/")
+        misplaced = (key == catalogue.NAMESPACE_CONTENT and target.resource != NAMESPACES) or (
+            rule is storage.volume_bound and target.resource != VOLUMES
+        )
+        return rule(self, target) if rule and not misplaced else []
+
+    def _waiting(self, target: Object, key: str) -> list[Cause]:
+        causes = waiting_for_controller(self, target, key)
+        if target.resource != NODES or not (undrained := nodes.undrained_pods(self, target)):
+            return causes
+        return undrained + [
+            each for each in causes if each.reason != REASONS[ControllerState.RUNNING]
+        ]
+
+    def _why_untouched(self, target: Object) -> tuple[Cause, ...]:
+        """An object that nobody has deleted can still be waiting for its namespace."""
+        if vanished := self._vanished(target):
+            return vanished
+        namespace = self._namespace_of(target)
+        if not (isinstance(namespace, Object) and namespace.deleting):
+            return ()
+        if target.resource != PODS and self.view.deletes_pods_first:
+            if namespace.name not in self._pod_waits:
+                self._pod_waits[namespace.name] = containers.PodWaits(self, namespace.name)
+            if waits := self._pod_waits[namespace.name].of(target):
+                return waits
+        failure = containers.content_failure(self, namespace)
+        return (failure,) if failure else ()
+
+    def _vanished(self, target: Object) -> tuple[Cause, ...]:
+        if target.namespace and isinstance(self._namespace_of(target), Missing):
+            return (containers.vanished_namespace(self, target.namespace),)
+        return ()
+
+    def _namespace_of(self, target: Object) -> Object | Missing | Gap | None:
+        if target.namespace is None:
+            return None
+        return self._optional.object(NAMESPACES, None, target.namespace)
+
+    def _describe_untouched(self, holder: Object) -> str:
+        facts = []
+        if holder.resource == PODS:
+            pod = self.view.body(PODS, shapes.Pod, holder.namespace, holder.name)
+            if isinstance(pod, shapes.Pod) and pod.finished:
+                facts.append(f"has finished ({pod.status.phase})")
+        mounts = self._mounts_of(holder)
+        if not isinstance(mounts, Gap) and mounts:
+            facts.append(f"is mounted by {listing(each.source.label for each in mounts)}")
+        if holder.owners:
+            facts.append(f"belongs to {holder.owners[0].ref().label}")
+        unread = " (its Pods could not be read)" if isinstance(mounts, Gap) else ""
+        return f", which {listing([*facts, 'is not being deleted'])}{unread}"
+
+    def _mounts_of(self, holder: Object) -> list[Link] | Gap:
+        return self._optional_storage.mounts_of(holder) if holder.resource == CLAIMS else []
+
+    def _unfinished(self, target: Object) -> Cause:
+        command = self.view.commands.kstale("delete", target.label, namespace=target.namespace)
+        message = "nothing holds it, but its delete stopped short of the last step"
+        return Cause(
+            Reason.DELETE_UNFINISHED,
+            target.ref,
+            message,
+            Remedy("Send the delete again:", (command,)),
+        )
+
+    def _in_grace(self, target: Object) -> bool:
+        return bool(target.grace) and target.deleted is not None and target.deleted > self.now

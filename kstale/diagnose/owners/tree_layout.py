@@ -1,0 +1,142 @@
+"""Laying the graph out as trees. An object is expanded once, however many paths reach it."""
+
+from collections import deque
+from collections.abc import Sequence
+
+from kstale.graph.ownership import OwnerLink, Ownership
+from kstale.model.objects import Object
+from kstale.model.reports.owners import TreeNode, Validity
+from kstale.model.support.cycles import find_cycles
+
+
+class Layout:
+    def __init__(self, graph: Ownership, up: bool, depth: int | None, now: float) -> None:
+        self._graph, self._up, self._depth, self._now = graph, up, depth, now
+        self._expanded: set[str] = set()
+        objects = graph.index.objects
+
+        def owners(uid: str) -> list[str]:
+            return [r.uid for r in objects[uid].owners if r.uid in objects]
+
+        inner = (o.uid for o in objects.values() if o.owners and graph.index.dependents(o))
+        self._cycle_of = {uid: group[0] for group in find_cycles(inner, owners) for uid in group}
+
+    def trees(self, roots: Sequence[Object]) -> list[TreeNode]:
+        return [self._grow(self.node(root)) for root in roots]
+
+    def named(self, roots: Sequence[Object]) -> list[TreeNode]:
+        """A whole tree for each, even where it is a part of another's."""
+        trees = []
+        for root in roots:
+            self._expanded.clear()
+            trees += self.trees([root])
+        return trees
+
+    def selected(self, roots: Sequence[Object]) -> list[TreeNode]:
+        """One that is drawn within another's tree gets none of its own."""
+        reach = self._graph.ancestors if self._up else self._graph.descendants
+        neighbours = (node.found for root in roots for node in self._neighbours(root) if node.found)
+        inner = {each.uid for each in reach(neighbours)}
+        trees = []
+        for root in sorted(roots, key=lambda each: each.uid in inner):
+            if root.uid not in self._expanded:
+                trees += self.trees([root])
+        return trees
+
+    def forest(self, members: Sequence[Object]) -> list[TreeNode]:
+        """Every tree that has one of these objects in it."""
+        index = self._graph.index
+        if self._up:
+            tops = [m for m in members if m.owners and not index.dependents(m)]
+        else:
+            tops = [o for o in index.objects.values() if not o.owners and index.dependents(o)]
+        trees = self.trees(sorted(tops, key=lambda top: top.order))
+        if not self._up:
+            trees += self._under_absent_owners()
+        # A cycle that hangs from nothing has no top; any member will do.
+        reached = (
+            {o.uid for o in self._graph.descendants(tops)}
+            if self._depth is not None and not self._up
+            else set()
+        )
+        for member in sorted((index.objects[uid] for uid in self._cycle_of), key=lambda m: m.order):
+            if member.uid not in self._expanded and member.uid not in reached:
+                trees += self.trees([member])
+                reached |= {o.uid for o in self._graph.descendants([member])}
+        return trees
+
+    def _under_absent_owners(self) -> list[TreeNode]:
+        absent: dict[str, TreeNode] = {}
+        for child in sorted(
+            (
+                o
+                for o in self._graph.index.objects.values()
+                if any(r.uid not in self._graph.index.objects for r in o.owners)
+            ),
+            key=lambda o: o.order,
+        ):
+            for link in self._graph.links(child):
+                if link.owner is None:
+                    top = absent.setdefault(link.reference.uid, self.node(None, link))
+                    top.controller = top.block_owner_deletion = False
+                    top.truncated = self._depth == 0
+                    if not top.truncated:
+                        node = self.node(child, link)
+                        node.problem = None
+                        top.children.append(self._grow(node, level=1))
+        return list(absent.values())
+
+    def _grow(self, top: TreeNode, level: int = 0) -> TreeNode:
+        # Breadth first, so that an object is expanded where --depth leaves it the most room.
+        pending: deque[tuple[TreeNode, TreeNode | None, int]] = deque([(top, None, level)])
+        while pending:
+            node, parent, level = pending.popleft()
+            if node.found is None:
+                continue
+            uid = node.found.uid
+            if uid in self._expanded:
+                group = self._cycle_of.get(uid)
+                node.cycle = bool(
+                    group and parent and self._cycle_of.get(parent.object.uid or "") == group
+                )
+                node.repeated = not node.cycle
+                continue
+            neighbours = self._neighbours(node.found)
+            if level == self._depth:
+                node.truncated = bool(neighbours)
+                continue
+            self._expanded.add(uid)
+            node.children = neighbours
+            pending += [(child, node, level + 1) for child in neighbours]
+        return top
+
+    def _neighbours(self, found: Object) -> list[TreeNode]:
+        if self._up:
+            return [self.node(link.owner, link) for link in self._graph.links(found)]
+        return [
+            self.node(
+                child, self._graph.link(child, next(r for r in child.owners if r.uid == found.uid))
+            )
+            for child in sorted(self._graph.index.dependents(found), key=lambda child: child.order)
+        ]
+
+    def node(self, found: Object | None, link: OwnerLink | None = None) -> TreeNode:
+        if found:
+            node = TreeNode(
+                found.ref, deleting=found.deleting, finalizers=found.finalizers, found=found
+            )
+            node.age_seconds = (
+                None if found.created is None else max(0, int(self._now - found.created))
+            )
+            node.owner_count = len(found.owners)
+        else:
+            assert link and link.ref
+            node = TreeNode(
+                link.ref,
+                "Missing" if link.validity in (Validity.MISSING, Validity.RECREATED) else "Unknown",
+            )
+        if link:
+            node.controller = bool(link.reference.controller)
+            node.block_owner_deletion = bool(link.reference.block_owner_deletion)
+            node.problem = None if link.validity is Validity.VALID else link.validity
+        return node

@@ -1,0 +1,242 @@
+"""The only fields that a snapshot keeps.
+
+A path is dotted, with [] after a list and * for any key. It keeps text, numbers and booleans, and
+the mere presence of a mapping.
+"""
+
+from collections.abc import Iterable
+
+from kstale.graph.declarations import POD_TEMPLATES
+from kstale.graph.references import POD_SPEC_FIELDS
+from kstale.model.resources import (
+    API_SERVICES,
+    CLUSTER_ROLE_BINDINGS,
+    CLUSTER_ROLES,
+    DEFINITIONS,
+    MUTATING_WEBHOOKS,
+    ROLE_BINDINGS,
+    ROLES,
+    VALIDATING_WEBHOOKS,
+)
+from kstale.model.statuses import END_FIELDS, ERROR_FIELDS, START_FIELDS
+
+
+def _words(text: str) -> list[str]:
+    return text.split()
+
+
+def _under(prefix: str, paths: str | Iterable[str]) -> list[str]:
+    return [f"{prefix}.{path}" for path in (paths.split() if isinstance(paths, str) else paths)]
+
+
+def _reference(path: str) -> list[str]:
+    return _under(path, "name namespace group kind optional")
+
+
+def _selector(path: str) -> list[str]:
+    return _under(path, ["matchLabels.*", *_under("matchExpressions[]", "key operator values[]")])
+
+
+METADATA = _under(
+    "metadata",
+    [
+        *_words("name namespace uid resourceVersion generation creationTimestamp"),
+        *_words("deletionTimestamp deletionGracePeriodSeconds finalizers[] labels.*"),
+        *_under("ownerReferences[]", "apiVersion kind name uid controller blockOwnerDeletion"),
+        *_under("managedFields[]", "manager time subresource fieldsV1.f:spec fieldsV1.f:status"),
+        *_under("managedFields[].fieldsV1.f:status", "f:observedGeneration f:conditions"),
+        "managedFields[].fieldsV1.f:metadata.f:finalizers.*",
+    ],
+)
+ANNOTATIONS = (
+    "deployment.kubernetes.io/revision",
+    "karpenter.sh/do-not-disrupt",
+    "karpenter.sh/do-not-evict",
+    "kubectl.kubernetes.io/default-container",
+    "kubernetes.io/service-account.uid",
+    "cert-manager.io/*issuer",
+    "storageclass.kubernetes.io/is-default-class",
+)
+KOPF_PROGRESS = ("message", "success", "delayed")
+
+CONDITIONS = _under(
+    "conditions[]", "type status reason message lastTransitionTime observedGeneration"
+)
+STATUS = _under(
+    "status",
+    [
+        *CONDITIONS,
+        *_under("parents[]", CONDITIONS),
+        *_under("kopf.progress.*", KOPF_PROGRESS),
+        *ERROR_FIELDS,
+        *_words("observedGeneration phase state health health.status status message reason"),
+        *_words("ready readyToUse"),
+        *_words("replicas readyReplicas updatedReplicas availableReplicas active failed"),
+        *_words("numberReady desiredNumberScheduled currentNumberScheduled updatedNumberScheduled"),
+        *_words("numberMisscheduled updateRevision lastScheduleTime lastSuccessfulTime"),
+        *START_FIELDS,
+        *END_FIELDS,
+    ],
+)
+_POD_SPEC = [
+    *(field.path for field in POD_SPEC_FIELDS),
+    *(
+        f"{field.path.rpartition('.')[0]}.optional"
+        for field in POD_SPEC_FIELDS
+        if "." in field.path
+    ),
+    *_words("volumes[].name volumes[].ephemeral containers[].name containers[].image"),
+    *_under("initContainers[]", "name image restartPolicy ports[].name"),
+    *_under("containers[].ports[]", "name containerPort hostPort"),
+    *_under("containers[].resources", "requests.* limits.*"),
+    *_words("restartPolicy schedulerName schedulingGates[].name resourceClaims[].name"),
+    *_words("terminationGracePeriodSeconds schedulingGroup.podGroupName"),
+]
+_PLACEMENT = [
+    *_words("nodeName nodeSelector.* hostNetwork"),
+    *_selector(
+        "affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution[].labelSelector"
+    ),
+    *_under("tolerations[]", "key operator value effect"),
+    *_under(
+        "affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms[]",
+        [
+            *_under("matchExpressions[]", "key operator values[]"),
+            *_under("matchFields[]", "key operator values[]"),
+        ],
+    ),
+]
+_CONTAINER_STATUS = [
+    *_words("name image ready started restartCount state.running.startedAt"),
+    *_under("state.waiting", "reason message"),
+    *_under("state.terminated", "exitCode reason finishedAt"),
+    *_under("lastState.terminated", "exitCode reason startedAt finishedAt"),
+]
+_WORKLOAD_SPEC = [
+    *_under("spec", "replicas paused suspend parallelism managedBy minReadySeconds strategy.type"),
+    *_under("spec", "updateStrategy.type updateStrategy.rollingUpdate.partition ordinals.start"),
+    *_under("spec.volumeClaimTemplates[]", "metadata.name spec.storageClassName"),
+    *_under("spec.strategy.rollingUpdate", "maxSurge maxUnavailable"),
+    *_under("spec", "podManagementPolicy podReplacementPolicy podFailurePolicy"),
+    *_under("spec", "failedJobsHistoryLimit jobTemplate.spec.ttlSecondsAfterFinished"),
+    "status.active[].uid",
+    *_under("spec", "schedule timeZone concurrencyPolicy startingDeadlineSeconds"),
+    "spec.persistentVolumeClaimRetentionPolicy.whenDeleted",
+]
+_WEBHOOKS = [
+    *_under("webhooks[]", "name failurePolicy"),
+    *_under("webhooks[].rules[]", "operations[] apiGroups[] resources[]"),
+    *_reference("webhooks[].clientConfig.service"),
+    *_selector("webhooks[].namespaceSelector"),
+    *_selector("webhooks[].objectSelector"),
+]
+_ROLE = [*_under("rules[]", "apiGroups[] resources[] resourceNames[] verbs[]"), "aggregationRule"]
+_BINDING = [*_reference("roleRef"), *_reference("subjects[]")]
+_ROUTE = [
+    *_reference("spec.rules[].backendRefs[]"),
+    *_under("spec.rules[].backendRefs[]", "port weight"),
+    *_reference("spec.parentRefs[]"),
+]
+_INGRESS_BACKEND = _under("service", "name port.name port.number")
+_ADDRESSES = _under("status.loadBalancer.ingress[]", "ip hostname")
+
+BY_TYPE: dict[str, list[str]] = {
+    "pods": [
+        *_under("spec", _POD_SPEC),
+        *_under("status.containerStatuses[]", _CONTAINER_STATUS),
+        *_under("status.initContainerStatuses[]", _CONTAINER_STATUS),
+        "status.nominatedNodeName",
+    ],
+    **{
+        resource.name: [
+            *_WORKLOAD_SPEC,
+            *_selector("spec.selector"),
+            f"{path}.metadata.labels.*",
+            *_under(f"{path}.spec", _PLACEMENT),
+            *_under(f"{path}.spec", _POD_SPEC),
+        ]
+        for resource, path in POD_TEMPLATES.items()
+    },
+    "namespaces": ["spec.finalizers[]"],
+    "nodes": ["spec.unschedulable", *_under("spec.taints[]", "key value effect")],
+    "resourcequotas": [
+        *_words("spec.hard.* spec.scopes[] spec.scopeSelector status.hard.* status.used.*"),
+    ],
+    "serviceaccounts": ["imagePullSecrets[].name"],
+    "events": [
+        *_words("type reason message lastTimestamp eventTime series.lastObservedTime"),
+        *_words("count firstTimestamp series.count"),
+        *_words("source.component reportingComponent involvedObject.uid"),
+    ],
+    "leases.coordination.k8s.io": _under("spec", "holderIdentity renewTime leaseDurationSeconds"),
+    # Storage
+    "persistentvolumeclaims": [
+        *_under("spec", "volumeName storageClassName volumeAttributesClassName"),
+        *_under("spec", "volumeMode accessModes[]"),
+        *_reference("spec.dataSource"),
+        "spec.resources.requests.storage",
+        *_under("status", "capacity.storage currentVolumeAttributesClassName"),
+        "status.modifyVolumeStatus.targetVolumeAttributesClassName",
+    ],
+    "persistentvolumes": [
+        *_under("spec", "persistentVolumeReclaimPolicy storageClassName volumeAttributesClassName"),
+        *_under("spec", "capacity.storage volumeMode accessModes[]"),
+        *_under(
+            "spec", "csi.driver csi.volumeHandle claimRef.name claimRef.namespace claimRef.uid"
+        ),
+    ],
+    "storageclasses.storage.k8s.io": ["provisioner", "volumeBindingMode"],
+    "volumeattachments.storage.k8s.io": [
+        *_under("spec", "nodeName source.persistentVolumeName"),
+        "status.detachError.message",
+    ],
+    "volumesnapshots.snapshot.storage.k8s.io": ["spec.source.persistentVolumeClaimName"],
+    "volumesnapshotcontents.snapshot.storage.k8s.io": _reference("spec.volumeSnapshotRef"),
+    "resourceclaims.resource.k8s.io": _under("status.reservedFor[]", "apiGroup resource name"),
+    # Traffic
+    "services": [
+        *_under("spec", "type clusterIP selector.* publishNotReadyAddresses"),
+        *_under("spec.ports[]", "name port targetPort"),
+        *_ADDRESSES,
+    ],
+    "endpointslices.discovery.k8s.io": ["endpoints[].conditions.ready"],
+    "ingresses.networking.k8s.io": [
+        *_under("spec.defaultBackend", _INGRESS_BACKEND),
+        *_under("spec.rules[].http.paths[].backend", _INGRESS_BACKEND),
+        *_under("spec", "ingressClassName tls[].secretName"),
+        *_ADDRESSES,
+    ],
+    "servicecidrs.networking.k8s.io": ["spec.cidrs[]"],
+    "ipaddresses.networking.k8s.io": _under("spec.parentRef", "resource namespace name"),
+    "gateways.gateway.networking.k8s.io": [
+        "spec.gatewayClassName",
+        *_reference("spec.listeners[].tls.certificateRefs[]"),
+    ],
+    **{
+        f"{kind}routes.gateway.networking.k8s.io": _ROUTE
+        for kind in ("http", "grpc", "tls", "tcp", "udp")
+    },
+    "horizontalpodautoscalers.autoscaling": [
+        *_under("spec.scaleTargetRef", "apiVersion kind name"),
+        *_under("spec", "minReplicas maxReplicas"),
+        *_under("status", "currentReplicas desiredReplicas lastScaleTime"),
+    ],
+    "poddisruptionbudgets.policy": [
+        *_selector("spec.selector"),
+        *_under("status", "disruptionsAllowed currentHealthy disruptedPods.*"),
+        *_words("status.desiredHealthy status.expectedPods spec.unhealthyPodEvictionPolicy"),
+        "spec.minAvailable",
+    ],
+    # The API server's own backends, and rights
+    VALIDATING_WEBHOOKS.name: _WEBHOOKS,
+    MUTATING_WEBHOOKS.name: _WEBHOOKS,
+    API_SERVICES.name: _reference("spec.service"),
+    DEFINITIONS.name: [
+        "spec.versions[].name",
+        *_reference("spec.conversion.webhook.clientConfig.service"),
+    ],
+    ROLES.name: _ROLE,
+    CLUSTER_ROLES.name: _ROLE,
+    ROLE_BINDINGS.name: _BINDING,
+    CLUSTER_ROLE_BINDINGS.name: _BINDING,
+}

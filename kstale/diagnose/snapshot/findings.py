@@ -1,0 +1,129 @@
+"""What a snapshot recorded of the questions that only a live cluster can answer."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+
+from kstale.cluster.dumps.snapshot_format import Manifest
+from kstale.cluster.view import View
+from kstale.diagnose.causes.live import LiveQuestions
+from kstale.diagnose.snapshot.trimming import discreet_text
+from kstale.lag.decision import decide, worst_first
+from kstale.lag.measurements import Measurements
+from kstale.lag.recorded import lag_in_dump
+from kstale.model.decoding import decode_json
+from kstale.model.failures import Rejection
+from kstale.model.gaps import Gap
+from kstale.model.objects import Object, Ref
+from kstale.model.reports.lag import Evidence, Finding, Freshness, LagReport, NextStep, Row
+
+_NOT_ASKED = Rejection("NotInDump", "the snapshot has no dry run of it", answered=False)
+_NOT_RECORDED = "the snapshot recorded no evidence of how it keeps up"
+
+
+class _StoredRow(msgspec.Struct, rename="camel"):
+    """Apart from Row, so that renaming a field there cannot change the format."""
+
+    source: str
+    name: str
+    group: str
+    resource: str
+    status: Freshness
+    evidence: Evidence
+    unseen_events: int | None
+    lag_seconds: float | None
+    lower_bound: bool
+    note: str | None
+    queued_items: int | None
+    follows_from: str | None
+    reason: str | None = None
+    compared: int | None = None
+    last_answer_seconds: int | None = None
+    oldest_unseen: str | None = None
+
+
+class _StoredFinding(msgspec.Struct):
+    reason: str
+    component: str
+    message: str
+    examples: tuple[str, ...]
+    conclusion: tuple[str, ...]
+    next: tuple[NextStep, ...]
+    object: Ref | None
+    resources: tuple[str, ...]
+    waiting: int
+    rows: list[_StoredRow]
+
+
+class _StoredLag(msgspec.Struct):
+    items: list[_StoredRow]
+    caveats: list[str]
+    gaps: list[Gap]
+    statuses: list[_StoredRow] = []
+    """Apart from `items`, in which an earlier release would refuse their kind of evidence."""
+    findings: list[_StoredFinding] | None = None
+    """None in a snapshot from before there were any. They are then worked out from the rows."""
+
+
+def encode_lag(report: LagReport) -> msgspec.Raw:
+    def stored(rows: Iterable[Row]) -> list[_StoredRow]:
+        return [_StoredRow(**_fields_of(row, _StoredRow)) for row in rows]
+
+    lag = _StoredLag(
+        stored(row for row in report.items if row.evidence is not Evidence.STATUS),
+        report.caveats,
+        report.gaps,
+        stored(row for row in report.items if row.evidence is Evidence.STATUS),
+        [
+            _StoredFinding(**_fields_of(each, _StoredFinding, rows=stored(each.rows)))
+            for each in report.findings
+        ],
+    )
+    return msgspec.Raw(msgspec.json.encode(_discreet(msgspec.to_builtins(lag))))
+
+
+def _discreet(value: Any) -> Any:
+    """A finding can quote what a controller has said of a refused write."""
+    if isinstance(value, dict):
+        return {key: _discreet(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_discreet(item) for item in value]
+    return discreet_text(value) if isinstance(value, str) else value
+
+
+def recorded_lag(manifest: Manifest | None, view: View, threshold: float) -> LagReport:
+    """What a snapshot recorded, or what the timestamps of another dump prove."""
+    if manifest is None:
+        return lag_in_dump(view, threshold)
+
+    def rows(stored: Iterable[_StoredRow]) -> list[Row]:
+        return [Row(**msgspec.structs.asdict(row)) for row in stored]
+
+    lag = decode_json(manifest.lag, _StoredLag)
+    items = sorted(rows([*lag.items, *lag.statuses]), key=worst_first)
+    # The stored words are about whoever took the snapshot, and where they stood.
+    gaps = [replace(g, message=_NOT_RECORDED) if g.reason == "NoEvidence" else g for g in lag.gaps]
+    report = LagReport(items, notes=[*lag.caveats], caveats=lag.caveats, gaps=gaps)
+    if lag.findings is None:
+        return decide(Measurements(report, view.commands))
+    for each in lag.findings:
+        fields = _fields_of(each, _StoredFinding, rows=tuple(rows(each.rows)))
+        report.findings.append(Finding(**fields))
+        report.next += each.next
+    return report
+
+
+def recorded_answers(manifest: Manifest | None) -> LiveQuestions:
+    if manifest is None:
+        return LiveQuestions()
+
+    def dry_run(objects: Sequence[Object]) -> list[Rejection | None]:
+        return [manifest.admission.get(each.uid, _NOT_ASKED) for each in objects]
+
+    return LiveQuestions(dry_run)
+
+
+def _fields_of(value: object, shape: type[msgspec.Struct], **changes: Any) -> dict[str, Any]:
+    return {name: getattr(value, name) for name in shape.__struct_fields__} | changes

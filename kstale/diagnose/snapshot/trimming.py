@@ -1,0 +1,201 @@
+"""Cutting an object down to what is allowed to leave the cluster."""
+
+import functools
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+
+from kstale.cluster.view import View
+from kstale.controllers.progress.kopf import KOPF, kopf_handlers, kopf_has_handled
+from kstale.controllers.progress.specs import is_blank
+from kstale.diagnose.causes.admission import FORBIDDEN_CHANGE
+from kstale.diagnose.snapshot.allowed import (
+    ANNOTATIONS,
+    BY_TYPE,
+    CONDITIONS,
+    KOPF_PROGRESS,
+    METADATA,
+    STATUS,
+)
+from kstale.graph.conventions import by_convention
+from kstale.model import catalogue
+from kstale.model.decoding import decode_json
+from kstale.model.documents import Document, dig, loosely, mappings_in
+from kstale.model.failures import Rejection
+from kstale.model.objects import LAST_HANDLED
+from kstale.model.resources import EVENTS, NAMESPACES, PODS, Resource
+from kstale.model.secrecy import (
+    VALUES_WITHHELD,
+    WITHHELD,
+    without_logins,
+    without_quoted_values,
+    without_reason,
+)
+from kstale.model.status_signs import signs_in
+
+Tree = dict[str, Any]
+_LIST, _ANY_KEY = "[]", "*"
+_NO_PARAMETER = re.compile("no params found")
+_HOLD_DATA = ("Secret", "ConfigMap")
+# The Events in which Kyverno and Gatekeeper give a policy's words.
+_POLICY_FINDINGS = (
+    *("PolicyViolation", "PolicyError"),
+    *("FailedAdmission", "WarningAdmission", "DryrunViolation", "AuditViolation"),
+)
+# The kubelet's reasons for a hook, a probe or a command that failed.
+_QUOTE_COMMANDS = (
+    "ContainerCannotRun",
+    "CreateContainerError",
+    "StartError",
+    "FailedPostStartHook",
+    "FailedPreStopHook",
+    "PostStartHookError",
+    "ProbeWarning",
+    "RunContainerError",
+    "Unhealthy",
+)
+# An Event Failed can pass on any error of the runtime's. These are known to quote no command.
+_HARMLESS_FAILURE = re.compile(
+    r"Failed to (pull|inspect) image |Error: (Err\w+|ImagePullBackOff|InvalidImageName)$"
+    r"|Error: ((secret|configmap) \S+ not found|couldn't find key )"
+)
+
+
+def trimmed(view: View, resource: Resource, data: msgspec.Raw) -> dict[str, Any]:
+    """Raises RequestError for an object that cannot be decoded."""
+    body, document = decode_json(data, dict[str, Any]), decode_json(data, Document)
+    kept: dict[str, Any] = pick(body, _allowed_for(resource))
+    if not resource.built_in:
+        _add_pauses_and_references(view, resource, document, kept)
+    if body.get("status") and not resource.built_in:
+        kept["status"] = _status_of(resource, body["status"], document.metadata.generation)
+    if annotations := _annotations(resource, document, kept):
+        kept["metadata"]["annotations"] = annotations
+    if resource == EVENTS and dig(body, "involvedObject.kind") in _HOLD_DATA:
+        kept["message"] = WITHHELD
+    if resource == EVENTS and body.get("reason") in _POLICY_FINDINGS:
+        kept["message"] = VALUES_WITHHELD
+    if resource == EVENTS:
+        _withhold_commands(kept, is_about_a_pod=dig(body, "involvedObject.kind") == PODS.kind)
+    for statuses in ("status.containerStatuses", "status.initContainerStatuses"):
+        for container in mappings_in(dig(kept, statuses)):
+            for state in ("state.waiting", "state.terminated", "lastState.terminated"):
+                _withhold_commands(dig(container, state))
+    if resource == NAMESPACES:
+        # It quotes whatever refused the delete of its content, which may be a Secret.
+        for condition in mappings_in(dig(kept, "status.conditions")):
+            if condition.get("reason") == "ContentDeletionFailed":
+                condition["message"] = without_reason(condition.get("message", ""))
+    return kept
+
+
+def pick(value: Any, tree: Tree) -> Any:
+    if isinstance(value, list):
+        return [pick(item, tree[_LIST]) for item in value] if _LIST in tree else None
+    if not isinstance(value, dict):
+        kept = discreet_text(value) if isinstance(value, str) else value
+        return kept if "" in tree else None
+    picked = {
+        key: pick(item, below)
+        for key, item in value.items()
+        if key and (below := tree.get(key, tree.get(_ANY_KEY))) is not None
+    }
+    return {key: item for key, item in picked.items() if item is not None}
+
+
+def tree_of(paths: Iterable[str]) -> Tree:
+    """The key "" marks where a path ends."""
+    root: Tree = {}
+    for path in paths:
+        node = root
+        for step in path.replace(_LIST, f".{_LIST}").split("."):
+            node = node.setdefault(step, {})
+        node[""] = {}
+    return root
+
+
+@functools.cache
+def _allowed_for(resource: Resource) -> Tree:
+    own = BY_TYPE.get(resource.name, [])
+    return tree_of([*METADATA, *STATUS, *own])
+
+
+def _status_of(resource: Resource, status: Any, generation: int) -> Any:
+    """The usual fields, and those that kstale reads its health from."""
+    paths = [rule.field for rule in catalogue.status_rules(resource) if rule.field]
+    for path in (path for sign in signs_in(status, generation) for path in sign.paths):
+        steps = "".join(_LIST if isinstance(step, int) else f".{step}" for step in path)
+        if steps.endswith(f".conditions{_LIST}"):
+            holder = steps.removesuffix(f".conditions{_LIST}")
+            paths += (f"status{holder}.{each}" for each in CONDITIONS)
+        else:
+            paths.append(f"status{steps}")
+    tree = tree_of([*STATUS, *BY_TYPE.get(resource.name, []), *paths])
+    kept = pick(status, tree["status"])
+    # An empty one would mean that no controller has ever answered.
+    return {"withheld": True} if is_blank(kept) and not is_blank(status) else kept
+
+
+def _add_pauses_and_references(
+    view: View, resource: Resource, document: Document, kept: dict[str, Any]
+) -> None:
+    spec, own = loosely(document.spec), kept.setdefault("spec", {})
+    for path in filter(None, (marker.spec_field for marker in catalogue.pauses())):
+        if dig(spec, path) is True:
+            *steps, last = path.split(".")
+            functools.reduce(lambda node, step: node.setdefault(step, {}), steps, own)[last] = True
+    # A field named `secret` can hold the secret itself, so only names of real objects are kept.
+    references = [
+        {"kind": each.resource.kind, "namespace": each.namespace, "name": each.name}
+        for each in by_convention(resource).find(view, document)
+        if view.index.named(each.resource, each.namespace, each.name)
+    ]
+    if references:
+        own["usesRef"] = references
+
+
+def _annotations(resource: Resource, document: Document, kept: dict[str, Any]) -> dict[str, str]:
+    if not document.metadata.annotations:
+        return {}
+    annotations = {k: v for key in ANNOTATIONS for k, v in document.annotations(key).items()}
+    for pattern in filter(None, (marker.annotation for marker in catalogue.pauses())):
+        for key, value in document.annotations(pattern).items():
+            annotations[key] = "false" if value.lower() == "false" else "true"
+    for name, state in kopf_handlers(document).items() if resource.kind not in _HOLD_DATA else ():
+        if isinstance(state, dict):
+            annotations[KOPF + name] = json.dumps(pick(state, tree_of(KOPF_PROGRESS)))
+    # kopf's copy of the spec is replaced by one that differs from what is kept just as it did.
+    if (handled := kopf_has_handled(document)) is not None:
+        annotations[LAST_HANDLED] = json.dumps({"spec": kept.get("spec") if handled else "older"})
+    return annotations
+
+
+def _withhold_commands(holder: Any, *, is_about_a_pod: bool = False) -> None:
+    reason, message = dig(holder, "reason"), str(dig(holder, "message"))
+    is_runtimes = reason == "Failed" and is_about_a_pod and not _HARMLESS_FAILURE.match(message)
+    if is_runtimes or reason in _QUOTE_COMMANDS:
+        holder["message"] = "(withheld, as it may quote a command or its output)"
+
+
+def discreet_text(text: str) -> str:
+    """Return a message without the parts that are known to quote credentials or values."""
+    shortened = without_quoted_values(text)
+    return without_logins(text if shortened == text else _with_signs(shortened, text))
+
+
+def discreet(rejection: Rejection | None) -> Rejection | None:
+    """Keep who refused, but not why: admission sees the whole object, and can quote any of it."""
+    if rejection is None:
+        return None
+    message = rejection.message
+    return replace(rejection, message=_with_signs(without_reason(message), message))
+
+
+def _with_signs(shortened: str, original: str) -> str:
+    """Put back the fixed words of Kubernetes' own by which kstale tells refusals apart."""
+    signs = (sign.search(original) for sign in (FORBIDDEN_CHANGE, _NO_PARAMETER))
+    return " ".join([shortened, *(sign[0] for sign in signs if sign)])

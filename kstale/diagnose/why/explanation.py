@@ -1,0 +1,173 @@
+"""`kstale why`: trace, wait out what is too young to judge, then ask the live questions."""
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from kstale.cluster.view import View
+from kstale.controllers.progress.inventory import Inventory
+from kstale.controllers.progress.patience import Patience
+from kstale.controllers.progress.pauses import Pause, pause_of_changes
+from kstale.diagnose.causes.live import LiveQuestions, ReadLog, WatchSpec
+from kstale.diagnose.causes.logs import quote_last_words, quote_logs
+from kstale.diagnose.causes.unproven import with_safe_advice
+from kstale.diagnose.finalizers.diagnosis import diagnose_named
+from kstale.diagnose.why.assessment import Subject
+from kstale.diagnose.why.rules.writers import first_undoing
+from kstale.diagnose.why.tracer import WhyTracer
+from kstale.model.causes import walk
+from kstale.model.documents import dig
+from kstale.model.gaps import Gap, Missing
+from kstale.model.objects import Object
+from kstale.model.reasons import Reason
+from kstale.model.reports.finalizers import LiveFindings
+from kstale.model.reports.why import Answer, State, WhyReport
+from kstale.model.resources import NAMESPACES
+from kstale.model.support.parallel import WORKERS, in_parallel
+from kstale.model.support.wording import sentence
+
+_MOST_LOGS = 5
+_MAY_BE_LAG = (Reason.IGNORED, Reason.SCHEDULE_MISSED)
+
+
+class Traced(NamedTuple):
+    """An object, and the tracer of the reading on which it was judged."""
+
+    object: Object
+    tracer: WhyTracer
+
+
+def explain(
+    view: View,
+    targets: Sequence[Object],
+    threshold: float,
+    live: LiveQuestions,
+    inventory: Inventory | None = None,
+) -> WhyReport:
+    """`inventory` is one of the same reading as the View, which the caller has used."""
+    patience, report = Patience(threshold), WhyReport()
+    # A dump cannot be read twice, so there a miscount counts only if `lag` has shown it to last.
+    findings = LiveFindings(lag=live.measure_lag() if view.is_frozen and live.measure_lag else None)
+    traced: dict[str, Traced] = {}
+    pending = list(targets)
+    for reading in patience.readings(view, "Waiting for a controller"):
+        if reading is not view:
+            for each in pending:
+                del traced[each.uid]
+            pending = _read_again(reading, pending, report)
+        tracer = WhyTracer(reading, patience, findings)
+        if inventory and reading is view:
+            tracer.lend(inventory)
+        traced |= {each.uid: Traced(each, tracer) for each in pending}
+        pending = [each for each in pending if _is_undecided(tracer, each)]
+        if not pending:
+            break
+    return completed([traced[t.uid] for t in targets if t.uid in traced], live, report)
+
+
+def _is_undecided(tracer: WhyTracer, target: Object) -> bool:
+    return not (target.deleting or tracer.assess(target).is_trouble) and tracer.is_waiting(target)
+
+
+def _read_again(view: View, targets: Sequence[Object], report: WhyReport) -> list[Object]:
+    now = view.read_again(targets)
+    report.gone += (each for each in targets if isinstance(now[each.uid], Missing))
+    report.gaps += (each for each in now.values() if isinstance(each, Gap))
+    return [each for each in now.values() if isinstance(each, Object)]
+
+
+def completed(traced: Sequence[Traced], live: LiveQuestions, report: WhyReport) -> WhyReport:
+    """The report, once whatever only a live cluster can add has been asked."""
+    staying = [each for each in traced if not each.object.deleting]
+    findings = _live_findings(staying, live, report)
+    if findings.lag or findings.logs or findings.versions:
+        again = {t: t.again(findings) for t in {e.tracer for e in staying}}
+        staying = [Traced(each.object, again[each.tracer]) for each in staying]
+    answers = {each.object.uid: _answer(each, report) for each in staying}
+    if leaving := [each for each in traced if each.object.deleting]:
+        view = leaving[-1].tracer.view
+        report.deletion = diagnose_named(view, [each.object for each in leaving], live)
+        report.notes += report.deletion.notes
+        for item in report.deletion.items:
+            answers[item.object.uid] = Answer(item.object, State.DELETING, item.causes)
+    report.items = [answers[each.object.uid] for each in traced]
+    for tracer in dict.fromkeys(each.tracer for each in (*staying, *leaving)):
+        report.notes += sorted(tracer.notes)
+        report.gaps += tracer.view.gaps
+    report.notes, report.gaps = list(dict.fromkeys(report.notes)), list(dict.fromkeys(report.gaps))
+    return report
+
+
+def _answer(traced: Traced, report: WhyReport) -> Answer:
+    target, tracer = traced
+    found, subject = tracer.assess(target), tracer.subject(target)
+    if found.state is State.SETTLED and isinstance(subject, Subject):
+        report.notes += _idle_pause(tracer.view, subject)
+    if target.resource == NAMESPACES:
+        report.next.append(tracer.view.commands.kstale("doctor", namespace=target.name))
+    causes = with_safe_advice(tracer.view, "why", target, found.causes)
+    return Answer(target, found.state, causes, found.decided_by)
+
+
+def _idle_pause(view: View, subject: Subject) -> list[str]:
+    pause = pause_of_changes(view, subject.object, subject.document)
+    if isinstance(pause, Pause) or dig(subject.spec, "paused") is True:
+        marker = pause.marker if isinstance(pause, Pause) else "spec.paused"
+        return [f"{subject.label} is paused by {marker}, so its next change will wait."]
+    return []
+
+
+def _live_findings(
+    traced: Sequence[Traced], live: LiveQuestions, report: WhyReport
+) -> LiveFindings:
+    tracers = list(dict.fromkeys(each.tracer for each in traced))
+    findings = LiveFindings(lag=tracers[0].lag if tracers else None)
+    assessments = [tracer.assess(target) for target, tracer in traced]
+    ignored = walk(c for each in assessments if each.state is State.IGNORED for c in each.causes)
+    if live.measure_lag and any(each.reason in _MAY_BE_LAG for each in ignored):
+        findings.lag = live.measure_lag()
+    if live.watch_spec:
+        _watch_suspects(tracers, live.watch_spec, findings, report)
+    if live.read_log:
+        _read_logs(traced, live.read_log, findings, report)
+    return findings
+
+
+def _watch_suspects(
+    tracers: Sequence[WhyTracer], watch_spec: WatchSpec, findings: LiveFindings, report: WhyReport
+) -> None:
+    # What is in trouble has an answer already, and nobody should wait for a second one.
+    calm = {o.uid: o for t in tracers for o in t.suspects.values() if not t.assess(o).is_trouble}
+    suspects = list(calm.values())[:WORKERS]
+    if suspects:
+        tracers[0].view.progress("Watching who writes")
+    watch = functools.partial(watch_spec, is_enough=lambda seen: bool(first_undoing(seen)))
+    for target, versions in zip(suspects, in_parallel(watch, suspects), strict=True):
+        if isinstance(versions, Gap):
+            report.notes.append(
+                sentence(f"could not watch who writes {target}: {versions.message}")
+            )
+        elif first_undoing(versions):
+            findings.versions[target.uid] = versions
+
+
+def _read_logs(
+    traced: Sequence[Traced], read_log: ReadLog, findings: LiveFindings, report: WhyReport
+) -> None:
+    crashed = {
+        cause.found.uid: (cause.found, tracer)
+        for target, tracer in traced
+        for cause in walk(tracer.assess(target).causes)
+        if cause.found is not None and cause.found.uid in tracer.crashes
+    }
+    for pod, tracer in list(crashed.values())[:_MOST_LOGS]:
+        name, restarted = tracer.crashes[pod.uid]
+        words = quote_last_words(read_log, pod, name, previous=restarted, now=tracer.now)
+        if isinstance(words, Gap):
+            report.notes.append(sentence(f"could not read the log of {pod}: {words.message}"))
+        else:
+            findings.logs[pod.uid] = words
+    for tracer in dict.fromkeys(each.tracer for each in traced):
+        logs, notes = quote_logs(tracer, read_log)
+        findings.logs |= logs
+        report.notes += notes

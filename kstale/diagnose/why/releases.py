@@ -1,0 +1,26 @@
+"""A Helm release that Helm itself has not finished, whatever the state of its objects."""
+
+from kstale.cluster.view import View
+from kstale.model.causes import Cause
+from kstale.model.objects import Object
+from kstale.model.reasons import Reason
+from kstale.model.remedies import Remedy
+from kstale.model.reports.why import Answer, State
+
+# Twice the default of helm's --timeout.
+_LONGEST_OPERATION = 600
+
+
+def unfinished_release(view: View, record: Object, status: str, history: str) -> Answer | None:
+    """`history` is the command that shows it. Helm's description can quote a Secret."""
+    if status in ("deployed", ""):
+        return None
+    state, reason = State.BLOCKED, Reason.RELEASE_FAILED
+    text = f"Helm's newest revision of it is {status}, so the cluster may have only a part of that"
+    if status != "failed" and view.now() - (record.created or 0) < _LONGEST_OPERATION:
+        state, reason = State.PROGRESSING, Reason.IN_PROGRESS
+    remedy = Remedy("See what Helm says of it:", (history,))
+    cause = Cause(
+        reason, record.ref, text, remedy, since=record.created, is_lasting=status == "failed"
+    )
+    return Answer(record, state, (cause,))

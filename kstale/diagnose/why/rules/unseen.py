@@ -1,0 +1,271 @@
+"""An object that nobody acts on, and the hop that is at fault."""
+
+from collections.abc import Hashable, Sequence
+
+from kstale.controllers.backlog import is_left_alone, waiting_for
+from kstale.controllers.finder import control_plane_component
+from kstale.controllers.progress.comparison import Comparison
+from kstale.controllers.progress.kopf import handler_errors
+from kstale.controllers.progress.readiness import read_status
+from kstale.controllers.progress.specs import unseen_since
+from kstale.controllers.progress.work import work_on_spec
+from kstale.diagnose.causes.quotes import quote_event, quote_reading, recent_events
+from kstale.diagnose.why.assessment import Assessment, Subject, WhyTrace
+from kstale.lag.answers import findings_for, has_fresh_caches
+from kstale.model.causes import Cause, Quote
+from kstale.model.components import CONTROLLER_MANAGER
+from kstale.model.controllers import REASONS, Controller, ControllerState
+from kstale.model.objects import Object
+from kstale.model.reasons import Reason
+from kstale.model.remedies import Remedy
+from kstale.model.reports.lag import Finding, Freshness, NextStep
+from kstale.model.reports.why import State
+from kstale.model.statuses import Readiness, observed_generation
+from kstale.model.support.durations import format_duration
+
+_REMEDIES = {
+    ControllerState.DOWN: "Bring it back:",
+    ControllerState.LEADERLESS: "Restart it:",
+    ControllerState.FORBIDDEN: "Give it its rights back:",
+}
+_SHORT_KINDS = {"Deployment": "deploy", "StatefulSet": "sts", "DaemonSet": "ds", "Pod": "pod"}
+
+
+def spec_not_seen(trace: WhyTrace, subject: Subject) -> Assessment:
+    target, generation = subject.object, subject.document.metadata.generation
+    waiting = waiting_for(trace.view, work_on_spec(trace.view, target, subject.document))
+    work, controller = waiting
+    if waiting.response is not None:
+        failing = waiting.response is Readiness.FAILED
+        doing = "is failing on it" if failing else "is at work on it"
+        if failing and not (work.actions or handler_errors(subject.document)):
+            doing = "was already failing, and has said nothing since the change"
+        return subject.assessed(
+            State.BLOCKED if failing else State.PROGRESSING,
+            Reason.CONTROLLER_FAILING if failing else Reason.CONTROLLER_BUSY,
+            f"has not reached generation {generation}: its controller {doing}",
+            Remedy(
+                "For more of what its controller says:" if failing else "",
+                commands_for_details(trace, subject, controller) if failing else (),
+            ),
+            quotes=controllers_words(trace, subject),
+        )
+    if is_left_alone(trace.view, waiting):
+        advice = "It may need no status, or be meant for another controller. To see its spec:"
+        remedy = Remedy(advice, (subject.kubectl(trace.view, "describe"),))
+        predicate = "has no status to judge by, and its controller has passed it over"
+        broken = [broken_controller(target, controller)] if controller.is_broken else []
+        return subject.assessed(State.UNKNOWN, Reason.NO_STATUS, predicate, remedy, below=broken)
+    since = unseen_since(target, subject.document)
+    wish = f"its controller to see generation {generation}"
+    # Removing a field leaves no time, so the date of a later generation can be too early.
+    is_sure = generation <= 1 or controller.is_broken
+    if not trace.is_overdue(target, trace.patience.wait_of(work), work.since if is_sure else None):
+        return subject.assessed(State.PROGRESSING, Reason.JUST_CHANGED, f"waits for {wish}")
+    if target.resource.built_in and _has_moved_since(trace, target.resource.kind.lower()):
+        return subject.assessed(
+            State.PROGRESSING,
+            Reason.CONTROLLER_BUSY,
+            f"has not reached generation {generation}: its controller is at work on it",
+        )
+    waits = f"has waited {format_duration(max(1, trace.now - since))}" if since else "still waits"
+    below = hops_at_fault(trace, target, controller)
+    predicate = f"{waits} for {wish}"
+    return subject.assessed(State.IGNORED, Reason.IGNORED, predicate, below=below, since=since)
+
+
+def miscounted(trace: WhyTrace, subject: Subject) -> Assessment | None:
+    """A status that disagrees with what it counts. Nothing else that it says can be trusted."""
+    found = trace.disagreement_on(subject.object)
+    return wrongly_published(trace, subject, found) if found else None
+
+
+def wrongly_published(
+    trace: WhyTrace, subject: Subject, found: Comparison, lead: str = ""
+) -> Assessment | None:
+    """`lead` names what was published to, where that is not the subject itself."""
+    target = subject.object
+    if found.disagreement is None:
+        return None
+    text = lead + found.disagreement.text
+    controller = control_plane_component(trace.view, CONTROLLER_MANAGER)
+    if trace.view.is_frozen:
+        stale = trace.lag.having(Freshness.STALE) if trace.lag else []
+        if not any(row.name == found.duty.controller for row in stale):
+            return None
+    # A controller publishes only once it has made all of an object's Pods, so each is a step.
+    elif not trace.is_overdue(target, (found.published, found.disagreement.steps)):
+        return subject.assessed(State.PROGRESSING, Reason.IN_PROGRESS, text)
+    elif _has_moved_since(trace, found.duty.controller):
+        return subject.assessed(
+            State.PROGRESSING, Reason.CONTROLLER_BUSY, f"{text}, though its controller is at work"
+        )
+    below, since = hops_at_fault(trace, target, controller), found.disagreement.since
+    return subject.assessed(State.IGNORED, Reason.IGNORED, text, below=below, since=since)
+
+
+def _has_moved_since(trace: WhyTrace, controller: str) -> bool:
+    """`lag` watches for longer, and sees the steps of a controller that has many Pods to make."""
+    return trace.lag is not None and not trace.view.is_frozen and trace.lag.keeps_up(controller)
+
+
+def next_step_due(
+    trace: WhyTrace,
+    subject: Subject,
+    predicate: str,
+    mark: Hashable,
+    *,
+    component: str = CONTROLLER_MANAGER,
+    since: float | None = None,
+) -> Assessment:
+    """Nothing stands in the way of a built-in controller. `mark` changes when it makes a step."""
+    if not trace.is_overdue(subject.object, mark, since):
+        return subject.assessed(State.PROGRESSING, Reason.IN_PROGRESS, predicate)
+    controller = control_plane_component(trace.view, component)
+    below = hops_at_fault(trace, subject.object, controller, component)
+    return subject.assessed(
+        State.IGNORED, Reason.IGNORED, f"{predicate}, and nothing moves", below=below
+    )
+
+
+def hops_at_fault(
+    trace: WhyTrace, target: Object, controller: Controller, component: str = CONTROLLER_MANAGER
+) -> list[Cause]:
+    findings = findings_for(trace.lag, target.resource, controller.object) if trace.lag else []
+    causes = [_as_cause(each, target) for each in findings]
+    # A stalled cache is a second fault. The other findings are why it does no work.
+    if controller.is_broken and all(each.reason == Reason.WATCH_CACHE_STALE for each in findings):
+        return [*causes, broken_controller(target, controller, component)]
+    if causes:
+        return causes
+    checked = trace.lag is not None and has_fresh_caches(trace.lag, target.resource)
+    if target.resource.built_in:
+        return [_silent_component(trace, target, controller, component, checked=checked)]
+    return [_silent_operator(trace, target, controller, checked=checked)]
+
+
+def _as_cause(finding: Finding, target: Object) -> Cause:
+    remedy = finding.next[0] if finding.next else NextStep("")
+    return Cause(
+        finding.reason,
+        finding.object or target.ref,
+        finding.message,
+        Remedy(
+            " ".join([*finding.conclusion, remedy.text]),
+            (remedy.command,) if remedy.command else (),
+        ),
+        problem=finding.key,
+    )
+
+
+def broken_controller(
+    target: Object, controller: Controller, component: str = CONTROLLER_MANAGER
+) -> Cause:
+    state = "is down" if controller.may_be_running else "does no work"
+    message = f"the controller of {target.resource.name} {state}: {controller.evidence[0]}"
+    advice = _REMEDIES[controller.state]
+    if target.resource.built_in:
+        message = f"{component} has no leader: {controller.evidence[0]}"
+        advice = "Restart it, or on a managed cluster ask the provider to. Where it runs as Pods:"
+    elif controller.state is ControllerState.DOWN and not controller.scaled_to_zero:
+        advice = "See why it is not ready:"
+    lease = controller.lease if controller.state is ControllerState.LEADERLESS else None
+    blamed = lease.ref if lease else controller.object or target.ref
+    problem = ("controller", component if target.resource.built_in else str(blamed))
+    remedy = Remedy(advice, controller.fix)
+    return Cause(REASONS[controller.state], blamed, message, remedy, problem=problem)
+
+
+def _cache_clause(checked: bool) -> str:
+    return "the API server's cache " + ("is fresh" if checked else "could not be checked")
+
+
+def _silent_component(
+    trace: WhyTrace, target: Object, controller: Controller, component: str, *, checked: bool
+) -> Cause:
+    leads = controller.state is ControllerState.RUNNING
+    lease = "renews its Lease but does not act" if leads else "shows no Lease, and may be down"
+    commands = trace.view.commands
+    advice, fix = "See whether it keeps up with the rest:", commands.kstale("lag")
+    if component != CONTROLLER_MANAGER:
+        advice = "See whether it runs. Where it runs as Pods:"
+        fix = commands.kubectl(
+            "get", "pods", "-l", f"component={component}", namespace="kube-system"
+        )
+    return Cause(
+        Reason.CONTROLLER_SILENT if leads else REASONS[controller.state],
+        controller.object or target.ref,
+        f"{component} {lease}; {_cache_clause(checked)}",
+        Remedy(advice, (fix,)),
+        problem=("controller", component),
+    )
+
+
+def _silent_operator(
+    trace: WhyTrace, target: Object, controller: Controller, *, checked: bool
+) -> Cause:
+    commands, type_name = trace.view.commands, target.resource.name
+    blamed, evidence = controller.object or target.ref, "; ".join(controller.evidence[:1])
+    survey = commands.kstale("controllers", type_name)
+    problem = ("controller", str(controller.object or target.resource.group))
+    if controller.state is not ControllerState.RUNNING:
+        absent = controller.state is ControllerState.ABSENT
+        message = f"the state of the controller of {type_name} is unknown"
+        if absent:
+            message = f"no controller of {type_name} is visible, though one may run elsewhere"
+        return Cause(
+            REASONS[controller.state],
+            blamed,
+            f"{message} ({evidence})" if evidence else message,
+            Remedy(
+                "Install or start it. To see the evidence:" if absent else "See the evidence:",
+                (survey,),
+            ),
+            problem=problem,
+        )
+    fix = controller.fix or (survey,)
+    if workload := controller.workload:
+        ref = workload.ref
+        source = f"{ref.namespace}/{_SHORT_KINDS[ref.kind]}/{ref.name}"
+        fix = (commands.kstale("lag", "--pod", source), *fix)
+    return Cause(
+        Reason.CONTROLLER_SILENT,
+        blamed,
+        f"its controller runs ({evidence}) but does not act; {_cache_clause(checked)}",
+        Remedy(
+            "It may have lost its watch, have a stuck worker, or filter this object out. "
+            "To tell which:",
+            fix,
+        ),
+        problem=problem,
+    )
+
+
+def controllers_words(trace: WhyTrace, subject: Subject) -> list[Quote]:
+    """Its handlers' errors, the worst of its status, the newest warning, and any log."""
+    target = subject.object
+    observed = observed_generation(target.resource, subject.status) or 0
+    quotes = [
+        *handler_errors(subject.document),
+        quote_reading(read_status(target.resource, subject.status, observed), trace.now),
+    ]
+    quotes += warnings_about(trace, target)[:1]
+    distinct = {quote.text: quote for quote in reversed(quotes)}
+    return [*reversed(distinct.values()), *trace.log_of(target)]
+
+
+def warnings_about(trace: WhyTrace, target: Object, reasons: Sequence[str] = ()) -> list[Quote]:
+    """Newest first. With `reasons`, the Events that give one of those, whatever their type."""
+    return [
+        quote_event(event, trace.now)
+        for event in recent_events(trace.activity, target, trace.now)
+        if (event.reason in reasons if reasons else event.type != "Normal")
+    ]
+
+
+def commands_for_details(
+    trace: WhyTrace, subject: Subject, controller: Controller
+) -> tuple[str, ...]:
+    trace.waits.append((subject.object, controller))
+    logs = controller.fix if controller.workload else ()
+    return (subject.kubectl(trace.view, "describe"), *logs)

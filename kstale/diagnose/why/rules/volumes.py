@@ -1,0 +1,140 @@
+"""A PersistentVolume, and why the claim that names one cannot have it."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+
+from kstale.diagnose.why.assessment import Assessment, Subject, WhyTrace
+from kstale.diagnose.why.rules.references import absent
+from kstale.diagnose.why.rules.statuses import by_status
+from kstale.diagnose.why.rules.unseen import warnings_about
+from kstale.graph.data_loss import RETAIN
+from kstale.graph.references import Reference, is_missing
+from kstale.model.causes import Cause, Quote
+from kstale.model.documents import dig
+from kstale.model.objects import Identity, Object
+from kstale.model.quantities import quantity
+from kstale.model.reasons import Reason
+from kstale.model.remedies import Remedy
+from kstale.model.reports.why import State
+from kstale.model.resources import CLAIMS, VOLUMES
+from kstale.model.shapes import PersistentVolume, VolumeSpec
+from kstale.model.support.commands import Commands
+from kstale.model.support.wording import listing
+
+_ANOTHER = "names another volume or no volume. To list the volumes:"
+
+
+def volume(trace: WhyTrace, subject: Subject) -> Assessment:
+    if dig(subject.status, "phase") != "Released":
+        return by_status(trace, subject)
+    if dig(subject.spec, "persistentVolumeReclaimPolicy") == "Retain":
+        trace.notes.add(
+            f"{subject.label} keeps the data of a deleted claim, and binds to no other by itself."
+        )
+        return Assessment(State.SETTLED, decided_by=Quote("status.phase", "Released"))
+    return subject.assessed(
+        State.UNKNOWN,
+        Reason.STATUS_UNCLEAR,
+        "has lost its claim, and waits for its provisioner to erase it",
+        Remedy("See its events:", (subject.kubectl(trace.view, "describe"),)),
+        quotes=warnings_about(trace, subject.object)[:1],
+    )
+
+
+def volume_withheld(trace: WhyTrace, claim: Subject, name: str) -> list[Cause]:
+    view, commands = trace.optional, trace.view.commands
+    see_all = (commands.kubectl("get", "persistentvolumes"),)
+    found, body = view.object(VOLUMES, None, name), view.body(VOLUMES, PersistentVolume, None, name)
+    if not (isinstance(found, Object) and isinstance(body, PersistentVolume)):
+        remedy = Remedy(f"Create it, or replace the claim with one that {_ANOTHER}", see_all)
+        missing = absent(view, [Reference(VOLUMES, None, name, "binds")])
+        return [replace(each, remedy=remedy) for each in missing]
+
+    def because(reason: Reason, predicate: str, remedy: Remedy) -> list[Cause]:
+        return [Cause(reason, found.ref, f"{found.label} {predicate}", remedy)]
+
+    holder = body.spec.claim_ref
+    if holder and _is_reserved_for(holder, claim.object):
+        return []
+    if found.deleted is not None:
+        remedy = Remedy(
+            f"That cannot be undone. Replace the claim with one that {_ANOTHER}", see_all
+        )
+        return because(Reason.VOLUME_UNFIT, "is being deleted", remedy)
+    is_released = body.status.phase in ("Released", "Failed")
+    # A claim that fits would gain nothing if the volume is another's, or is about to be erased.
+    is_on_offer = holder is None or (is_released and _is_retained(body))
+    if is_on_offer and (misfits := list(_misfits(body.spec, claim))):
+        remedy = Remedy(f"Replace the claim with one that fits, or that {_ANOTHER}", see_all)
+        return because(Reason.VOLUME_UNFIT, "; it ".join(misfits), remedy)
+    if holder is None:
+        return []
+    if is_released:
+        remedy = _handing_over(commands, claim.object, body, holder)
+        return because(
+            Reason.VOLUME_RESERVED, "is still reserved for a claim that was deleted", remedy
+        )
+    predicate = f"is reserved for {holder.ref(CLAIMS)}"
+    remedy = Remedy(
+        f"A volume serves only one claim. Replace this with one that {_ANOTHER}", see_all
+    )
+    if is_missing(view, Reference(CLAIMS, holder.namespace, holder.name, "reserves")):
+        predicate += ", which does not exist"
+        edit = commands.kubectl("edit", found.label)
+        remedy = Remedy("If that is a mistake, correct its claimRef:", (edit,))
+    return because(Reason.VOLUME_RESERVED, predicate, remedy)
+
+
+def _is_reserved_for(holder: Identity, claim: Object) -> bool:
+    """Upstream's IsVolumeBoundToClaim: a reservation without a UID goes by the name."""
+    has_its_name = (holder.namespace, holder.name) == (claim.namespace, claim.name)
+    return has_its_name and holder.uid in ("", claim.uid)
+
+
+def _is_retained(volume: PersistentVolume) -> bool:
+    return volume.spec.persistent_volume_reclaim_policy == "Retain"
+
+
+def _misfits(volume: VolumeSpec, claim: Subject) -> Iterator[str]:
+    """Upstream's checkVolumeSatisfyClaim. It binds a reserved volume without that check."""
+    classes = {
+        "class": (volume.storage_class_name, "storageClassName"),
+        "attributes class": (volume.volume_attributes_class_name, "volumeAttributesClassName"),
+    }
+    for what, (own, field) in classes.items():
+        if own != (wanted := dig(claim.spec, field) or ""):
+            has = f"the {what} {own}" if own else f"no {what}"
+            yield f"has {has}, and the claim asks for {wanted or 'none'}"
+    if volume.capacity is None:
+        return
+    size, asked = volume.capacity.get("storage", "0"), dig(claim.spec, "resources.requests.storage")
+    if quantity(size) < quantity(str(asked)):
+        yield f"has {size}, and the claim asks for {asked}"
+    if volume.volume_mode != (mode := dig(claim.spec, "volumeMode") or "Filesystem"):
+        yield f"has the mode {volume.volume_mode}, and the claim asks for {mode}"
+    if lacking := [m for m in dig(claim.spec, "accessModes") or () if m not in volume.access_modes]:
+        yield f"does not offer {listing(lacking)}, which the claim asks for"
+
+
+def _handing_over(
+    commands: Commands, claim: Object, released: PersistentVolume, former: Identity
+) -> Remedy:
+    label = released.metadata.ref(VOLUMES).label
+    if not _is_retained(released):
+        advice = "Its policy is to erase it, which may have begun. To keep what is left:"
+        return Remedy(advice, (commands.kubectl("patch", label, "-p", RETAIN),))
+    if released.spec.capacity is None:
+        live = commands.kstale("why", claim.label, namespace=claim.namespace, live=True)
+        return Remedy("The snapshot does not say whether it fits. Ask the cluster:", (live,))
+    # Merely clearing the reservation would let any claim of that size take the data.
+    heir = {"namespace": claim.namespace, "name": claim.name, "uid": claim.uid}
+    patch = [
+        {"op": "test", "path": "/spec/claimRef/uid", "value": former.uid},
+        {"op": "replace", "path": "/spec/claimRef", "value": heir},
+    ]
+    text = json.dumps(patch, separators=(",", ":"))
+    return Remedy(
+        f"It holds the data of the former {former.ref(CLAIMS)}. If the new claim may have that:",
+        (commands.kubectl("patch", label, "--type=json", "-p", text),),
+    )

@@ -1,0 +1,184 @@
+"""Two writers that keep undoing each other's change to a spec.
+
+An autoscaler leaves Events that prove it. Any other pair shows only to a watch, which is asked for
+where the generation and the field managers point that way.
+"""
+
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from kstale.diagnose.causes.quotes import quote_event, recent_events
+from kstale.diagnose.why.assessment import Assessment, Subject, WhyTrace
+from kstale.model import shapes
+from kstale.model.causes import Quote
+from kstale.model.documents import Document, dig, loosely
+from kstale.model.gaps import Gap
+from kstale.model.objects import ManagedFields, Object
+from kstale.model.reasons import Reason
+from kstale.model.remedies import Remedy
+from kstale.model.reports.why import State
+from kstale.model.resources import AUTOSCALERS, DAEMON_SETS, DEPLOYMENTS, STATEFUL_SETS, Resource
+from kstale.model.support.wording import listing
+
+_FOUGHT_OVER = (DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS)
+_LEAST_ROUNDS = 3
+# A GitOps tool corrects drift every few minutes, and an autoscaler every 15 s.
+_SLOWEST_ROUND = 600
+_SLOWEST_WATCHED = 20
+
+Path = tuple[str, ...]
+
+
+class Undoing(NamedTuple):
+    field: Path
+    writers: tuple[str, str]
+    values: tuple[Any, Any]
+
+
+def may_be_fought_over(resource: Resource, generation: int, written: float, now: float) -> bool:
+    can_be = resource in _FOUGHT_OVER or not resource.built_in
+    return can_be and generation > _LEAST_ROUNDS and now - written <= _SLOWEST_ROUND
+
+
+def fought_over(trace: WhyTrace, subject: Subject) -> Assessment | None:
+    target, document = subject.object, subject.document
+    writes = document.writes if document.metadata.generation > _LEAST_ROUNDS else []
+    written = max((each.written for each in writes), default=0)
+    if not may_be_fought_over(target.resource, document.metadata.generation, written, trace.now):
+        return None
+    quiet_for = trace.now - written
+    if undoing := first_undoing(trace.versions_of(target)):
+        return _watched(trace, subject, undoing)
+    if dig(subject.spec, "replicas") is not None and (
+        found := _by_events(trace, subject, quiet_for)
+    ):
+        return found
+    # A write through `scale` leaves no time, but the status that answers it does.
+    to_spec = [each for each in writes if each.owns("f:spec") and not each.is_to_status]
+    ages = (
+        trace.now - each.written if each.time else quiet_for
+        for each in to_spec
+        if not each.is_by_a_tool
+    )
+    if min(ages, default=_SLOWEST_ROUND) < _SLOWEST_WATCHED:
+        trace.suspects[target.uid] = target
+    return None
+
+
+def _by_events(trace: WhyTrace, subject: Subject, quiet_for: float) -> Assessment | None:
+    """An autoscaler that sets one size again and again, and no other, is being undone."""
+    for scaler in _autoscalers_of(trace, subject.object):
+        events = recent_events(trace.activity, scaler, trace.now)
+        rescales = [each for each in events if each.reason == "SuccessfulRescale"]
+        if not rescales:
+            continue
+        last = rescales[0]
+        period = (last.time - last.first_time) / max(1, last.repeats - 1)
+        # Past a burst, a repeated Event is written only every 5 minutes, so the object dates it.
+        goes_on = quiet_for < max(3 * period, _SLOWEST_WATCHED)
+        others = [e for e in rescales if _size_in(e) != _size_in(last) and e.time > last.first_time]
+        has_repeated = (
+            sum(e.repeats for e in rescales if _size_in(e) == _size_in(last)) >= _LEAST_ROUNDS
+        )
+        if has_repeated and goes_on and period < _SLOWEST_ROUND and not others:
+            quote = quote_event(last, trace.now)
+            quote = Quote(f"{quote.source}, {last.repeats} times", quote.text, quote.age_seconds)
+            writers = (scaler.label, _other_writer(subject.document, last.first_time))
+            return _fight(trace, subject, ("replicas",), writers, quote, last.first_time)
+    return None
+
+
+def _size_in(event: shapes.Event) -> str:
+    return "".join(re.findall(r"New size: (\d+)", event.message))
+
+
+def _autoscalers_of(trace: WhyTrace, target: Object) -> Iterator[Object]:
+    listed = (
+        trace.optional.bodies(AUTOSCALERS, Document, target.namespace) if target.namespace else []
+    )
+    for each in () if isinstance(listed, Gap) else listed:
+        named = dig(loosely(each.spec), "scaleTargetRef") or {}
+        if (named.get("kind"), named.get("name")) == (target.resource.kind, target.name):
+            found = trace.optional.object(AUTOSCALERS, target.namespace, each.metadata.name)
+            if isinstance(found, Object):
+                yield found
+
+
+def _other_writer(document: Document, since: float) -> str:
+    """Whoever holds the field just now, or else has written the rest of the spec meanwhile."""
+    authors = [each for each in document.writes if each.owns("f:spec") and not each.subresource]
+    authors = [each for each in authors if each.owns("f:spec.f:replicas") or each.written > since]
+    authors.sort(key=lambda each: (each.owns("f:spec.f:replicas"), each.written))
+    return authors[-1].manager if authors else "another writer"
+
+
+def first_undoing(versions: Sequence[Document]) -> Undoing | None:
+    """A field that one writer changed, and that another then put back."""
+    changes: dict[Path, list[tuple[Any, Any, str]]] = {}
+    for before, after in itertools.pairwise(versions):
+        for field, old, new in _differences(loosely(before.spec), loosely(after.spec), ()):
+            writer = _writer_of(before, after)
+            for first_old, first_new, first_writer in changes.get(field, ()):
+                if first_old == new and first_writer != writer:
+                    return Undoing(field, (first_writer, writer), (first_new, new))
+            changes.setdefault(field, []).append((old, new, writer))
+    return None
+
+
+def _differences(old: Any, new: Any, path: Path) -> Iterator[tuple[Path, Any, Any]]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in old | new:
+            yield from _differences(old.get(key), new.get(key), (*path, key))
+    elif old != new:
+        yield path, old, new
+
+
+def _writer_of(before: Document, after: Document) -> str:
+    """The field manager whose entry is new, newer or larger. To remove a field leaves no mark."""
+
+    def weight(entry: ManagedFields) -> tuple[float, int]:
+        return entry.written, len(str(entry.fields_v1))
+
+    earlier = {(each.manager, each.subresource): weight(each) for each in before.writes}
+    for each in after.writes:
+        is_to_spec = each.owns("f:spec") and each.subresource != "status"
+        if is_to_spec and weight(each) > earlier.get((each.manager, each.subresource), (-1, 0)):
+            return each.manager + (" (through scale)" if each.subresource else "")
+    return "another writer"
+
+
+def _watched(trace: WhyTrace, subject: Subject, undoing: Undoing) -> Assessment:
+    # Any other value could be a password.
+    are_plain = all(isinstance(each, int | bool) for each in undoing.values)
+    first, second = undoing.values if are_plain else ("one value", "the other")
+    scaler = next(_autoscalers_of(trace, subject.object), None)
+    one, other = (
+        scaler.label
+        if scaler is not None and each == "kube-controller-manager (through scale)"
+        else each
+        for each in undoing.writers
+    )
+    quote = Quote("seen just now", f"{one} set it to {first}, and {other} back to {second}")
+    return _fight(trace, subject, undoing.field, (one, other), quote, None)
+
+
+def _fight(
+    trace: WhyTrace,
+    subject: Subject,
+    field: Path,
+    writers: tuple[str, str],
+    quote: Quote,
+    since: float | None,
+) -> Assessment:
+    name = ".".join(("spec", *field))
+    managers = subject.kubectl(trace.view, "get", "-o", "yaml", "--show-managed-fields")
+    return subject.assessed(
+        State.BLOCKED,
+        Reason.WRITERS_CONFLICT,
+        f"has two writers that undo each other's {name}: {listing(writers)}",
+        Remedy(f"Have one of them leave {name} alone. To see who writes what:", (managers,)),
+        quotes=[quote],
+        since=since,
+    )

@@ -1,0 +1,170 @@
+"""Following an object down to the first thing that keeps it from its spec."""
+
+import functools
+from collections.abc import Hashable, Sequence
+
+from kstale.cluster.view import View
+from kstale.controllers.progress.comparison import Comparison
+from kstale.controllers.progress.inventory import Inventory
+from kstale.controllers.progress.patience import Patience
+from kstale.controllers.progress.rules import COUNTED, disagreement_on
+from kstale.controllers.progress.specs import spec_written
+from kstale.diagnose.finalizers.tracer import DeletionTracer
+from kstale.diagnose.why.assessment import SETTLED, Assessment, Crash, Subject, unreadable, worst_of
+from kstale.diagnose.why.rules.table import rule_for
+from kstale.diagnose.why.rules.unseen import miscounted
+from kstale.diagnose.why.rules.writers import fought_over
+from kstale.model.causes import Cause
+from kstale.model.documents import Document, loosely
+from kstale.model.gaps import Gap, Missing
+from kstale.model.limits import ROUNDING, TIME_TO_GO
+from kstale.model.objects import Object
+from kstale.model.reasons import Reason
+from kstale.model.reports.finalizers import LiveFindings
+from kstale.model.reports.lag import LagReport
+from kstale.model.reports.why import State
+
+_DEEPEST = 20
+# After this many namespaces, one list of all of them keeps the requests from multiplying.
+_MOST_NAMESPACES = 3
+
+
+class WhyTracer(DeletionTracer):
+    """The tracer of deletions, for objects that are meant to stay as well."""
+
+    def __init__(self, view: View, patience: Patience, live: LiveFindings | None = None) -> None:
+        super().__init__(view, live)
+        self.crashes: dict[str, Crash] = {}
+        self.suspects: dict[str, Object] = {}
+        self.notes: set[str] = set()
+        self.patience = patience
+        self._subjects: dict[str, Subject | Assessment] = {}
+        self._assessments: dict[str, Assessment] = {}
+        self._inventories: dict[str | None, Inventory] = {}
+        self._undecided: set[str] = set()
+        self._waits_met = 0
+        self._depth = 0
+        self._follows_backends = True
+
+    def assess(self, target: Object) -> Assessment:
+        """For an object that is not being deleted."""
+        if self._depth > _DEEPEST:
+            return unreadable(target, f"more than {_DEEPEST} levels of owned objects")
+        if target.uid not in self._assessments:
+            self._assessments[target.uid] = SETTLED  # An object that owns itself adds nothing.
+            failed_before, waits_before = self.view.failed_questions, self._waits_met
+            self._depth += 1
+            subject = self.subject(target)
+            found = self._by_rules(subject) if isinstance(subject, Subject) else subject
+            self._depth -= 1
+            if self.view.failed_questions > failed_before:
+                found = _in_doubt(target, found)
+            if self._waits_met > waits_before:
+                self._undecided.add(target.uid)
+            self._assessments[target.uid] = found
+        self._waits_met += self.is_waiting(target)
+        return self._assessments[target.uid]
+
+    def is_waiting(self, target: Object) -> bool:
+        """Whether its assessment rests on a wait that is too young to judge."""
+        return target.uid in self._undecided
+
+    def lend(self, inventory: Inventory) -> None:
+        """Lists of this reading that another has made, or will."""
+        places: Sequence[str | None] = inventory.namespaces or (None,)
+        self._inventories |= dict.fromkeys(places, inventory)
+
+    def again(self, live: LiveFindings) -> "WhyTracer":
+        """One for the same reading, which knows more."""
+        tracer = WhyTracer(self.view, self.patience, live)
+        tracer._inventories = self._inventories
+        return tracer
+
+    def _by_rules(self, subject: Subject) -> Assessment:
+        own = miscounted(self, subject) or rule_for(subject.object.resource)(self, subject)
+        fight = fought_over(self, subject)
+        return worst_of([fight, own]) if fight else own
+
+    @property
+    def optional(self) -> View:
+        return self._optional
+
+    def inventory(self, namespace: str | None) -> Inventory:
+        if namespace not in self._inventories:
+            is_one_of_many = len(self._inventories) >= _MOST_NAMESPACES or None in self._inventories
+            if namespace and is_one_of_many and self.inventory(None).has_pods:
+                return self.inventory(None)
+            self._inventories[namespace] = Inventory(self.view, [namespace] if namespace else None)
+        return self._inventories[namespace]
+
+    def behind_the_server(self, service: Object) -> Assessment:
+        return self._backends.as_part(service) if self._follows_backends else SETTLED
+
+    @functools.cached_property
+    def _backends(self) -> "WhyTracer":
+        """A webhook can refuse the Pods of its own backend, so that is followed only once."""
+        tracer = WhyTracer(self._optional, self.patience, self._live)
+        tracer._follows_backends = False
+        tracer.crashes, tracer._inventories = self.crashes, self._inventories
+        return tracer
+
+    def versions_of(self, target: Object) -> Sequence[Document]:
+        return self._live.versions.get(target.uid, ())
+
+    def subject(self, target: Object) -> Subject | Assessment:
+        if target.uid not in self._subjects:
+            self._subjects[target.uid] = self._read(target)
+        return self._subjects[target.uid]
+
+    def as_part(self, target: Object) -> Assessment:
+        if target.deleted is None:
+            return self.assess(target)
+        if self.now - target.deleted < TIME_TO_GO:
+            cause = Cause(Reason.IN_PROGRESS, target.ref, f"{target.label} is being deleted")
+            return Assessment(State.PROGRESSING, (cause,))
+        held = self.held_by(Reason.STUCK_DELETING, target, f"{target.label} is stuck deleting")
+        return Assessment(State.BLOCKED, (held,))
+
+    def is_overdue(self, target: Object, mark: Hashable, since: float | None = None) -> bool:
+        if self.view.is_frozen:
+            last = since or self._last_write(target)
+            return self.now - last > self.patience.threshold
+        # A timestamp is rounded down, so the wait may have begun a second later.
+        if since is not None and self.now - since - ROUNDING > self.patience.threshold:
+            return True
+        has_run_out = self.patience.has_run_out((target.uid, mark))
+        self._waits_met += not has_run_out
+        return has_run_out
+
+    @property
+    def lag(self) -> LagReport | None:
+        return self._live.lag
+
+    def disagreement_on(self, target: Object) -> Comparison | None:
+        if target.namespace is None or target.resource not in COUNTED:
+            return None
+        return disagreement_on(self.inventory(target.namespace), target.resource, target.uid)
+
+    def _last_write(self, target: Object) -> float:
+        subject = self.subject(target)
+        if isinstance(subject, Assessment):
+            return self.now
+        answers = self.activity.answers_since(target, subject.document, 0)
+        return max([spec_written(target, subject.document), *(each.time for each in answers)])
+
+    def _read(self, target: Object) -> Subject | Assessment:
+        document = self.view.body(target.resource, Document, target.namespace, target.name)
+        if isinstance(document, Gap):
+            return unreadable(target, target.label)
+        if isinstance(document, Missing) or document.metadata.uid != target.uid:
+            cause = Cause(Reason.IN_PROGRESS, target.ref, f"{target.label} has just gone")
+            return Assessment(State.PROGRESSING, (cause,))
+        return Subject(target, document, loosely(document.spec), loosely(document.status))
+
+
+def _in_doubt(target: Object, found: Assessment) -> Assessment:
+    """Something that its rule asked for could not be read. A fault stands all the same."""
+    if found.is_trouble or (found.state is State.UNKNOWN and found.is_unread):
+        return found
+    doubt = unreadable(target, f"all that {target.label} depends on")
+    return Assessment(State.UNKNOWN, (*found.causes, *doubt.causes))

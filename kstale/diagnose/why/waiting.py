@@ -1,0 +1,210 @@
+"""`kstale wait`: asking `why` after every change, until its answers decide.
+
+This judges no object. It only knows which answers end a wait, and which get more time.
+"""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
+
+from kstale.cluster.view import View
+from kstale.controllers.progress.patience import Patience
+from kstale.controllers.progress.specs import will_have_a_status
+from kstale.diagnose.causes.live import LiveQuestions
+from kstale.diagnose.why.assessment import Assessment, Subject, unreadable
+from kstale.diagnose.why.explanation import Traced, completed
+from kstale.diagnose.why.tracer import WhyTracer
+from kstale.graph.declarations import POD_TEMPLATES
+from kstale.model.causes import Cause
+from kstale.model.documents import Document, dig, loosely
+from kstale.model.gaps import Gap, Missing
+from kstale.model.objects import Object
+from kstale.model.reasons import Reason
+from kstale.model.remedies import Remedy
+from kstale.model.reports.finalizers import LiveFindings
+from kstale.model.reports.why import Answer, Result, State, WaitReport
+from kstale.model.resources import JOBS
+from kstale.model.statuses import condition_named
+
+
+class Readings(Protocol):
+    """A cluster that is being watched."""
+
+    def readings(self, until: float) -> Iterator[View]: ...
+
+    def view(self) -> View: ...
+
+    def forget(self) -> None: ...
+
+    def last_state_of(self, deleted: Object) -> Document | None: ...
+
+
+@dataclass(frozen=True)
+class Limits:
+    timeout: float
+    patience: float
+    threshold: float
+
+
+@dataclass
+class _Round:
+    """What one reading shows."""
+
+    tracer: WhyTracer
+    traced: list[Traced] = field(default_factory=list)
+    answers: list[Answer] = field(default_factory=list)
+    own: dict[str, Answer] = field(default_factory=dict)
+    """The answers that only a wait can give, by UID."""
+
+
+class Wait:
+    def __init__(
+        self, targets: Sequence[Object], limits: Limits, live: LiveQuestions, began: float
+    ) -> None:
+        """`began` is the monotonic time from which the timeout runs."""
+        uids = {each.uid for each in targets}
+        # An owner answers for its Pods, which it is free to replace.
+        self._targets = [
+            t for t in targets if not any(o.controller and o.uid in uids for o in t.owners)
+        ] or targets
+        self._limits, self._live, self._began = limits, live, began
+        self._completed: set[str] = set()
+        self._patience = Patience(limits.threshold)
+        self._templates: dict[str, Any] = {}
+        self._unwell_since: dict[tuple[str, bool], float] = {}
+
+    def run(
+        self,
+        watched: Readings,
+        afresh: Callable[[], View],
+        tell: Callable[[Sequence[Answer], float], None],
+    ) -> WaitReport:
+        """`tell` gets the answers of each reading, and the time that has passed."""
+        began = self._began
+        for view in watched.readings(until=began + self._limits.timeout):
+            found = self._judge(view, watched)
+            tell(found.answers, time.monotonic() - began)
+            is_over = time.monotonic() - began > self._limits.timeout
+            result = self._result(found, is_over)
+            if result is Result.SETTLED:
+                watched.forget()
+                found = self._judge(watched.view(), watched)
+            elif result:
+                # Two watches are two moments, so bad news is read again before it is told.
+                found = self._judge(afresh(), watched)
+            if result and (result := self._result(found, is_over)):
+                break
+        return self._report(found, result or Result.TIMEOUT, time.monotonic() - began)
+
+    def _judge(self, view: View, watched: Readings) -> _Round:
+        self._patience.begin_reading()
+        found = _Round(WhyTracer(view, self._patience, LiveFindings()))
+        now = view.read_again(self._targets)
+        for target in self._targets:
+            current = now[target.uid]
+            own: Answer | None
+            if target.resource == JOBS and self._has_completed(target, view, watched):
+                answer = own = Answer(target, State.SETTLED, ())
+            elif isinstance(current, Object) and not current.deleting:
+                standing = found.tracer.assess(current)
+                answer = Answer(current, standing.state, standing.causes, standing.decided_by)
+                own = self._replaced(found.tracer, current) or _existing(view, answer)
+            else:
+                answer = own = _absent(target, current)
+            if own:
+                found.own[target.uid] = own
+            else:
+                found.traced.append(Traced(answer.object, found.tracer))
+            found.answers.append(own or answer)
+        return found
+
+    def _has_completed(self, job: Object, view: View, watched: Readings) -> bool:
+        """With ttlSecondsAfterFinished, a Job goes because it has."""
+        if job.uid not in self._completed:
+            found = watched.last_state_of(job) or view.body(JOBS, Document, job.namespace, job.name)
+            is_it = isinstance(found, Document) and found.metadata.uid == job.uid
+            status = loosely(found.status) if isinstance(found, Document) and is_it else None
+            if condition_named(status, "Complete").get("status") == "True":
+                self._completed.add(job.uid)
+        return job.uid in self._completed
+
+    def _replaced(self, tracer: WhyTracer, target: Object) -> Answer | None:
+        """After a rollback the workload settles, but not as it was asked to be."""
+        subject, path = tracer.subject(target), POD_TEMPLATES.get(target.resource)
+        if path is None or not isinstance(subject, Subject):
+            return None
+        template = dig({"spec": subject.spec}, path)
+        if self._templates.setdefault(target.uid, template) == template:
+            return None
+        managers = subject.kubectl(tracer.view, "get", "-o", "yaml", "--show-managed-fields")
+        found = subject.assessed(
+            State.BLOCKED,
+            Reason.TEMPLATE_REPLACED,
+            "got another Pod template during the wait, as by a rollback or a later deploy",
+            Remedy("To see who wrote it:", (managers,)),
+            lasting=True,
+        )
+        return Answer(target, found.state, found.causes)
+
+    def _result(self, found: _Round, is_over: bool) -> Result | None:
+        """None while there is reason to wait."""
+        now, since = time.monotonic(), {}
+        for each in found.answers:
+            if each.is_trouble or each.state is State.UNKNOWN:
+                key = (each.object.uid, each.is_trouble)
+                since[key] = self._unwell_since.get(key, now)
+        self._unwell_since = since
+
+        def is_past_hope(answer: Answer) -> bool:
+            waited = now - since.get((answer.object.uid, answer.is_trouble), now)
+            return waited >= self._limits.patience or not all(c.may_pass for c in answer.causes)
+
+        unsettled = [each for each in found.answers if each.state is not State.SETTLED]
+        if any(each.is_trouble and is_past_hope(each) for each in unsettled):
+            return Result.FAILED
+        if not unsettled:
+            return Result.SETTLED
+        gaps = found.tracer.view.gaps
+        is_cut_off = any(gap.reason != "Forbidden" for gap in gaps)
+        if is_cut_off or any(each.state is not State.UNKNOWN for each in unsettled):
+            is_in_doubt = all(each.state is State.UNKNOWN for each in unsettled)
+            return (Result.UNKNOWN if is_in_doubt else Result.TIMEOUT) if is_over else None
+        # No right is granted meanwhile, but a status may yet come.
+        hopeful = (e for e in unsettled if not (gaps and Assessment(e.state, e.causes).is_unread))
+        return Result.UNKNOWN if is_over or all(map(is_past_hope, hopeful)) else None
+
+    def _report(self, found: _Round, result: Result, waited: float) -> WaitReport:
+        report = WaitReport(result=result, waited_seconds=round(waited, 3))
+        # Writers that undo each other have had the whole wait to show.
+        completed(found.traced, replace(self._live, watch_spec=None), report)
+        answers = {each.object.uid: each for each in report.items} | found.own
+        report.items = [answers[each.uid] for each in self._targets]
+        report.gaps = list(dict.fromkeys([*report.gaps, *found.tracer.view.gaps]))
+        report.next = []
+        return report
+
+
+def _existing(view: View, answer: Answer) -> Answer | None:
+    """What will never have a status only has to exist."""
+    if [each.reason for each in answer.causes] != [Reason.NO_STATUS] or answer.causes[0].causes:
+        return None
+    return (
+        None
+        if will_have_a_status(view, answer.object.resource)
+        else Answer(answer.object, State.SETTLED, ())
+    )
+
+
+def _absent(target: Object, current: Object | Missing | Gap) -> Answer:
+    if isinstance(current, Gap):
+        causes = unreadable(target, target.label).causes
+        return Answer(target, State.UNKNOWN, tuple(_because_of(current, each) for each in causes))
+    text = "was deleted during the wait" if isinstance(current, Missing) else "is being deleted"
+    cause = Cause(Reason.DELETED, target.ref, f"{target.label} {text}", is_lasting=True)
+    return Answer(target, State.DELETING, (cause,))
+
+
+def _because_of(gap: Gap, cause: Cause) -> Cause:
+    """Add the failure itself, since a wait shows its gaps only when it ends."""
+    return replace(cause, headline=f"{cause.headline}: {gap.message}")

@@ -1,0 +1,251 @@
+"""APIServices and webhooks whose backend is gone."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from kstale.cluster.view import View
+from kstale.cluster.wide_reads import read_widely
+from kstale.graph.webhooks import Admission, is_called_for, webhooks
+from kstale.model import shapes
+from kstale.model.causes import Cause
+from kstale.model.decoding import Shape
+from kstale.model.gaps import NOT_IN_DUMP, Gap, Missing
+from kstale.model.objects import Identity, Ref
+from kstale.model.reasons import Reason
+from kstale.model.remedies import Remedy
+from kstale.model.resources import (
+    API_SERVICES,
+    AUTOSCALERS,
+    DEFINITIONS,
+    ENDPOINT_SLICES,
+    MUTATING_WEBHOOKS,
+    SERVICES,
+    VALIDATING_WEBHOOKS,
+)
+from kstale.model.support.durations import parse_time
+from kstale.model.support.wording import excerpt
+
+METRICS_GROUPS = {
+    "FailedGetResourceMetric": "metrics.k8s.io",
+    "FailedGetContainerResourceMetric": "metrics.k8s.io",
+    "FailedGetPodsMetric": "custom.metrics.k8s.io",
+    "FailedGetObjectMetric": "custom.metrics.k8s.io",
+    "FailedGetExternalMetric": "external.metrics.k8s.io",
+}
+"""The API that an autoscaler needed, by the reason that it gives for failing."""
+
+
+class _Autoscaler(Shape, frozen=True):
+    metadata: Identity
+    status: shapes.ObjectStatus = shapes.ObjectStatus()
+
+
+class _ServiceSpec(Shape, frozen=True):
+    type: str = ""
+
+
+class _Service(Shape, frozen=True):
+    metadata: Identity
+    spec: _ServiceSpec = _ServiceSpec()
+
+
+class _Labelled(Identity, frozen=True):
+    labels: dict[str, str] = {}
+
+
+class _Endpoint(Shape, frozen=True):
+    conditions: dict[str, bool | None] = {}
+
+
+class _Slice(Shape, frozen=True):
+    metadata: _Labelled
+    endpoints: tuple[_Endpoint, ...] | None = None
+
+
+def service_problem(view: View, wanted: Identity | None) -> Cause | None:
+    """None if it has a ready endpoint, or if that could not be read, which is then a gap."""
+    if wanted is None:
+        return None
+    ref = Ref("v1", "Service", wanted.namespace, wanted.name, None)
+    service = view.body(SERVICES, _Service, wanted.namespace, wanted.name)
+    if isinstance(service, Missing):
+        return Cause(Reason.SERVICE_MISSING, ref, f"{ref} does not exist")
+    if isinstance(service, Gap):
+        return None
+    slices = view.bodies(ENDPOINT_SLICES, _Slice, wanted.namespace)
+    if isinstance(slices, Gap) or service.spec.type == "ExternalName":
+        return None
+    own = [s for s in slices if s.metadata.labels.get("kubernetes.io/service-name") == wanted.name]
+    if any(e.conditions.get("ready") is not False for s in own for e in s.endpoints or ()):
+        return None
+    return Cause(
+        Reason.SERVICE_UNREADY,
+        replace(ref, uid=service.metadata.uid),
+        f"{ref} has no ready endpoint",
+    )
+
+
+def _unavailable(
+    view: View,
+    reason: Reason,
+    ref: Ref,
+    message: str,
+    service: Identity | None,
+    last_resort: tuple[str, str],
+) -> Cause:
+    """The fix goes on the root, where a reader ends up."""
+    where = service.namespace if service else None
+    look = ("get", "pods,services") if service else ("describe", ref.label)
+    advice = f"Bring its backend back, or {last_resort[0]}:"
+    fix = (view.commands.kubectl(*look, namespace=where), last_resort[1])
+    if root := service_problem(view, service):
+        root = replace(root, remedy=Remedy(advice, fix), problem=(reason, ref.name))
+        return Cause(reason, ref, message, Remedy(advice, fix), causes=(root,))
+    return Cause(reason, ref, message, Remedy(advice, fix))
+
+
+def unavailable_api_services(view: View) -> list[Cause]:
+    causes = []
+    listed = view.bodies(API_SERVICES, shapes.ApiService)
+    for api in () if isinstance(listed, Gap) else listed:
+        condition = api.status.condition("Available")
+        if condition and condition.status != "True":
+            ref = api.metadata.ref(API_SERVICES)
+            message = f"{ref.label} is unavailable ({condition.reason})"
+            removal = (
+                "delete the APIService if its product is gone for good",
+                view.commands.kubectl("delete", ref.label),
+            )
+            cause = _unavailable(
+                view, Reason.API_SERVICE_UNAVAILABLE, ref, message, api.spec.service, removal
+            )
+            causes.append(replace(cause, since=parse_time(condition.last_transition_time)))
+    return causes
+
+
+def autoscalers_stopped_by(view: View, api_service: Ref) -> list[Ref]:
+    """Those that report that they cannot get their metrics from it."""
+    group = api_service.name.partition(".")[2]
+    if group not in METRICS_GROUPS.values():
+        return []
+    listed, _ = read_widely(view, AUTOSCALERS, _Autoscaler)
+    reports = ((each, each.status.condition("ScalingActive")) for each in listed)
+    return [
+        each.metadata.ref(AUTOSCALERS)
+        for each, active in reports
+        if active is not None and METRICS_GROUPS.get(active.reason) == group
+    ]
+
+
+def failing_webhooks(view: View) -> list[Cause]:
+    """One for each configuration and Service that fails requests for want of a backend."""
+    causes: dict[tuple[Ref, Identity | None], Cause] = {}
+    for ref, hook in webhooks(view):
+        service = hook.client_config.service
+        if hook.failure_policy != "Ignore" and service_problem(view, service):
+            cause = _unanswering(view, ref, hook, "every request that it covers")
+            causes.setdefault((ref, service), replace(cause, is_down=True))
+    return list(causes.values())
+
+
+def conversion_webhooks(
+    view: View, failed_lists: Iterable[Gap]
+) -> Iterator[tuple[Ref, shapes.Webhook]]:
+    """Only of types that failed to list: CRDs are large, and an unused converter harms nothing."""
+    for gap in failed_lists:
+        if found := _converter(view, gap):
+            yield found
+
+
+def _converter(view: View, gap: Gap) -> tuple[Ref, shapes.Webhook] | None:
+    if gap.reason in ("Forbidden", "DiscoveryFailed", NOT_IN_DUMP) or "." not in gap.resource:
+        return None
+    definition = view.body(DEFINITIONS, shapes.Definition, None, gap.resource)
+    if isinstance(definition, Missing | Gap) or definition.spec.conversion.webhook is None:
+        return None
+    return definition.metadata.ref(DEFINITIONS), definition.spec.conversion.webhook
+
+
+def webhook_cause(
+    view: View, name: str, request: Admission, what: str, denial: str | None = None
+) -> Cause:
+    """For a webhook that the server named in an error: it failed, or with `denial` it said no."""
+    unknown = Ref(
+        "admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", None, name, None
+    )
+    # Names repeat across configurations. Of those that were called, one without a backend failed.
+    namesakes = [
+        (ref, w) for ref, w in webhooks(view) if w.name == name and is_called_for(view, w, request)
+    ]
+    namesakes.sort(key=lambda pair: service_problem(view, pair[1].client_config.service) is None)
+    ref, webhook = namesakes[0] if namesakes else (unknown, shapes.Webhook())
+    owner = f" of {ref.label}" if namesakes else ""
+    if denial is not None or not namesakes:
+        message = f"webhook {name}{owner} {'fails' if denial is None else 'denies'} {what}"
+        look = (
+            ("get", ref.label, "-o", "yaml")
+            if namesakes
+            else ("get", ",".join(r.plural for r in (VALIDATING_WEBHOOKS, MUTATING_WEBHOOKS)))
+        )
+        reason = Reason.WEBHOOK_UNAVAILABLE if denial is None else Reason.WEBHOOK_DENIED
+        return Cause(
+            reason,
+            ref,
+            f"{message}: {excerpt(denial)}" if denial else message,
+            Remedy("See what the webhook covers:", (view.commands.kubectl(*look),)),
+        )
+    return _unanswering(view, ref, webhook, what)
+
+
+def _unanswering(view: View, ref: Ref, webhook: shapes.Webhook, what: str) -> Cause:
+    removal = (
+        "delete the configuration if its product is gone for good",
+        view.commands.kubectl("delete", ref.label),
+    )
+    message = f"webhook {webhook.name} of {ref.label} does not answer, which fails {what}"
+    return _unavailable(
+        view, Reason.WEBHOOK_UNAVAILABLE, ref, message, webhook.client_config.service, removal
+    )
+
+
+def conversion_cause(view: View, gap: Gap) -> Cause | None:
+    """For a type that cannot be listed, if its conversion webhook is why."""
+    if not (found := _converter(view, gap)):
+        return None
+    ref, webhook = found
+    service = webhook.client_config.service
+    if "conversion" not in gap.message and not service_problem(view, service):
+        return None
+    patch = '{"spec":{"conversion":{"strategy":"None","webhook":null}}}'
+    command = view.commands.kubectl("patch", ref.label, "--type=merge", "-p", patch)
+    message = f"{gap.resource} cannot be listed: the conversion webhook of its CRD fails"
+    last_resort = ("turn conversion off if every instance is to be deleted", command)
+    return _unavailable(
+        view, Reason.CONVERSION_WEBHOOK_UNAVAILABLE, ref, message, service, last_resort
+    )
+
+
+def dropped_version_cause(view: View, gap: Gap) -> Cause | None:
+    """For a type that cannot be listed, if its CRD no longer has the version that is stored."""
+    stored = re.search(r"from an invalid group/version: [^/\s]+/([a-z0-9]+)", gap.message)
+    definition = view.body(DEFINITIONS, shapes.Definition, None, gap.resource) if stored else None
+    if not (stored and isinstance(definition, shapes.Definition)):
+        return None
+    ref = definition.metadata.ref(DEFINITIONS)
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    version = {"name": stored[1], "served": False, "storage": False, "schema": schema}
+    patch = json.dumps(
+        [{"op": "add", "path": "/spec/versions/-", "value": version}], separators=(",", ":")
+    )
+    return Cause(
+        Reason.STORED_VERSION_DROPPED,
+        ref,
+        f"{gap.resource} cannot be listed: its objects are stored as {stored[1]}, "
+        f"which {ref.label} no longer has",
+        Remedy(
+            f"Put the version {stored[1]} back:",
+            (view.commands.kubectl("patch", ref.label, "--type=json", "-p", patch),),
+        ),
+    )

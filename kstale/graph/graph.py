@@ -1,0 +1,122 @@
+"""Following links, either way. Only the types that can have the link asked for are read."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from kstale.cluster.view import View
+from kstale.graph.conventions import by_convention
+from kstale.graph.declarations import DECLARATIONS, Declaration
+from kstale.graph.link import Link
+from kstale.graph.references import Reference, is_missing
+from kstale.model.documents import Document
+from kstale.model.objects import Object
+from kstale.model.resources import Resource
+from kstale.model.support.parallel import in_parallel
+
+_Place = tuple[Resource, str | None, str]
+
+
+class Links:
+    """What could not be read gives no links, and is a gap in the View."""
+
+    def __init__(self, view: View, more: Iterable[Declaration] = ()) -> None:
+        self.view = view
+        served = view.resources
+        self._declarations = [
+            replace(each, source=source)
+            for each in (*DECLARATIONS, *more)
+            if (source := served.find(each.source.group, each.source.plural))
+        ]
+        # Any custom type can name a Secret, and there can be hundreds. Those with a finalizer
+        # are the ones that hang without it.
+        held = {each.resource for each in view.index.objects.values() if each.finalizers}
+        self._declarations += (by_convention(each) for each in held if not each.built_in)
+        self._incoming: dict[
+            tuple[Declaration, str | None], dict[_Place, list[tuple[Object, Reference]]]
+        ] = {}
+        self._references: dict[tuple[Declaration, str], list[Reference]] = {}
+
+    def into(self, target: Object) -> list[Link]:
+        questions = self._questions_about(target)
+        self._read([each for each in questions if each not in self._incoming])
+        place = (target.resource, target.namespace, target.name)
+        return _merged(
+            Link(source, reference.verb, target, reference.optional)
+            for question in questions
+            for source, reference in self._incoming[question].get(place, ())
+        )
+
+    def out_of(self, source: Object) -> list[Link]:
+        links = []
+        for declaration in self._declarations_of(source.resource):
+            for reference in self._references_of(declaration, source):
+                if (target := self._find(source, reference)) is not None:
+                    links.append(Link(source, reference.verb, target, reference.optional))
+        return _merged(links)
+
+    def missing_from(self, source: Object) -> list[Reference]:
+        """What it needs and names, and does not exist. A guess by convention is left out."""
+        declared = (each for each in DECLARATIONS if each.source == source.resource)
+        named = (r for each in declared for r in self._references_of(each, source))
+        needed = dict.fromkeys(each for each in named if not each.optional)
+        return [each for each in needed if is_missing(self.view, each)]
+
+    def _declarations_of(self, resource: Resource) -> list[Declaration]:
+        declarations = [each for each in self._declarations if each.source == resource]
+        if not (declarations or resource.built_in):
+            self._declarations += (declarations := [by_convention(resource)])
+        return declarations
+
+    def prepare(self, targets: Iterable[Object]) -> None:
+        """Read side by side all that `into` will need for these."""
+        samples = {(each.resource, each.namespace): each for each in targets}.values()
+        questions = dict.fromkeys(q for each in samples for q in self._questions_about(each))
+        self._read([each for each in questions if each not in self._incoming])
+
+    def _questions_about(self, target: Object) -> list[tuple[Declaration, str | None]]:
+        return [
+            (each, None if each.crosses_namespaces else each.source.scope(target.namespace))
+            for each in self._declarations
+            if target.resource in each.targets
+        ]
+
+    def _read(self, questions: Sequence[tuple[Declaration, str | None]]) -> None:
+        view = self.view
+        lists = list(dict.fromkeys((each.source, scope) for each, scope in questions))
+        for scope in {scope for _, scope in lists}:
+            view.load((resource for resource, place in lists if place == scope), scope)
+        occupied = [each for each in lists if view.index.has_any(*each)]
+        in_parallel(lambda each: view.bodies(each[0], Document, each[1]), occupied)
+        for declaration, scope in questions:
+            found = self._incoming[declaration, scope] = defaultdict(list)
+            for source in view.index.of_type(declaration.source, scope):
+                for each in self._references_of(declaration, source):
+                    found[each.resource, each.namespace, each.name].append((source, each))
+
+    def _references_of(self, declaration: Declaration, source: Object) -> list[Reference]:
+        if (declaration, source.uid) not in self._references:
+            document = self.view.body(source.resource, Document, source.namespace, source.name)
+            found = declaration.find(self.view, document) if isinstance(document, Document) else ()
+            self._references[declaration, source.uid] = list(found)
+        return self._references[declaration, source.uid]
+
+    def _find(self, source: Object, reference: Reference) -> Object | None:
+        view = self.view
+        resource = view.resources.find(reference.resource.group, reference.resource.plural)
+        if resource is None:
+            return None
+        if not source.resource.built_in:
+            # A field such as clientSecret can hold the password itself, which must not be in a URL.
+            view.load([resource], reference.namespace)
+            return view.index.named(resource, reference.namespace, reference.name)
+        found = view.object(resource, reference.namespace, reference.name)
+        return found if isinstance(found, Object) else None
+
+
+def _merged(links: Iterable[Link]) -> list[Link]:
+    """One for each pair and verb. It is optional only if every use of it is."""
+    merged: dict[tuple[str, str, str], Link] = {}
+    for link in sorted(links, key=lambda each: each.optional):
+        merged.setdefault((link.source.uid, link.verb, link.target.uid), link)
+    return sorted(merged.values(), key=lambda each: (each.source.order, each.target.order))

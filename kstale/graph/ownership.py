@@ -1,0 +1,145 @@
+"""What each owner reference means to the garbage collector."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from kstale.cluster.places import Place
+from kstale.cluster.view import View
+from kstale.graph.declarations import POD_TEMPLATES
+from kstale.model.gaps import NOT_IN_DUMP, Gap, Missing, PartlyRead
+from kstale.model.objects import Object, OwnerReference, Ref
+from kstale.model.reports.owners import Validity
+from kstale.model.resources import NAMESPACES, Resource, group_of
+from kstale.model.support.commands import Commands
+
+DANGLING = (Validity.MISSING, Validity.RECREATED, Validity.MISNAMED, Validity.OTHER_NAMESPACE)
+UNRESOLVABLE = (Validity.NAMESPACED_OWNER, Validity.UNSERVED)
+# As in CronJob, Job, Pod.
+_DEEPEST_WORKLOAD = 2
+_MAY_BE_FILTERED = "nothing shows that their list was made without a selector"
+
+
+@dataclass(frozen=True, slots=True)
+class OwnerLink:
+    reference: OwnerReference
+    validity: Validity
+    owner: Object | None
+    """The object with that UID, even where the reference does not lead to it."""
+    ref: Ref | None = None
+    """For a reference that is not valid, the place where the collector looks."""
+
+
+class Ownership:
+    def __init__(self, view: View) -> None:
+        self.view = view
+        self.index = view.index
+        self._resources = view.resources
+        self._absent: set[tuple[Resource, Place]] = set()
+
+    def links(self, child: Object) -> list[OwnerLink]:
+        return [self.link(child, reference) for reference in child.owners]
+
+    def link(self, child: Object, reference: OwnerReference) -> OwnerLink:
+        owner = self.index.objects.get(reference.uid)
+        resource = self._resources.of_kind(reference.api_version, reference.kind)
+        namespace = child.namespace if resource is None or resource.namespaced else None
+        if resource is None:
+            hidden = self._resources.gap_for(group_of(reference.api_version))
+            validity = Validity.UNREADABLE if hidden else Validity.UNSERVED
+            if hidden:
+                self.view.note(hidden)
+        elif resource.namespaced and not child.namespace:
+            validity = Validity.NAMESPACED_OWNER
+        elif owner and (owner.resource.kind, owner.name) != (resource.kind, reference.name):
+            validity = Validity.MISNAMED
+        elif owner and owner.namespace != namespace:
+            validity = Validity.OTHER_NAMESPACE
+        elif owner:
+            return OwnerLink(reference, Validity.VALID, owner)
+        elif self.view.is_newer_than_list(child, resource):
+            validity = Validity.UNREADABLE
+        elif self.index.named(resource, namespace, reference.name):
+            validity = Validity.RECREATED
+        elif self.view.may_be_filtered:
+            validity = Validity.UNREADABLE
+            self.view.note(PartlyRead(resource.name, namespace, NOT_IN_DUMP, _MAY_BE_FILTERED))
+        elif (resource, (namespace, reference.name)) in self._absent:
+            validity = Validity.MISSING
+        else:
+            validity = Validity.UNREADABLE
+        return OwnerLink(reference, validity, owner, reference.ref(namespace))
+
+    def fetch_owners(self, children: Iterable[Object]) -> None:
+        """Ask for each owner that the scan lacks. It may be newer, or outside the scan."""
+        wanted = set()
+        for child in children:
+            for reference in child.owners:
+                if reference.uid in self.index.objects:
+                    continue
+                resource = self._resources.of_kind(reference.api_version, reference.kind)
+                if resource and (child.namespace or not resource.namespaced):
+                    namespace = child.namespace if resource.namespaced else None
+                    wanted.add((resource, (namespace, reference.name)))
+        answers = self.view.confirm(wanted)
+        self._absent.update(key for key, found in answers.items() if isinstance(found, Missing))
+
+    def descendants(self, roots: Iterable[Object]) -> list[Object]:
+        """The roots, and all that name one of them as an owner at any remove."""
+        found = list(roots)
+        seen = {root.uid for root in found}
+        for owner in found:
+            for child in self.index.dependents(owner):
+                if child.uid not in seen:
+                    seen.add(child.uid)
+                    found.append(child)
+        return found
+
+    def ancestors(self, leaves: Iterable[Object]) -> list[Object]:
+        """These, and all in the index that own one of them at any remove."""
+        found = list(leaves)
+        seen = {leaf.uid for leaf in found}
+        for child in found:
+            for reference in child.owners:
+                if reference.uid not in seen and reference.uid in self.index.objects:
+                    seen.add(reference.uid)
+                    found.append(self.index.objects[reference.uid])
+        return found
+
+    def workload_of(self, part: Object) -> Object:
+        """The built-in workload that manages it, at any remove. Else the object itself."""
+        for _ in range(_DEEPEST_WORKLOAD):
+            self.fetch_owners([part])
+            managers = (self.index.objects.get(each.uid) for each in part.owners if each.controller)
+            manager = next((m for m in managers if m and m.resource in POD_TEMPLATES), None)
+            if manager is None:
+                break
+            part = manager
+        return part
+
+    def load_around(self, root: Object) -> list[Gap]:
+        """Scan for everything that can depend on this object. Returns what could hide some."""
+        if root.namespace:
+            # A cluster-scoped dependent is invalid, but can still block a foreground delete.
+            return self.view.scan(root.namespace, cluster_scoped=True)
+        gaps = self.view.scan(None)
+        # Someone who may not list everywhere may still list here.
+        self.view.scan(root.name if root.resource == NAMESPACES else self.view.commands.namespace)
+        return gaps
+
+
+def edit_reference(
+    commands: Commands, child: Object, index: int, key: str | None = None, value: object = None
+) -> str:
+    """The command that sets one field of a reference or, with no key, removes the reference."""
+    path = f"/metadata/ownerReferences/{index}"
+    guard = {"op": "test", "path": f"{path}/uid", "value": child.owners[index].uid}
+    change = (
+        {"op": "replace", "path": f"{path}/{key}", "value": value}
+        if key
+        else {"op": "remove", "path": path}
+    )
+    patch = json.dumps([guard, change], separators=(",", ":"))
+    return commands.kubectl(
+        "patch", child.label, "--type=json", "-p", patch, namespace=child.namespace
+    )

@@ -1,0 +1,132 @@
+"""What uses an object that Kubernetes protects while it is in use."""
+
+import ipaddress
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from kstale.cluster.places import Place
+from kstale.cluster.view import View
+from kstale.graph.link import Link
+from kstale.model.documents import Document, dig, loosely, mappings_in
+from kstale.model.gaps import Gap
+from kstale.model.objects import Object
+from kstale.model.resources import CLAIMS, PODS, SERVICES, VOLUMES, Resource
+
+_CLASS_FIELDS = (
+    "currentVolumeAttributesClassName",
+    "modifyVolumeStatus.targetVolumeAttributesClassName",
+)
+
+
+def _links(
+    view: View,
+    resource: Resource | None,
+    namespace: str | None,
+    verb: str,
+    target: Object,
+    uses: Callable[[Any, Any], object],
+) -> list[Link] | Gap:
+    """From each object of a type whose spec and status `uses` accepts."""
+    if resource is None:
+        return []
+    documents = view.bodies(resource, Document, namespace)
+    if isinstance(documents, Gap):
+        return documents
+    places = [
+        (resource, (each.metadata.namespace, each.metadata.name))
+        for each in documents
+        if uses(loosely(each.spec), loosely(each.status))
+    ]
+    return _found(view, places, verb, target)
+
+
+def _found(
+    view: View, places: Iterable[tuple[Resource, Place]], verb: str, target: Object
+) -> list[Link] | Gap:
+    answers = view.confirm(places).values()
+    for answer in answers:
+        if isinstance(answer, Gap):
+            return answer
+    return [Link(answer, verb, target) for answer in answers if isinstance(answer, Object)]
+
+
+def users_of_attributes_class(view: View, target: Object) -> list[Link] | Gap:
+    def uses(spec: Any, status: Any) -> bool:
+        named = [dig(spec, "volumeAttributesClassName"), *(dig(status, f) for f in _CLASS_FIELDS)]
+        return target.name in named
+
+    claims, volumes = (_links(view, kind, None, "uses", target, uses) for kind in (CLAIMS, VOLUMES))
+    if isinstance(claims, Gap):
+        return claims
+    return volumes if isinstance(volumes, Gap) else claims + volumes
+
+
+def users_of_device_claim(view: View, target: Object) -> list[Link] | Gap:
+    claim = view.body(target.resource, Document, target.namespace, target.name)
+    if not isinstance(claim, Document):
+        return claim if isinstance(claim, Gap) else []
+    places = []
+    for user in mappings_in(dig(loosely(claim.status), "reservedFor")):
+        if resource := view.resources.find(user.get("apiGroup", ""), user.get("resource", "")):
+            places.append((resource, (target.namespace, str(user.get("name")))))
+    return _found(view, places, "uses", target)
+
+
+def members_of_pod_group(view: View, target: Object) -> list[Link] | Gap:
+    def uses(spec: Any, status: Any) -> bool:
+        finished = dig(status, "phase") in ("Succeeded", "Failed")
+        return dig(spec, "schedulingGroup.podGroupName") == target.name and not finished
+
+    return _links(view, PODS, target.namespace, "uses", target, uses)
+
+
+def users_of_address_range(view: View, target: Object) -> list[Link] | Gap:
+    """The Services with an address that no other ServiceCIDR covers."""
+    kind = view.resources.find(target.resource.group, "ipaddresses")
+    ranges = view.bodies(target.resource, Document)
+    addresses = view.bodies(kind, Document) if kind else []
+    listed = view.objects(target.resource)
+    if isinstance(ranges, Gap) or isinstance(addresses, Gap) or isinstance(listed, Gap):
+        return next(each for each in (ranges, addresses, listed) if isinstance(each, Gap))
+    staying = {each.uid for each in listed if not each.deleting}
+    networks = {
+        each.metadata.uid: [
+            ipaddress.ip_network(cidr, strict=False)
+            for cidr in dig(loosely(each.spec), "cidrs") or ()
+        ]
+        for each in ranges
+    }
+    places = []
+    for each in addresses:
+        address, parent = (
+            ipaddress.ip_address(each.metadata.name),
+            dig(loosely(each.spec), "parentRef"),
+        )
+        covering = {
+            uid for uid, own in networks.items() if any(address in network for network in own)
+        }
+        if (
+            target.uid in covering
+            and not covering & staying
+            and dig(parent, "resource") == "services"
+        ):
+            places.append((SERVICES, (dig(parent, "namespace"), dig(parent, "name"))))
+    return _found(view, places, "uses", target)
+
+
+def claims_filled_from(view: View, target: Object) -> list[Link] | Gap:
+    def uses(spec: Any, status: Any) -> bool:
+        source = (dig(spec, "dataSource.kind"), dig(spec, "dataSource.name"))
+        return source == (target.resource.kind, target.name) and dig(status, "phase") == "Pending"
+
+    return _links(view, CLAIMS, target.namespace, "copies", target, uses)
+
+
+def unfinished_snapshots_of(view: View, claim: Object) -> list[Link] | Gap:
+    def uses(spec: Any, status: Any) -> bool:
+        return dig(spec, "source.persistentVolumeClaimName") == claim.name and not dig(
+            status, "readyToUse"
+        )
+
+    snapshots = view.resources.find("snapshot.storage.k8s.io", "volumesnapshots")
+    return _links(view, snapshots, claim.namespace, "copies", claim, uses)

@@ -1,0 +1,124 @@
+"""What is known about a finalizer, a pause or a status: the built-in catalogue, and the user's own.
+
+`catalogue.toml` is the only place for facts about one product. The code around it is general, and
+has to work for a product that is not listed. docs/catalogue.md explains the fields.
+"""
+
+import functools
+import os
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from importlib import resources
+from pathlib import Path
+
+import msgspec
+
+from kstale.model.catalogue.file_format import (
+    Catalogue,
+    Entry,
+    PauseMarker,
+    StatusRule,
+    VolumeBacking,
+    parse_catalogue,
+)
+from kstale.model.components import CONTROLLER_MANAGER
+from kstale.model.objects import Object
+from kstale.model.resources import Resource
+from kstale.model.support.files import home, read_text
+
+NAMESPACE_CONTENT = "kubernetes"
+CLAIM_PROTECTION = "kubernetes.io/pvc-protection"
+VOLUME_PROTECTION = "kubernetes.io/pv-protection"
+JOB_TRACKING = "batch.kubernetes.io/job-tracking"
+DEFINITION_CLEANUP = "customresourcecleanup.apiextensions.k8s.io"
+ATTACHER_PREFIX = "external-attacher/"
+PROVISIONER = "external-provisioner.volume.kubernetes.io/finalizer"
+IN_TREE_PROVISIONER = "kubernetes.io/pv-controller"
+
+
+def user_path() -> Path:
+    config = Path(os.environ.get("XDG_CONFIG_HOME", ""))
+    return (config if config.is_absolute() else home() / ".config") / "kstale" / "catalogue.toml"
+
+
+@functools.cache
+def built_in() -> Catalogue:
+    text = resources.files(__package__).joinpath("catalogue.toml").read_text(encoding="utf-8")
+    return parse_catalogue(text, "the built-in catalogue")
+
+
+@functools.cache
+def users_own() -> Catalogue:
+    """A file that cannot be used is an error, as going on without it would drop its guards."""
+    path = user_path()
+    if not os.path.lexists(path):
+        return Catalogue()
+    return parse_catalogue(read_text(path, "catalogue"), str(path))
+
+
+def pauses() -> list[PauseMarker]:
+    return [*users_own().pauses, *built_in().pauses]
+
+
+def volume_backings() -> list[VolumeBacking]:
+    return [*users_own().volumes, *built_in().volumes]
+
+
+def status_rules(resource: Resource) -> list[StatusRule]:
+    """kstale ships none: it reads other products' statuses by their words."""
+    rules = () if resource.built_in else users_own().statuses
+    return [rule for rule in rules if fnmatchcase(resource.name, rule.type)]
+
+
+@functools.cache
+def look_up(key: str, resource: Resource) -> Entry | None:
+    own, shipped = (_first(each.finalizers, key, resource) for each in (users_own(), built_in()))
+    if own is None or shipped is None:
+        return own or shipped
+    # What the user's entry leaves unsaid is inherited, so that no guard is lost by omission.
+    given = {
+        name: value
+        for name, value in msgspec.structs.asdict(own).items()
+        if value not in (None, "", ())
+    }
+    return msgspec.structs.replace(shipped, **given)
+
+
+def for_type(resource: Resource) -> Entry | None:
+    """The entry that names this type's API group, whatever the finalizer."""
+    entries = (*users_own().finalizers, *built_in().finalizers)
+    return next((entry for entry in entries if entry.groups and _applies(entry, resource)), None)
+
+
+@functools.cache
+def workload_names() -> frozenset[str]:
+    entries = (*users_own().finalizers, *built_in().finalizers)
+    return frozenset(name for entry in entries for name in entry.workloads)
+
+
+def if_removed(key: str, resource: Resource) -> str:
+    entry = look_up(key, resource)
+    return entry.if_removed if entry else "anything that it was meant to clean up is left behind"
+
+
+def _first(entries: Sequence[Entry], key: str, resource: Resource) -> Entry | None:
+    for entry in entries:
+        if any(fnmatchcase(key, pattern) for pattern in entry.keys) and _applies(entry, resource):
+            return entry
+    return None
+
+
+def _applies(entry: Entry, resource: Resource) -> bool:
+    in_group = not entry.groups or any(fnmatchcase(resource.group, g) for g in entry.groups)
+    return in_group and (not entry.kinds or resource.kind in entry.kinds)
+
+
+def is_built_in(key: str, resource: Resource) -> bool:
+    entry = look_up(key, resource)
+    return entry is not None and CONTROLLER_MANAGER in entry.workloads
+
+
+def third_party_keys(target: Object) -> list[str]:
+    """Its finalizers that Kubernetes does not clear by itself."""
+    keys = (key for key in target.finalizers if key != DEFINITION_CLEANUP)
+    return [key for key in keys if not is_built_in(key, target.resource)]

@@ -1,0 +1,123 @@
+"""What `doctor` found."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from kstale import __version__
+from kstale.model.causes import Cause
+from kstale.model.gaps import Gap, counted
+from kstale.model.objects import Ref
+from kstale.model.support.errors import Health
+from kstale.model.support.fields import INTERNAL
+
+CONNECTION = "connection"
+"""The one check of a context that could not be reached."""
+
+
+class Impact(StrEnum):
+    """Worst first."""
+
+    DOWN = "down"
+    DEGRADED = "degraded"
+    STUCK = "stuck"
+
+    @property
+    def rank(self) -> int:
+        return list(Impact).index(self)
+
+
+@dataclass(frozen=True)
+class Check:
+    check: str
+    status: Health
+    summary: str
+    next: str
+    context: str | None = None
+
+
+@dataclass
+class Problem:
+    """One root cause, with all that suffers from it."""
+
+    check: str
+    reason: str
+    impact: Impact
+    object: Ref | None
+    message: str
+    affected: list[Ref]
+    since_seconds: int | None
+    fix: tuple[str, ...]
+    context: str | None = None
+    checks: tuple[str, ...] = ()
+    """All that met it. `check` is the first, and the nearest to the cause."""
+    change: str | None = None
+    key: tuple[str, ...] = field(default=(), metadata=INTERNAL)
+    """The same in every run, for as long as it lasts."""
+    root: Cause | None = field(default=None, metadata=INTERNAL)
+    impacts: dict[Ref, Impact] = field(default_factory=dict, metadata=INTERNAL)
+    is_dated: bool = field(default=True, metadata=INTERNAL)
+    """Otherwise `since_seconds` is only the age of `change`."""
+
+
+@dataclass
+class DoctorReport:
+    namespace: str | None
+    time: str
+    """When the run began, by the cluster's clock."""
+    server: str | None = None
+    server_version: str | None = None
+    kstale_version: str = __version__
+    skipped: tuple[str, ...] = ()
+    items: list[Check] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)
+    ignores_forbidden: bool = field(default=False, metadata=INTERNAL)
+
+    @property
+    def health(self) -> Health:
+        worst, gaps = self.items[0].status, counted(self.gaps, self.ignores_forbidden)
+        return Health.of(
+            problem=worst is Health.PROBLEM, unknown=worst is Health.UNKNOWN or bool(gaps)
+        )
+
+
+@dataclass(frozen=True)
+class Member:
+    context: str
+    status: Health
+    namespace: str | None
+    time: str
+    server: str | None
+    server_version: str | None
+    gaps: list[Gap]
+    checks: list[Check] = field(metadata=INTERNAL)
+
+
+@dataclass
+class FleetReport:
+    contexts: list[Member]
+    """Worst first."""
+    items: list[Check]
+    problems: list[Problem]
+    gaps: list[Gap]
+    skipped: tuple[str, ...]
+    kstale_version: str = __version__
+    ignores_forbidden: bool = field(default=False, metadata=INTERNAL)
+
+    @property
+    def health(self) -> Health:
+        return self.contexts[0].status
+
+
+@dataclass
+class Changes:
+    time: str
+    began: list[Problem]
+    ended: list[Problem]
+    items: list[Check]
+    """The checks that have become unknown, or are no longer."""
+    problems: list[Problem]
+    """All that last."""
+    gaps: list[Gap]
+    outages: list[Gap] | None = field(default=None, metadata=INTERNAL)
+    """The reads that fail for another reason than a lack of rights, if those have changed."""

@@ -1,0 +1,96 @@
+"""What is stuck, and why."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from kstale.model.causes import Cause, Quote, roots_of
+from kstale.model.documents import Document
+from kstale.model.gaps import Gap, counted
+from kstale.model.objects import Object
+from kstale.model.reports.lag import LagReport
+from kstale.model.risks import Risk
+from kstale.model.support.errors import Health
+from kstale.model.support.fields import INTERNAL
+
+
+@dataclass
+class LiveFindings:
+    refusals: dict[str, Cause] = field(default_factory=dict)
+    """By UID, as are the logs."""
+    logs: dict[str, list[Quote]] = field(default_factory=dict)
+    lag: LagReport | None = None
+    """It is measured only once something is ignored."""
+    versions: dict[str, Sequence[Document]] = field(default_factory=dict)
+    """What the objects that were watched went through, by UID."""
+    writes_need_no_namespace: bool = False
+    """From 1.37, what a vanished namespace left behind can be patched."""
+
+
+@dataclass
+class Stuck:
+    object: Object
+    deleting_seconds: int | None
+    """None if it is not deleting, and negative for a Pod within its grace period."""
+    finalizers: tuple[str, ...]
+    causes: tuple[Cause, ...]
+    result: str | None = None
+    detail: str | None = None
+    backup: str | None = None
+
+
+@dataclass
+class FinalizersReport:
+    namespace: str | None
+    older_than_seconds: float
+    items: list[Stuck] = field(default_factory=list)
+    younger: int = 0
+    older_than_namespace: list[Object] = field(default_factory=list)
+    """No fault by itself: someone may have made the namespace again in order to get them back."""
+    risks: list[Risk] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    journal: str | None = None
+    gaps: list[Gap] = field(default_factory=list)
+    named: bool = field(default=False, metadata=INTERNAL)
+    live: LiveFindings = field(default_factory=LiveFindings, metadata=INTERNAL)
+    scope_words: tuple[str, ...] = field(default=(), metadata=INTERNAL)
+    """The flags that select the same objects again, but for the namespace."""
+    is_blind: bool = field(default=False, metadata=INTERNAL)
+    """None of the types that it is about could be listed."""
+    ignores_forbidden: bool = field(default=False, metadata=INTERNAL)
+
+    @property
+    def is_incomplete(self) -> bool:
+        return bool(counted(self.gaps, self.ignores_forbidden and not self.is_blind))
+
+    @property
+    def stuck(self) -> list[Stuck]:
+        return [item for item in self.items if item.causes and item.result != "gone"]
+
+    @property
+    def health(self) -> Health:
+        return Health.of(problem=bool(self.stuck), unknown=self.is_incomplete and not self.named)
+
+
+def group_problems(items: list[Stuck]) -> list[list[Stuck]]:
+    """The objects that are in no other's chain, grouped by their root causes."""
+    inner, seen = set(), set[Cause]()
+    pending = [cause for item in items for cause in item.causes]
+    while pending:
+        cause = pending.pop()
+        if cause.causes and cause not in seen:
+            seen.add(cause)
+            inner.add(cause.object.uid)
+            pending += cause.causes
+    groups: dict[frozenset[tuple[str, ...]], list[Stuck]] = {}
+    for item in items:
+        if item.object.uid not in inner:
+            groups.setdefault(frozenset(roots_of(item.causes)), []).append(item)
+    # Objects that hold one another are all inner, and must still be shown.
+    shown = set().union(*groups)
+    for item in items:
+        if not shown.issuperset(roots := frozenset(roots_of(item.causes))):
+            groups[roots] = [item]
+            shown |= roots
+    return sorted(
+        groups.values(), key=lambda members: -sum(c.size for m in members for c in m.causes)
+    )

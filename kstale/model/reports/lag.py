@@ -1,0 +1,220 @@
+"""What `lag` found."""
+
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+
+from kstale.model.components import API_SERVER, CLOUD_MANAGER, CONTROLLER_MANAGER, SCHEDULER
+from kstale.model.controllers import Controller
+from kstale.model.gaps import Gap
+from kstale.model.objects import Ref
+from kstale.model.reasons import Reason
+from kstale.model.resources import qualified
+from kstale.model.support.errors import Health
+from kstale.model.support.fields import INTERNAL
+
+WORKLOAD_STATUS = "workload status"
+"""The source of the rows that built-in workloads give."""
+
+
+class Freshness(StrEnum):
+    """Worst first."""
+
+    STALE = "stale"
+    UNKNOWN = "unknown"
+    SYNCING = "syncing"
+    BEHIND = "behind"
+    IDLE = "idle"
+    FRESH = "fresh"
+
+
+class Evidence(StrEnum):
+    GAUGE = "gauge"
+    ACTIVITY = "activity"
+    GENERATION = "generation"
+    PROBE = "probe"
+    WATCH_CACHE = "watch-cache"
+    WORKQUEUE = "workqueue"
+    LEASE = "lease"
+    STATUS = "status"
+
+
+@dataclass(frozen=True)
+class NextStep:
+    """What to do next, and the command that does it."""
+
+    text: str
+    command: str | None = None
+
+
+@dataclass(frozen=True)
+class Row:
+    source: str
+    name: str
+    group: str
+    resource: str
+    status: Freshness
+    evidence: Evidence
+    store_resource_version: str | None = None
+    server_resource_version: str | None = None
+    unseen_events: int | None = None
+    lag_seconds: float | None = None
+    lower_bound: bool = False
+    note: str | None = None
+    oldest_unseen: str | None = None
+    queued_items: int | None = None
+    connections: int | None = None
+    """How many connections a watch cache was read through."""
+    connections_behind: int | None = None
+    follows_from: str | None = None
+    """The type whose stale watch cache accounts for this row."""
+    reason: Reason | None = None
+    compared: int | None = None
+    """How many objects a status row has held against what they count."""
+    last_answer_seconds: int | None = None
+    """How long ago its controller last published."""
+    is_forbidden: bool = field(default=False, compare=False, metadata=INTERNAL)
+    """It is unknown because the user may not list or watch its type."""
+    controller: Controller | None = field(default=None, compare=False, metadata=INTERNAL)
+    """For a row about an operator or a Lease."""
+    next: NextStep | None = field(default=None, metadata=INTERNAL)
+    """For a row whose evidence already says what to do."""
+
+    @property
+    def type_name(self) -> str:
+        return qualified(self.resource, self.group)
+
+    @property
+    def is_about_manager(self) -> bool:
+        if self.evidence is Evidence.LEASE:
+            # A manager that is blind renews its Lease all the same.
+            return self.name == CONTROLLER_MANAGER and self.status is Freshness.STALE
+        by_its_work = self.evidence is Evidence.PROBE or self.source == WORKLOAD_STATUS
+        return by_its_work or CONTROLLER_MANAGER in (self.name, self.source)
+
+    @property
+    def component(self) -> str:
+        """The program that it is about."""
+        if self.evidence is Evidence.STATUS:
+            return self.source
+        return CONTROLLER_MANAGER if self.is_about_manager else self.name
+
+    @property
+    def decided(self) -> bool:
+        return self.status in (Freshness.FRESH, Freshness.BEHIND, Freshness.STALE)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One cause, with the rows that it accounts for. Every command tells it in these words."""
+
+    reason: Reason
+    component: str
+    message: str
+    examples: tuple[str, ...] = ()
+    """Sentences on what is wrong, and how far that reaches."""
+    conclusion: tuple[str, ...] = ()
+    """Sentences on what tells this cause from the others."""
+    next: tuple[NextStep, ...] = ()
+    """The remedy comes first."""
+    object: Ref | None = None
+    """What to change, if that is an object."""
+    resources: tuple[str, ...] = ()
+    """The types that it holds up. Without any, it is all that the component serves."""
+    waiting: int = 0
+    rows: tuple[Row, ...] = field(default=(), compare=False, metadata=INTERNAL)
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        """Equal for the same fault, whoever tells of it."""
+        return self.reason, self.component, str(self.object)
+
+
+@dataclass(frozen=True)
+class Skip:
+    source: str
+    controller: str
+    group: str
+    resource: str
+    total: int
+    increase: int
+    seconds: float
+    """The time over which `increase` was counted."""
+    history: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Process:
+    source: str
+    components: tuple[str, ...]
+    version: str | None = None
+    leader: bool | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def title(self) -> str:
+        role = {True: "leader", False: "standby", None: None}[self.leader]
+        details = ", ".join(filter(None, [self.version, role]))
+        name = ", ".join(filter(None, self.components)) or self.source
+        return f"{name} ({details})" if details else name
+
+
+@dataclass
+class LagReport:
+    items: list[Row] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    skips: list[Skip] = field(default_factory=list)
+    sources: list[Process] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    next: list[NextStep] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)
+    caveats: list[str] = field(default_factory=list, metadata=INTERNAL)
+    """The notes that are shown even beside a healthy verdict."""
+
+    def not_tested(self, text: str) -> None:
+        """For evidence that the released roles need not be able to read, and so is no gap."""
+        self.notes.append(text)
+        self.caveats.append(text)
+
+    @property
+    def first_stale_hops(self) -> list[Row]:
+        return [row for row in self.having(Freshness.STALE) if row.follows_from is None]
+
+    def absorb(self, other: "LagReport") -> None:
+        for name, values in vars(other).items():
+            getattr(self, name).extend(values)
+
+    def without_operators(self) -> "LagReport":
+        """Less what a round with `Settings.operators` adds."""
+        own = (API_SERVER, CONTROLLER_MANAGER, SCHEDULER, CLOUD_MANAGER)
+        by_objects = (r for r in self.items if r.evidence in (Evidence.GENERATION, Evidence.LEASE))
+        dropped = {row for row in by_objects if row.component not in own}
+        names = {row.component for row in dropped}
+        rows = [row for row in self.items if row not in dropped]
+        return replace(
+            self, items=rows, findings=[f for f in self.findings if f.component not in names]
+        )
+
+    def keeps_up(self, controller: str) -> bool:
+        """Whether a built-in controller's statuses were compared, and none waits in vain."""
+        by_status = (Evidence.STATUS, Evidence.GENERATION)
+        own = [r for r in self.items if r.name == controller and r.evidence in by_status]
+        return bool(own) and all(r.status in (Freshness.FRESH, Freshness.BEHIND) for r in own)
+
+    def has_fresh_cache(self, type_name: str) -> bool:
+        """Whether the API server's cache of a type was checked, and is fresh."""
+        caches = (row for row in self.having(Freshness.FRESH) if row.type_name == type_name)
+        return any(row.evidence is Evidence.WATCH_CACHE for row in caches)
+
+    def having(self, *statuses: Freshness) -> list[Row]:
+        return [row for row in self.items if row.status in statuses]
+
+    @property
+    def undecided(self) -> list[Row]:
+        vouched = {row.source for row in self.having(Freshness.FRESH)}
+        idle = [row for row in self.having(Freshness.IDLE) if not vouched & {row.source, row.name}]
+        return self.having(Freshness.UNKNOWN, Freshness.SYNCING) + idle
+
+    @property
+    def health(self) -> Health:
+        unknown = self.gaps or self.undecided or not self.items
+        return Health.of(problem=bool(self.having(Freshness.STALE)), unknown=bool(unknown))

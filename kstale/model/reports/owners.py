@@ -1,0 +1,110 @@
+"""What `owners tree` draws, and what `owners check` finds."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from kstale.model.gaps import Gap, counted
+from kstale.model.objects import Object, Ref
+from kstale.model.support.errors import Health
+from kstale.model.support.fields import INTERNAL
+
+OWNS = "owns"
+
+
+@dataclass(frozen=True)
+class Roots:
+    objects: Sequence[Object]
+    selection: str | None = None
+    """What was asked for, such as "pods". None for objects that were named one by one."""
+    namespace: str | None = None
+    """Where a selection looked. None for everywhere."""
+
+
+@dataclass(slots=True)
+class TreeNode:
+    object: Ref
+    status: str = ""
+    ready: bool | None = None
+    out_of_date: bool = False
+    """The status is that of an older spec."""
+    age_seconds: int | None = None
+    deleting: bool = False
+    finalizers: tuple[str, ...] = ()
+    controller: bool = False
+    block_owner_deletion: bool = False
+    owner_count: int = 0
+    problem: str | None = None
+    """Why the reference between this node and its parent is not valid."""
+    cycle: bool = False
+    repeated: bool = False
+    truncated: bool = False
+    link: str | None = None
+    """With --links, how it hangs from its parent: `owns`, or a verb."""
+    refers_to_parent: bool = False
+    """The verb runs from it to its parent, and not the other way."""
+    optional: bool = False
+    children: list["TreeNode"] = field(default_factory=list)
+    found: Object | None = field(default=None, metadata=INTERNAL)
+
+
+@dataclass
+class TreeReport:
+    namespace: str | None
+    up: bool
+    links: bool = False
+    items: list[TreeNode] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)
+
+    def walk(self) -> Iterator[tuple[TreeNode | None, TreeNode]]:
+        """Each node with its parent, depth first."""
+        pending: list[tuple[TreeNode | None, TreeNode]] = [
+            (None, root) for root in reversed(self.items)
+        ]
+        while pending:
+            parent, node = pending.pop()
+            yield parent, node
+            pending += [(node, child) for child in reversed(node.children)]
+
+
+class Validity(StrEnum):
+    VALID = "Valid"
+    MISSING = "OwnerMissing"
+    RECREATED = "OwnerRecreated"
+    MISNAMED = "OwnerMisnamed"
+    OTHER_NAMESPACE = "OwnerInOtherNamespace"
+    NAMESPACED_OWNER = "NamespacedOwnerOfClusterObject"
+    UNSERVED = "OwnerTypeNotServed"
+    UNREADABLE = "OwnerUnreadable"
+
+
+@dataclass(frozen=True)
+class Finding:
+    object: Object
+    owner: Ref
+    reason: str
+    consequence: str
+    message: str
+    fix: tuple[str, ...] = ()
+
+
+@dataclass
+class AuditReport:
+    namespace: str | None
+    references: int
+    items: list[Finding] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)
+    is_blind: bool = field(default=False, metadata=INTERNAL)
+    """No type could be listed."""
+    ignores_forbidden: bool = field(default=False, metadata=INTERNAL)
+
+    @property
+    def bad(self) -> list[Finding]:
+        return [finding for finding in self.items if finding.reason != Validity.UNREADABLE]
+
+    @property
+    def health(self) -> Health:
+        gaps = counted(self.gaps, self.ignores_forbidden and not self.is_blind)
+        # An owner that could not be read is unknown for the same reason as its gap.
+        is_unknown = bool(gaps) if self.gaps else bool(self.items)
+        return Health.of(problem=bool(self.bad), unknown=is_unknown)

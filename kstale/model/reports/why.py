@@ -1,0 +1,79 @@
+"""What `why` found, and how a `wait` ended."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from kstale.model.causes import Cause, Quote
+from kstale.model.gaps import Gap
+from kstale.model.objects import Object
+from kstale.model.reports.finalizers import FinalizersReport
+from kstale.model.support.errors import Health
+from kstale.model.support.fields import INTERNAL
+
+
+class State(StrEnum):
+    """Worst first."""
+
+    DELETING = "deleting"
+    IGNORED = "ignored"
+    BLOCKED = "blocked"
+    PAUSED = "paused"
+    UNKNOWN = "unknown"
+    PROGRESSING = "progressing"
+    SETTLED = "settled"
+
+    @property
+    def is_trouble(self) -> bool:
+        return self not in (State.UNKNOWN, State.PROGRESSING, State.SETTLED)
+
+
+@dataclass(frozen=True)
+class Answer:
+    object: Object
+    state: State
+    causes: tuple[Cause, ...]
+    decided_by: Quote | None = None
+
+    @property
+    def is_trouble(self) -> bool:
+        """A deletion that nothing holds is none."""
+        return self.state.is_trouble and bool(self.causes)
+
+
+@dataclass
+class WhyReport:
+    items: list[Answer] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    next: list[str] = field(default_factory=list)
+    """The commands that look inside the namespaces that were asked about."""
+    gaps: list[Gap] = field(default_factory=list)
+    gone: list[Object] = field(default_factory=list, metadata=INTERNAL)
+    """They were deleted between two readings."""
+    deletion: FinalizersReport | None = field(default=None, metadata=INTERNAL)
+
+    @property
+    def health(self) -> Health:
+        staying = [each for each in self.items if each.state is not State.DELETING]
+        is_incomplete = bool(self.gaps) and (bool(staying) or not self.items)
+        return Health.of(
+            problem=any(each.is_trouble for each in self.items),
+            unknown=is_incomplete or any(each.state is State.UNKNOWN for each in staying),
+        )
+
+
+class Result(StrEnum):
+    SETTLED = "settled"
+    FAILED = "failed"
+    TIMEOUT = "timeout"
+    UNKNOWN = "unknown"
+
+
+@dataclass
+class WaitReport(WhyReport):
+    result: Result = Result.SETTLED
+    waited_seconds: float = 0
+
+    @property
+    def health(self) -> Health:
+        is_unknown = self.result is Result.UNKNOWN or bool(self.gaps)
+        return Health.of(problem=self.result in (Result.FAILED, Result.TIMEOUT), unknown=is_unknown)

@@ -1,0 +1,55 @@
+"""Durations and timestamps, as Kubernetes writes them."""
+
+import re
+import time
+from datetime import datetime
+
+from kstale.model.support.errors import UsageError
+
+_SECONDS_PER = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+_TERM = re.compile(r"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h)")
+# Longer waits overflow the timers of some platforms.
+_LONGEST = 365 * 24 * 3600
+
+
+def parse_duration(text: str, flag: str) -> float:
+    """Seconds in a Go duration such as 90s or 1h30m."""
+    if text == "0":
+        return 0.0
+    if not text or len(text) > 64 or _TERM.sub("", text):
+        raise UsageError(f"{flag}: {text!r} is not a duration; write it as 90s, 5m or 1h30m")
+    seconds = sum(float(number) * _SECONDS_PER[unit] for number, unit in _TERM.findall(text))
+    if seconds > _LONGEST:
+        raise UsageError(f"{flag}: {text} is longer than a year")
+    return seconds
+
+
+def format_duration(seconds: float) -> str:
+    """A short age in the manner of kubectl's AGE column, rounded down."""
+    if seconds < 1:
+        return f"{int(seconds * 1000)}ms" if seconds >= 0.001 else "0s"
+    whole = int(seconds)
+    minutes, hours = whole // 60, whole // 3600
+    if whole < 120:
+        return f"{whole}s"
+    if minutes < 10 and whole % 60:
+        return f"{minutes}m{whole % 60}s"
+    if minutes < 180:
+        return f"{minutes}m"
+    return f"{hours}h" if hours < 48 else f"{hours // 24}d"
+
+
+def parse_time(text: str | None) -> float | None:
+    """Seconds since the epoch, or None for a missing or unreadable RFC 3339 time."""
+    try:
+        return datetime.fromisoformat(text).timestamp() if text else None
+    except (ValueError, OverflowError, OSError):
+        return None
+
+
+def format_time(moment: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(moment))
+
+
+def utc_now(layout: str) -> str:
+    return time.strftime(layout, time.gmtime())

@@ -1,0 +1,69 @@
+"""Ending on a signal without skipping the clean-up."""
+
+import _thread
+import signal
+import sys
+import threading
+import weakref
+from types import FrameType
+from typing import Any
+
+from kstale.model.support.errors import Terminated
+
+# Those that end a process unless it handles them, short of a crash.
+_NAMES = (
+    "SIGINT",
+    "SIGTERM",
+    "SIGHUP",
+    "SIGQUIT",
+    "SIGUSR1",
+    "SIGUSR2",
+    "SIGALRM",
+    "SIGXCPU",
+    "SIGBREAK",
+)
+
+
+def _heeded() -> list[signal.Signals]:
+    """Less those that are ignored, as under nohup."""
+    numbers = (getattr(signal, name) for name in _NAMES if hasattr(signal, name))
+    return [number for number in numbers if signal.getsignal(number) is not signal.SIG_IGN]
+
+
+def unwind_on_signals() -> None:
+    """The first signal raises Terminated. Later ones would cut the clean-up short, and are ignored.
+
+    Python drops an exception that lands in a destructor, so a dropped one is sent again.
+    """
+    unwinding = weakref.WeakSet[Terminated]()
+
+    def watched(ending: Terminated) -> Terminated:
+        again = threading.Timer(0.02, _send_to_main_thread, [ending.signal_number])
+        again.daemon = True
+        weakref.finalize(ending, again.start)
+        unwinding.add(ending)
+        return ending
+
+    def handle(number: int, _frame: FrameType | None) -> None:
+        if not unwinding:
+            raise watched(Terminated(number))
+
+    def report(unraisable: Any) -> None:
+        if unraisable.exc_type is not Terminated:
+            sys.__unraisablehook__(unraisable)
+
+    sys.unraisablehook = report
+    for number in _heeded():
+        signal.signal(number, handle)
+
+
+def ignore_signals() -> None:
+    for number in _heeded():
+        signal.signal(number, signal.SIG_IGN)
+
+
+def _send_to_main_thread(number: int) -> None:
+    if sys.platform == "win32":
+        _thread.interrupt_main(signal.Signals(number))
+    else:
+        signal.pthread_kill(threading.main_thread().ident or 0, number)

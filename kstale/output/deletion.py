@@ -1,0 +1,225 @@
+"""The preview of `delete`: what is lost first, and then one list of what goes, by wave."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+
+from kstale.model.objects import Object
+from kstale.model.reports.delete import DeleteReport, Fate, PreviewItem
+from kstale.model.resources import (
+    CLAIMS,
+    DEFINITIONS,
+    DEPLOYMENTS,
+    NAMESPACES,
+    SECRETS,
+    SERVICES,
+    STATEFUL_SETS,
+    VOLUMES,
+)
+from kstale.model.support.wording import count, listing
+from kstale.output.page import Page
+from kstale.output.risks import show_losses, show_lost_for_good, show_risks, show_worst_risk
+
+_MOST_LINES = 15
+_MOST_STRANGERS = 6
+# Where not all fit, these are shown: what holds data, and what people make by hand.
+_NOTABLE = (NAMESPACES, DEFINITIONS, VOLUMES, CLAIMS, STATEFUL_SETS, DEPLOYMENTS, SECRETS, SERVICES)
+
+
+def tally(report: DeleteReport) -> str:
+    """Counted by the end state, so that an object shielded for now is not called kept."""
+    fates = Counter(item.eventually for item in report.items)
+    parts = [f"deletes {count(fates[Fate.DELETED], 'object')}"]
+    parts += [
+        f"{verb} {fates[f]:,}"
+        for f, verb in ((Fate.ORPHANED, "orphans"), (Fate.KEPT, "keeps"))
+        if fates[f]
+    ]
+    return listing(parts)
+
+
+def show_preview(page: Page, report: DeleteReport) -> None:
+    verb = "Uninstalling" if report.next else "Deleting"
+    page.say(f"{verb} {targets_of(report)} ({report.cascade}) {tally(report)}", "bold")
+    home = _home_of(report)
+    page.blank()
+    show_risks(page, report.risks, home)
+    _show_instances(page, report)
+    show_losses(page, "A restore will not bring back:", report.losses, home)
+    _show_doomed(page, report, home)
+    blocked = [item for item in report.doomed if item.outcome is Fate.BLOCKED and item.certain]
+    hanging = [item for item in blocked if not item.clears]
+    _section(page, "Will hang until this clears:", hanging, home, "yellow")
+    _section(page, "Orphaned:", [i for i in report.items if i.eventually is Fate.ORPHANED], home)
+    _section(page, "Kept:", [i for i in report.items if i.eventually is Fate.KEPT], home)
+    uncertain = [item for item in report.items if not item.certain]
+    _section(page, "Uncertain:", uncertain, home, "yellow")
+    page.blank()
+    if not report.next:
+        _show_alternatives(page, report)
+    _show_backup(page, report)
+    if report.gaps:
+        page.gaps(report.gaps)
+        page.say("So this preview may be incomplete.", "yellow")
+
+
+def _show_backup(page: Page, report: DeleteReport) -> None:
+    if report.backup_obstacle:
+        # A refusal gives the obstacle itself.
+        if not any(report.backup_obstacle in error for error in report.errors):
+            page.say(f"There can be no backup: {report.backup_obstacle}.", "yellow")
+        if not report.errors:
+            page.say("So the delete itself would need --no-backup.", "yellow")
+        return
+    if report.saves:
+        text = f"{count(len(report.saves), 'object is', 'objects are')} saved first"
+        if secrets := sum(each.resource == SECRETS for each in report.saves):
+            text += f", with the data of {count(secrets, 'Secret')}, for you alone to read"
+        page.say(f"{text}.")
+    if unsaved := len(report.unsaved_secrets):
+        them = "it" if unsaved == 1 else "them"
+        are = count(unsaved, "Secret is", "Secrets are")
+        page.say(f"{are} not saved. To save {them}, add --backup-secrets.", "yellow")
+
+
+def show_stakes(page: Page, report: DeleteReport) -> None:
+    """Repeat the worst of the preview, for directly above the question."""
+    home = _home_of(report)
+    if strangers := _in_other_namespaces(report):
+        names = listing(map(str, strangers), _MOST_STRANGERS)
+        page.say(f"Also deleted, in other namespaces: {names}.", "bold red", "", "  ")
+    show_lost_for_good(page, report.losses, home)
+    show_worst_risk(page, report.risks, home)
+
+
+def _in_other_namespaces(report: DeleteReport) -> list[Object]:
+    """Return what goes outside the targets' namespaces, less what it owns there."""
+    homes = {target.namespace for target in report.targets}
+    homes |= {target.name for target in report.targets if target.resource == NAMESPACES}
+    if report.uninstall:
+        homes = {report.uninstall.namespace}
+    named = {target.uid for target in report.targets}
+    places = {item.object.uid: item.object.namespace for item in report.doomed}
+    strangers = [
+        item.object
+        for item in report.doomed
+        if item.object.namespace
+        and item.object.namespace not in homes
+        and not (item.is_routine or item.object.uid in named)
+        and not any(places.get(owner.uid) == item.object.namespace for owner in item.object.owners)
+    ]
+    # Namespaces take turns, so that one team's hundred objects do not hide another's one.
+    seen = Counter[str | None]()
+
+    def turn(stranger: Object) -> int:
+        seen[stranger.namespace] += 1
+        return seen[stranger.namespace]
+
+    return sorted(strangers, key=turn)
+
+
+def targets_of(report: DeleteReport) -> str:
+    return report.name or listing(map(str, report.targets))
+
+
+def _home_of(report: DeleteReport) -> str | None:
+    """Return the namespace that the preview does not repeat after each name."""
+    if report.uninstall:
+        return report.uninstall.namespace
+    first = report.targets[0]
+    return first.name if first.resource == NAMESPACES and not report.name else first.namespace
+
+
+def _show_instances(page: Page, report: DeleteReport) -> None:
+    """Other people's objects, which go only because their type does."""
+    types = {item.object.name for item in report.doomed if item.object.resource == DEFINITIONS}
+    named = {each.uid for each in report.targets}
+    places: dict[str, Counter[str | None]] = defaultdict(Counter)
+    for each in (item.object for item in report.doomed):
+        if each.resource.name in types and each.uid not in named:
+            places[each.resource.name][each.namespace] += 1
+    if places:
+        page.blank()
+        page.say("With their types go objects that you did not name:", "bold red")
+    ranked = sorted(places.items(), key=lambda pair: -pair[1].total())
+    for name, numbers in ranked if page.wide else ranked[:_MOST_LINES]:
+        counted = (f"{n:,} in {place}" if place else f"{n:,}" for place, n in numbers.most_common())
+        page.say(f"{name}: {listing(counted, len(numbers) if page.wide else 4)}", "", "  ", "    ")
+    if len(ranked) > _MOST_LINES and not page.wide:
+        page.say(f"and {len(ranked) - _MOST_LINES} more types: see -o wide", first="  ")
+
+
+def _show_doomed(page: Page, report: DeleteReport, home: str | None) -> None:
+    routine = [item for item in report.doomed if item.is_routine and not page.wide]
+    waves = defaultdict(list)
+    for item in report.doomed:
+        if page.wide or not item.is_routine:
+            waves[item.wave if report.awaits_waves else 0].append(item)
+    if not waves:
+        return
+    page.blank()
+    sent = {each.uid for wave in report.waves for each in wave}
+    page.say("Will be deleted, in this order:", "bold")
+    for number, wave in enumerate(sorted(waves), start=1):
+        if report.awaits_waves:
+            is_helms = bool(report.next) and sent.isdisjoint(i.object.uid for i in waves[wave])
+            page.say("Then by Helm" if is_helms else f"Wave {number}", "bold", first="  ")
+        indent = "    " if report.awaits_waves else "  "
+        _show_groups(page, waves[wave], home, indent, _waiting)
+    if routine:
+        kinds = Counter(item.object.resource.kind for item in routine)
+        counted = (
+            count(number, kind, kind if kind[-1] == "s" else None) for kind, number in kinds.items()
+        )
+        page.say(f"Kubernetes' own go too: {listing(counted, len(kinds))}.", "dim", first="  ")
+
+
+def _waiting(item: PreviewItem) -> str:
+    return "waits for its running controller" if item.clears and item.object.finalizers else ""
+
+
+def _show_alternatives(page: Page, report: DeleteReport) -> None:
+    """Only those that would spare something, or take more."""
+    orphaned = sum(item.eventually is Fate.ORPHANED for item in report.items)
+    for other in report.alternatives:
+        if (other.deleted, other.orphaned) != (len(report.doomed), orphaned):
+            orphans = f" and orphans {other.orphaned:,}" if other.orphaned else ""
+            page.say(f"--cascade={other.cascade} deletes {other.deleted:,}{orphans}.")
+
+
+def _section(
+    page: Page, title: str, items: Sequence[PreviewItem], home: str | None, style: str = ""
+) -> None:
+    if items:
+        page.blank()
+        page.say(title, f"bold {style}".strip())
+        _show_groups(page, items, home, "  ", lambda item: item.why)
+
+
+def _show_groups(
+    page: Page,
+    items: Sequence[PreviewItem],
+    home: str | None,
+    indent: str,
+    remark: Callable[[PreviewItem], str],
+) -> None:
+    """A line for each type and remark. -o wide has one for each object, with its reason."""
+    groups: dict[object, list[PreviewItem]] = {}
+    for item in items:
+        each = item.object
+        key = (remark(item), each.resource, home and each.namespace)
+        groups.setdefault(each.uid if page.wide else key, []).append(item)
+    ranked = sorted(groups.values(), key=lambda run: (_importance(run[0].object), -len(run)))
+    shown, cut = (ranked, []) if page.wide else (ranked[:_MOST_LINES], ranked[_MOST_LINES:])
+    for first, *others in sorted(shown, key=lambda run: run[0].step or 0):
+        text = first.object.label if first.object.namespace == home else str(first.object)
+        text += f" and {len(others):,} more" if others else ""
+        words = first.why if page.wide else remark(first)
+        page.say(f"{text}: {words}" if words else text, first=indent, rest=f"{indent}  ")
+    if cut:
+        page.say(f"and {sum(map(len, cut)):,} more: see -o wide", first=indent)
+
+
+def _importance(each: Object) -> int:
+    if each.resource in _NOTABLE:
+        return _NOTABLE.index(each.resource)
+    return len(_NOTABLE) + each.resource.built_in

@@ -1,0 +1,230 @@
+"""The table view of `doctor`: each problem with what it affects, on one screen."""
+
+import textwrap
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from kstale.model.gaps import counted
+from kstale.model.objects import Ref
+from kstale.model.reports.doctor import (
+    CONNECTION,
+    Changes,
+    Check,
+    DoctorReport,
+    FleetReport,
+    Impact,
+    Problem,
+)
+from kstale.model.support.durations import format_duration
+from kstale.model.support.errors import Health
+from kstale.model.support.wording import count, ends_of, listing
+from kstale.output.page import STYLES, Page, Span, names_in, not_allowed, place_of, what_is_unread
+
+_WIDEST_NAME = 30
+_LEAST_SUMMARY = 40
+_SCREEN_ROWS, _SCREEN_COLUMNS = 23, 80
+_INDENT = " " * 10
+_STYLES = {Impact.DOWN: "bold red", Impact.DEGRADED: "red", Impact.STUCK: "yellow"}
+
+
+def verdict_of(report: DoctorReport) -> str:
+    if report.items[0].check == CONNECTION:
+        return f"Could not check the cluster at all: {report.items[0].summary}"
+    scope = place_of(report.namespace)
+    verdict = {
+        Health.PROBLEM: f"{count(len(report.problems), 'problem')} in {scope}",
+        Health.UNKNOWN: f"Found no problem in {scope}, but could not check everything",
+        Health.OK: f"Nothing is wrong in {scope}",
+    }[report.health]
+    verdict += f", without checking {listing(report.skipped, 8)}" if report.skipped else ""
+    verdict += not_allowed(report.gaps, report.ignores_forbidden)
+    return verdict + ("; use -A for all" if report.namespace else "")
+
+
+def show_doctor(page: Page, report: DoctorReport) -> None:
+    page.say(verdict_of(report), f"bold {STYLES[report.health]}")
+    if not page.has_headers:
+        _show_checks(page, report.items)
+    if page.wide or not page.has_headers:
+        for problem in report.problems:
+            _show_problem(page, problem)
+    elif report.problems:
+        _show_what_fits(page, report)
+    _show_the_rest(page, report)
+
+
+def _show_the_rest(page: Page, report: DoctorReport) -> None:
+    page.blank()
+    gaps = report.gaps if page.wide else counted(report.gaps, report.ignores_forbidden)
+    if page.has_headers and (page.wide or not report.problems):
+        _show_checks(page, report.items)
+    elif page.has_headers:
+        involved = {check for each in report.problems for check in each.checks}
+        states = {Health.OK: "Fine", Health.UNKNOWN: "Not fully checked (see -o wide)"}
+        for status, lead in states.items():
+            own = [i.check for i in report.items if i.status is status and i.check not in involved]
+            if own:
+                page.say(f"{lead}: {', '.join(own)}.", STYLES[status])
+        if gaps:
+            page.say(f"Could not read {listing(names_in(gaps), 2)}.", "yellow")
+        return
+    page.gaps(gaps)
+
+
+def _show_checks(page: Page, checks: Sequence[Check]) -> None:
+    for item in checks:
+        page.rows.say(item.summary, STYLES[item.status], f"{item.status.value:<9}{item.check:<13}")
+        if item.status is not Health.OK or page.wide:
+            page.command(item.next)
+            page.blank()
+
+
+def _show_what_fits(page: Page, report: DoctorReport) -> None:
+    """The worst in full, the next in a line each, and a count of the others."""
+    problems = report.problems
+
+    def draw(onto: Page, full: int, brief: int) -> None:
+        for problem in problems[:full]:
+            _show_problem(onto, problem)
+        onto.blank()
+        for problem in problems[full : full + brief]:
+            room = (onto.width or _SCREEN_COLUMNS) - len(_INDENT)
+            lead = Span(f"{problem.impact:<10}", _STYLES[problem.impact])
+            onto.line(lead, _cut_at_a_word(_in_brief(problem), room))
+        if rest := Counter(each.impact for each in problems[full + brief :]):
+            kinds = ", ".join(f"{number:,} {impact}" for impact, number in rest.items())
+            onto.say(f"And {rest.total():,} more ({kinds}). -o wide has them all.")
+        elif brief:
+            onto.say("-o wide has those in full.", "dim")
+
+    def fits(full: int, brief: int) -> bool:
+        trial = Page(page.width or _SCREEN_COLUMNS)
+        trial.say(verdict_of(report))
+        draw(trial, full, brief)
+        _show_the_rest(trial, report)
+        columns = trial.width or _SCREEN_COLUMNS
+        lengths = (sum(len(span.text) for span in line) for line in trial.trimmed().lines)
+        return sum(max(1, -(-length // columns)) for length in lengths) <= _SCREEN_ROWS
+
+    # To see that a problem exists matters more than to see its details.
+    most = min(len(problems), _SCREEN_ROWS)
+    layouts = ((full, n - full) for n in range(most, 0, -1) for full in range(min(n, 5), 0, -1))
+    draw(page, *next((each for each in layouts if fits(*each)), (1, 0)))
+
+
+def _in_brief(problem: Problem) -> str:
+    home = problem.object.namespace if problem.object else None
+    return (f"[{home}] " if home else "") + headline_of(problem)
+
+
+def headline_of(problem: Problem) -> str:
+    return problem.root.headline if problem.root else problem.message
+
+
+def _show_problem(page: Page, problem: Problem) -> None:
+    page.blank()
+    text = headline_of(problem) if page.wide else ends_of(headline_of(problem), 200)
+    page.say(text, _STYLES[problem.impact], f"{problem.impact:<10}")
+    for quote in problem.root.quotes[: None if page.wide else 1] if problem.root else ():
+        lead = f"{quote.source}: " if page.wide or " " not in quote.text else ""
+        page.say(
+            f'{lead}"{quote.text if page.wide else ends_of(quote.text, 130)}"', "yellow", _INDENT
+        )
+    page.say(details_of(problem, everything=page.wide), "", _INDENT)
+    for command in problem.fix[: None if page.wide else 1]:
+        page.command(command)
+
+
+def details_of(problem: Problem, *, everything: bool = False) -> str:
+    """What it affects, since when, and what came just before."""
+    sentences = []
+    if problem.object and problem.object.namespace and not problem.affected:
+        sentences.append(f"It is in namespace {problem.object.namespace}.")
+    for impact in Impact:
+        own = [
+            each for each in problem.affected if problem.impacts.get(each, Impact.STUCK) is impact
+        ]
+        if own:
+            sentences.append(f"{impact.title()}{_listed(own, everything)}.")
+    if problem.since_seconds is not None and problem.is_dated:
+        began = f"It began {format_duration(max(1, problem.since_seconds))} ago"
+        sentences.append(began + (f"; {problem.change}." if problem.change else "."))
+    else:
+        sentences.append(
+            "Nothing shows when it began" + (f"; {problem.change}." if problem.change else ".")
+        )
+    return " ".join(sentences)
+
+
+def _listed(objects: Sequence[Ref], everything: bool) -> str:
+    homes, most = {each.namespace for each in objects}, len(objects) if everything else 2
+    if len(homes) == 1 and objects[0].namespace:
+        return f" in {objects[0].namespace}: {listing((each.label for each in objects), most)}"
+    return f": {listing(map(str, objects), most)}"
+
+
+def show_changes(page: Page, changes: Changes, *, names_contexts: bool) -> None:
+    """A line for each, never wrapped, so that a log can be searched."""
+
+    def line(word: str, style: str, context: str | None, text: str) -> None:
+        place = f"{context}: " if names_contexts and context else ""
+        page.line(f"{changes.time} ", Span(f"{word:<9}", style), place + text)
+
+    for each in changes.ended:
+        line("ended", "green", each.context, _in_brief(each))
+    for each in changes.began:
+        text = f"{each.impact}: {ends_of(each.message)}. {details_of(each)}"
+        line("began", _STYLES[each.impact], each.context, text)
+        page.command(each.fix[0])
+    for check in changes.items:
+        word = "unknown" if check.status is Health.UNKNOWN else "checked"
+        line(word, STYLES[check.status], check.context, f"{check.check}: {check.summary}")
+    # The line of a connection that has failed says it all.
+    if changes.outages is not None and all(each.check != CONNECTION for each in changes.items):
+        word, style = ("unknown", "yellow") if changes.outages else ("checked", "green")
+        line(word, style, None, what_is_unread(changes.outages))
+
+
+def fleet_verdict(report: FleetReport) -> str:
+    states = Counter(member.status for member in report.contexts)
+    total = count(len(report.contexts), "context")
+    verdict = f"Nothing is wrong in {total}"
+    if states[Health.PROBLEM]:
+        verdict = f"Found a problem in {states[Health.PROBLEM]} of {total}"
+    elif states[Health.UNKNOWN]:
+        verdict = f"Could not fully check {states[Health.UNKNOWN]} of {total}, and saw no problem"
+    verdict += f", without checking {listing(report.skipped, 8)}" if report.skipped else ""
+    verdict += not_allowed(report.gaps, report.ignores_forbidden)
+    is_whole = not any(member.namespace for member in report.contexts)
+    return verdict + ("" if is_whole else ". Each was checked in one namespace; use -A for all")
+
+
+def show_fleet(page: Page, report: FleetReport, alone: Callable[[str], str]) -> None:
+    """`alone` gives the command that checks one context."""
+    page.say(fleet_verdict(report), f"bold {STYLES[report.health]}")
+    page.blank()
+    width = min(max(len(member.context) for member in report.contexts), _WIDEST_NAME) + 2
+    for member in report.contexts:
+        worst, *others = member.checks
+        text = "" if member.status is Health.OK else f"{worst.check}: {worst.summary}"
+        if alike := [each.check for each in others if each.status is worst.status and text]:
+            text += f" (also {listing(alike)})"
+        lead = f"{member.status.value:<9}{member.context + '  ':<{width}}"
+        room = (
+            max((page.width or 0) - len(lead), _LEAST_SUMMARY)
+            if page.rows.width and not page.wide
+            else 10_000
+        )
+        page.rows.line(
+            Span(lead if text else lead.rstrip(), STYLES[member.status]), _cut_at_a_word(text, room)
+        )
+    if report.health is not Health.OK:
+        page.blank()
+        page.say("To see the worst in full:")
+        page.command(alone(report.contexts[0].context))
+
+
+def _cut_at_a_word(text: str, room: int) -> str:
+    return "".join(
+        textwrap.wrap(text, room, max_lines=1, placeholder=" ...", break_on_hyphens=False)
+    )

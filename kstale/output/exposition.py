@@ -1,0 +1,99 @@
+"""`lag` and `doctor` as Prometheus metrics, for a textfile collector or a Pushgateway."""
+
+from collections.abc import Mapping, Sequence
+
+from kstale.model.gaps import THE_SERVER
+from kstale.model.reports.doctor import (
+    CONNECTION,
+    DoctorReport,
+    FleetReport,
+    Impact,
+    Member,
+    Problem,
+)
+from kstale.model.reports.lag import Freshness, LagReport
+from kstale.model.support.durations import parse_time
+from kstale.model.support.errors import Health
+from kstale.output.gauges import Gauge, expose
+
+_MOST_PROBLEMS = 100
+_IN_FRONT = ("Service", "Ingress", "HTTPRoute", "HorizontalPodAutoscaler")
+
+
+def _up(command: str, reached: Mapping[str | None, bool]) -> Gauge:
+    """It names the command, as a collector refuses one series in two files."""
+    up = Gauge("kstale_up", "1 if kstale could reach the cluster.")
+    for context, is_up in reached.items():
+        up.set({"context": context or "", "command": command}, is_up)
+    return up
+
+
+def doctor_metrics(report: DoctorReport | FleetReport, context: str | None) -> str:
+    members: Sequence[Member | DoctorReport] = (
+        report.contexts if isinstance(report, FleetReport) else [report]
+    )
+    names = [each.context if isinstance(each, Member) else context for each in members]
+    status = Gauge("kstale_check_status", "1 for the check's status, 0 for the others.")
+    for item in report.items:
+        for health in Health:
+            labels = {"context": item.context or "", "check": item.check, "status": health.value}
+            status.set(labels, item.status is health)
+    lost = {item.context for item in report.items if item.check == CONNECTION}
+    measured = Gauge("kstale_doctor_timestamp_seconds", "When this run began.")
+    totals = Gauge("kstale_problems", "How many problems there are.")
+    each_one = Gauge(
+        "kstale_problem", f"1 for each of a context's {_MOST_PROBLEMS} worst problems."
+    )
+    for name, member in zip(names, members, strict=True):
+        base, own = {"context": name or ""}, [p for p in report.problems if p.context == name]
+        measured.set(base, parse_time(member.time))
+        for impact in Impact if name not in lost else ():
+            totals.set(base | {"impact": impact}, sum(each.impact is impact for each in own))
+        for problem in own[:_MOST_PROBLEMS]:
+            each_one.set(base | _labels_of(problem), 1)
+    up = _up("doctor", {name: name not in lost for name in names})
+    return expose([up, status, totals, each_one, measured])
+
+
+def _labels_of(problem: Problem) -> dict[str, str]:
+    """A Pod's name changes with every retry, which would start an alert's clock again."""
+    about = problem.object
+    if (about is None or about.kind in ("Pod", "ReplicaSet", "Job")) and problem.affected:
+        about = min(problem.affected, key=lambda each: (each.kind in _IN_FRONT, str(each)))
+    labels = {"check": problem.check, "reason": problem.reason, "impact": problem.impact}
+    if problem.check == "lag":
+        return labels | {"kind": "", "namespace": "", "name": problem.key[1]}
+    kind, namespace, name = (about.kind, about.namespace, about.name) if about else ("", "", "")
+    return labels | {"kind": kind, "namespace": namespace or "", "name": name}
+
+
+def lag_metrics(report: LagReport, context: str | None, now: float) -> str:
+    base = {"context": context or ""}
+    status = Gauge("kstale_cache_status", "1 for the cache's status, 0 for the others.")
+    lag = Gauge("kstale_cache_lag_seconds", "Age of the oldest unseen write; absent if unknown.")
+    unseen = Gauge("kstale_cache_unseen_events", "Writes not yet seen; absent if unknown.")
+    for row in report.items:
+        labels = base | {"source": row.source, "name": row.name, "group": row.group}
+        labels |= {"resource": row.resource, "evidence": row.evidence}
+        for each in Freshness:
+            status.set(labels | {"status": each}, row.status is each)
+        lag.set(labels, row.lag_seconds)
+        unseen.set(labels, row.unseen_events)
+    skips = Gauge("kstale_controller_skipped_syncs", "Syncs skipped since the process started.")
+    for skip in report.skips:
+        labels = base | {"source": skip.source, "controller": skip.controller}
+        skips.set(labels | {"group": skip.group, "resource": skip.resource}, skip.total)
+    verdict = Gauge("kstale_lag_verdict", "1 for the run's verdict, 0 for the others.")
+    for health in Health:
+        verdict.set(base | {"verdict": health.value}, report.health is health)
+    gaps = Gauge("kstale_lag_gaps", "Things that could not be read.")
+    gaps.set(base, len(report.gaps))
+    measured = Gauge("kstale_lag_measured_timestamp_seconds", "When these figures were taken.")
+    measured.set(base, round(now))
+    causes = Gauge("kstale_lag_finding", "For each cause, how many objects are seen to wait.")
+    for finding in report.findings:
+        causes.set(
+            base | {"reason": finding.reason, "component": finding.component}, finding.waiting
+        )
+    up = _up("lag", {context: not any(gap.resource == THE_SERVER for gap in report.gaps)})
+    return expose([up, causes, status, lag, unseen, skips, verdict, gaps, measured])

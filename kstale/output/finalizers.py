@@ -1,0 +1,91 @@
+"""The table view of `finalizers`: what is stuck, and why."""
+
+import functools
+from collections.abc import Sequence
+
+from kstale.model import catalogue
+from kstale.model.causes import roots_of
+from kstale.model.objects import Object
+from kstale.model.reports.finalizers import FinalizersReport, Stuck
+from kstale.model.support.commands import Commands
+from kstale.model.support.durations import format_duration
+from kstale.model.support.wording import BUT_INCOMPLETE, count, listing
+from kstale.output.bulk_repair import repair_all
+from kstale.output.page import STYLES, Page, not_allowed, place_of, scope_of
+from kstale.output.problems import show_problems
+
+_MOST_LEFTOVERS = 10
+
+
+def stuck_headline(report: FinalizersReport) -> str:
+    scope, stuck = scope_of(report.namespace), report.stuck
+    if stuck:
+        problems = len({problem for item in stuck for problem in roots_of(item.causes)})
+        place = place_of(report.namespace)
+        return (
+            f"{count(len(stuck), 'object is', 'objects are')} stuck in {place}, from "
+            f"{count(problems, 'root cause')}{not_allowed(report.gaps, report.ignores_forbidden)}"
+        )
+    wider = "; use -A for all" if report.namespace else ""
+    if report.is_incomplete:
+        return f"Found nothing stuck in {scope}{BUT_INCOMPLETE}{wider}"
+    return f"Nothing is stuck in {scope}{not_allowed(report.gaps, report.ignores_forbidden)}{wider}"
+
+
+def show_stuck(page: Page, report: FinalizersReport, commands: Commands) -> None:
+    if not report.named:
+        page.say(stuck_headline(report), f"bold {STYLES[report.health]}")
+    else:
+        for item in report.items:
+            if not item.causes:
+                _show_healthy(page, item)
+    show_problems(page, report.stuck, functools.partial(repair_all, commands, report))
+    _show_older_than_namespace(page, report.older_than_namespace, commands)
+    for note in report.notes:
+        page.blank()
+        page.say(note, "yellow")
+    if report.younger:
+        page.blank()
+        age = format_duration(report.older_than_seconds)
+        page.say(
+            f"Left out {count(report.younger, 'deletion')} younger than {age} "
+            "(--older-than), or in a grace period."
+        )
+    page.gaps(report.gaps)
+
+
+def _show_older_than_namespace(page: Page, objects: Sequence[Object], commands: Commands) -> None:
+    if not objects:
+        return
+    subject = count(len(objects), "object is older than its", "objects are older than their")
+    page.blank()
+    cause = "An earlier namespace of that name was probably forced away, and left behind"
+    page.say(f"{subject} namespace. {cause}:", "yellow")
+    shown = objects if page.wide else objects[:_MOST_LEFTOVERS]
+    for each in shown:
+        page.line(f"  {each}")
+    if len(shown) < len(objects):
+        page.line(f"  and {len(objects) - len(shown):,} more: see -o wide")
+    page.say("To see what deleting one would do:")
+    first = objects[0]
+    page.command(commands.kstale("delete", first.label, "--dry-run", namespace=first.namespace))
+
+
+def _show_healthy(page: Page, item: Stuck) -> None:
+    state = "is not being deleted"
+    if item.deleting_seconds is not None:
+        state = (
+            f"is within its grace period, which ends in {format_duration(-item.deleting_seconds)}"
+        )
+    held = count(len(item.finalizers), "finalizer") if item.finalizers else "no finalizers"
+    page.say(f"{item.object} {state}. It has {held}.", "bold")
+    for key in item.finalizers:
+        entry = catalogue.look_up(key, item.object.resource)
+        managers = item.object.managers_of(key)
+        origin = f" Added by {listing(managers)}." if managers else ""
+        role = (
+            f"Removed by {entry.handler}. Without it, {entry.if_removed}."
+            if entry
+            else "kstale does not know what it guards."
+        )
+        page.say(f"{key}: {role}{origin}", first="- ")

@@ -1,0 +1,158 @@
+"""The table views of `owners tree` and `owners check`."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from kstale.model.reports.owners import (
+    OWNS,
+    AuditReport,
+    Finding,
+    Roots,
+    TreeNode,
+    TreeReport,
+    Validity,
+)
+from kstale.model.support.durations import format_duration
+from kstale.model.support.errors import Health
+from kstale.model.support.wording import BUT_INCOMPLETE, count, listing
+from kstale.output.page import STYLES, Page, branches, not_allowed, place_of
+
+_FOLD_FROM = 6
+_PROBLEMS = {
+    Validity.MISSING: "does not exist",
+    Validity.RECREATED: "replaced by another of that name",
+    Validity.MISNAMED: "the reference has the wrong name or kind",
+    Validity.OTHER_NAMESPACE: "invalid across namespaces: the child gets deleted",
+    Validity.NAMESPACED_OWNER: "invalid for a cluster-scoped child: never collected",
+    Validity.UNSERVED: "the reference's type is not served: never collected",
+    Validity.UNREADABLE: "could not be read",
+}
+
+Run = Sequence[TreeNode]
+
+
+def show_trees(page: Page, report: TreeReport, roots: Roots | None) -> None:
+    def runs(run: Run) -> list[Run]:
+        folded: list[Run] = []
+        # The Pods of a folded run are on different Nodes.
+        children = [each for each in run[0].children if len(run) == 1 or each.link != "runs-on"]
+        for key, group in groupby(children, _fold_key):
+            alike = list(group)
+            fold = key and len(alike) >= _FOLD_FROM and not page.wide
+            folded += [alike] if fold else [[node] for node in alike]
+        return folded
+
+    if not report.items:
+        wanted = roots.selection if roots else "objects with an owner"
+        if report.gaps:
+            page.say(
+                f"Could not tell whether there are {wanted} in {place_of(report.namespace)}",
+                "bold yellow",
+            )
+        else:
+            wider = "; use -A for all" if report.namespace else ""
+            page.say(f"Found no {wanted} in {place_of(report.namespace)}{wider}", "bold")
+    for position, root in enumerate(report.items):
+        if not (_is_alone(root) and position and _is_alone(report.items[position - 1])):
+            page.blank()
+        top: Run = [root]
+        for first, rest, run in branches(top, runs):
+            node = run[0]
+            style = "red" if node.problem or node.ready is False else "bold" if node is root else ""
+            page.say(_describe(run, report.namespace), style, first, rest + "  ")
+    if roots and report.items and all(map(_is_alone, report.items)):
+        subject = "It has" if len(report.items) == 1 else "They have"
+        what = "owners" if report.up else "dependents"
+        what += " or links" if report.links else ""
+        page.say(f"{subject} no {what}{' that could be read' if report.gaps else ''}.")
+    if report.items and not report.links:
+        page.blank()
+        page.say("This shows ownership only. --links adds what uses what.", "dim")
+    page.gaps(report.gaps)
+
+
+def _is_alone(top: TreeNode) -> bool:
+    return not (top.children or top.truncated)
+
+
+def _fold_key(node: TreeNode) -> object:
+    owns = any(child.link in (None, OWNS) for child in node.children)
+    special = owns or node.problem or node.cycle or node.truncated or node.owner_count > 1
+    if special or node.out_of_date or node.ready is False or node.status == "Unknown":
+        return None
+    ref = node.object
+    return (
+        ref.kind,
+        ref.api_version,
+        ref.namespace,
+        node.status,
+        node.controller,
+        node.block_owner_deletion,
+        node.link,
+        node.refers_to_parent,
+        frozenset((c.link, c.object) for c in node.children if c.link != "runs-on"),
+    )
+
+
+def _describe(run: Run, namespace: str | None) -> str:
+    node, ref = run[0], run[0].object
+    name = ref.label if len(run) == 1 else f"{ref.label} and {len(run) - 1:,} more"
+    if ref.namespace != namespace:
+        name += f" in {ref.namespace}" if ref.namespace else " (cluster-scoped)"
+    if node.link not in (None, OWNS):
+        verb = str(node.link).replace("-", " ")
+        name = f"{name} {verb} it" if node.refers_to_parent else f"{verb} {name}"
+    held = f" on {', '.join(node.finalizers)}" if node.deleting and node.finalizers else ""
+    ages = sorted(each.age_seconds for each in run if each.age_seconds is not None)
+    age = " to ".join(dict.fromkeys(map(format_duration, ages[:1] + ages[-1:])))
+    marks = {
+        "status is out of date": node.out_of_date,
+        "controller": node.controller,
+        "blocks": node.block_owner_deletion,
+        f"{node.owner_count} owners": node.owner_count > 1,
+        "optional": node.optional and node.link in ("mounts", "uses", "calls"),
+        "cycle": node.cycle,
+        "also shown elsewhere": node.repeated,
+        "more beyond --depth": node.truncated,
+        _PROBLEMS[Validity(node.problem)] if node.problem else "": node.problem,
+    }
+    notes = ", ".join(mark for mark, applies in marks.items() if applies)
+    return "  ".join(filter(None, [name, node.status + held, age, notes and f"({notes})"]))
+
+
+def audit_headline(report: AuditReport) -> str:
+    scope = place_of(report.namespace)
+    total = count(report.references, "owner reference")
+    left_out = not_allowed(report.gaps, report.ignores_forbidden)
+    if bad := len(report.bad):
+        return f"{bad:,} of {total} in {scope} {'is' if bad == 1 else 'are'} bad{left_out}"
+    wider = left_out + ("; use -A for all" if report.namespace else "")
+    if report.health is Health.UNKNOWN:
+        return f"Found no bad owner reference in {scope}{BUT_INCOMPLETE}{wider}"
+    if report.references == 0:
+        return f"There are no owner references in {scope}{wider}"
+    if report.references == 1:
+        return f"The one owner reference in {scope} is valid{wider}"
+    return f"All {total} in {scope} are valid{wider}"
+
+
+def show_audit(page: Page, report: AuditReport) -> None:
+    page.say(audit_headline(report), f"bold {STYLES[report.health]}")
+    groups: dict[object, list[Finding]] = {}
+    for finding in report.items:
+        key = (finding.owner, finding.message, finding.object.namespace)
+        groups.setdefault(id(finding) if page.wide else key, []).append(finding)
+    for first, *others in groups.values():
+        children = listing([str(first.object), *(other.object.label for other in others)], 2)
+        page.blank()
+        page.say(
+            f"{children}: {first.consequence}",
+            "yellow" if first.consequence in ("none", "unknown") else "red",
+        )
+        page.say(f"Owner {first.owner.label}: {first.message}", first="  ")
+        for command in first.fix:
+            mends = '"replace"' in command
+            aim = "mend the reference" if mends else "keep the child, drop the reference"
+            page.say(f"To {aim}{' (-o wide has the others)' if others else ''}:", first="  ")
+            page.command(command)
+    page.gaps(report.gaps)

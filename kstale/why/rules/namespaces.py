@@ -1,8 +1,0 @@
-"""A Namespace that is not being deleted. Nothing can be wrong with it, but much in it."""
-
-from kstale.model.causes import Quote
-from kstale.why.assessment import Assessment, State, Subject, WhyTrace
-
-
-def namespace(_trace: WhyTrace, _subject: Subject) -> Assessment:
-    return Assessment(State.SETTLED, decided_by=Quote("status.phase", "Active"))

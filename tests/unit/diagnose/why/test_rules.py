@@ -1,0 +1,172 @@
+"""The rules for Jobs, Pods, StatefulSets and claims."""
+
+from dataclasses import replace
+
+import pytest
+
+from kstale.diagnose.causes.live import LiveQuestions
+from kstale.diagnose.why.explanation import explain
+from kstale.model.causes import roots_of
+from kstale.model.resources import NODES, Resources
+from tests.unit.diagnose.doctor.asking import problems_in
+from tests.unit.diagnose.why.asking import READY, answer_about, condition, why, widget
+from tests.unit.in_memory import SERVED, ago, body, find, node, view_of
+
+
+def job(name, *conditions, age=60, owners=(), **spec):
+    status = {"startTime": ago(age), "conditions": conditions}
+    meta = {"creationTimestamp": ago(age)}
+    return body("Job", name, meta=meta, owners=owners, spec=spec, status=status)
+
+
+def test_a_failed_job_counts_until_it_is_old_or_a_later_one_has_run():
+    nightly, failed = body("CronJob", "nightly"), condition("Failed", "True", age=30)
+    jobs = [
+        job("fresh", failed),
+        job("old", condition("Failed", "True")),
+        job("superseded", failed, age=120, owners=[nightly]),
+        job("latest", condition("Complete", "True"), owners=[nightly]),
+    ]
+    assert [each.object.name for each in problems_in(nightly, *jobs)] == ["fresh"]
+    assert why(jobs[0]) == ("blocked", "JobFailed")
+    assert why(nightly, *jobs)[0] == "unknown"
+    assert why(job("held", suspend=True)) == ("paused", "Paused")
+
+
+def test_an_owner_answers_for_its_latest_run_but_not_for_what_it_has_suspended():
+    owner, failed = (
+        widget({"observedGeneration": 5, "conditions": [READY]}),
+        condition("Failed", "True", age=5),
+    )
+    served = [replace(each, status_subresource=True) for each in SERVED.preferred]
+
+    def state(*parts):
+        view = view_of(owner, *parts, served=Resources(served))
+        return explain(view, [find(view, owner)], 0.001, LiveQuestions()).items[0].state
+
+    broken = job("migrate", failed, owners=[owner])
+    retried = job("again", condition("Complete", "True"), age=3, owners=[owner])
+    idle = body("CronJob", "backup", owners=[owner], spec={"suspend": True})
+    assert [state(broken), state(broken, retried), state(idle)] == ["blocked", "settled", "settled"]
+
+
+def test_a_wait_that_a_controller_is_allowed_does_not_last_for_ever():
+    retrying = body("Job", "j", status={"failed": 5})
+    spec, status = {"replicas": 1, "minReadySeconds": 10}, {"observedGeneration": 1}
+    empty = body("StatefulSet", "db", meta={"generation": 1}, spec=spec, status=status)
+    assert why(retrying)[0] == why(empty)[0] == "ignored"
+
+
+def test_nodes_that_may_not_be_read_are_a_note():
+    view = view_of(pod(READY), unreadable=[NODES])
+    report = explain(view, [find(view, pod())], 5, LiveQuestions())
+    assert (report.items[0].state, len(report.notes), report.gaps) == ("settled", 1, [])
+
+
+def pod(*conditions, age=30, name="p", owners=(), deleted=None, **container):
+    status = {"phase": "Running", "conditions": conditions}
+    status["containerStatuses"] = [{"name": "main", **container}] if container else []
+    meta = {"creationTimestamp": ago(age)}
+    spec = {"nodeName": "worker"}
+    return body(
+        "Pod", name, meta=meta, owners=owners, deleted=deleted, grace=30, spec=spec, status=status
+    )
+
+
+DIED = {"terminated": {"exitCode": 137, "finishedAt": ago(3)}}
+RUNNING = {"running": {}}
+
+
+@pytest.mark.parametrize(
+    ("bodies", "expected"),
+    [
+        ([pod(READY), node()], ("settled",)),
+        ([pod(READY), node(ready="Unknown")], ("blocked", "NodeNotReady")),
+        ([node(ready="Unknown")], ("blocked", "NodeNotReady")),
+        (
+            [pod(READY, ready=True, restartCount=212, lastState=DIED), node()],
+            ("blocked", "Crashing"),
+        ),
+        ([pod(READY, ready=True, restartCount=1, lastState=DIED), node()], ("settled",)),
+        ([pod(READY)], ("blocked", "NodeGone")),
+        ([pod(), node()], ("progressing", "InProgress")),
+        ([pod(age=300), node()], ("ignored", "KubeletSilent")),
+        (
+            [pod(condition("Ready", "False", age=20), state=RUNNING), node()],
+            ("progressing", "InProgress"),
+        ),
+        ([pod(condition("Ready", "False"), state=RUNNING), node()], ("blocked", "NotReady")),
+        ([pod(state=DIED), node()], ("progressing", "InProgress")),
+        ([pod(state=DIED, restartCount=2), node()], ("blocked", "Crashing")),
+        ([pod(age=3000, state={"terminated": {"exitCode": 1}}), node()], ("blocked", "Crashing")),
+        ([pod(state={"terminated": {"exitCode": 0}}), node()], ("progressing", "InProgress")),
+        (
+            [pod(state={"waiting": {"reason": "RunContainerError"}}), node()],
+            ("blocked", "ContainerFailed"),
+        ),
+    ],
+)
+def test_a_pod_is_judged_by_its_node_and_its_containers(bodies, expected):
+    assert why(*bodies) == expected
+
+
+@pytest.mark.parametrize(
+    ("strategy", "deleted", "expected"),
+    [
+        ({"rollingUpdate": {"partition": 1}}, None, ("paused", "Paused")),
+        ({"type": "OnDelete"}, None, ("paused", "Paused")),
+        ({}, None, ("ignored", "ControllerUnknown")),
+        ({}, 5, ("progressing", "InProgress")),
+        ({}, 600, ("blocked", "KubeletNotDone")),
+    ],
+)
+def test_a_stateful_set_with_an_old_pod(strategy, deleted, expected):
+    spec, status = {"replicas": 1, "updateStrategy": strategy}, {"observedGeneration": 2}
+    db = body("StatefulSet", "db", meta={"generation": 2}, spec=spec, status=status)
+    assert why(db, pod(READY, owners=[db], deleted=deleted), node()) == expected
+
+
+TAINTED = "2 node(s) had untolerated taint(s)"
+
+
+def advice_on(target, *others):
+    (root,) = roots_of(answer_about(target, *others).causes).values()
+    return root.advice
+
+
+@pytest.mark.parametrize(
+    ("refusal", "advice"),
+    [
+        ("1 Insufficient cpu, 1 node(s) had untolerated taint(s)", "Add room"),
+        ("2 node(s) had untolerated taint(s)", "Every Node has a taint"),
+        ("2 node(s) didn't match Pod's node affinity/selector", "Label a Node"),
+        ("1 node(s) had untolerated taint {a: 1}, 1 node(s) had untolerated taint {b: }", "Every"),
+        (f"1 node(s) didn't have free ports for the requested pod ports, {TAINTED}", "Free its"),
+        (f"1 node(s) didn't match pod anti-affinity rules, {TAINTED}", "Add a Node, or relax"),
+        (f"1 node(s) had volume node affinity conflict, {TAINTED}", "Add a Node that can attach"),
+        (f"1 node(s) were unschedulable, {TAINTED}", "Uncordon"),
+        (f"1 node(s) displeased a plugin, {TAINTED}", "Add a Node that suits"),
+        ("1 Insufficient cpu, 1 node(s) were unschedulable", "Add room, or ask for less. A cordon"),
+        (f"{TAINTED}. preemption: 0/2 nodes are available: 2 Preemption is not helpful", "Every"),
+    ],
+)
+def test_the_advice_fits_the_schedulers_reason(refusal, advice):
+    message = f"0/2 nodes are available: {refusal}."
+    refused = condition("PodScheduled", "False", "Unschedulable", message=message)
+    pending = body("Pod", "p", spec={}, status={"phase": "Pending", "conditions": [refused]})
+    assert advice_on(pending).startswith(advice)
+
+
+@pytest.mark.parametrize(
+    ("kind", "reason", "advice"),
+    [
+        ("Normal", "ExternalProvisioning", "Its provisioner has said nothing"),
+        ("Warning", "ProvisioningFailed", "See its events"),
+    ],
+)
+def test_a_silent_provisioner_is_told_from_a_failing_one(kind, reason, advice):
+    meta = {"creationTimestamp": ago(600)}
+    claim = body("PersistentVolumeClaim", "data", meta=meta, spec={}, status={"phase": "Pending"})
+    said = {"type": kind, "reason": reason, "message": "waiting", "lastTimestamp": ago(10)}
+    event = body("Event", "e", involvedObject={"uid": "data"}, **said)
+    assert advice_on(claim, event).startswith(advice)
