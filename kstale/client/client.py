@@ -5,7 +5,6 @@ import copy
 import itertools
 import json
 import threading
-import time
 from collections.abc import Callable, Iterator, Mapping
 from email.utils import parsedate_to_datetime
 from http import HTTPStatus
@@ -21,6 +20,7 @@ from kstale.client.transport import MIB, MOST_AT_ONCE, RequestLog, Response, Tra
 from kstale.model.connection_options import DEFAULT_TIMEOUT, ConnectionOptions
 from kstale.model.decoding import decode_json
 from kstale.model.failures import ApiError, RequestError, TransportError
+from kstale.model.support.clock import clock
 from kstale.model.support.errors import KstaleError
 from kstale.model.support.wording import excerpt
 
@@ -63,7 +63,7 @@ class Client:
     def now(self) -> float:
         """The API server's time, up to a second early. This machine's clock may be far off."""
         offset = self._clock_offset
-        return time.time() if offset is None else time.monotonic() + offset
+        return clock.now() if offset is None else clock.monotonic() + offset
 
     def get(self, path: str, shape: type[T], query: Query | None = None, accept: str = JSON) -> T:
         return decode_json(self.request("GET", path, query, accept=accept), shape)
@@ -99,7 +99,7 @@ class Client:
     ) -> T:
         """What `consume` makes of a successful answer. All attempts share one time-out."""
         url = self.url(path, query)
-        deadline = time.monotonic() + self.timeout + extra_time
+        deadline = clock.monotonic() + self.timeout + extra_time
         is_long_lived = extra_time > 0
         renewed = False
         for attempt in itertools.count():
@@ -118,18 +118,18 @@ class Client:
                     raise failure_of(response.status, response.read(MIB))
             except (ApiError, TransportError) as error:
                 if isinstance(error, ApiError) and error.code == 401:
-                    started = time.monotonic()
+                    started = clock.monotonic()
                     if renewed or not self.credentials.renew(credential):
                         raise ApiError(401, "Unauthorized", _REJECTED) from None
-                    renewed, deadline = True, deadline + time.monotonic() - started
+                    renewed, deadline = True, deadline + clock.monotonic() - started
                     continue
                 if not renewed and self._has_renewed_tls(method, error, credential, authority):
                     renewed = True
                     continue
                 delay = _retry_delay(method, error, retry_after, attempt)
-                if delay is None or time.monotonic() + delay >= deadline:
+                if delay is None or clock.monotonic() + delay >= deadline:
                     raise
-                time.sleep(delay)
+                clock.sleep(delay)
         raise AssertionError("unreachable")
 
     def _has_renewed_tls(
@@ -190,7 +190,7 @@ class Client:
         deadline: float,
     ) -> Iterator[Response]:
         sent = [*headers.items(), *self.identity_headers(credential)]
-        timeout = max(deadline - time.monotonic(), 0.01)
+        timeout = max(deadline - clock.monotonic(), 0.01)
         transport = self.transport(credential)
         with transport.open(method, url, sent, timeout, body, shown_as=url) as response:
             self._set_clock(response.headers.get("date"))
@@ -198,7 +198,7 @@ class Client:
 
     def _set_clock(self, date: str | None) -> None:
         try:
-            offset = parsedate_to_datetime(date or "").timestamp() - time.monotonic()
+            offset = parsedate_to_datetime(date or "").timestamp() - clock.monotonic()
         except ValueError:
             return
         # Date is rounded down, so the highest reading is the best, unless the clock was set back.

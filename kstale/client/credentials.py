@@ -8,7 +8,6 @@ import shutil
 import subprocess
 import sys
 import threading
-import time
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -17,6 +16,7 @@ from kstale.client.kubeconfig import AuthProviderEntry, ExecEntry
 from kstale.client.kuberc import require_plugin_allowed
 from kstale.client.tls import KeyPair, load_pem
 from kstale.client.transport import basic_authorization
+from kstale.model.support.clock import clock
 from kstale.model.support.durations import parse_time
 from kstale.model.support.errors import KstaleError
 from kstale.model.support.files import checked_token, decode, read_token
@@ -57,17 +57,17 @@ class Credentials:
         self._authority: str | None = None
 
     def current(self) -> Credential:
-        asked = time.monotonic()
+        asked = clock.monotonic()
         with self._lock:
             # Threads that queued behind a failing plugin share its failure.
             if self._failure and self._failure[0] >= asked - 1:
                 raise self._failure[1]
             held = self._current
-            if held is None or (held.expires is not None and held.expires <= time.time()):
+            if held is None or (held.expires is not None and held.expires <= clock.now()):
                 try:
                     held = self._current = self._issue()
                 except KstaleError as error:
-                    self._failure = (time.monotonic(), error)
+                    self._failure = (clock.monotonic(), error)
                     raise
             return held
 
@@ -121,7 +121,7 @@ class Credentials:
         if user.token_file:
             try:
                 token = read_token(user.token_file)
-                return Credential(f"Bearer {token}", key_pair, time.time() + _TOKEN_FILE_LIFETIME)
+                return Credential(f"Bearer {token}", key_pair, clock.now() + _TOKEN_FILE_LIFETIME)
             except KstaleError:
                 if not user.token:
                     raise
@@ -144,7 +144,7 @@ class Credentials:
         token = id_token(provider, may_refresh=self._interactive)
         due = refresh_time(token)
         return Credential(
-            f"Bearer {token}", key_pair, due and max(due, time.time() + _LEAST_LIFETIME)
+            f"Bearer {token}", key_pair, due and max(due, clock.now() + _LEAST_LIFETIME)
         )
 
     def _key_pair(self) -> KeyPair | None:
@@ -225,5 +225,5 @@ def _parse_exec_credential(output: bytes, api_version: str, name: str) -> Creden
         f"Bearer {checked_token(token, f'the token from {name}')}" if token else None,
         KeyPair(chain, key) if chain and key else None,
         # A plugin with a wrong clock must not be run for every request.
-        expires and max(expires, time.time() + 1),
+        expires and max(expires, clock.now() + 1),
     )

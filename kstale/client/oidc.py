@@ -6,7 +6,6 @@ The kubernetes package can refresh one too, but without a CA it does not verify 
 import base64
 import json
 import threading
-import time
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote_plus, urlencode, urlsplit
@@ -19,6 +18,7 @@ from kstale.client.transport import MIB, Transport, basic_authorization
 from kstale.model.connection_options import DEFAULT_TIMEOUT
 from kstale.model.documents import loosely
 from kstale.model.failures import RequestError
+from kstale.model.support.clock import clock
 from kstale.model.support.errors import KstaleError
 from kstale.model.support.files import checked_token
 from kstale.model.support.wording import public_url
@@ -63,7 +63,7 @@ def _is_expired(settings: Settings) -> bool:
     if not token:
         return True
     due = refresh_time(token)
-    return due is not None and due <= time.time()
+    return due is not None and due <= clock.now()
 
 
 def _refresh(settings: Settings) -> dict[str, str]:

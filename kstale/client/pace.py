@@ -3,11 +3,11 @@
 import contextlib
 import math
 import threading
-import time
 from collections import deque
 from typing import Any
 
 from kstale.client.transport import MOST_AT_ONCE
+from kstale.model.support.clock import clock
 from kstale.model.support.parallel import WORKERS
 
 # The usual number of requests, and that for a distant server, by whether they share a connection.
@@ -45,9 +45,9 @@ class Pace:
             self.requests_at_once = max(self.requests_at_once, wanted)
 
     def slow_down(self) -> None:
-        self._throttled_until = time.monotonic() + _THROTTLED_FOR
+        self._throttled_until = clock.monotonic() + _THROTTLED_FOR
 
     def turn(self) -> contextlib.AbstractContextManager[Any]:
         """Held for one request."""
-        is_throttled = time.monotonic() < self._throttled_until
+        is_throttled = clock.monotonic() < self._throttled_until
         return self._turns if is_throttled else contextlib.nullcontext()

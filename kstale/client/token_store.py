@@ -8,12 +8,12 @@ import errno
 import json
 import os
 import stat
-import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from kstale.client.kubeconfig import AuthProviderEntry, documents_in
 from kstale.model.documents import dig, mappings_in
+from kstale.model.support.clock import clock
 from kstale.model.support.errors import KstaleError
 from kstale.model.support.files import read_text, written_whole
 from kstale.model.support.yaml_text import dump_yaml
@@ -82,12 +82,12 @@ def _replace(path: Path, content: bytes) -> None:
 @contextlib.contextmanager
 def _locked(path: Path) -> Iterator[None]:
     """The lock is the file that kubectl makes while it writes."""
-    lock, deadline = Path(f"{path}.lock"), time.monotonic() + _LOCK_PATIENCE
+    lock, deadline = Path(f"{path}.lock"), clock.monotonic() + _LOCK_PATIENCE
     try:
         while not _create(lock):
-            if time.monotonic() > deadline:
+            if clock.monotonic() > deadline:
                 raise _failure(path, f"it is locked. If no kubectl is running, remove {lock}")
-            time.sleep(0.05)
+            clock.sleep(0.05)
         try:
             yield
         finally:

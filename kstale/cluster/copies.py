@@ -16,6 +16,7 @@ from kstale.model.failures import RequestError
 from kstale.model.gaps import Gap
 from kstale.model.objects import Stamped
 from kstale.model.resources import Resource
+from kstale.model.support.clock import clock
 from kstale.model.support.errors import KstaleError
 
 # A connection can die in silence, which only the end of a watch shows.
@@ -52,7 +53,7 @@ class Copy:
 
     def _follow(self) -> None:
         pause = 0.0
-        while not self._stop.wait(pause):
+        while not clock.wait_for(self._stop, pause):
             if self._version is None and not self._try(self._list):
                 pause = _PAUSE_AFTER_A_FAILURE
                 continue

@@ -6,7 +6,6 @@ is around the awaited objects is watched. The rest, such as Nodes and roles, is 
 
 import functools
 import threading
-import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar, cast
 
@@ -21,6 +20,7 @@ from kstale.model.failures import RequestError
 from kstale.model.gaps import MISSING, Gap, Missing
 from kstale.model.objects import Object
 from kstale.model.resources import LEASES, NODES, Resource, Resources
+from kstale.model.support.clock import clock
 from kstale.model.support.once import Once
 
 T = TypeVar("T")
@@ -49,13 +49,13 @@ class Mirror(LiveReader):
         try:
             while True:
                 self._changed.clear()
-                began = time.monotonic()
+                began = clock.monotonic()
                 yield self.view()
                 if began > until:
                     return
                 # However busy the cluster is, judging it takes no more than half of a core.
-                time.sleep(min(max(_SHORTEST_REST, time.monotonic() - began), _LONGEST_REST / 4))
-                self._changed.wait(min(_LONGEST_REST, until - time.monotonic() + 0.01))
+                clock.sleep(min(max(_SHORTEST_REST, clock.monotonic() - began), _LONGEST_REST / 4))
+                clock.wait_for(self._changed, min(_LONGEST_REST, until - clock.monotonic() + 0.01))
         finally:
             self._stop.set()
 
@@ -64,7 +64,7 @@ class Mirror(LiveReader):
 
     def forget(self) -> None:
         """Whatever is not watched is read afresh, unless it just was."""
-        earliest = time.monotonic() - _KEPT_BRIEFLY
+        earliest = clock.monotonic() - _KEPT_BRIEFLY
         self._kept = {key: kept for key, kept in self._kept.items() if kept[0] > earliest}
 
     def last_state_of(self, deleted: Object) -> Document | None:
@@ -168,9 +168,9 @@ class Mirror(LiveReader):
     def _remembered(self, key: object, seconds: float, read: Callable[[], T]) -> T:
         when, answer = self._kept.get(key, (0, None))
         has_failed = isinstance(answer, Gap) and answer.reason != "Forbidden"
-        if answer is None or time.monotonic() - when > (_KEPT_BRIEFLY if has_failed else seconds):
+        if answer is None or clock.monotonic() - when > (_KEPT_BRIEFLY if has_failed else seconds):
             answer = read()
-            self._kept[key] = (time.monotonic(), answer)
+            self._kept[key] = (clock.monotonic(), answer)
         return cast(T, answer)
 
 

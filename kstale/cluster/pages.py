@@ -1,7 +1,6 @@
 """Reading a list from the API server, page by page."""
 
 import re
-import time
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -13,6 +12,7 @@ from kstale.model.decoding import Shape
 from kstale.model.failures import ApiError, RequestError
 from kstale.model.objects import Labelled, Object, Stamped
 from kstale.model.resources import SECRETS, Resource
+from kstale.model.support.clock import clock
 
 PAGE_SIZE = 500
 # Each page is a round trip, so pages of metadata grow for as long as the server makes them quickly.
@@ -70,7 +70,7 @@ def read_all_pages(
     token, restarts, size = None, 0, PAGE_SIZE
     while True:
         query = {"limit": size, "labelSelector": selector, "continue": token}
-        started = time.monotonic()
+        started = clock.monotonic()
         try:
             page = read_page(client, resource, shape, namespace, query)
         except ApiError as error:
@@ -86,7 +86,7 @@ def read_all_pages(
         if token in tokens or len(tokens) >= _MOST_PAGES:
             raise RequestError("Malformed", "the server's pages do not end")
         tokens.add(token)
-        if is_metadata_only(resource, shape) and time.monotonic() - started < _QUICK_PAGE:
+        if is_metadata_only(resource, shape) and clock.monotonic() - started < _QUICK_PAGE:
             size = min(2 * size, _LARGEST_PAGE)
 
 

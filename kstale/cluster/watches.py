@@ -1,7 +1,6 @@
 """Watches: of a whole type's metadata, and of one object in full."""
 
 import math
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -17,6 +16,7 @@ from kstale.model.failures import RequestError, TransportError
 from kstale.model.gaps import Gap
 from kstale.model.objects import Metadata, Object, Partial
 from kstale.model.resources import Resource
+from kstale.model.support.clock import clock
 
 MAX_EVENT_BYTES = 16 * MIB
 _MOST_VERSIONS = 200
@@ -58,12 +58,12 @@ def watch(
     """
 
     def consume(response: Response) -> Ending | None:
-        started = last_event = time.monotonic()
+        started = last_event = clock.monotonic()
         for event in parse_events(response.chunks):
-            last_event = time.monotonic()
+            last_event = clock.monotonic()
             if not handle(event):
                 return None
-        return Ending(time.monotonic() - started, time.monotonic() - last_event)
+        return Ending(clock.monotonic() - started, clock.monotonic() - last_event)
 
     query = {
         "watch": "true",

@@ -1,12 +1,12 @@
 """Fences: resource versions that every earlier write lies at or under."""
 
-import time
 from dataclasses import dataclass, field, replace
 
 from kstale.cluster.connection import Cluster
 from kstale.cluster.watch_caches import first_stored
 from kstale.model.failures import RequestError
 from kstale.model.resources import Resource
+from kstale.model.support.clock import clock
 
 
 @dataclass(frozen=True)
@@ -16,11 +16,11 @@ class Fence:
     """Every write up to the version was made by this time."""
     empty: bool = False
     """The type had no objects."""
-    taken: float = field(default_factory=time.monotonic)
+    taken: float = field(default_factory=clock.monotonic)
 
     def realigned(self, now: float) -> "Fence":
         """The estimate of the server's clock sharpens over a run, which must not count as lag."""
-        return replace(self, at=now - (time.monotonic() - self.taken))
+        return replace(self, at=now - (clock.monotonic() - self.taken))
 
 
 def take_fence(cluster: Cluster, resource: Resource) -> Fence:

@@ -1,6 +1,5 @@
 """How often the cloud route controller syncs, and what the watch-based gate would change."""
 
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -22,6 +21,7 @@ from kstale.model.gaps import Gap
 from kstale.model.objects import Identity
 from kstale.model.reports.routes import RoutesReport, RouteSyncs
 from kstale.model.resources import NODES
+from kstale.model.support.clock import clock
 from kstale.model.support.durations import format_duration, parse_time
 from kstale.model.support.errors import UsageError
 from kstale.model.support.parallel import in_parallel
@@ -91,15 +91,15 @@ def _over_window(
     window: float,
     advance: Callable[[float], None],
 ) -> None:
-    started, changes = time.monotonic(), list[float]()
+    started, changes = clock.monotonic(), list[float]()
     checked = started
-    while (left := started + window - time.monotonic()) > 0:
+    while (left := started + window - clock.monotonic()) > 0:
         advance(1 - left / window)
-        time.sleep(min(left, 0.25))
+        clock.sleep(min(left, 0.25))
         if nodes is not None and (
-            left <= 0.25 or time.monotonic() - checked >= min(10, window / 10)
+            left <= 0.25 or clock.monotonic() - checked >= min(10, window / 10)
         ):
-            before, nodes, checked = nodes, _nodes(cluster, report), time.monotonic()
+            before, nodes, checked = nodes, _nodes(cluster, report), clock.monotonic()
             differing = (
                 [u for u in {*before, *nodes} if before.get(u) != nodes.get(u)]
                 if nodes is not None

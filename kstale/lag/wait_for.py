@@ -1,7 +1,6 @@
 """Waiting until caches have seen one object's current version."""
 
 import contextlib
-import time
 from dataclasses import replace
 
 from kstale.cluster.connection import Cluster
@@ -25,6 +24,7 @@ from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import Object
 from kstale.model.reasons import Reason
 from kstale.model.reports.lag import WORKLOAD_STATUS, Evidence, Freshness, LagReport, NextStep, Row
+from kstale.model.support.clock import clock
 from kstale.model.support.errors import KstaleError
 from kstale.model.support.parallel import in_parallel
 
@@ -38,9 +38,9 @@ def wait_until_seen(
 ) -> LagReport:
     if not target.resource_version.isdecimal():
         raise KstaleError(f"the resource version of {target} cannot be compared")
-    started, needed = time.monotonic(), set[str]()
+    started, needed = clock.monotonic(), set[str]()
     while True:
-        waited, report = time.monotonic() - started, LagReport(notes=[*sources.notes])
+        waited, report = clock.monotonic() - started, LagReport(notes=[*sources.notes])
         parts = in_parallel(lambda s: _read(cluster, s, target, started), sources.members)
         for source, part in zip(sources.members, parts, strict=True):
             if part.items:
@@ -53,9 +53,9 @@ def wait_until_seen(
         if waited >= timeout or not (failing or report.having(Freshness.STALE, Freshness.SYNCING)):
             break
         cluster.feedback.progress(f"Waiting for the caches to see {target}")
-        time.sleep(min(0.05 + waited / 10, 1))
+        clock.sleep(min(0.05 + waited / 10, 1))
     if not (report.items or report.gaps):
-        report.items = _by_generation(cluster, target, timeout - (time.monotonic() - started))
+        report.items = _by_generation(cluster, target, timeout - (clock.monotonic() - started))
     if report.having(Freshness.STALE):
         report = _blame_the_first_hop(cluster, report, target)
     if not (report.items or report.gaps):
@@ -69,7 +69,7 @@ def wait_until_seen(
 def _by_generation(cluster: Cluster, target: Object, timeout: float) -> list[Row]:
     """No row where its status cannot show what its controller has seen."""
     resource, patience, awaited = target.resource, Patience(timeout), None
-    began = time.monotonic()
+    began = clock.monotonic()
     for view in Mirror(cluster, [target]).readings(until=began + timeout):
         found = view.body(resource, Document, target.namespace, target.name)
         if isinstance(found, Gap):
@@ -98,7 +98,7 @@ def _by_generation(cluster: Cluster, target: Object, timeout: float) -> list[Row
             resource=resource.plural,
             status=Freshness.FRESH if seen else Freshness.STALE,
             evidence=Evidence.GENERATION,
-            lag_seconds=0 if seen else round(time.monotonic() - began, 3),
+            lag_seconds=0 if seen else round(clock.monotonic() - began, 3),
             lower_bound=not seen,
             note=f"It has {'' if seen else 'not '}seen generation {wanted} of {target}.",
             next=None if seen else NextStep("See what keeps its controller from acting:", why),
@@ -124,7 +124,7 @@ def _blame_the_first_hop(cluster: Cluster, report: LagReport, target: Object) ->
 
 def _read(cluster: Cluster, source: Source, target: Object, started: float) -> LagReport:
     wanted, resource, rows = int(target.resource_version), target.resource, []
-    waited = round(time.monotonic() - started, 3)
+    waited = round(clock.monotonic() - started, 3)
     gaps: list[Gap] = []
     try:
         for scrape in source.read():

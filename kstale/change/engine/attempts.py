@@ -1,6 +1,5 @@
 """One step's write: read, check, send with a precondition, and settle a doubtful reply."""
 
-import time
 from collections.abc import Callable
 
 import msgspec
@@ -14,6 +13,7 @@ from kstale.model.failures import ApiError, Rejection, RequestError
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import Object, Partial, to_object
 from kstale.model.resources import NAMESPACES
+from kstale.model.support.clock import clock
 from kstale.model.support.errors import KstaleError
 
 _MOST_CONFLICTS = 8
@@ -73,7 +73,7 @@ def _create(
     *,
     dry_run: bool,
 ) -> StepResult:
-    target, deadline = step.target, time.monotonic() + _TIME_TO_SERVE
+    target, deadline = step.target, clock.monotonic() + _TIME_TO_SERVE
     while True:
         try:
             before_sending(None)
@@ -87,9 +87,9 @@ def _create(
             return _failed(Rejection("Refused", str(error)))
         # The type of a CRD that was just made is served a moment later.
         unserved = failure.reason in ("NotFound", "MethodNotAllowed") and not step.rehearsable
-        if not unserved or time.monotonic() > deadline:
+        if not unserved or clock.monotonic() > deadline:
             break
-        time.sleep(0.25)
+        clock.sleep(0.25)
     if dry_run or (failure.answered and failure.reason != "AlreadyExists"):
         return _DONE if failure.reason == "AlreadyExists" else _failed(failure)
     found = _read(cluster, target)

@@ -5,7 +5,6 @@ would have stopped it the first time stops it then too.
 """
 
 import contextlib
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Generic, TypeVar
@@ -21,6 +20,7 @@ from kstale.change.journal.run_folder import RunFolder
 from kstale.cluster.connection import Cluster
 from kstale.model.failures import RequestError
 from kstale.model.risks import Loss
+from kstale.model.support.clock import clock
 from kstale.model.support.errors import KstaleError, RefusedError
 
 D = TypeVar("D")
@@ -139,15 +139,15 @@ class ConfirmedRun(Generic[D]):
 
     def _saver(self, planner: Planner[D], rejections: Rejections) -> Callable[[], None]:
         """For a wait. What a wave's objects own goes with them, before the next decision."""
-        due = time.monotonic() + _LEAST_PAUSE
+        due = clock.monotonic() + _LEAST_PAUSE
 
         def save_if_due() -> None:
             nonlocal due
-            if (began := time.monotonic()) >= due:
+            if (began := clock.monotonic()) >= due:
                 with contextlib.suppress(KstaleError):
                     self._save(planner(self._cluster.view(), rejections))
-                cost = time.monotonic() - began
-                due = time.monotonic() + max(_LEAST_PAUSE, _PAUSE_PER_COST * cost)
+                cost = clock.monotonic() - began
+                due = clock.monotonic() + max(_LEAST_PAUSE, _PAUSE_PER_COST * cost)
 
         return save_if_due
 

@@ -8,7 +8,6 @@ import dataclasses
 import json
 import os
 import threading
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, cast
@@ -22,6 +21,7 @@ from kstale.change.journal.run_folder import RunFolder
 from kstale.cluster.connection import Cluster
 from kstale.model.objects import Object, Ref
 from kstale.model.risks import Loss
+from kstale.model.support.durations import utc_now
 from kstale.model.support.errors import KstaleError
 from kstale.model.support.fields import INTERNAL
 from kstale.model.support.files import state_root
@@ -99,8 +99,7 @@ class Journal:
             self._ended = True
 
     def _add(self, record: str, *, durable: bool = False, **fields: object) -> None:
-        now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-        line = json.dumps({"record": record, "time": now, **fields}) + "\n"
+        line = json.dumps({"record": record, "time": utc_now(), **fields}) + "\n"
         with self._lock:
             if self._ended or self.failure:
                 return

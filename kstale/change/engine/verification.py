@@ -1,6 +1,5 @@
 """Waiting for objects to go, by UID, at the cost of about one request a type and round."""
 
-import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +8,7 @@ from kstale.change.engine.plan import Expectation
 from kstale.cluster.view import View
 from kstale.model.gaps import Gap
 from kstale.model.objects import Object
+from kstale.model.support.clock import clock
 
 
 @dataclass
@@ -45,14 +45,14 @@ def wait_until_gone(
     meanwhile: Callable[[], None] = lambda: None,
 ) -> Remains:
     """Return what is left at the timeout. `notice` is told of reads that fail on the way."""
-    started = time.monotonic()
+    started = clock.monotonic()
     left = [expectation.object for expectation in expected]
     while True:
         remains = read_back(view, left)
         left = [each for each in left if each.uid in remains]
         spared = find_spared(expected, remains)
         awaited = [each for each in left if each.uid not in spared]
-        waited = time.monotonic() - started
+        waited = clock.monotonic() - started
         if not awaited or waited >= timeout:
             remains.spared = [remains.present.pop(o.uid) for o in left if o.uid in spared]
             return remains
@@ -61,7 +61,7 @@ def wait_until_gone(
         gone = len(expected) - len(left)
         view.progress(f"{gone:,} of {len(expected):,} gone; waiting for {awaited[0]}")
         meanwhile()
-        time.sleep(min(0.1 + waited / 5, 2, timeout - waited))
+        clock.sleep(min(0.1 + waited / 5, 2, timeout - waited))
 
 
 def find_spared(expected: Sequence[Expectation], remains: Remains) -> set[str]:

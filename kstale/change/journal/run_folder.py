@@ -3,9 +3,9 @@
 import re
 import tempfile
 import threading
-import time
 from pathlib import Path
 
+from kstale.model.support.durations import utc_now
 from kstale.model.support.files import state_root
 
 
@@ -15,7 +15,7 @@ def safe_name(text: str) -> str:
 
 class RunFolder:
     def __init__(self, context: str | None) -> None:
-        moment = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
+        moment = utc_now("%Y%m%dT%H%M%SZ")
         self._prefix = f"{moment}-{safe_name(context or 'cluster')}-"
         self._lock = threading.Lock()
         self._path: Path | None = None

@@ -3,7 +3,6 @@
 `prober.py` creates and removes them.
 """
 
-import time
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from kstale.model import resources
 from kstale.model.gaps import Gap, Missing
 from kstale.model.reports.lag import Evidence, Freshness, Row
 from kstale.model.resources import Resource
+from kstale.model.support.clock import clock
 from kstale.model.support.durations import format_duration
 
 SOURCE = "probe"
@@ -98,16 +98,16 @@ def _pod_that_never_starts(no_node_has: dict[str, str]) -> Manifest:
 
 
 def await_answer(cluster: Cluster, probe: Probe, name: str, threshold: float) -> Row:
-    started = time.monotonic()
+    started = clock.monotonic()
     while True:
-        waited = time.monotonic() - started
+        waited = clock.monotonic() - started
         found = cluster.reader.get(probe.resource, Manifest, cluster.namespace, name)
         if isinstance(found, Gap):
             note = f"The probe could not be read: {found.message}."
             return probe_row(probe, Freshness.UNKNOWN, None, note)
         body = None if isinstance(found, Missing) else found
         if probe.answered(body):
-            took = time.monotonic() - started
+            took = clock.monotonic() - started
             if took > threshold:
                 note = (
                     f"Its answer was first seen after {format_duration(took)}, past the threshold."
@@ -120,7 +120,7 @@ def await_answer(cluster: Cluster, probe: Probe, name: str, threshold: float) ->
             return probe_row(probe, Freshness.UNKNOWN, None, "Something else deleted the probe.")
         if waited > threshold:
             return probe_row(probe, Freshness.STALE, waited, "No controller answered the probe.")
-        time.sleep(min(0.01 + waited / 4, 0.5, threshold - waited + 0.001))
+        clock.sleep(min(0.01 + waited / 4, 0.5, threshold - waited + 0.001))
 
 
 def probe_row(probe: Probe, status: Freshness, lag: float | None, note: str) -> Row:

@@ -3,7 +3,6 @@
 import contextlib
 import secrets
 import threading
-import time
 from collections.abc import Callable, Sequence
 
 from kstale.change.engine import requests
@@ -23,6 +22,7 @@ from kstale.model.objects import Identity, Object
 from kstale.model.reports.delete import Policy
 from kstale.model.reports.lag import Freshness, LagReport
 from kstale.model.resources import PODS, Resource
+from kstale.model.support.clock import clock
 from kstale.model.support.errors import KstaleError
 from kstale.model.support.parallel import as_finished, in_parallel
 from kstale.model.support.wording import sentence
@@ -152,7 +152,7 @@ class Prober:
             for attempt in range(_REMOVAL_ATTEMPTS):
                 if probe.resource not in self._may_exist:
                     return None
-                time.sleep(attempt / 2)
+                clock.sleep(attempt / 2)
                 reason = self._remove_once(probe.resource)
                 if reason is None:
                     del self._may_exist[probe.resource]

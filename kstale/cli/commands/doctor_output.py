@@ -1,14 +1,14 @@
 """Printing `doctor`, of one context or of several: once in any format, or as it changes."""
 
 import gc
-import time
 from collections.abc import Callable
 from typing import NoReturn
 
 from kstale.cli.invocation import Invocation
 from kstale.diagnose.doctor.changes import History
 from kstale.model.reports.doctor import DoctorReport, FleetReport
-from kstale.model.support.durations import format_time
+from kstale.model.support.clock import clock
+from kstale.model.support.durations import utc_now
 from kstale.output.doctor import fleet_verdict, show_changes, verdict_of
 from kstale.output.documents import to_json, to_yaml
 from kstale.output.markdown import doctor_markdown
@@ -44,9 +44,9 @@ def watch_doctor(
 ) -> NoReturn:
     history, is_first = History(), True
     while True:
-        started = time.monotonic()
+        started = clock.monotonic()
         report = examine()
-        changes = history.add(report, format_time(time.time()))
+        changes = history.add(report, utc_now())
         has_news = changes.began or changes.ended or changes.items or changes.outages is not None
         if is_first or has_news:
             if invocation.output == "json":
@@ -64,4 +64,4 @@ def watch_doctor(
         gc.collect()  # It is tuned for scans, and would let rounds of garbage pile up.
         invocation.terminal.clear()
         # Each round is a scan, so a large or struggling cluster gets a longer rest.
-        time.sleep(min(max(_SHORTEST_REST, 3 * (time.monotonic() - started)), _LONGEST_REST))
+        clock.sleep(min(max(_SHORTEST_REST, 3 * (clock.monotonic() - started)), _LONGEST_REST))

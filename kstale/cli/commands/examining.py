@@ -1,7 +1,6 @@
 """Handing `doctor` what it cannot get from a View: the lag, dry runs, rights, and where it is."""
 
 import functools
-import time
 from dataclasses import replace
 
 from kstale.change.engine.dry_runs import removal_dry_run
@@ -22,7 +21,7 @@ from kstale.model.objects import Ref
 from kstale.model.reports.doctor import CONNECTION, Check, DoctorReport
 from kstale.model.resources import DEPLOYMENTS
 from kstale.model.support.commands import Commands
-from kstale.model.support.durations import format_time
+from kstale.model.support.durations import utc_now
 from kstale.model.support.errors import Health, KstaleError
 
 
@@ -52,7 +51,7 @@ def unreached(error: KstaleError, context: str | None, commands: Commands) -> Do
     cause = error.cause if isinstance(error, UnusableContext) else error
     check = Check(CONNECTION, Health.UNKNOWN, str(cause), commands.kubectl("version"), context)
     gap = Gap(THE_SERVER, None, getattr(cause, "reason", "Unusable"), str(cause))
-    return DoctorReport(None, format_time(time.time()), items=[check], gaps=[gap])
+    return DoctorReport(None, utc_now(), items=[check], gaps=[gap])
 
 
 def examine_dump(invocation: Invocation, scope: Scope) -> DoctorReport:

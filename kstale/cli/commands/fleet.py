@@ -1,6 +1,5 @@
 """`doctor` over several contexts, side by side."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -16,7 +15,7 @@ from kstale.diagnose.finalizers.diagnosis import age_flag
 from kstale.model.failures import RequestError
 from kstale.model.reports.doctor import DoctorReport, FleetReport
 from kstale.model.support.commands import Commands
-from kstale.model.support.durations import format_duration, format_time
+from kstale.model.support.durations import format_duration, utc_now
 from kstale.model.support.errors import Health, KstaleError, UsageError
 from kstale.model.support.parallel import as_finished
 from kstale.model.support.wording import count, listing
@@ -97,7 +96,7 @@ def _examine(invocation: Invocation, name: str, scope: Scope, all_namespaces: bo
         notice=lambda message: terminal.notice(f"{name}: {message}"),
         trace=terminal.trace if invocation.flags["verbose"] else None,
     )
-    report = DoctorReport(None, format_time(time.time()))
+    report = DoctorReport(None, utc_now())
     try:
         cluster = Cluster(options, feedback, invocation.program)
         report.namespace = None if all_namespaces else cluster.namespace

@@ -3,7 +3,6 @@
 import contextlib
 import gc
 import sys
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -16,6 +15,7 @@ from kstale.model.gaps import Gap, Missing, counted
 from kstale.model.objects import Object
 from kstale.model.reports.finalizers import FinalizersReport
 from kstale.model.resources import NAMESPACES
+from kstale.model.support.clock import clock
 from kstale.model.support.durations import utc_now
 from kstale.model.support.errors import Health
 from kstale.model.support.wording import BUT_INCOMPLETE, listing, printable
@@ -63,9 +63,9 @@ def _rounds(invocation: Invocation, selection: Selection) -> Iterator[_Round]:
     cluster = invocation.cluster
     known: dict[str, tuple[Object, object]] = {}
     failures: set[tuple[str, str]] = set()
-    last_seen = time.monotonic()
+    last_seen = clock.monotonic()
     while True:
-        started, view = time.monotonic(), cluster.view()
+        started, view = clock.monotonic(), cluster.view()
         report = selection.diagnose(view)
         changes = []
         leaving = {i.object.uid: i for i in report.items if i.causes or i.object.deleting}
@@ -89,10 +89,10 @@ def _rounds(invocation: Invocation, selection: Selection) -> Iterator[_Round]:
         report.gaps = list(dict.fromkeys([*report.gaps, *unread.values()]))
         blinding = [*unread.values(), *filter(_may_pass, report.gaps)]
         if len(unread) < len(known) or not blinding:
-            last_seen = time.monotonic()
+            last_seen = clock.monotonic()
         is_refused = all(gap.reason in _REFUSALS for gap in blinding)
         patience = _PATIENCE_IF_REFUSED if is_refused else _PATIENCE_IN_AN_OUTAGE
-        gives_up = time.monotonic() - last_seen > patience
+        gives_up = clock.monotonic() - last_seen > patience
         finished = gives_up or not (known or report.younger or blinding)
         earlier, failures = failures, {(gap.resource, gap.reason) for gap in report.gaps}
         out_of_sight = [known[uid][0] for uid in unread]
@@ -100,8 +100,8 @@ def _rounds(invocation: Invocation, selection: Selection) -> Iterator[_Round]:
         if finished:
             return
         gc.collect()  # It is tuned for scans, and would let rounds of garbage pile up.
-        took = time.monotonic() - started
-        time.sleep(max(_ROUND - took, took))
+        took = clock.monotonic() - started
+        clock.sleep(max(_ROUND - took, took))
         with contextlib.suppress(RequestError):
             cluster.reader.rediscover()
 
@@ -114,7 +114,7 @@ def _may_pass(gap: Gap) -> bool:
 def _print_changes(invocation: Invocation, latest: _Round) -> None:
     terminal, context = invocation.terminal, invocation.cluster.context.name
     if latest.gaps_changed and not latest.finished:
-        terminal.trace(f"{utc_now('%Y-%m-%dT%H:%M:%SZ')} {what_is_unread(latest.report.gaps)}")
+        terminal.trace(f"{utc_now()} {what_is_unread(latest.report.gaps)}")
     if not (latest.changes or latest.finished or latest.gaps_changed):
         return
     if invocation.output == "json":
@@ -128,7 +128,7 @@ def _print_changes(invocation: Invocation, latest: _Round) -> None:
             line = (
                 each.ref.full_label
                 if invocation.output == "name"
-                else f"{utc_now('%Y-%m-%dT%H:%M:%SZ')} {each} {state}"
+                else f"{utc_now()} {each} {state}"
             )
             terminal.write(printable(line) + "\n")
 

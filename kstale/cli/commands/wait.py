@@ -1,6 +1,5 @@
 """`kstale wait`."""
 
-import time
 from typing import TYPE_CHECKING, Annotated
 
 from kstale.cli.commands.shared_flags import with_shared_flags
@@ -15,6 +14,7 @@ from kstale.cli.parsing.flags import (
     SelectorFlag,
     duration,
 )
+from kstale.model.support.clock import clock
 from kstale.model.support.durations import parse_duration
 from kstale.model.support.errors import Health, KstaleError
 
@@ -78,17 +78,20 @@ def wait(
         purpose="wait for",
     )
     finder, cluster = TargetFinder(invocation, choice), invocation.cluster
-    live, began = questions_for(invocation, limits.threshold, logs=logs), time.monotonic()
+    live, began = questions_for(invocation, limits.threshold, logs=logs), clock.monotonic()
     with progress_of_wait(invocation) as tell:
         # Until Helm has finished, its objects may be those of the revision before.
         while True:
             view = cluster.view()
             found, gaps = find_some(invocation, finder, view)
-            helm, waited = helms_answers(invocation, view, found, release), time.monotonic() - began
+            helm, waited = (
+                helms_answers(invocation, view, found, release),
+                clock.monotonic() - began,
+            )
             if not helm or helm[0].is_trouble or waited > limits.timeout:
                 break
             tell(helm, waited)
-            time.sleep(_BETWEEN_LOOKS_AT_HELM)
+            clock.sleep(_BETWEEN_LOOKS_AT_HELM)
         if not found.objects:
             raise KstaleError(f"there are none of {found.name} to wait for")
         if helm:

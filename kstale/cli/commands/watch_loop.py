@@ -3,7 +3,6 @@
 import contextlib
 import gc
 import sys
-import time
 from collections import deque
 from collections.abc import Iterator
 from typing import NoReturn
@@ -14,6 +13,7 @@ from kstale.lag.monitor import LagMonitor
 from kstale.model.failures import RequestError
 from kstale.model.gaps import THE_SERVER, Gap
 from kstale.model.reports.lag import LagReport
+from kstale.model.support.clock import clock
 from kstale.model.support.durations import utc_now
 from kstale.model.support.errors import KstaleError, UsageError
 from kstale.model.support.wording import listing, printable
@@ -48,7 +48,7 @@ def reporting_outage(invocation: Invocation) -> Iterator[None]:
             report = LagReport(gaps=[Gap(THE_SERVER, None, "Unreachable", str(error))])
             from kstale.output.exposition import lag_metrics
 
-            invocation.terminal.write(lag_metrics(report, invocation.context_name, time.time()))
+            invocation.terminal.write(lag_metrics(report, invocation.context_name, clock.now()))
         raise
 
 
@@ -80,7 +80,7 @@ def _one_line(report: LagReport) -> str:
     details: list[str] = [*dict.fromkeys(each.reason for each in report.findings)]
     details += [f"{resource} {seconds}s" for resource, seconds in longest.items()]
     details += [f"could not read {gap.resource}: {gap.message}" for gap in report.gaps]
-    record = f"{utc_now('%Y-%m-%dT%H:%M:%SZ')} {report.health.value} {headline(report)}"
+    record = f"{utc_now()} {report.health.value} {headline(report)}"
     return printable(record + (f": {listing(details)}" if details else ""))
 
 
@@ -103,9 +103,9 @@ def _show_live(invocation: Invocation, monitor: LagMonitor, every_row: bool) -> 
 
 
 def _rounds(invocation: Invocation, monitor: LagMonitor) -> Iterator[LagReport]:
-    cluster, discovered = invocation.cluster, time.monotonic()
+    cluster, discovered = invocation.cluster, clock.monotonic()
     while True:
-        started = time.monotonic()
+        started = clock.monotonic()
         try:
             report = monitor.measure()
         except RequestError as error:
@@ -118,5 +118,5 @@ def _rounds(invocation: Invocation, monitor: LagMonitor) -> Iterator[LagReport]:
             with contextlib.suppress(RequestError):
                 cluster.reader.rediscover()
         # A slow round is a sign of a large or struggling cluster, so it earns a longer rest.
-        took = time.monotonic() - started
-        time.sleep(max(_ROUND - took, min(took / 2, _LONGEST_REST)))
+        took = clock.monotonic() - started
+        clock.sleep(max(_ROUND - took, min(took / 2, _LONGEST_REST)))

@@ -4,7 +4,6 @@ import io
 import json
 import math
 import re
-import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -20,6 +19,7 @@ from kstale.cluster.metrics.samples import MAX_SCRAPE_BYTES, Sample, suffix_of
 from kstale.cluster.metrics.scrapes import PARTIAL_ANSWER, Scrape, scrape_of
 from kstale.model.documents import dig, loosely
 from kstale.model.failures import ApiError, RequestError
+from kstale.model.support.clock import clock
 from kstale.model.support.errors import UsageError
 from kstale.model.support.parallel import in_parallel
 from kstale.model.support.wording import excerpt, listing
@@ -207,7 +207,7 @@ class Prometheus:
 
     def _metric_names(self) -> list[str]:
         """Any prefix is accepted, so ask which exist. A counter can appear at any time."""
-        if time.monotonic() > self._names_expire:
+        if clock.monotonic() > self._names_expire:
             try:
                 listed = [
                     name for name in self._api.all_metrics() if re.fullmatch(r"\w+", name, re.ASCII)
@@ -219,7 +219,7 @@ class Prometheus:
             except (ApiError, ValueError, KeyError, TypeError):
                 found = list(_UPSTREAM_NAMES)
             self._names = sorted(set(found))
-            self._names_expire = time.monotonic() + _NAMES_LIFETIME
+            self._names_expire = clock.monotonic() + _NAMES_LIFETIME
         return self._names
 
     def _clock(self) -> tuple[float, float]:

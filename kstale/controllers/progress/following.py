@@ -5,7 +5,6 @@ reading for the whole threshold has shown it, while the owner or the counted obj
 Where both keep moving, it takes three thresholds.
 """
 
-import time
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
@@ -20,6 +19,7 @@ from kstale.graph.webhooks import webhooks_before
 from kstale.model.gaps import Gap
 from kstale.model.limits import LATE, ROUNDING
 from kstale.model.resources import PODS
+from kstale.model.support.clock import clock
 from kstale.model.support.wording import count
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 1.0
@@ -44,7 +44,7 @@ Memory = dict[Key, tuple[Hashable, float]]
 class _Watched:
     latest: Comparison
     disagreement: Disagreement
-    clock: float
+    counts_from: float
     """When its wait began to count, by the monotonic clock."""
     worked: float
     """When its controller last took a step on it, or else when it was first read."""
@@ -80,17 +80,17 @@ class Follower:
 
         `inventory` is one of the whole cluster, which the caller needs too.
         """
-        asked = time.monotonic()
+        asked = clock.monotonic()
         self._progress, disagreeing = first_reading(self._view, inventory)
         # From the end of one reading to the start of another, so that slow reads never count.
-        self._began = time.monotonic()
+        self._began = clock.monotonic()
         self._asked, self._took = asked, self._began - asked
         self._remembered = dict(self._memory)
         self._memory.clear()
         for each in disagreeing:
             if found := each.disagreement:
                 self._watched[each.key] = _Watched(
-                    each, found, clock=self._began, worked=self._began, steps={*found.steps}
+                    each, found, counts_from=self._began, worked=self._began, steps={*found.steps}
                 )
         while self._watched and self._asked <= self._end_of(1):
             self._read_again(until=self._end_of(1))
@@ -123,9 +123,9 @@ class Follower:
         self._view.progress(f"Waiting for {count(len(self._watched), 'status', 'statuses')}")
         # A slow list is a sign of a large or struggling cluster, so it earns a longer rest.
         rest = max(self._pause, self._took)
-        time.sleep(max(0, min(rest, until - time.monotonic() + 0.01)))
+        clock.sleep(min(rest, until - clock.monotonic() + 0.01))
         self._pause = min(2 * self._pause, _LONGEST_PAUSE)
-        before, self._asked = self._asked, time.monotonic()
+        before, self._asked = self._asked, clock.monotonic()
 
         duties = {duty for duty, _ in self._watched}
         places = sorted({each.latest.metadata.namespace or "" for each in self._watched.values()})
@@ -143,7 +143,7 @@ class Follower:
             self._time_admissions(inventory, watched, before)
             if not self._still_waits(watched, current.get(key), before - self._began):
                 del self._watched[key]
-        self._took = time.monotonic() - self._asked
+        self._took = clock.monotonic() - self._asked
 
         if self._late_from:
             self._progress.counted_for = self._asked - self._late_from
@@ -175,9 +175,9 @@ class Follower:
         # A controller publishes only once it has made all of an object's Pods, which takes time.
         is_at_work = has_stepped and now.metadata.namespace not in self._progress.admission_seconds
         if is_at_work:
-            watched.worked = time.monotonic()
+            watched.worked = clock.monotonic()
         if is_at_work or (watched.owner_moved and watched.inputs_moved):
-            watched.clock = time.monotonic()
+            watched.counts_from = clock.monotonic()
             # Even a blind controller makes Pods when its spec changes.
             watched.is_blurred = watched.owner_moved and watched.inputs_moved
             watched.owner_moved = watched.inputs_moved = False
@@ -190,7 +190,7 @@ class Follower:
         if not watched.disagreement.wants_pods:
             return
         owner, slowest = watched.latest.metadata, self._progress.admission_seconds
-        absent_at = self._view.now() - (time.monotonic() - before)
+        absent_at = self._view.now() - (clock.monotonic() - before)
         for pod in inventory.owned_if_listed(owner.uid, PODS, Pod):
             took = max(absent_at, pod.metadata.created) - pod.metadata.first_written - ROUNDING
             is_new = pod.metadata.uid not in watched.steps
@@ -203,12 +203,12 @@ class Follower:
         for key, watched in self._watched.items():
             duty, found, published = key[0], watched.disagreement, watched.latest.published
             has_lasted = self._asked - self._began > _MOST_THRESHOLDS * self._threshold
-            clock = watched.worked if has_lasted else watched.clock
-            if watched.is_overdue or self._asked - clock <= self._threshold + duty.batching:
+            start = watched.worked if has_lasted else watched.counts_from
+            if watched.is_overdue or self._asked - start <= self._threshold + duty.batching:
                 continue
             watched.is_overdue = True
-            earlier, since = self._remembered.get(key, (None, clock))
-            self._memory[key] = (published, since if earlier == published else clock)
+            earlier, since = self._remembered.get(key, (None, start))
+            self._memory[key] = (published, since if earlier == published else start)
             waited = self._asked - self._memory[key][1]
             proven = now - found.since - ROUNDING if found.since else 0
             outcome = self._progress.outcomes[duty]
@@ -222,7 +222,7 @@ class Follower:
     def _conclude(self) -> None:
         for (duty, _), watched in self._watched.items():
             if not watched.is_overdue:
-                wait = Wait.of(watched.latest, max(self._asked - watched.clock, 0))
+                wait = Wait.of(watched.latest, max(self._asked - watched.counts_from, 0))
                 self._progress.outcomes[duty].young.append(wait)
         for outcome in self._progress.outcomes.values():
             outcome.overdue = without_refusals(self._view, outcome)

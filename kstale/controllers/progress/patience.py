@@ -4,11 +4,11 @@ Few waits are dated by a timestamp that can be trusted, so they are timed from o
 cluster to another. `why`, `wait`, `doctor` and `lag` all wait for a spec in this way.
 """
 
-import time
 from collections.abc import Hashable, Iterator
 
 from kstale.cluster.view import View
 from kstale.controllers.progress.work import Work
+from kstale.model.support.clock import clock
 
 _LEAST_PAUSE = 0.25
 
@@ -21,27 +21,27 @@ class Patience:
         self._is_waiting = False
         self._first_seen: dict[Hashable, float] = {}
         self._awaited: dict[str, int] = {}
-        self._reading_began = time.monotonic()
+        self._reading_began = clock.monotonic()
 
     def readings(self, view: View, message: str) -> Iterator[View]:
         """This View, and then a fresh one for as long as a wait is too young to judge."""
         yield view
-        began = time.monotonic()
+        began = clock.monotonic()
         while self._is_waiting and self.waited <= self.threshold:
             view.progress(message)
-            left = began + self.threshold - time.monotonic() + 0.01
-            time.sleep(max(0, min(_LEAST_PAUSE + self.waited, left)))
-            self._reading_began, self._is_waiting = time.monotonic(), False
+            left = began + self.threshold - clock.monotonic() + 0.01
+            clock.sleep(min(_LEAST_PAUSE + self.waited, left))
+            self._reading_began, self._is_waiting = clock.monotonic(), False
             self.waited, view = self._reading_began - began, view.fresh()
             yield view
 
     def begin_reading(self) -> None:
         """For a caller that has its readings from elsewhere."""
-        self._reading_began = time.monotonic()
+        self._reading_began = clock.monotonic()
 
     def has_run_out(self, wait: Hashable) -> bool:
         # From the end of one reading to the start of another, so that slow reads never count.
-        first_seen = self._first_seen.setdefault(wait, time.monotonic())
+        first_seen = self._first_seen.setdefault(wait, clock.monotonic())
         run_out = self._reading_began - first_seen > self.threshold
         self._is_waiting |= not run_out
         return run_out

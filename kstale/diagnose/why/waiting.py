@@ -3,7 +3,6 @@
 This judges no object. It only knows which answers end a wait, and which get more time.
 """
 
-import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
@@ -26,6 +25,7 @@ from kstale.model.reports.finalizers import LiveFindings
 from kstale.model.reports.why import Answer, Result, State, WaitReport
 from kstale.model.resources import JOBS
 from kstale.model.statuses import condition_named
+from kstale.model.support.clock import clock
 
 
 class Readings(Protocol):
@@ -84,8 +84,8 @@ class Wait:
         began = self._began
         for view in watched.readings(until=began + self._limits.timeout):
             found = self._judge(view, watched)
-            tell(found.answers, time.monotonic() - began)
-            is_over = time.monotonic() - began > self._limits.timeout
+            tell(found.answers, clock.monotonic() - began)
+            is_over = clock.monotonic() - began > self._limits.timeout
             result = self._result(found, is_over)
             if result is Result.SETTLED:
                 watched.forget()
@@ -95,7 +95,7 @@ class Wait:
                 found = self._judge(afresh(), watched)
             if result and (result := self._result(found, is_over)):
                 break
-        return self._report(found, result or Result.TIMEOUT, time.monotonic() - began)
+        return self._report(found, result or Result.TIMEOUT, clock.monotonic() - began)
 
     def _judge(self, view: View, watched: Readings) -> _Round:
         self._patience.begin_reading()
@@ -149,7 +149,7 @@ class Wait:
 
     def _result(self, found: _Round, is_over: bool) -> Result | None:
         """None while there is reason to wait."""
-        now, since = time.monotonic(), {}
+        now, since = clock.monotonic(), {}
         for each in found.answers:
             if each.is_trouble or each.state is State.UNKNOWN:
                 key = (each.object.uid, each.is_trouble)

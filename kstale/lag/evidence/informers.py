@@ -1,6 +1,5 @@
 """Measuring every informer of one source: scrape, fence, replay, and scrape again while behind."""
 
-import time
 from dataclasses import dataclass, field
 
 from kstale.cluster.connection import Cluster
@@ -13,6 +12,7 @@ from kstale.lag.settings import SIDE_BY_SIDE, Settings
 from kstale.lag.skips import DOUBTED_BY_SKIPS, RISES_IN_A_ROW, rising_caches
 from kstale.model.failures import RequestError
 from kstale.model.reports.lag import Row
+from kstale.model.support.clock import clock
 from kstale.model.support.parallel import in_parallel
 from kstale.model.support.wording import count
 
@@ -46,7 +46,7 @@ def observe(
     caches: WatchCaches,
     replays: Replays,
 ) -> Observation:
-    started = time.monotonic()
+    started = clock.monotonic()
     first = _read(source)
     seen = Observation(first, first)
     seen.trackers = trackers = [
@@ -63,7 +63,7 @@ def observe(
     try:
         if trackers or any(scrape.skips for scrape in first.values()):
             fenced = _replay_all(cluster, trackers, caches, replays)
-            time.sleep(max(0, started + settings.window - time.monotonic()))
+            clock.sleep(max(0, started + settings.window - clock.monotonic()))
             _follow(cluster, source, seen, fenced, settings)
             _follow_skips(cluster, source, seen, settings)
         for scrape in first.values():
@@ -80,7 +80,7 @@ def _replay_all(
 ) -> float:
     """Returns when the last fence was taken, by the monotonic clock."""
     in_parallel(lambda tracker: tracker.fence(caches), trackers, SIDE_BY_SIDE)
-    fenced = time.monotonic()
+    fenced = clock.monotonic()
     # A quiet watch costs its full second, so they all run side by side.
     in_parallel(lambda tracker: tracker.replay(cluster, caches, replays), trackers, SIDE_BY_SIDE)
     for name in {tracker.first.source for tracker in trackers if tracker.foreign}:
@@ -95,10 +95,12 @@ def _follow(
     interval = max(scrape.interval for scrape in seen.first.values())
     # Prometheus can settle a doubt only with a sample taken after the threshold.
     patience = settings.threshold + min(2 * interval, _LONGEST_SAMPLE_WAIT) + 2 * _POLL
-    deadline = (time.monotonic() if any(c.live_write for c in seen.trackers) else fenced) + patience
+    deadline = (
+        clock.monotonic() if any(c.live_write for c in seen.trackers) else fenced
+    ) + patience
     waiting = seen.trackers
     while True:
-        expired = time.monotonic() >= deadline
+        expired = clock.monotonic() >= deadline
         seen.last = _read(source)
         for tracker in seen.trackers:
             # Stale rows are judged again too, so that all figures come from the last scrape.
@@ -109,7 +111,7 @@ def _follow(
         if expired or not waiting:
             return
         cluster.feedback.progress(f"Waiting for {count(len(waiting), 'cache')} to catch up")
-        time.sleep(min(max(_POLL, interval / 10), 2))
+        clock.sleep(min(max(_POLL, interval / 10), 2))
 
 
 def _follow_skips(cluster: Cluster, source: Source, seen: Observation, settings: Settings) -> None:
@@ -128,7 +130,7 @@ def _follow_skips(cluster: Cluster, source: Source, seen: Observation, settings:
         if not rising & {(resource.group, resource.plural) for resource in calm}:
             return
         cluster.feedback.progress("Watching skipped syncs")
-        time.sleep(min(settings.threshold / 2, _LONGEST_SKIP_PAUSE))
+        clock.sleep(min(settings.threshold / 2, _LONGEST_SKIP_PAUSE))
         seen.last = _read(source)
         for name in seen.recent.keys() & seen.last.keys():
             seen.recent[name].append(seen.last[name])

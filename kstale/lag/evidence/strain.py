@@ -1,7 +1,6 @@
 """The metrics that show why a controller is slow. They are read only when something is behind."""
 
 import threading
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -11,6 +10,7 @@ from kstale.cluster.metrics.control_plane import API_SERVER_METRICS
 from kstale.cluster.metrics.scrapes import Scrape, Source, restarted_between
 from kstale.model.components import CONTROLLER_MANAGER, SCHEDULER
 from kstale.model.failures import RequestError
+from kstale.model.support.clock import clock
 from kstale.model.support.parallel import in_parallel
 
 if TYPE_CHECKING:
@@ -90,7 +90,7 @@ class StrainMeter:
     def start(self) -> None:
         with self._lock:
             if self._first is None:
-                self._first, self._started = self._scrape(), time.monotonic()
+                self._first, self._started = self._scrape(), clock.monotonic()
 
     def finish(self, *, only_if_throttling: bool = False) -> Strain:
         """With `only_if_throttling`, a server that has held nothing back is not read again."""
@@ -98,7 +98,7 @@ class StrainMeter:
         first = self._first or {}
         spans = [Span(each, each) for each in first.values()]
         if any(_has_throttled(each) or not only_if_throttling for each in first.values()):
-            time.sleep(max(0, self._started + _SHORTEST_SPAN - time.monotonic()))
+            clock.sleep(self._started + _SHORTEST_SPAN - clock.monotonic())
             self._sources = [each for each in self._sources if each.name in first]
             last = self._scrape()
             spans = [Span(first[name], last[name]) for name in last]

@@ -4,7 +4,6 @@ The cache's position proves nothing by trailing: with an old etcd, that of a qui
 moves. So one that trails is judged by what it holds.
 """
 
-import time
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,6 +20,7 @@ from kstale.model.limits import ROUNDING
 from kstale.model.objects import Object, Stamped
 from kstale.model.reports.lag import Evidence, Freshness, Row
 from kstale.model.resources import Resource
+from kstale.model.support.clock import clock
 from kstale.model.support.durations import parse_time
 from kstale.model.support.once import Once
 from kstale.model.support.parallel import as_finished
@@ -133,14 +133,14 @@ class WatchCaches:
             return _fresh(resource, fence, positions)
         nothing = Listing[Stamped]([], str(fence.version))
         stored = nothing if fence.empty else all_stored(self._cluster, resource)
-        listed, compared, missed = time.monotonic(), 0, list[MissedWrite]()
+        listed, compared, missed = clock.monotonic(), 0, list[MissedWrite]()
         # An answer is only as new as its request, however long it takes to download.
         asked = listed
         while True:
             # A cache's content follows from its position, so the last one speaks for the rest.
             last = min(positions, key=positions.__getitem__)
             if positions[last] != compared:
-                asked = time.monotonic()
+                asked = clock.monotonic()
                 cached = last.content(resource)
                 compared = positions[last] = version_number(cached.resource_version)
                 missed = missed_writes(stored, cached) or self._missed_probe(resource, compared)
@@ -155,8 +155,8 @@ class WatchCaches:
                 raise RequestError("Unsettled", "its position kept changing")
             if missed:
                 self._cluster.feedback.progress(f"Waiting for the watch cache of {resource.name}")
-                time.sleep(_POLL)
-            asked = time.monotonic()
+                clock.sleep(_POLL)
+            asked = clock.monotonic()
             positions = _positions(resource, list(positions))
 
     def _missed_probe(self, resource: Resource, position: int) -> list[MissedWrite]:
@@ -170,7 +170,7 @@ class WatchCaches:
         return since if earlier_position == position else listed
 
     def _sure_lag(self, missed: list[MissedWrite], since: float, asked: float) -> float:
-        then = self._cluster.now() - (time.monotonic() - asked)
+        then = self._cluster.now() - (clock.monotonic() - asked)
         ages = [then - write.created - ROUNDING for write in missed if write.created]
         return max([asked - since, *ages])
 

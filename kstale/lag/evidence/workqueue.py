@@ -4,7 +4,6 @@ Only what is sure is stale: predicates drop events on purpose, and some reconcil
 """
 
 import re
-import time
 from collections import Counter
 from collections.abc import Sequence
 
@@ -20,6 +19,7 @@ from kstale.lag.verdicts import Verdict
 from kstale.model.failures import RequestError
 from kstale.model.reports.lag import Evidence, Freshness, Row
 from kstale.model.resources import Resource
+from kstale.model.support.clock import clock
 from kstale.model.support.durations import format_duration
 from kstale.model.support.parallel import in_parallel
 from kstale.model.support.wording import count, sentence
@@ -116,7 +116,7 @@ def check_queues(
         if all(verdict.settled for verdict in verdicts.values()):
             break
         cluster.feedback.progress("Watching its work queues")
-        time.sleep(_POLL)
+        clock.sleep(_POLL)
     view, rows = view.fresh().with_own_gaps(), []
     for name, verdict in verdicts.items():
         row, kind = _row(scrapes[-1], name, types[name], verdict), types[name]
@@ -148,7 +148,7 @@ def _types_of(view: View, scrape: Scrape) -> dict[str, Resource | None]:
 def _next_write(
     cluster: Cluster, caches: WatchCaches, resource: Resource, settings: Settings
 ) -> MissedWrite | None:
-    until = time.monotonic() + settings.window
+    until = clock.monotonic() + settings.window
     try:
         fence = caches.fence(resource).version
     except RequestError:
@@ -157,7 +157,7 @@ def _next_write(
         return None
     while True:
         live = replay(cluster, resource, fence, fence)
-        if live.later or live.shortfall or time.monotonic() >= until - 0.1:
+        if live.later or live.shortfall or clock.monotonic() >= until - 0.1:
             return live.later
 
 

@@ -4,8 +4,10 @@ import re
 import time
 from datetime import datetime
 
+from kstale.model.support.clock import clock
 from kstale.model.support.errors import UsageError
 
+_RFC_3339 = "%Y-%m-%dT%H:%M:%SZ"
 _SECONDS_PER = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
 _TERM = re.compile(r"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h)")
 # Longer waits overflow the timers of some platforms.
@@ -48,8 +50,8 @@ def parse_time(text: str | None) -> float | None:
 
 
 def format_time(moment: float) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(moment))
+    return time.strftime(_RFC_3339, time.gmtime(moment))
 
 
-def utc_now(layout: str) -> str:
-    return time.strftime(layout, time.gmtime())
+def utc_now(layout: str = _RFC_3339) -> str:
+    return time.strftime(layout, time.gmtime(clock.now()))

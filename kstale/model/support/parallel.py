@@ -3,10 +3,11 @@
 import math
 import queue
 import threading
-import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
+
+from kstale.model.support.clock import clock
 
 WORKERS = 16
 # Windows delivers Ctrl-C only between waits, so none is longer than this.
@@ -26,7 +27,7 @@ def as_finished(
 
     If `workers` is a function, their number grows with its answer.
     """
-    deadline = time.monotonic() + timeout
+    deadline = clock.monotonic() + timeout
     waiting = deque(items)
     total = len(waiting)
     finished: queue.SimpleQueue[tuple[T, Any, Exception | None]] = queue.SimpleQueue()
@@ -51,7 +52,7 @@ def as_finished(
             try:
                 item, result, error = finished.get(timeout=BETWEEN_SIGNALS)
             except queue.Empty:
-                if time.monotonic() > deadline:
+                if clock.monotonic() > deadline:
                     raise TimeoutError from None
                 continue
             if error:
