@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from enum import StrEnum
 
 from kstale.model.objects import Ref
 from kstale.model.support.fields import INTERNAL
@@ -39,6 +40,17 @@ class Risk:
     is_certain: bool = field(default=True, metadata=INTERNAL)
 
 
+class Extent(StrEnum):
+    """How much a Loss covers."""
+
+    PART = "part"
+    """Some of the object, or all of it in a way that the user or Kubernetes can make good."""
+    WHOLE = "whole"
+    """The whole object, for good."""
+    UNLISTED = "unlisted"
+    """Not the object itself, but whatever goes with it of the types that cannot be listed."""
+
+
 @dataclass(frozen=True)
 class Loss:
     """Something that a delete takes, and that a plain restore does not bring back."""
@@ -46,8 +58,16 @@ class Loss:
     object: Ref
     message: str
     """What is lost. Objects that lose alike have the same message."""
-    is_for_good: bool = field(default=False, compare=False, metadata=INTERNAL)
-    """True if the whole object is lost, and neither the user nor Kubernetes can get it back."""
+    extent: Extent = field(default=Extent.PART, metadata=INTERNAL)
+
+    @property
+    def is_for_good(self) -> bool:
+        return self.extent is not Extent.PART
+
+    @property
+    def key(self) -> tuple[Ref, Extent]:
+        """What stays the same from one reading to the next, though the message may change."""
+        return self.object, self.extent
 
 
 def worst_first(risks: Iterable[Risk]) -> list[Risk]:

@@ -1,7 +1,11 @@
-"""Keeping credentials out of what is quoted."""
+"""Keeping credentials out of what is quoted or saved."""
 
 import re
 from typing import Any
+
+from kstale.model.helm import revision_recorded_in
+from kstale.model.objects import Ref
+from kstale.model.resources import CONFIG_MAPS, SECRETS
 
 WITHHELD = "(reason withheld, as it may quote a Secret)"
 VALUES_WITHHELD = "(reason withheld, as it may quote a value)"
@@ -66,3 +70,14 @@ def without_secrets(value: Any, depth: int = 0) -> Any:
         else without_secrets(each, depth + 1)
         for key, each in list(value.items())[:_MOST_ENTRIES]
     }
+
+
+def holds_secret_data(ref: Ref) -> bool:
+    """Tell whether an object is a Secret, or has copies of Secrets in it.
+
+    With its ConfigMap driver, Helm keeps a release's whole manifest and values in a ConfigMap.
+    """
+    if ref.api_version != SECRETS.api_version:
+        return False
+    is_helm_record = ref.kind == CONFIG_MAPS.kind and revision_recorded_in(ref.name) is not None
+    return ref.kind == SECRETS.kind or is_helm_record

@@ -15,6 +15,7 @@ from kstale.model.resources import (
     STATEFUL_SETS,
     VOLUMES,
 )
+from kstale.model.secrecy import holds_secret_data
 from kstale.model.support.wording import count, listing
 from kstale.output.page import Page
 from kstale.output.risks import show_losses, show_lost_for_good, show_risks, show_worst_risk
@@ -72,21 +73,29 @@ def _show_backup(page: Page, report: DeleteReport) -> None:
         return
     if report.saves:
         text = f"{count(len(report.saves), 'object is', 'objects are')} saved first"
-        if secrets := sum(each.resource == SECRETS for each in report.saves):
-            text += f", with the data of {count(secrets, 'Secret')}, for you alone to read"
+        if secrets := [each for each in report.saves if holds_secret_data(each.ref)]:
+            text += f", with the data of {_count_secrets(secrets)}, for you alone to read"
         page.say(f"{text}.")
-    if unsaved := len(report.unsaved_secrets):
-        them = "it" if unsaved == 1 else "them"
-        are = count(unsaved, "Secret is", "Secrets are")
-        page.say(f"{are} not saved. To save {them}, add --backup-secrets.", "yellow")
+    if unsaved := report.unsaved_secrets:
+        are, them = ("is", "it") if len(unsaved) == 1 else ("are", "them")
+        text = f"{_count_secrets(unsaved)} {are} not saved. To save {them}, add --backup-secrets."
+        page.say(text, "yellow")
 
 
-def show_stakes(page: Page, report: DeleteReport) -> None:
+def _count_secrets(objects: Sequence[Object]) -> str:
+    """Count Secrets, and apart from them the ConfigMaps in which Helm has copies of Secrets."""
+    kinds = Counter("Secret" if each.resource == SECRETS else "Helm record" for each in objects)
+    return listing(count(number, kind) for kind, number in kinds.items())
+
+
+def show_stakes(page: Page, report: DeleteReport, *, has_backup: bool = True) -> None:
     """Repeat the worst of the preview, for directly above the question."""
     home = _home_of(report)
     if strangers := _in_other_namespaces(report):
         names = listing(map(str, strangers), _MOST_STRANGERS)
         page.say(f"Also deleted, in other namespaces: {names}.", "bold red", "", "  ")
+    if not has_backup:
+        page.say("With --no-backup, no restore brings any of it back.", "bold yellow")
     show_lost_for_good(page, report.losses, home)
     show_worst_risk(page, report.risks, home)
 

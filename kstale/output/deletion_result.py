@@ -18,9 +18,13 @@ def show_result(page: Page, report: DeleteReport, commands: Commands) -> None:
     targets = targets_of(report)
     for error in report.errors:
         page.say(error, "red")
-    if report.result == "empty":
-        page.say(f"Nothing to delete: looked for {report.name or 'those objects'}, and found none.")
+    if report.result == "empty" and report.risks:
+        page.say(f"Nothing to delete: no object is still marked as part of {report.name}.")
         show_risks(page, report.risks)
+        for error in report.errors:
+            page.say(error, "red")
+    elif report.result == "empty":
+        page.say(f"Nothing to delete: looked for {report.name or 'those objects'}, and found none.")
     elif report.result == "planned" and not report.waves:
         page.say("Nothing has to go before Helm's uninstall. Nothing was changed.", "green")
     elif report.result == "prepared" and not report.waves:
@@ -65,6 +69,7 @@ def show_result(page: Page, report: DeleteReport, commands: Commands) -> None:
     _show_late_changes(page, report)
     if report.result == "refused" and report.journal and not report.resume:
         page.say("Nothing was deleted. Run it again for a new preview.")
+        page.say("If something keeps making or changing these objects, stop that first.", "dim")
     if report.resume:
         page.blank()
         page.say("Once that is cleared, the same delete goes on from here, with a new preview:")

@@ -19,7 +19,7 @@ def show_restore_plan(page: Page, report: RestoreReport, context: str) -> None:
     if freed := [volume.label for volume in report.freed_volumes]:
         page.say(f"First, make {listing(freed)} forget the UID of the old claim.", first="  ")
     _section(page, "Leave alone:", report, "exists")
-    _section(page, "Cannot come back:", report, "refused", "red")
+    _section(page, "Will not be restored:", report, "refused", "red")
     show_losses(page, "Not brought back:", report.losses)
     page.blank()
     page.say(

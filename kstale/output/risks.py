@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from kstale.model.resources import CONTAINERS
-from kstale.model.risks import EXTERNAL_UNKNOWN, Loss, Risk, group_risks, worst_first
+from kstale.model.helm import revision_recorded_in
+from kstale.model.objects import Ref
+from kstale.model.risks import EXTERNAL_UNKNOWN, Extent, Loss, Risk, group_risks, worst_first
 from kstale.model.support.wording import count, listing
 from kstale.output.page import Page
 
@@ -91,13 +92,23 @@ def _show_remedies(page: Page, reason: str, risks: Sequence[Risk]) -> None:
 
 
 def show_lost_for_good(page: Page, losses: Sequence[Loss], home: str | None = None) -> None:
-    refs = [loss.object for loss in losses if loss.is_for_good]
-    # What is lost of a Namespace or a CRD is content that could not be listed.
-    containers = {container.kind for container in CONTAINERS}
-    names = [
-        ("some content of " if ref.kind in containers else "")
-        + (ref.label if ref.namespace == home else str(ref))
-        for ref in refs
-    ]
-    if names:
-        page.say(f"No restore brings back {listing(names)}.", "bold yellow", "", "  ")
+    def names(extent: Extent) -> list[str]:
+        refs = (loss.object for loss in losses if loss.extent is extent)
+        # Helm's records come first, each release once, since nobody thinks of them.
+        return list(dict.fromkeys(_name_in(home, ref) for ref in sorted(refs, key=_is_no_record)))
+
+    if whole := names(Extent.WHOLE):
+        page.say(f"No restore brings back {listing(whole)}.", "bold yellow", "", "  ")
+    if holders := names(Extent.UNLISTED):
+        text = f"Some types cannot be listed, so {listing(holders)} may take more, unsaved."
+        page.say(text, "bold yellow", "", "  ")
+
+
+def _is_no_record(ref: Ref) -> bool:
+    return revision_recorded_in(ref.name) is None
+
+
+def _name_in(home: str | None, ref: Ref) -> str:
+    if revision := revision_recorded_in(ref.name):
+        return f"Helm's record of the release {revision.release}"
+    return ref.label if ref.namespace == home else str(ref)

@@ -134,7 +134,7 @@ def test_the_worst_stands_directly_above_the_question(kstale, api, product):
     last = " ".join(" ".join(lines[-14:]).split())
     for database in product.databases:
         assert f"{name_of(database)} in {database['metadata']['namespace']}" in last
-    assert "cannot undo" in last and "No restore brings back secret/login" in last
+    assert "cannot undo" in last and "Helm's record of the release app and secret/login" in last
 
 
 def test_helms_part_is_named_or_saved_and_the_release_comes_back(
@@ -166,3 +166,34 @@ def test_the_config_map_driver_needs_no_right_to_secrets(plane, kstale, stage, t
     assert kstale("wait", "--release", "app", *user).code == 0
     absent = kstale("delete", "--release", "other", "--ignore-not-found", "--dry-run", *user)
     assert absent.code == 3 and "cannot read Helm's records" in absent.err
+
+
+def test_the_config_map_drivers_record_is_saved_only_with_the_secrets(
+    plane, kstale, stage, tmp_path
+):
+    Helm(plane, tmp_path, LOGIN, config_map("settings"), driver="configmap")("install", stage)
+    words, record = ("delete", "--release", "app", "--yes"), "sh.helm.release.v1.app.v1"
+    assert ("ConfigMap", record) in named_in(kstale.json(*words), "losses")
+    assert not any(kstale.home.glob(f"state/kstale/*/*{record}*"))
+    assert kstale.json(*words, "--backup-secrets").report["losses"] == []
+    assert any(kstale.home.glob(f"state/kstale/*/*{record}*"))
+
+
+def test_a_disowned_object_that_goes_with_its_crd_is_not_said_to_be_kept(
+    plane, kstale, api, stage, tmp_path
+):
+    definition = stage.definition()
+    widget = stage.custom(definition, "db")
+    templates = [
+        {key: each[key] for key in ("apiVersion", "kind", "spec") if key in each}
+        | {"metadata": {"name": name_of(each)}}
+        for each in (definition, widget)
+    ]
+    Helm(plane, tmp_path, *templates)("install", stage, "--take-ownership")
+    api.patch(widget, {"metadata": DISOWNING["relabelled"]})
+    preview = kstale.json("delete", "--release", "app", "--dry-run")
+    assert "db" in {item["object"]["name"] for item in preview.items} and not risks(preview)
+
+    api.patch(definition, {"metadata": DISOWNING["relabelled"]})
+    nothing = kstale("delete", "--release", "app", "--strict", "--yes")
+    assert nothing.code == 1 and "no object is still marked" in nothing.out

@@ -6,11 +6,11 @@ import stat
 import pytest
 
 from tests.cluster.reports import all_risks, named_in, results, run_of
-from tests.sandbox.faults import refusing_creates
+from tests.sandbox.faults import dead_conversion, refusing_creates
 from tests.sandbox.operators import Installation
 from tests.sandbox.processes import eventually
 from tests.sandbox.servers import ApiProxy, Request
-from tests.sandbox.staging import Stage, uid_of
+from tests.sandbox.staging import Stage, allow, name_of, owned_by, uid_of
 
 PASSWORD = "hunter2"
 ENCODED = base64.b64encode(PASSWORD.encode()).decode()
@@ -49,6 +49,54 @@ def test_a_namespace_whose_content_cannot_be_listed_is_not_deleted_unsaved(
         assert refused.code == 1 and "--no-backup" in refused.out
         assert not api.is_deleting(stage.namespace)
         assert kstale(*words, "--no-backup").code == 0
+
+
+@pytest.mark.parametrize("status", [503, 429])
+def test_an_owner_whose_dependents_cannot_be_listed_for_now_is_not_deleted(
+    plane, kstale, api, stage, status
+):
+    owner = stage.make("v1", "ServiceAccount", "owner")
+    dependent = stage.config_map("settings", meta={"ownerReferences": [owned_by(owner)]})
+
+    def fail(exchange):
+        is_hit = "/configmaps" in exchange.route
+        return is_hit and not exchange.reply(status, headers={"Retry-After": 0})
+
+    with ApiProxy(plane, fail) as proxy:
+        refused = kstale("delete", "sa/owner", "--yes", "-s", proxy.url)
+    assert refused.code == 1 and "--no-backup" in refused.out
+    assert api.get(owner) and api.get(dependent)
+
+
+def test_a_type_that_will_stay_unlistable_is_a_loss_and_the_rest_is_saved(kstale, api, stage):
+    other = Stage(api)
+    other.config_map("settings")
+    with dead_conversion(stage) as definition:
+        deleted = kstale.json("delete", f"ns/{other.name}", "--yes", "--no-wait")
+    (loss,) = deleted.report["losses"]
+    assert deleted.code == 0 and name_of(definition) in loss["message"]
+    assert any(kstale.home.glob("state/kstale/*/configmaps_*settings*"))
+
+
+def test_the_objects_of_a_crd_that_serves_no_version_are_named_as_lost(kstale, api, stage):
+    definition = stage.definition()
+    stage.custom(definition, "hidden")
+    (version,) = definition["spec"]["versions"]
+    api.patch(definition, {"spec": {"versions": [version | {"served": False}]}})
+    group, words = definition["spec"]["group"], ("delete", "crd", name_of(definition), "--yes")
+    eventually(lambda: group not in str(api.call("GET", "/apis")), "the type to be withdrawn")
+    assert kstale(*words, "--strict").code == 1 and not api.is_deleting(definition)
+    deleted = kstale.json(*words)
+    assert named_in(deleted, "losses") == {("CustomResourceDefinition", name_of(definition))}
+
+
+def test_the_right_to_list_a_secret_is_enough_to_save_it(kstale, api, stage):
+    secret = stage.make("v1", "Secret", "key", data={"a": ENCODED})
+    user = ("--as", stage.user([allow("list delete", "secrets")]))
+    deleted = kstale.json("delete", "secret/key", "--backup-secrets", "--yes", *user)
+    assert (deleted.code, deleted.report["saved"]) == (0, 1), deleted.text
+    assert kstale("restore", run_of(deleted), "--yes").code == 0
+    assert api.get(secret)["data"] == {"a": ENCODED}
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,8 @@ from kstale.cluster.view import View
 from kstale.graph.declarations import POD_TEMPLATES
 from kstale.model.documents import Document, dig, loosely
 from kstale.model.objects import DEFAULT_OBJECTS, Object
-from kstale.model.resources import ENDPOINT_SLICES, ENDPOINTS, EVENTS, SECRETS, SERVICES, group_of
+from kstale.model.resources import ENDPOINT_SLICES, ENDPOINTS, EVENTS, SERVICES, group_of
+from kstale.model.secrecy import holds_secret_data
 
 _MADE_BY_THEIR_OWNER = {
     "pods",
@@ -26,11 +27,12 @@ def worth_saving(
 
     What an operator would make again is saved, since the operator may be going too.
     """
-    left_out = (EVENTS,) if with_secrets else (EVENTS, SECRETS)
     return [
         target
         for target in doomed
-        if target.resource not in left_out and (target.uid in named or not is_remade(view, target))
+        if target.resource != EVENTS
+        and (with_secrets or not holds_secret_data(target.ref))
+        and (target.uid in named or not is_remade(view, target))
     ]
 
 

@@ -4,15 +4,12 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from kstale.change.deletion.backup_choice import worth_saving
-from kstale.change.deletion.followers import unlisted_content
 from kstale.change.deletion.losses import losses_of
+from kstale.change.deletion.unlisted import unlisted_under
 from kstale.cluster.view import View
-from kstale.model.gaps import EVERY_GROUP
-from kstale.model.objects import Object
-from kstale.model.reports.delete import DeleteReport
-from kstale.model.resources import CONTAINERS, EVENTS, SECRETS
-from kstale.model.risks import Loss
-from kstale.model.support.wording import listing
+from kstale.model.reports.delete import DeleteReport, Policy
+from kstale.model.resources import CONTAINERS
+from kstale.model.secrecy import holds_secret_data
 
 NO_BACKUP_ADVICE = "To delete without a backup, pass --no-backup."
 
@@ -40,22 +37,10 @@ def plan_backup(
     report.saves = worth_saving(view, objects, named, with_secrets=options.with_secrets)
     report.losses = losses_of(view, objects, named, saves_secrets=options.with_secrets)
     if not options.with_secrets:
-        report.unsaved_secrets = [each for each in objects if each.resource == SECRETS]
-    for container in (each for each in objects if each.resource in CONTAINERS):
-        _add_unlisted_content(view, report, container)
-
-
-def _add_unlisted_content(view: View, report: DeleteReport, container: Object) -> None:
-    """What cannot be listed in a Namespace or CRD goes with it all the same, unsaved.
-
-    Where the user lacks the right, that is a loss to name. Any other failure may pass, so the
-    delete waits for it.
-    """
-    gaps = [gap for gap in unlisted_content(view, container) if gap.resource != EVENTS.name]
-    if forbidden := sorted({gap.resource for gap in gaps if gap.reason == "Forbidden"}):
-        message = f"any {listing(forbidden)} that it holds, as you may not list them"
-        report.losses.insert(0, Loss(container.ref, message, is_for_good=True))
-    if failure := next((gap for gap in gaps if gap.reason != "Forbidden"), None):
-        types = "the custom types" if failure.resource == EVERY_GROUP else failure.resource
-        obstacle = f"cannot list {types} in {container.label}: {failure.message}"
-        report.backup_obstacle = report.backup_obstacle or obstacle
+        report.unsaved_secrets = [each for each in objects if holds_secret_data(each.ref)]
+    # With the orphan policy, a target takes nothing that it owns.
+    owners = () if report.cascade is Policy.ORPHAN else named
+    holders = [each for each in objects if each.resource in CONTAINERS or each.uid in owners]
+    unlisted = unlisted_under(view, holders)
+    report.losses += unlisted.losses
+    report.backup_obstacle = report.backup_obstacle or unlisted.obstacle

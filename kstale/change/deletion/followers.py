@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from kstale.cluster.view import View
 from kstale.model import shapes
-from kstale.model.documents import Document
-from kstale.model.gaps import NOT_IN_DUMP, Gap
+from kstale.model.documents import Document, loosely
+from kstale.model.gaps import Gap
 from kstale.model.objects import Object
 from kstale.model.resources import (
     ACCOUNTS,
@@ -17,7 +17,9 @@ from kstale.model.resources import (
     SECRETS,
     SERVICES,
 )
+from kstale.model.statuses import condition_named
 
+NOT_SERVED = "NotServed"
 TOKEN_OF = "kubernetes.io/service-account.uid"
 
 
@@ -35,22 +37,25 @@ def content_of(view: View, container: Object) -> Sequence[Object]:
     if container.resource == NAMESPACES:
         content = view.index.in_namespace(container.name)
         return [each for each in content if "delete" in each.resource.verbs]
-    if container.resource == DEFINITIONS and (kind := view.resources.defined_by(container.name)):
+    if container.resource != DEFINITIONS:
+        return ()
+    if kind := view.resources.defined_by(container.name):
         return view.index.of_type(kind)
+    if gap := why_not_served(view, container):
+        view.note(gap)
     return ()
 
 
-def unlisted_content(view: View, container: Object) -> list[Gap]:
-    """Return the failures that hide some of what a Namespace or CRD takes with it.
-
-    An aggregated API that is down is left out: it holds the namespace until it is back.
-    """
-    view = view.with_own_gaps()
-    if container.resource == NAMESPACES:
-        view.scan(container.name)
-    elif container.resource == DEFINITIONS and (kind := view.resources.defined_by(container.name)):
-        view.objects(kind)
-    return [gap for gap in view.gaps if gap.reason not in ("DiscoveryFailed", NOT_IN_DUMP)]
+def why_not_served(view: View, definition: Object) -> Gap | None:
+    """Explain a CRD whose type the server does not offer. None if it cannot have any objects."""
+    if hidden := view.resources.gap_for(definition.name.partition(".")[2]):
+        return hidden
+    found = view.body(DEFINITIONS, Document, None, definition.name)
+    if not isinstance(found, Document):
+        return found if isinstance(found, Gap) else None
+    if condition_named(loosely(found.status), "Established").get("status") != "True":
+        return None
+    return Gap(definition.name, None, NOT_SERVED, "its CRD serves no version")
 
 
 def account_of_token(secret: Document) -> str | None:

@@ -15,6 +15,7 @@ from kstale.change.deletion.restorability import (
 from kstale.cluster.view import View
 from kstale.model import shapes
 from kstale.model.documents import Document, dig, loosely
+from kstale.model.gaps import Gap
 from kstale.model.objects import Object, by_type
 from kstale.model.resources import (
     ACCOUNTS,
@@ -30,7 +31,7 @@ from kstale.model.resources import (
     VALIDATING_WEBHOOKS,
     VOLUMES,
 )
-from kstale.model.risks import Loss
+from kstale.model.risks import Extent, Loss
 from kstale.model.support.parallel import in_parallel
 
 _REVISIONS = ("replicasets.apps", "controllerrevisions.apps")
@@ -52,7 +53,7 @@ def losses_of(
     # There can be hundreds of custom types, and each takes a request.
     in_parallel(lambda alike: [_body(view, target) for target in alike], by_type(saved))
     whole = {
-        target.uid: Loss(target.ref, reason, is_for_good=target.resource != ATTACHMENTS)
+        target.uid: Loss(target.ref, reason, _extent_of(target))
         for target in saved
         if (reason := _why_lost(view, target, saves_secrets))
     }
@@ -82,14 +83,21 @@ def losses_of(
     return losses
 
 
+def _extent_of(lost: Object) -> Extent:
+    """Kubernetes makes a VolumeAttachment again, so that is no loss for good."""
+    return Extent.PART if lost.resource == ATTACHMENTS else Extent.WHOLE
+
+
 def _why_lost(view: View, target: Object, saves_secrets: bool) -> str | None:
     body = _body(view, target)
     if target.resource != CLAIMS:
         return why_never_restored(target.resource, body, has_data=saves_secrets)
     name = dig(body, "spec.volumeName")
     volume = view.body(VOLUMES, shapes.PersistentVolume, None, name) if name else None
+    if isinstance(volume, Gap):
+        return "unless its volume is retained, which could not be checked"
     if not isinstance(volume, shapes.PersistentVolume):
-        return "a claim returns only to a retained volume, and none is seen"
+        return "a claim returns only to a retained volume, and it has none"
     is_retained = volume.spec.persistent_volume_reclaim_policy == "Retain"
     return None if is_retained else "the volume is not retained"
 

@@ -4,15 +4,16 @@ from typing import Any
 
 from kstale.model.documents import dig, mappings_in
 from kstale.model.helm import revision_recorded_in
+from kstale.model.objects import Ref
 from kstale.model.resources import (
     API_SERVICES,
     ATTACHMENTS,
     PODS,
-    SECRETS,
     VOLUMES,
     Resource,
 )
 from kstale.model.risks import Loss
+from kstale.model.secrecy import holds_secret_data
 from kstale.model.statuses import condition_named, finished_at
 
 _NEVER = {
@@ -28,8 +29,10 @@ WOULD_START_EMPTY = f"it would start on an empty disk, {_ONLY_BY_NAME}"
 
 def why_never_restored(resource: Resource, body: dict[str, Any], *, has_data: bool) -> str | None:
     """Say why no restore brings an object back. `has_data` is whether a Secret's is saved."""
-    if resource == SECRETS and not has_data:
-        if revision := revision_recorded_in(str(dig(body, "metadata.name"))):
+    name = str(dig(body, "metadata.name"))
+    ref = Ref(resource.api_version, resource.kind, None, name, None)
+    if holds_secret_data(ref) and not has_data:
+        if revision := revision_recorded_in(name):
             return (
                 f"Helm's record of the release {revision.release} is not saved, "
                 "and Helm cannot upgrade it or roll it back without that"
@@ -70,5 +73,6 @@ def _has_finished(resource: Resource, status: Any) -> bool:
         return any(condition_named(status, kind).get("status") == "True" for kind in kinds)
 
     # An object that is serving can have the end time of its last step, such as its set-up.
-    is_serving = says(_SERVING) and not says(_ENDED)
-    return finished_at(status) is not None and not is_serving
+    words = (dig(status, "phase"), dig(status, "state"))
+    is_ready = says(_SERVING) or dig(status, "ready") is True or any(w in _SERVING for w in words)
+    return finished_at(status) is not None and (says(_ENDED) or not is_ready)

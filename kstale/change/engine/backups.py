@@ -12,12 +12,13 @@ from kstale.change.engine.recording import Journal
 from kstale.change.engine.writes import Stored
 from kstale.change.journal.run_folder import RunFolder, safe_name
 from kstale.cluster.connection import Cluster
-from kstale.model.decoding import decode_json
+from kstale.cluster.pages import named
+from kstale.model.decoding import Shape, decode_json
 from kstale.model.failures import ApiError, RequestError
 from kstale.model.gaps import MISSING, Gap, Missing
 from kstale.model.objects import Object, Partial, to_object
 from kstale.model.resources import NAMESPACES, SECRETS
-from kstale.model.secrecy import without_reason
+from kstale.model.secrecy import holds_secret_data, without_reason
 from kstale.model.support.errors import KstaleError
 from kstale.model.support.files import state_root, written_whole
 from kstale.model.support.parallel import in_parallel
@@ -31,6 +32,10 @@ _TRIAL_BYTES = 16 * 1024
 class _Copy(NamedTuple):
     version: str
     content: int
+
+
+class _List(Shape, frozen=True):
+    items: tuple[msgspec.Raw, ...] = ()
 
 
 def save_backup(folder: RunFolder, stored: Stored, *, with_secret_data: bool = False) -> Path:
@@ -56,7 +61,7 @@ def save_backup(folder: RunFolder, stored: Stored, *, with_secret_data: bool = F
 def _as_yaml(stored: Stored, with_secret_data: bool) -> str:
     resource = stored.object.resource
     body = decode_json(stored.body, dict[str, Any])
-    if resource == SECRETS and not with_secret_data:
+    if holds_secret_data(stored.object.ref) and not with_secret_data:
         body = {"metadata": {k: v for k, v in body["metadata"].items() if k != "annotations"}}
     if resource == NAMESPACES:
         for condition in body.get("status", {}).get("conditions", ()):
@@ -187,10 +192,24 @@ def _read(cluster: Cluster, group: Sequence[Object]) -> Iterator[Stored | Gap]:
 def _read_with_data(cluster: Cluster, secret: Object) -> msgspec.Raw | Missing | Gap:
     """Ask the client for a whole Secret, since a Reader only ever returns its metadata."""
     try:
-        answer = cluster.client.request("GET", secret.path)
+        answer = _get_or_list(cluster, secret)
+        if isinstance(answer, Missing):
+            return answer
         if decode_json(answer, Partial).metadata.name != secret.name:
             raise RequestError("Malformed", f"the answer is not {secret.label}")
     except RequestError as error:
-        is_gone = isinstance(error, ApiError) and error.says_missing(SECRETS, secret.name)
-        return MISSING if is_gone else error.gap(SECRETS.name, secret.namespace)
+        return error.gap(SECRETS.name, secret.namespace)
     return msgspec.Raw(answer)
+
+
+def _get_or_list(cluster: Cluster, secret: Object) -> bytes | Missing:
+    """Use either right, as the preview does when it promises the backup."""
+    try:
+        return cluster.client.request("GET", secret.path)
+    except ApiError as error:
+        if error.says_missing(SECRETS, secret.name):
+            return MISSING
+        if error.code != 403:
+            raise
+    listed = cluster.client.request("GET", SECRETS.path(secret.namespace), named(secret.name))
+    return next(map(bytes, decode_json(listed, _List).items), MISSING)

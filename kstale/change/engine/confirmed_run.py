@@ -19,7 +19,7 @@ from kstale.change.engine.verification import read_back
 from kstale.change.journal.run_folder import RunFolder
 from kstale.cluster.connection import Cluster
 from kstale.model.failures import RequestError
-from kstale.model.risks import Loss
+from kstale.model.risks import Extent, Loss
 from kstale.model.support.clock import clock
 from kstale.model.support.errors import KstaleError, RefusedError
 
@@ -125,8 +125,8 @@ class ConfirmedRun(Generic[D]):
         return failure or (self._journal.failure if plan.saves or plan.losses else None)
 
     def _record(self, loss: Loss) -> None:
-        if loss.object not in self._outcome.losses:
-            self._outcome.losses[loss.object] = loss
+        if loss.key not in self._outcome.losses:
+            self._outcome.losses[loss.key] = loss
             self._journal.lost(loss)
 
     def _record_missed(self) -> None:
@@ -135,7 +135,8 @@ class ConfirmedRun(Generic[D]):
         remains = read_back(self._cluster.view(), missed)
         for target in missed:
             if target.uid not in remains.present:
-                self._record(Loss(target.ref, "it went during a wait, and its backup failed"))
+                message = "it went during a wait, and its backup failed"
+                self._record(Loss(target.ref, message, Extent.WHOLE))
 
     def _saver(self, planner: Planner[D], rejections: Rejections) -> Callable[[], None]:
         """For a wait. What a wave's objects own goes with them, before the next decision."""

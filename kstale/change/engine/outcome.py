@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 from kstale.change.engine.plan import Expectation, Plan, Result, StepId, StepResult
 from kstale.change.engine.verification import Remains
 from kstale.model.objects import Object, Ref
-from kstale.model.risks import Loss
+from kstale.model.risks import Extent, Loss
 
 D = TypeVar("D")
 
@@ -40,7 +40,7 @@ class Outcome(Generic[D]):
     journal: Path | None = None
     saved: set[str] = field(default_factory=set)
     """The UIDs of those that have a backup."""
-    losses: dict[Ref, Loss] = field(default_factory=dict)
+    losses: dict[tuple[Ref, Extent], Loss] = field(default_factory=dict)
     """What no backup holds, in the order found."""
     edited: Sequence[Object] = ()
     """Those that changed after their first backup, and were saved again."""

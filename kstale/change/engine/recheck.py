@@ -127,9 +127,9 @@ def _growth(confirmed: Plan[D], fresh: Plan[D]) -> str | None:
     shown |= {ref.uid for ref in confirmed.casualties if ref.uid}
     if more := [str(ref) for ref in fresh.casualties if ref.uid not in shown]:
         return f"{listing(sorted(more))} would now go too"
-    named = {loss.object for loss in confirmed.losses if loss.is_for_good}
+    named = {loss.key for loss in confirmed.losses}
     for loss in fresh.losses:
-        if loss.is_for_good and loss.object not in named:
+        if loss.is_for_good and loss.key not in named:
             return f"{loss.object} would now be lost: {loss.message}"
     return None
 

@@ -74,7 +74,7 @@ class Journal:
         self._add("saved", object=_ref(target.ref), backup=backup.name)
 
     def lost(self, loss: Loss) -> None:
-        self._add("lost", object=_ref(loss.object), message=loss.message)
+        self._add("lost", object=_ref(loss.object), message=loss.message, extent=loss.extent)
 
     def sending(self, step: Step, backup: Path | None) -> None:
         """Raises once the run has ended, so that a worker left behind sends nothing unrecorded."""

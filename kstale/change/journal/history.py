@@ -15,8 +15,8 @@ from kstale.model.documents import dig, whole_number
 from kstale.model.gaps import Gap
 from kstale.model.objects import Ref
 from kstale.model.reports.history import Entry, Run
-from kstale.model.resources import SECRETS
-from kstale.model.risks import Loss
+from kstale.model.risks import Extent, Loss
+from kstale.model.secrecy import holds_secret_data
 from kstale.model.support.commands import join
 from kstale.model.support.errors import KstaleError, RefusedError
 from kstale.model.support.files import read_text, state_root
@@ -117,8 +117,12 @@ def _entries(folder: Path, records: list[dict[str, Any]]) -> list[Entry]:
 
 
 def read_losses(folder: Path) -> list[Loss]:
-    lost = (each for each in records_of(folder) if each.get("record") == "lost")
-    return [Loss(_ref(each.get("object")), str(each.get("message"))) for each in lost]
+    losses = []
+    for record in records_of(folder):
+        if record.get("record") == "lost":
+            extent = next((known for known in Extent if known == record.get("extent")), Extent.PART)
+            losses.append(Loss(_ref(record.get("object")), str(record.get("message")), extent))
+    return losses
 
 
 def read_backups(folder: Path, gaps: list[Gap]) -> list[Backup]:
@@ -154,7 +158,7 @@ def stand_ins_for_secrets(
     secrets = {
         replace(loss.object, uid=None): loss.object
         for loss in losses
-        if (loss.object.api_version, loss.object.kind) == (SECRETS.api_version, SECRETS.kind)
+        if holds_secret_data(loss.object) and loss.extent is not Extent.UNLISTED
     }
     return [
         Backup(ref, {"metadata": {"name": ref.name}}, folder / FILE_NAME)

@@ -31,7 +31,7 @@ from kstale.change.plans import delete_refusals as refusals
 from kstale.cluster.view import View
 from kstale.model.objects import Object, OwnerReference
 from kstale.model.reports.delete import DeleteReport, Policy, PreviewItem
-from kstale.model.resources import CONTAINERS
+from kstale.model.resources import CONTAINERS, NAMESPACES, PODS
 from kstale.model.risks import worst_first
 from kstale.model.support.errors import RefusedError
 
@@ -110,7 +110,10 @@ class DeletePlanner:
         risks = [risk for risk in report.risks if risk.object.uid not in leaving]
         if uninstall := self.targets.uninstall:
             risks += late_hooks(uninstall.hooks if has_early_waves else ())
-            risks += at_helms_mercy(view, uninstall.disowned)
+            # One that goes with its CRD, its namespace or its owner goes under any Helm.
+            doomed = {item.object.uid for item in report.doomed}
+            spared = {o: why for o, why in uninstall.disowned.items() if o.uid not in doomed}
+            risks += at_helms_mercy(view, spared)
         report.risks = worst_first(risks)
         hanging = {risk.object.uid for risk in report.risks if risk.reason == "WillHang"}
         report.items = [
@@ -180,12 +183,14 @@ class DeletePlanner:
     def _is_churn(self, item: PreviewItem, doomed: Collection[str]) -> bool:
         """Tell whether an object is new since the preview only because the cluster is alive.
 
-        That is an Event, a Pod that a doomed workload has replaced, and whatever such a Pod owns.
-        It is also whatever goes no matter what kstale sends from here on.
+        That is an Event, any Pod in a doomed namespace, a Pod that a doomed workload has replaced,
+        and whatever such a Pod owns. It is also whatever goes no matter what kstale sends next.
         """
         previewed, target = self.first_view.index.objects, item.object
         if target.uid in previewed:
             return False
+        if target.resource == PODS and item.container and item.container.resource == NAMESPACES:
+            return True
 
         def explains_it(owner: OwnerReference) -> bool:
             if owner.uid in doomed:

@@ -66,8 +66,8 @@ def of_dry_runs(report: DeleteReport, steps: Sequence[Step], rejections: Rejecti
     return Plan(report, gaps=tuple(report.gaps))
 
 
-def of_strict(report: DeleteReport) -> Refusal:
-    """Refuse on any risk or gap, and if the backup would fail or leave out a Secret."""
+def strict_objection(report: DeleteReport) -> str | None:
+    """Say what --strict refuses: any risk or gap, and a backup that fails or lacks a Secret."""
     numbers = {
         "risk": len(report.risks),
         "gap": len(report.gaps),
@@ -75,9 +75,13 @@ def of_strict(report: DeleteReport) -> Refusal:
     }
     objections = [count(number, noun) for noun, number in numbers.items() if number]
     objections += ["the lack of a backup"] if report.backup_obstacle else []
-    if not objections:
+    return f"--strict, and {listing(objections, 4)}" if objections else None
+
+
+def of_strict(report: DeleteReport) -> Refusal:
+    reason = strict_objection(report)
+    if reason is None:
         return None
-    reason = f"--strict, and {listing(objections, 4)}"
     advice = ""
     if report.backup_obstacle:
         advice = f" {NO_BACKUP_ADVICE}"

@@ -35,8 +35,8 @@ def conclude_delete(
     report.journal = str(outcome.journal) if outcome.journal else None
     report.saved, report.meanwhile = len(outcome.saved), _late_changes(outcome)
     report.earlier_runs = earlier_runs_of(outcome.journal.parent) if outcome.journal else []
-    shown = {each.object for each in report.losses}
-    report.late_losses = [loss for ref, loss in outcome.losses.items() if ref not in shown]
+    shown = {loss.key for loss in report.losses}
+    report.late_losses = [loss for key, loss in outcome.losses.items() if key not in shown]
     report.losses += report.late_losses
     fresh, remains = outcome.fresh, outcome.remains
     if not outcome.all_done:
@@ -82,7 +82,7 @@ def conclude_delete(
 def _late_changes(outcome: Outcome[DeleteReport]) -> list[LateChange]:
     shown = {item.object.uid for item in outcome.plan.details.doomed}
     # A Pod that its workload has replaced is not worth a mention, and neither saved nor lost.
-    wanted = outcome.saved | {ref.uid for ref in outcome.losses}
+    wanted = outcome.saved | {loss.object.uid for loss in outcome.losses.values()}
     made = {
         item.object.uid: item.object
         for plan in outcome.decisions

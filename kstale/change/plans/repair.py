@@ -23,8 +23,9 @@ from kstale.model.limits import TIME_TO_SHOW_UP
 from kstale.model.objects import Object, Ref
 from kstale.model.reports.finalizers import FinalizersReport
 from kstale.model.reports.repair import Decision
-from kstale.model.resources import NAMESPACES, SECRETS
+from kstale.model.resources import NAMESPACES
 from kstale.model.risks import Risk
+from kstale.model.secrecy import holds_secret_data
 
 Decisions = list[Decision]
 
@@ -70,7 +71,7 @@ class RepairPlanner:
         secrets = [
             decision.item.object
             for decision in decisions.values()
-            if decision.writes and decision.will_go and decision.item.object.resource == SECRETS
+            if decision.writes and decision.will_go and holds_secret_data(decision.item.object.ref)
         ]
         return Plan(
             list(decisions.values()),

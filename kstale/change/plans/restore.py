@@ -32,7 +32,7 @@ from kstale.model.resources import (
     VOLUMES,
     group_of,
 )
-from kstale.model.risks import Loss
+from kstale.model.risks import Extent, Loss
 from kstale.model.support.wording import listing
 
 
@@ -61,11 +61,9 @@ class RestorePlanner:
             or item.object in self.named
         ]
         gaps = [*self.file_gaps, *view.gaps]
-        # What is refused has its own reason.
-        told = {uid for uid, item in planning.items.items() if item.result != "planned"}
-        meant = [each for each in self.losses if not self.named or each.object in self.named]
+        meant = [loss for loss in self.losses if not self.named or loss.object in self.named]
         losses = [
-            loss for loss in meant if loss.object.uid not in told and not is_lifted_by_naming(loss)
+            loss for loss in meant if _adds_to(planning.items.get(str(loss.object.uid)), loss)
         ]
         freed = [step.target for step in planning.steps if isinstance(step.write, FreeVolume)]
         report = RestoreReport(
@@ -86,6 +84,16 @@ class RestorePlanner:
             },
             gaps=tuple(gaps),
         )
+
+
+def _adds_to(item: Restoring | None, loss: Loss) -> bool:
+    """Tell whether a loss that the delete recorded says anything that the plan's item does not."""
+    if is_lifted_by_naming(loss):
+        return False
+    if item is None or loss.extent is Extent.UNLISTED:
+        return True
+    # Whether the whole object comes back has just been decided, on newer evidence.
+    return item.result == "planned" and loss.extent is Extent.PART
 
 
 class _Refused(Exception):

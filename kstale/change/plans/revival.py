@@ -30,8 +30,8 @@ _NOT_THE_DISK = ("capacity", "claimRef", "resources", "selector", "dataSource", 
 
 
 def why_refused(resource: Resource, body: dict[str, Any], *, named: bool) -> str | None:
-    # The server gives every Secret a type, so a backup without one holds only the metadata.
-    never = why_never_restored(resource, body, has_data="type" in body)
+    # A whole Secret always has a type, and Helm's record always has data.
+    never = why_never_restored(resource, body, has_data="type" in body or "data" in body)
     return never or (None if named else why_only_by_name(resource, body))
 
 

@@ -1,11 +1,14 @@
 """What `delete` shows and asks while the executor runs."""
 
+from functools import partial
+
 from kstale.change.deletion.risks import at_helms_mercy
 from kstale.change.engine.dry_runs import removal_dry_run
 from kstale.change.engine.executor import execute
 from kstale.change.engine.outcome import Options
 from kstale.change.engine.plan import Plan
 from kstale.change.plans.delete import DeletePlanner
+from kstale.change.plans.delete_refusals import strict_objection
 from kstale.change.plans.delete_report import conclude_delete
 from kstale.cli.invocation import Invocation
 from kstale.cluster.view import View
@@ -27,10 +30,12 @@ def run_delete(
         if uninstall:
             nothing.next = uninstall.command
             nothing.risks = at_helms_mercy(view, uninstall.disowned)
+        if planner.strict and (objection := strict_objection(nothing)):
+            nothing.errors.append(f"Refused, because of {objection}. Nothing was changed.")
         invocation.emit(
             "DeleteReport", nothing, lambda page: show_result(page, nothing, view.commands)
         )
-        return Health.OK
+        return Health.of(problem=bool(nothing.errors), unknown=False)
 
     if invocation.reads_a_dump:
         return _preview_only(invocation, planner(view, {}).details)
@@ -46,9 +51,8 @@ def run_delete(
         action = f"This {tally(plan.details)}"
         if uninstall:
             action = f"Before Helm's uninstall, this deletes {count(len(plan.expected), 'object')}"
-        invocation.confirm(
-            action, yes=not options.asks, stakes=lambda page: show_stakes(page, plan.details)
-        )
+        stakes = partial(show_stakes, report=plan.details, has_backup=planner.backup is not None)
+        invocation.confirm(action, yes=not options.asks, stakes=stakes)
         confirmed = True
 
     try:

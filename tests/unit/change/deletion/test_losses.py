@@ -13,11 +13,11 @@ from kstale.change.journal.history import Backup
 from kstale.change.plans.delete import DeletePlanner
 from kstale.change.plans.restore import RestorePlanner
 from kstale.model.reports.delete import Policy
-from kstale.model.resources import CONFIG_MAPS
+from kstale.model.resources import CONFIG_MAPS, VOLUMES
 from kstale.model.selectors import parse_selector
 from kstale.output.deletion import show_preview, show_stakes
 from kstale.output.page import Page
-from tests.unit.in_memory import ago, body, find, view_of
+from tests.unit.in_memory import ago, body, find, view_of, volume
 
 SHOP, LOGIN = body("Namespace", "shop"), body("Secret", "login")
 RECORD = body("Secret", "sh.helm.release.v1.web.v2")
@@ -56,6 +56,8 @@ DATABASE = body("StatefulSet", "w", spec={"volumeClaimTemplates": [{"metadata": 
     [
         ([widget("Ready")], True),
         ([widget("Ready", completionTime=ago(60))], True),
+        ([widget(phase="Ready", completionTime=ago(60))], True),
+        ([widget(ready=True, completionTime=ago(60))], True),
         ([widget("Ready", "Complete", completionTime=ago(60))], False),
         ([widget("Succeeded", completionTime=ago(60))], False),
         ([widget(phase="Completed", completionTimestamp=ago(60))], False),
@@ -118,7 +120,7 @@ def test_content_that_the_user_may_not_list_is_named_as_lost():
     plan = planned(SHOP, unreadable=[CONFIG_MAPS])
     (loss,) = plan.losses
     assert plan.steps and loss.object.name == "shop" and "any configmaps" in loss.message
-    assert "some content of namespace/shop" in drawn(show_stakes, plan)
+    assert "namespace/shop may take more, unsaved" in drawn(show_stakes, plan)
 
 
 WEB = body("Deployment", "web")
@@ -142,6 +144,7 @@ APP = [SHOP, WEB, made_by(WEB, "ReplicaSet", "set"), widget()]
         ([made_by(widget(), "ConfigMap", "settings")], SAVING, None),
         ([made_by(widget(), "Secret", "key")], WITH_SECRETS, None),
         ([made_by(widget(), "Secret", "key")], SAVING, "secret/key in shop would now be lost"),
+        ([body("Pod", "runner")], SAVING, None),
         ([body("ConfigMap", "late")], SAVING, "configmap/late in shop would now go too"),
     ],
 )
@@ -178,3 +181,47 @@ def test_every_namespace_gets_a_turn_above_the_question():
     part = body("ConfigMap", "part", namespace="z-team", owners=[last])
     text = drawn(show_stakes, planned(definition, *many, last, part))
     assert "orders in z-team" in text and "15 more" in text and "part" not in text
+
+
+@pytest.mark.parametrize(("policy", "is_named"), [("background", True), ("orphan", False)])
+def test_dependents_that_the_user_may_not_list_are_named_as_lost(policy, is_named):
+    view = view_of(WEB, unreadable=[CONFIG_MAPS])
+    planner = DeletePlanner(Targets([find(view, WEB)]), Policy(policy), True, view, backup=SAVING)
+    messages = [loss.message for loss in planner(view, {}).losses]
+    assert messages == ["any configmaps that it owns, as those cannot be listed"] * is_named
+
+
+@pytest.mark.parametrize(("established", "is_named"), [("True", True), ("False", False)])
+def test_a_crd_that_serves_no_version_may_still_hold_objects(established, is_named):
+    status = {"conditions": [{"type": "Established", "status": established}]}
+    definition = body("CustomResourceDefinition", "gadgets.acme.io", status=status)
+    assert bool(planned(definition).losses) == is_named
+    assert bool(planned(definition, strict=True, backup=None).refusal) == is_named
+
+
+def test_helms_record_in_a_config_map_is_as_secret_as_a_secret():
+    record = body("ConfigMap", "sh.helm.release.v1.web.v2")
+    plan = planned(SHOP, record)
+    assert [each.name for each in plan.saves] == ["shop"]
+    assert "1 Helm record is not saved" in drawn(show_preview, plan)
+    assert len(planned(SHOP, record, backup=WITH_SECRETS).saves) == 2
+
+
+def test_helms_record_does_not_hide_among_other_secrets_above_the_question():
+    others = [body("Secret", f"key-{number}") for number in range(15)]
+    text = drawn(show_stakes, planned(SHOP, *others, RECORD))
+    assert "No restore brings back Helm's record of the release web, secret/key-" in text
+
+
+def test_the_question_says_that_no_backup_is_made():
+    show_stakes(page := Page(), planned(SHOP, backup=None).details, has_backup=False)
+    assert "no restore brings any of it back" in page.plain()
+
+
+def test_a_claim_that_does_come_back_is_no_longer_called_lost():
+    claim = body("PersistentVolumeClaim", "data", spec={"volumeName": "disk"})
+    (loss,) = planned(claim, volume(), unreadable=[VOLUMES]).losses
+    assert "could not be checked" in loss.message
+    backups = [Backup(loss.object, claim, Path())]
+    report = RestorePlanner("run", None, backups, (), [], [loss])(view_of(volume()), {}).details
+    assert ([item.result for item in report.items], report.losses) == (["planned"], [])
