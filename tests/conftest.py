@@ -4,6 +4,7 @@ import signal
 import pytest
 from hypothesis import settings
 
+from kstale.model.support.clock import clock
 from tests.sandbox.kubelet import Kubelet
 from tests.sandbox.operators import Installation
 from tests.sandbox.plane import ControlPlane
@@ -11,6 +12,7 @@ from tests.sandbox.running import Kstale
 from tests.sandbox.shop import reader
 from tests.sandbox.staging import Stage, name_of, unique
 from tests.sandbox.tools import LATEST
+from tests.unit.fake_clock import FakeClock
 
 # Started in the background, the tests would pass ignored signals on to the commands they run.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -30,6 +32,14 @@ def away_from_this_machines_cluster(monkeypatch, tmp_path):
     monkeypatch.setenv("KUBERC", "off")
     for name in [name for name in os.environ if name.startswith("KUBERNETES_")]:
         monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def fake_clock(monkeypatch):
+    fake = FakeClock()
+    for name in ("now", "monotonic", "sleep"):
+        monkeypatch.setattr(clock, name, getattr(fake, name))
+    return fake
 
 
 @pytest.fixture(scope="module")

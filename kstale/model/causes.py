@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from kstale.model.objects import Object, Ref
-from kstale.model.reasons import LASTING, Reason
+from kstale.model.reasons import LASTING
 from kstale.model.remedies import NO_REMEDY, Remedy
 from kstale.model.secrecy import without_logins
 from kstale.model.support.durations import format_duration
@@ -41,7 +41,7 @@ class Objection:
 
 @dataclass(frozen=True, eq=False)
 class Cause:
-    reason: Reason
+    reason: str
     object: Ref
     """What it blames."""
     headline: str
@@ -65,7 +65,7 @@ class Cause:
     stands_for: tuple["Cause", ...] = ()
     """Other causes that must clear too. They are left out here, and shown where they belong."""
     is_lasting: bool = False
-    """It cannot pass by itself, though others with its reason can."""
+    """It cannot pass by itself. The reasons in `LASTING` never can, and need not set this."""
     may_be_cured: bool = False
     """Its controller can replace whatever is at fault below it."""
     is_down: bool = False

@@ -1,4 +1,7 @@
-"""The kinds of cause. Scripts read these as `reason`, so none may be renamed."""
+"""The kinds of cause that several parts of kstale know. Scripts read them, so none may be renamed.
+
+A reason that belongs to one type is declared beside that type's rule, in `diagnose/why/rules/`.
+"""
 
 from enum import StrEnum
 
@@ -79,41 +82,28 @@ class Reason(StrEnum):
     NO_STATUS = "NoStatus"
     STATUS_UNCLEAR = "StatusUnclear"
     STUCK_DELETING = "StuckDeleting"
-    DEADLINE_EXCEEDED = "DeadlineExceeded"
-    JOB_FAILED = "JobFailed"
     CREATE_REFUSED = "CreateRefused"
     QUOTA_EXCEEDED = "QuotaExceeded"
     POD_SECURITY_REFUSED = "PodSecurityRefused"
     UNSCHEDULABLE = "Unschedulable"
     SCHEDULING_GATED = "SchedulingGated"
-    KUBELET_SILENT = "KubeletSilent"
-    SETUP_FAILED = "SetupFailed"
     IMAGE_PULL_FAILED = "ImagePullFailed"
     CONTAINER_FAILED = "ContainerFailed"
     CRASHING = "Crashing"
     POD_FAILED = "PodFailed"
     RESIZE_FAILED = "ResizeFailed"
-    CLAIM_UNBOUND = "ClaimUnbound"
-    VOLUME_RESERVED = "VolumeReserved"
-    VOLUME_UNFIT = "VolumeUnfit"
     KEY_MISSING = "KeyMissing"
-    OLD_REVISION = "OldRevision"
     SIDECAR_LINGERS = "SidecarLingers"
-    ROLLOUT_DEADLOCK = "RolloutDeadlock"
     WRITERS_CONFLICT = "WritersConflict"
     RUN_OVERDUE = "RunOverdue"
     SCHEDULE_MISSED = "ScheduleMissed"
-    QUOTA_MISCOUNTED = "QuotaMiscounted"
     NO_MATCHING_PODS = "NoMatchingPods"
     PORT_MISSING = "PortMissing"
     NO_ADDRESS = "NoAddress"
     NODE_UNHEALTHY = "NodeUnhealthy"
-    BUDGET_FAILING = "BudgetFailing"
-    CANNOT_SCALE = "CannotScale"
     RELEASE_FAILED = "ReleaseFailed"
     TEMPLATE_REPLACED = "TemplateReplaced"
     DELETED = "Deleted"
-    METRICS_MISSING = "MetricsMissing"
 
 
 LASTING = frozenset(
@@ -126,11 +116,8 @@ LASTING = frozenset(
         Reason.NAMESPACE_GONE,
         Reason.UNDECRYPTABLE,
         Reason.FOREGROUND_CYCLE,
-        Reason.JOB_FAILED,
         Reason.POD_FAILED,
-        Reason.OLD_REVISION,
         Reason.SIDECAR_LINGERS,
-        Reason.ROLLOUT_DEADLOCK,
         Reason.WRITERS_CONFLICT,
         Reason.PORT_MISSING,
     }

@@ -1,6 +1,6 @@
-"""The least of an object that shows whether its controller keeps up. Whole types are read so."""
+"""The few fields that show whether an object is well, for code that reads a whole type."""
 
-from typing import Any, TypedDict
+from typing import Any
 
 import msgspec
 from msgspec.structs import force_setattr
@@ -11,13 +11,9 @@ from kstale.model.objects import Identity, Object, OwnerReference
 from kstale.model.resources import Resource
 from kstale.model.support.durations import parse_time
 
+_LONGEST_VALUE = 100
 # A custom type can have any of these where a mapping is expected.
 _Other = list[Any] | str | float | bool | None
-
-
-class _Spec(TypedDict, total=False):
-    replicas: Any
-    paused: Any
 
 
 class _Fields(Shape, frozen=True):
@@ -41,9 +37,15 @@ class _Metadata(Identity, frozen=True):
 
 class Summary(Shape, frozen=True):
     metadata: _Metadata
-    spec: _Spec | _Other = None
+    raw_spec: dict[str, msgspec.Raw] | _Other = msgspec.field(default=None, name="spec")
     raw_status: msgspec.Raw = msgspec.field(default=msgspec.Raw(b"null"), name="status")
     """Any field can matter, and it takes the least memory as text."""
+
+    @property
+    def spec(self) -> dict[str, Any]:
+        """The short fields of the spec, such as `replicas`. Long ones would cost too much."""
+        fields = self.raw_spec if isinstance(self.raw_spec, dict) else {}
+        return {name: loosely(value) for name, value in fields.items()}
 
     @property
     def status(self) -> Any:
@@ -63,6 +65,9 @@ class Summary(Shape, frozen=True):
             force_setattr(self.metadata, "managed_fields", None)
         # A Raw would keep its whole page in memory. Of the annotations, only the keys are needed.
         force_setattr(self, "raw_status", self.raw_status.copy())
+        if isinstance(spec := self.raw_spec, dict):
+            short = {name: raw.copy() for name, raw in spec.items() if len(raw) <= _LONGEST_VALUE}
+            force_setattr(self, "raw_spec", short)
         if annotations := self.metadata.annotations:
             annotations.update(dict.fromkeys(annotations, msgspec.Raw()))
 

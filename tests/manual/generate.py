@@ -1,9 +1,10 @@
-"""`make generate`: the flag reference and the completion scripts."""
+"""`make generate`: the flag reference, a snapshot's fields, and the completion scripts."""
 
 from pathlib import Path
 
 from kstale.cli.app import root_command
 from kstale.cli.parsing.help_pages import flags_by_topic
+from kstale.diagnose.snapshot import allowed
 
 ROOT = Path(__file__).parents[2]
 
@@ -36,10 +37,26 @@ def flag_reference():
     return "\n\n".join(sections) + "\n"
 
 
+def snapshot_fields():
+    lists = {
+        "every type": sorted({*allowed.METADATA, *allowed.STATUS}),
+        "annotations": allowed.ANNOTATIONS,
+        **allowed.fields_by_type(),
+    }
+    title = "The fields that a snapshot keeps. Generated from the code by `make generate`.\n"
+    parts = (
+        f"\n{name}\n" + "".join(f"  {path}\n" for path in paths) for name, paths in lists.items()
+    )
+    return title + "".join(parts)
+
+
 def generated_files():
     scripts = (ROOT / "kstale/cli/completion/shells").iterdir()
     files = {ROOT / "completions" / script.name: script.read_text() for script in scripts}
-    return files | {ROOT / "docs/flags.md": flag_reference()}
+    return files | {
+        ROOT / "docs/flags.md": flag_reference(),
+        ROOT / "docs/snapshot-fields.txt": snapshot_fields(),
+    }
 
 
 if __name__ == "__main__":

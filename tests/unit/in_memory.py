@@ -2,11 +2,13 @@
 
 import json
 from collections import defaultdict
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from kstale.cluster.memory import MemoryReader
 from kstale.cluster.view import View
 from kstale.controllers.rights import RBAC_TYPES
+from kstale.graph import traffic
 from kstale.model import resources
 from kstale.model.gaps import Gap
 from kstale.model.resources import Resource, Resources
@@ -14,6 +16,7 @@ from kstale.model.support.commands import Commands
 from tests.sandbox.staging import owned_by
 
 NOW = 1_800_000_000
+THRESHOLD = 5
 WIDGETS = Resource("acme.io", "v1", "widgets", "Widget", namespaced=True, status_subresource=True)
 _OTHERS = [
     Resource("rds.aws.upbound.io", "v1", "instances", "Instance", namespaced=False),
@@ -25,7 +28,11 @@ _OTHERS = [
     Resource("cluster.x-k8s.io", "v1", "machines", "Machine", namespaced=True),
 ]
 _KNOWN = [value for value in vars(resources).values() if isinstance(value, Resource)]
-SERVED = Resources([*_KNOWN, *RBAC_TYPES, WIDGETS, *_OTHERS])
+_GATEWAY_API = [
+    replace(each, status_subresource=True)
+    for each in (traffic.GATEWAYS, traffic.GATEWAY_CLASSES, *traffic.ROUTES)
+]
+SERVED = Resources([*_KNOWN, *RBAC_TYPES, *_GATEWAY_API, WIDGETS, *_OTHERS])
 
 
 def ago(seconds):

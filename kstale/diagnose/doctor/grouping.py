@@ -38,7 +38,10 @@ _OF_A_SERVICE = (
 )
 _OF_A_CONTROLLER = (*REASONS.values(), Reason.CONTROLLER_SILENT)
 # For these the root's own command is the next step, and needs this right. Others need their advice.
-_DIRECT = {Reason.CRASHING: ("get", "log"), Reason.NO_MATCHING_PODS: ("patch", "")}
+_DIRECT: dict[str, tuple[str, str]] = {
+    Reason.CRASHING: ("get", "log"),
+    Reason.NO_MATCHING_PODS: ("patch", ""),
+}
 _MOST_DIRECT = 8
 _GATEKEEPERS = (QUOTAS, BUDGETS, API_SERVICES, VALIDATING_WEBHOOKS, MUTATING_WEBHOOKS)
 

@@ -1,11 +1,17 @@
 """The only fields that a snapshot keeps.
 
-A path is dotted, with [] after a list and * for any key. It keeps text, numbers and booleans, and
-the mere presence of a mapping.
+Each rule of `why` declares its own. This file has the fields that other code reads: links, the
+counts of `lag`, the holds on a deletion, and the evidence about controllers. `make generate` writes
+the two together into docs/snapshot-fields.txt, so that a wider list shows in review.
+
+A path is dotted, with [] after a list and * for any key. It keeps text, numbers and booleans. Of a
+mapping it keeps only the fact that there is one.
 """
 
+import functools
 from collections.abc import Iterable
 
+from kstale.diagnose.why.registry import all_rules
 from kstale.graph.declarations import POD_TEMPLATES
 from kstale.graph.references import POD_SPEC_FIELDS
 from kstale.model.resources import (
@@ -72,8 +78,8 @@ STATUS = _under(
         *_words("observedGeneration phase state health health.status status message reason"),
         *_words("ready readyToUse"),
         *_words("replicas readyReplicas updatedReplicas availableReplicas active failed"),
-        *_words("numberReady desiredNumberScheduled currentNumberScheduled updatedNumberScheduled"),
-        *_words("numberMisscheduled updateRevision lastScheduleTime lastSuccessfulTime"),
+        *_words("numberReady desiredNumberScheduled currentNumberScheduled"),
+        *_words("numberMisscheduled"),
         *START_FIELDS,
         *END_FIELDS,
     ],
@@ -106,21 +112,9 @@ _PLACEMENT = [
         ],
     ),
 ]
-_CONTAINER_STATUS = [
-    *_words("name image ready started restartCount state.running.startedAt"),
-    *_under("state.waiting", "reason message"),
-    *_under("state.terminated", "exitCode reason finishedAt"),
-    *_under("lastState.terminated", "exitCode reason startedAt finishedAt"),
-]
 _WORKLOAD_SPEC = [
-    *_under("spec", "replicas paused suspend parallelism managedBy minReadySeconds strategy.type"),
-    *_under("spec", "updateStrategy.type updateStrategy.rollingUpdate.partition ordinals.start"),
+    *_under("spec", "replicas paused suspend parallelism managedBy ordinals.start"),
     *_under("spec.volumeClaimTemplates[]", "metadata.name spec.storageClassName"),
-    *_under("spec.strategy.rollingUpdate", "maxSurge maxUnavailable"),
-    *_under("spec", "podManagementPolicy podReplacementPolicy podFailurePolicy"),
-    *_under("spec", "failedJobsHistoryLimit jobTemplate.spec.ttlSecondsAfterFinished"),
-    "status.active[].uid",
-    *_under("spec", "schedule timeZone concurrencyPolicy startingDeadlineSeconds"),
     "spec.persistentVolumeClaimRetentionPolicy.whenDeleted",
 ]
 _WEBHOOKS = [
@@ -137,16 +131,9 @@ _ROUTE = [
     *_under("spec.rules[].backendRefs[]", "port weight"),
     *_reference("spec.parentRefs[]"),
 ]
-_INGRESS_BACKEND = _under("service", "name port.name port.number")
-_ADDRESSES = _under("status.loadBalancer.ingress[]", "ip hostname")
 
-BY_TYPE: dict[str, list[str]] = {
-    "pods": [
-        *_under("spec", _POD_SPEC),
-        *_under("status.containerStatuses[]", _CONTAINER_STATUS),
-        *_under("status.initContainerStatuses[]", _CONTAINER_STATUS),
-        "status.nominatedNodeName",
-    ],
+_BY_TYPE: dict[str, list[str]] = {
+    "pods": _under("spec", _POD_SPEC),
     **{
         resource.name: [
             *_WORKLOAD_SPEC,
@@ -185,7 +172,7 @@ BY_TYPE: dict[str, list[str]] = {
             "spec", "csi.driver csi.volumeHandle claimRef.name claimRef.namespace claimRef.uid"
         ),
     ],
-    "storageclasses.storage.k8s.io": ["provisioner", "volumeBindingMode"],
+    "storageclasses.storage.k8s.io": ["provisioner"],
     "volumeattachments.storage.k8s.io": [
         *_under("spec", "nodeName source.persistentVolumeName"),
         "status.detachError.message",
@@ -197,14 +184,11 @@ BY_TYPE: dict[str, list[str]] = {
     "services": [
         *_under("spec", "type clusterIP selector.* publishNotReadyAddresses"),
         *_under("spec.ports[]", "name port targetPort"),
-        *_ADDRESSES,
     ],
     "endpointslices.discovery.k8s.io": ["endpoints[].conditions.ready"],
     "ingresses.networking.k8s.io": [
-        *_under("spec.defaultBackend", _INGRESS_BACKEND),
-        *_under("spec.rules[].http.paths[].backend", _INGRESS_BACKEND),
+        *_words("spec.defaultBackend.service.name spec.rules[].http.paths[].backend.service.name"),
         *_under("spec", "ingressClassName tls[].secretName"),
-        *_ADDRESSES,
     ],
     "servicecidrs.networking.k8s.io": ["spec.cidrs[]"],
     "ipaddresses.networking.k8s.io": _under("spec.parentRef", "resource namespace name"),
@@ -218,14 +202,11 @@ BY_TYPE: dict[str, list[str]] = {
     },
     "horizontalpodautoscalers.autoscaling": [
         *_under("spec.scaleTargetRef", "apiVersion kind name"),
-        *_under("spec", "minReplicas maxReplicas"),
-        *_under("status", "currentReplicas desiredReplicas lastScaleTime"),
     ],
     "poddisruptionbudgets.policy": [
         *_selector("spec.selector"),
         *_under("status", "disruptionsAllowed currentHealthy disruptedPods.*"),
-        *_words("status.desiredHealthy status.expectedPods spec.unhealthyPodEvictionPolicy"),
-        "spec.minAvailable",
+        *_words("status.desiredHealthy spec.unhealthyPodEvictionPolicy"),
     ],
     # The API server's own backends, and rights
     VALIDATING_WEBHOOKS.name: _WEBHOOKS,
@@ -240,3 +221,13 @@ BY_TYPE: dict[str, list[str]] = {
     ROLE_BINDINGS.name: _BINDING,
     CLUSTER_ROLE_BINDINGS.name: _BINDING,
 }
+
+
+@functools.cache
+def fields_by_type() -> dict[str, list[str]]:
+    """Return, by the name of a type, what is kept of it besides METADATA and STATUS."""
+    fields = {name: set(paths) for name, paths in _BY_TYPE.items()}
+    for rule in all_rules().values():
+        for resource, paths in rule.reads.items():
+            fields.setdefault(resource.name, set()).update(paths)
+    return {name: sorted(paths) for name, paths in sorted(fields.items())}

@@ -15,11 +15,11 @@ from kstale.controllers.progress.specs import is_blank
 from kstale.diagnose.causes.admission import FORBIDDEN_CHANGE
 from kstale.diagnose.snapshot.allowed import (
     ANNOTATIONS,
-    BY_TYPE,
     CONDITIONS,
     KOPF_PROGRESS,
     METADATA,
     STATUS,
+    fields_by_type,
 )
 from kstale.graph.conventions import by_convention
 from kstale.model import catalogue
@@ -120,7 +120,7 @@ def tree_of(paths: Iterable[str]) -> Tree:
 
 @functools.cache
 def _allowed_for(resource: Resource) -> Tree:
-    own = BY_TYPE.get(resource.name, [])
+    own = fields_by_type().get(resource.name, [])
     return tree_of([*METADATA, *STATUS, *own])
 
 
@@ -134,7 +134,7 @@ def _status_of(resource: Resource, status: Any, generation: int) -> Any:
             paths += (f"status{holder}.{each}" for each in CONDITIONS)
         else:
             paths.append(f"status{steps}")
-    tree = tree_of([*STATUS, *BY_TYPE.get(resource.name, []), *paths])
+    tree = tree_of([*STATUS, *fields_by_type().get(resource.name, []), *paths])
     kept = pick(status, tree["status"])
     # An empty one would mean that no controller has ever answered.
     return {"withheld": True} if is_blank(kept) and not is_blank(status) else kept

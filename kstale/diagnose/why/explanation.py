@@ -1,4 +1,8 @@
-"""`kstale why`: trace, wait out what is too young to judge, then ask the live questions."""
+"""The steps of `kstale why`.
+
+It judges each object, and reads the cluster again while any wait is too young to judge. Then it
+asks what only a live cluster can tell (lag, logs and watches), and judges once more with that.
+"""
 
 import functools
 from collections.abc import Sequence
@@ -12,8 +16,8 @@ from kstale.diagnose.causes.live import LiveQuestions, ReadLog, WatchSpec
 from kstale.diagnose.causes.logs import quote_last_words, quote_logs
 from kstale.diagnose.causes.unproven import with_safe_advice
 from kstale.diagnose.finalizers.diagnosis import diagnose_named
-from kstale.diagnose.why.assessment import Subject
-from kstale.diagnose.why.rules.writers import first_undoing
+from kstale.diagnose.why.case import Case
+from kstale.diagnose.why.faults.writers import first_undoing
 from kstale.diagnose.why.tracer import WhyTracer
 from kstale.model.causes import walk
 from kstale.model.documents import dig
@@ -44,7 +48,10 @@ def explain(
     live: LiveQuestions,
     inventory: Inventory | None = None,
 ) -> WhyReport:
-    """`inventory` is one of the same reading as the View, which the caller has used."""
+    """Say where each target stands, and why.
+
+    Pass the `inventory` that you have already used on this View, so that no Pod is listed twice.
+    """
     patience, report = Patience(threshold), WhyReport()
     # A dump cannot be read twice, so there a miscount counts only if `lag` has shown it to last.
     findings = LiveFindings(lag=live.measure_lag() if view.is_frozen and live.measure_lag else None)
@@ -77,7 +84,7 @@ def _read_again(view: View, targets: Sequence[Object], report: WhyReport) -> lis
 
 
 def completed(traced: Sequence[Traced], live: LiveQuestions, report: WhyReport) -> WhyReport:
-    """The report, once whatever only a live cluster can add has been asked."""
+    """Ask the questions that need a live cluster, and fill in the report."""
     staying = [each for each in traced if not each.object.deleting]
     findings = _live_findings(staying, live, report)
     if findings.lag or findings.logs or findings.versions:
@@ -100,20 +107,20 @@ def completed(traced: Sequence[Traced], live: LiveQuestions, report: WhyReport) 
 
 def _answer(traced: Traced, report: WhyReport) -> Answer:
     target, tracer = traced
-    found, subject = tracer.assess(target), tracer.subject(target)
-    if found.state is State.SETTLED and isinstance(subject, Subject):
-        report.notes += _idle_pause(tracer.view, subject)
+    found, case = tracer.assess(target), tracer.case_of(target)
+    if found.state is State.SETTLED and isinstance(case, Case):
+        report.notes += _idle_pause(tracer.view, case)
     if target.resource == NAMESPACES:
         report.next.append(tracer.view.commands.kstale("doctor", namespace=target.name))
     causes = with_safe_advice(tracer.view, "why", target, found.causes)
     return Answer(target, found.state, causes, found.decided_by)
 
 
-def _idle_pause(view: View, subject: Subject) -> list[str]:
-    pause = pause_of_changes(view, subject.object, subject.document)
-    if isinstance(pause, Pause) or dig(subject.spec, "paused") is True:
+def _idle_pause(view: View, case: Case) -> list[str]:
+    pause = pause_of_changes(view, case.object, case.document)
+    if isinstance(pause, Pause) or dig(case.spec, "paused") is True:
         marker = pause.marker if isinstance(pause, Pause) else "spec.paused"
-        return [f"{subject.label} is paused by {marker}, so its next change will wait."]
+        return [f"{case.label} is paused by {marker}, so its next change will wait."]
     return []
 
 

@@ -12,7 +12,11 @@ _LONGEST_OPERATION = 600
 
 
 def unfinished_release(view: View, record: Object, status: str, history: str) -> Answer | None:
-    """`history` is the command that shows it. Helm's description can quote a Secret."""
+    """Report a release that has failed or is still pending.
+
+    `history` is the command that shows more. Helm's own description is not quoted, since it can
+    hold a Secret's data.
+    """
     if status in ("deployed", ""):
         return None
     state, reason = State.BLOCKED, Reason.RELEASE_FAILED

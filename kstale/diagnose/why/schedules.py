@@ -31,7 +31,7 @@ class Schedule:
     """Without one it is the controller-manager's, which is nearly always UTC."""
 
     def times_after(self, moment: float) -> Iterator[float]:
-        """Raises ValueError for a schedule that cannot be read."""
+        """Yield the times at which it is due. Raises ValueError for a bad schedule."""
         if self.text.startswith("@every "):
             period = max(1, int(_period(self.text.removeprefix("@every "))))
             yield from itertools.count(moment + period, period)
@@ -57,7 +57,7 @@ class Schedule:
 
 
 def schedule_of(spec: Any) -> Schedule | None:
-    """None if it cannot be read."""
+    """Read the schedule in a CronJob's spec, or return None if it cannot be read."""
     text, zone = dig(spec, "schedule"), dig(spec, "timeZone")
     if not isinstance(text, str):
         return None

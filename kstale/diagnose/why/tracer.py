@@ -1,4 +1,9 @@
-"""Following an object down to the first thing that keeps it from its spec."""
+"""Running the rules on one reading of the cluster.
+
+The tracer makes a `Case` of each object that it is asked about, and remembers each answer. It also
+applies the checks that hold for every type, whatever its rule says: a wrong count, a fight between
+two writers, and a read that failed.
+"""
 
 import functools
 from collections.abc import Hashable, Sequence
@@ -10,10 +15,11 @@ from kstale.controllers.progress.patience import Patience
 from kstale.controllers.progress.rules import COUNTED, disagreement_on
 from kstale.controllers.progress.specs import spec_written
 from kstale.diagnose.finalizers.tracer import DeletionTracer
-from kstale.diagnose.why.assessment import SETTLED, Assessment, Crash, Subject, unreadable, worst_of
-from kstale.diagnose.why.rules.table import rule_for
-from kstale.diagnose.why.rules.unseen import miscounted
-from kstale.diagnose.why.rules.writers import fought_over
+from kstale.diagnose.why.assessment import SETTLED, Assessment, unreadable, worst_of
+from kstale.diagnose.why.case import Case, Crash
+from kstale.diagnose.why.faults.unseen import miscounted
+from kstale.diagnose.why.faults.writers import fought_over
+from kstale.diagnose.why.registry import rule_for
 from kstale.model.causes import Cause
 from kstale.model.documents import Document, loosely
 from kstale.model.gaps import Gap, Missing
@@ -30,7 +36,7 @@ _MOST_NAMESPACES = 3
 
 
 class WhyTracer(DeletionTracer):
-    """The tracer of deletions, for objects that are meant to stay as well."""
+    """Judges objects that are meant to stay. For those being deleted, it uses its base class."""
 
     def __init__(self, view: View, patience: Patience, live: LiveFindings | None = None) -> None:
         super().__init__(view, live)
@@ -38,7 +44,7 @@ class WhyTracer(DeletionTracer):
         self.suspects: dict[str, Object] = {}
         self.notes: set[str] = set()
         self.patience = patience
-        self._subjects: dict[str, Subject | Assessment] = {}
+        self._cases: dict[str, Case | Assessment] = {}
         self._assessments: dict[str, Assessment] = {}
         self._inventories: dict[str | None, Inventory] = {}
         self._undecided: set[str] = set()
@@ -47,15 +53,15 @@ class WhyTracer(DeletionTracer):
         self._follows_backends = True
 
     def assess(self, target: Object) -> Assessment:
-        """For an object that is not being deleted."""
+        """Judge an object that is not being deleted."""
         if self._depth > _DEEPEST:
             return unreadable(target, f"more than {_DEEPEST} levels of owned objects")
         if target.uid not in self._assessments:
             self._assessments[target.uid] = SETTLED  # An object that owns itself adds nothing.
             failed_before, waits_before = self.view.failed_questions, self._waits_met
             self._depth += 1
-            subject = self.subject(target)
-            found = self._by_rules(subject) if isinstance(subject, Subject) else subject
+            case = self.case_of(target)
+            found = self._by_rules(case) if isinstance(case, Case) else case
             self._depth -= 1
             if self.view.failed_questions > failed_before:
                 found = _in_doubt(target, found)
@@ -66,23 +72,23 @@ class WhyTracer(DeletionTracer):
         return self._assessments[target.uid]
 
     def is_waiting(self, target: Object) -> bool:
-        """Whether its assessment rests on a wait that is too young to judge."""
+        """Tell whether an object's assessment rests on a wait that is too young to judge."""
         return target.uid in self._undecided
 
     def lend(self, inventory: Inventory) -> None:
-        """Lists of this reading that another has made, or will."""
+        """Reuse the caller's cached lists, so that Pods are not listed twice."""
         places: Sequence[str | None] = inventory.namespaces or (None,)
         self._inventories |= dict.fromkeys(places, inventory)
 
     def again(self, live: LiveFindings) -> "WhyTracer":
-        """One for the same reading, which knows more."""
+        """Return a new tracer for the same reading, which also has these live findings."""
         tracer = WhyTracer(self.view, self.patience, live)
         tracer._inventories = self._inventories
         return tracer
 
-    def _by_rules(self, subject: Subject) -> Assessment:
-        own = miscounted(self, subject) or rule_for(subject.object.resource)(self, subject)
-        fight = fought_over(self, subject)
+    def _by_rules(self, case: Case) -> Assessment:
+        own = miscounted(case) or rule_for(case.object.resource).judge(case)
+        fight = fought_over(case)
         return worst_of([fight, own]) if fight else own
 
     @property
@@ -102,7 +108,10 @@ class WhyTracer(DeletionTracer):
 
     @functools.cached_property
     def _backends(self) -> "WhyTracer":
-        """A webhook can refuse the Pods of its own backend, so that is followed only once."""
+        """The tracer for a webhook's backend, which does not follow webhooks any further.
+
+        A webhook can refuse the Pods of its own backend, which would otherwise be an endless chain.
+        """
         tracer = WhyTracer(self._optional, self.patience, self._live)
         tracer._follows_backends = False
         tracer.crashes, tracer._inventories = self.crashes, self._inventories
@@ -111,12 +120,13 @@ class WhyTracer(DeletionTracer):
     def versions_of(self, target: Object) -> Sequence[Document]:
         return self._live.versions.get(target.uid, ())
 
-    def subject(self, target: Object) -> Subject | Assessment:
-        if target.uid not in self._subjects:
-            self._subjects[target.uid] = self._read(target)
-        return self._subjects[target.uid]
+    def case_of(self, target: Object) -> Case | Assessment:
+        if target.uid not in self._cases:
+            self._cases[target.uid] = self._read(target)
+        return self._cases[target.uid]
 
     def as_part(self, target: Object) -> Assessment:
+        """Judge an object that another depends on, even if it is being deleted."""
         if target.deleted is None:
             return self.assess(target)
         if self.now - target.deleted < TIME_TO_GO:
@@ -146,24 +156,24 @@ class WhyTracer(DeletionTracer):
         return disagreement_on(self.inventory(target.namespace), target.resource, target.uid)
 
     def _last_write(self, target: Object) -> float:
-        subject = self.subject(target)
-        if isinstance(subject, Assessment):
+        case = self.case_of(target)
+        if isinstance(case, Assessment):
             return self.now
-        answers = self.activity.answers_since(target, subject.document, 0)
-        return max([spec_written(target, subject.document), *(each.time for each in answers)])
+        answers = self.activity.answers_since(target, case.document, 0)
+        return max([spec_written(target, case.document), *(each.time for each in answers)])
 
-    def _read(self, target: Object) -> Subject | Assessment:
+    def _read(self, target: Object) -> Case | Assessment:
         document = self.view.body(target.resource, Document, target.namespace, target.name)
         if isinstance(document, Gap):
             return unreadable(target, target.label)
         if isinstance(document, Missing) or document.metadata.uid != target.uid:
             cause = Cause(Reason.IN_PROGRESS, target.ref, f"{target.label} has just gone")
             return Assessment(State.PROGRESSING, (cause,))
-        return Subject(target, document, loosely(document.spec), loosely(document.status))
+        return Case(self, target, document, loosely(document.spec), loosely(document.status))
 
 
 def _in_doubt(target: Object, found: Assessment) -> Assessment:
-    """Something that its rule asked for could not be read. A fault stands all the same."""
+    """Make an answer unknown, because a read failed. A fault that was found still stands."""
     if found.is_trouble or (found.state is State.UNKNOWN and found.is_unread):
         return found
     doubt = unreadable(target, f"all that {target.label} depends on")

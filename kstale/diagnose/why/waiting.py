@@ -11,7 +11,8 @@ from kstale.cluster.view import View
 from kstale.controllers.progress.patience import Patience
 from kstale.controllers.progress.specs import will_have_a_status
 from kstale.diagnose.causes.live import LiveQuestions
-from kstale.diagnose.why.assessment import Assessment, Subject, unreadable
+from kstale.diagnose.why.assessment import Assessment, unreadable
+from kstale.diagnose.why.case import Case
 from kstale.diagnose.why.explanation import Traced, completed
 from kstale.diagnose.why.tracer import WhyTracer
 from kstale.graph.declarations import POD_TEMPLATES
@@ -62,7 +63,7 @@ class Wait:
     def __init__(
         self, targets: Sequence[Object], limits: Limits, live: LiveQuestions, began: float
     ) -> None:
-        """`began` is the monotonic time from which the timeout runs."""
+        """Set up a wait. `began` is the monotonic time from which the timeout runs."""
         uids = {each.uid for each in targets}
         # An owner answers for its Pods, which it is free to replace.
         self._targets = [
@@ -80,7 +81,7 @@ class Wait:
         afresh: Callable[[], View],
         tell: Callable[[Sequence[Answer], float], None],
     ) -> WaitReport:
-        """`tell` gets the answers of each reading, and the time that has passed."""
+        """Wait until there is a result. `tell` gets each reading's answers, and the time so far."""
         began = self._began
         for view in watched.readings(until=began + self._limits.timeout):
             found = self._judge(view, watched)
@@ -120,7 +121,7 @@ class Wait:
         return found
 
     def _has_completed(self, job: Object, view: View, watched: Readings) -> bool:
-        """With ttlSecondsAfterFinished, a Job goes because it has."""
+        """Tell whether a Job has completed, even if its ttlSecondsAfterFinished has removed it."""
         if job.uid not in self._completed:
             found = watched.last_state_of(job) or view.body(JOBS, Document, job.namespace, job.name)
             is_it = isinstance(found, Document) and found.metadata.uid == job.uid
@@ -130,15 +131,18 @@ class Wait:
         return job.uid in self._completed
 
     def _replaced(self, tracer: WhyTracer, target: Object) -> Answer | None:
-        """After a rollback the workload settles, but not as it was asked to be."""
-        subject, path = tracer.subject(target), POD_TEMPLATES.get(target.resource)
-        if path is None or not isinstance(subject, Subject):
+        """Report a Pod template that has changed during the wait.
+
+        After a rollback the workload settles, but not as it was asked to be.
+        """
+        case, path = tracer.case_of(target), POD_TEMPLATES.get(target.resource)
+        if path is None or not isinstance(case, Case):
             return None
-        template = dig({"spec": subject.spec}, path)
+        template = dig({"spec": case.spec}, path)
         if self._templates.setdefault(target.uid, template) == template:
             return None
-        managers = subject.kubectl(tracer.view, "get", "-o", "yaml", "--show-managed-fields")
-        found = subject.assessed(
+        managers = case.kubectl("get", "-o", "yaml", "--show-managed-fields")
+        found = case.assessed(
             State.BLOCKED,
             Reason.TEMPLATE_REPLACED,
             "got another Pod template during the wait, as by a rollback or a later deploy",
@@ -148,7 +152,7 @@ class Wait:
         return Answer(target, found.state, found.causes)
 
     def _result(self, found: _Round, is_over: bool) -> Result | None:
-        """None while there is reason to wait."""
+        """Return how the wait ends, or None while there is reason to go on."""
         now, since = clock.monotonic(), {}
         for each in found.answers:
             if each.is_trouble or each.state is State.UNKNOWN:
@@ -186,7 +190,7 @@ class Wait:
 
 
 def _existing(view: View, answer: Answer) -> Answer | None:
-    """What will never have a status only has to exist."""
+    """Call an object settled if its type never gets a status: it only has to exist."""
     if [each.reason for each in answer.causes] != [Reason.NO_STATUS] or answer.causes[0].causes:
         return None
     return (

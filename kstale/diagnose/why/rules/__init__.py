@@ -1,7 +1,5 @@
-"""A rule for each type that needs its own, and `statuses.py` for all others.
+"""One file for each type that `why` knows, and `any_type.py` for all the others.
 
-A rule takes the tracer and one object, and returns an `Assessment`. `table.py` says which type
-gets which. The other files are what several rules share: `unseen.py` for an object that nobody acts
-on, `references.py` for a name that leads nowhere, and `writers.py`, `overruns.py` and
-`deadlocks.py` for the faults that show only over time.
+Each has a function under `@rule`, which takes a `Case` and returns an `Assessment`. `registry.py`
+explains the decorator, and `jobs.py` is a good file to read first.
 """

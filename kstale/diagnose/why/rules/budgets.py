@@ -1,37 +1,177 @@
-"""A PodDisruptionBudget. To allow nothing is a fault only while a drain waits for it."""
+"""The rule for a PodDisruptionBudget.
 
+A budget that allows no disruption is only doing its job, until a drain waits for it. The rule for
+Nodes asks `budgets_in_the_way` too, so that both give the same answer.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from kstale.controllers.progress.evictions import budgets_of
 from kstale.controllers.progress.inventory import Unlisted
-from kstale.diagnose.why.assessment import Assessment, Subject, WhyTrace, unreadable, worst_of
-from kstale.diagnose.why.rules.evictions import budgets_in_the_way, failing_budget, selected_by
-from kstale.diagnose.why.rules.workloads import figure
+from kstale.controllers.progress.shapes import Pod
+from kstale.diagnose.why.assessment import SETTLED, Assessment, unreadable, worst_of
+from kstale.diagnose.why.case import Case
+from kstale.diagnose.why.faults.unseen import miscounted
+from kstale.diagnose.why.registry import rule
+from kstale.graph.references import Reference, look_up
 from kstale.model import shapes
 from kstale.model.causes import Quote
+from kstale.model.documents import dig
+from kstale.model.objects import Object
 from kstale.model.reasons import Reason
+from kstale.model.remedies import Remedy
 from kstale.model.reports.why import State
-from kstale.model.resources import NODES
+from kstale.model.resources import BUDGETS, NODES, PODS
+from kstale.model.selectors import selector_in
+from kstale.model.support.durations import parse_time
+from kstale.model.support.wording import count, listing
+
+BUDGET_FAILING = "BudgetFailing"
+# The disruption controller has to know how many Pods an owner wants, and these do not say.
+_WITHOUT_A_SCALE = ("Job", "DaemonSet", "Node")
 
 
-def budget(trace: WhyTrace, subject: Subject) -> Assessment:
-    if failing := failing_budget(trace, subject):
+@rule(
+    BUDGETS,
+    reads={
+        BUDGETS: """
+            spec.minAvailable status.disruptionsAllowed status.disruptedPods.*
+            status.currentHealthy status.desiredHealthy status.expectedPods
+        """,
+        NODES: "spec.unschedulable",
+    },
+    reasons=[BUDGET_FAILING],
+)
+def budget(case: Case) -> Assessment:
+    """Judge a budget by whether it can count its Pods, and whether it holds up a drain."""
+    if failing := failing_budget(case):
         return failing
     try:
-        pods = selected_by(trace, subject)
+        pods = selected_by(case)
     except Unlisted as error:
-        trace.view.note(error.gap)
-        return unreadable(subject.object, f"the Pods of {subject.label}")
+        case.view.note(error.gap)
+        return unreadable(case.object, f"the Pods of {case.label}")
     names = {pod.spec.node_name for pod in pods} - {""}
-    allowed = figure(subject, "disruptionsAllowed")
+    allowed = case.status_count("disruptionsAllowed")
     # While it allows none, all depends on whether a Node is being drained.
-    view = trace.optional if allowed else trace.view
+    view = case.optional if allowed else case.view
     nodes = [view.body(NODES, shapes.Node, None, name) for name in sorted(names)]
     cordoned = {n.metadata.name for n in nodes if isinstance(n, shapes.Node) and n.is_cordoned}
     leaving = [pod for pod in pods if pod.spec.node_name in cordoned and not pod.stays_on_its_node]
-    refusal = worst_of(budgets_in_the_way(trace, leaving))
+    refusal = worst_of(budgets_in_the_way(case, leaving))
     if refusal.state is not State.SETTLED:
         predicate = f"holds up the drain of node/{min(pod.spec.node_name for pod in leaving)}"
-        return subject.assessed(refusal.state, Reason.WAITING, predicate, below=refusal.causes)
+        return case.assessed(refusal.state, Reason.WAITING, predicate, below=refusal.causes)
     if not pods:
-        trace.notes.add(f"{subject.label} selects no Pod, and so protects none.")
+        case.note(f"{case.label} selects no Pod, and so protects none.")
     elif not allowed:
-        trace.notes.add(f"{subject.label} allows no disruption now, so a drain would wait for it.")
+        case.note(f"{case.label} allows no disruption now, so a drain would wait for it.")
     return Assessment(State.SETTLED, decided_by=Quote("status.disruptionsAllowed", str(allowed)))
+
+
+def budgets_in_the_way(case: Case, pods: Sequence[Pod]) -> list[Assessment]:
+    """Report each budget that would refuse to let one of these Pods be evicted."""
+    held: dict[tuple[Object, ...], list[Pod]] = defaultdict(list)
+    for pod in (each for each in pods if each.is_active):
+        place, labels = pod.metadata.namespace, pod.metadata.labels or {}
+        refusing = budgets_of(case.view, place, labels, pod.status.phase, is_ready=pod.is_ready)
+        found = (case.view.object(BUDGETS, place, each.name) for each in refusing)
+        held[tuple(each for each in found if isinstance(each, Object))].append(pod)
+    return [_refusal(case, budgets, own) for budgets, own in held.items() if budgets]
+
+
+def _refusal(case: Case, budgets: Sequence[Object], pods: Sequence[Pod]) -> Assessment:
+    budget = case.case_of(budgets[0])
+    if isinstance(budget, Assessment):
+        return budget
+    names = listing((f"pod/{pod.metadata.name}" for pod in pods), 1)
+    edit = (budget.kubectl("edit"),)
+    allowed = budget.condition("DisruptionAllowed")
+    predicate = f"in {budget.object.namespace} allows no disruption of {names}"
+    remedy = Remedy("Add a replica, or relax the budget:", edit)
+    below = miscounted(budget) or failing_budget(budget) or SETTLED
+    healthy, needed = budget.status_count("currentHealthy"), budget.status_count("desiredHealthy")
+    if len(budgets) > 1:
+        others, below = listing(each.label for each in budgets[1:]), SETTLED
+        predicate += f", as {others} selects it too, and no Pod with two budgets can be evicted"
+        remedy = Remedy("Let only one of them select it:", edit)
+    elif not below.causes and needed >= budget.status_count("expectedPods"):
+        predicate += (
+            ": it wants " + ("its one Pod" if needed == 1 else f"all {needed} Pods") + " to stay up"
+        )
+        if not isinstance(dig(budget.spec, "minAvailable"), int):
+            remedy = Remedy("Relax the budget. More replicas would not help:", edit)
+    elif not below.causes:
+        predicate += f": it wants {needed} to stay up, and {count(healthy, 'is', 'are')} healthy"
+        below = _unhealthy(budget)
+    return budget.assessed(
+        State.BLOCKED if below.state is State.SETTLED else below.state,
+        Reason.BUDGET_BLOCKS_DRAIN,
+        predicate,
+        remedy,
+        below=below.causes,
+        since=parse_time(allowed.get("lastTransitionTime")),
+    )
+
+
+def selected_by(budget: Case) -> list[Pod]:
+    """Return the Pods that a budget selects. Raises Unlisted if Pods cannot be listed."""
+    selector = selector_in(budget.spec)
+    namespace = budget.object.namespace
+    return (
+        []
+        if selector is None
+        else budget.tracer.inventory(namespace).pods_matching(namespace, selector)
+    )
+
+
+def failing_budget(budget: Case) -> Assessment | None:
+    """Report a budget whose controller cannot count its Pods. It then allows no eviction."""
+    allowed = budget.condition("DisruptionAllowed")
+    if allowed.get("reason") != "SyncFailed":
+        return None
+    can_list = budget.inventory.has_pods
+    owned = [(pod, pod.metadata.owner) for pod in selected_by(budget)] if can_list else []
+    said = str(allowed.get("message"))
+    odd = [
+        f"pod/{pod.metadata.name} of {owner.kind.lower()}/{owner.name}"
+        for pod, owner in owned
+        if owner
+        and (
+            owner.kind in _WITHOUT_A_SCALE
+            or pod.metadata.name in said
+            or f"{owner.kind.lower()}s." in said
+        )
+    ]
+    return budget.assessed(
+        State.BLOCKED,
+        BUDGET_FAILING,
+        "cannot count its Pods" + (f", as it also selects {listing(odd, 1)}" if odd else ""),
+        Remedy(
+            "Narrow its selector, or give minAvailable as a number:",
+            (budget.kubectl("edit"),),
+        ),
+        quotes=[budget.quote(allowed)],
+        since=parse_time(allowed.get("lastTransitionTime")),
+    )
+
+
+def _unhealthy(budget: Case) -> Assessment:
+    """Explain why a budget has too few healthy Pods.
+
+    This asks about the Pods' owners, which can also say why a Pod was never made.
+    """
+    references = []
+    for pod in selected_by(budget) if budget.inventory.has_pods else ():
+        owner = pod.metadata.owner
+        kind = budget.view.resources.of_kind(owner.api_version, owner.kind) if owner else None
+        name = owner.name if owner and kind and kind.built_in else pod.metadata.name
+        resource = kind if kind and kind.built_in else PODS
+        references.append(Reference(resource, pod.metadata.namespace, name, "selects"))
+    found = (look_up(budget.view, each) for each in dict.fromkeys(references))
+    worst = worst_of(budget.assess(each) for each in found if isinstance(each, Object))
+    # An eviction that was just granted counts against it before its Pod begins to go.
+    if worst.state is State.SETTLED and dig(budget.status, "disruptedPods"):
+        return budget.in_progress("has just granted an eviction")
+    return worst

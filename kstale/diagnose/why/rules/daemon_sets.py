@@ -1,4 +1,4 @@
-"""A DaemonSet. It waits for a Pod to go before it makes the next for that Node."""
+"""The rule for a DaemonSet."""
 
 import msgspec
 
@@ -6,59 +6,76 @@ from kstale.controllers.progress.inventory import Unlisted
 from kstale.controllers.progress.rules.placement import taints_in_the_way
 from kstale.controllers.progress.shapes import Node, Placement
 from kstale.controllers.progress.specs import is_unseen
-from kstale.diagnose.why.assessment import Assessment, Subject, WhyTrace
-from kstale.diagnose.why.rules.unseen import spec_not_seen
-from kstale.diagnose.why.rules.workloads import (
+from kstale.diagnose.why.assessment import Assessment
+from kstale.diagnose.why.case import Case
+from kstale.diagnose.why.faults import workloads
+from kstale.diagnose.why.faults.unseen import spec_not_seen
+from kstale.diagnose.why.faults.workloads import (
     beside_its_pods,
     by_pods,
-    figure,
     left_to_the_user,
     parts_of,
     refused_creates,
     unfinished,
     wanted_by,
 )
+from kstale.diagnose.why.registry import rule
+from kstale.model import resources
 from kstale.model.documents import dig
 from kstale.model.reports.why import State
 from kstale.model.resources import NODES, PODS
 from kstale.model.support.wording import count, listing
 
 
-def daemon_set(trace: WhyTrace, subject: Subject) -> Assessment:
-    if is_unseen(trace.view, subject.object.resource, subject.document):
-        return spec_not_seen(trace, subject)
-    pods = parts_of(trace, subject, PODS)
+@rule(
+    resources.DAEMON_SETS,
+    reads={
+        resources.DAEMON_SETS: """
+            spec.minReadySeconds spec.updateStrategy.type status.desiredNumberScheduled
+            status.updatedNumberScheduled status.numberMisscheduled
+        """
+    },
+    suspect=workloads.looks_unwell,
+)
+def daemon_set(case: Case) -> Assessment:
+    """Judge a DaemonSet by its Pods.
+
+    A Pod that is being deleted counts, since its Node gets no new one until it has gone.
+    """
+    if is_unseen(case.view, case.object.resource, case.document):
+        return spec_not_seen(case)
+    pods = parts_of(case, PODS)
     if isinstance(pods, Assessment):
         return pods
-    present, wanted = [pod.object for pod in unfinished(pods)], wanted_by(subject)
+    present, wanted = [pod.object for pod in unfinished(pods)], wanted_by(case)
     # A NoSchedule taint takes a Node out of the count, and leaves its Pod running.
-    spare = figure(subject, "numberMisscheduled")
-    if len(present) - spare < wanted and (refused := refused_creates(trace, subject, present)):
-        return beside_its_pods(trace, subject, refused, present)
-    updated = figure(subject, "updatedNumberScheduled")
-    by_hand = dig(subject.spec, "updateStrategy.type") == "OnDelete"
-    found = by_pods(trace, subject, present, rolled_out=by_hand or updated >= wanted, spare=spare)
+    spare = case.status_count("numberMisscheduled")
+    if len(present) - spare < wanted and (refused := refused_creates(case, present)):
+        return beside_its_pods(case, refused, present)
+    updated = case.status_count("updatedNumberScheduled")
+    by_hand = dig(case.spec, "updateStrategy.type") == "OnDelete"
+    found = by_pods(case, present, rolled_out=by_hand or updated >= wanted, spare=spare)
     if found.state is not State.SETTLED:
         return found
-    _note_nodes_left_out(trace, subject)
-    return left_to_the_user(trace, subject, updated) if updated < wanted else found
+    _note_nodes_left_out(case)
+    return left_to_the_user(case, updated) if updated < wanted else found
 
 
-def _note_nodes_left_out(trace: WhyTrace, subject: Subject) -> None:
-    """Kubernetes reports nothing of them, and it is often meant, so this is no fault."""
-    placement = msgspec.convert(dig(subject.spec, "template.spec") or {}, Placement)
+def _note_nodes_left_out(case: Case) -> None:
+    """Add a note on the Nodes that get no Pod. That is often meant, so it is no fault."""
+    placement = msgspec.convert(dig(case.spec, "template.spec") or {}, Placement)
     try:
-        nodes = trace.inventory(subject.object.namespace).all(NODES, Node)
+        nodes = case.inventory.all(NODES, Node)
     except Unlisted:
         nodes = []
     tainted = taints_in_the_way(placement, nodes)
     keys = sorted({key for own in tainted.values() for key in own})
     if tainted:
-        trace.notes.add(
-            f"{subject.label} leaves out {len(tainted)} of {count(len(nodes), 'Node')}, "
+        case.note(
+            f"{case.label} leaves out {len(tainted)} of {count(len(nodes), 'Node')}, "
             f"as it does not tolerate the taint {listing(keys)}."
         )
-    elif not wanted_by(subject):
+    elif not wanted_by(case):
         present = {label for node in nodes for label in (node.metadata.labels or {}).items()}
         lacking = [
             f"{k}={v}" for k, v in (placement.node_selector or {}).items() if (k, v) not in present
@@ -66,4 +83,4 @@ def _note_nodes_left_out(trace: WhyTrace, subject: Subject) -> None:
         why = (
             f"no Node has the label {listing(lacking)}" if nodes and lacking else "no Node suits it"
         )
-        trace.notes.add(f"{subject.label} has no Pod, as {why}.")
+        case.note(f"{case.label} has no Pod, as {why}.")

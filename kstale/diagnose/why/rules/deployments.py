@@ -1,121 +1,231 @@
-"""A Deployment, by its current ReplicaSet."""
+"""The rule for a Deployment.
 
+The second half of the file finds a rollout that waits for itself: a new Pod needs something that an
+old one holds, and no old one may go until a new one is ready.
+"""
+
+import math
+import re
 from collections.abc import Sequence
+from typing import Any
+
+import msgspec
 
 from kstale.controllers.progress.pauses import Pause
 from kstale.controllers.progress.specs import is_unseen
-from kstale.diagnose.causes.quotes import quote_reading
-from kstale.diagnose.why.assessment import SETTLED, Assessment, Subject, WhyTrace, worst_of
-from kstale.diagnose.why.rules.deadlocks import with_deadlock
-from kstale.diagnose.why.rules.refusals import refusal
-from kstale.diagnose.why.rules.statuses import paused
-from kstale.diagnose.why.rules.unseen import spec_not_seen
-from kstale.diagnose.why.rules.workloads import figure, parts_of, step_due, wanted_by
+from kstale.diagnose.why.assessment import SETTLED, Assessment, worst_of
+from kstale.diagnose.why.case import Case
+from kstale.diagnose.why.faults import workloads
+from kstale.diagnose.why.faults.pauses import paused
+from kstale.diagnose.why.faults.quota_room import amounts_in
+from kstale.diagnose.why.faults.refusals import refusal
+from kstale.diagnose.why.faults.unseen import spec_not_seen
+from kstale.diagnose.why.faults.workloads import parts_of, step_due, wanted_by
+from kstale.diagnose.why.registry import rule
+from kstale.graph.references import mappings_at
+from kstale.model import resources
+from kstale.model.causes import Cause, deepened
 from kstale.model.documents import dig
 from kstale.model.objects import Object
+from kstale.model.quantities import quantity
 from kstale.model.reasons import Reason
 from kstale.model.remedies import Remedy
 from kstale.model.reports.why import State
 from kstale.model.resources import PODS, REPLICA_SETS
-from kstale.model.statuses import Readiness, condition_named, reading_of
+from kstale.model.selectors import Selector
 from kstale.model.support.durations import parse_time
 from kstale.model.support.wording import count
 
+DEADLINE_EXCEEDED = "DeadlineExceeded"
+ROLLOUT_DEADLOCK = "RolloutDeadlock"
 REVISION = "deployment.kubernetes.io/revision"
+_ANTI_AFFINITY = "affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution[]"
+_OLD_FIRST = '{"spec":{"strategy":{"rollingUpdate":{"maxSurge":0,"maxUnavailable":1}}}}'
+_RECREATE = '{"spec":{"strategy":{"type":"Recreate","rollingUpdate":null}}}'
 
 
-def deployment(trace: WhyTrace, subject: Subject) -> Assessment:
-    progress = condition_named(subject.status, "Progressing")
-    quote = quote_reading(reading_of(Readiness.FAILED, progress), trace.now)
-    pause = _pause(trace, subject)
+@rule(
+    resources.DEPLOYMENTS,
+    reads={
+        resources.DEPLOYMENTS: """
+            spec.replicas spec.paused spec.minReadySeconds spec.strategy.type
+            spec.strategy.rollingUpdate.maxSurge spec.strategy.rollingUpdate.maxUnavailable
+        """
+    },
+    suspect=workloads.looks_unwell,
+    reasons=[DEADLINE_EXCEEDED, ROLLOUT_DEADLOCK],
+)
+def deployment(case: Case) -> Assessment:
+    """Judge a Deployment by its current ReplicaSet, and by whether its rollout has finished."""
+    progress = case.condition("Progressing")
+    quote = case.quote(progress)
+    pause = _pause(case)
     if progress.get("reason") == "ReplicaSetCreateError" and not pause:
-        return refusal(trace, subject, "cannot create its ReplicaSet", quote)
-    if is_unseen(trace.view, subject.object.resource, subject.document):
-        return pause or spec_not_seen(trace, subject)
-    revisions = parts_of(trace, subject, REPLICA_SETS)
+        return refusal(case, "cannot create its ReplicaSet", quote)
+    if is_unseen(case.view, case.object.resource, case.document):
+        return pause or spec_not_seen(case)
+    revisions = parts_of(case, REPLICA_SETS)
     if isinstance(revisions, Assessment):
         return pause or revisions
 
-    own = subject.document.annotations(REVISION)
+    own = case.document.annotations(REVISION)
     current = [each for each in revisions if each.document.annotations(REVISION) == own]
     old = [each for each in revisions if each not in current]
-    worst = _by_revisions(trace, subject, current, old)
-    wanted, updated = wanted_by(subject), figure(subject, "updatedReplicas")
-    so_far, down = _so_far(trace, subject, revisions) if worst.causes else (_counts(subject), False)
+    worst = _by_revisions(case, current, old)
+    wanted, updated = wanted_by(case), case.status_count("updatedReplicas")
+    so_far, down = _so_far(case, revisions) if worst.causes else (_counts(case), False)
     if pause:
         # A pause does not excuse the Pods that run.
-        return worst_of([pause, subject.waits_for(worst, so_far, down=down)])
+        return worst_of([pause, case.waits_for(worst, so_far, down=down)])
     if not worst.is_trouble and progress.get("reason") == "ProgressDeadlineExceeded":
-        return subject.assessed(
+        return case.assessed(
             State.BLOCKED,
-            Reason.DEADLINE_EXCEEDED,
+            DEADLINE_EXCEEDED,
             f"{so_far}, and has passed its deadline",
-            Remedy("See how far it got:", (subject.kubectl(trace.view, "describe"),)),
+            case.describe("See how far it got:"),
             quotes=[quote],
             below=worst.causes,
             since=parse_time(progress.get("lastTransitionTime")),
             down=down,
         )
     if worst.state is not State.SETTLED:
-        return subject.waits_for(worst, so_far, down=down)
-    rolled_out = updated == figure(subject, "replicas") == wanted
-    if rolled_out and figure(subject, "availableReplicas") >= wanted and (current or not wanted):
+        return case.waits_for(worst, so_far, down=down)
+    rolled_out = updated == case.status_count("replicas") == wanted
+    if rolled_out and case.status_count("availableReplicas") >= wanted and (current or not wanted):
         return SETTLED
-    return step_due(trace, subject, so_far, ())
+    return step_due(case, so_far, ())
 
 
-def _pause(trace: WhyTrace, subject: Subject) -> Assessment | None:
-    """A paused Deployment still scales, so only a new template waits."""
-    is_behind = figure(subject, "updatedReplicas") < max(figure(subject, "replicas"), 1)
-    if not (dig(subject.spec, "paused") is True and wanted_by(subject) and is_behind):
+def _pause(case: Case) -> Assessment | None:
+    """Report a pause that holds back a new template. A paused Deployment still scales."""
+    is_behind = case.status_count("updatedReplicas") < max(case.status_count("replicas"), 1)
+    if not (dig(case.spec, "paused") is True and wanted_by(case) and is_behind):
         return None
-    resume = trace.view.commands.kubectl(
-        "rollout", "resume", subject.label, namespace=subject.object.namespace
+    resume = case.view.commands.kubectl(
+        "rollout", "resume", case.label, namespace=case.object.namespace
     )
-    return paused(subject, Pause(subject.object.ref, "spec.paused", resume))
+    return paused(case, Pause(case.object.ref, "spec.paused", resume))
 
 
-def _by_revisions(
-    trace: WhyTrace, subject: Subject, current: Sequence[Subject], old: Sequence[Subject]
-) -> Assessment:
-    parts = [trace.as_part(each.object) for each in current]
+def _by_revisions(case: Case, current: Sequence[Case], old: Sequence[Case]) -> Assessment:
+    parts = [case.assess(each.object) for each in current]
     serving = [each for each in old if wanted_by(each)]
     if serving and current:
-        parts = [with_deadlock(trace, subject, serving, each) for each in parts]
+        parts = [with_deadlock(case, serving, each) for each in parts]
     # A fault of the old Pods is on its way out, unless no new Pod can be made at all.
-    if any(each.is_trouble for each in parts) and not figure(subject, "updatedReplicas"):
-        parts += (each for each in (trace.as_part(rs.object) for rs in serving) if each.is_trouble)
-    is_rolling = figure(subject, "updatedReplicas") != wanted_by(subject)
-    if dig(subject.spec, "strategy.type") == "Recreate" and is_rolling:
-        parts += (trace.as_part(pod) for pod in _pods_of(trace, old) if pod.deleting)
+    if any(each.is_trouble for each in parts) and not case.status_count("updatedReplicas"):
+        parts += (each for each in (case.assess(rs.object) for rs in serving) if each.is_trouble)
+    is_rolling = case.status_count("updatedReplicas") != wanted_by(case)
+    if dig(case.spec, "strategy.type") == "Recreate" and is_rolling:
+        parts += (case.assess(pod) for pod in _pods_of(case, old) if pod.deleting)
     return worst_of(parts)
 
 
-def _counts(subject: Subject, ready: int | None = None) -> str:
-    wanted, updated = count(wanted_by(subject), "Pod"), figure(subject, "updatedReplicas")
-    ready = figure(subject, "readyReplicas") if ready is None else ready
-    if ready and figure(subject, "replicas") > updated:
+def _counts(case: Case, ready: int | None = None) -> str:
+    wanted, updated = count(wanted_by(case), "Pod"), case.status_count("updatedReplicas")
+    ready = case.status_count("readyReplicas") if ready is None else ready
+    if ready and case.status_count("replicas") > updated:
         return f"has updated {updated} of {wanted}"
     return f"has {ready} of {wanted} ready"
 
 
-def _so_far(trace: WhyTrace, subject: Subject, revisions: Sequence[Subject]) -> tuple[str, bool]:
-    """And whether it is down. Its own count may include Pods on a Node that has died."""
-    ready = figure(subject, "readyReplicas")
+def _so_far(case: Case, revisions: Sequence[Case]) -> tuple[str, bool]:
+    """Describe how far a Deployment has got, and say whether it has no ready Pod at all.
+
+    The Pods are checked, since the status may count some on a Node that has died.
+    """
+    ready = case.status_count("readyReplicas")
     if ready:
-        staying = (pod for pod in _pods_of(trace, revisions) if not pod.deleting)
-        ready = min(ready, sum(_is_serving(trace, pod) for pod in staying))
-    return _counts(subject, ready), not ready and bool(wanted_by(subject))
+        staying = (pod for pod in _pods_of(case, revisions) if not pod.deleting)
+        ready = min(ready, sum(_is_serving(case, pod) for pod in staying))
+    return _counts(case, ready), not ready and bool(wanted_by(case))
 
 
-def _is_serving(trace: WhyTrace, pod: Object) -> bool:
-    found = trace.subject(pod)
-    is_running = isinstance(found, Subject) and dig(found.status, "phase") == "Running"
-    return is_running and trace.as_part(pod).state in (State.SETTLED, State.UNKNOWN)
+def _is_serving(case: Case, pod: Object) -> bool:
+    found = case.case_of(pod)
+    is_running = isinstance(found, Case) and dig(found.status, "phase") == "Running"
+    return is_running and case.assess(pod).state in (State.SETTLED, State.UNKNOWN)
 
 
-def _pods_of(trace: WhyTrace, revisions: Sequence[Subject]) -> list[Object]:
+def _pods_of(case: Case, revisions: Sequence[Case]) -> list[Object]:
     for each in revisions[:1]:
-        trace.view.objects(PODS, each.object.namespace)
-    owned = (pod for each in revisions for pod in trace.view.index.dependents(each.object))
+        case.view.objects(PODS, each.object.namespace)
+    owned = (pod for each in revisions for pod in case.view.index.dependents(each.object))
     return [each for each in owned if each.resource == PODS]
+
+
+def with_deadlock(deployment: Case, old: Sequence[Case], new: Assessment) -> Assessment:
+    """Add the deadlock below the causes of the current ReplicaSet, if there is one.
+
+    `new` is the assessment of that ReplicaSet, and `old` are the others that still have Pods.
+    """
+    if not new.is_trouble or _may_be_unavailable(deployment):
+        return new
+
+    def below(root: Cause) -> list[Cause]:
+        held = _held_by_old_pods(deployment, old, root)
+        if held is None:
+            return []
+        patch = _RECREATE if held == "volume" else _OLD_FIRST
+        cost = "That stops it meanwhile" if held == "volume" or wanted_by(deployment) == 1 else ""
+        cost = cost or "It then runs one Pod short"
+        other_way = "Raise the quota, or let" if root.reason == Reason.QUOTA_EXCEEDED else "Let"
+        return [
+            Cause(
+                ROLLOUT_DEADLOCK,
+                deployment.object.ref,
+                f"the old Pods of {deployment.label} hold the {held} that a new one needs, and "
+                "none may go until a new one is ready",
+                Remedy(
+                    f"{other_way} an old Pod go first. {cost}:",
+                    (deployment.kubectl("patch", "--type=merge", "-p", patch),),
+                ),
+                since=root.since,
+                is_lasting=True,
+            )
+        ]
+
+    return Assessment(new.state, tuple(deepened(each, below) for each in new.causes))
+
+
+def _may_be_unavailable(deployment: Case) -> bool:
+    """Tell whether the strategy lets an old Pod go first, as upstream's ResolveFenceposts does."""
+    if dig(deployment.spec, "strategy.type") == "Recreate":
+        return True
+    allowed = dig(deployment.spec, "strategy.rollingUpdate.maxUnavailable")
+    if isinstance(allowed, str) and allowed.endswith("%"):
+        allowed = math.floor(quantity(allowed[:-1]) * wanted_by(deployment) / 100)
+    return allowed != 0 or dig(deployment.spec, "strategy.rollingUpdate.maxSurge") in (0, "0%")
+
+
+def _held_by_old_pods(deployment: Case, old: Sequence[Case], root: Cause) -> str | None:
+    """Name what the old Pods hold that the new one lacks, or return None."""
+    said = " ".join(quote.text for quote in root.quotes).partition("preemption:")[0]
+    new = dig(deployment.spec, "template.spec")
+    for each in old:
+        before, labels = dig(each.spec, "template.spec"), dig(each.spec, "template.metadata.labels")
+        if "free ports" in said and _host_ports(new) & _host_ports(before):
+            return "hostPort"
+        if "anti-affinity" in said and _repels(new, labels or {}):
+            return "Node"
+        if re.search(f"Multi-Attach.* pod\\(s\\) .*{re.escape(each.object.name)}-", said):
+            return "volume"
+        if root.reason == Reason.QUOTA_EXCEEDED and _needs(new) == _needs(before):
+            used, limits = amounts_in(said, "used"), amounts_in(said, "limited")
+            if limits and all(used.get(name, 0) <= limit for name, limit in limits.items()):
+                return "quota"
+    return None
+
+
+def _host_ports(pod_spec: Any) -> set[object]:
+    key = "containerPort" if dig(pod_spec, "hostNetwork") else "hostPort"
+    return {port.get(key) for port in mappings_at(pod_spec, "containers[].ports[]")} - {None}
+
+
+def _repels(pod_spec: Any, labels: dict[str, str]) -> bool:
+    selectors = mappings_at(pod_spec, f"{_ANTI_AFFINITY}.labelSelector")
+    return any(msgspec.convert(each, Selector).matches(labels) for each in selectors)
+
+
+def _needs(pod_spec: Any) -> list[Any]:
+    return [each.get("resources") or {} for each in mappings_at(pod_spec, "containers[]")]

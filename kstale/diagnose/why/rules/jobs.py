@@ -1,120 +1,146 @@
-"""A Job, as upstream's job.syncJob and manageJob treat it."""
+"""The rule for a Job. It follows upstream's job.syncJob and manageJob."""
 
 from collections.abc import Sequence
 
 from kstale.controllers.progress.pauses import pause_in_spec
 from kstale.controllers.progress.rules.workloads import JOB_CONTROLLER
-from kstale.diagnose.causes.quotes import quote_reading
-from kstale.diagnose.why.assessment import SETTLED, Assessment, Subject, WhyTrace, worst_of
-from kstale.diagnose.why.rules.overruns import overrun
-from kstale.diagnose.why.rules.statuses import paused
-from kstale.diagnose.why.rules.workloads import (
+from kstale.diagnose.why.assessment import SETTLED, Assessment, worst_of
+from kstale.diagnose.why.case import Case
+from kstale.diagnose.why.faults.overruns import overrun
+from kstale.diagnose.why.faults.pauses import paused
+from kstale.diagnose.why.faults.workloads import (
     active,
-    figure,
     parts_of,
     refused_creates,
     step_due,
     unfinished,
 )
+from kstale.diagnose.why.registry import rule
+from kstale.model import resources
 from kstale.model.documents import dig, mappings_in
-from kstale.model.reasons import Reason
 from kstale.model.remedies import Remedy
 from kstale.model.reports.why import State
-from kstale.model.resources import PODS
-from kstale.model.statuses import Condition, Readiness, condition_named, reading_of
+from kstale.model.resources import PODS, Resource
+from kstale.model.statuses import Condition, condition_named
+from kstale.model.summaries import Summary
 from kstale.model.support.durations import parse_time
 
+JOB_FAILED = "JobFailed"
 # Upstream's MaxJobPodFailureBackOff, and a minute to make the next Pod.
 _LONGEST_BACK_OFF = 11 * 60
 
 
-def job(trace: WhyTrace, subject: Subject) -> Assessment:
-    if _true_condition(subject, "Complete"):
+def _has_not_completed(_resource: Resource, summary: Summary) -> bool:
+    return condition_named(summary.status, "Complete").get("status") != "True"
+
+
+@rule(
+    resources.JOBS,
+    reads={
+        resources.JOBS: """
+            spec.suspend spec.parallelism spec.managedBy
+            spec.podFailurePolicy spec.podReplacementPolicy
+        """
+    },
+    suspect=_has_not_completed,
+    reasons=[JOB_FAILED],
+)
+def job(case: Case) -> Assessment:
+    """Judge a Job by its conditions, and follow a failure or a wait to its Pods."""
+    if _true_condition(case, "Complete"):
         return SETTLED
-    if failure := _failure_of(subject):
-        return _failed(trace, subject, failure)
-    if dig(subject.spec, "suspend") is True:
-        return paused(subject, pause_in_spec(trace.view.commands, subject.object.ref, "suspend"))
-    pods = parts_of(trace, subject, PODS)
+    if failure := _failure_of(case):
+        return _failed(case, failure)
+    if dig(case.spec, "suspend") is True:
+        return paused(case, pause_in_spec(case.view.commands, case.object.ref, "suspend"))
+    pods = parts_of(case, PODS)
     if isinstance(pods, Assessment):
         return pods
     running, made = active(pods), [pod.object for pod in pods]
-    if not running and (refused := refused_creates(trace, subject, made)):
+    if not running and (refused := refused_creates(case, made)):
         return refused
     leaving = [pod.object for pod in unfinished(pods) if pod.object.deleting]
-    if leaving and not running and _waits_for_leaving_pods(subject):
+    if leaving and not running and _waits_for_leaving_pods(case):
         predicate = "makes its next Pod only once the last one has ended"
-        return subject.waits_for(worst_of(map(trace.as_part, leaving)), predicate)
-    worst = worst_of(map(trace.as_part, running))
+        return case.waits_for(worst_of(map(case.assess, leaving)), predicate)
+    worst = worst_of(map(case.assess, running))
     if worst.is_trouble or worst.state is State.UNKNOWN:
-        return subject.waits_for(worst, "has not finished")
-    logs = Remedy("See what it is doing:", (subject.kubectl(trace.view, "logs", "--tail=50"),))
-    if running and (overdue := overrun(trace, subject, logs)):
+        return case.waits_for(worst, "has not finished")
+    logs = Remedy("See what it is doing:", (case.kubectl("logs", "--tail=50"),))
+    if running and (overdue := overrun(case, logs)):
         return overdue
     if worst.state is State.PROGRESSING:
-        return subject.waits_for(worst, "has not finished")
-    is_anothers = dig(subject.spec, "managedBy") not in (None, JOB_CONTROLLER)
-    if running or is_anothers or dig(subject.spec, "parallelism") == 0:
-        return subject.in_progress("is running")
-    if _is_backing_off(trace, subject, pods):
-        return subject.in_progress(
-            "waits up to 10 minutes after a failed Pod, and then tries again"
-        )
-    return step_due(trace, subject, "has no running Pod", made)
+        return case.waits_for(worst, "has not finished")
+    is_anothers = dig(case.spec, "managedBy") not in (None, JOB_CONTROLLER)
+    if running or is_anothers or dig(case.spec, "parallelism") == 0:
+        return case.in_progress("is running")
+    if _is_backing_off(case, pods):
+        return case.in_progress("waits up to 10 minutes after a failed Pod, and then tries again")
+    return step_due(case, "has no running Pod", made)
 
 
-def has_ended(subject: Subject) -> bool:
-    return bool(_true_condition(subject, "Complete") or _true_condition(subject, "Failed"))
+def has_ended(case: Case) -> bool:
+    return bool(_true_condition(case, "Complete") or _true_condition(case, "Failed"))
 
 
-def _failure_of(subject: Subject) -> Condition:
-    """Its fate is sealed by FailureTarget. Failed follows only once every Pod has ended."""
-    return _true_condition(subject, "Failed") or _true_condition(subject, "FailureTarget")
+def _failure_of(case: Case) -> Condition:
+    """Return the condition that says that a Job has failed, or an empty one.
+
+    FailureTarget counts too: Failed follows it, but only once every Pod has ended.
+    """
+    return _true_condition(case, "Failed") or _true_condition(case, "FailureTarget")
 
 
-def _true_condition(subject: Subject, kind: str) -> Condition:
-    found = condition_named(subject.status, kind)
+def _true_condition(case: Case, kind: str) -> Condition:
+    found = case.condition(kind)
     return found if found.get("status") == "True" else {}
 
 
-def _failed(trace: WhyTrace, subject: Subject, failure: Condition) -> Assessment:
-    trace.optional.objects(PODS, subject.object.namespace)
-    owned = [each for each in trace.view.index.dependents(subject.object) if each.resource == PODS]
+def _failed(case: Case, failure: Condition) -> Assessment:
+    case.optional.objects(PODS, case.object.namespace)
+    owned = [each for each in case.view.index.dependents(case.object) if each.resource == PODS]
     newest = max(owned, key=lambda each: each.created or 0, default=None)
-    last = trace.as_part(newest) if newest and not newest.deleting else SETTLED
-    return subject.assessed(
+    last = case.assess(newest) if newest and not newest.deleting else SETTLED
+    return case.assessed(
         State.BLOCKED,
-        Reason.JOB_FAILED,
+        JOB_FAILED,
         "has failed, and will not try again",
-        Remedy("See its events:", (subject.kubectl(trace.view, "describe"),)),
-        quotes=[quote_reading(reading_of(Readiness.FAILED, failure), trace.now)],
+        case.describe(),
+        quotes=[case.quote(failure)],
         below=last.causes if last.is_trouble else (),
         since=parse_time(failure.get("lastTransitionTime")),
+        lasting=True,
     )
 
 
-def _waits_for_leaving_pods(subject: Subject) -> bool:
-    """As upstream's onlyReplaceFailedPods. It also ends only once its Pods have."""
+def _waits_for_leaving_pods(case: Case) -> bool:
+    """Tell whether a Job does nothing until its deleted Pods have ended.
+
+    See upstream's onlyReplaceFailedPods.
+    """
     return (
-        dig(subject.spec, "podReplacementPolicy") == "Failed"
-        or dig(subject.spec, "podFailurePolicy") is not None
-        or bool(_true_condition(subject, "SuccessCriteriaMet"))
+        dig(case.spec, "podReplacementPolicy") == "Failed"
+        or dig(case.spec, "podFailurePolicy") is not None
+        or bool(_true_condition(case, "SuccessCriteriaMet"))
     )
 
 
-def _is_backing_off(trace: WhyTrace, subject: Subject, pods: Sequence[Subject]) -> bool:
-    """A failure that its podFailurePolicy ignores is not counted, and delays it all the same."""
-    earliest = trace.now - _LONGEST_BACK_OFF
+def _is_backing_off(case: Case, pods: Sequence[Case]) -> bool:
+    """Tell whether a Job is waiting after a failed Pod before it makes the next.
+
+    A failure that its podFailurePolicy ignores is not counted, but causes the same wait.
+    """
+    earliest = case.now - _LONGEST_BACK_OFF
     failed = [pod for pod in pods if dig(pod.status, "phase") == "Failed" or pod.object.deleting]
     if any(_ended(pod) > earliest for pod in failed):
         return True
-    has_a_policy = dig(subject.spec, "podFailurePolicy") is not None
-    if not (failed or has_a_policy or figure(subject, "failed")):
+    has_a_policy = dig(case.spec, "podFailurePolicy") is not None
+    if not (failed or has_a_policy or case.status_count("failed")):
         return False
-    return bool(trace.activity.answers_since(subject.object, subject.document, earliest))
+    return bool(case.tracer.activity.answers_since(case.object, case.document, earliest))
 
 
-def _ended(pod: Subject) -> float:
+def _ended(pod: Case) -> float:
     containers = mappings_in(dig(pod.status, "containerStatuses"))
     times = (parse_time(dig(each, "state.terminated.finishedAt")) for each in containers)
     return max([pod.object.deletion_began, pod.object.created or 0, *filter(None, times)])

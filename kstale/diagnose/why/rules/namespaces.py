@@ -1,9 +1,14 @@
-"""A Namespace that is not being deleted. Nothing can be wrong with it, but much in it."""
+"""The rule for a Namespace that is not being deleted."""
 
-from kstale.diagnose.why.assessment import Assessment, Subject, WhyTrace
+from kstale.diagnose.why.assessment import Assessment
+from kstale.diagnose.why.case import Case
+from kstale.diagnose.why.registry import never, rule
+from kstale.model import resources
 from kstale.model.causes import Quote
 from kstale.model.reports.why import State
 
 
-def namespace(_trace: WhyTrace, _subject: Subject) -> Assessment:
+@rule(resources.NAMESPACES, suspect=never)
+def namespace(_case: Case) -> Assessment:
+    """Call a Namespace settled. What is wrong inside it is a question for `doctor`."""
     return Assessment(State.SETTLED, decided_by=Quote("status.phase", "Active"))

@@ -1,12 +1,18 @@
-"""A Node that is not ready, is under pressure, or is cordoned with a drain that cannot finish."""
+"""The rule for a Node."""
 
 from dataclasses import replace
 
 from kstale.controllers.progress.inventory import Unlisted
 from kstale.diagnose.causes.quotes import quote_reading
-from kstale.diagnose.why.assessment import SETTLED, Assessment, Subject, WhyTrace, worst_of
-from kstale.diagnose.why.rules.evictions import budgets_in_the_way
-from kstale.diagnose.why.rules.node_health import dead_node, tenants_of, transition_of
+from kstale.diagnose.why.assessment import SETTLED, Assessment, worst_of
+from kstale.diagnose.why.case import Case
+from kstale.diagnose.why.faults.node_health import (
+    dead_node,
+    tenants_of,
+    transition_of,
+)
+from kstale.diagnose.why.registry import never, rule
+from kstale.diagnose.why.rules.budgets import budgets_in_the_way
 from kstale.model import shapes
 from kstale.model.causes import Cause
 from kstale.model.objects import Object
@@ -15,7 +21,7 @@ from kstale.model.remedies import Remedy
 from kstale.model.reports.why import State
 from kstale.model.resources import NODES, PODS
 from kstale.model.status_words import Tone, has_word, tone_of
-from kstale.model.statuses import Readiness, condition_named, conditions_of, reading_of
+from kstale.model.statuses import Readiness, conditions_of, reading_of
 from kstale.model.support.durations import parse_time
 from kstale.model.support.wording import count
 
@@ -28,40 +34,46 @@ _PRESSURES = {
 }
 
 
-def node(trace: WhyTrace, subject: Subject) -> Assessment:
-    name = subject.object.name
-    if problem := dead_node(trace, name):
-        return _not_ready(trace, subject, problem)
-    body = trace.view.body(NODES, shapes.Node, None, name)
+def looks_unwell(node: shapes.Node) -> bool:
+    """Pick the Nodes that `doctor` asks about. It has a check of its own for them."""
+    complains = any(_is_complaint(c.type, c.status) for c in node.status.conditions or ())
+    return not node.ready or node.is_cordoned or complains
+
+
+@rule(NODES, reads={NODES: "spec.unschedulable"}, suspect=never)
+def node(case: Case) -> Assessment:
+    """Judge a Node by its conditions and, if it is cordoned, by whether it can be drained."""
+    name = case.object.name
+    if problem := dead_node(case, name):
+        return _not_ready(case, problem)
+    body = case.view.body(NODES, shapes.Node, None, name)
     is_cordoned = isinstance(body, shapes.Node) and body.is_cordoned
-    worst = worst_of(
-        [*_complaints(trace, subject), _drain(trace, subject) if is_cordoned else SETTLED]
-    )
+    worst = worst_of([*_complaints(case), _drain(case) if is_cordoned else SETTLED])
     if worst.state is not State.SETTLED:
         return worst
-    ready = reading_of(Readiness.READY, condition_named(subject.status, "Ready"))
-    return Assessment(State.SETTLED, decided_by=quote_reading(ready, trace.now))
+    ready = reading_of(Readiness.READY, case.condition("Ready"))
+    return Assessment(State.SETTLED, decided_by=quote_reading(ready, case.now))
 
 
-def _not_ready(trace: WhyTrace, subject: Subject, problem: Cause) -> Assessment:
-    transition = transition_of(trace, subject.object.name)
+def _not_ready(case: Case, problem: Cause) -> Assessment:
+    transition = transition_of(case, case.object.name)
     if transition == "joining":
-        return subject.in_progress("has just joined, and is not ready yet")
-    if transition and trace.now - (problem.since or trace.now) < _LONGEST_REPLACEMENT:
-        return subject.in_progress("is drained, and on its way out")
+        return case.in_progress("has just joined, and is not ready yet")
+    if transition and case.now - (problem.since or case.now) < _LONGEST_REPLACEMENT:
+        return case.in_progress("is drained, and on its way out")
     if transition:
         remedy = Remedy(
             "If it is gone for good:",
-            (trace.view.commands.kstale("delete", subject.label, namespace=None),),
+            (case.view.commands.kstale("delete", case.label, namespace=None),),
         )
-        return subject.assessed(State.PAUSED, Reason.PAUSED, "is drained, and switched off", remedy)
-    ready = condition_named(subject.status, "Ready")
+        return case.assessed(State.PAUSED, Reason.PAUSED, "is drained, and switched off", remedy)
+    ready = case.condition("Ready")
     said = reading_of(Readiness.FAILED, ready if ready.get("message") else {})
-    quotes = [quote_reading(said, trace.now)] if said.text else []
-    return Assessment(State.BLOCKED, (replace(problem.quoting(quotes), found=subject.object),))
+    quotes = [quote_reading(said, case.now)] if said.text else []
+    return Assessment(State.BLOCKED, (replace(problem.quoting(quotes), found=case.object),))
 
 
-def is_complaint(kind: str, status: str) -> bool:
+def _is_complaint(kind: str, status: str) -> bool:
     if status == "False":
         return (
             kind != "Ready" and kind.endswith(("Ready", "Healthy")) and tone_of(kind) is Tone.GOOD
@@ -70,43 +82,40 @@ def is_complaint(kind: str, status: str) -> bool:
     return status == "True" and (kind in _PRESSURES or is_bad)
 
 
-def _complaints(trace: WhyTrace, subject: Subject) -> list[Assessment]:
-    """The kubelet's, and those that a problem detector adds, such as KernelDeadlock."""
+def _complaints(case: Case) -> list[Assessment]:
+    """Report each bad condition, be it the kubelet's or a problem detector's."""
     found = []
-    for each in conditions_of(subject.status):
+    for each in conditions_of(case.status):
         kind = str(each.get("type"))
-        if is_complaint(kind, str(each.get("status"))):
+        if _is_complaint(kind, str(each.get("status"))):
             found.append(
-                subject.assessed(
+                case.assessed(
                     State.BLOCKED,
                     Reason.NODE_UNHEALTHY,
                     _PRESSURES.get(kind, f"reports {kind}={each.get('status')}"),
-                    Remedy(
-                        "See its events, and what runs on it:",
-                        (subject.kubectl(trace.view, "describe"),),
-                    ),
-                    quotes=[quote_reading(reading_of(Readiness.FAILED, each), trace.now)],
+                    case.describe("See its events, and what runs on it:"),
+                    quotes=[case.quote(each)],
                     since=parse_time(each.get("lastTransitionTime")),
-                    problem=(Reason.NODE_UNHEALTHY, subject.label, kind),
+                    problem=(Reason.NODE_UNHEALTHY, case.label, kind),
                 )
             )
     return found
 
 
-def _drain(trace: WhyTrace, subject: Subject) -> Assessment:
+def _drain(case: Case) -> Assessment:
     try:
-        tenants = tenants_of(trace, subject.object.name)
+        tenants = tenants_of(case, case.object.name)
     except Unlisted as error:
-        trace.view.note(error.gap)
+        case.view.note(error.gap)
         return SETTLED  # The tracer makes that unknown.
-    failed_before = trace.view.failed_questions
-    parts = budgets_in_the_way(trace, tenants)
+    failed_before = case.view.failed_questions
+    parts = budgets_in_the_way(case, tenants)
     for pod in (each.metadata for each in tenants if each.is_deleting):
-        if isinstance(found := trace.view.object(PODS, pod.namespace, pod.name), Object):
-            parts.append(trace.as_part(found))
+        if isinstance(found := case.view.object(PODS, pod.namespace, pod.name), Object):
+            parts.append(case.assess(found))
     worst = worst_of(parts)
-    if worst.state is State.SETTLED and trace.view.failed_questions == failed_before:
+    if worst.state is State.SETTLED and case.view.failed_questions == failed_before:
         left = f"has {count(len(tenants), 'Pod')} that no budget holds" if tenants else "is drained"
-        trace.notes.add(f"{subject.label} is cordoned, and {left}.")
+        case.note(f"{case.label} is cordoned, and {left}.")
     verb = "cannot be drained" if worst.is_trouble else "is being drained"
-    return subject.waits_for(worst, f"is cordoned, and {verb}")
+    return case.waits_for(worst, f"is cordoned, and {verb}")

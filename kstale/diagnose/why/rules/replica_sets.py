@@ -1,25 +1,35 @@
-"""A ReplicaSet or a ReplicationController. Either replaces a Pod as soon as that begins to go."""
+"""The rule for a ReplicaSet or a ReplicationController."""
 
 from kstale.controllers.progress.specs import is_unseen
-from kstale.diagnose.causes.quotes import quote_reading
-from kstale.diagnose.why.assessment import Assessment, Subject, WhyTrace
-from kstale.diagnose.why.rules.refusals import refusal
-from kstale.diagnose.why.rules.unseen import spec_not_seen
-from kstale.diagnose.why.rules.workloads import active, beside_its_pods, by_pods, parts_of
+from kstale.diagnose.why.assessment import Assessment
+from kstale.diagnose.why.case import Case
+from kstale.diagnose.why.faults import workloads
+from kstale.diagnose.why.faults.refusals import refusal
+from kstale.diagnose.why.faults.unseen import spec_not_seen
+from kstale.diagnose.why.faults.workloads import active, beside_its_pods, by_pods, parts_of
+from kstale.diagnose.why.registry import rule
+from kstale.model import resources
 from kstale.model.resources import PODS
-from kstale.model.statuses import Readiness, condition_named, reading_of
+
+_TYPES = (resources.REPLICA_SETS, resources.REPLICATION_CONTROLLERS)
 
 
-def replica_set(trace: WhyTrace, subject: Subject) -> Assessment:
-    if is_unseen(trace.view, subject.object.resource, subject.document):
-        return spec_not_seen(trace, subject)
-    pods = parts_of(trace, subject, PODS)
-    failure = condition_named(subject.status, "ReplicaFailure")
+@rule(
+    *_TYPES,
+    reads=dict.fromkeys(_TYPES, "spec.replicas spec.minReadySeconds"),
+    suspect=workloads.looks_unwell,
+)
+def replica_set(case: Case) -> Assessment:
+    """Judge a ReplicaSet by its Pods. One that is being deleted is replaced, so it is left out."""
+    if is_unseen(case.view, case.object.resource, case.document):
+        return spec_not_seen(case)
+    pods = parts_of(case, PODS)
+    failure = case.condition("ReplicaFailure")
     if failure.get("status") == "True":
         verb = "delete" if failure.get("reason") == "FailedDelete" else "create"
-        quote = quote_reading(reading_of(Readiness.FAILED, failure), trace.now)
-        refused = refusal(trace, subject, f"cannot {verb} Pods", quote)
+        quote = case.quote(failure)
+        refused = refusal(case, f"cannot {verb} Pods", quote)
         if isinstance(pods, Assessment):
             return refused
-        return beside_its_pods(trace, subject, refused, active(pods))
-    return pods if isinstance(pods, Assessment) else by_pods(trace, subject, active(pods))
+        return beside_its_pods(case, refused, active(pods))
+    return pods if isinstance(pods, Assessment) else by_pods(case, active(pods))

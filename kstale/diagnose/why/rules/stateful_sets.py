@@ -1,21 +1,24 @@
-"""A StatefulSet. It waits for a Pod to go before it makes the next of that name."""
+"""The rule for a StatefulSet."""
 
 from collections.abc import Sequence
 
 from kstale.controllers.progress.specs import is_unseen
-from kstale.diagnose.why.assessment import Assessment, Subject, WhyTrace
-from kstale.diagnose.why.rules.unseen import spec_not_seen
-from kstale.diagnose.why.rules.workloads import (
+from kstale.diagnose.why.assessment import Assessment
+from kstale.diagnose.why.case import Case
+from kstale.diagnose.why.faults import workloads
+from kstale.diagnose.why.faults.unseen import spec_not_seen
+from kstale.diagnose.why.faults.workloads import (
     beside_its_pods,
     by_pods,
-    figure,
     left_to_the_user,
     parts_of,
     refused_creates,
     unfinished,
     wanted_by,
 )
+from kstale.diagnose.why.registry import rule
 from kstale.graph.references import POD_SPEC_FIELDS, mappings_at, references_in
+from kstale.model import resources
 from kstale.model.causes import Cause, Quote, roots_of
 from kstale.model.documents import dig, whole_number
 from kstale.model.reasons import Reason
@@ -24,6 +27,7 @@ from kstale.model.reports.why import State
 from kstale.model.resources import CLAIMS, PODS
 from kstale.model.support.wording import count
 
+OLD_REVISION = "OldRevision"
 # A new template can cure these. It cannot cure a dead Node, or a claim that is not bound.
 _OF_THE_TEMPLATE = (
     Reason.CRASHING,
@@ -33,90 +37,109 @@ _OF_THE_TEMPLATE = (
 )
 
 
-def stateful_set(trace: WhyTrace, subject: Subject) -> Assessment:
-    if is_unseen(trace.view, subject.object.resource, subject.document):
-        return spec_not_seen(trace, subject)
-    pods = parts_of(trace, subject, PODS)
+@rule(
+    resources.STATEFUL_SETS,
+    reads={
+        resources.STATEFUL_SETS: """
+            spec.replicas spec.minReadySeconds spec.podManagementPolicy spec.updateStrategy.type
+            spec.updateStrategy.rollingUpdate.partition status.updateRevision
+        """
+    },
+    suspect=workloads.looks_unwell,
+    reasons=[OLD_REVISION],
+)
+def stateful_set(case: Case) -> Assessment:
+    """Judge a StatefulSet by its Pods.
+
+    A Pod that is being deleted counts, since its name is not used again until it has gone.
+    """
+    if is_unseen(case.view, case.object.resource, case.document):
+        return spec_not_seen(case)
+    pods = parts_of(case, PODS)
     if isinstance(pods, Assessment):
         return pods
-    present, wanted = [pod.object for pod in unfinished(pods)], wanted_by(subject)
-    if len(present) < wanted and (refused := refused_creates(trace, subject, present)):
-        return beside_its_pods(trace, subject, refused, present)
-    updated, held_back = figure(subject, "updatedReplicas"), _partition(subject)
-    by_hand = dig(subject.spec, "updateStrategy.type") == "OnDelete"
+    present, wanted = [pod.object for pod in unfinished(pods)], wanted_by(case)
+    if len(present) < wanted and (refused := refused_creates(case, present)):
+        return beside_its_pods(case, refused, present)
+    updated, held_back = case.status_count("updatedReplicas"), _partition(case)
+    by_hand = dig(case.spec, "updateStrategy.type") == "OnDelete"
     found = by_pods(
-        trace,
-        subject,
+        case,
         present,
-        assessments=_members(trace, subject, unfinished(pods)),
+        assessments=_members(case, unfinished(pods)),
         rolled_out=by_hand or updated >= wanted - held_back,
     )
     if found.state is not State.SETTLED or updated >= wanted:
         return found
     if by_hand:
-        return left_to_the_user(trace, subject, updated)
+        return left_to_the_user(case, updated)
     so_far = f"has updated {updated} of {count(wanted, 'Pod')}, as its partition is {held_back}"
     if held_back < wanted:
-        trace.notes.add(f"{subject.label} {so_far}.")
+        case.note(f"{case.label} {so_far}.")
         return found
     patch = '{"spec":{"updateStrategy":{"rollingUpdate":{"partition":0}}}}'
-    lift = subject.kubectl(trace.view, "patch", "--type=merge", "-p", patch)
+    lift = case.kubectl("patch", "--type=merge", "-p", patch)
     advice = "Only Pods from that ordinal up get the new spec. To update them all:"
-    return subject.assessed(State.PAUSED, Reason.PAUSED, so_far, Remedy(advice, (lift,)))
+    return case.assessed(State.PAUSED, Reason.PAUSED, so_far, Remedy(advice, (lift,)))
 
 
-def _partition(subject: Subject) -> int:
-    return whole_number(dig(subject.spec, "updateStrategy.rollingUpdate.partition"))
+def _partition(case: Case) -> int:
+    return whole_number(dig(case.spec, "updateStrategy.rollingUpdate.partition"))
 
 
-def _members(trace: WhyTrace, subject: Subject, pods: Sequence[Subject]) -> list[Assessment]:
-    newest = dig(subject.status, "updateRevision")
-    found = [trace.as_part(pod.object) for pod in pods]
+def _members(case: Case, pods: Sequence[Case]) -> list[Assessment]:
+    newest = dig(case.status, "updateRevision")
+    found = [case.assess(pod.object) for pod in pods]
     updated = (a for a, pod in zip(found, pods, strict=True) if _revision_of(pod) == newest)
     # Unless the new template is known to be no worse, an old Pod may be the last good one.
-    if not _replaces_unready_pods(subject) and any(a.state is not State.SETTLED for a in updated):
+    if not _replaces_unready_pods(case) and any(a.state is not State.SETTLED for a in updated):
         return found
-    return [_member(trace, subject, pod) for pod in pods]
+    return [_member(case, pod) for pod in pods]
 
 
-def _replaces_unready_pods(subject: Subject) -> bool:
-    is_parallel = dig(subject.spec, "podManagementPolicy") == "Parallel"
-    return bool(is_parallel and dig(subject.spec, "updateStrategy.type") != "OnDelete")
+def _replaces_unready_pods(case: Case) -> bool:
+    is_parallel = dig(case.spec, "podManagementPolicy") == "Parallel"
+    return bool(is_parallel and dig(case.spec, "updateStrategy.type") != "OnDelete")
 
 
-def _revision_of(pod: Subject) -> str | None:
+def _revision_of(pod: Case) -> str | None:
     return pod.document.labels.get("controller-revision-hash")
 
 
-def _member(trace: WhyTrace, subject: Subject, pod: Subject) -> Assessment:
-    """Upstream's updateStatefulSet replaces no Pod until all are ready, not even the broken one."""
-    found, newest = trace.as_part(pod.object), dig(subject.status, "updateRevision")
+def _member(case: Case, pod: Case) -> Assessment:
+    """Judge one Pod, and say so if a new template would cure it but cannot reach it.
+
+    Upstream's updateStatefulSet replaces no Pod until all are ready, not even the broken one.
+    """
+    found, newest = case.assess(pod.object), dig(case.status, "updateRevision")
     own = _revision_of(pod)
     ordinal = pod.object.name.rpartition("-")[2]
     is_old = bool(own and newest) and own != newest and ordinal.isdecimal()
     if not (is_old and found.state is State.BLOCKED) or pod.object.deleting:
         return found
     roots = list(roots_of(found.causes).values())
-    if int(ordinal) < _partition(subject) or not all(_may_be_cured(subject, pod, r) for r in roots):
+    if int(ordinal) < _partition(case) or not all(_may_be_cured(case, pod, r) for r in roots):
         return found
-    if _replaces_unready_pods(subject):
+    if _replaces_unready_pods(case):
         return pod.in_progress("is of an old revision, and waits for its turn to be replaced")
-    delete = trace.view.commands.kstale("delete", pod.label, namespace=pod.object.namespace)
+    delete = case.view.commands.kstale("delete", pod.label, namespace=pod.object.namespace)
     logs = roots[0].fix if roots[0].reason == Reason.CRASHING else ()
     advice = "Delete the Pod, and it comes back with the current template"
     advice += ". Its log goes with it, so read that first:" if logs else ":"
     return pod.assessed(
         State.BLOCKED,
-        Reason.OLD_REVISION,
+        OLD_REVISION,
         "is of an old revision, and a StatefulSet never replaces a Pod that is not ready",
         Remedy(advice, (*logs, delete)),
         quotes=[Quote("its fault", roots[0].headline)],
         since=found.causes[0].since,
+        lasting=True,
     )
 
 
-def _may_be_cured(subject: Subject, pod: Subject, root: Cause) -> bool:
-    template = dig(subject.spec, "template.spec")
+def _may_be_cured(case: Case, pod: Case, root: Cause) -> bool:
+    """Tell whether the current template could be free of an old Pod's fault."""
+    template = dig(case.spec, "template.spec")
     if root.reason == Reason.IMAGE_PULL_FAILED:
         return not _images(pod.spec) <= _images(template)
     if root.reason == Reason.REFERENCE_MISSING:
@@ -126,9 +149,7 @@ def _may_be_cured(subject: Subject, pod: Subject, root: Cause) -> bool:
         is_storage = root.object.kind in (CLAIMS.kind, "StorageClass")
         return root.object not in named and not is_storage
     # Under OnDelete a Pod is old on purpose, and need not be holding up a cure.
-    return (
-        root.reason in _OF_THE_TEMPLATE and dig(subject.spec, "updateStrategy.type") != "OnDelete"
-    )
+    return root.reason in _OF_THE_TEMPLATE and dig(case.spec, "updateStrategy.type") != "OnDelete"
 
 
 def _images(pod_spec: object) -> set[str]:

@@ -1,13 +1,15 @@
-"""A PersistentVolume, and why the claim that names one cannot have it."""
+"""The rule for a PersistentVolume, and the reasons why a claim cannot have the one it names."""
 
 import json
 from collections.abc import Iterator
 from dataclasses import replace
 
-from kstale.diagnose.why.assessment import Assessment, Subject, WhyTrace
-from kstale.diagnose.why.rules.references import absent
-from kstale.diagnose.why.rules.statuses import by_status
-from kstale.diagnose.why.rules.unseen import warnings_about
+from kstale.diagnose.why.assessment import Assessment
+from kstale.diagnose.why.case import Case
+from kstale.diagnose.why.faults.references import absent
+from kstale.diagnose.why.registry import rule
+from kstale.diagnose.why.rules import any_type
+from kstale.diagnose.why.rules.any_type import by_status
 from kstale.graph.data_loss import RETAIN
 from kstale.graph.references import Reference, is_missing
 from kstale.model.causes import Cause, Quote
@@ -22,28 +24,38 @@ from kstale.model.shapes import PersistentVolume, VolumeSpec
 from kstale.model.support.commands import Commands
 from kstale.model.support.wording import listing
 
+VOLUME_RESERVED = "VolumeReserved"
+VOLUME_UNFIT = "VolumeUnfit"
 _ANOTHER = "names another volume or no volume. To list the volumes:"
 
 
-def volume(trace: WhyTrace, subject: Subject) -> Assessment:
-    if dig(subject.status, "phase") != "Released":
-        return by_status(trace, subject)
-    if dig(subject.spec, "persistentVolumeReclaimPolicy") == "Retain":
-        trace.notes.add(
-            f"{subject.label} keeps the data of a deleted claim, and binds to no other by itself."
+@rule(
+    VOLUMES,
+    reads={VOLUMES: "spec.persistentVolumeReclaimPolicy"},
+    suspect=any_type.looks_unwell,
+    reasons=[VOLUME_RESERVED, VOLUME_UNFIT],
+)
+def volume(case: Case) -> Assessment:
+    """Judge a volume by its status. One that is released and retained is as it should be."""
+    if dig(case.status, "phase") != "Released":
+        return by_status(case)
+    if dig(case.spec, "persistentVolumeReclaimPolicy") == "Retain":
+        case.note(
+            f"{case.label} keeps the data of a deleted claim, and binds to no other by itself."
         )
         return Assessment(State.SETTLED, decided_by=Quote("status.phase", "Released"))
-    return subject.assessed(
+    return case.assessed(
         State.UNKNOWN,
         Reason.STATUS_UNCLEAR,
         "has lost its claim, and waits for its provisioner to erase it",
-        Remedy("See its events:", (subject.kubectl(trace.view, "describe"),)),
-        quotes=warnings_about(trace, subject.object)[:1],
+        case.describe(),
+        quotes=case.warnings()[:1],
     )
 
 
-def volume_withheld(trace: WhyTrace, claim: Subject, name: str) -> list[Cause]:
-    view, commands = trace.optional, trace.view.commands
+def volume_withheld(claim: Case, name: str) -> list[Cause]:
+    """Return why a claim cannot bind to the volume of this name."""
+    view, commands = claim.optional, claim.view.commands
     see_all = (commands.kubectl("get", "persistentvolumes"),)
     found, body = view.object(VOLUMES, None, name), view.body(VOLUMES, PersistentVolume, None, name)
     if not (isinstance(found, Object) and isinstance(body, PersistentVolume)):
@@ -51,7 +63,7 @@ def volume_withheld(trace: WhyTrace, claim: Subject, name: str) -> list[Cause]:
         missing = absent(view, [Reference(VOLUMES, None, name, "binds")])
         return [replace(each, remedy=remedy) for each in missing]
 
-    def because(reason: Reason, predicate: str, remedy: Remedy) -> list[Cause]:
+    def because(reason: str, predicate: str, remedy: Remedy) -> list[Cause]:
         return [Cause(reason, found.ref, f"{found.label} {predicate}", remedy)]
 
     holder = body.spec.claim_ref
@@ -61,20 +73,18 @@ def volume_withheld(trace: WhyTrace, claim: Subject, name: str) -> list[Cause]:
         remedy = Remedy(
             f"That cannot be undone. Replace the claim with one that {_ANOTHER}", see_all
         )
-        return because(Reason.VOLUME_UNFIT, "is being deleted", remedy)
+        return because(VOLUME_UNFIT, "is being deleted", remedy)
     is_released = body.status.phase in ("Released", "Failed")
     # A claim that fits would gain nothing if the volume is another's, or is about to be erased.
     is_on_offer = holder is None or (is_released and _is_retained(body))
     if is_on_offer and (misfits := list(_misfits(body.spec, claim))):
         remedy = Remedy(f"Replace the claim with one that fits, or that {_ANOTHER}", see_all)
-        return because(Reason.VOLUME_UNFIT, "; it ".join(misfits), remedy)
+        return because(VOLUME_UNFIT, "; it ".join(misfits), remedy)
     if holder is None:
         return []
     if is_released:
         remedy = _handing_over(commands, claim.object, body, holder)
-        return because(
-            Reason.VOLUME_RESERVED, "is still reserved for a claim that was deleted", remedy
-        )
+        return because(VOLUME_RESERVED, "is still reserved for a claim that was deleted", remedy)
     predicate = f"is reserved for {holder.ref(CLAIMS)}"
     remedy = Remedy(
         f"A volume serves only one claim. Replace this with one that {_ANOTHER}", see_all
@@ -83,11 +93,11 @@ def volume_withheld(trace: WhyTrace, claim: Subject, name: str) -> list[Cause]:
         predicate += ", which does not exist"
         edit = commands.kubectl("edit", found.label)
         remedy = Remedy("If that is a mistake, correct its claimRef:", (edit,))
-    return because(Reason.VOLUME_RESERVED, predicate, remedy)
+    return because(VOLUME_RESERVED, predicate, remedy)
 
 
 def _is_reserved_for(holder: Identity, claim: Object) -> bool:
-    """Upstream's IsVolumeBoundToClaim: a reservation without a UID goes by the name."""
+    """Tell whether a claimRef means this claim, as upstream's IsVolumeBoundToClaim does."""
     has_its_name = (holder.namespace, holder.name) == (claim.namespace, claim.name)
     return has_its_name and holder.uid in ("", claim.uid)
 
@@ -96,8 +106,11 @@ def _is_retained(volume: PersistentVolume) -> bool:
     return volume.spec.persistent_volume_reclaim_policy == "Retain"
 
 
-def _misfits(volume: VolumeSpec, claim: Subject) -> Iterator[str]:
-    """Upstream's checkVolumeSatisfyClaim. It binds a reserved volume without that check."""
+def _misfits(volume: VolumeSpec, claim: Case) -> Iterator[str]:
+    """Yield each way in which a volume is not what a claim asks for.
+
+    This follows upstream's checkVolumeSatisfyClaim, which is skipped for a reserved volume.
+    """
     classes = {
         "class": (volume.storage_class_name, "storageClassName"),
         "attributes class": (volume.volume_attributes_class_name, "volumeAttributesClassName"),
@@ -120,6 +133,7 @@ def _misfits(volume: VolumeSpec, claim: Subject) -> Iterator[str]:
 def _handing_over(
     commands: Commands, claim: Object, released: PersistentVolume, former: Identity
 ) -> Remedy:
+    """Advise how to give a released volume, and its data, to a new claim."""
     label = released.metadata.ref(VOLUMES).label
     if not _is_retained(released):
         advice = "Its policy is to erase it, which may have begun. To keep what is left:"

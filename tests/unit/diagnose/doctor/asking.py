@@ -2,11 +2,11 @@
 
 from kstale.diagnose.doctor.examination import Consultants, Scope, examine
 from kstale.model.reports.lag import LagReport
-from tests.unit.in_memory import view_of
+from tests.unit.in_memory import THRESHOLD, view_of
 
 
-def report_on(*bodies, **settings):
-    scope = Scope(None, 60, 0.001, skipped=("lag",))
+def report_on(*bodies, skipped=("lag",), **settings):
+    scope = Scope(None, 60, THRESHOLD, skipped=skipped)
     return examine(view_of(*bodies, **settings), scope, Consultants(lambda _: LagReport()))
 
 

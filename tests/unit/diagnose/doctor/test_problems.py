@@ -12,7 +12,7 @@ from kstale.output.page import Page
 from tests.sandbox.staging import owned_by
 from tests.unit.diagnose.doctor.asking import problems_in, report_on
 from tests.unit.diagnose.why.asking import READY, condition, widget
-from tests.unit.in_memory import SERVED, ago, body, node, view_of
+from tests.unit.in_memory import SERVED, THRESHOLD, ago, body, node, view_of
 
 REVISION = "deployment.kubernetes.io/revision"
 CRASHING = {
@@ -138,7 +138,7 @@ def test_the_table_fits_one_screen_however_much_is_broken():
 
 def test_a_workload_that_is_down_for_a_reason_that_may_not_be_read_is_never_ok():
     view = view_of(node(), *app("web", ready=False, container=CRASHING), unreadable=[PODS])
-    scope = Scope(None, 60, 0.001, skipped=("lag",), ignores_forbidden=True)
+    scope = Scope(None, 60, THRESHOLD, skipped=("lag",), ignores_forbidden=True)
     report = examine(view, scope, Consultants(lambda _: LagReport()))
     assert report.health.value == "unknown" and "deployment/web in shop" in report.items[0].summary
 

@@ -1,9 +1,16 @@
-"""Objects for `why`, and its answers in short."""
+"""Objects for the tables of `why`, and its answers in short.
+
+Each case is put three ways: to `why`, to `doctor`, and to `why` on what a snapshot keeps of it.
+"""
+
+import json
 
 from kstale.diagnose.causes.live import LiveQuestions
+from kstale.diagnose.snapshot.trimming import trimmed
 from kstale.diagnose.why.explanation import explain
-from kstale.model.causes import roots_of
-from tests.unit.in_memory import ago, body, find, view_of
+from kstale.model.causes import roots_of, walk
+from tests.unit.diagnose.doctor.asking import report_on
+from tests.unit.in_memory import SERVED, THRESHOLD, ago, body, find, view_of
 
 
 def condition(kind, status, reason="", generation=None, age=7200, **fields):
@@ -21,15 +28,58 @@ def widget(status, generation=5, spec=None, name="w", **meta):
     return body("Widget", name, meta=meta, spec=spec or {}, status=status)
 
 
+def event(target, reason, message="", kind="Warning", age=10, **fields):
+    metadata = target["metadata"]
+    said = {"type": kind, "reason": reason, "message": message, "lastTimestamp": ago(age)}
+    name = f"{metadata['name']}.{reason.lower()}"
+    return body("Event", name, involvedObject={"uid": metadata["uid"]}, **said, **fields)
+
+
 def answer_about(target, *others):
-    view = view_of(target, *others)
-    (answer,) = explain(view, [find(view, target)], 0.001, LiveQuestions()).items
+    """What `why` says of the target. `doctor`, and `why` on a snapshot, must say the same."""
+    answer = _ask_why(target, *others)
+    from_a_snapshot = _ask_why(*_as_in_a_snapshot(target, *others))
+    assert _in_short(from_a_snapshot) == _in_short(answer), "a rule's `reads` lacks a field"
+    _check_doctor(answer, target, *others)
     return answer
 
 
 def why(target, *others):
-    answer = answer_about(target, *others)
+    """The state, and the reason of each root cause."""
+    return _in_short(answer_about(target, *others))
+
+
+def _in_short(answer):
     return answer.state, *(root.reason for root in roots_of(answer.causes).values())
+
+
+def _ask_why(target, *others):
+    view = view_of(target, *others)
+    (answer,) = explain(view, [find(view, target)], THRESHOLD, LiveQuestions()).items
+    return answer
+
+
+def _as_in_a_snapshot(*bodies):
+    view = view_of(*bodies)
+    view.scan(None)
+    for each in bodies:
+        kind = {"apiVersion": each["apiVersion"], "kind": each["kind"]}
+        kept = trimmed(view, SERVED.of_kind(*kind.values()), json.dumps(each).encode())
+        kept["metadata"].setdefault("namespace", None)
+        yield kind | kept
+
+
+def _check_doctor(answer, *bodies):
+    # A table may leave out an owner that plays no part, which the audit would report.
+    report = report_on(*bodies, skipped=("lag", "owners"))
+    blamed = [problem for problem in report.problems if answer.object.ref in problem.affected]
+    if answer.state not in ("blocked", "ignored"):
+        assert not blamed, f"doctor raises an alarm that why does not: {blamed[0].message}"
+    # A run that failed long ago is history to `doctor`, which only counts it.
+    elif not any("left out" in check.summary for check in report.items):
+        reasons = {cause.reason for cause in walk(answer.causes)}
+        has_the_cause = any(problem.reason in reasons for problem in report.problems)
+        assert blamed or has_the_cause, f"doctor misses {reasons}: does `suspect` pick this?"
 
 
 READY = condition("Ready", "True")

@@ -9,7 +9,7 @@ from kstale.model.resources import NODES
 from tests.unit.diagnose.doctor.test_problems import CRASHING, app, controlled_by, service
 from tests.unit.diagnose.why.asking import READY, condition, why
 from tests.unit.diagnose.why.test_schedules import HOUR, cron_job
-from tests.unit.in_memory import ago, body, find, node, view_of
+from tests.unit.in_memory import THRESHOLD, ago, body, find, node, view_of
 
 
 @pytest.mark.parametrize(
@@ -91,7 +91,7 @@ def test_a_budget_that_allows_nothing_is_unknown_to_whoever_may_not_see_a_drain(
     spec, status = {"selector": {}}, {"observedGeneration": 1, "currentHealthy": 1}
     budget = body("PodDisruptionBudget", "b", meta={"generation": 1}, spec=spec, status=status)
     view = view_of(budget, *app("web"), unreadable=[NODES])
-    report = explain(view, [find(view, budget)], 0.001, LiveQuestions())
+    report = explain(view, [find(view, budget)], THRESHOLD, LiveQuestions())
     assert (report.items[0].state, report.gaps[0].resource) == ("unknown", "nodes")
 
 

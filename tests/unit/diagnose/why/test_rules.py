@@ -10,7 +10,7 @@ from kstale.model.causes import roots_of
 from kstale.model.resources import NODES, Resources
 from tests.unit.diagnose.doctor.asking import problems_in
 from tests.unit.diagnose.why.asking import READY, answer_about, condition, why, widget
-from tests.unit.in_memory import SERVED, ago, body, find, node, view_of
+from tests.unit.in_memory import SERVED, THRESHOLD, ago, body, find, node, view_of
 
 
 def job(name, *conditions, age=60, owners=(), **spec):
@@ -42,7 +42,7 @@ def test_an_owner_answers_for_its_latest_run_but_not_for_what_it_has_suspended()
 
     def state(*parts):
         view = view_of(owner, *parts, served=Resources(served))
-        return explain(view, [find(view, owner)], 0.001, LiveQuestions()).items[0].state
+        return explain(view, [find(view, owner)], THRESHOLD, LiveQuestions()).items[0].state
 
     broken = job("migrate", failed, owners=[owner])
     retried = job("again", condition("Complete", "True"), age=3, owners=[owner])

@@ -6,8 +6,8 @@ from kstale.diagnose.causes.live import LiveQuestions
 from kstale.diagnose.why.explanation import explain
 from kstale.model.causes import roots_of
 from kstale.model.resources import VOLUMES
-from tests.unit.diagnose.why.asking import answer_about, why
-from tests.unit.in_memory import ago, body, find, view_of
+from tests.unit.diagnose.why.asking import answer_about, event, why
+from tests.unit.in_memory import THRESHOLD, ago, body, find, view_of
 
 BOTH = {"accessModes": ["ReadWriteOnce"], "storageClassName": "by-hand"}
 FORMER = {"namespace": "shop", "name": "data", "uid": "former"}
@@ -78,7 +78,7 @@ def test_a_volume_that_is_about_to_be_bound_is_no_fault(holder):
 def test_a_volume_is_called_missing_only_by_one_who_may_read_volumes():
     assert why(claim()) == ("blocked", "ReferenceMissing")
     view = view_of(claim(), unreadable=[VOLUMES])
-    report = explain(view, [find(view, claim())], 0.001, LiveQuestions())
+    report = explain(view, [find(view, claim())], THRESHOLD, LiveQuestions())
     assert report.items[0].state == "progressing"
 
 
@@ -94,3 +94,11 @@ def test_an_old_failure_to_bind_is_no_failure_to_resize(reason, state):
     growing = claim({"phase": "Bound", "capacity": {"storage": "1Gi"}})
     said = {"type": "Warning", "reason": reason, "message": "no", "lastTimestamp": ago(10)}
     assert why(growing, body("Event", "e", involvedObject={"uid": "data"}, **said))[0] == state
+
+
+def test_a_resize_that_fails_before_any_condition_is_set():
+    spec = {"volumeName": "disk", "resources": {"requests": {"storage": "2Gi"}}}
+    status = {"phase": "Bound", "capacity": {"storage": "1Gi"}}
+    growing = body("PersistentVolumeClaim", "data", spec=spec, status=status)
+    assert why(growing) == ("progressing", "InProgress")
+    assert why(growing, event(growing, "ExternalExpanding")) == ("blocked", "ResizeFailed")

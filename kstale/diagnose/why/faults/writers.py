@@ -1,7 +1,7 @@
 """Two writers that keep undoing each other's change to a spec.
 
-An autoscaler leaves Events that prove it. Any other pair shows only to a watch, which is asked for
-where the generation and the field managers point that way.
+If one is an autoscaler, its Events prove it. Any other pair can only be caught by a watch. This
+file asks for one when a high generation and a recent write make a fight likely.
 """
 
 import itertools
@@ -10,7 +10,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from kstale.diagnose.causes.quotes import quote_event, recent_events
-from kstale.diagnose.why.assessment import Assessment, Subject, WhyTrace
+from kstale.diagnose.why.assessment import Assessment
+from kstale.diagnose.why.case import Case
 from kstale.model import shapes
 from kstale.model.causes import Quote
 from kstale.model.documents import Document, dig, loosely
@@ -27,50 +28,51 @@ _LEAST_ROUNDS = 3
 # A GitOps tool corrects drift every few minutes, and an autoscaler every 15 s.
 _SLOWEST_ROUND = 600
 _SLOWEST_WATCHED = 20
-
 Path = tuple[str, ...]
 
 
 class Undoing(NamedTuple):
+    """A field that one writer changed and another put back."""
+
     field: Path
     writers: tuple[str, str]
     values: tuple[Any, Any]
 
 
 def may_be_fought_over(resource: Resource, generation: int, written: float, now: float) -> bool:
+    """Tell whether an object has been edited often enough, and lately enough, to look closer."""
     can_be = resource in _FOUGHT_OVER or not resource.built_in
     return can_be and generation > _LEAST_ROUNDS and now - written <= _SLOWEST_ROUND
 
 
-def fought_over(trace: WhyTrace, subject: Subject) -> Assessment | None:
-    target, document = subject.object, subject.document
+def fought_over(case: Case) -> Assessment | None:
+    """Report a fight over the spec. If one is likely but unproven, ask for a watch."""
+    target, document = case.object, case.document
     writes = document.writes if document.metadata.generation > _LEAST_ROUNDS else []
     written = max((each.written for each in writes), default=0)
-    if not may_be_fought_over(target.resource, document.metadata.generation, written, trace.now):
+    if not may_be_fought_over(target.resource, document.metadata.generation, written, case.now):
         return None
-    quiet_for = trace.now - written
-    if undoing := first_undoing(trace.versions_of(target)):
-        return _watched(trace, subject, undoing)
-    if dig(subject.spec, "replicas") is not None and (
-        found := _by_events(trace, subject, quiet_for)
-    ):
+    quiet_for = case.now - written
+    if undoing := first_undoing(case.tracer.versions_of(target)):
+        return _watched(case, undoing)
+    if dig(case.spec, "replicas") is not None and (found := _by_events(case, quiet_for)):
         return found
     # A write through `scale` leaves no time, but the status that answers it does.
     to_spec = [each for each in writes if each.owns("f:spec") and not each.is_to_status]
     ages = (
-        trace.now - each.written if each.time else quiet_for
+        case.now - each.written if each.time else quiet_for
         for each in to_spec
         if not each.is_by_a_tool
     )
     if min(ages, default=_SLOWEST_ROUND) < _SLOWEST_WATCHED:
-        trace.suspects[target.uid] = target
+        case.tracer.suspects[target.uid] = target
     return None
 
 
-def _by_events(trace: WhyTrace, subject: Subject, quiet_for: float) -> Assessment | None:
-    """An autoscaler that sets one size again and again, and no other, is being undone."""
-    for scaler in _autoscalers_of(trace, subject.object):
-        events = recent_events(trace.activity, scaler, trace.now)
+def _by_events(case: Case, quiet_for: float) -> Assessment | None:
+    """Report an autoscaler that sets the same size again and again, and so is being undone."""
+    for scaler in _autoscalers_of(case, case.object):
+        events = recent_events(case.tracer.activity, scaler, case.now)
         rescales = [each for each in events if each.reason == "SuccessfulRescale"]
         if not rescales:
             continue
@@ -83,10 +85,10 @@ def _by_events(trace: WhyTrace, subject: Subject, quiet_for: float) -> Assessmen
             sum(e.repeats for e in rescales if _size_in(e) == _size_in(last)) >= _LEAST_ROUNDS
         )
         if has_repeated and goes_on and period < _SLOWEST_ROUND and not others:
-            quote = quote_event(last, trace.now)
+            quote = quote_event(last, case.now)
             quote = Quote(f"{quote.source}, {last.repeats} times", quote.text, quote.age_seconds)
-            writers = (scaler.label, _other_writer(subject.document, last.first_time))
-            return _fight(trace, subject, ("replicas",), writers, quote, last.first_time)
+            writers = (scaler.label, _other_writer(case.document, last.first_time))
+            return _fight(case, ("replicas",), writers, quote, last.first_time)
     return None
 
 
@@ -94,20 +96,20 @@ def _size_in(event: shapes.Event) -> str:
     return "".join(re.findall(r"New size: (\d+)", event.message))
 
 
-def _autoscalers_of(trace: WhyTrace, target: Object) -> Iterator[Object]:
+def _autoscalers_of(case: Case, target: Object) -> Iterator[Object]:
     listed = (
-        trace.optional.bodies(AUTOSCALERS, Document, target.namespace) if target.namespace else []
+        case.optional.bodies(AUTOSCALERS, Document, target.namespace) if target.namespace else []
     )
     for each in () if isinstance(listed, Gap) else listed:
         named = dig(loosely(each.spec), "scaleTargetRef") or {}
         if (named.get("kind"), named.get("name")) == (target.resource.kind, target.name):
-            found = trace.optional.object(AUTOSCALERS, target.namespace, each.metadata.name)
+            found = case.optional.object(AUTOSCALERS, target.namespace, each.metadata.name)
             if isinstance(found, Object):
                 yield found
 
 
 def _other_writer(document: Document, since: float) -> str:
-    """Whoever holds the field just now, or else has written the rest of the spec meanwhile."""
+    """Name the field manager that owns `replicas` now, or else the one that last wrote the spec."""
     authors = [each for each in document.writes if each.owns("f:spec") and not each.subresource]
     authors = [each for each in authors if each.owns("f:spec.f:replicas") or each.written > since]
     authors.sort(key=lambda each: (each.owns("f:spec.f:replicas"), each.written))
@@ -115,7 +117,7 @@ def _other_writer(document: Document, since: float) -> str:
 
 
 def first_undoing(versions: Sequence[Document]) -> Undoing | None:
-    """A field that one writer changed, and that another then put back."""
+    """Find a field that one writer changed, and that another then put back."""
     changes: dict[Path, list[tuple[Any, Any, str]]] = {}
     for before, after in itertools.pairwise(versions):
         for field, old, new in _differences(loosely(before.spec), loosely(after.spec), ()):
@@ -136,7 +138,10 @@ def _differences(old: Any, new: Any, path: Path) -> Iterator[tuple[Path, Any, An
 
 
 def _writer_of(before: Document, after: Document) -> str:
-    """The field manager whose entry is new, newer or larger. To remove a field leaves no mark."""
+    """Name the field manager that made a change: the one whose entry is new, newer or larger.
+
+    Removing a field leaves no such trace.
+    """
 
     def weight(entry: ManagedFields) -> tuple[float, int]:
         return entry.written, len(str(entry.fields_v1))
@@ -149,11 +154,11 @@ def _writer_of(before: Document, after: Document) -> str:
     return "another writer"
 
 
-def _watched(trace: WhyTrace, subject: Subject, undoing: Undoing) -> Assessment:
+def _watched(case: Case, undoing: Undoing) -> Assessment:
     # Any other value could be a password.
     are_plain = all(isinstance(each, int | bool) for each in undoing.values)
     first, second = undoing.values if are_plain else ("one value", "the other")
-    scaler = next(_autoscalers_of(trace, subject.object), None)
+    scaler = next(_autoscalers_of(case, case.object), None)
     one, other = (
         scaler.label
         if scaler is not None and each == "kube-controller-manager (through scale)"
@@ -161,20 +166,19 @@ def _watched(trace: WhyTrace, subject: Subject, undoing: Undoing) -> Assessment:
         for each in undoing.writers
     )
     quote = Quote("seen just now", f"{one} set it to {first}, and {other} back to {second}")
-    return _fight(trace, subject, undoing.field, (one, other), quote, None)
+    return _fight(case, undoing.field, (one, other), quote, None)
 
 
 def _fight(
-    trace: WhyTrace,
-    subject: Subject,
+    case: Case,
     field: Path,
     writers: tuple[str, str],
     quote: Quote,
     since: float | None,
 ) -> Assessment:
     name = ".".join(("spec", *field))
-    managers = subject.kubectl(trace.view, "get", "-o", "yaml", "--show-managed-fields")
-    return subject.assessed(
+    managers = case.kubectl("get", "-o", "yaml", "--show-managed-fields")
+    return case.assessed(
         State.BLOCKED,
         Reason.WRITERS_CONFLICT,
         f"has two writers that undo each other's {name}: {listing(writers)}",

@@ -1,6 +1,11 @@
-"""An object that nobody acts on, and the hop that is at fault."""
+"""An object that its controller has not acted on, and why not.
 
-from collections.abc import Hashable, Sequence
+A change reaches a controller through the API server's cache, the controller's own cache, and its
+work queue. `lag` measures each of those. This file quotes its findings, and falls back on whether
+the controller runs at all.
+"""
+
+from collections.abc import Hashable
 
 from kstale.controllers.backlog import is_left_alone, waiting_for
 from kstale.controllers.finder import control_plane_component
@@ -9,8 +14,9 @@ from kstale.controllers.progress.kopf import handler_errors
 from kstale.controllers.progress.readiness import read_status
 from kstale.controllers.progress.specs import unseen_since
 from kstale.controllers.progress.work import work_on_spec
-from kstale.diagnose.causes.quotes import quote_event, quote_reading, recent_events
-from kstale.diagnose.why.assessment import Assessment, Subject, WhyTrace
+from kstale.diagnose.causes.quotes import quote_reading
+from kstale.diagnose.why.assessment import Assessment
+from kstale.diagnose.why.case import Case
 from kstale.lag.answers import findings_for, has_fresh_caches
 from kstale.model.causes import Cause, Quote
 from kstale.model.components import CONTROLLER_MANAGER
@@ -31,117 +37,131 @@ _REMEDIES = {
 _SHORT_KINDS = {"Deployment": "deploy", "StatefulSet": "sts", "DaemonSet": "ds", "Pod": "pod"}
 
 
-def spec_not_seen(trace: WhyTrace, subject: Subject) -> Assessment:
-    target, generation = subject.object, subject.document.metadata.generation
-    waiting = waiting_for(trace.view, work_on_spec(trace.view, target, subject.document))
+def spec_not_seen(case: Case) -> Assessment:
+    """Judge an object whose controller has not yet observed its current spec."""
+    target, generation = case.object, case.document.metadata.generation
+    waiting = waiting_for(case.view, work_on_spec(case.view, target, case.document))
     work, controller = waiting
     if waiting.response is not None:
         failing = waiting.response is Readiness.FAILED
         doing = "is failing on it" if failing else "is at work on it"
-        if failing and not (work.actions or handler_errors(subject.document)):
+        if failing and not (work.actions or handler_errors(case.document)):
             doing = "was already failing, and has said nothing since the change"
-        return subject.assessed(
+        return case.assessed(
             State.BLOCKED if failing else State.PROGRESSING,
             Reason.CONTROLLER_FAILING if failing else Reason.CONTROLLER_BUSY,
             f"has not reached generation {generation}: its controller {doing}",
             Remedy(
                 "For more of what its controller says:" if failing else "",
-                commands_for_details(trace, subject, controller) if failing else (),
+                commands_for_details(case, controller) if failing else (),
             ),
-            quotes=controllers_words(trace, subject),
+            quotes=controllers_words(case),
         )
-    if is_left_alone(trace.view, waiting):
+    if is_left_alone(case.view, waiting):
         advice = "It may need no status, or be meant for another controller. To see its spec:"
-        remedy = Remedy(advice, (subject.kubectl(trace.view, "describe"),))
+        remedy = case.describe(advice)
         predicate = "has no status to judge by, and its controller has passed it over"
         broken = [broken_controller(target, controller)] if controller.is_broken else []
-        return subject.assessed(State.UNKNOWN, Reason.NO_STATUS, predicate, remedy, below=broken)
-    since = unseen_since(target, subject.document)
+        return case.assessed(State.UNKNOWN, Reason.NO_STATUS, predicate, remedy, below=broken)
+    since = unseen_since(target, case.document)
     wish = f"its controller to see generation {generation}"
     # Removing a field leaves no time, so the date of a later generation can be too early.
     is_sure = generation <= 1 or controller.is_broken
-    if not trace.is_overdue(target, trace.patience.wait_of(work), work.since if is_sure else None):
-        return subject.assessed(State.PROGRESSING, Reason.JUST_CHANGED, f"waits for {wish}")
-    if target.resource.built_in and _has_moved_since(trace, target.resource.kind.lower()):
-        return subject.assessed(
+    if not case.is_overdue(case.tracer.patience.wait_of(work), work.since if is_sure else None):
+        return case.assessed(State.PROGRESSING, Reason.JUST_CHANGED, f"waits for {wish}")
+    if target.resource.built_in and _has_moved_since(case, target.resource.kind.lower()):
+        return case.assessed(
             State.PROGRESSING,
             Reason.CONTROLLER_BUSY,
             f"has not reached generation {generation}: its controller is at work on it",
         )
-    waits = f"has waited {format_duration(max(1, trace.now - since))}" if since else "still waits"
-    below = hops_at_fault(trace, target, controller)
+    waits = f"has waited {format_duration(max(1, case.now - since))}" if since else "still waits"
+    below = hops_at_fault(case, target, controller)
     predicate = f"{waits} for {wish}"
-    return subject.assessed(State.IGNORED, Reason.IGNORED, predicate, below=below, since=since)
+    return case.assessed(State.IGNORED, Reason.IGNORED, predicate, below=below, since=since)
 
 
-def miscounted(trace: WhyTrace, subject: Subject) -> Assessment | None:
-    """A status that disagrees with what it counts. Nothing else that it says can be trusted."""
-    found = trace.disagreement_on(subject.object)
-    return wrongly_published(trace, subject, found) if found else None
+def miscounted(case: Case) -> Assessment | None:
+    """Report a status that disagrees with the objects that it counts.
+
+    The tracer asks this before any rule, since nothing else in such a status can be trusted.
+    """
+    found = case.tracer.disagreement_on(case.object)
+    return wrongly_published(case, found) if found else None
 
 
-def wrongly_published(
-    trace: WhyTrace, subject: Subject, found: Comparison, lead: str = ""
-) -> Assessment | None:
-    """`lead` names what was published to, where that is not the subject itself."""
-    target = subject.object
+def wrongly_published(case: Case, found: Comparison, lead: str = "") -> Assessment | None:
+    """Report a count or list that has been wrong for longer than the threshold.
+
+    `lead` begins the sentence, for a list that is kept in another object such as an EndpointSlice.
+    """
+    target = case.object
     if found.disagreement is None:
         return None
     text = lead + found.disagreement.text
-    controller = control_plane_component(trace.view, CONTROLLER_MANAGER)
-    if trace.view.is_frozen:
-        stale = trace.lag.having(Freshness.STALE) if trace.lag else []
+    controller = control_plane_component(case.view, CONTROLLER_MANAGER)
+    if case.view.is_frozen:
+        stale = case.tracer.lag.having(Freshness.STALE) if case.tracer.lag else []
         if not any(row.name == found.duty.controller for row in stale):
             return None
     # A controller publishes only once it has made all of an object's Pods, so each is a step.
-    elif not trace.is_overdue(target, (found.published, found.disagreement.steps)):
-        return subject.assessed(State.PROGRESSING, Reason.IN_PROGRESS, text)
-    elif _has_moved_since(trace, found.duty.controller):
-        return subject.assessed(
+    elif not case.is_overdue((found.published, found.disagreement.steps)):
+        return case.assessed(State.PROGRESSING, Reason.IN_PROGRESS, text)
+    elif _has_moved_since(case, found.duty.controller):
+        return case.assessed(
             State.PROGRESSING, Reason.CONTROLLER_BUSY, f"{text}, though its controller is at work"
         )
-    below, since = hops_at_fault(trace, target, controller), found.disagreement.since
-    return subject.assessed(State.IGNORED, Reason.IGNORED, text, below=below, since=since)
+    below, since = hops_at_fault(case, target, controller), found.disagreement.since
+    return case.assessed(State.IGNORED, Reason.IGNORED, text, below=below, since=since)
 
 
-def _has_moved_since(trace: WhyTrace, controller: str) -> bool:
-    """`lag` watches for longer, and sees the steps of a controller that has many Pods to make."""
-    return trace.lag is not None and not trace.view.is_frozen and trace.lag.keeps_up(controller)
+def _has_moved_since(case: Case, controller: str) -> bool:
+    """Tell whether `lag`, which watches for longer, has seen this controller make progress."""
+    return (
+        case.tracer.lag is not None
+        and not case.view.is_frozen
+        and case.tracer.lag.keeps_up(controller)
+    )
 
 
 def next_step_due(
-    trace: WhyTrace,
-    subject: Subject,
+    case: Case,
     predicate: str,
     mark: Hashable,
     *,
     component: str = CONTROLLER_MANAGER,
     since: float | None = None,
 ) -> Assessment:
-    """Nothing stands in the way of a built-in controller. `mark` changes when it makes a step."""
-    if not trace.is_overdue(subject.object, mark, since):
-        return subject.assessed(State.PROGRESSING, Reason.IN_PROGRESS, predicate)
-    controller = control_plane_component(trace.view, component)
-    below = hops_at_fault(trace, subject.object, controller, component)
-    return subject.assessed(
+    """Judge an object that only needs its built-in controller to take the next step.
+
+    It is ignored once `mark`, which changes with every step, has stayed the same for too long.
+    """
+    if not case.is_overdue(mark, since):
+        return case.assessed(State.PROGRESSING, Reason.IN_PROGRESS, predicate)
+    controller = control_plane_component(case.view, component)
+    below = hops_at_fault(case, case.object, controller, component)
+    return case.assessed(
         State.IGNORED, Reason.IGNORED, f"{predicate}, and nothing moves", below=below
     )
 
 
 def hops_at_fault(
-    trace: WhyTrace, target: Object, controller: Controller, component: str = CONTROLLER_MANAGER
+    case: Case, target: Object, controller: Controller, component: str = CONTROLLER_MANAGER
 ) -> list[Cause]:
-    findings = findings_for(trace.lag, target.resource, controller.object) if trace.lag else []
+    """Return why a controller has not acted: a finding of `lag`, or the controller's own state."""
+    findings = (
+        findings_for(case.tracer.lag, target.resource, controller.object) if case.tracer.lag else []
+    )
     causes = [_as_cause(each, target) for each in findings]
     # A stalled cache is a second fault. The other findings are why it does no work.
     if controller.is_broken and all(each.reason == Reason.WATCH_CACHE_STALE for each in findings):
         return [*causes, broken_controller(target, controller, component)]
     if causes:
         return causes
-    checked = trace.lag is not None and has_fresh_caches(trace.lag, target.resource)
+    checked = case.tracer.lag is not None and has_fresh_caches(case.tracer.lag, target.resource)
     if target.resource.built_in:
-        return [_silent_component(trace, target, controller, component, checked=checked)]
-    return [_silent_operator(trace, target, controller, checked=checked)]
+        return [_silent_component(case, target, controller, component, checked=checked)]
+    return [_silent_operator(case, target, controller, checked=checked)]
 
 
 def _as_cause(finding: Finding, target: Object) -> Cause:
@@ -161,6 +181,7 @@ def _as_cause(finding: Finding, target: Object) -> Cause:
 def broken_controller(
     target: Object, controller: Controller, component: str = CONTROLLER_MANAGER
 ) -> Cause:
+    """Report a controller that is down, has no leader, or has lost its rights."""
     state = "is down" if controller.may_be_running else "does no work"
     message = f"the controller of {target.resource.name} {state}: {controller.evidence[0]}"
     advice = _REMEDIES[controller.state]
@@ -181,11 +202,11 @@ def _cache_clause(checked: bool) -> str:
 
 
 def _silent_component(
-    trace: WhyTrace, target: Object, controller: Controller, component: str, *, checked: bool
+    case: Case, target: Object, controller: Controller, component: str, *, checked: bool
 ) -> Cause:
     leads = controller.state is ControllerState.RUNNING
     lease = "renews its Lease but does not act" if leads else "shows no Lease, and may be down"
-    commands = trace.view.commands
+    commands = case.view.commands
     advice, fix = "See whether it keeps up with the rest:", commands.kstale("lag")
     if component != CONTROLLER_MANAGER:
         advice = "See whether it runs. Where it runs as Pods:"
@@ -201,10 +222,8 @@ def _silent_component(
     )
 
 
-def _silent_operator(
-    trace: WhyTrace, target: Object, controller: Controller, *, checked: bool
-) -> Cause:
-    commands, type_name = trace.view.commands, target.resource.name
+def _silent_operator(case: Case, target: Object, controller: Controller, *, checked: bool) -> Cause:
+    commands, type_name = case.view.commands, target.resource.name
     blamed, evidence = controller.object or target.ref, "; ".join(controller.evidence[:1])
     survey = commands.kstale("controllers", type_name)
     problem = ("controller", str(controller.object or target.resource.group))
@@ -241,31 +260,24 @@ def _silent_operator(
     )
 
 
-def controllers_words(trace: WhyTrace, subject: Subject) -> list[Quote]:
-    """Its handlers' errors, the worst of its status, the newest warning, and any log."""
-    target = subject.object
-    observed = observed_generation(target.resource, subject.status) or 0
+def controllers_words(case: Case) -> list[Quote]:
+    """Quote what a controller has said about an object, without repeats.
+
+    That is kopf's errors, the worst part of the status, the newest warning, and any log lines.
+    """
+    target = case.object
+    observed = observed_generation(target.resource, case.status) or 0
     quotes = [
-        *handler_errors(subject.document),
-        quote_reading(read_status(target.resource, subject.status, observed), trace.now),
+        *handler_errors(case.document),
+        quote_reading(read_status(target.resource, case.status, observed), case.now),
     ]
-    quotes += warnings_about(trace, target)[:1]
+    quotes += case.warnings()[:1]
     distinct = {quote.text: quote for quote in reversed(quotes)}
-    return [*reversed(distinct.values()), *trace.log_of(target)]
+    return [*reversed(distinct.values()), *case.tracer.log_of(target)]
 
 
-def warnings_about(trace: WhyTrace, target: Object, reasons: Sequence[str] = ()) -> list[Quote]:
-    """Newest first. With `reasons`, the Events that give one of those, whatever their type."""
-    return [
-        quote_event(event, trace.now)
-        for event in recent_events(trace.activity, target, trace.now)
-        if (event.reason in reasons if reasons else event.type != "Normal")
-    ]
-
-
-def commands_for_details(
-    trace: WhyTrace, subject: Subject, controller: Controller
-) -> tuple[str, ...]:
-    trace.waits.append((subject.object, controller))
+def commands_for_details(case: Case, controller: Controller) -> tuple[str, ...]:
+    """Return the commands that show more, and mark the controller's log for `--logs` to read."""
+    case.tracer.waits.append((case.object, controller))
     logs = controller.fix if controller.workload else ()
-    return (subject.kubectl(trace.view, "describe"), *logs)
+    return (case.kubectl("describe"), *logs)

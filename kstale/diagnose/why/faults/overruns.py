@@ -1,7 +1,8 @@
 """A run that has lasted far longer than its earlier runs did, or than its schedule allows."""
 
 from kstale.controllers.progress.readiness import read_status
-from kstale.diagnose.why.assessment import Assessment, Subject, WhyTrace
+from kstale.diagnose.why.assessment import Assessment
+from kstale.diagnose.why.case import Case
 from kstale.diagnose.why.schedules import MOST_COUNTED, schedule_of
 from kstale.model.documents import Document, dig, loosely
 from kstale.model.gaps import Gap
@@ -20,13 +21,13 @@ _SKIPS_OF_AN_OVERRUN, _TIMES_ITS_HISTORY_IF_SKIPPING = 3, 3
 _SHORTEST_BY_HISTORY, _TIMES_ITS_HISTORY = 3600, 10
 
 
-def overrun(trace: WhyTrace, run: Subject, remedy: Remedy) -> Assessment | None:
-    """For a Job, a workflow or the like, which an owner starts again and again."""
+def overrun(run: Case, remedy: Remedy) -> Assessment | None:
+    """Report a run that is far overdue. It is a Job, a workflow or the like, with an owner."""
     began = started_at(run.status)
     owner = next((each for each in run.object.owners if each.controller), None)
-    if began is None or owner is None or (age := trace.now - began) < _SHORTEST_OVERRUN:
+    if began is None or owner is None or (age := run.now - began) < _SHORTEST_OVERRUN:
         return None
-    usual, skipped = _longest_earlier_run(trace, run, owner), _skipped(trace, run, owner, began)
+    usual, skipped = _longest_earlier_run(run, owner), _skipped(run, owner, began)
     holds_others = skipped >= _SKIPS_OF_AN_OVERRUN and age > _TIMES_ITS_HISTORY_IF_SKIPPING * usual
     is_far_longer = usual and age > max(_SHORTEST_BY_HISTORY, _TIMES_ITS_HISTORY * usual)
     if not (holds_others or is_far_longer):
@@ -48,9 +49,9 @@ def overrun(trace: WhyTrace, run: Subject, remedy: Remedy) -> Assessment | None:
     )
 
 
-def _longest_earlier_run(trace: WhyTrace, run: Subject, owner: OwnerReference) -> float:
+def _longest_earlier_run(run: Case, owner: OwnerReference) -> float:
     resource, durations = run.object.resource, [0.0]
-    listed = trace.optional.bodies(resource, Document, run.object.namespace)
+    listed = run.optional.bodies(resource, Document, run.object.namespace)
     for each in () if isinstance(listed, Gap) else listed:
         if any(other.uid == owner.uid for other in each.metadata.owner_references or ()):
             status = loosely(each.status)
@@ -62,12 +63,12 @@ def _longest_earlier_run(trace: WhyTrace, run: Subject, owner: OwnerReference) -
     return max(durations)
 
 
-def _skipped(trace: WhyTrace, run: Subject, owner: OwnerReference, began: float) -> int:
+def _skipped(run: Case, owner: OwnerReference, began: float) -> int:
     if (owner.api_version, owner.kind) != (CRON_JOBS.api_version, CRON_JOBS.kind):
         return 0
-    cron_job = trace.optional.body(CRON_JOBS, Document, run.object.namespace, owner.name)
+    cron_job = run.optional.body(CRON_JOBS, Document, run.object.namespace, owner.name)
     spec = loosely(cron_job.spec) if isinstance(cron_job, Document) else None
     if dig(spec, "concurrencyPolicy") != "Forbid" or dig(spec, "suspend") is True:
         return 0
     schedule = schedule_of(spec)
-    return len(schedule.due_between(began, trace.now)) if schedule else 0
+    return len(schedule.due_between(began, run.now)) if schedule else 0

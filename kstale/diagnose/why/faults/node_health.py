@@ -1,11 +1,15 @@
-"""Whether a Node carries its Pods. Their statuses are its kubelet's last word, and no more."""
+"""Whether a Node is alive.
+
+A Pod's status is only what its kubelet last reported. On a dead Node it can still say Ready, so the
+rules check the Node before they believe it.
+"""
 
 from dataclasses import replace
 
 from kstale.controllers.progress.inventory import Unlisted
 from kstale.controllers.progress.shapes import Pod
 from kstale.diagnose.causes.nodes import node_problem
-from kstale.diagnose.why.assessment import WhyTrace
+from kstale.diagnose.why.case import Case
 from kstale.model import shapes
 from kstale.model.causes import Cause
 from kstale.model.gaps import Gap
@@ -18,33 +22,37 @@ _TIME_TO_JOIN = 600
 _CLOCKS_DIFFER = 120
 
 
-def dead_node(trace: WhyTrace, name: str) -> Cause | None:
-    if isinstance(trace.optional.body(NODES, shapes.Node, None, name), Gap):
-        trace.notes.add("The Nodes could not be read, so this goes by what the Pods report.")
+def dead_node(case: Case, name: str) -> Cause | None:
+    """Return why this Node is gone or not ready, or None if it is alive or cannot be read."""
+    if isinstance(case.optional.body(NODES, shapes.Node, None, name), Gap):
+        case.note("The Nodes could not be read, so this goes by what the Pods report.")
         return None
-    problem = node_problem(trace.optional, name)
+    problem = node_problem(case.optional, name)
     if problem is None or problem.reason != Reason.NODE_NOT_READY:
         return problem
-    describe = trace.view.commands.kubectl("describe", problem.object.label)
+    describe = case.view.commands.kubectl("describe", problem.object.label)
     return replace(
         problem,
         remedy=Remedy("Bring the Node back, or drain it. To see what happened to it:", (describe,)),
     )
 
 
-def is_on_a_live_node(trace: WhyTrace, node_name: str) -> bool:
-    return not node_name or dead_node(trace, node_name) is None
+def is_on_a_live_node(case: Case, node_name: str) -> bool:
+    return not node_name or dead_node(case, node_name) is None
 
 
-def tenants_of(trace: WhyTrace, node_name: str) -> list[Pod]:
-    """The Pods that a drain has to move. Raises Unlisted."""
-    pods = trace.inventory(None).pods_on(node_name)
+def tenants_of(case: Case, node_name: str) -> list[Pod]:
+    """Return the Pods that a drain has to move. Raises Unlisted if Pods cannot be listed."""
+    pods = case.tracer.inventory(None).pods_on(node_name)
     return [pod for pod in pods if not (pod.is_finished or pod.stays_on_its_node)]
 
 
-def transition_of(trace: WhyTrace, name: str) -> str | None:
-    """For a Node that is not ready, and has nothing of its own to run: "joining" or "leaving"."""
-    node = trace.optional.body(NODES, shapes.Node, None, name)
+def transition_of(case: Case, name: str) -> str | None:
+    """Say whether a Node that is not ready is just "joining" or "leaving" the cluster.
+
+    Return None if it is neither, or if it has Pods that should be running.
+    """
+    node = case.optional.body(NODES, shapes.Node, None, name)
     if not isinstance(node, shapes.Node):
         return "leaving"
     ready, created = (
@@ -55,11 +63,11 @@ def transition_of(trace: WhyTrace, name: str) -> str | None:
     was_never_ready = ready is None or (
         ready.status == "False" and abs((since or 0) - created) < _CLOCKS_DIFFER
     )
-    is_joining = was_never_ready and trace.now - created < _TIME_TO_JOIN
+    is_joining = was_never_ready and case.now - created < _TIME_TO_JOIN
     if not (is_joining or node.is_cordoned):
         return None
     try:
-        if tenants_of(trace, name):
+        if tenants_of(case, name):
             return None
     except Unlisted:
         return None

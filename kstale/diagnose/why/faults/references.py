@@ -1,9 +1,9 @@
-"""A name in a spec that leads nowhere."""
+"""An object that is named in a spec, and does not exist."""
 
 from collections.abc import Iterable
 
 from kstale.cluster.view import View
-from kstale.diagnose.why.assessment import WhyTrace
+from kstale.diagnose.why.case import Case
 from kstale.graph.references import Reference, is_missing, look_up
 from kstale.model.causes import Cause
 from kstale.model.gaps import Gap
@@ -13,19 +13,24 @@ from kstale.model.support.wording import nearest
 
 
 def absent(view: View, references: Iterable[Reference]) -> list[Cause]:
+    """Return a cause for each of these references whose object does not exist."""
     return [does_not_exist(view, each) for each in references if is_missing(view, each)]
 
 
-def absent_if_readable(trace: WhyTrace, references: Iterable[Reference]) -> list[Cause]:
-    """For Secrets and classes, which many who may read a namespace may not."""
+def absent_if_readable(case: Case, references: Iterable[Reference]) -> list[Cause]:
+    """Like `absent`, but a type that cannot be read is only a note.
+
+    Many users who may read a namespace may not read its Secrets, or cluster-wide classes.
+    """
     wanted = list(references)
     for each in wanted:
-        if isinstance(look_up(trace.optional, each), Gap):
-            trace.notes.add(f"Could not check that {each.ref} exists.")
-    return absent(trace.optional, wanted)
+        if isinstance(look_up(case.optional, each), Gap):
+            case.note(f"Could not check that {each.ref} exists.")
+    return absent(case.optional, wanted)
 
 
 def does_not_exist(view: View, reference: Reference) -> Cause:
+    """Report a missing object, with the nearest name that does exist."""
     resource, optional = reference.resource, view.shared(View.with_own_gaps)
     served = view.resources.find(resource.group, resource.plural)
     ref = reference._replace(resource=served or resource).ref

@@ -1,0 +1,232 @@
+"""One object under examination, with all that a rule needs to judge it.
+
+A rule gets a `Case` and nothing else. It reads the object's `spec` and `status`, looks at other
+objects through `view`, and asks how those stand with `assess`. It answers with one of the methods
+at the end of the class, such as `assessed`.
+"""
+
+import functools
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+from kstale.cluster.view import View
+from kstale.controllers.progress import specs
+from kstale.controllers.progress.comparison import Comparison
+from kstale.controllers.progress.inventory import Inventory
+from kstale.controllers.progress.patience import Patience
+from kstale.diagnose.causes import quotes as quoting
+from kstale.diagnose.finalizers.rules import Trace
+from kstale.diagnose.why.assessment import SETTLED, Assessment
+from kstale.model import documents, shapes, statuses
+from kstale.model.causes import Cause, Quote
+from kstale.model.controllers import Controller
+from kstale.model.documents import Document
+from kstale.model.objects import Object
+from kstale.model.reasons import Reason
+from kstale.model.remedies import NO_REMEDY, Remedy
+from kstale.model.reports.lag import LagReport
+from kstale.model.reports.why import State
+from kstale.model.resources import PODS
+
+
+class Crash(NamedTuple):
+    container: str
+    restarted: bool
+    """Whether its last lines are in the log of its previous run."""
+
+
+class Tracer(Trace, Protocol):
+    """What all the cases of one reading share. `tracer.py` has the implementation.
+
+    Most rules never touch it, as `Case` has a method for each common need.
+    """
+
+    patience: Patience
+    notes: set[str]
+    waits: list[tuple[Object, Controller]]
+    """The objects about which a controller's log may say more. `--logs` reads those."""
+    crashes: dict[str, Crash]
+    """The Pods whose own log may say more, by UID."""
+    suspects: dict[str, Object]
+    """The objects that two writers may be fighting over, by UID. `why` then watches them."""
+
+    @property
+    def optional(self) -> View: ...
+
+    @property
+    def lag(self) -> LagReport | None:
+        """What `lag` has measured, or None before it has run."""
+
+    def inventory(self, namespace: str | None) -> Inventory:
+        """Return compact lists that cover this namespace, or with None every namespace."""
+
+    def behind_the_server(self, service: Object) -> Assessment:
+        """Assess the Service of a webhook or of an aggregated API."""
+
+    def versions_of(self, target: Object) -> Sequence[Document]:
+        """Return the versions that a watch has seen this object go through."""
+
+    def case_of(self, target: Object) -> "Case | Assessment": ...
+
+    def as_part(self, target: Object) -> Assessment: ...
+
+    def is_overdue(self, target: Object, mark: Hashable, since: float | None = None) -> bool: ...
+
+    def disagreement_on(self, target: Object) -> Comparison | None:
+        """Return what the object's status has counted wrongly, by the rules that `lag` uses."""
+
+    def log_of(self, target: Object) -> list[Quote]: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    tracer: Tracer
+    object: Object
+    document: Document
+    spec: Any
+    status: Any
+    """Like `spec`, plain JSON that may lack any field, so read it with `dig`."""
+
+    # The object itself
+
+    @property
+    def label(self) -> str:
+        return self.object.label
+
+    @property
+    def age(self) -> float:
+        return self.now - (self.object.created or 0)
+
+    @functools.cached_property
+    def spec_written(self) -> float:
+        """When its spec was last changed."""
+        return specs.spec_written(self.object, self.document)
+
+    @property
+    def events(self) -> list[shapes.Event]:
+        """Its recent Events, newest first."""
+        return quoting.recent_events(self.tracer.activity, self.object, self.now)
+
+    def warnings(self, reasons: Sequence[str] = ()) -> list[Quote]:
+        """Quote its recent warnings, newest first, or else its Events with one of these reasons."""
+        return [
+            quoting.quote_event(event, self.now)
+            for event in self.events
+            if (event.reason in reasons if reasons else event.type != "Normal")
+        ]
+
+    def condition(self, kind: str) -> statuses.Condition:
+        """Return its condition of this type, which is empty if it has none."""
+        return statuses.condition_named(self.status, kind)
+
+    def quote(self, condition: statuses.Condition) -> Quote:
+        """Quote the message of a condition that reports a fault."""
+        reading = statuses.reading_of(statuses.Readiness.FAILED, condition)
+        return quoting.quote_reading(reading, self.now)
+
+    def status_count(self, field: str) -> int:
+        """Return a count from its status. Kubernetes leaves out those that are 0."""
+        return documents.whole_number(documents.dig(self.status, field))
+
+    # The cluster around it
+
+    @property
+    def now(self) -> float:
+        """The cluster's time."""
+        return self.tracer.now
+
+    @property
+    def view(self) -> View:
+        """For reads that the answer depends on. If one fails, the object is at best unknown."""
+        return self.tracer.view
+
+    @property
+    def optional(self) -> View:
+        """For reads that only add detail, and may fail without changing the answer."""
+        return self.tracer.optional
+
+    @property
+    def inventory(self) -> Inventory:
+        """Compact lists of its namespace, for questions about many Pods."""
+        return self.tracer.inventory(self.object.namespace)
+
+    def case_of(self, other: Object) -> "Case | Assessment":
+        """Read another object. If it is gone or unreadable, return an Assessment that says so."""
+        return self.tracer.case_of(other)
+
+    def assess(self, other: Object) -> Assessment:
+        """Judge an object that this one depends on, by that object's own rule."""
+        return self.tracer.as_part(other)
+
+    def is_overdue(self, mark: Hashable, since: float | None = None) -> bool:
+        """Tell whether this object has waited for longer than the threshold.
+
+        `mark` stands for the wait: when it changes, the clock starts again. `since` is a time by
+        which the wait had surely begun. Without one, kstale reads the cluster again until it knows.
+        """
+        return self.tracer.is_overdue(self.object, mark, since)
+
+    # Advice
+
+    def kubectl(self, verb: str, *flags: str) -> str:
+        """Return the kubectl command that does this to the object."""
+        return self.view.commands.kubectl(verb, self.label, *flags, namespace=self.object.namespace)
+
+    def describe(self, advice: str = "See its events:") -> Remedy:
+        """Suggest `kubectl describe` on the object."""
+        return Remedy(advice, (self.kubectl("describe"),))
+
+    def note(self, sentence: str) -> None:
+        """Add a remark to the report. It does not change the verdict."""
+        self.tracer.notes.add(sentence)
+
+    # Answers. Each `predicate` completes a sentence that begins with the object's name.
+
+    def assessed(
+        self,
+        state: State,
+        reason: str,
+        predicate: str,
+        remedy: Remedy = NO_REMEDY,
+        *,
+        quotes: Sequence[Quote] = (),
+        below: Sequence[Cause] = (),
+        since: float | None = None,
+        lasting: bool = False,
+        down: bool = False,
+        problem: tuple[str, ...] = (),
+    ) -> Assessment:
+        """Answer with one cause. `Cause` explains the keywords."""
+        cause = Cause(
+            reason,
+            self.object.ref,
+            f"{self.label} {predicate}",
+            remedy,
+            causes=tuple(below),
+            quotes=tuple(quote for quote in quotes if quote.text),
+            found=self.object,
+            problem=problem or self.shared_problem(reason),
+            is_lasting=lasting,
+            is_down=down,
+            since=since,
+        )
+        return Assessment(state, (cause,))
+
+    def in_progress(self, predicate: str, quotes: Sequence[Quote] = ()) -> Assessment:
+        """Answer that it is on its way, with nothing wrong so far."""
+        return self.assessed(State.PROGRESSING, Reason.IN_PROGRESS, predicate, quotes=quotes)
+
+    def waits_for(self, part: Assessment, predicate: str, *, down: bool = False) -> Assessment:
+        """Answer that it is in the same state as something that it depends on, for that cause."""
+        if part.state is State.SETTLED:
+            return SETTLED
+        return self.assessed(part.state, Reason.WAITING, predicate, below=part.causes, down=down)
+
+    def shared_problem(self, reason: str) -> tuple[str, ...]:
+        """Return the key by which Pods of one workload with this fault count as one problem."""
+        owner = next((owner for owner in self.object.owners if owner.controller), None)
+        if self.object.resource != PODS or owner is None:
+            return ()
+        revision = self.document.labels.get("pod-template-hash")
+        return reason, f"{self.object.namespace}/{owner.name.removesuffix(f'-{revision}')}"

@@ -1,0 +1,108 @@
+"""Following an Ingress, a route or a webhook to the Services and Pods behind it."""
+
+from collections.abc import Iterable, Iterator
+
+from kstale.diagnose.why.assessment import SETTLED, Assessment, judged, unreadable, worst_of
+from kstale.diagnose.why.case import Case
+from kstale.diagnose.why.faults.references import does_not_exist
+from kstale.diagnose.why.faults.serving import serving
+from kstale.graph.references import NameField, Reference, look_up, mappings_at
+from kstale.model.causes import Cause, deepened, roots_of
+from kstale.model.documents import dig, mappings_in
+from kstale.model.gaps import Gap, Missing
+from kstale.model.objects import Object
+from kstale.model.reasons import Reason
+from kstale.model.remedies import Remedy
+from kstale.model.reports.why import State
+from kstale.model.resources import SERVICES
+from kstale.model.support.wording import count, listing
+
+Port = int | str | None
+
+
+def by_backends(case: Case, fields: Iterable[NameField]) -> Assessment:
+    """Judge an object by the Services that these fields of its spec name."""
+    backends = list(dict.fromkeys(_named_by(case, fields)))
+    assessments = [_backend(case, *each) for each in backends]
+    worst = worst_of(judged(assessments))
+    working = sum(each.decided_by is not None for each in assessments)
+    if worst.state is not State.SETTLED:
+        failing = sum(each.state not in (State.SETTLED, State.UNKNOWN) for each in assessments)
+        predicate = f"cannot use {failing} of its {count(len(backends), 'backend')}"
+        predicate = predicate if working else "has no working backend"
+        predicate = predicate if failing else "has a backend that could not be checked"
+        return case.waits_for(worst, predicate, down=bool(failing) and not working)
+    idle = [
+        ref.ref.label for (ref, _), a in zip(backends, assessments, strict=True) if not a.decided_by
+    ]
+    if idle and working:
+        case.note(f"{case.label} has no Pod behind {listing(idle)}.")
+    if working or not idle:
+        return worst
+    below = [cause for each in assessments for cause in each.causes][:1]
+    predicate = f"has no Pod behind {listing(idle)}, which may be meant"
+    return case.assessed(State.UNKNOWN, Reason.STATUS_UNCLEAR, predicate, below=below)
+
+
+def _named_by(case: Case, fields: Iterable[NameField]) -> Iterator[tuple[Reference, Port]]:
+    for field in fields:
+        path, _, name = field.path.rpartition(".")
+        for holder in mappings_at({"spec": case.spec}, path):
+            port = holder.get("port")
+            port = (port.get("number") or port.get("name")) if isinstance(port, dict) else port
+            own = NameField(field.verb, field.target, name)
+            for each in own.references(holder, case.object.namespace):
+                if not each.optional:
+                    yield each, port if isinstance(port, int | str) else None
+
+
+def _backend(case: Case, reference: Reference, port: Port) -> Assessment:
+    found = look_up(case.view, reference)
+    if isinstance(found, Gap):
+        return unreadable(case.object, str(reference.ref))
+    if isinstance(found, Missing):
+        return missing_for_now(case, [does_not_exist(case.view, reference)])
+    service = case.case_of(found)
+    if found.deleting or isinstance(service, Assessment):
+        return case.assess(found)
+    ports = mappings_in(dig(service.spec, "ports"))
+    used = [each for each in ports if port in (None, each.get("port"), each.get("name"))]
+    # Its other ports and its own load balancer are nothing to this route.
+    standing = serving(service, used)
+    if used or not ports or dig(service.spec, "type") == "ExternalName":
+        return standing
+    offered = (f"{each.get('port')} ({each.get('name', '')})".removesuffix(" ()") for each in ports)
+    cause = Cause(
+        Reason.PORT_MISSING,
+        found.ref,
+        f"{found.label} has no port {port}, only {listing(offered, 6)}",
+        Remedy("Name one of the Service's ports:", (case.kubectl("edit"),)),
+        problem=(Reason.PORT_MISSING, str(found), str(port)),
+    )
+    return worst_of([Assessment(State.BLOCKED, (cause,)), standing])
+
+
+def missing_for_now(case: Case, missing: list[Cause]) -> Assessment:
+    """Report missing objects, once the one that names them is older than the threshold.
+
+    Until then, they may still come later in the same manifest.
+    """
+    is_late = case.is_overdue("missing", case.object.created)
+    return Assessment(State.BLOCKED if is_late else State.PROGRESSING, tuple(missing))
+
+
+def with_backend(case: Case, cause: Cause) -> Cause:
+    """Extend a cause that ends at a Service with no endpoints, to why its Pods are not ready."""
+
+    def below(root: Cause) -> tuple[Cause, ...]:
+        ref = root.object
+        if root.reason != Reason.SERVICE_UNREADY:
+            return ()
+        service = case.optional.object(SERVICES, ref.namespace, ref.name)
+        found = case.tracer.behind_the_server(service) if isinstance(service, Object) else SETTLED
+        # With no Pods at all, the product may be gone, and the advice for that is already here.
+        goes_on = all(each.object != ref for each in roots_of(found.causes).values())
+        deeper = tuple(each for top in found.causes for each in top.causes)
+        return deeper if found.is_trouble and goes_on else ()
+
+    return deepened(cause, below)

@@ -1,0 +1,271 @@
+"""Whether a Service has ready Pods behind it.
+
+The rules for Services, Ingresses and routes all ask `serving`. Most of this file is about a Service
+that selects no Pod. That can be a typo, a fault of its workload, or quite deliberate.
+"""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from difflib import SequenceMatcher
+from typing import Any
+
+from kstale.cluster.view import View
+from kstale.controllers.progress.inventory import Unlisted
+from kstale.controllers.progress.rules.endpoints import wrong_slices
+from kstale.controllers.progress.shapes import Pod
+from kstale.diagnose.why.assessment import SETTLED, Assessment, unreadable, worst_of
+from kstale.diagnose.why.case import Case
+from kstale.diagnose.why.faults.node_health import is_on_a_live_node
+from kstale.diagnose.why.faults.unseen import wrongly_published
+from kstale.graph.declarations import POD_TEMPLATES
+from kstale.graph.references import mappings_at
+from kstale.model.causes import Quote
+from kstale.model.documents import Document, dig, loosely
+from kstale.model.gaps import Gap
+from kstale.model.objects import Object
+from kstale.model.reasons import Reason
+from kstale.model.remedies import Remedy
+from kstale.model.reports.why import State
+from kstale.model.resources import (
+    CRON_JOBS,
+    DAEMON_SETS,
+    DEPLOYMENTS,
+    JOBS,
+    PODS,
+    STATEFUL_SETS,
+    is_under,
+    product_domain,
+)
+from kstale.model.selectors import Selector
+from kstale.model.support.wording import count, listing
+
+Labels = Mapping[str, str]
+_RUNS = (CRON_JOBS, JOBS)
+_MAKERS = (DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS, *_RUNS)
+_NEAR, _TYPO = 0.3, 0.85
+
+
+def serving(case: Case, ports: Sequence[dict[str, Any]]) -> Assessment:
+    """Judge a Service by the Pods behind these of its ports.
+
+    One whose workload is scaled to zero is settled, but has no `decided_by`.
+    """
+    labels, namespace = dig(case.spec, "selector"), case.object.namespace
+    if not labels or dig(case.spec, "type") == "ExternalName":
+        predicate = "has no selector, so kstale cannot tell what is behind it"
+        return case.assessed(State.UNKNOWN, Reason.NO_STATUS, predicate)
+    try:
+        selected = case.tracer.inventory(namespace).pods_matching(namespace, Selector(labels))
+    except Unlisted as error:
+        case.view.note(error.gap)
+        return unreadable(case.object, f"the Pods of {case.label}")
+    pods = [pod for pod in selected if pod.is_active]
+    return _by_pods(case, pods, ports) if pods else selects_nothing(case, labels)
+
+
+def _by_pods(case: Case, pods: Sequence[Pod], used: Sequence[dict[str, Any]]) -> Assessment:
+    ready = [pod for pod in pods if pod.is_ready and is_on_a_live_node(case, pod.spec.node_name)]
+    so_far = f"{len(ready)} of its {count(len(pods), 'Pod')} ready"
+    ports = _undeclared_port(case, pods, ready, used)
+    if not ready:
+        worst = worst_of(case.assess(each) for each in _objects(case, pods))
+        # Only their workload knows whether a rollout is about to replace them.
+        makers = makers_of(case) if worst.is_trouble else []
+        rollouts = worst_of(case.assess(each) for each in makers)
+        worst = rollouts if rollouts.state is State.PROGRESSING else worst
+        unready = case.waits_for(worst, f"has {so_far}", down=True)
+        unready = unready if unready.causes else case.in_progress(f"has {so_far}")
+        return worst_of([unready, ports]) if ports else unready
+    if ports:
+        return ports
+    slices = wrong_slices(case.inventory, case.object)
+    for found in slices:
+        if stale := wrongly_published(case, found, f"has {found.object.label}, which "):
+            return stale
+    if len(ready) < len(pods):
+        case.note(f"{case.label} serves with only {so_far}.")
+    return Assessment(State.SETTLED, decided_by=Quote("its selector", f"has {so_far}"))
+
+
+def _objects(case: Case, pods: Sequence[Pod]) -> list[Object]:
+    case.view.objects(PODS, pods[0].metadata.namespace)
+    known = case.view.index.objects
+    return [known[pod.metadata.uid] for pod in pods if pod.metadata.uid in known]
+
+
+def _undeclared_port(
+    case: Case,
+    pods: Sequence[Pod],
+    ready: Sequence[Pod],
+    ports: Sequence[dict[str, Any]],
+) -> Assessment | None:
+    """Report a targetPort that is a name which the Pods do not declare.
+
+    Kubernetes leaves such Pods out of that port. A port number needs no declaration.
+    """
+    targets = (port.get("targetPort") for port in ports)
+    wanted = [each for each in targets if isinstance(each, str)]
+    names = (
+        list(dict.fromkeys(name for pod in ready or pods for name in pod.port_names))
+        if wanted
+        else []
+    )
+    if not (missing := [each for each in wanted if each not in names]):
+        return None
+    if coming := makers_with_ports(case, missing):
+        rollout = worst_of(case.assess(each) for each in coming)
+        if rollout.state is not State.SETTLED:
+            return case.waits_for(rollout, f"waits for Pods with the port {listing(missing)}")
+    declared = f"only {listing(names, 6)}" if names else "no named port"
+    example = f"pod/{pods[0].metadata.name}"
+    text = f"sends to the port name {listing(missing)}, but {example} declares {declared}"
+    # Charts often offer a port, such as for metrics, that the Pods have only if it is turned on.
+    if len(missing) < len(ports) and _is_a_spare(missing):
+        case.note(f"{case.label} {text}.")
+        return None
+    remedy = Remedy("Correct its targetPort:", (case.kubectl("edit"),))
+    is_down = len(missing) == len(ports)
+    return case.assessed(State.BLOCKED, Reason.PORT_MISSING, text, remedy, down=is_down)
+
+
+def _is_a_spare(port_names: Sequence[str]) -> bool:
+    return all("metric" in each or "debug" in each for each in port_names)
+
+
+def selects_nothing(case: Case, wanted: Labels) -> Assessment:
+    """Judge a Service whose selector, `wanted`, matches no running Pod."""
+    target, selector = case.object, Selector(dict(wanted))
+    failed_before = case.view.failed_questions
+    templates = _templates(case.view, target.namespace)
+    # A migration Job often has the labels of its server. Only a headless Service is for Jobs.
+    is_headless = dig(case.spec, "clusterIP") == "None"
+    lasting = [(o, labels) for o, labels in templates if is_headless or o.resource not in _RUNS]
+    if makers := [each for each, labels in lasting if selector.matches(labels)]:
+        worst = worst_of(case.assess(each) for each in makers)
+        if worst.state is not State.SETTLED:
+            return case.waits_for(worst, "has no Pod", down=True)
+        case.note(f"{case.label} has no Pod, as {makers[0].label} wants none now.")
+        return SETTLED
+    if case.view.is_partial(PODS, target.namespace):
+        case.view.objects(PODS, target.namespace)  # That notes the gap.
+    pods = case.tracer.inventory(target.namespace).pods_in(target.namespace)
+    existing = [pod.metadata.labels or {} for pod in pods if pod.is_active]
+    near, score, pod_count = _nearest(wanted, existing)
+    predicate = f"selects {selector}, which no Pod has"
+    if near and score > _NEAR:
+        predicate += f" (nearest: {Selector(near)}, on {count(pod_count, 'Pod')})"
+    show = case.view.commands.kubectl("get", "pods", "--show-labels", namespace=target.namespace)
+    edit = case.kubectl("edit")
+    excuse = _excuse(case, wanted, existing, [labels for _, labels in templates], near, score)
+    if score < _TYPO and (product := _operator_behind(case, wanted)):
+        excuse = f"The operator of {product} makes such Pods, and may have none to make."
+    if excuse or case.view.failed_questions > failed_before:
+        remedy = Remedy(f"{excuse} To see the labels that there are:".strip(), (show,))
+        return case.assessed(State.UNKNOWN, Reason.STATUS_UNCLEAR, predicate, remedy)
+    # A manifest often has a Service before its workload.
+    if not case.is_overdue("selects nothing", target.created):
+        return case.in_progress(f"selects {selector}, which no Pod has yet")
+    remedy = Remedy("Correct its selector, or deploy what it is for:", (edit, show))
+    return case.assessed(State.BLOCKED, Reason.NO_MATCHING_PODS, predicate, remedy, down=True)
+
+
+def makers_of(service: Case) -> list[Object]:
+    """Return the workloads whose Pod template a Service selects."""
+    selector = Selector(dig(service.spec, "selector"))
+    templates = service.optional.shared(_templates, service.object.namespace)
+    return [o for o, labels in templates if o.resource not in _RUNS and selector.matches(labels)]
+
+
+def makers_with_ports(service: Case, names: Sequence[str]) -> list[Object]:
+    """Return those of a Service's workloads whose template declares all these port names."""
+    found = []
+    for maker in makers_of(service):
+        case = service.case_of(maker)
+        spec = case.spec if isinstance(case, Case) else None
+        if set(names) <= {
+            p.get("name") for p in mappings_at(spec, "template.spec.containers[].ports[]")
+        }:
+            found.append(maker)
+    return found
+
+
+def _templates(view: View, namespace: str | None) -> list[tuple[Object, Labels]]:
+    """Return each workload of a namespace, with the labels of its Pod template."""
+    found = []
+    for resource in _MAKERS:
+        listed, objects = (
+            view.bodies(resource, Document, namespace),
+            view.objects(resource, namespace),
+        )
+        by_uid = {} if isinstance(objects, Gap) else {each.uid: each for each in objects}
+        for each in () if isinstance(listed, Gap) else listed:
+            labels = dig({"spec": loosely(each.spec)}, f"{POD_TEMPLATES[resource]}.metadata.labels")
+            if (maker := by_uid.get(each.metadata.uid)) is not None and not maker.deleting:
+                found.append((maker, labels or {}))
+    return found
+
+
+def _nearest(wanted: Labels, existing: Sequence[Labels]) -> tuple[dict[str, str], float, int]:
+    """Find the Pod labels that are closest to a selector.
+
+    Return them, how close they are from 0 to 1, and how many Pods have them.
+    """
+    scores: dict[tuple[tuple[str, str], ...], float] = {}
+    pods = Counter[tuple[tuple[str, str], ...]]()
+    for pairs, number in Counter(tuple(labels.items()) for labels in existing).items():
+        if pairs:
+            best = [max((_likeness(one, pair), pair) for pair in pairs) for one in wanted.items()]
+            near = tuple(pair for likeness, pair in best if likeness)
+            scores[near] = sum(likeness for likeness, _ in best) / len(best)
+            pods[near] += number
+    near = max(scores, key=lambda each: (scores[each], pods[each]), default=())
+    return dict(near), scores.get(near, 0), pods[near]
+
+
+def _likeness(wanted: tuple[str, str], label: tuple[str, str]) -> float:
+    """Score two labels from 0 to 1. It is 0 unless their keys or their values are equal."""
+    for same, other in ((0, 1), (1, 0)):
+        if wanted[same] == label[same]:
+            matcher = SequenceMatcher(None, wanted[other], label[other])
+            # The quick one ignores order, and so forgives swapped letters.
+            alike = (matcher.ratio() + matcher.quick_ratio()) / 2
+            return 0.4 + 0.6 * alike
+    return 0
+
+
+def _excuse(
+    case: Case,
+    wanted: Labels,
+    existing: Sequence[Labels],
+    templates: Sequence[Labels],
+    near: Labels,
+    score: float,
+) -> str:
+    """Say why a Service may be meant to select nothing for now, or return ""."""
+    if case.object.owners:
+        return f"It belongs to {case.object.owners[0].ref().label}, which may intend that."
+    differing = [key for key in wanted if near.get(key) != wanted[key]]
+    is_set_at_run_time = all(
+        key in near and not any(key in labels for labels in templates) for key in differing
+    )
+    if templates and existing and len(differing) < len(wanted) and is_set_at_run_time:
+        return "Its Pods set that label as they run, so none may have the role just now."
+    if dig(case.spec, "clusterIP") == "None" and score < _TYPO:
+        return "Monitoring charts make such Services for Pods that a managed cluster hides."
+    return ""
+
+
+def _operator_behind(case: Case, wanted: Labels) -> str | None:
+    """Name the operator whose Pods a selector seems to be for, if there is one.
+
+    Operators label their Pods under their own API group, or with the kind of their resource.
+    """
+    domains, namespace = {key.partition("/")[0] for key in wanted}, case.object.namespace
+    for resource in (each for each in case.view.resources.preferred if not each.built_in):
+        if any(is_under(resource.group, each) and product_domain(each) for each in domains):
+            return resource.group
+        if resource.namespaced and resource.kind.lower() in wanted.values():
+            objects = case.optional.objects(resource, namespace)
+            if isinstance(objects, list) and objects:
+                return objects[0].label
+    return None

@@ -1,0 +1,84 @@
+"""Which type has which rule, and what each rule declares about itself.
+
+To teach kstale a type, put one file in `rules/` with a function under `@rule`. It is found without
+being listed anywhere, and the rest of kstale reads its declaration:
+
+- `why` and `wait` call the function for each object of the type.
+- `doctor` lists the type, and asks about the objects that `suspect` picks.
+- `snapshot` keeps the fields in `reads`, so that the rule gives the same answer on a snapshot.
+"""
+
+import functools
+import importlib
+import pkgutil
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+
+from kstale.diagnose.why.assessment import Assessment
+from kstale.diagnose.why.case import Case
+from kstale.model.resources import Resource
+from kstale.model.summaries import Summary
+
+Judge = Callable[[Case], Assessment]
+Suspect = Callable[[Resource, Summary], bool]
+
+
+@dataclass(frozen=True)
+class Rule:
+    judge: Judge
+    reads: Mapping[Resource, tuple[str, ...]]
+    suspect: Suspect | None
+    reasons: tuple[str, ...]
+
+
+ANY_TYPE = Resource("*", "", "*", "", namespaced=True)
+"""Stands for every type that has no rule of its own."""
+
+_rules: dict[Resource, Rule] = {}
+
+
+def rule(
+    *types: Resource,
+    reads: Mapping[Resource, str] | None = None,
+    suspect: Suspect | None = None,
+    reasons: Iterable[str] = (),
+) -> Callable[[Judge], Judge]:
+    """Make the decorated function the rule for these types.
+
+    `reads` has, for each type that the rule looks at, the fields that it needs. They are dotted
+    paths with spaces between them, in which `[]` follows a list and `*` is any key. Metadata and
+    the usual status fields, such as conditions, need no mention.
+
+    `suspect` lets `doctor` pass over the objects that are plainly well. It must pick every object
+    that the rule would find in trouble. Without it, `doctor` asks about them all.
+
+    `reasons` are the reasons that this file adds to the shared ones in `model/reasons.py`.
+    """
+
+    def register(judge: Judge) -> Judge:
+        fields = {resource: tuple(paths.split()) for resource, paths in (reads or {}).items()}
+        for resource in types:
+            if resource in _rules:
+                raise ValueError(f"{resource.name} has two rules")
+            _rules[resource] = Rule(judge, fields, suspect, tuple(reasons))
+        return judge
+
+    return register
+
+
+def never(_resource: Resource, _summary: Summary) -> bool:
+    """The `suspect` of a type that `doctor` has no need to screen, or screens in its own way."""
+    return False
+
+
+@functools.cache
+def all_rules() -> Mapping[Resource, Rule]:
+    """Import every file in `rules/`, and return what they have registered."""
+    rules = importlib.import_module(f"{__package__}.rules")
+    for module in pkgutil.iter_modules(rules.__path__):
+        importlib.import_module(f"{rules.__name__}.{module.name}")
+    return _rules
+
+
+def rule_for(resource: Resource) -> Rule:
+    return all_rules().get(resource) or all_rules()[ANY_TYPE]

@@ -1,0 +1,53 @@
+"""The rule for a HorizontalPodAutoscaler."""
+
+import pytest
+
+from tests.unit.diagnose.why.asking import condition, why
+from tests.unit.in_memory import ago, body
+
+TARGET = body("Deployment", "web", spec={"replicas": 0})
+ABLE, ACTIVE = condition("AbleToScale", "True"), condition("ScalingActive", "True")
+METRICS = body(
+    "APIService", "v1beta1.metrics.k8s.io", status={"conditions": [condition("Available", "True")]}
+)
+
+
+def autoscaler(*conditions, age=3600, **status):
+    reference = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}
+    spec = {"scaleTargetRef": reference, "minReplicas": 2, "maxReplicas": 5}
+    status |= {"conditions": conditions}
+    meta = {"creationTimestamp": ago(age)}
+    return body("HorizontalPodAutoscaler", "scaler", meta=meta, spec=spec, status=status)
+
+
+def without_metrics(message, age=7200):
+    inactive = condition(
+        "ScalingActive", "False", "FailedGetResourceMetric", age=age, message=message
+    )
+    return autoscaler(ABLE, inactive)
+
+
+@pytest.mark.parametrize(
+    ("bodies", "expected"),
+    [
+        ([autoscaler(ABLE, ACTIVE, desiredReplicas=3)], ("settled",)),
+        ([autoscaler(ABLE, condition("ScalingActive", "False", "ScalingDisabled"))], ("settled",)),
+        ([autoscaler(condition("AbleToScale", "False"))], ("blocked", "CannotScale")),
+        ([without_metrics("unable to fetch")], ("blocked", "MetricsMissing")),
+        ([without_metrics("missing request for cpu"), METRICS], ("blocked", "CannotScale")),
+        ([without_metrics("no metrics returned", 60), METRICS], ("progressing", "InProgress")),
+        ([without_metrics("no metrics returned", 600), METRICS], ("blocked", "CannotScale")),
+        ([autoscaler(age=10)], ("progressing", "InProgress")),
+        ([autoscaler()], ("ignored", "ControllerUnknown")),
+        ([autoscaler(currentReplicas=2)], ("unknown", "StatusUnclear")),
+        ([autoscaler(ABLE, ACTIVE, desiredReplicas=1)], ("ignored", "ControllerUnknown")),
+        ([autoscaler(ABLE, ACTIVE, desiredReplicas=9)], ("ignored", "ControllerUnknown")),
+        ([autoscaler(ABLE, ACTIVE, desiredReplicas=9, age=10)], ("progressing", "InProgress")),
+    ],
+)
+def test_an_autoscaler_is_judged_by_its_conditions(bodies, expected):
+    assert why(*bodies, TARGET) == expected
+
+
+def test_a_missing_target_is_the_cause():
+    assert why(autoscaler(ABLE, ACTIVE)) == ("blocked", "ReferenceMissing")

@@ -1,0 +1,74 @@
+"""What `@rule` declares is all that the rest of kstale needs."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from kstale.diagnose.snapshot import allowed, trimming
+from kstale.diagnose.why import registry
+from kstale.diagnose.why.assessment import SETTLED
+from kstale.model.documents import dig
+from kstale.model.reasons import Reason
+from kstale.model.reports.why import State
+from kstale.model.resources import JOBS
+from tests.unit.diagnose.why.asking import why
+from tests.unit.in_memory import WIDGETS, body, view_of
+
+DOCS = Path(__file__).parents[4] / "docs"
+
+
+@pytest.fixture
+def declare_a_rule():
+    """For Widgets, and only until the test ends."""
+
+    def declare(**declaration):
+        @registry.rule(WIDGETS, **declaration)
+        def widget(case):
+            if dig(case.spec, "gears") == 0:
+                return case.assessed(State.BLOCKED, "NoGears", "has no gears", case.describe())
+            return SETTLED
+
+        forget_the_fields()
+
+    def forget_the_fields():
+        allowed.fields_by_type.cache_clear()
+        trimming._allowed_for.cache_clear()
+
+    yield declare
+    del registry._rules[WIDGETS]
+    forget_the_fields()
+
+
+BROKEN = body("Widget", "w", spec={"gears": 0, "password": "hunter2"})
+
+
+def test_one_declaration_reaches_why_doctor_and_the_snapshot(declare_a_rule):
+    declare_a_rule(reads={WIDGETS: "spec.gears"})
+    assert why(BROKEN) == ("blocked", "NoGears")
+    assert trimming.trimmed(view_of(), WIDGETS, json.dumps(BROKEN).encode())["spec"] == {"gears": 0}
+
+
+def test_the_tables_catch_a_field_that_is_not_declared(declare_a_rule):
+    declare_a_rule()
+    with pytest.raises(AssertionError, match="lacks a field"):
+        why(BROKEN)
+
+
+def test_the_tables_catch_a_suspect_that_picks_too_little(declare_a_rule):
+    declare_a_rule(reads={WIDGETS: "spec.gears"}, suspect=lambda _, widget: widget.spec["gears"])
+    with pytest.raises(AssertionError, match="doctor misses"):
+        why(BROKEN)
+
+
+def test_a_type_cannot_have_two_rules():
+    registry.all_rules()
+    with pytest.raises(ValueError, match="has two rules"):
+        registry.rule(JOBS)(lambda case: SETTLED)
+
+
+def test_the_manual_explains_every_reason():
+    manual = "".join(page.read_text() for page in DOCS.glob("*.md"))
+    declared = {reason for rule in registry.all_rules().values() for reason in rule.reasons}
+    assert not declared & set(Reason)
+    assert [name for name in (*declared, *Reason) if name and f"`{name}`" not in manual] == []
