@@ -7,9 +7,9 @@ import msgspec
 
 from kstale.client.client import JSON
 from kstale.client.transport import Response
+from kstale.cluster.cache import Place
 from kstale.cluster.connection import Cluster
 from kstale.cluster.pages import METADATA, is_metadata_only, read_all_pages
-from kstale.cluster.places import Place
 from kstale.cluster.watches import envelopes
 from kstale.model.decoding import decode_json
 from kstale.model.failures import RequestError

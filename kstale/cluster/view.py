@@ -1,20 +1,26 @@
-"""One cached reading of a cluster. Code that decides sees this, and nothing else."""
+"""One reading of a cluster. Code that decides sees a View, and never a connection.
+
+A View answers from its cache wherever it can, so it stands for one moment. To see a later one, take
+a `fresh` View. There are two kinds of question:
+
+- About metadata, such as who owns what: `scan`, `objects` and `object`. These fill `index`.
+- About other fields: `body` for one object, and `need`, `maybe` or `bodies` for a list.
+
+A read that fails is a Gap. The View notes every Gap that it meets, and a report with gaps is never
+healthy. For a read that only adds detail, and so must not count, use `with_own_gaps`.
+"""
 
 import copy
 import functools
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import Any, TypeVar, TypeVarTuple, cast
 
-from kstale.cluster.bodies import B, Bodies
-from kstale.cluster.places import Place, read_places
+from kstale.cluster.cache import B, Cache, Place
 from kstale.cluster.reader import Reader
-from kstale.cluster.scan import Scan
-from kstale.model.gaps import MISSING, Gap, Missing
+from kstale.model.gaps import MISSING, Gap, Missing, Unreadable
 from kstale.model.objects import Object, Partial
 from kstale.model.resources import Resource, Resources
 from kstale.model.support.commands import Commands
-from kstale.model.support.parallel import as_finished
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
@@ -34,11 +40,9 @@ class View:
         self._reader = reader
         self.commands = commands
         self.progress = progress
-        self._bodies = Bodies(reader)
-        self._scan = Scan(reader, self._bodies, progress)
-        self.index = self._scan.index
+        self._cache = Cache(reader, progress)
+        self.index = self._cache.index
         """Every object whose metadata has been read. Not being in it proves nothing."""
-        self._confirmed: dict[tuple[Resource, Place], Object | Missing | Gap] = {}
         self._minor_version = functools.cache(reader.minor_version)
         self._scanned: dict[tuple[str | None, bool], list[Gap]] = {}
         self._gaps: dict[tuple[str, str | None], Gap] = {}
@@ -47,11 +51,11 @@ class View:
         """It rises whenever a question meets a gap, new or known."""
 
     def fresh(self) -> "View":
-        """A View of the same cluster that has read nothing yet."""
+        """Return a View of the same cluster that has read nothing yet."""
         return View(self._reader, self.commands, self.progress)
 
     def with_own_gaps(self) -> "View":
-        """The same reading, for a question whose gaps must not count against another's."""
+        """Return a View with the same cache, whose gaps do not count against this one."""
         branch = copy.copy(self)
         branch._scanned = {}
         branch._gaps = {}
@@ -59,7 +63,7 @@ class View:
         return branch
 
     def shared(self, build: Callable[["View", *Ts], T], *arguments: *Ts) -> T:
-        """`build(view, *arguments)`, worked out once for this View."""
+        """Return `build(view, *arguments)`, which is called only once for this View."""
         key = (build, *arguments)
         if key not in self._shared:
             self._shared.setdefault(key, build(self, *arguments))
@@ -67,7 +71,7 @@ class View:
 
     @property
     def gaps(self) -> list[Gap]:
-        """One for each type and namespace, however many questions it failed."""
+        """What could not be read, once for each type and namespace."""
         return list(self._gaps.values())
 
     def note(self, gap: Gap) -> None:
@@ -91,7 +95,7 @@ class View:
         return self._reader.may_be_filtered
 
     def is_partial(self, resource: Resource, namespace: str | None = None) -> bool:
-        """Whether a list of these, though it can be read, may lack some."""
+        """Tell whether a list of this type may lack some objects, as in a dump."""
         return self._reader.doubt(resource, namespace) is not None
 
     def is_newer_than_list(self, child: Object, resource: Resource) -> bool:
@@ -107,7 +111,7 @@ class View:
         return isinstance(minor, Gap) or minor >= _PODS_FIRST_FROM_MINOR
 
     def scan(self, namespace: str | None, *, cluster_scoped: bool = False) -> list[Gap]:
-        """Put a namespace's content in the index, or with None everything. Returns what failed."""
+        """Put a namespace's content in the index, or with None everything. Return what failed."""
         if (namespace, cluster_scoped) not in self._scanned:
             wide = cluster_scoped or namespace is None
             types = [r for r in self.resources.preferred if r.stored and (r.namespaced or wide)]
@@ -116,46 +120,47 @@ class View:
         return self._scanned[namespace, cluster_scoped]
 
     def expect_bodies(self, resources: Iterable[Resource], shape: type[Partial]) -> None:
-        """When a namespace's objects of these types are listed, their bodies come along."""
-        self._bodies.expected.update(dict.fromkeys(resources, shape))
+        """Have a scan of a namespace fetch these types in this shape, which saves a second list."""
+        self._cache.expected_shapes.update(dict.fromkeys(resources, shape))
 
     def expect_scans(self, namespaces: int) -> None:
-        """So many namespaces are about to be scanned, which may be best done all together."""
-        self._scan.namespaces_to_come = namespaces
+        """Say how many namespaces are about to be scanned, so that one wide scan can serve them."""
+        self._cache.namespaces_to_come = namespaces
 
     def preload(self, resource: Resource, namespace: str | None = None) -> None:
-        """List a type, so that later questions about it cost nothing. A failure is no gap yet."""
-        self._scan.load([(resource, namespace)])
+        """Put a type in the index, so that later questions are free. A failure is not yet a gap."""
+        self._cache.scan([(resource, namespace)])
 
     def load(self, resources: Iterable[Resource], namespace: str | None) -> list[Gap]:
-        """Put these types in the index, side by side. Returns what failed."""
+        """Put these types in the index, side by side. Return what failed."""
         scopes = [(resource, namespace) for resource in resources]
-        failures = self._scan.load(scopes)
+        failures = self._cache.scan(scopes)
         failed = {gap.resource for gap in failures}
         doubts = (self._reader.doubt(*scope) for scope in scopes if scope[0].name not in failed)
         return [self._noted(gap) for gap in (*failures, *filter(None, doubts))]
 
     def is_known_to_be_empty(self, resource: Resource) -> bool:
-        """By what has been scanned so far."""
-        return self._scan.covers(resource, None) and not self.index.has_any(resource, None)
+        """Tell whether a scan of all namespaces has found no object of this type."""
+        return self._cache.has_scanned(resource, None) and not self.index.has_any(resource, None)
 
     def has_listed_nothing(self, namespace: str | None) -> bool:
-        """Of what it has been asked for so far."""
+        """Tell whether no list of this namespace has succeeded so far."""
         types = (r for r in self.resources.preferred if r.namespaced or namespace is None)
-        return not any(self._scan.covers(each, each.scope(namespace)) for each in types)
+        return not any(self._cache.has_scanned(each, each.scope(namespace)) for each in types)
 
     def cannot_list(self, resource: Resource, namespace: str | None) -> bool:
-        return bool(self._scan.load([(resource, namespace)]))
+        return bool(self._cache.scan([(resource, namespace)]))
 
     def objects(self, resource: Resource, namespace: str | None = None) -> list[Object] | Gap:
-        for gap in self._scan.load([(resource, namespace)]):
+        """Return the metadata of a type's objects in a namespace, or with None in all."""
+        for gap in self._cache.scan([(resource, namespace)]):
             return self._noted(gap)
         return self._with_doubt_noted(self.index.of_type(resource, namespace), resource, namespace)
 
     def object(
         self, resource: Resource, namespace: str | None, name: str
     ) -> Object | Missing | Gap:
-        """An object that the scan lacks may be newer than the scan, so it is asked for."""
+        """Return an object's metadata. If the scan lacks it, ask the server: it may be newer."""
         namespace = namespace if resource.namespaced else None
         if (known := self.index.named(resource, namespace, name)) is not None:
             return known
@@ -164,27 +169,18 @@ class View:
     def confirm(
         self, wanted: Iterable[tuple[Resource, Place]]
     ) -> dict[tuple[Resource, Place], Object | Missing | Gap]:
-        """What is at these places, asked after the scan and whatever it found."""
-        keys = list(wanted)
-        unread: dict[Resource, set[Place]] = defaultdict(set)
-        for resource, place in keys:
-            if (resource, place) not in self._confirmed:
-                unread[resource].add(place)
-        for resource, found in as_finished(
-            lambda resource: read_places(self._reader, resource, unread[resource]), unread
-        ):
-            self._confirmed.update(((resource, place), each) for place, each in found.items())
-            self.index.add(each for each in found.values() if isinstance(each, Object))
-        return {key: self._proven(self._confirmed[key], key[0], key[1][0]) for key in keys}
+        """Ask the server what has these names now, whatever the scan has found."""
+        answers = self._cache.confirm(list(wanted))
+        return {key: self._proven(answer, key[0], key[1][0]) for key, answer in answers.items()}
 
     def current(self, objects: Sequence[Object]) -> dict[str, Object | Missing | Gap]:
-        """This View's reading of objects that may come from another, by UID."""
+        """Return this View's version of objects that may come from another View, by UID."""
         known = self.index.objects
         unread = self.read_again(each for each in objects if each.uid not in known)
         return {each.uid: known.get(each.uid) or unread[each.uid] for each in objects}
 
     def read_again(self, objects: Iterable[Object]) -> dict[str, Object | Missing | Gap]:
-        """By UID. An object is missing even where another has taken its name."""
+        """Ask the server for these objects, by UID. One that has been replaced is missing."""
         keys = {each.uid: (each.resource, (each.namespace, each.name)) for each in objects}
         answers = self.confirm(keys.values())
         now = {uid: answers[key] for uid, key in keys.items()}
@@ -196,29 +192,47 @@ class View:
     def body(
         self, resource: Resource, shape: type[B], namespace: str | None, name: str
     ) -> B | Missing | Gap:
-        return self._proven(self._bodies.one(resource, shape, namespace, name), resource, namespace)
+        """Return one object, decoded into this shape."""
+        return self._proven(self._cache.one(resource, shape, namespace, name), resource, namespace)
 
     def bodies(
         self, resource: Resource, shape: type[B], namespace: str | None = None
     ) -> list[B] | Gap:
-        found = self._bodies.listed(resource, shape, namespace)
+        """Return a type's objects in this shape, for a caller that handles a Gap itself."""
+        found = self._cache.listed(resource, shape, namespace)
         return self._with_doubt_noted(found, resource, namespace)
+
+    def need(self, resource: Resource, shape: type[B], namespace: str | None = None) -> list[B]:
+        """Return a list that the caller cannot do without. Raises Unreadable if there is none."""
+        found = self.bodies(resource, shape, namespace)
+        if isinstance(found, Gap):
+            raise Unreadable(found)
+        return found
+
+    def maybe(self, resource: Resource, shape: type[B], namespace: str | None = None) -> list[B]:
+        """Return a list, or an empty one if it cannot be read. The gap is noted all the same."""
+        found = self.bodies(resource, shape, namespace)
+        return [] if isinstance(found, Gap) else found
+
+    def prefetch(self, resource: Resource, shape: type[B], namespaces: Collection[str]) -> None:
+        """List a type in these namespaces at once, for a caller that is about to ask for each."""
+        self._cache.prefetch(resource, shape, namespaces)
 
     def select(
         self, resource: Resource, shape: type[T], namespace: str | None, selector: str | None
     ) -> Sequence[T] | Gap:
-        """The server applies the selector, so that it means what it does in kubectl."""
+        """List with a label selector, uncached. The server applies it, just as for kubectl."""
         found = self._reader.list(resource, shape, namespace, selector)
         return self._with_doubt_noted(found, resource, namespace)
 
     def _with_doubt_noted(self, listed: T, resource: Resource, namespace: str | None) -> T:
-        """A list that could be read may still lack some objects."""
+        """Note a list that failed, or that may lack some objects, and return it."""
         self._noted(listed)
         self._noted(self._reader.doubt(resource, namespace))
         return listed
 
     def _proven(self, answer: T, resource: Resource, namespace: str | None) -> T | Gap:
-        """Only a whole list shows that an object is missing."""
+        """Turn MISSING into a Gap if the list that it comes from may be partial."""
         doubt = self._reader.doubt(resource, namespace) if isinstance(answer, Missing) else None
         return self._noted(answer if doubt is None else doubt)
 

@@ -1,6 +1,6 @@
 """Reading as much of a type as the user's rights allow."""
 
-from kstale.cluster.bodies import B
+from kstale.cluster.cache import B
 from kstale.cluster.view import View
 from kstale.model.gaps import NOT_IN_DUMP, Gap
 from kstale.model.resources import Resource
@@ -13,5 +13,4 @@ def read_widely(view: View, resource: Resource, shape: type[B]) -> tuple[list[B]
         return everywhere, not view.is_partial(resource)
     if everywhere.reason not in ("Forbidden", NOT_IN_DUMP) or not resource.namespaced:
         return [], False
-    here = view.with_own_gaps().bodies(resource, shape, view.commands.namespace)
-    return [] if isinstance(here, Gap) else here, False
+    return view.with_own_gaps().maybe(resource, shape, view.commands.namespace), False

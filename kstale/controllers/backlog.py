@@ -128,7 +128,6 @@ def _answered(view: View, ended: Sequence[Work], namespace: str | None) -> Count
     """One that was deleted no longer waits either, but has had no answer."""
     present = set[str]()
     for resource in {work.object.resource for work in ended}:
-        listed = view.bodies(resource, Summary, resource.scope(namespace))
-        summaries = () if isinstance(listed, Gap) else listed
+        summaries = view.maybe(resource, Summary, resource.scope(namespace))
         present.update(s.metadata.uid for s in summaries if not s.metadata.deletion_timestamp)
     return Counter(work.object.resource for work in ended if work.object.uid in present)

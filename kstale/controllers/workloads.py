@@ -12,7 +12,7 @@ from kstale.model.decoding import Shape
 from kstale.model.documents import DocumentMetadata
 from kstale.model.gaps import Gap
 from kstale.model.limits import CLOCK_SKEW
-from kstale.model.objects import Identity, Ref
+from kstale.model.objects import Ref
 from kstale.model.resources import (
     DAEMON_SETS,
     DEPLOYMENTS,
@@ -65,15 +65,6 @@ class _WorkloadBody(Shape, frozen=True):
     metadata: DocumentMetadata
     spec: _Spec = _Spec()
     status: _Readiness = _Readiness()
-
-
-class _Selecting(Shape, frozen=True):
-    selector: dict[str, str] | None = None
-
-
-class _Service(Shape, frozen=True):
-    metadata: Identity
-    spec: _Selecting = _Selecting()
 
 
 class Workloads:
@@ -152,8 +143,8 @@ class Workloads:
         view, selectors = self._view.with_own_gaps(), []
         for _, webhook in webhooks(view):
             if wanted := webhook.client_config.service:
-                service = view.body(SERVICES, _Service, wanted.namespace, wanted.name)
-                if isinstance(service, _Service) and service.spec.selector:
+                service = view.body(SERVICES, shapes.Service, wanted.namespace, wanted.name)
+                if isinstance(service, shapes.Service) and service.spec.selector:
                     selectors.append((wanted.namespace, service.spec.selector))
         return selectors
 

@@ -42,15 +42,6 @@ class _Autoscaler(Shape, frozen=True):
     status: shapes.ObjectStatus = shapes.ObjectStatus()
 
 
-class _ServiceSpec(Shape, frozen=True):
-    type: str = ""
-
-
-class _Service(Shape, frozen=True):
-    metadata: Identity
-    spec: _ServiceSpec = _ServiceSpec()
-
-
 class _Labelled(Identity, frozen=True):
     labels: dict[str, str] = {}
 
@@ -69,7 +60,7 @@ def service_problem(view: View, wanted: Identity | None) -> Cause | None:
     if wanted is None:
         return None
     ref = Ref("v1", "Service", wanted.namespace, wanted.name, None)
-    service = view.body(SERVICES, _Service, wanted.namespace, wanted.name)
+    service = view.body(SERVICES, shapes.Service, wanted.namespace, wanted.name)
     if isinstance(service, Missing):
         return Cause(Reason.SERVICE_MISSING, ref, f"{ref} does not exist")
     if isinstance(service, Gap):
@@ -108,8 +99,7 @@ def _unavailable(
 
 def unavailable_api_services(view: View) -> list[Cause]:
     causes = []
-    listed = view.bodies(API_SERVICES, shapes.ApiService)
-    for api in () if isinstance(listed, Gap) else listed:
+    for api in view.maybe(API_SERVICES, shapes.ApiService):
         condition = api.status.condition("Available")
         if condition and condition.status != "True":
             ref = api.metadata.ref(API_SERVICES)

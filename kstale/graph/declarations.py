@@ -91,8 +91,7 @@ _SCALED = (DEPLOYMENTS, STATEFUL_SETS, REPLICA_SETS, REPLICATION_CONTROLLERS)
 
 
 def _documents(view: View, resource: Resource, namespace: str | None) -> list[Document]:
-    listed = view.bodies(resource, Document, namespace)
-    return [] if isinstance(listed, Gap) else listed
+    return view.maybe(resource, Document, namespace)
 
 
 def _class_of_claim(view: View, document: Document) -> Iterator[Reference]:

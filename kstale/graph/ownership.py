@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from kstale.cluster.places import Place
+from kstale.cluster.cache import Place
 from kstale.cluster.view import View
 from kstale.graph.declarations import POD_TEMPLATES
 from kstale.model.gaps import NOT_IN_DUMP, Gap, Missing, PartlyRead

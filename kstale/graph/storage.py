@@ -4,10 +4,10 @@ from collections import defaultdict
 
 from kstale.cluster.view import View
 from kstale.graph.link import Link
-from kstale.graph.references import MOUNTED_CLAIMS, ephemeral_claims
 from kstale.model import shapes
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import Object
+from kstale.model.pod_shapes import Pod
 from kstale.model.resources import ATTACHMENTS, CLAIMS, PODS, VOLUMES, Resource
 
 
@@ -27,8 +27,8 @@ class StorageLinks:
 
     def claims_of(self, pod: Object) -> list[Object]:
         """The claims that this Pod keeps from going, as far as they could be read."""
-        body = self._view.body(PODS, shapes.Pod, pod.namespace, pod.name)
-        names = _protected_claims(body) if isinstance(body, shapes.Pod) else []
+        body = self._view.body(PODS, Pod, pod.namespace, pod.name)
+        names = _protected_claims(body) if isinstance(body, Pod) else []
         claims = (self._view.object(CLAIMS, pod.namespace, name) for name in names)
         return [claim for claim in claims if isinstance(claim, Object)]
 
@@ -56,7 +56,7 @@ class StorageLinks:
         return self._links(ATTACHMENTS, None, names, "attaches", volume)
 
     def _pod_names_by_claim(self, namespace: str | None) -> dict[str, list[str]] | Gap:
-        pods = self._view.bodies(PODS, shapes.Pod, namespace)
+        pods = self._view.bodies(PODS, Pod, namespace)
         if isinstance(pods, Gap):
             return pods
         names = defaultdict(list)
@@ -81,11 +81,13 @@ class StorageLinks:
         return links
 
 
-def _protected_claims(pod: shapes.Pod) -> list[str]:
-    """A Pod protects its claims from being scheduled until it is gone."""
-    spec, metadata = {"volumes": pod.spec.volumes if pod.spec.node_name else []}, pod.metadata
-    claims = list(MOUNTED_CLAIMS.references(spec, metadata.namespace))
-    # Once it has stopped, the claims of its ephemeral volumes are free.
-    if metadata.deletion_grace_period_seconds != 0:
-        claims += ephemeral_claims(metadata.name, spec, metadata.namespace)
-    return [claim.name for claim in claims]
+def _protected_claims(pod: Pod) -> list[str]:
+    """Return the claims that a Pod keeps from being deleted. It does so once it is scheduled."""
+    has_stopped = pod.metadata.deletion_grace_period_seconds == 0
+    names = []
+    for volume in (pod.spec.volumes or ()) if pod.spec.node_name else ():
+        if volume.persistent_volume_claim:
+            names.append(volume.persistent_volume_claim.claim_name)
+        elif not has_stopped:
+            names.append(f"{pod.metadata.name}-{volume.name}")  # An ephemeral volume's claim.
+    return list(dict.fromkeys(names))

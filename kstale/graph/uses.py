@@ -4,7 +4,7 @@ import ipaddress
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from kstale.cluster.places import Place
+from kstale.cluster.cache import Place
 from kstale.cluster.view import View
 from kstale.graph.link import Link
 from kstale.model.documents import Document, dig, loosely, mappings_in

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from kstale.cluster.view import View
 from kstale.model import shapes
 from kstale.model.documents import Document
-from kstale.model.gaps import Gap
 from kstale.model.objects import Object, Ref
 from kstale.model.resources import (
     API_SERVICES,
@@ -20,18 +19,16 @@ from kstale.model.selectors import Selector
 
 def webhooks(view: View) -> Iterator[tuple[Ref, shapes.Webhook]]:
     for resource in (VALIDATING_WEBHOOKS, MUTATING_WEBHOOKS):
-        listed = view.bodies(resource, shapes.WebhookConfiguration)
-        for configuration in () if isinstance(listed, Gap) else listed:
+        for configuration in view.maybe(resource, shapes.WebhookConfiguration):
             for webhook in configuration.webhooks or ():
                 yield configuration.metadata.ref(resource), webhook
 
 
 def extension_groups(view: View) -> set[str]:
     """The API groups that other servers serve, behind an APIService."""
-    services = view.with_own_gaps().bodies(API_SERVICES, shapes.ApiService)
     return {
         service.metadata.name.partition(".")[2]
-        for service in (() if isinstance(services, Gap) else services)
+        for service in view.with_own_gaps().maybe(API_SERVICES, shapes.ApiService)
         if service.spec.service is not None
     }
 

@@ -11,9 +11,9 @@ from kstale.cluster.metrics.control_plane import (
 )
 from kstale.cluster.metrics.pods import PodSource
 from kstale.cluster.metrics.sources import Sources
+from kstale.cluster.view import View
 from kstale.controllers.finder import custom_types
 from kstale.controllers.progress import following
-from kstale.controllers.progress.inventory import Inventory
 from kstale.lag.evidence.lease import check_control_plane_leases
 from kstale.lag.evidence.operators import check_operators, types_served_by
 from kstale.lag.evidence.sources import SourceReader
@@ -47,9 +47,9 @@ class Gatherer:
         caches: WatchCaches,
         reader: SourceReader,
         waits: following.Memory,
-        inventory: Inventory | None,
+        shared: View | None,
     ) -> None:
-        self._inventory = inventory
+        self._shared = shared
         self._cluster, self._sources, self._settings = cluster, sources, settings
         self._caches, self._reader, self._waits = caches, reader, waits
         self._measured = Measurements(LagReport(), cluster.commands, threshold=settings.threshold)
@@ -124,7 +124,7 @@ class Gatherer:
     def _compare_statuses(self) -> LagReport:
         view, threshold = self._cluster.view(), self._settings.threshold
         follower = following.Follower(view, threshold, self._waits, self._meter.start)
-        self._measured.progress = follower.follow(self._inventory)
+        self._measured.progress = follower.follow(self._shared)
         report = what_was_left_out(self._measured.progress)
         # Last, so that a controller which has just stopped has had time to miss a renewal.
         report.absorb(check_control_plane_leases(view.fresh(), threshold))

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 
 from kstale.cluster.connection import Cluster
 from kstale.cluster.metrics.sources import SourceOptions, Sources, open_sources
+from kstale.cluster.view import View
 from kstale.controllers.progress import following
-from kstale.controllers.progress.inventory import Inventory
 from kstale.lag.decision import decide
 from kstale.lag.evidence.informers import Memory
 from kstale.lag.evidence.sources import SourceReader
@@ -47,8 +47,8 @@ class LagMonitor:
         self._waits: following.Memory = {}
         self._probe = probe
 
-    def measure(self, inventory: Inventory | None = None) -> LagReport:
-        """`inventory` is a new one of the whole cluster, which the caller needs too."""
+    def measure(self, shared: View | None = None) -> LagReport:
+        """Run one round. Pass a new View as `shared` to reuse the lists of its first reading."""
         cluster, settings = self._cluster, self._settings
         cluster.feedback.progress("Measuring")
         sources = self._sources or open_sources(cluster, self._options, COMPONENTS)
@@ -56,7 +56,7 @@ class LagMonitor:
         _ = cluster.resources
         with contextlib.closing(WatchCaches(cluster, settings.threshold, self._stalls)) as caches:
             reader = SourceReader(cluster, sources, settings, caches, self._fences)
-            gatherer = Gatherer(cluster, sources, settings, caches, reader, self._waits, inventory)
+            gatherer = Gatherer(cluster, sources, settings, caches, reader, self._waits, shared)
             # A probe is a write, which shows up a stalled cache that had missed none yet.
             rows = self._probe(gatherer.gather) if self._probe else gatherer.gather(())
             measured = gatherer.complete(rows, has_probed=self._probe is not None)

@@ -29,6 +29,13 @@ class PartlyRead(Gap):
     """Some objects of the type were read, and there may be more."""
 
 
+class Unreadable(Exception):
+    """Raised by `View.need`, for code that can say nothing at all without some list."""
+
+    def __init__(self, gap: Gap) -> None:
+        self.gap = gap
+
+
 def counted(gaps: Iterable[Gap], ignores_forbidden: bool) -> list[Gap]:
     """Those that make an answer unknown. With --ignore-forbidden, a refusal does not."""
     return [gap for gap in gaps if not (ignores_forbidden and gap.reason == "Forbidden")]

@@ -1,13 +1,14 @@
-"""The fields of built-in kinds that several packages read."""
+"""One class for each built-in kind, with the fields that kstale reads of it.
 
-from typing import Any, TypedDict
+A list is decoded straight into such a *shape*, which skips every other field. The View caches by
+shape, so code that uses the same one also shares the request. Pods, Nodes and workloads are in
+`pod_shapes.py`.
+"""
 
 from kstale.model.decoding import Shape
 from kstale.model.objects import Identity, Stamp
 from kstale.model.selectors import Selector
 from kstale.model.support.durations import parse_time
-
-_REMOVAL_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted")
 
 
 class Condition(Shape, frozen=True):
@@ -24,64 +25,6 @@ class ObjectStatus(Shape, frozen=True):
 
     def condition(self, kind: str) -> Condition | None:
         return next((c for c in self.conditions or () if c.type == kind), None)
-
-
-class _Volume(TypedDict, total=False):
-    name: str
-    persistentVolumeClaim: dict[str, Any]
-    ephemeral: Shape
-
-
-class _PodSpec(Shape, frozen=True):
-    node_name: str = ""
-    volumes: list[_Volume] = []
-    termination_grace_period_seconds: int | None = None
-
-
-class _Phase(Shape, frozen=True):
-    phase: str = ""
-
-
-class _PodMetadata(Identity, frozen=True):
-    deletion_grace_period_seconds: int | None = None
-
-
-class Pod(Shape, frozen=True):
-    metadata: _PodMetadata
-    spec: _PodSpec = _PodSpec()
-    status: _Phase = _Phase()
-
-    @property
-    def finished(self) -> bool:
-        return self.status.phase in ("Succeeded", "Failed")
-
-
-class _Taint(Shape, frozen=True):
-    key: str = ""
-
-
-class _NodeSpec(Shape, frozen=True):
-    unschedulable: bool = False
-    taints: tuple[_Taint, ...] | None = None
-
-
-class Node(Shape, frozen=True):
-    metadata: Stamp
-    spec: _NodeSpec = _NodeSpec()
-    status: ObjectStatus = ObjectStatus()
-
-    @property
-    def ready(self) -> bool:
-        condition = self.status.condition("Ready")
-        return condition is not None and condition.status == "True"
-
-    @property
-    def is_cordoned(self) -> bool:
-        """By hand, or by an autoscaler that is about to remove it."""
-        return self.spec.unschedulable or any(map(self.has_taint, _REMOVAL_TAINTS))
-
-    def has_taint(self, key: str) -> bool:
-        return any(taint.key == key for taint in self.spec.taints or ())
 
 
 class _CsiSource(Shape, frozen=True):
@@ -133,6 +76,17 @@ class Namespace(Shape, frozen=True):
     metadata: Identity
     spec: _NamespaceSpec = _NamespaceSpec()
     status: ObjectStatus = ObjectStatus()
+
+
+class ServiceSpec(Shape, frozen=True):
+    type: str = ""
+    selector: dict[str, str] | None = None
+    publish_not_ready_addresses: bool = False
+
+
+class Service(Shape, frozen=True):
+    metadata: Identity
+    spec: ServiceSpec = ServiceSpec()
 
 
 class ServiceReference(Shape, frozen=True):

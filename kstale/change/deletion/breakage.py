@@ -10,7 +10,6 @@ from kstale.controllers.links import STORED_IN, objects_in_the_care_of
 from kstale.graph.link import Link
 from kstale.model.catalogue import third_party_keys
 from kstale.model.documents import Document
-from kstale.model.gaps import Gap
 from kstale.model.objects import Object
 from kstale.model.resources import (
     ACCOUNTS,
@@ -84,10 +83,9 @@ def _default_classes(dependencies: Dependencies) -> Iterator[Risk]:
     doomed = dependencies.doomed
     if not any(each.resource == STORAGE_CLASSES for each in doomed.values()):
         return
-    listed = dependencies.view.bodies(STORAGE_CLASSES, Document)
     defaults = [
         each.metadata
-        for each in (() if isinstance(listed, Gap) else listed)
+        for each in dependencies.view.maybe(STORAGE_CLASSES, Document)
         if each.annotations(_DEFAULT_CLASS).get(_DEFAULT_CLASS) == "true"
     ]
     if all(each.uid in doomed for each in defaults):

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from kstale.cluster.view import View
-from kstale.model import shapes
 from kstale.model.documents import Document, loosely
 from kstale.model.gaps import Gap
 from kstale.model.objects import Object
+from kstale.model.pod_shapes import Pod
 from kstale.model.resources import (
     ACCOUNTS,
     DEFINITIONS,
@@ -64,8 +64,7 @@ def account_of_token(secret: Document) -> str | None:
 
 
 def _pods_on(view: View, node: Object) -> list[Object]:
-    listed = view.bodies(PODS, shapes.Pod)
-    pods = [] if isinstance(listed, Gap) else listed
+    pods = view.maybe(PODS, Pod)
     placed = (each.metadata.uid for each in pods if each.spec.node_name == node.name)
     return [view.index.objects[uid] for uid in placed if uid in view.index.objects]
 
@@ -74,7 +73,6 @@ def _tokens_of(view: View, account: Object) -> list[Object]:
     """Metadata does not show a Secret's type, but the token controller marks its own."""
     if not view.index.has_any(SECRETS, account.namespace):
         return []
-    listed = view.bodies(SECRETS, Document, account.namespace)
-    secrets = [] if isinstance(listed, Gap) else listed
+    secrets = view.maybe(SECRETS, Document, account.namespace)
     own = (secret.metadata.uid for secret in secrets if account_of_token(secret) == account.uid)
     return [view.index.objects[uid] for uid in own if uid in view.index.objects]

@@ -6,9 +6,10 @@ from kstale.change.deletion.followers import content_of
 from kstale.cluster.view import View
 from kstale.graph.link import Link
 from kstale.graph.storage import StorageLinks
-from kstale.model import catalogue, shapes
+from kstale.model import catalogue
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import FOREGROUND, ORPHAN, Object
+from kstale.model.pod_shapes import Node, Pod
 from kstale.model.resources import NAMESPACES, NODES, PODS
 from kstale.model.support.wording import listing
 
@@ -55,12 +56,12 @@ def _remaining(links: list[Link], remains: Callable[[str], bool]) -> str:
 
 
 def dead_node_under(view: View, target: Object, remains: Callable[[str], bool]) -> str | None:
-    pod = view.body(PODS, shapes.Pod, target.namespace, target.name)
-    if isinstance(pod, Missing | Gap) or pod.finished or not pod.spec.node_name:
+    pod = view.body(PODS, Pod, target.namespace, target.name)
+    if isinstance(pod, Missing | Gap) or pod.is_finished or not pod.spec.node_name:
         return None
     if pod.spec.termination_grace_period_seconds == 0:
         return None
-    node = view.body(NODES, shapes.Node, None, pod.spec.node_name)
+    node = view.body(NODES, Node, None, pod.spec.node_name)
     if isinstance(node, Missing | Gap) or node.ready:
         return None
     if not remains(node.metadata.uid):

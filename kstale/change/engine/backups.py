@@ -11,6 +11,7 @@ import msgspec
 from kstale.change.engine.recording import Journal
 from kstale.change.engine.writes import Stored
 from kstale.change.journal.run_folder import RunFolder, safe_name
+from kstale.cluster.cache import FEW_IN_A_ROW
 from kstale.cluster.connection import Cluster
 from kstale.cluster.pages import named
 from kstale.model.decoding import Shape, decode_json
@@ -25,7 +26,6 @@ from kstale.model.support.parallel import in_parallel
 from kstale.model.support.wording import count
 from kstale.model.support.yaml_text import DEEPEST_YAML, depth_of, dump_yaml
 
-_MOST_SINGLE_READS = 3
 _TRIAL_BYTES = 16 * 1024
 
 
@@ -176,7 +176,7 @@ def _read(cluster: Cluster, group: Sequence[Object]) -> Iterator[Stored | Gap]:
     )
     if resource == SECRETS:
         bodies = in_parallel(lambda secret: _read_with_data(cluster, secret), group)
-    elif len(group) > _MOST_SINGLE_READS:
+    elif len(group) > FEW_IN_A_ROW:
         listed = reader.list(resource, msgspec.Raw, namespace)
         bodies = bodies if isinstance(listed, Gap) else listed
     wanted = {target.name for target in group}

@@ -11,6 +11,7 @@ import msgspec
 
 from kstale import __version__
 from kstale.change.engine.dry_runs import removal_dry_run
+from kstale.cluster.cache import Scope
 from kstale.cluster.connection import Cluster
 from kstale.cluster.dumps.snapshot_format import (
     EVERY_NAMESPACE,
@@ -19,7 +20,6 @@ from kstale.cluster.dumps.snapshot_format import (
     SnapshotType,
 )
 from kstale.cluster.live import LiveReader
-from kstale.cluster.scan import Scope
 from kstale.cluster.view import View
 from kstale.diagnose.snapshot.findings import encode_lag
 from kstale.diagnose.snapshot.reach import look_around

@@ -59,7 +59,7 @@ def examine_dump(invocation: Invocation, scope: Scope) -> DoctorReport:
     assert origin.dump is not None
     manifest = origin.dump.manifest
     consultants = Consultants(
-        lambda _inventory: invocation.measure_lag(scope.threshold).without_operators(),
+        lambda _view: invocation.measure_lag(scope.threshold).without_operators(),
         invocation.live_questions(),
     )
     report = examine(origin.view(), scope, consultants)

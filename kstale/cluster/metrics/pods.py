@@ -160,8 +160,7 @@ def metrics_port(view: View, pod: Document) -> int:
 
 
 def _port_of_service(view: View, pod: Document, named_ports: dict[str, int]) -> int | None:
-    services = view.bodies(SERVICES, Document, pod.metadata.namespace)
-    for service in () if isinstance(services, Gap) else services:
+    for service in view.maybe(SERVICES, Document, pod.metadata.namespace):
         spec = loosely(service.spec)
         selector = dig(spec, "selector")
         if not (selector and selector.items() <= pod.labels.items()):

@@ -65,9 +65,8 @@ class Activity:
     def events(self, target: Object) -> list[shapes.Event]:
         namespace = target.namespace or "default"
         if namespace not in self._events:
-            listed = self._optional.bodies(EVENTS, shapes.Event, namespace)
             by_uid = defaultdict(list)
-            for event in () if isinstance(listed, Gap) else listed:
+            for event in self._optional.maybe(EVENTS, shapes.Event, namespace):
                 by_uid[event.involved_object.uid].append(event)
             self._events[namespace] = by_uid
         return self._events[namespace][target.uid]

@@ -4,10 +4,10 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from kstale.controllers.progress.shapes import Metadata
 from kstale.model.components import CONTROLLER_MANAGER
 from kstale.model.limits import LONGEST_DUMP
 from kstale.model.objects import Ref
+from kstale.model.pod_shapes import Metadata
 from kstale.model.resources import Resource
 
 # Drains and users delete Pods too, a few at a time. A controller deletes 20 a second by default.

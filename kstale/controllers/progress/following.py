@@ -14,17 +14,15 @@ from kstale.controllers.progress.inventory import Inventory
 from kstale.controllers.progress.outcomes import Outcome, Progress, Wait
 from kstale.controllers.progress.readings import first_reading, note_answers, read, without_refusals
 from kstale.controllers.progress.rules import RULES
-from kstale.controllers.progress.shapes import Pod
 from kstale.graph.webhooks import webhooks_before
 from kstale.model.gaps import Gap
 from kstale.model.limits import LATE, ROUNDING
+from kstale.model.pod_shapes import Pod
 from kstale.model.resources import PODS
 from kstale.model.support.clock import clock
 from kstale.model.support.wording import count
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 1.0
-# Beyond this many namespaces, one list of all of them is cheaper.
-_MOST_NAMESPACES = 24
 # Readings of two moving things can disagree by chance, but not for this many thresholds.
 _MOST_THRESHOLDS = 3
 # A controller that is seen at work gets this long to finish something, which gives its rate.
@@ -75,13 +73,13 @@ class Follower:
         self._began = self._asked = self._late_from = self._took = 0.0
         self._pause = _FIRST_PAUSE
 
-    def follow(self, inventory: Inventory | None = None, *, for_the_cause: bool = True) -> Progress:
+    def follow(self, first: View | None = None, *, for_the_cause: bool = True) -> Progress:
         """With `for_the_cause` it may go on past the threshold, to tell slow from stalled.
 
-        `inventory` is one of the whole cluster, which the caller needs too.
+        Pass a View as `first` to share the first reading's lists with it.
         """
         asked = clock.monotonic()
-        self._progress, disagreeing = first_reading(self._view, inventory)
+        self._progress, disagreeing = first_reading(first or self._view.fresh())
         # From the end of one reading to the start of another, so that slow reads never count.
         self._began = clock.monotonic()
         self._asked, self._took = asked, self._began - asked
@@ -129,7 +127,7 @@ class Follower:
 
         duties = {duty for duty, _ in self._watched}
         places = sorted({each.latest.metadata.namespace or "" for each in self._watched.values()})
-        inventory = Inventory(self._view, places if len(places) <= _MOST_NAMESPACES else None)
+        inventory = Inventory(self._view.fresh(), places)
         current: dict[Key, Comparison] = {}
         for duty, found in read(inventory, [r for r in RULES if r.duty in duties]).items():
             outcome = self._progress.outcomes[duty]

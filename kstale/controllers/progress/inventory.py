@@ -1,46 +1,49 @@
-"""The lists that the rules compare, each read once for a reading."""
+"""Lookups over the lists of one reading: by owner, by Node and by label.
+
+The counting rules of `lag`, and some rules of `why`, ask about thousands of objects in turn. The
+View holds the lists. This builds each index over them once, so that the work stays linear.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
+from kstale.cluster.cache import B
 from kstale.cluster.view import View
 from kstale.controllers.progress.comparison import Comparison
-from kstale.controllers.progress.shapes import Pod
-from kstale.model.gaps import Gap
+from kstale.model.gaps import Unreadable
+from kstale.model.pod_shapes import Pod
 from kstale.model.resources import PODS, Resource
 from kstale.model.selectors import LabelIndex, Selector
 from kstale.model.support.once import Once
-from kstale.model.support.parallel import in_parallel
-
-T = TypeVar("T")
-
-
-class Unlisted(Exception):
-    """A rule needs a list that could not be read, so it compares nothing."""
-
-    def __init__(self, gap: Gap) -> None:
-        self.gap = gap
 
 
 class Inventory:
-    """Of these namespaces, or with None of the whole cluster. Threads may share it."""
+    """Covers these namespaces, or with None the whole cluster. Threads may share it.
+
+    A method raises Unreadable if it needs a list that cannot be read.
+    """
 
     def __init__(self, view: View, namespaces: Sequence[str] | None = None) -> None:
         self.view = view.with_own_gaps()
-        self.namespaces = namespaces
-        self._lists = Once[Resource, list[Any]]()
+        self._namespaces = namespaces
         self._indexes = Once[Resource, dict[str, list[Any]]]()
         self._labels = Once[str | None, LabelIndex[Pod]]()
-        self._places = Once[str, dict[str | None, list[Pod]]]()
+        self._nodes = Once[None, dict[str, list[Pod]]]()
+        self._places = Once[None, dict[str | None, list[Pod]]]()
         self._disagreements = Once[Compare, list[Comparison]]()
         self._results = Once[Compare, dict[str, Comparison]]()
 
-    def all(self, resource: Resource, shape: type[T]) -> list[T]:
-        """A type is always asked for in the same shape. Raises Unlisted."""
-        return self._lists.get(resource, lambda: self._read(resource, shape))
+    def all(self, resource: Resource, shape: type[B]) -> list[B]:
+        if self._namespaces is None or not resource.namespaced:
+            return self.view.need(resource, shape)
+        if len(self._namespaces) > 1:
+            self.view.prefetch(resource, shape, self._namespaces)
+        return [
+            body for place in self._namespaces for body in self.view.need(resource, shape, place)
+        ]
 
-    def owned_by(self, uid: str, resource: Resource, shape: type[T]) -> list[T]:
+    def owned_by(self, uid: str, resource: Resource, shape: type[B]) -> list[B]:
         def index() -> dict[str, list[Any]]:
             by_owner = defaultdict(list)
             listed: list[Any] = self.all(resource, shape)
@@ -51,11 +54,11 @@ class Inventory:
 
         return self._indexes.get(resource, index).get(uid, [])
 
-    def owned_if_listed(self, uid: str, resource: Resource, shape: type[T]) -> list[T]:
+    def owned_if_listed(self, uid: str, resource: Resource, shape: type[B]) -> list[B]:
         """For a rule that can do without them."""
         try:
             return self.owned_by(uid, resource, shape)
-        except Unlisted:
+        except Unreadable:
             return []
 
     def results_of(self, rule: "Compare") -> dict[str, Comparison]:
@@ -64,7 +67,7 @@ class Inventory:
         def compare() -> dict[str, Comparison]:
             try:
                 return {each.metadata.uid: each for each in rule(self)}
-            except Unlisted:
+            except Unreadable:
                 return {}
 
         return self._results.get(rule, compare)
@@ -80,18 +83,18 @@ class Inventory:
         """Whether they can be listed."""
         try:
             self.all(PODS, Pod)
-        except Unlisted:
+        except Unreadable:
             return False
         return True
 
     def pods_on(self, node: str) -> list[Pod]:
-        def index() -> dict[str | None, list[Pod]]:
-            by_node: dict[str | None, list[Pod]] = defaultdict(list)
+        def index() -> dict[str, list[Pod]]:
+            by_node = defaultdict(list)
             for pod in self.all(PODS, Pod):
                 by_node[pod.spec.node_name].append(pod)
             return by_node
 
-        return self._places.get("by node", index).get(node, [])
+        return self._nodes.get(None, index).get(node, [])
 
     def pods_in(self, namespace: str | None) -> list[Pod]:
         def index() -> dict[str | None, list[Pod]]:
@@ -100,7 +103,7 @@ class Inventory:
                 by_namespace[pod.metadata.namespace].append(pod)
             return by_namespace
 
-        return self._places.get("by namespace", index).get(namespace, [])
+        return self._places.get(None, index).get(namespace, [])
 
     def pods_matching(self, namespace: str | None, selector: Selector) -> list[Pod]:
         def index() -> LabelIndex[Pod]:
@@ -108,17 +111,6 @@ class Inventory:
 
         return self._labels.get(namespace, index).matching(selector)
 
-    def _read(self, resource: Resource, shape: type[T]) -> list[T]:
-        places: Sequence[str | None] = [None]
-        if self.namespaces is not None and resource.namespaced:
-            places = self.namespaces
-        found: list[T] = []
-        for part in in_parallel(lambda each: self.view.select(resource, shape, each, None), places):
-            if isinstance(part, Gap):
-                raise Unlisted(part)
-            found += part
-        return found
-
 
 Compare = Callable[[Inventory], Iterable[Comparison]]
-"""A rule. It raises Unlisted."""
+"""A rule. It raises Unreadable."""

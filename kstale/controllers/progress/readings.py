@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from kstale.cluster.view import View
 from kstale.controllers.progress.activity import Activity
 from kstale.controllers.progress.comparison import Comparison, Duty
-from kstale.controllers.progress.inventory import Inventory, Unlisted
+from kstale.controllers.progress.inventory import Inventory
 from kstale.controllers.progress.outcomes import Outcome, Progress, Wait
 from kstale.controllers.progress.rules import RULES, Rule
-from kstale.model.gaps import Gap
+from kstale.model.gaps import Gap, Unreadable
 from kstale.model.objects import Object
 from kstale.model.resources import DAEMON_SETS, STATEFUL_SETS
 from kstale.model.support.parallel import in_parallel
@@ -26,18 +26,16 @@ def read(inventory: Inventory, rules: Sequence[Rule]) -> Reading:
         try:
             found = rule.compare(inventory)
             return [each for each in found if PROBE_LABEL not in (each.metadata.labels or {})]
-        except Unlisted as unlisted:
+        except Unreadable as unlisted:
             return unlisted.gap
 
     found = in_parallel(compare, rules, len(rules))
     return {rule.duty: each for rule, each in zip(rules, found, strict=True)}
 
 
-def first_reading(
-    view: View, inventory: Inventory | None = None
-) -> tuple[Progress, list[Comparison]]:
+def first_reading(view: View) -> tuple[Progress, list[Comparison]]:
     """What was compared, and all that disagrees. A user with few rights gets their namespace."""
-    reading, progress = read(inventory or Inventory(view), RULES), Progress(now=view.now())
+    reading, progress = read(Inventory(view), RULES), Progress(now=view.now())
     refused = [rule for rule in RULES if _is_forbidden(reading[rule.duty])]
     here = read(Inventory(view, [view.commands.namespace]), refused)
     if not all(isinstance(found, Gap) for found in here.values()):

@@ -6,11 +6,11 @@ from kstale.cluster.view import View
 from kstale.cluster.wide_reads import read_widely
 from kstale.controllers.progress.kopf import kopf_has_handled
 from kstale.controllers.progress.readiness import read_status
-from kstale.controllers.progress.shapes import Metadata, Write
 from kstale.model.decoding import decode_json
 from kstale.model.documents import Document, dig, loosely, mappings_in, whole_number
 from kstale.model.failures import RequestError
 from kstale.model.objects import LAST_HANDLED, Object
+from kstale.model.pod_shapes import Metadata, Write
 from kstale.model.resources import (
     DAEMON_SETS,
     DEFINITIONS,

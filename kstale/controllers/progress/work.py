@@ -58,8 +58,8 @@ class Work:
 
 def unseen_specs(view: View, resource: Resource, namespace: str | None = None) -> list[Work]:
     """Of a whole type, less what is paused. `view` gets the gaps."""
-    listed, found = view.bodies(resource, Summary, namespace), []
-    for summary in () if isinstance(listed, Gap) else listed:
+    found = []
+    for summary in view.maybe(resource, Summary, namespace):
         if summary.metadata.deletion_timestamp or not may_be_unseen(view, resource, summary):
             continue
         target = summary.as_object(resource)

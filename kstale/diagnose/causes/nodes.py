@@ -1,10 +1,10 @@
 """A Node that is gone or silent, which holds up whatever is on it."""
 
 from kstale.cluster.view import View
-from kstale.model import shapes
 from kstale.model.causes import Cause
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import Ref
+from kstale.model.pod_shapes import Node
 from kstale.model.reasons import Reason
 from kstale.model.remedies import Remedy
 from kstale.model.resources import NODES
@@ -18,7 +18,7 @@ _MANAGER_REMOVES_THEM = (
 
 def node_problem(view: View, name: str) -> Cause | None:
     commands = view.commands
-    node = view.body(NODES, shapes.Node, None, name)
+    node = view.body(NODES, Node, None, name)
     if isinstance(node, Missing):
         ref = Ref("v1", "Node", None, name, None)
         return Cause(

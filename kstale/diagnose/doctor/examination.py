@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from kstale.cluster.view import View
-from kstale.controllers.progress.inventory import Inventory
 from kstale.diagnose.causes.live import LiveQuestions
 from kstale.diagnose.doctor import CHECKS, checks, complaints
 from kstale.diagnose.doctor.complaints import Complaint
@@ -50,8 +49,8 @@ class Scope:
 class Consultants:
     """What a View cannot answer."""
 
-    measure_lag: Callable[[Inventory | None], LagReport]
-    """It may take its first reading from the Inventory, so that the Pods are listed once."""
+    measure_lag: Callable[[View | None], LagReport]
+    """It may take its first reading through the View, so that the Pods are listed once."""
     live: LiveQuestions = field(default_factory=LiveQuestions)
     find_throttled: FindThrottled = lambda _: {}
     may_run: MayRun = lambda _verb, _object, _subresource: True
@@ -79,11 +78,10 @@ def examine(view: View, scope: Scope, consultants: Consultants) -> DoctorReport:
     report = DoctorReport(scope.namespace, format_time(view.now()), skipped=scope.skipped)
     report.ignores_forbidden = scope.ignores_forbidden
     found, once = _Findings(), Once[None, LagReport]()
-    inventory = Inventory(view, [scope.namespace] if scope.namespace else None)
 
     def measure() -> LagReport:
         try:
-            return consultants.measure_lag(None if scope.namespace or scope.probes else inventory)
+            return consultants.measure_lag(None if scope.namespace or scope.probes else view)
         except RequestError as error:
             return LagReport(gaps=[error.gap("metrics")])
 
@@ -92,7 +90,7 @@ def examine(view: View, scope: Scope, consultants: Consultants) -> DoctorReport:
 
     def read() -> None:
         _read(view, scope, found, consultants.live)
-        found.answers = pick(view, inventory, scope.namespace, found.controllers, scope.wants)
+        found.answers = pick(view, scope.namespace, found.controllers, scope.wants)
 
     if scope.probes:
         # The scan must not meet the probes, and only this thread can remove them after a signal.
@@ -102,7 +100,7 @@ def examine(view: View, scope: Scope, consultants: Consultants) -> DoctorReport:
         in_parallel(lambda task: task(), tasks)
     found.lag = lag()
     live = replace(consultants.live, measure_lag=lag if scope.wants("lag") else None)
-    ask_why(view, found.answers, inventory, scope.threshold, live)
+    ask_why(view, found.answers, scope.threshold, live)
     _sum_up(view, scope, found, consultants, report)
     report.items.sort(key=lambda each: (each.status.rank, CHECKS.index(each.check)))
     report.gaps = list(dict.fromkeys(report.gaps))

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from kstale.cluster.view import View
-from kstale.controllers.progress.inventory import Inventory
 from kstale.diagnose.causes.live import LiveQuestions
 from kstale.diagnose.doctor.checks import all_good
 from kstale.diagnose.doctor.complaints import Complaint, of_answer
@@ -42,7 +41,6 @@ class Answers:
 
 def pick(
     view: View,
-    inventory: Inventory,
     namespace: str | None,
     operators: Sequence[Controller],
     wants: Callable[[str], bool],
@@ -51,7 +49,7 @@ def pick(
     found, own, optional = Answers(), view.with_own_gaps(), view.with_own_gaps()
     asked = found.asked
     if wants("progress"):
-        found.suspects = screen(own, inventory, namespace)
+        found.suspects = screen(own, namespace)
         asked |= dict.fromkeys(found.suspects.objects.values(), "progress")
     if wants("nodes"):
         of_nodes = view.with_own_gaps()
@@ -75,14 +73,12 @@ def pick(
     return found
 
 
-def ask_why(
-    view: View, found: Answers, inventory: Inventory, threshold: float, live: LiveQuestions
-) -> None:
+def ask_why(view: View, found: Answers, threshold: float, live: LiveQuestions) -> None:
     """All in one go, so that the threshold is waited out once."""
     view.progress("Tracing causes")
     checks = {target.uid: check for target, check in found.asked.items()}
     targets = sorted(found.asked, key=lambda each: each.order)
-    report = explain(view.with_own_gaps(), targets, threshold, live, inventory)
+    report = explain(view.with_own_gaps(), targets, threshold, live)
     for answer in report.items:
         check, is_short = (
             checks[answer.object.uid],

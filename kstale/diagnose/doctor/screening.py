@@ -10,17 +10,16 @@ from dataclasses import dataclass, field
 
 from kstale.cluster.view import View
 from kstale.controllers.finder import custom_types
-from kstale.controllers.progress.inventory import Inventory, Unlisted
-from kstale.controllers.progress.shapes import Pod
 from kstale.controllers.progress.specs import WORKLOADS, may_be_unseen
 from kstale.diagnose.why import registry
 from kstale.diagnose.why.faults import workloads, writers
 from kstale.diagnose.why.rules import nodes, pods
 from kstale.graph.declarations import POD_TEMPLATES
-from kstale.model import resources, shapes
+from kstale.model import resources
 from kstale.model.gaps import Gap
 from kstale.model.limits import HISTORY_AFTER
 from kstale.model.objects import Object
+from kstale.model.pod_shapes import Node, Pod
 from kstale.model.resources import NODES, PODS, Resource
 from kstale.model.statuses import finished_at
 from kstale.model.summaries import Summary
@@ -42,14 +41,14 @@ class Suspects:
 
 def unwell_nodes(view: View) -> tuple[list[Object], int]:
     """Return the Nodes that look unwell, and the number of all Nodes."""
-    listed, known = view.bodies(NODES, shapes.Node), view.objects(NODES)
+    listed, known = view.bodies(NODES, Node), view.objects(NODES)
     if isinstance(listed, Gap) or isinstance(known, Gap):
         return [], 0
     unwell = {node.metadata.uid for node in listed if nodes.looks_unwell(node)}
     return [node for node in known if node.uid in unwell and not node.deleting], len(listed)
 
 
-def screen(view: View, inventory: Inventory, namespace: str | None) -> Suspects:
+def screen(view: View, namespace: str | None) -> Suspects:
     """Find what looks unwell in a namespace, or with None in the whole cluster."""
     types = _types_to_screen(view, namespace)
     view.load(types, namespace)
@@ -58,18 +57,18 @@ def screen(view: View, inventory: Inventory, namespace: str | None) -> Suspects:
     def suspects_among(resource: Resource) -> list[Object]:
         test = registry.rule_for(resource).suspect
         if resource == PODS:
-            uids = _unwell_pods(view, inventory, namespace, found)
+            uids = _unwell_pods(view, namespace, found)
         elif test is None:
             return view.index.of_type(resource, namespace)
         else:
-            listed = view.bodies(resource, Summary, resource.scope(namespace))
-            uids = () if isinstance(listed, Gap) else _unwell(view, resource, listed, test, found)
+            listed = view.maybe(resource, Summary, namespace)
+            uids = _unwell(view, resource, listed, test, found)
         return list(filter(None, map(view.index.objects.get, uids)))
 
     # The scan has shown which types have objects, and most have none.
     types = [resource for resource in types if view.index.has_any(resource, namespace)]
     tested = [r for r in types if registry.rule_for(r).suspect and r != PODS]
-    in_parallel(lambda resource: view.bodies(resource, Summary, resource.scope(namespace)), tested)
+    in_parallel(lambda resource: view.maybe(resource, Summary, namespace), tested)
     for target in (target for resource in types for target in suspects_among(resource)):
         top = _answerable(view, target)
         if not (target.deleting or top.deleting):
@@ -140,17 +139,10 @@ def _is_a_past_run(view: View, summary: Summary, newest: dict[str, str]) -> bool
     return view.now() - ended > HISTORY_AFTER or has_a_successor
 
 
-def _unwell_pods(
-    view: View, inventory: Inventory, namespace: str | None, found: Suspects
-) -> Iterable[str]:
-    try:
-        listed = inventory.pods_in(namespace) if namespace else inventory.all(PODS, Pod)
-    except Unlisted as error:
-        view.note(error.gap)
-        return
-    known, now = view.with_own_gaps().bodies(NODES, shapes.Node), view.now()
+def _unwell_pods(view: View, namespace: str | None, found: Suspects) -> Iterable[str]:
+    known, now = view.with_own_gaps().bodies(NODES, Node), view.now()
     alive = None if isinstance(known, Gap) else {node.metadata.name for node in known if node.ready}
-    for pod in listed:
+    for pod in view.maybe(PODS, Pod, namespace):
         if pod.is_finished:
             # A failed Pod that has an owner is replaced, or makes that owner fail.
             if pod.status.phase == "Failed" and not pod.metadata.owner:

@@ -28,6 +28,7 @@ from kstale.model.causes import Cause, roots_of
 from kstale.model.controllers import REASONS, Controller, ControllerState
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import FOREGROUND, ORPHAN, Object
+from kstale.model.pod_shapes import Pod
 from kstale.model.reasons import Reason
 from kstale.model.remedies import Remedy
 from kstale.model.reports.finalizers import LiveFindings, Stuck
@@ -224,8 +225,8 @@ class DeletionTracer(Tracer):
     def _describe_untouched(self, holder: Object) -> str:
         facts = []
         if holder.resource == PODS:
-            pod = self.view.body(PODS, shapes.Pod, holder.namespace, holder.name)
-            if isinstance(pod, shapes.Pod) and pod.finished:
+            pod = self.view.body(PODS, Pod, holder.namespace, holder.name)
+            if isinstance(pod, Pod) and pod.is_finished:
                 facts.append(f"has finished ({pod.status.phase})")
         mounts = self._mounts_of(holder)
         if not isinstance(mounts, Gap) and mounts:

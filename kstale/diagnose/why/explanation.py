@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from kstale.cluster.view import View
-from kstale.controllers.progress.inventory import Inventory
 from kstale.controllers.progress.patience import Patience
 from kstale.controllers.progress.pauses import Pause, pause_of_changes
 from kstale.diagnose.causes.live import LiveQuestions, ReadLog, WatchSpec
@@ -46,12 +45,8 @@ def explain(
     targets: Sequence[Object],
     threshold: float,
     live: LiveQuestions,
-    inventory: Inventory | None = None,
 ) -> WhyReport:
-    """Say where each target stands, and why.
-
-    Pass the `inventory` that you have already used on this View, so that no Pod is listed twice.
-    """
+    """Say where each target stands, and why."""
     patience, report = Patience(threshold), WhyReport()
     # A dump cannot be read twice, so there a miscount counts only if `lag` has shown it to last.
     findings = LiveFindings(lag=live.measure_lag() if view.is_frozen and live.measure_lag else None)
@@ -63,8 +58,6 @@ def explain(
                 del traced[each.uid]
             pending = _read_again(reading, pending, report)
         tracer = WhyTracer(reading, patience, findings)
-        if inventory and reading is view:
-            tracer.lend(inventory)
         traced |= {each.uid: Traced(each, tracer) for each in pending}
         pending = [each for each in pending if _is_undecided(tracer, each)]
         if not pending:

@@ -31,8 +31,6 @@ from kstale.model.reports.lag import LagReport
 from kstale.model.reports.why import State
 
 _DEEPEST = 20
-# After this many namespaces, one list of all of them keeps the requests from multiplying.
-_MOST_NAMESPACES = 3
 
 
 class WhyTracer(DeletionTracer):
@@ -75,11 +73,6 @@ class WhyTracer(DeletionTracer):
         """Tell whether an object's assessment rests on a wait that is too young to judge."""
         return target.uid in self._undecided
 
-    def lend(self, inventory: Inventory) -> None:
-        """Reuse the caller's cached lists, so that Pods are not listed twice."""
-        places: Sequence[str | None] = inventory.namespaces or (None,)
-        self._inventories |= dict.fromkeys(places, inventory)
-
     def again(self, live: LiveFindings) -> "WhyTracer":
         """Return a new tracer for the same reading, which also has these live findings."""
         tracer = WhyTracer(self.view, self.patience, live)
@@ -97,9 +90,6 @@ class WhyTracer(DeletionTracer):
 
     def inventory(self, namespace: str | None) -> Inventory:
         if namespace not in self._inventories:
-            is_one_of_many = len(self._inventories) >= _MOST_NAMESPACES or None in self._inventories
-            if namespace and is_one_of_many and self.inventory(None).has_pods:
-                return self.inventory(None)
             self._inventories[namespace] = Inventory(self.view, [namespace] if namespace else None)
         return self._inventories[namespace]
 

@@ -14,6 +14,13 @@ class Once(Generic[T, R]):
     def __init__(self) -> None:
         self._futures: dict[T, Future[R]] = {}
 
+    def __contains__(self, key: T) -> bool:
+        """Tell whether the work for this key has begun."""
+        return key in self._futures
+
+    def __len__(self) -> int:
+        return len(self._futures)
+
     def get(self, key: T, work: Callable[[], R]) -> R:
         mine: Future[R] = Future()
         if self._futures.setdefault(key, mine) is mine:

@@ -7,8 +7,8 @@ from dataclasses import replace
 from kstale.controllers.progress.comparison import Comparison, Duty
 from kstale.controllers.progress.inventory import Inventory
 from kstale.controllers.progress.rules.counting import Figure, compare_generation, compare_pods
-from kstale.controllers.progress.shapes import Pod, Publisher, Status
 from kstale.model.decoding import Shape
+from kstale.model.pod_shapes import Pod, Publisher, Status
 from kstale.model.resources import BUDGETS, PODS
 from kstale.model.selectors import Selector
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from kstale.controllers.progress.comparison import Comparison, Disagreement, Duty, Lookup
 from kstale.controllers.progress.inventory import Inventory
-from kstale.controllers.progress.shapes import Metadata, Pod, Workload
+from kstale.model.pod_shapes import Metadata, Pod, Workload
 from kstale.model.resources import DEPLOYMENTS, PODS, REPLICA_SETS
 
 NAME = "garbage-collector"

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 from kstale.controllers.progress.comparison import Comparison, Disagreement, Duty, Lookup
-from kstale.controllers.progress.shapes import Metadata, Pod
+from kstale.model.pod_shapes import Metadata, Pod
 from kstale.model.resources import Resource
 from kstale.model.selectors import Selector
 from kstale.model.support.wording import count

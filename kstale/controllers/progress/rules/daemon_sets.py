@@ -12,8 +12,8 @@ from kstale.controllers.progress.rules.counting import (
     status_field,
 )
 from kstale.controllers.progress.rules.placement import nodes_that_suit
-from kstale.controllers.progress.shapes import Node, Placement, Pod, Publisher
 from kstale.model.decoding import Shape
+from kstale.model.pod_shapes import Node, Placement, Pod, Publisher
 from kstale.model.resources import DAEMON_SETS, NODES, PODS
 from kstale.model.selectors import Selector
 from kstale.model.support.wording import count

@@ -9,9 +9,10 @@ from collections.abc import Iterator
 from kstale.controllers.progress.comparison import Comparison, Disagreement, Duty, Lookup
 from kstale.controllers.progress.inventory import Inventory
 from kstale.controllers.progress.rules.counting import versions
-from kstale.controllers.progress.shapes import Pod, Publisher
+from kstale.model import shapes
 from kstale.model.decoding import Shape
 from kstale.model.objects import Identity, Object
+from kstale.model.pod_shapes import Pod, Publisher
 from kstale.model.resources import ENDPOINT_SLICES, PODS, SERVICES
 
 READY_ENDPOINTS = Duty("endpointslice", ENDPOINT_SLICES, PODS)
@@ -32,17 +33,6 @@ class _Slice(Publisher, frozen=True):
     endpoints: tuple[_Endpoint, ...] | None = None
 
 
-class _ServiceSpec(Shape, frozen=True):
-    type: str = ""
-    selector: dict[str, str] | None = None
-    publish_not_ready_addresses: bool = False
-
-
-class _Service(Shape, frozen=True):
-    metadata: Identity
-    spec: _ServiceSpec = _ServiceSpec()
-
-
 def ready_endpoints(inventory: Inventory) -> Iterator[Comparison]:
     slices = [
         (each, listed)
@@ -55,7 +45,7 @@ def ready_endpoints(inventory: Inventory) -> Iterator[Comparison]:
         return
     services = {
         (each.metadata.namespace, each.metadata.name): each.spec
-        for each in inventory.all(SERVICES, _Service)
+        for each in inventory.all(SERVICES, shapes.Service)
     }
     pods = {(p.metadata.namespace, p.metadata.name): p for p in inventory.all(PODS, Pod)}
     for each, listed in slices:
@@ -100,7 +90,7 @@ def _listed(endpoint_slice: _Slice) -> dict[str, bool]:
 
 
 def _misstated(
-    name: str, called_ready: bool, pod: Pod | None, service: _ServiceSpec
+    name: str, called_ready: bool, pod: Pod | None, service: shapes.ServiceSpec
 ) -> tuple[str, str, float | None] | None:
     """The Pod's name, what is wrong and since when."""
     if pod is None:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import msgspec
 
-from kstale.controllers.progress.shapes import Node, Placement, Taint, Toleration
 from kstale.model.decoding import Shape
 from kstale.model.documents import dig
+from kstale.model.pod_shapes import Node, Placement, Taint, Toleration
 from kstale.model.selectors import Requirement
 
 # daemon/util.AddOrUpdateDaemonPodTolerations gives every DaemonSet these.

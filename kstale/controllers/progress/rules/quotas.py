@@ -13,8 +13,8 @@ from kstale.controllers.progress.rules.counting import (
     status_field,
     versions,
 )
-from kstale.controllers.progress.shapes import Publisher
 from kstale.model.decoding import Shape
+from kstale.model.pod_shapes import Publisher
 from kstale.model.quantities import quantity
 from kstale.model.resources import PODS, QUOTAS
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from kstale.controllers.progress.comparison import Comparison, Disagreement, Duty, Lookup
 from kstale.controllers.progress.inventory import Inventory
-from kstale.controllers.progress.shapes import Pod
 from kstale.model.components import SCHEDULER
+from kstale.model.pod_shapes import Pod
 from kstale.model.resources import PODS
 from kstale.model.support.durations import parse_time
 
@@ -41,8 +41,5 @@ def _waits_only_for_the_scheduler(pod: Pod) -> bool:
         or spec.resource_claims
         or spec.scheduling_group is not None
         or spec.workload_ref is not None
-        or any(
-            each.persistent_volume_claim is not None or each.ephemeral is not None
-            for each in spec.volumes or ()
-        )
+        or spec.volumes
     )

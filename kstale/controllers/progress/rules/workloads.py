@@ -13,7 +13,7 @@ from kstale.controllers.progress.rules.counting import (
     status_field,
     versions,
 )
-from kstale.controllers.progress.shapes import Pod, Workload
+from kstale.model.pod_shapes import Pod, Workload
 from kstale.model.resources import DEPLOYMENTS, JOBS, PODS, REPLICA_SETS, STATEFUL_SETS, Resource
 from kstale.model.support.wording import count
 

@@ -3,11 +3,11 @@
 from kstale.cluster.view import View
 from kstale.controllers.progress.evictions import budgets_of
 from kstale.diagnose.finalizers.rules import Trace
-from kstale.model import shapes
 from kstale.model.causes import Cause
 from kstale.model.documents import Document, dig, loosely
 from kstale.model.gaps import Gap
 from kstale.model.objects import Object
+from kstale.model.pod_shapes import Pod
 from kstale.model.reasons import Reason
 from kstale.model.remedies import Remedy
 from kstale.model.resources import BUDGETS, PODS
@@ -18,12 +18,12 @@ _DO_NOT_DISRUPT = ("karpenter.sh/do-not-disrupt", "karpenter.sh/do-not-evict")
 
 def undrained_pods(trace: Trace, node: Object) -> list[Cause]:
     view = trace.view
-    pods = view.bodies(PODS, shapes.Pod)
+    pods = view.bodies(PODS, Pod)
     if isinstance(pods, Gap):
         return []  # The gap says so, and the controller's state still decides.
     causes = []
     for placed in pods:
-        if placed.spec.node_name != node.name or placed.finished:
+        if placed.spec.node_name != node.name or placed.is_finished:
             continue
         view.preload(PODS, placed.metadata.namespace)
         pod = view.object(PODS, placed.metadata.namespace, placed.metadata.name)

@@ -3,10 +3,10 @@
 from kstale.diagnose.causes.nodes import node_problem
 from kstale.diagnose.finalizers.rules import Trace, unverified
 from kstale.diagnose.finalizers.rules.controllers import gist_of
-from kstale.model import shapes
 from kstale.model.causes import Cause
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import Object
+from kstale.model.pod_shapes import Node, Pod
 from kstale.model.reasons import Reason
 from kstale.model.remedies import Remedy
 from kstale.model.resources import NODES, PODS
@@ -14,7 +14,7 @@ from kstale.model.resources import NODES, PODS
 
 def awaiting_kubelet(trace: Trace, target: Object) -> list[Cause]:
     view = trace.view
-    pod = view.body(PODS, shapes.Pod, target.namespace, target.name)
+    pod = view.body(PODS, Pod, target.namespace, target.name)
     if isinstance(pod, Missing | Gap):
         return [unverified(target, "the Pod")]
     name = pod.spec.node_name
@@ -22,7 +22,7 @@ def awaiting_kubelet(trace: Trace, target: Object) -> list[Cause]:
         return []
     if problem := node_problem(trace.view, name):
         return [problem]
-    node = view.body(NODES, shapes.Node, None, name)
+    node = view.body(NODES, Node, None, name)
     if isinstance(node, Missing | Gap):
         return [unverified(target, f"node/{name}")]
     quotes = trace.quotes_about(target)

@@ -6,13 +6,11 @@ rules check the Node before they believe it.
 
 from dataclasses import replace
 
-from kstale.controllers.progress.inventory import Unlisted
-from kstale.controllers.progress.shapes import Pod
 from kstale.diagnose.causes.nodes import node_problem
 from kstale.diagnose.why.case import Case
-from kstale.model import shapes
 from kstale.model.causes import Cause
-from kstale.model.gaps import Gap
+from kstale.model.gaps import Gap, Unreadable
+from kstale.model.pod_shapes import Node, Pod
 from kstale.model.reasons import Reason
 from kstale.model.remedies import Remedy
 from kstale.model.resources import NODES
@@ -24,7 +22,7 @@ _CLOCKS_DIFFER = 120
 
 def dead_node(case: Case, name: str) -> Cause | None:
     """Return why this Node is gone or not ready, or None if it is alive or cannot be read."""
-    if isinstance(case.optional.body(NODES, shapes.Node, None, name), Gap):
+    if isinstance(case.optional.body(NODES, Node, None, name), Gap):
         case.note("The Nodes could not be read, so this goes by what the Pods report.")
         return None
     problem = node_problem(case.optional, name)
@@ -42,7 +40,7 @@ def is_on_a_live_node(case: Case, node_name: str) -> bool:
 
 
 def tenants_of(case: Case, node_name: str) -> list[Pod]:
-    """Return the Pods that a drain has to move. Raises Unlisted if Pods cannot be listed."""
+    """Return the Pods that a drain has to move. Raises Unreadable if Pods cannot be listed."""
     pods = case.tracer.inventory(None).pods_on(node_name)
     return [pod for pod in pods if not (pod.is_finished or pod.stays_on_its_node)]
 
@@ -52,8 +50,8 @@ def transition_of(case: Case, name: str) -> str | None:
 
     Return None if it is neither, or if it has Pods that should be running.
     """
-    node = case.optional.body(NODES, shapes.Node, None, name)
-    if not isinstance(node, shapes.Node):
+    node = case.optional.body(NODES, Node, None, name)
+    if not isinstance(node, Node):
         return "leaving"
     ready, created = (
         node.status.condition("Ready"),
@@ -69,6 +67,6 @@ def transition_of(case: Case, name: str) -> str | None:
     try:
         if tenants_of(case, name):
             return None
-    except Unlisted:
+    except Unreadable:
         return None
     return "leaving" if node.is_cordoned else "joining"

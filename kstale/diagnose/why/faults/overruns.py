@@ -5,7 +5,6 @@ from kstale.diagnose.why.assessment import Assessment
 from kstale.diagnose.why.case import Case
 from kstale.diagnose.why.schedules import MOST_COUNTED, schedule_of
 from kstale.model.documents import Document, dig, loosely
-from kstale.model.gaps import Gap
 from kstale.model.objects import OwnerReference
 from kstale.model.reasons import Reason
 from kstale.model.remedies import Remedy
@@ -51,8 +50,7 @@ def overrun(run: Case, remedy: Remedy) -> Assessment | None:
 
 def _longest_earlier_run(run: Case, owner: OwnerReference) -> float:
     resource, durations = run.object.resource, [0.0]
-    listed = run.optional.bodies(resource, Document, run.object.namespace)
-    for each in () if isinstance(listed, Gap) else listed:
+    for each in run.optional.maybe(resource, Document, run.object.namespace):
         if any(other.uid == owner.uid for other in each.metadata.owner_references or ()):
             status = loosely(each.status)
             began, ended = started_at(status), finished_at(status)

@@ -10,9 +10,7 @@ from difflib import SequenceMatcher
 from typing import Any
 
 from kstale.cluster.view import View
-from kstale.controllers.progress.inventory import Unlisted
 from kstale.controllers.progress.rules.endpoints import wrong_slices
-from kstale.controllers.progress.shapes import Pod
 from kstale.diagnose.why.assessment import SETTLED, Assessment, unreadable, worst_of
 from kstale.diagnose.why.case import Case
 from kstale.diagnose.why.faults.node_health import is_on_a_live_node
@@ -21,8 +19,9 @@ from kstale.graph.declarations import POD_TEMPLATES
 from kstale.graph.references import mappings_at
 from kstale.model.causes import Quote
 from kstale.model.documents import Document, dig, loosely
-from kstale.model.gaps import Gap
+from kstale.model.gaps import Gap, Unreadable
 from kstale.model.objects import Object
+from kstale.model.pod_shapes import Pod
 from kstale.model.reasons import Reason
 from kstale.model.remedies import Remedy
 from kstale.model.reports.why import State
@@ -56,7 +55,7 @@ def serving(case: Case, ports: Sequence[dict[str, Any]]) -> Assessment:
         return case.assessed(State.UNKNOWN, Reason.NO_STATUS, predicate)
     try:
         selected = case.tracer.inventory(namespace).pods_matching(namespace, Selector(labels))
-    except Unlisted as error:
+    except Unreadable as error:
         case.view.note(error.gap)
         return unreadable(case.object, f"the Pods of {case.label}")
     pods = [pod for pod in selected if pod.is_active]
@@ -148,7 +147,7 @@ def selects_nothing(case: Case, wanted: Labels) -> Assessment:
         return SETTLED
     if case.view.is_partial(PODS, target.namespace):
         case.view.objects(PODS, target.namespace)  # That notes the gap.
-    pods = case.tracer.inventory(target.namespace).pods_in(target.namespace)
+    pods = case.inventory.all(PODS, Pod)
     existing = [pod.metadata.labels or {} for pod in pods if pod.is_active]
     near, score, pod_count = _nearest(wanted, existing)
     predicate = f"selects {selector}, which no Pod has"
@@ -193,12 +192,9 @@ def _templates(view: View, namespace: str | None) -> list[tuple[Object, Labels]]
     """Return each workload of a namespace, with the labels of its Pod template."""
     found = []
     for resource in _MAKERS:
-        listed, objects = (
-            view.bodies(resource, Document, namespace),
-            view.objects(resource, namespace),
-        )
+        objects = view.objects(resource, namespace)
         by_uid = {} if isinstance(objects, Gap) else {each.uid: each for each in objects}
-        for each in () if isinstance(listed, Gap) else listed:
+        for each in view.maybe(resource, Document, namespace):
             labels = dig({"spec": loosely(each.spec)}, f"{POD_TEMPLATES[resource]}.metadata.labels")
             if (maker := by_uid.get(each.metadata.uid)) is not None and not maker.deleting:
                 found.append((maker, labels or {}))

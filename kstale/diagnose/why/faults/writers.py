@@ -15,7 +15,6 @@ from kstale.diagnose.why.case import Case
 from kstale.model import shapes
 from kstale.model.causes import Quote
 from kstale.model.documents import Document, dig, loosely
-from kstale.model.gaps import Gap
 from kstale.model.objects import ManagedFields, Object
 from kstale.model.reasons import Reason
 from kstale.model.remedies import Remedy
@@ -97,10 +96,9 @@ def _size_in(event: shapes.Event) -> str:
 
 
 def _autoscalers_of(case: Case, target: Object) -> Iterator[Object]:
-    listed = (
-        case.optional.bodies(AUTOSCALERS, Document, target.namespace) if target.namespace else []
-    )
-    for each in () if isinstance(listed, Gap) else listed:
+    if not target.namespace:
+        return
+    for each in case.optional.maybe(AUTOSCALERS, Document, target.namespace):
         named = dig(loosely(each.spec), "scaleTargetRef") or {}
         if (named.get("kind"), named.get("name")) == (target.resource.kind, target.name):
             found = case.optional.object(AUTOSCALERS, target.namespace, each.metadata.name)

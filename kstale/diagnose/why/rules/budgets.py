@@ -8,17 +8,16 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from kstale.controllers.progress.evictions import budgets_of
-from kstale.controllers.progress.inventory import Unlisted
-from kstale.controllers.progress.shapes import Pod
 from kstale.diagnose.why.assessment import SETTLED, Assessment, unreadable, worst_of
 from kstale.diagnose.why.case import Case
 from kstale.diagnose.why.faults.unseen import miscounted
 from kstale.diagnose.why.registry import rule
 from kstale.graph.references import Reference, look_up
-from kstale.model import shapes
 from kstale.model.causes import Quote
 from kstale.model.documents import dig
+from kstale.model.gaps import Unreadable
 from kstale.model.objects import Object
+from kstale.model.pod_shapes import Node, Pod
 from kstale.model.reasons import Reason
 from kstale.model.remedies import Remedy
 from kstale.model.reports.why import State
@@ -49,15 +48,15 @@ def budget(case: Case) -> Assessment:
         return failing
     try:
         pods = selected_by(case)
-    except Unlisted as error:
+    except Unreadable as error:
         case.view.note(error.gap)
         return unreadable(case.object, f"the Pods of {case.label}")
     names = {pod.spec.node_name for pod in pods} - {""}
     allowed = case.status_count("disruptionsAllowed")
     # While it allows none, all depends on whether a Node is being drained.
     view = case.optional if allowed else case.view
-    nodes = [view.body(NODES, shapes.Node, None, name) for name in sorted(names)]
-    cordoned = {n.metadata.name for n in nodes if isinstance(n, shapes.Node) and n.is_cordoned}
+    nodes = [view.body(NODES, Node, None, name) for name in sorted(names)]
+    cordoned = {n.metadata.name for n in nodes if isinstance(n, Node) and n.is_cordoned}
     leaving = [pod for pod in pods if pod.spec.node_name in cordoned and not pod.stays_on_its_node]
     refusal = worst_of(budgets_in_the_way(case, leaving))
     if refusal.state is not State.SETTLED:
@@ -116,7 +115,7 @@ def _refusal(case: Case, budgets: Sequence[Object], pods: Sequence[Pod]) -> Asse
 
 
 def selected_by(budget: Case) -> list[Pod]:
-    """Return the Pods that a budget selects. Raises Unlisted if Pods cannot be listed."""
+    """Return the Pods that a budget selects. Raises Unreadable if Pods cannot be listed."""
     selector = selector_in(budget.spec)
     namespace = budget.object.namespace
     return (

@@ -2,9 +2,7 @@
 
 import msgspec
 
-from kstale.controllers.progress.inventory import Unlisted
 from kstale.controllers.progress.rules.placement import taints_in_the_way
-from kstale.controllers.progress.shapes import Node, Placement
 from kstale.controllers.progress.specs import is_unseen
 from kstale.diagnose.why.assessment import Assessment
 from kstale.diagnose.why.case import Case
@@ -22,6 +20,8 @@ from kstale.diagnose.why.faults.workloads import (
 from kstale.diagnose.why.registry import rule
 from kstale.model import resources
 from kstale.model.documents import dig
+from kstale.model.gaps import Unreadable
+from kstale.model.pod_shapes import Node, Placement
 from kstale.model.reports.why import State
 from kstale.model.resources import NODES, PODS
 from kstale.model.support.wording import count, listing
@@ -66,7 +66,7 @@ def _note_nodes_left_out(case: Case) -> None:
     placement = msgspec.convert(dig(case.spec, "template.spec") or {}, Placement)
     try:
         nodes = case.inventory.all(NODES, Node)
-    except Unlisted:
+    except Unreadable:
         nodes = []
     tainted = taints_in_the_way(placement, nodes)
     keys = sorted({key for own in tainted.values() for key in own})

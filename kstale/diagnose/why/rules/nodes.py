@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from kstale.controllers.progress.inventory import Unlisted
 from kstale.diagnose.causes.quotes import quote_reading
 from kstale.diagnose.why.assessment import SETTLED, Assessment, worst_of
 from kstale.diagnose.why.case import Case
@@ -13,9 +12,10 @@ from kstale.diagnose.why.faults.node_health import (
 )
 from kstale.diagnose.why.registry import never, rule
 from kstale.diagnose.why.rules.budgets import budgets_in_the_way
-from kstale.model import shapes
 from kstale.model.causes import Cause
+from kstale.model.gaps import Unreadable
 from kstale.model.objects import Object
+from kstale.model.pod_shapes import Node
 from kstale.model.reasons import Reason
 from kstale.model.remedies import Remedy
 from kstale.model.reports.why import State
@@ -34,7 +34,7 @@ _PRESSURES = {
 }
 
 
-def looks_unwell(node: shapes.Node) -> bool:
+def looks_unwell(node: Node) -> bool:
     """Pick the Nodes that `doctor` asks about. It has a check of its own for them."""
     complains = any(_is_complaint(c.type, c.status) for c in node.status.conditions or ())
     return not node.ready or node.is_cordoned or complains
@@ -46,8 +46,8 @@ def node(case: Case) -> Assessment:
     name = case.object.name
     if problem := dead_node(case, name):
         return _not_ready(case, problem)
-    body = case.view.body(NODES, shapes.Node, None, name)
-    is_cordoned = isinstance(body, shapes.Node) and body.is_cordoned
+    body = case.view.body(NODES, Node, None, name)
+    is_cordoned = isinstance(body, Node) and body.is_cordoned
     worst = worst_of([*_complaints(case), _drain(case) if is_cordoned else SETTLED])
     if worst.state is not State.SETTLED:
         return worst
@@ -105,7 +105,7 @@ def _complaints(case: Case) -> list[Assessment]:
 def _drain(case: Case) -> Assessment:
     try:
         tenants = tenants_of(case, case.object.name)
-    except Unlisted as error:
+    except Unreadable as error:
         case.view.note(error.gap)
         return SETTLED  # The tracer makes that unknown.
     failed_before = case.view.failed_questions

@@ -6,7 +6,6 @@ become ready? The faults of a single container are in `faults/containers.py`.
 
 import re
 
-from kstale.controllers.progress.shapes import Pod
 from kstale.diagnose.causes.quotes import quote_reading
 from kstale.diagnose.why.assessment import SETTLED, Assessment, worst_of
 from kstale.diagnose.why.case import Case
@@ -25,12 +24,13 @@ from kstale.diagnose.why.faults.pod_needs import LONGEST_START, lacking, needs_o
 from kstale.diagnose.why.faults.unseen import next_step_due
 from kstale.diagnose.why.registry import never, rule
 from kstale.diagnose.why.rules.claims import unbound
-from kstale.model import resources, shapes
+from kstale.model import resources
 from kstale.model.causes import Cause, Quote
 from kstale.model.components import SCHEDULER
 from kstale.model.documents import dig, mappings_in, whole_number
 from kstale.model.gaps import Gap
 from kstale.model.objects import Object
+from kstale.model.pod_shapes import Node, Pod
 from kstale.model.reasons import Reason
 from kstale.model.remedies import Remedy
 from kstale.model.reports.why import State
@@ -285,7 +285,7 @@ def _lost_nodes(case: Case, refusal: str) -> list[Cause]:
     inventory, owners = case.inventory, case.object.owners
     siblings = inventory.owned_if_listed(owners[0].uid, PODS, Pod) if owners else []
     names = {pod.spec.node_name for pod in siblings if pod.is_deleting} - {""}
-    nodes = case.optional.bodies(NODES, shapes.Node)
+    nodes = case.optional.bodies(NODES, Node)
     if not isinstance(nodes, Gap) and not any(each.ready for each in nodes):
         names = {each.metadata.name for each in nodes}
     return [cause for name in sorted(names) if (cause := dead_node(case, name))]

@@ -7,7 +7,6 @@ from kstale.diagnose.why.registry import rule
 from kstale.model import resources, shapes
 from kstale.model.causes import Quote, walk
 from kstale.model.documents import dig
-from kstale.model.gaps import Gap
 from kstale.model.quantities import quantity
 from kstale.model.reports.why import State
 from kstale.model.resources import (
@@ -54,8 +53,7 @@ def _refused_by(case: Case) -> list[Assessment]:
     An Event can outlive its fault, so the Events only say which workloads to ask.
     """
     namespace, name = case.object.namespace, case.object.name
-    events = case.view.bodies(EVENTS, shapes.Event, namespace)
-    listed = () if isinstance(events, Gap) else events
+    listed = case.view.maybe(EVENTS, shapes.Event, namespace)
     uids = {each.involved_object.uid for each in listed if f"quota: {name}" in each.message}
     if uids:
         case.view.load(_CREATORS, namespace)

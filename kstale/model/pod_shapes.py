@@ -1,4 +1,8 @@
-"""The fields that the counting rules read. Every Pod is held in this shape, so it is small."""
+"""The shapes of Pods, of the Nodes that they run on, and of the workloads that count them.
+
+A large cluster has tens of thousands of Pods, and `lag` and `doctor` hold them all. So a Pod drops
+what is not needed as soon as it is decoded, and Pods share the parts that they have in common.
+"""
 
 import functools
 from collections.abc import Hashable, Iterable
@@ -10,7 +14,10 @@ from msgspec.structs import force_setattr
 from kstale.model.decoding import Shape
 from kstale.model.objects import Stamp
 from kstale.model.selectors import Selector
+from kstale.model.shapes import ObjectStatus
 from kstale.model.support.durations import parse_time
+
+_REMOVAL_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted")
 
 
 class _Present(Shape, frozen=True):
@@ -149,8 +156,13 @@ class _Container(Shape, frozen=True):
     ports: tuple[_Port, ...] | None = None
 
 
+class _ClaimSource(Shape, frozen=True):
+    claim_name: str = ""
+
+
 class _Volume(Shape, frozen=True):
-    persistent_volume_claim: _Present | None = None
+    name: str = ""
+    persistent_volume_claim: _ClaimSource | None = None
     ephemeral: _Present | None = None
 
 
@@ -161,9 +173,16 @@ class _PodSpec(Shape, frozen=True):
     scheduling_group: _Present | None = None
     workload_ref: _Present | None = None
     resource_claims: tuple[_Present, ...] | None = None
-    volumes: tuple[_Volume, ...] | None = None
+    termination_grace_period_seconds: int | None = None
     containers: tuple[_Container, ...] | None = None
     init_containers: tuple[_Container, ...] | None = None
+    volumes: tuple[_Volume, ...] | None = None
+    """Only those that are backed by a claim."""
+
+    def __post_init__(self) -> None:
+        if self.volumes:
+            claimed = (v for v in self.volumes if v.persistent_volume_claim or v.ephemeral)
+            force_setattr(self, "volumes", tuple(claimed))
 
 
 @functools.lru_cache(maxsize=1024)
@@ -301,12 +320,27 @@ class Taint(Shape, frozen=True):
 
 
 class _NodeSpec(Shape, frozen=True):
+    unschedulable: bool = False
     taints: tuple[Taint, ...] | None = None
 
 
 class Node(Shape, frozen=True):
     metadata: Metadata
     spec: _NodeSpec = _NodeSpec()
+    status: ObjectStatus = ObjectStatus()
+
+    @property
+    def ready(self) -> bool:
+        condition = self.status.condition("Ready")
+        return condition is not None and condition.status == "True"
+
+    @property
+    def is_cordoned(self) -> bool:
+        """Whether a person has cordoned it, or an autoscaler is about to remove it."""
+        return self.spec.unschedulable or any(map(self.has_taint, _REMOVAL_TAINTS))
+
+    def has_taint(self, key: str) -> bool:
+        return any(taint.key == key for taint in self.spec.taints or ())
 
 
 class Toleration(Taint, frozen=True):
