@@ -109,6 +109,9 @@ def test_a_watch_that_nobody_reads_holds_up_nothing_and_loses_nothing(plane, sta
     names = [f"large-{number}" for number in range(40)]
     in_parallel(lambda name: stage.config_map(name, data={"a": "x" * (MIB // 2)}), names, 4)
     path = f"/api/v1/namespaces/{stage.name}/configmaps"
+    # The server ends a watch that is not read if new events pile up, so its cache must have all.
+    cached = f"{path}?resourceVersion=0"
+    eventually(lambda: len(stage.api.call("GET", cached)["items"]) == len(names))
 
     def consume(response):
         for _ in range(3):

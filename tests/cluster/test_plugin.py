@@ -203,5 +203,5 @@ def test_an_installed_copy_runs_outside_the_checkout(kstale, stage, controllers,
     stuck = kstale("finalizers", "cm/held", command=[installed / "kubectl-kstale"])
     assert stuck.code == 1 and "no such controller is visible" in stuck.out
     assert "doctor" in kstale("", command=[installed / "kubectl_complete-kstale"]).out
-    run(installed / "python", "-c", "import kstale.metrics.prometheus")
+    run(installed / "python", "-c", "import kstale.cluster.metrics.prometheus")
     run(installed / "python", "-I", ROOT / "tests/sandbox/first_decodes.py")
