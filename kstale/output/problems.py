@@ -1,4 +1,8 @@
-"""Stuck objects, grouped by root cause: a tree of causes for each group, and its fixes."""
+"""Trees of causes, with their quotes and fixes. `why`, `wait` and `finalizers` all draw them here.
+
+A tree has to fit one screen even when thousands of objects are affected. So alike causes share a
+line, and where there are still too many, each kind of cause gets a turn.
+"""
 
 import functools
 import json
@@ -63,20 +67,31 @@ def _show_problem(page: Page, members: list[Stuck], widen: Widen) -> None:
         members, key=lambda item: (sum(c.size for c in item.causes), item.deleting_seconds or 0)
     )
 
-    top: Alike = [Cause(Reason.NONE, first.object.ref, _opening(first), causes=first.causes)]
-    pointers = []
-    for lead, rest, alike in branches(top, lambda alike: _folded(page, alike[0].causes)):
-        pointers += [cause for cause in alike if cause.stands_for and cause.causes]
-        others_alike = len({(cause.object, cause.headline) for cause in alike}) - 1
-        more = f" (and {others_alike:,} more like it)" if others_alike else ""
-        style = "" if alike[0].causes or not alike[0].reason else "red"
-        style = "bold" if alike is top else style
-        page.say(alike[0].headline + more, style, lead, rest)
-        show_quotes(page, alike[0].quotes, rest + ("│  " if alike[0].causes else ""))
+    top = Cause(Reason.NONE, first.object.ref, _opening(first), causes=first.causes)
+    drawn = show_tree(page, top, "bold", "red")
     if others := [str(item.object) for item in members if item is not first]:
         page.say(f"Stuck for the same reason: {listing(others, len(others) if page.wide else 2)}.")
     show_fixes(page, list(roots_of(first.causes).values()), functools.partial(widen, members))
-    show_fixes(page, pointers)
+    # Where a chain points to another problem, that problem's command comes last.
+    show_fixes(page, [cause for cause in drawn if cause.stands_for and cause.causes])
+
+
+def show_tree(page: Page, top: Cause, top_style: str, root_style: str) -> list[Cause]:
+    """Draw a verdict with the causes below it. Return every cause that a line stands for."""
+    drawn: list[Cause] = []
+    start: Alike = [top]
+    for lead, rest, alike in branches(start, lambda alike: _folded(page, alike[0].causes)):
+        cause = alike[0]
+        drawn += alike
+        distinct = {(other.object, other.headline): other.alike for other in alike}
+        others = len(distinct) - 1 + sum(distinct.values())
+        more = f" (and {others:,} more like it)" if others else ""
+        is_a_root = bool(cause.reason) and not cause.causes
+        style = top_style if cause is top else root_style if is_a_root else ""
+        page.say(cause.headline + more, style, lead, rest)
+        under = "│  " if cause.causes else "  " if cause is top else ""
+        show_quotes(page, cause.quotes, rest + under)
+    return drawn
 
 
 def _folded(page: Page, causes: Sequence[Cause]) -> list[Alike]:

@@ -11,8 +11,8 @@ from kstale.model.support.commands import Commands
 from kstale.model.support.errors import Health
 from kstale.model.support.wording import count, listing
 from kstale.output.finalizers import show_stuck
-from kstale.output.page import STYLES, Page, branches
-from kstale.output.problems import show_fixes, show_quotes, varied
+from kstale.output.page import STYLES, Page
+from kstale.output.problems import show_fixes, show_tree, varied
 
 _VERDICTS = {
     State.SETTLED: "{} is settled: its status is up to date, and nothing reports trouble",
@@ -24,7 +24,6 @@ _VERDICTS = {
     State.DELETING: "{} is being deleted",
 }
 _MOST_TREES = 8
-_MOST_BRANCHES = 6
 _MOST_NOTES = 6
 
 
@@ -146,22 +145,10 @@ def show_answer(
     color = STYLES[Health.of(problem=answer.is_trouble, unknown=is_unknown)]
     quotes = (answer.decided_by,) if answer.decided_by else ()
     top = Cause(Reason.NONE, answer.object.ref, verdict, causes=answer.causes, quotes=quotes)
-    for first, rest, cause in branches(top, lambda each: _limited(page, each.causes)):
-        style = f"bold {color}" if cause is top else "" if cause.causes else color
-        more = f" (and {cause.alike:,} more like it)" if cause.alike else ""
-        page.say(cause.headline + more, style, first, rest)
-        show_quotes(page, cause.quotes, rest + ("│  " if cause.causes else "  " * (cause is top)))
+    show_tree(page, top, f"bold {color}", color)
     if alike:
         elsewhere = any(each.object.namespace != answer.object.namespace for each in alike)
         names = _names(page, alike) if not elsewhere else listing(str(e.object) for e in alike)
         page.say(f"For the same reason: {names}.")
     roots = roots_of(answer.causes)
     show_fixes(page, [root for key, root in roots.items() if key not in (told or ())])
-
-
-def _limited(page: Page, causes: Sequence[Cause]) -> Sequence[Cause]:
-    if page.wide or len(causes) <= _MOST_BRANCHES:
-        return causes
-    shown = varied(causes, lambda each: [each], _MOST_BRANCHES - 1)
-    more = f"and {len(causes) - len(shown):,} more: see -o wide"
-    return [*shown, Cause(Reason.NONE, causes[-1].object, more)]

@@ -62,7 +62,7 @@ class _StoredLag(msgspec.Struct):
     caveats: list[str]
     gaps: list[Gap]
     statuses: list[_StoredRow] = []
-    """Apart from `items`, in which an earlier release would refuse their kind of evidence."""
+    """More rows. Only the snapshots of 0.2.0 keep these apart from `items`."""
     findings: list[_StoredFinding] | None = None
     """None in a snapshot from before there were any. They are then worked out from the rows."""
 
@@ -72,11 +72,10 @@ def encode_lag(report: LagReport) -> msgspec.Raw:
         return [_StoredRow(**_fields_of(row, _StoredRow)) for row in rows]
 
     lag = _StoredLag(
-        stored(row for row in report.items if row.evidence is not Evidence.STATUS),
+        stored(report.items),
         report.caveats,
         report.gaps,
-        stored(row for row in report.items if row.evidence is Evidence.STATUS),
-        [
+        findings=[
             _StoredFinding(**_fields_of(each, _StoredFinding, rows=stored(each.rows)))
             for each in report.findings
         ],
