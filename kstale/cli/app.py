@@ -65,7 +65,7 @@ def _root(
 
 @functools.cache
 def root_command(only: frozenset[str] | None = None) -> Any:
-    """`only` leaves out the commands that it does not name."""
+    """Build the tree of commands. With `only`, build just those, which starts faster."""
     app = _group(_HELP)
     app.callback()(_root)
     for name in _COMMANDS:

@@ -77,7 +77,7 @@ class Invocation:
         return dump_origin(self.flags["dump"], self.flags["namespace"], self.program, self.terminal)
 
     def connect_ahead(self) -> None:
-        """For a command whose arguments are checked, before it imports the code that it needs."""
+        """Start discovery now, so that it runs while the command imports the rest of its code."""
         if not self.reads_a_dump:
             self.cluster.reader.discover_ahead()
 
@@ -90,7 +90,7 @@ class Invocation:
             return self.options.context
 
     def require_live(self, **flags: object) -> None:
-        """Each keyword is a flag that needs a cluster, with its value."""
+        """Raise UsageError if any of these flags was given together with --from."""
         for name in (name for name, given in flags.items() if given and self.reads_a_dump):
             raise UsageError(
                 f"--{name.replace('_', '-')} takes a live cluster, and --from reads a dump"
@@ -111,7 +111,7 @@ class Invocation:
         )
 
     def measure_lag(self, threshold: float) -> "LagReport":
-        """One round of `lag` as a user would run it, so that no command disagrees with that one."""
+        """Run one round of `lag` just as that command would, so that the two agree."""
         if dump := self.origin.dump:
             from kstale.diagnose.snapshot.findings import recorded_lag
 
@@ -131,7 +131,7 @@ class Invocation:
     def find(
         self, view: View, pairs: Sequence[tuple[str, str]], *, all_namespaces: bool = False
     ) -> list[Object]:
-        """The objects with these types and names, each once. All of them must be there."""
+        """Return the objects with these types and names. Raises KstaleError if one is missing."""
         objects, failures = self.look_up(view, pairs, all_namespaces=all_namespaces)
         if failures:
             raise KstaleError(failures[0].message)
@@ -169,7 +169,7 @@ class Invocation:
         return self.output == "name" or self.printer is not None
 
     def show_plan(self, draw: Callable[[Page], None], *, will_ask: bool) -> None:
-        """On stdout only if that is for a person, and whoever is asked can see it there."""
+        """Show a plan, on stderr if stdout is for a script or is hidden from whoever is asked."""
         hidden = will_ask and not is_terminal(sys.stdout)
         self.show(draw, on_stderr=hidden or not self.for_people)
 
@@ -207,20 +207,20 @@ class Invocation:
             )
 
     def _show_rows(self, draw: Callable[[Page], None]) -> None:
-        """The verdict, the advice and the gaps go to stderr, so that they are not lost."""
+        """Print only the rows on stdout, and the verdict, the advice and the gaps on stderr."""
         page = Page(width_of(sys.stderr), wide=self.output == "wide", rows_apart=True)
         draw(page)
         self.terminal.show(page.rows)
         self.terminal.show_on_stderr(page.trimmed())
 
     def emit_text(self, text: str, report: Any) -> None:
-        """For formats that have no place for gaps, which then go to stderr."""
+        """Print a format that has no place for gaps, and print the gaps on stderr."""
         self._add_file_gaps(report)
         self.terminal.write(text)
         self.show(lambda page: page.gaps(report.gaps), on_stderr=True)
 
     def _add_file_gaps(self, report: Any) -> None:
-        """An unreadable file might have held anything, so every answer has it as a gap."""
+        """Add a dump's unreadable files to a report's gaps, since they might have held anything."""
         if self.reads_a_dump and self.origin.dump:
             report.gaps += [gap for gap in self.origin.dump.file_gaps if gap not in report.gaps]
 

@@ -51,7 +51,10 @@ def complete() -> NoReturn:
 
 
 def _parse(words: Sequence[str]) -> tuple[Any, CommandLine]:
-    """Building every command is slow, and only help pages and errors need them all."""
+    """Parse the command line, building only the command that it names if that is enough.
+
+    Building them all is slow, and only help pages and errors need that.
+    """
     root = root_command(only=frozenset(words))
     line = read_command_line(root, words)
     if line.is_complete and not foreign_flags(line):

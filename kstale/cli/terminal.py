@@ -116,7 +116,7 @@ class Terminal:
             Console(file=stream, soft_wrap=True).print(_styled(page, stream))
 
     def tell(self, message: str) -> None:
-        """A message on stderr. Indented lines are commands, and stay whole."""
+        """Print a message on stderr. An indented line is a command, and is not wrapped."""
         from kstale.output.page import Page
 
         page = Page(width_of(sys.stderr))
@@ -136,7 +136,7 @@ class Terminal:
         self._say(printable(request) + "\n")
 
     def show_decisions(self) -> None:
-        """Code that decides has no terminal, so it logs."""
+        """Print the log of kstale's decisions, for -v. Code that decides has no terminal."""
         trace = self.trace
 
         class ToTrace(logging.Handler):
@@ -165,7 +165,7 @@ class Terminal:
                 self._status_length = 0
 
     def find_keyboard(self, *, stdin_is_taken: bool) -> bool:
-        """Whether a question can be answered. What a pipe holds is never an answer."""
+        """Tell whether the user can answer a question, opening the terminal if stdin is a pipe."""
         if is_terminal(sys.stdin):
             return True
         is_piped = sys.stdin is not None and stat.S_ISFIFO(os.fstat(0).st_mode)

@@ -1,4 +1,7 @@
-"""`kstale controllers`: the survey, with the findings of `lag`, so that both give one cause."""
+"""`kstale controllers`: the survey of all controllers, with what `lag` finds about them.
+
+It quotes `lag`'s findings, so that both commands give the same cause.
+"""
 
 from collections.abc import Callable
 
@@ -37,7 +40,10 @@ def survey_controllers(
 def _add_control_plane(
     report: ControllersReport, view: View, only: Resource | None, measure: Callable[[], LagReport]
 ) -> None:
-    """Without a type, the controller-manager and the scheduler get a row only for a finding."""
+    """Add `lag`'s findings about the controller-manager and the scheduler.
+
+    Unless the user has named a type, those two get a row only if there is a finding.
+    """
     components = {
         name: control_plane_component(view, name) for name in (CONTROLLER_MANAGER, SCHEDULER)
     }

@@ -1,4 +1,8 @@
-"""Chains of causes."""
+"""Why something is wrong, as a tree.
+
+A `Cause` is one line of an explanation, and has below it the causes of that in turn. One with none
+below it is a *root*. The roots carry the advice, and objects with the same roots are one problem.
+"""
 
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -116,7 +120,7 @@ class Cause:
 
     @functools.cached_property
     def last_steps(self) -> dict[tuple[str, ...], "Cause"]:
-        """Each root, under the one cause that names what it holds."""
+        """Each root with just the cause above it, for showing the end of a very long chain."""
         steps = {} if self.causes else self.roots
         for below in self.causes:
             if below.causes:
@@ -135,6 +139,7 @@ class Cause:
 
 
 def roots_of(causes: tuple[Cause, ...]) -> dict[tuple[str, ...], Cause]:
+    """Return the distinct roots under these causes, by the key that identifies their problem."""
     roots: dict[tuple[str, ...], Cause] = {}
     for cause in causes:
         for problem, root in cause.roots.items():
@@ -143,7 +148,7 @@ def roots_of(causes: tuple[Cause, ...]) -> dict[tuple[str, ...], Cause]:
 
 
 def walk(causes: Iterable[Cause]) -> Iterator[Cause]:
-    """These and all below them, each once, in the order of a drawn tree."""
+    """Yield these causes and all below them, each once, in the order of a drawn tree."""
     pending, seen = list(causes)[::-1], set[Cause]()
     while pending:
         if (cause := pending.pop()) not in seen:
@@ -153,6 +158,6 @@ def walk(causes: Iterable[Cause]) -> Iterator[Cause]:
 
 
 def deepened(cause: Cause, below: Callable[[Cause], Sequence[Cause]]) -> Cause:
-    """The same tree, with whatever `below` gives for a root hung under that root."""
+    """Return the same tree, with what `below` returns for each root hung under that root."""
     causes = [deepened(each, below) for each in cause.causes] if cause.causes else below(cause)
     return cause if tuple(causes) == cause.causes else replace(cause, causes=tuple(causes))

@@ -14,7 +14,7 @@ _MOST_NAMES = 8
 def repair_all(
     commands: Commands, report: FinalizersReport, members: Sequence[Stuck], root: Cause
 ) -> Cause:
-    """The root cause, with its offer to remove one finalizer widened to all that it stands for."""
+    """Return a root cause whose offer to remove a finalizer covers every object with that cause."""
     if not (root.remedy.removal and root.finalizer):
         return root
     held = _roots_like(members, next(iter(root.roots)))

@@ -27,7 +27,7 @@ _NOTABLE = (NAMESPACES, DEFINITIONS, VOLUMES, CLAIMS, STATEFUL_SETS, DEPLOYMENTS
 
 
 def tally(report: DeleteReport) -> str:
-    """Counted by the end state, so that an object shielded for now is not called kept."""
+    """Count the objects by their final fate, as in "deletes 3 objects and orphans 1"."""
     fates = Counter(item.eventually for item in report.items)
     parts = [f"deletes {count(fates[Fate.DELETED], 'object')}"]
     parts += [
@@ -139,7 +139,7 @@ def _home_of(report: DeleteReport) -> str | None:
 
 
 def _show_instances(page: Page, report: DeleteReport) -> None:
-    """Other people's objects, which go only because their type does."""
+    """Warn of the objects that were not named, and that go only because their CRD does."""
     types = {item.object.name for item in report.doomed if item.object.resource == DEFINITIONS}
     named = {each.uid for each in report.targets}
     places: dict[str, Counter[str | None]] = defaultdict(Counter)
@@ -179,7 +179,8 @@ def _show_doomed(page: Page, report: DeleteReport, home: str | None) -> None:
         counted = (
             count(number, kind, kind if kind[-1] == "s" else None) for kind, number in kinds.items()
         )
-        page.say(f"Kubernetes' own go too: {listing(counted, len(kinds))}.", "dim", first="  ")
+        text = f"Also deleted: {listing(counted, len(kinds))} that Kubernetes made."
+        page.say(text, "dim", first="  ")
 
 
 def _waiting(item: PreviewItem) -> str:
@@ -187,7 +188,7 @@ def _waiting(item: PreviewItem) -> str:
 
 
 def _show_alternatives(page: Page, report: DeleteReport) -> None:
-    """Only those that would spare something, or take more."""
+    """Mention the other policies, if they would delete more or less."""
     orphaned = sum(item.eventually is Fate.ORPHANED for item in report.items)
     for other in report.alternatives:
         if (other.deleted, other.orphaned) != (len(report.doomed), orphaned):
@@ -211,7 +212,7 @@ def _show_groups(
     indent: str,
     remark: Callable[[PreviewItem], str],
 ) -> None:
-    """A line for each type and remark. -o wide has one for each object, with its reason."""
+    """Show a line for each type and remark, or with -o wide one for each object."""
     groups: dict[object, list[PreviewItem]] = {}
     for item in items:
         each = item.object

@@ -80,7 +80,7 @@ def _show_checks(page: Page, checks: Sequence[Check]) -> None:
 
 
 def _show_what_fits(page: Page, report: DoctorReport) -> None:
-    """The worst in full, the next in a line each, and a count of the others."""
+    """Fill one screen: the worst problems in full, the next in a line each, then a count."""
     problems = report.problems
 
     def draw(onto: Page, full: int, brief: int) -> None:
@@ -136,7 +136,7 @@ def _show_problem(page: Page, problem: Problem) -> None:
 
 
 def details_of(problem: Problem, *, everything: bool = False) -> str:
-    """What it affects, since when, and what came just before."""
+    """Say what a problem affects, since when, and what changed just before."""
     sentences = []
     if problem.object and problem.object.namespace and not problem.affected:
         sentences.append(f"It is in namespace {problem.object.namespace}.")
@@ -164,7 +164,7 @@ def _listed(objects: Sequence[Ref], everything: bool) -> str:
 
 
 def show_changes(page: Page, changes: Changes, *, names_contexts: bool) -> None:
-    """A line for each, never wrapped, so that a log can be searched."""
+    """Show a line for each change. None is wrapped, so that a log can be searched."""
 
     def line(word: str, style: str, context: str | None, text: str) -> None:
         place = f"{context}: " if names_contexts and context else ""
@@ -200,7 +200,7 @@ def fleet_verdict(report: FleetReport) -> str:
 
 
 def show_fleet(page: Page, report: FleetReport, alone: Callable[[str], str]) -> None:
-    """`alone` gives the command that checks one context."""
+    """Show a line for each context. `alone` returns the command that checks just one."""
     page.say(fleet_verdict(report), f"bold {STYLES[report.health]}")
     page.blank()
     width = min(max(len(member.context) for member in report.contexts), _WIDEST_NAME) + 2

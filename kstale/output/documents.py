@@ -17,7 +17,7 @@ _DEEPEST_INDENTED = 150
 
 
 def document(kind: str, context: str | None, report: Any) -> tuple[dict[str, Any], int]:
-    """The report in its envelope, as plain values, and how deeply they nest."""
+    """Return a report in its envelope as plain values, and how deeply they nest."""
     root: dict[str, Any] = {"apiVersion": "kstale/v1", "kind": kind, "context": context}
     pending: list[tuple[Any, Any, int]] = [(root, report, 1)]
     deepest = 0
@@ -45,7 +45,7 @@ def document(kind: str, context: str | None, report: Any) -> tuple[dict[str, Any
 
 @functools.cache
 def _keys(kind: Any) -> list[tuple[str, str]]:
-    """A dataclass's published fields, with their camelCase keys."""
+    """Return a dataclass's published fields, each with its camelCase key."""
     names = [f.name for f in dataclasses.fields(kind) if not f.metadata.get("internal")]
     names = getattr(kind, "PUBLISHED", names)
     return [(name, name[0] + name.title().replace("_", "")[1:]) for name in names]

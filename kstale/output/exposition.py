@@ -21,7 +21,7 @@ _IN_FRONT = ("Service", "Ingress", "HTTPRoute", "HorizontalPodAutoscaler")
 
 
 def _up(command: str, reached: Mapping[str | None, bool]) -> Gauge:
-    """It names the command, as a collector refuses one series in two files."""
+    """Return kstale_up. It has the command as a label, since two files cannot share a series."""
     up = Gauge("kstale_up", "1 if kstale could reach the cluster.")
     for context, is_up in reached.items():
         up.set({"context": context or "", "command": command}, is_up)
@@ -56,7 +56,10 @@ def doctor_metrics(report: DoctorReport | FleetReport, context: str | None) -> s
 
 
 def _labels_of(problem: Problem) -> dict[str, str]:
-    """A Pod's name changes with every retry, which would start an alert's clock again."""
+    """Return a problem's labels. They name its workload in place of a Pod, ReplicaSet or Job.
+
+    Those get a new name with every retry, which would start an alert's clock again.
+    """
     about = problem.object
     if (about is None or about.kind in ("Pod", "ReplicaSet", "Job")) and problem.affected:
         about = min(problem.affected, key=lambda each: (each.kind in _IN_FRONT, str(each)))

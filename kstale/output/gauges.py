@@ -14,7 +14,7 @@ class Gauge(Collector):
         self._values: dict[tuple[tuple[str, str], ...], float] = {}
 
     def set(self, labels: Mapping[str, str], value: float | None) -> None:
-        """A collector rejects a file that repeats a series, so a repeat keeps the higher value."""
+        """Set a series. If it is set twice the higher value stays, as a repeat is not allowed."""
         if value is not None:
             key = tuple((name, printable(str(text))) for name, text in labels.items())
             self._values[key] = max(value, self._values.get(key, value))

@@ -84,7 +84,7 @@ def show_lag(page: Page, report: LagReport, every_row: bool, trends: Trends | No
 
 
 def _notable(report: LagReport) -> set[Row]:
-    """An idle row is notable where it is all that a source gave, and so leaves it undecided."""
+    """Return the rows to show. An idle one counts if its source gave nothing better."""
     return {row for row in report.items if row.status not in _QUIET} | {*report.undecided}
 
 
@@ -93,7 +93,7 @@ def _is_watch_cache(row: Row) -> bool:
 
 
 def _is_measure(row: Row) -> bool:
-    """Whether it says how far a controller trails. A Lease that is being renewed does not."""
+    """Tell whether a row measures a controller's lag. A Lease that is renewed does not."""
     renewed = row.evidence is Evidence.LEASE and row.status is Freshness.FRESH
     return not (_is_watch_cache(row) or renewed)
 
@@ -103,7 +103,7 @@ def _is_listed(page: Page, row: Row) -> bool:
 
 
 def headline(report: LagReport) -> str:
-    """The first hop that is in trouble, or else all that was verified."""
+    """Say which hop is the first in trouble, or else what was verified."""
     if not report.items:
         return "Nothing could be measured, so the lag is unknown"
     caches = [row for row in report.items if _is_watch_cache(row)]
@@ -198,7 +198,7 @@ def _table(page: Page, report: LagReport, rows: Sequence[Row], trends: Trends) -
 
 
 def _type_names(rows: Sequence[Row]) -> dict[str, str]:
-    """Each type without its group, unless another of the rows has the same plural."""
+    """Return a short name for each type: its plural, unless another row has the same."""
     plurals = {row.type_name: row.resource for row in rows}
     uses = Counter(plurals.values())
     return {name: plural if uses[plural] == 1 else name for name, plural in plurals.items()}

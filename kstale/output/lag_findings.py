@@ -45,7 +45,7 @@ def is_told_by_a_finding(row: Row) -> bool:
 
 
 def needs_no_row(row: Row, report: LagReport) -> bool:
-    """Beside a finding, a status that is merely behind would only distract."""
+    """Tell whether to hide a row, because a finding tells of it or matters more."""
     is_minor = row.evidence is Evidence.STATUS and row.status is Freshness.BEHIND
     return is_told_by_a_finding(row) or (is_minor and bool(report.findings))
 
@@ -57,7 +57,7 @@ def has_no_table(finding: Finding) -> bool:
 
 
 def as_title(finding: Finding) -> str:
-    """A message may begin with a name, which keeps its case."""
+    """Return a finding's message with a capital, unless it begins with a program's name."""
     if finding.message.startswith(finding.component):
         return finding.message
     return finding.message[0].upper() + finding.message[1:]

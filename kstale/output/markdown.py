@@ -31,7 +31,7 @@ def _heading(command: str, context: str | None, time: str) -> str:
 
 
 def why_markdown(table: Page, context: str | None, time: str) -> str:
-    """The table view says it best, and a tree keeps its shape only in a block."""
+    """Turn `why`'s table view into Markdown. The tree goes in a code block, to keep its shape."""
     verdict, *lines = table.plain().splitlines()
     parts, text = [_heading("why", context, time), code(verdict)], list[str]()
     for line, spans in zip(lines, table.lines[1:], strict=True):

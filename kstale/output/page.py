@@ -30,7 +30,7 @@ class Page:
     def __init__(
         self, width: int | None = None, *, wide: bool = False, rows_apart: bool = False
     ) -> None:
-        """Without a width nothing is wrapped, which keeps piped output easy to search."""
+        """Start a page. Without a width nothing is wrapped, so piped output is easy to search."""
         self.width = width
         self.wide = wide
         self.lines: list[list[Span]] = []
@@ -63,7 +63,7 @@ class Page:
             self.line(rest if index else first, Span(part, style))
 
     def command(self, command: str) -> None:
-        """Never wrapped or cut, so that it can be copied."""
+        """Add a command. It is never wrapped or cut, so that it can be copied."""
         self.line("  ", Span(command, COMMAND))
 
     def table(self, headers: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
@@ -80,7 +80,7 @@ class Page:
             self.rows.lines.append([*padded, last])
 
     def gaps(self, gaps: Sequence[Gap]) -> None:
-        """One line for each kind of failure."""
+        """Add a line for each kind of thing that could not be read."""
         if not gaps:
             return
         groups: dict[tuple[str, str], list[Gap]] = {}
@@ -116,7 +116,7 @@ def _printable(cell: Cell) -> Span:
 
 
 def branches(root: T, children: Callable[[T], Sequence[T]]) -> Iterator[tuple[str, str, T]]:
-    """A tree's nodes in drawing order, each with the prefix of its first line and of the others."""
+    """Yield a tree's nodes in drawing order, with the prefixes of their first and later lines."""
     pending = [("", "", root, 0)]
     while pending:
         first, rest, node, depth = pending.pop()
@@ -154,7 +154,7 @@ def what_is_unread(gaps: Sequence[Gap]) -> str:
 
 
 def not_allowed(gaps: Sequence[Gap], ignores_forbidden: bool) -> str:
-    """The clause by which a verdict names what --ignore-forbidden has let pass."""
+    """Return the clause of a verdict that names what --ignore-forbidden has left out."""
     names = list(dict.fromkeys(gap.resource for gap in gaps if gap.reason == "Forbidden"))
     if not (ignores_forbidden and names):
         return ""

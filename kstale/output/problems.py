@@ -53,7 +53,7 @@ def show_problems(page: Page, items: list[Stuck], widen: Widen = lambda _, root:
 
 
 def _with_new_roots(problems: list[list[Stuck]]) -> Iterator[list[Stuck]]:
-    """Less those that a fix for an earlier one would clear too."""
+    """Yield the problems, except those that the fixes for earlier ones would clear too."""
     known: set[tuple[str, ...]] = set()
     for members in problems:
         roots = roots_of(members[0].causes)
@@ -95,7 +95,7 @@ def show_tree(page: Page, top: Cause, top_style: str, root_style: str) -> list[C
 
 
 def _folded(page: Page, causes: Sequence[Cause]) -> list[Alike]:
-    """One branch for causes that have the same roots, and only so many branches."""
+    """Group the causes that have the same roots into one branch, and limit the branches."""
     if page.wide:
         return [[cause] for cause in causes]
     groups: dict[object, list[Cause]] = {}
@@ -110,7 +110,10 @@ def _folded(page: Page, causes: Sequence[Cause]) -> list[Alike]:
 
 
 def varied(items: Iterable[T], causes_of: Callable[[T], Iterable[Cause]], most: int) -> list[T]:
-    """Kinds of root cause take turns, so that a thousand dead Nodes do not hide one webhook."""
+    """Pick at most so many items, letting each kind of root cause take a turn.
+
+    That way a thousand dead Nodes do not hide one webhook.
+    """
     seen = Counter[frozenset[str]]()
 
     def turn(item: T) -> int:
@@ -132,7 +135,10 @@ def show_quotes(page: Page, quotes: Sequence[Quote], indent: str) -> None:
 
 
 def _gist(quote: Quote) -> str:
-    """A log line in JSON ends with a stack trace, so shortening it would cut out the error."""
+    """Return a quote's text, or of a log line in JSON just the message and the error.
+
+    Such a line ends with a stack trace, so shortening it in the middle would cut out the error.
+    """
     fields = loosely(quote.text) if quote.source == "log" else None
     if not isinstance(fields, dict):
         return quote.text

@@ -91,7 +91,7 @@ def _show_removal(
 
 
 def _show_objects(page: Page, objects: Sequence[Object]) -> None:
-    """Many are counted by type and place, so that the plan and the prompt share a screen."""
+    """List objects. Many are counted by type, so that the plan and the prompt share a screen."""
     if page.wide or len(objects) <= _MOST_LINES:
         for each in objects:
             page.line(f"  {each}")

@@ -32,7 +32,7 @@ _REMEDIES = {
 
 
 def show_risks(page: Page, risks: Sequence[Risk], home: str | None = None) -> None:
-    """`home` is the namespace that goes without saying."""
+    """Show each risk with its remedy. Objects in the namespace `home` are named without it."""
     ordered = worst_first(risks)
     groups = list(group_risks(ordered).items())
     shown = groups if page.wide else groups[:_MOST_KINDS]

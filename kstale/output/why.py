@@ -28,7 +28,7 @@ _MOST_NOTES = 6
 
 
 def show_why(page: Page, report: WhyReport, commands: Commands, what: str | None = None) -> None:
-    """`what` names the objects, where they are not just one that was asked for by name."""
+    """Show a report. `what` describes the objects, unless just one was asked for by name."""
     if what is None and report.deletion:
         show_stuck(page, report.deletion, commands)
         return
@@ -67,7 +67,7 @@ def _summary(report: WhyReport, what: str) -> str:
 
 
 def show_answers(page: Page, answers: Sequence[Answer]) -> None:
-    """What is settled is only counted."""
+    """Show a tree for each distinct fault, and a line for what is under way or unknown."""
     groups = _by_cause([each for each in answers if each.is_trouble])
     shown = groups
     if len(groups) > _MOST_TREES and not page.wide:
@@ -107,7 +107,7 @@ def _show_the_calm(page: Page, answers: Sequence[Answer]) -> None:
 
 
 def _by_cause(answers: Sequence[Answer]) -> list[list[Answer]]:
-    """The fullest tree of a group leads it. One whose roots are all in that tree joins it."""
+    """Group answers under the fullest tree that has all their root causes."""
     groups: list[list[Answer]] = []
     by_root: dict[tuple[str, ...], list[Answer]] = {}
 
@@ -136,7 +136,7 @@ def show_answer(
     alike: Sequence[Answer] = (),
     told: set[tuple[str, ...]] | None = None,
 ) -> None:
-    """`told` are the roots whose fixes have been shown."""
+    """Show one object's verdict, causes and fixes. Roots in `told` have had their fixes shown."""
     verdict = _VERDICTS[answer.state].format(answer.object)
     is_gone = answer.state is State.DELETING
     if answer.is_trouble and not is_gone and not all(cause.may_pass for cause in answer.causes):

@@ -1,4 +1,4 @@
-"""What is set off once an object that is being deleted finally goes."""
+"""What else goes, or breaks, once a stuck object is let go."""
 
 from collections.abc import Callable, Collection
 
@@ -26,7 +26,10 @@ def aftermath_of(
     removed: Collection[str],
     goes_too: Callable[[str], bool],
 ) -> Aftermath:
-    """`removed` are the finalizers that are taken off by hand. `goes_too` is asked of a UID."""
+    """Predict what follows if these finalizers are removed.
+
+    `goes_too` tells whether the same repair also removes the object with a given UID.
+    """
     ownership = Ownership(view)
     ownership.load_around(target)
     deleted = []

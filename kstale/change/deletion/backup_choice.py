@@ -37,13 +37,14 @@ def worth_saving(
 
 
 def is_routine(view: View, target: Object) -> bool:
-    """Bookkeeping, which a preview only counts."""
+    """Tell whether an object is Kubernetes' own bookkeeping, which a preview only counts."""
     if target.resource in (ENDPOINTS, ENDPOINT_SLICES):
         return is_remade(view, target)
     return target.resource.name in _BOOKKEEPING or target.label in DEFAULT_OBJECTS
 
 
 def is_remade(view: View, target: Object) -> bool:
+    """Tell whether Kubernetes makes this object again once its owner is restored."""
     if target.resource == ENDPOINTS:
         service = view.with_own_gaps().body(SERVICES, Document, target.namespace, target.name)
         return isinstance(service, Document) and bool(dig(loosely(service.spec), "selector"))

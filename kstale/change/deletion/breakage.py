@@ -1,4 +1,4 @@
-"""What survives a delete, and no longer works after it."""
+"""Finding what survives a delete, and no longer works after it."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -45,7 +45,7 @@ def breakage(dependencies: Dependencies) -> list[Risk]:
 
 
 def users_left_behind(dependencies: Dependencies) -> list[Risk]:
-    """The harm that needs no controller's help, and so comes however an object goes."""
+    """Return the risks to objects that use what goes. They arise however it goes."""
     found = (*_users(dependencies), *_default_classes(dependencies), *_backends(dependencies))
     return [risk for risk in found if risk.reason != "DataLoss"]
 

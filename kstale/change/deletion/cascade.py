@@ -1,4 +1,8 @@
-"""Applying the collector's model to real objects, with their containers and finalizers."""
+"""Working out all that a delete reaches.
+
+`collector.py` knows only owner references. This adds what goes with a Namespace, a CRD or a Node,
+and the finalizers that will keep an object from going.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -60,7 +64,7 @@ class Cascade:
         }
 
     def reach_of(self, starts: Iterable[Object]) -> set[str]:
-        """The UIDs of all that deleting these touches, their own included."""
+        """Return the UIDs of these objects, and of all that deleting them touches."""
         reached, pending = set(), list(starts)
         while pending:
             each = pending.pop()
@@ -70,7 +74,7 @@ class Cascade:
         return reached
 
     def entangled(self, targets: Sequence[Object]) -> list[list[Object]]:
-        """These in groups whose cascades touch. Only within a group does order matter."""
+        """Group the targets whose cascades touch. The order matters only within a group."""
         neighbours = defaultdict(list)
         for uid in self.reach_of(targets):
             each = self.objects[uid]
@@ -102,7 +106,7 @@ class Cascade:
     def solve(
         self, policy: Policy, cleared: Mapping[str, Collection[str]] | None = None
     ) -> Solution:
-        """`cleared` has, by UID, the finalizers that are taken not to stay."""
+        """Predict each object's fate. `cleared` has the finalizers that will be removed, by UID."""
         keys = cleared or {}
         final, containers = self._with_content(policy, {})
         doomed = [self.objects[uid] for uid, ways in final.ways.items() if ways]

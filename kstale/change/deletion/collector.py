@@ -60,7 +60,7 @@ class Prediction:
 def predict(
     members: Mapping[str, Member], roots: Mapping[str, Policy], held: Collection[str]
 ) -> Prediction:
-    """`roots` get a DELETE. `held` objects outlast theirs for reasons of their own."""
+    """Predict each object's fate. `roots` get a DELETE, and `held` objects stay in spite of one."""
     return _Model(members, roots, held).run()
 
 
@@ -98,7 +98,11 @@ class _Model:
         return prediction
 
     def _flow_down(self) -> None:
-        """Owners before dependents. What a cycle keeps from its turn always has a solid owner."""
+        """Decide each object after its owners.
+
+        An object in a cycle never gets its turn in that order, but then it always has an owner that
+        stays.
+        """
         self.ways = {uid: set() for uid in self.members}
         self.survivals = {uid: {Fate.KEPT} for uid in self.members}
         owners_left = Counter(uid for pairs in self.dependents.values() for uid, _ in pairs)
@@ -161,7 +165,10 @@ class _Model:
         return effects
 
     def _flow_up(self, *, surely: bool) -> tuple[set[str], dict[str, str]]:
-        """The objects that can (or must) remain if deleted, and a dependent that blocks each."""
+        """Return the objects that can stay though deleted, and a dependent that blocks each.
+
+        With `surely`, return only those that must stay.
+        """
         blocked_by: dict[str, str] = {}
         staying = {uid for uid in self.held if self.ways.get(uid)} | self._deadlocked(surely)
 
@@ -190,7 +197,7 @@ class _Model:
         return staying, blocked_by
 
     def _keeps_reference(self, uid: str, owner: str) -> bool:
-        """Whether it is surely deleted with this reference intact."""
+        """Tell whether an object is sure to be deleted while it still refers to this owner."""
         if self.members[uid].deleting:
             return True
         if uid in self.roots:
@@ -204,7 +211,7 @@ class _Model:
         )
 
     def _deleted_before(self, uid: str) -> set[str]:
-        """Its nearest ancestors: an object is deleted only once none of its owners is solid."""
+        """Return an object's nearest ancestors, which must all be deleted before it can be."""
         found, pending = set[str](), deque([uid])
         while pending and len(found) < _NEAREST_ANCESTORS:
             current = pending.popleft()
@@ -215,7 +222,7 @@ class _Model:
         return found
 
     def _deadlocked(self, surely: bool) -> set[str]:
-        """Cycles whose members all wait in the foreground before the collector can unblock one."""
+        """Return the members of cycles that all wait in the foreground for one another."""
         waiting = {uid for uid, policy in self.roots.items() if policy is Policy.FOREGROUND}
 
         def blockers(uid: str) -> list[str]:

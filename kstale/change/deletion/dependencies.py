@@ -1,4 +1,8 @@
-"""What each object that goes needs in order to finish going."""
+"""Finding what each deleted object needs in order to finish going.
+
+That is its finalizers' controllers, their accounts, roles and credentials, and the backends of the
+webhooks that see its last update.
+"""
 
 import functools
 import re
@@ -54,12 +58,12 @@ class Dependencies:
         self.links.prepare(doomed)
 
     def is_lost(self, target: Object) -> bool:
-        """It goes, and no workload that stays will make another."""
+        """Tell whether an object goes, with no surviving workload to make another."""
         return target.uid in self.doomed and self.ownership.workload_of(target).uid in self.doomed
 
     @functools.cached_property
     def emptied_services(self) -> list[Object]:
-        """Those that stay, and are left with no Pod."""
+        """The Services that stay, and are left with no Pod."""
         lost = [
             each for each in self.doomed.values() if each.resource == PODS and self.is_lost(each)
         ]
@@ -83,7 +87,7 @@ class Dependencies:
         ]
 
     def is_idle(self, user: Object) -> bool:
-        """A finished Pod or Job, an old revision, or something that is on its way out."""
+        """Tell whether an object is past harm: finished, an old revision, or already being deleted."""
         if user.resource not in (PODS, JOBS, REPLICA_SETS):
             return user.deleting and user.resource.built_in
         document = self.view.body(user.resource, Document, user.namespace, user.name)
@@ -95,14 +99,14 @@ class Dependencies:
         return dig(status, "phase") in ("Succeeded", "Failed") or finished_at(status) is not None
 
     def words_in_spec(self, target: Object) -> set[str]:
-        """Every text in it, any of which may be another object's name."""
+        """Return each string in an object's spec that could be another object's name."""
         view = self.view.shared(View.with_own_gaps)
         found = view.body(target.resource, Document, target.namespace, target.name)
         spec = bytes(found.spec).decode() if isinstance(found, Document) else ""
         return set(re.findall(r'"([a-z0-9.-]+)"(?!:)', spec))
 
     def needs_of(self, target: Object) -> list[Object]:
-        """Of all that goes, what must outlast this object."""
+        """Return the deleted objects that must outlast this one."""
         needs = [
             part
             for each in self.backends
@@ -117,7 +121,7 @@ class Dependencies:
         return list({each.uid: each for each in needs if each.uid in self.doomed}.values())
 
     def loss_of(self, workload: Workload, target: Object) -> Object | None:
-        """What goes, without which this workload can no longer finalize that object."""
+        """Return a deleted object without which this workload cannot finalize that target."""
         account = self.view.index.named(ACCOUNTS, *workload.account)
         own = self.doomed.get(workload.ref.uid or "")
         if own is not None and self.is_lost(own):
@@ -144,7 +148,7 @@ class Dependencies:
         return [*parts, *filter(None, [account]), *(self._used_by(own) if own else ())]
 
     def _credentials_of(self, target: Object) -> list[Object]:
-        """Its own, and those of a provider's configuration that it names."""
+        """Return what a custom resource names, and what its provider config names in turn."""
         if target.resource.built_in:
             return []
         named = self._used_by(target)
@@ -161,7 +165,7 @@ class Dependencies:
         return [link.target for link in self.links.out_of(source) if link.target.resource != NODES]
 
     def _stands_before(self, backend: Backend, target: Object) -> bool:
-        """Whether a converter or a fail-closed webhook takes part in the object's last steps."""
+        """Tell whether the last update of an object has to pass through this backend."""
         caller, service = backend.link.source, backend.link.target
         if caller.resource == DEFINITIONS:
             return caller.name == target.resource.name

@@ -70,7 +70,7 @@ def _pods_on(view: View, node: Object) -> list[Object]:
 
 
 def _tokens_of(view: View, account: Object) -> list[Object]:
-    """Metadata does not show a Secret's type, but the token controller marks its own."""
+    """Return a ServiceAccount's token Secrets, by the annotation that the token controller sets."""
     if not view.index.has_any(SECRETS, account.namespace):
         return []
     secrets = view.maybe(SECRETS, Document, account.namespace)

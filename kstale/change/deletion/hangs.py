@@ -1,4 +1,4 @@
-"""Which of the finalizers on what goes will be cleared, and which will hang."""
+"""Predicting which finalizers will be cleared during a delete, and which will hang."""
 
 from collections import defaultdict
 from collections.abc import Sequence

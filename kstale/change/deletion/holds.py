@@ -1,4 +1,4 @@
-"""What, apart from the garbage collector, will keep a deleted object from going."""
+"""What will keep a deleted object from going, apart from the garbage collector."""
 
 from collections.abc import Callable, Collection
 
@@ -23,9 +23,10 @@ def hold_on(
     remains: Callable[[str], bool],
     cleared: Collection[str] = (),
 ) -> str | None:
-    """`remains` says whether the object with a UID will still be there.
+    """Describe what will hold an object, or return None if nothing will.
 
-    `cleared` are finalizers that their controller is counted on to remove.
+    `remains` tells whether the object with a given UID will still be there. `cleared` are the
+    finalizers that their controller is counted on to remove.
     """
     keys = [key for key in target.finalizers if key not in (*_SELF_CLEARING, *cleared)]
     if catalogue.CLAIM_PROTECTION in keys:

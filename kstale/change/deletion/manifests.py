@@ -1,4 +1,4 @@
-"""The objects that manifests name. Nothing else of them is kept, as they can hold Secrets."""
+"""Reading which objects a manifest names. Nothing else is kept, as it can hold Secrets."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -31,7 +31,7 @@ class Listed:
 
 
 def read_manifests(paths: Sequence[str], *, recursive: bool) -> list[Listed]:
-    """Raises UsageError at the first mistake, so that none of them is acted on."""
+    """Read the files of -f. Any mistake raises UsageError, so that none of them is acted on."""
     listed = []
     for path in dict.fromkeys(file for given in paths for file in _files(given, recursive)):
         origin = "stdin" if path == "-" else path
@@ -44,7 +44,7 @@ def read_manifests(paths: Sequence[str], *, recursive: bool) -> list[Listed]:
 
 
 def parse_manifest(text: str, origin: str, *, is_helms: bool = False) -> list[Listed]:
-    """Helm lets the last of two keys win, so what it has installed is no mistake."""
+    """Parse one manifest. A repeated key is a mistake, except in Helm's, where the last one wins."""
     listed = []
     try:
         for line, document in read_documents(text):
@@ -64,7 +64,10 @@ def parse_manifest(text: str, origin: str, *, is_helms: bool = False) -> list[Li
 
 
 def _is_kept_by_helm(document: Any) -> bool:
-    """As filterManifestsToKeep: any policy at all keeps it, but not one on an item of a List."""
+    """Tell whether Helm keeps a document, as its filterManifestsToKeep does.
+
+    Any resource policy keeps it, but one on an item of a List is not seen.
+    """
     annotations = dig(document, "metadata.annotations")
     return isinstance(annotations, dict) and "helm.sh/resource-policy" in annotations
 
@@ -76,7 +79,7 @@ def _refuse_repeated_keys(value: Any) -> None:
 
 
 def _items_of(value: Any, line: int) -> list[Any] | None:
-    """None for what is no List."""
+    """Return the items of a List, or None for any other document."""
     if not isinstance(value, dict):
         raise TextError(line, "this is not a Kubernetes object")
     kind = str(value.get("kind"))

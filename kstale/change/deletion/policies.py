@@ -1,4 +1,4 @@
-"""When a DELETE's policy would replace another, or would be ignored."""
+"""Catching a second DELETE whose policy would replace the first one's, or would be ignored."""
 
 from kstale.model.objects import FOREGROUND, ORPHAN, Object
 from kstale.model.reports.delete import Policy
@@ -12,14 +12,14 @@ def policy_in_force(target: Object) -> Policy | None:
 
 
 def ignores_policy(target: Object) -> bool:
-    """The server answers 200 to a second DELETE of these, and changes nothing."""
+    """Tell whether the server would accept another DELETE of this object, and change nothing."""
     return target.deleting and (target.resource == NAMESPACES or target.grace > 0)
 
 
 def policy_objection(
     target: Object, policy: Policy, *, chosen: bool, has_dependents: bool
 ) -> str | None:
-    """Why this DELETE must not be sent. `chosen` is whether the user named the policy."""
+    """Say why this DELETE must not be sent. `chosen` is whether the user named the policy."""
     in_force = policy_in_force(target)
     if in_force and not chosen:
         # A second DELETE replaces the first one's policy, and can destroy what was to be orphaned.

@@ -69,7 +69,7 @@ def preview(view: View, cascade: Cascade, policy: Policy) -> tuple[DeleteReport,
 
 
 def harm_of(dependencies: Dependencies, outlook: Outlook) -> list[Risk]:
-    """The risks of these objects going, be it by a delete or after a repair."""
+    """Return the risks of these objects going, be it by a delete or after a repair."""
     doomed, data_loss = list(dependencies.doomed.values()), dependencies.view.shared(data_loss_in)
     return [*risks_of(data_loss, doomed), *breakage(dependencies), *outlook.risks]
 
@@ -81,7 +81,7 @@ def data_loss_in(view: View) -> DataLoss:
 def order_by_waves(
     report: DeleteReport, cascade: Cascade, waves: Sequence[Sequence[Object]]
 ) -> None:
-    """An object goes with the first wave that reaches it, which may be before its namespace's."""
+    """Sort a preview's items by wave. Each goes with the first wave that reaches it."""
     wave_of: dict[str, int] = {}
     for number, wave in reversed(list(enumerate(waves))):
         wave_of |= dict.fromkeys(cascade.reach_of(wave), number)
@@ -161,7 +161,10 @@ def _by_owners(cascade: Cascade, uid: str, fate: Fate, final: Prediction) -> str
 
 
 def _steps(cascade: Cascade, final: Prediction, containers: Mapping[str, Object]) -> dict[str, int]:
-    """Owners go before dependents, or after them in the foreground. Containers go last."""
+    """Number the objects in the order in which they go.
+
+    Owners go before their dependents, or after them in the foreground. Namespaces and CRDs go last.
+    """
     ranks: dict[str, int] = {}
     for uid, each in cascade.objects.items():
         if not final.ways[uid]:

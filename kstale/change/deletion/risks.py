@@ -28,7 +28,7 @@ def in_terminating_namespace(view: View, survivors: Sequence[Object]) -> list[Ri
 
 
 def out_of_order(precedence: Precedence, objects: Iterable[Object], why: str) -> list[Risk]:
-    """For objects that should go before what they need, and will not."""
+    """Warn of objects that should go before something that they need, and will not."""
     return [
         Risk(
             "WillHang",
@@ -40,7 +40,7 @@ def out_of_order(precedence: Precedence, objects: Iterable[Object], why: str) ->
 
 
 def dependents_first(precedence: Precedence, doomed: Mapping[str, Object]) -> list[Risk]:
-    """For a foreground delete, which does not wait for an owner's own finalizers."""
+    """Warn that a foreground delete takes an owner's dependents while its finalizer needs them."""
     return [
         Risk("WillHang", doomed[uid].ref, f"may hang, as --cascade=foreground takes {own[0]} first")
         for uid, own in precedence.owned.items()
@@ -66,7 +66,7 @@ def at_helms_mercy(view: View, disowned: Mapping[Object, str]) -> list[Risk]:
 
 
 def warnings_of(risks: Iterable[Risk]) -> list[str]:
-    """One sentence for each kind of harm."""
+    """Return one sentence for each kind of harm."""
     return [
         f"{listing(risk.object.label for risk in alike)}: {message}."
         for (_, message), alike in group_risks(risks).items()

@@ -1,4 +1,8 @@
-"""The order of deletes that lets finalizers finish. It only reorders what goes anyway."""
+"""Ordering a delete in waves, so that finalizers can finish.
+
+If an operator goes before its resources, nobody is left to remove their finalizers. So each object
+goes before whatever it needs in order to go. Waves only reorder what would be deleted anyway.
+"""
 
 import functools
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -45,7 +49,10 @@ def find_precedence(
     certain: Collection[str],
     orphaning: Collection[str],
 ) -> Precedence:
-    """`certain` are the UIDs that surely go, and `orphaning` those that leave their dependents."""
+    """Work out the early waves.
+
+    `certain` has the UIDs that are sure to go, and `orphaning` those that leave their dependents.
+    """
     doomed = dependencies.doomed
     needs, owned, supports = _find_needs(dependencies, named)
     ranks = _ranks(supports)
@@ -109,7 +116,10 @@ def _wave(deletes: Iterable[Object], awaited: Sequence[Object], taken: set[str])
 
 
 def _ranks(supports: Mapping[str, Collection[str]]) -> dict[str, int]:
-    """An operator's resources go before the resource through which another has installed it."""
+    """Give each object a wave number, lower than that of everything that it depends on.
+
+    So an operator's resources go before the resource through which another operator installed it.
+    """
     ranks = dict.fromkeys(supports, 0)
     edges = [(uid, other) for uid in supports for other in supports[uid] if other in supports]
     cycles = find_cycles(supports, lambda uid: [o for o in supports[uid] if o in supports])
@@ -126,10 +136,11 @@ def _ranks(supports: Mapping[str, Collection[str]]) -> dict[str, int]:
 
 
 def _companions(dependencies: Dependencies, members: Sequence[Object]) -> list[Object]:
-    """What a finalizer may wait for: the product's other held objects, and what uses its own.
+    """Return the other objects that these objects' finalizers may wait for.
 
-    Those without a finalizer go later, as they may be settings that a clean-up reads. But one
-    that names a held object is its user, as a Gateway is of its class.
+    Those are the same product's objects that have a finalizer or that name one of these, as a
+    Gateway names its class, and whatever mounts or binds one of these. The product's other objects
+    go later, since they may be settings that a clean-up reads.
     """
     groups = {each.resource.group for each in members if not each.resource.built_in}
     products = {product_domain(group) or group for group in groups}
@@ -156,7 +167,7 @@ def _companions(dependencies: Dependencies, members: Sequence[Object]) -> list[O
 def _tops(
     starts: Iterable[Object], doomed: Mapping[str, Object], free: Collection[str]
 ) -> list[Object]:
-    """An owner that stays would make the object again, so the owner is what is deleted."""
+    """Return the topmost owners that go too. An owner that stayed would make its object again."""
     tops, seen, pending = [], set(), list(starts)
     while pending:
         each = pending.pop()

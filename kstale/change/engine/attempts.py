@@ -1,4 +1,9 @@
-"""One step's write: read, check, send with a precondition, and settle a doubtful reply."""
+"""Making one step's write safely.
+
+It reads the object, checks that the write is still right, and sends it with a precondition. On a
+conflict it starts again. If the reply is lost, it reads the object to learn what happened, and
+never sends the write twice.
+"""
 
 from collections.abc import Callable
 
@@ -27,14 +32,14 @@ _DONE = StepResult(Result.DONE)
 
 
 def rehearse(cluster: Cluster, step: Step) -> StepResult:
-    """A server-side dry run of the very write that is planned."""
+    """Send a step's write as a server-side dry run."""
     return _attempt(cluster, step, lambda _current: None, dry_run=True)
 
 
 def apply(
     cluster: Cluster, step: Step, before_sending: Callable[[Stored | None], None]
 ) -> StepResult:
-    """`before_sending` can stop the write by raising KstaleError."""
+    """Make a step's write. `before_sending` can stop it by raising KstaleError."""
     return _attempt(cluster, step, before_sending, dry_run=False)
 
 
@@ -123,7 +128,7 @@ def _settle(
     *,
     dry_run: bool,
 ) -> StepResult:
-    """The reply may have been lost after the server had acted, so look instead of sending again."""
+    """Find out what became of a write that failed. The server may have acted all the same."""
     rejection = Rejection.of(error)
     if isinstance(error, ApiError) and error.says_missing(step.target.resource, step.target.name):
         return _gone_already(step.target, write)
@@ -164,7 +169,10 @@ def _read(cluster: Cluster, target: Object) -> Stored | Missing | Gap:
 
 
 def watch_for_outage(cluster: Cluster) -> OutageCounter:
-    """One failing API or webhook is no dead server, so a plain read has the last word."""
+    """Return a counter of failures that tells when the server itself is down.
+
+    One failing API or webhook also gives a run of failures, so a plain read has to fail too.
+    """
 
     def read_something_else() -> str | None:
         found = cluster.reader.get(NAMESPACES, Object, None, "default")

@@ -76,7 +76,7 @@ def _as_yaml(stored: Stored, with_secret_data: bool) -> str:
 
 
 def why_not_writable() -> str | None:
-    """Tried before the prompt, and without leaving a folder behind."""
+    """Say why no backup can be written, if so. It tries with a file that leaves no trace."""
     root = state_root()
     try:
         nearest = next(each for each in (root, *root.parents) if each.exists())
@@ -113,7 +113,7 @@ class Backups:
         return [target for uid, target in self._failed.items() if uid not in self._copies]
 
     def save_all(self, objects: Sequence[Object]) -> str | None:
-        """Saves all that it can, and says why the first of the others failed."""
+        """Save every object that can be saved. Return the first failure, if there is one."""
         groups = defaultdict(list)
         for each in filter(self._is_due, objects):
             groups[each.resource, each.namespace].append(each)
@@ -161,7 +161,7 @@ class Backups:
 
 
 def _digest_of_content(stored: Stored) -> int:
-    """Of what a person writes: not the status, or what the server keeps in the metadata."""
+    """Hash what a person writes in an object, leaving out the status and the server's fields."""
     body = decode_json(stored.body, dict[str, Any])
     parts = {k: v for k, v in body.items() if k not in ("apiVersion", "kind", "metadata", "status")}
     marks = [body["metadata"].get(each) for each in ("labels", "annotations")]

@@ -1,7 +1,8 @@
-"""Carrying out a confirmed plan. A decision is only as good as the reading behind it.
+"""Carrying out a plan that the user has confirmed.
 
-So the run reads, decides and saves before its first write, and again after each wait. Whatever
-would have stopped it the first time stops it then too.
+The cluster can change while the user reads the preview, and while a wave is awaited. So the run
+reads, decides and saves again before its first write, and after each wait. Whatever would have
+stopped it the first time stops it then too.
 """
 
 import contextlib
@@ -31,7 +32,7 @@ _LEAST_PAUSE, _PAUSE_PER_COST = 2.0, 4
 
 
 class ConfirmedRun(Generic[D]):
-    """It fills in the outcome as it goes, so that an interrupted run has one too."""
+    """One run. It fills in the outcome as it goes, so that an interrupted run has one too."""
 
     def __init__(
         self,
@@ -97,7 +98,7 @@ class ConfirmedRun(Generic[D]):
         return [step for step in self._outcome.plan.steps if step.id not in self._runner.results]
 
     def _decide(self, planner: Planner[D], rejections: Rejections) -> tuple[Plan[D], Recheck]:
-        """What is still to be done of the confirmed plan, by a new reading."""
+        """Plan again on a new reading, and compare that with the confirmed steps that are left."""
         self._cluster.feedback.progress("Checking that the plan still holds")
         # If this fails, the types are taken to be as they were.
         with contextlib.suppress(RequestError):
@@ -130,7 +131,7 @@ class ConfirmedRun(Generic[D]):
             self._journal.lost(loss)
 
     def _record_missed(self) -> None:
-        """Name what an earlier wave's objects came to own, and took before it could be saved."""
+        """Record as lost each object that was made and deleted during a wait, with no backup."""
         missed = self._backups.unsaved
         remains = read_back(self._cluster.view(), missed)
         for target in missed:
@@ -139,7 +140,10 @@ class ConfirmedRun(Generic[D]):
                 self._record(Loss(target.ref, message, Extent.WHOLE))
 
     def _saver(self, planner: Planner[D], rejections: Rejections) -> Callable[[], None]:
-        """For a wait. What a wave's objects own goes with them, before the next decision."""
+        """Return a function that saves new objects now and then, to be called during a wait.
+
+        An object that is made for one of a wave's objects goes with it, before the next decision.
+        """
         due = clock.monotonic() + _LEAST_PAUSE
 
         def save_if_due() -> None:
@@ -155,7 +159,7 @@ class ConfirmedRun(Generic[D]):
     def _send_up_to_a_gate(
         self, plan: Plan[D], steps: list[Step], meanwhile: Callable[[], None]
     ) -> str | None:
-        """Returns why it stopped. Otherwise all is sent, or a gate has opened after a wait."""
+        """Send waves until all are sent or one has been awaited. Return why it stopped, if it did."""
         for wave in sorted({step.wave for step in steps} | plan.gates.keys()):
             if plan.stops_at_failure and self._runner.has_failed:
                 return _AFTER_A_FAILURE if self._pending else None

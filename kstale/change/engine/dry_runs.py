@@ -14,6 +14,7 @@ from kstale.model.support.parallel import as_finished, in_parallel
 
 
 def rehearse_steps(cluster: Cluster, steps: Sequence[Step]) -> dict[StepId, Rejection]:
+    """Try each step as a dry run, and return the rejections."""
     outages = watch_for_outage(cluster)
 
     def rehearse(step: Step) -> Rejection | None:
@@ -27,7 +28,7 @@ def rehearse_steps(cluster: Cluster, steps: Sequence[Step]) -> dict[StepId, Reje
 
 
 def removal_dry_run(cluster: Cluster) -> DryRun:
-    """For a diagnosis: would the server let an object's finalizers be removed?"""
+    """Return a function that asks whether objects' finalizers could be removed."""
     outages = watch_for_outage(cluster)
 
     def ask(target: Object) -> Rejection | None:

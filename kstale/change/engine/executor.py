@@ -39,7 +39,10 @@ def execute(
     show: Callable[[Plan[D]], None],
     confirm: Callable[[Plan[D]], None],
 ) -> Outcome[D]:
-    """`confirm` raises RefusedError to decline."""
+    """Run a planner from its preview to its verification.
+
+    `show` draws the plan, and `confirm` asks the user and raises RefusedError if they decline.
+    """
     plan, rejections = _rehearsed(cluster, view, planner)
     show(plan)
     if options.dry_run or not (plan.steps or plan.saves):
@@ -82,7 +85,7 @@ def execute(
 
 
 def _rehearsed(cluster: Cluster, view: View, planner: Planner[D]) -> tuple[Plan[D], Rejections]:
-    """A plan whose every write has passed a dry run. A rejection can change the other steps."""
+    """Plan until every write has passed a dry run. One rejection can change the other steps."""
     rejections: dict[StepId, Rejection] = {}
     tried: set[tuple[StepId, Write | Create]] = set()
     while True:
@@ -99,6 +102,7 @@ def _rehearsed(cluster: Cluster, view: View, planner: Planner[D]) -> tuple[Plan[
 
 
 def _let_evidence_ripen(cluster: Cluster, view: View, plan: Plan[D]) -> None:
+    """Wait until a controller outside the cluster would have had time to show that it runs."""
     if (rest := plan.not_before - cluster.now()) > 0:
         cluster.feedback.notice(
             "The deletion has only just begun. "

@@ -1,4 +1,4 @@
-"""What the executor is told, and what it reports."""
+"""The options that the executor takes, and the outcome that it returns."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

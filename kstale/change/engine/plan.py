@@ -1,4 +1,8 @@
-"""What is to be written, in what order, and at what risk."""
+"""A plan: what is to be written, in what order, and at what risk.
+
+Steps are sent in *waves*. A wave can have a *gate*, which is a set of objects that must be gone
+before any later wave is sent.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -113,7 +117,7 @@ class StepResult:
 
 
 def batches_of(steps: Sequence[Step]) -> list[list[Step]]:
-    """In the order of sending. No step shares a batch with one that it needs, listed earlier."""
+    """Split steps into batches that can each be sent side by side, in the order of sending."""
     depths: dict[StepId, int] = {}
     batches = defaultdict(list)
     for step in steps:

@@ -30,7 +30,7 @@ class Recheck:
     """What stands in the way of every step."""
 
     def objection(self, confirmed: Sequence[Step]) -> str | None:
-        """Why one of these is no longer to be made, if one is not."""
+        """Say why a confirmed step will not be made, if there is such a step."""
         targets = {step.id: step.target for step in confirmed}
         for step, settled in self.settled.items():
             if settled.result is not Result.DONE:
@@ -102,7 +102,10 @@ def _difference(confirmed: Step, now: Step) -> str | None:
 
 
 def _harm(risk: Risk) -> Risk:
-    """Bare Pods come and go, as a CI runner's do. Their need of one object is one risk."""
+    """Return a risk in the form in which it is compared with the confirmed ones.
+
+    Bare Pods come and go, as a CI runner's do, so all that need one object count as one risk.
+    """
     if (risk.reason, risk.object.kind) != ("InUse", PODS.kind):
         return risk
     return replace(risk, object=replace(risk.object, name="", uid=None))
@@ -135,7 +138,7 @@ def _growth(confirmed: Plan[D], fresh: Plan[D]) -> str | None:
 
 
 def _expected(confirmed: Plan[D], fresh: Plan[D]) -> list[Expectation]:
-    """What the fresh plan lost sight of may still be going, so it is followed too."""
+    """Return what to wait for, including what the new reading could no longer see."""
     placed = {each.object.uid for each in fresh.expected} | {each.uid for each in fresh.staying}
     unseen = (each for each in confirmed.expected if each.object.uid not in placed)
     return [*fresh.expected, *(replace(each, certain=False) for each in unseen)]

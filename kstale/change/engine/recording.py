@@ -77,7 +77,10 @@ class Journal:
         self._add("lost", object=_ref(loss.object), message=loss.message, extent=loss.extent)
 
     def sending(self, step: Step, backup: Path | None) -> None:
-        """Raises once the run has ended, so that a worker left behind sends nothing unrecorded."""
+        """Record that a write is about to be sent.
+
+        It raises once the run has ended, so that a thread left behind sends nothing unrecorded.
+        """
         with self._lock:
             if self._ended:
                 raise KstaleError("the run was interrupted")
@@ -113,7 +116,7 @@ class Journal:
 
 
 def _append(path: Path, line: bytes, durable: bool) -> None:
-    """The whole line or none of it."""
+    """Append a line to a file, either whole or not at all."""
     with open(path, "ab", buffering=0, opener=lambda p, flags: os.open(p, flags, 0o600)) as file:
         size = file.tell()
         try:

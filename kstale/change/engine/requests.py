@@ -31,7 +31,7 @@ def create(
 
 
 def free_volume(client: Client, volume: Object, claim_uid: str, *, dry_run: bool) -> None:
-    """Let a retained volume bind to a new claim of the same name. If it has changed, 422."""
+    """Let a retained volume bind to a new claim. It fails with 422 if the volume has changed."""
     patch = [
         {"op": "test", "path": "/metadata/uid", "value": volume.uid},
         {"op": "test", "path": "/spec/persistentVolumeReclaimPolicy", "value": "Retain"},

@@ -28,7 +28,7 @@ class StepRunner:
         backups: Backups,
         patience: float,
     ) -> None:
-        """`patience` is how long a step waits for the objects that must go before it."""
+        """Set up a runner. `patience` is how long a step waits for what must go before it."""
         self._cluster = cluster
         self._folder = folder
         self._journal = journal
@@ -48,7 +48,7 @@ class StepRunner:
                 self._cluster.feedback.progress(f"Writing: {len(self.results):,} of {total:,}")
 
     def why_closed(self, awaited: Sequence[Object], meanwhile: Callable[[], None]) -> str | None:
-        """Waits at a gate."""
+        """Wait for a gate's objects to go. Return why the gate stays closed, or None."""
         view = self._cluster.view()
         expected, notice = [Expectation(each) for each in awaited], self._cluster.feedback.notice
         remains = wait_until_gone(view, expected, self._patience, notice, meanwhile)

@@ -1,4 +1,7 @@
-"""Waiting for objects to go, by UID, at the cost of about one request a type and round."""
+"""Waiting for objects to go.
+
+Objects are followed by UID, so one that is made again under its name counts as gone.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -13,7 +16,7 @@ from kstale.model.support.clock import clock
 
 @dataclass
 class Remains:
-    """What was not seen to go."""
+    """The objects that were not seen to go."""
 
     present: dict[str, Object] = field(default_factory=dict)
     """As last read, by UID."""
@@ -65,9 +68,9 @@ def wait_until_gone(
 
 
 def find_spared(expected: Sequence[Expectation], remains: Remains) -> set[str]:
-    """The uncertain objects that are out of danger, however slow the collector is.
+    """Return the UIDs of the objects that might have gone, and are now sure to stay.
 
-    The collector deletes a dependent, or else removes its references to owners that are gone.
+    The collector either deletes a dependent, or removes its references to owners that are gone.
     Until it has done one or the other, the dependent's fate is open.
     """
     candidates = set()

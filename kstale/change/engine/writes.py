@@ -40,21 +40,21 @@ class Write(ABC):
 
     @abstractmethod
     def is_needed(self, planned: Object, current: Stored) -> bool:
-        """Raises RefusedError if the object has changed so that the write is no longer safe."""
+        """Tell whether to send it. Raises RefusedError if the object's change makes it unsafe."""
 
     @abstractmethod
     def send(self, client: Client, current: Stored, *, dry_run: bool) -> None: ...
 
     @abstractmethod
     def has_landed(self, before: Stored, after: Stored) -> bool:
-        """For a write whose reply was lost. Both readings are of the same object."""
+        """Tell from two readings of the object whether a write whose reply was lost was made."""
 
     @abstractmethod
     def covers(self, other: "Write | Create") -> bool:
-        """Whether consent to this write is consent to the other."""
+        """Tell whether a user who has agreed to this write has agreed to the other too."""
 
     def lost_if_gone(self, planned: Object) -> str | None:
-        """What is wrong if the object goes before this write is sent. Mostly nothing."""
+        """Say what is wrong if the object goes before this write is sent. Usually nothing is."""
         return None
 
 
@@ -90,7 +90,7 @@ class RemoveFinalizers(Write):
 
 @dataclass(frozen=True)
 class FinalizeNamespace(RemoveFinalizers):
-    """The same, for the second list that a Namespace has in its spec."""
+    """Removes finalizers from a Namespace's spec, which takes the subresource `finalize`."""
 
     action: ClassVar[str] = "finalizeNamespace"
 
@@ -154,7 +154,7 @@ class Delete(Write):
 
 @dataclass(frozen=True)
 class FreeVolume(Write):
-    """A retained volume binds to no new claim until it forgets the UID of its last one."""
+    """Removes the UID of a retained volume's old claim, so that a new claim can bind to it."""
 
     action: ClassVar[str] = "freeVolume"
     backs_up: ClassVar[bool] = True
@@ -185,7 +185,7 @@ class FreeVolume(Write):
 
 @dataclass(frozen=True)
 class Create:
-    """There is no object to read first. Its precondition is that the name is free."""
+    """Creates an object. It is no `Write`, since there is nothing to read first."""
 
     action: ClassVar[str] = "create"
     backs_up: ClassVar[bool] = False

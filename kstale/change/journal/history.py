@@ -1,4 +1,4 @@
-"""What earlier runs did, from their journals and backups."""
+"""Reading what earlier runs did, from their journals and backups."""
 
 import re
 from collections.abc import Sequence
@@ -33,7 +33,7 @@ class Backup:
 
 
 def run_folders() -> list[Path]:
-    """Newest first."""
+    """Return the folder of each run, newest first."""
     try:
         folders = [
             each
@@ -50,7 +50,7 @@ def run_folders() -> list[Path]:
 
 
 def find_run(text: str) -> Path:
-    """By its name, the start of that, or its path."""
+    """Find a run's folder by its name, the start of its name, or its path."""
     if "/" in text and Path(text).is_dir():
         return Path(text).resolve()
     matches = [each for each in run_folders() if text and each.name.startswith(text)]
@@ -126,7 +126,7 @@ def read_losses(folder: Path) -> list[Loss]:
 
 
 def read_backups(folder: Path, gaps: list[Gap]) -> list[Backup]:
-    """Where a name was saved twice, as its object was edited or replaced, the later one."""
+    """Read a run's backups. If a name was saved twice, only the later one is returned."""
     backups = []
     for path in sorted(folder.glob("*.yaml")):
         try:
@@ -168,7 +168,7 @@ def stand_ins_for_secrets(
 
 
 def _version_of(backup: Backup) -> tuple[int, str]:
-    """It sorts as the number does."""
+    """Return a key that sorts backups by their resourceVersion, as a number."""
     version = str(dig(backup.body, "metadata.resourceVersion"))
     return len(version), version
 
@@ -185,7 +185,10 @@ def _ref(value: Any) -> Ref:
 
 
 def require_same_cluster(cluster: Cluster, run: Run) -> None:
-    """By the best evidence that both sides have. Raises RefusedError."""
+    """Raise RefusedError if the run was made on another cluster.
+
+    This compares the UID of kube-system if both are known, or else the server, or else the context.
+    """
     uid, context = cluster_uid(cluster), cluster.context
     if uid and run.cluster_uid:
         same = uid == run.cluster_uid

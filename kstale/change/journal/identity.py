@@ -1,4 +1,4 @@
-"""Which cluster a run changed, and as whom. Neither is worth failing a run for."""
+"""Finding which cluster a run changes, and as whom. If that fails, the run goes on."""
 
 from kstale.cluster.connection import Cluster
 from kstale.model.decoding import Shape, decode_json
@@ -22,13 +22,16 @@ class _Review(Shape, frozen=True):
 
 
 def cluster_uid(cluster: Cluster) -> str | None:
-    """A cluster has no ID of its own, but kube-system can never be deleted."""
+    """Return the UID of kube-system. A cluster has no ID, but that namespace never goes."""
     found = cluster.reader.get(NAMESPACES, Object, None, "kube-system")
     return found.uid if isinstance(found, Object) else None
 
 
 def user_name(cluster: Cluster) -> str | None:
-    """As `kubectl auth whoami` gives it. A review stores nothing; dryRun tells audit logs so."""
+    """Return the name that `kubectl auth whoami` gives.
+
+    The review stores nothing. It is sent as a dry run so that audit logs show that too.
+    """
     path = f"/apis/{_REVIEW['apiVersion']}/selfsubjectreviews"
     try:
         answer = cluster.client.request("POST", path, {"dryRun": "All"}, body=_REVIEW)

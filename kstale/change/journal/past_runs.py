@@ -12,7 +12,7 @@ _MOST_RUNS = 50
 
 
 def records_of(folder: Path) -> Iterator[dict[str, Any]]:
-    """A line that a crash has cut off is left out, and so is a journal that cannot be read."""
+    """Yield a journal's records. A line that is cut off is skipped, as is an unreadable file."""
     try:
         lines = (folder / FILE_NAME).read_bytes().splitlines()
     except OSError:
@@ -23,7 +23,7 @@ def records_of(folder: Path) -> Iterator[dict[str, Any]]:
 
 
 def deleted_by_unfinished_runs(server: str) -> set[tuple[str, str | None, str]]:
-    """The kind, namespace and name of what recent deletes were to remove, if they stopped short."""
+    """Return the kind, namespace and name of each target of a recent delete that stopped short."""
     found = set()
     for folder in sorted(state_root().glob("*"), reverse=True)[:_MOST_RUNS]:
         records = list(records_of(folder))
@@ -38,7 +38,7 @@ def deleted_by_unfinished_runs(server: str) -> set[tuple[str, str | None, str]]:
 
 
 def earlier_runs_of(folder: Path) -> list[str]:
-    """The runs that began the same delete, and alone have backups of some of it. Newest first."""
+    """Return the runs that began the same delete and have backups that this one lacks."""
     records = list(records_of(folder))
     targets, saved = _uids_in(records, "step"), _uids_in(records, "saved")
     # A folder's name starts with the second in which it was made.

@@ -21,7 +21,7 @@ class RunFolder:
         self._path: Path | None = None
 
     def path(self) -> Path:
-        """Made at the first call, and private. Raises OSError."""
+        """Return the folder, which is made at the first call for the user alone. Raises OSError."""
         with self._lock:
             if self._path is None:
                 state_root().mkdir(mode=0o700, parents=True, exist_ok=True)

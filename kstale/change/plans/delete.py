@@ -1,4 +1,4 @@
-"""The plan of a delete."""
+"""The plan of a delete: its preview, its backup, and its steps in waves."""
 
 import functools
 from collections.abc import Collection, Mapping, Sequence
@@ -51,7 +51,7 @@ class DeletePlanner:
     """After a wave: the UIDs of all that was to go before it."""
 
     def after(self, doomed: Collection[str], deleted: Collection[str]) -> "DeletePlanner":
-        """The planner of what remains, once the objects with these UIDs have been deleted."""
+        """Return the planner of what remains, once the objects with these UIDs are deleted."""
         deleted = set(deleted)
         left = [target for target in self.targets.objects if target.uid not in deleted]
         targets = replace(self.targets, objects=left)
@@ -62,7 +62,10 @@ class DeletePlanner:
         return {target.uid for target in self.targets.objects}
 
     def __call__(self, view: View, rejections: Rejections) -> Plan[DeleteReport]:
-        """All or nothing: the preview of some targets is not a part of the preview of all."""
+        """Plan the delete of all the targets, or of none.
+
+        What one target takes depends on the others, so a part of the preview would not be true.
+        """
         if changed := refusals.of_changed_targets(view, self.targets, self.policy):
             return changed
         cascade = self._cascade(view)
@@ -91,7 +94,10 @@ class DeletePlanner:
         return refusal or self._plan(report, steps, gates, reached)
 
     def _cascade(self, view: View) -> Cascade:
-        """Raises RefusedError if the policy would replace another, or be ignored."""
+        """Work out the cascade.
+
+        Raises RefusedError if the policy would replace another, or would be ignored.
+        """
         # A target that has gone by itself stays in the plan, so that its cascade is followed.
         view.index.add(self.targets.objects)
         targets = [view.index.objects[target.uid] for target in self.targets.objects]
@@ -151,7 +157,7 @@ class DeletePlanner:
     def _early_waves(
         self, report: DeleteReport, dependencies: Dependencies, rejections: Rejections
     ) -> list[Wave]:
-        """Those before the deletes that were asked for. What cannot go early becomes a risk."""
+        """Return the waves before the targets. What should go early and cannot is a risk."""
         certain = {item.object.uid for item in report.doomed if item.surely_goes}
         orphaning = {
             uid
@@ -175,7 +181,7 @@ class DeletePlanner:
         return precedence.waves
 
     def _policy_for(self, target: Object) -> Policy:
-        """An early delete keeps the policy that the object has, as the collector would."""
+        """Return the policy of a DELETE. An early one keeps the object's own, if it has one."""
         if target.uid in self._named:
             return self.policy
         return policy_in_force(target) or Policy.BACKGROUND

@@ -27,7 +27,7 @@ _FAILURES = {
 def conclude_delete(
     view: View, outcome: Outcome[DeleteReport], dry_run: DryRun, resume: str
 ) -> tuple[DeleteReport, Health]:
-    """`resume` is the command that would go on after a stop."""
+    """Fill in the result of a delete. `resume` is the command that would go on after a stop."""
     report = outcome.plan.details
     if outcome.fresh is None:
         endings = {"refused": Health.PROBLEM, "failed": Health.UNKNOWN}
@@ -104,7 +104,7 @@ def _record_stop(
     remains: Remains,
     dry_run: DryRun,
 ) -> Health:
-    """It stopped between waves. What finalizers need is still there, and a second run goes on."""
+    """Report a run that stopped between waves. The operator still runs, so a second can go on."""
     shut = outcome.shut_gate
     left = [remains.present[each.uid] for each in shut if each.uid in remains.present]
     unread = [remains.unreadable[each.uid] for each in shut if each.uid in remains.unreadable]

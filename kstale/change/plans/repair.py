@@ -1,4 +1,8 @@
-"""The plan of `finalizers --patch`: from the roots of each chain outward."""
+"""The plan of `finalizers --patch`.
+
+It starts at the root of each chain and works outward, since removing one finalizer often lets
+Kubernetes clear the rest by itself.
+"""
 
 import functools
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -89,7 +93,10 @@ class RepairPlanner:
         )
 
     def _waits_for_a_sign(self, decisions: Iterable[Decision]) -> Iterator[float]:
-        """A controller outside the cluster is absent until it has had the time to answer."""
+        """Yield the times by which an unseen controller would have answered a young deletion.
+
+        A controller outside the cluster looks absent until it does.
+        """
         for decision in decisions:
             target, absent = decision.item.object, REASONS[ControllerState.ABSENT]
             unseen = any(
@@ -99,14 +106,14 @@ class RepairPlanner:
                 yield target.deletion_began + TIME_TO_SHOW_UP
 
     def _is_old(self, target: Object, now: float) -> bool:
-        """Whether an object further down a chain counts as stuck, and may be patched too."""
+        """Tell whether an object further down a chain is stuck too, and so may be patched."""
         if target.deleted is None:
             return False
         return self.diagnosis.named or now - target.deleted >= self.diagnosis.older_than_seconds
 
 
 def _roots_first(tracer: DeletionTracer, objects: Sequence[Object]) -> Iterator[Object]:
-    """These and all that hold them, each after its holders."""
+    """Yield these objects and all that hold them, each after its holders."""
     visited: set[str] = set()
     namespaces: set[str | None] = set()
     pending = [(each, False) for each in reversed(objects)]
@@ -128,7 +135,7 @@ def _roots_first(tracer: DeletionTracer, objects: Sequence[Object]) -> Iterator[
 def _without_departing_users(
     view: View, decisions: Mapping[str, Decision], steps: Sequence[Step]
 ) -> list[Step]:
-    """Only a survivor suffers, and who survives is known only once everything is decided."""
+    """Drop the risks to objects that go too. That is known only once all is decided."""
 
     def departs(user: Ref) -> bool:
         decision = decisions.get(user.uid or "")

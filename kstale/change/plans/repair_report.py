@@ -81,9 +81,10 @@ def conclude_repair(
 
 
 def _gaps_matter(diagnosis: FinalizersReport, report: FinalizersReport) -> bool:
-    """For named objects, only those that hide a holder.
+    """Tell whether what could not be read makes the exit code 3.
 
-    The rest hid the controller or the aftermath. Where that mattered, --finalizer had to waive it.
+    For named objects, only a gap that may hide a holder does. Any other hid the controller or the
+    aftermath, and if that mattered the user has already accepted it with --finalizer.
     """
     if not report.named:
         return bool(report.gaps)

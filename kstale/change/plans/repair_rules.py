@@ -1,4 +1,4 @@
-"""Which of a stuck object's finalizers may be removed, and why the others may not."""
+"""Deciding which of a stuck object's finalizers may be removed, and why the others may not."""
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ def decide(
     earlier: Mapping[str, Decision],
     foresee: Callable[[Object, Collection[str], Callable[[str], bool]], Aftermath],
 ) -> Decision:
-    """`earlier` has the decisions for the objects that hold this one, by UID."""
+    """Decide about one object. `earlier` has the decisions about those that hold it, by UID."""
     decision, target = Decision(item), item.object
     # These are not about any one finalizer: a dead node, a refuser, a vanished namespace.
     general = [cause for cause in item.causes if cause.finalizer is None]
@@ -99,7 +99,7 @@ def _decide_key(
 
 
 def _resolves(cause: Cause, decisions: Mapping[str, Decision]) -> bool:
-    """Whether the decisions so far remove this cause."""
+    """Tell whether the decisions so far will remove this cause."""
     if cause.found is None or not all(_resolves(other, decisions) for other in cause.stands_for):
         return False
     if cause.found.deleting:

@@ -1,4 +1,8 @@
-"""The plan of a restore: containers and owners first, and no empty stand-ins."""
+"""The plan of a restore.
+
+Each object comes after those that it needs. An object that would only look like the old one, such
+as a claim without its volume, is refused.
+"""
 
 import json
 from collections.abc import Collection, Sequence
@@ -126,7 +130,7 @@ class _Planning:
         self.steps: list[Step] = []
 
     def in_order(self, named: Collection[Ref]) -> list[Backup]:
-        """Each after its containers, its owners and its volume. A cycle of owners is cut."""
+        """Order the backups, each after its namespace, CRD, owners and volume. A cycle is cut."""
         chosen = {uid for uid, each in self._backups.items() if not named or each.ref in named}
         ordered, seen = [], set[str]()
         ranked = sorted(
@@ -220,7 +224,11 @@ class _Planning:
         return [item.object.label for item in claims if item and item.result == "refused"]
 
     def _point_at_owners(self, child: Ref, body: dict[str, Any], before: list[Step]) -> list[str]:
-        """Returns the owners that are dropped: with them, the collector would delete it again."""
+        """Point a backup's owner references at the owners that will exist.
+
+        Return the labels of those that are dropped. With a reference to an owner that is gone, the
+        collector would delete the object again.
+        """
         kept, dropped = [], []
         for reference in mappings_in(body["metadata"].get("ownerReferences")):
             uid = str(reference.get("uid"))
@@ -249,7 +257,10 @@ class _Planning:
         return dropped
 
     def _return_to_volume(self, claim: Ref, body: dict[str, Any]) -> list[Step]:
-        """A claim that got a new, empty volume would pass for the old one."""
+        """Check that a claim can have its old volume, and return the step that frees that, if any.
+
+        A claim that got a new, empty volume would pass for the old one.
+        """
         name = str(dig(body, "spec.volumeName") or "")
         saved = self._by_name.get((VOLUMES.kind, None, name))
         if saved and saved.ref.uid in self._planned:
@@ -279,7 +290,7 @@ class _Planning:
         return self.steps[-1:]
 
     def _prerequisites(self, backup: Backup) -> list[str]:
-        """The backups of its namespace, its CRD and its volume."""
+        """Return the UIDs of the backups of an object's namespace, CRD and volume."""
         ref = backup.ref
         resource = self._types.get((ref.api_version, ref.kind))
         places = [
@@ -294,7 +305,7 @@ class _Planning:
         return [str(self._by_name[place].ref.uid) for place in places if place in self._by_name]
 
     def _look_up(self, backups: Sequence[Backup]) -> None:
-        """All at once, as each would otherwise be asked for in turn."""
+        """Get all these objects at once, before each would be asked for in turn."""
         served = self._view.resources
         types = (
             (served.of_kind(each.ref.api_version, each.ref.kind), each.ref) for each in backups

@@ -31,7 +31,7 @@ _NAMED_BY_A_POD = {
 
 
 class Needs:
-    """Among the backups of one run. The answers are their UIDs."""
+    """Says which backups of a run another one needs. Each answer is a list of UIDs."""
 
     def __init__(self, backups: Sequence[Backup]) -> None:
         self._uids = {(b.ref.kind, b.ref.namespace, b.ref.name): str(b.ref.uid) for b in backups}
@@ -47,7 +47,7 @@ class Needs:
         ]
 
     def used_by(self, backup: Backup) -> list[str]:
-        """Without these it would be refused, or would start on an empty disk."""
+        """Return the objects without which it would be refused, or would start on an empty disk."""
         ref, body = backup.ref, backup.body
         # Only who may bind any role can bind one that does not exist.
         named = [(dig(body, "roleRef.kind"), dig(body, "roleRef.name"))]
@@ -69,7 +69,7 @@ class Needs:
         return [str(uid)] if backup.ref.kind == SECRETS.kind and uid in self._accounts else []
 
     def claims_of(self, backup: Backup) -> list[str]:
-        """Those that a StatefulSet would make anew."""
+        """Return a StatefulSet's claims, which it would otherwise make anew and empty."""
         if backup.ref.kind != STATEFUL_SETS.kind:
             return []
         prefixes = claim_prefixes(backup.ref.name, backup.body.get("spec"))
@@ -77,12 +77,16 @@ class Needs:
 
 
 def adopts_again(owner_kind: object, child: Ref) -> bool:
-    """Such a child must come before its owner, which then puts the reference back."""
+    """Tell whether an owner adopts this child by itself, so that the child can come first."""
     return (owner_kind, child.kind) == (STATEFUL_SETS.kind, CLAIMS.kind)
 
 
 def wave_of(ref: Ref) -> int:
-    """What can refuse a create comes back last, and what runs after what it reads."""
+    """Return when an object is restored.
+
+    Namespaces and CRDs come first, then settings, then workloads, and last whatever can refuse a
+    create.
+    """
     if ref.kind in (NAMESPACES.kind, DEFINITIONS.kind):
         return 0
     if (

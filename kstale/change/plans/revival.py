@@ -42,7 +42,7 @@ def drop_token(secret: dict[str, Any]) -> None:
 
 
 def storage_in(spec: Any) -> dict[str, Any]:
-    """What says which disk a claim or a volume stands for."""
+    """Return the fields of a claim's or a volume's spec that say which disk it stands for."""
     fields = spec.items() if isinstance(spec, dict) else ()
     return {
         key: value
@@ -52,7 +52,10 @@ def storage_in(spec: Any) -> dict[str, Any]:
 
 
 def has_settings(resource: Resource, body: dict[str, Any]) -> bool:
-    """For a ServiceAccount, as Kubernetes makes a bare default one before kstale can."""
+    """Tell whether a ServiceAccount has more than a name.
+
+    It matters for `default`, since Kubernetes makes a bare one before kstale can restore it.
+    """
     own = body.keys() - {"apiVersion", "kind", "metadata"}
     return resource == ACCOUNTS and bool(own or body["metadata"].keys() & {"labels", "annotations"})
 
@@ -68,7 +71,7 @@ def what_changes(resource: Resource, backup: dict[str, Any], body: dict[str, Any
 
 
 def revived(resource: Resource, backup: dict[str, Any]) -> dict[str, Any]:
-    """Without what the server and the built-in controllers had set."""
+    """Return a backup without the fields that the server and the built-in controllers had set."""
     body = copy.deepcopy(backup)
     # A custom type can keep data there, and if it has the subresource the server ignores it.
     if resource.built_in:
@@ -120,7 +123,10 @@ def _has_chosen_node_port(service: dict[str, Any], port: dict[str, Any]) -> bool
 
 
 def _unmerge_label_keys(value: Any) -> None:
-    """The server adds matchLabelKeys to a term's selector, and refuses a key that is in both."""
+    """Take matchLabelKeys out of each term's selector.
+
+    The server adds them there, and refuses a new Pod that has a key in both places.
+    """
     if isinstance(value, dict):
         keys = [*value.get("matchLabelKeys", ()), *value.get("mismatchLabelKeys", ())]
         if keys and (merged := mappings_in(dig(value, "labelSelector.matchExpressions"))):

@@ -82,7 +82,7 @@ def probe_manifest(probe: Probe, name: str, labels: dict[str, str], *, sized: bo
 
 
 def _pod_that_never_starts(no_node_has: dict[str, str]) -> Manifest:
-    """It passes the restricted Pod Security level."""
+    """Return a Pod spec that no Node will run, and that passes the restricted security level."""
     restricted = {
         "allowPrivilegeEscalation": False,
         "capabilities": {"drop": ["ALL"]},

@@ -43,7 +43,7 @@ class _Leftover(Shape, frozen=True):
 
 
 class Prober:
-    """Probes are their own consent and leave nothing behind, so they have no plan or journal."""
+    """Runs the probes. They need no plan or journal: --probe is the consent, and nothing stays."""
 
     def __init__(self, cluster: Cluster, threshold: float) -> None:
         self._cluster = cluster
@@ -99,7 +99,10 @@ class Prober:
         return report
 
     def _create_within_quota(self, probe: Probe) -> None:
-        """A quota demands sizes, and a LimitRange can refuse small ones, so try both ways."""
+        """Create a probe without resource sizes, and then with them if a quota demands that.
+
+        Sizes are not the first choice, since a LimitRange can refuse small ones.
+        """
         try:
             self._create(probe, sized=False)
         except RequestError as error:
@@ -145,7 +148,7 @@ class Prober:
         return gaps
 
     def _remove(self, probe: Probe) -> str | None:
-        """Why it may remain."""
+        """Remove a probe. Return why it may remain, or None if it is gone."""
         reason = None
         # The clean-up must not overtake a create, or it would miss the object.
         with self._locks[probe.resource]:
@@ -159,7 +162,7 @@ class Prober:
         return reason
 
     def _remove_once(self, resource: Resource) -> str | None:
-        """None once it is known to be gone."""
+        """Try once to remove a probe. Return None if it is known to be gone, or else why not."""
         cluster = self._cluster
         try:
             found = cluster.reader.get(resource, Object, cluster.namespace, self._name)

@@ -21,7 +21,7 @@ _MOST_LOOKED_UP = 5
 
 
 def find_some(invocation: Invocation, finder: TargetFinder, view: View) -> tuple[Found, list[Gap]]:
-    """One that is missing or cannot be read is a gap, unless that leaves nothing to answer."""
+    """Find the targets. One that is missing or unreadable is a gap, or an error if all are."""
     found = finder.find(view)
     failures = [(f"{failure}: {gap.message}", gap) for failure, gap in found.unreadable]
     for position, each in enumerate(found.missing):

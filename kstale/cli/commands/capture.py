@@ -106,7 +106,7 @@ def capture(cluster: Cluster, namespace: str | None, lag: LagReport, file: IO[by
 def _read_all(
     cluster: Cluster, view: View, scopes: Sequence[Scope], manifest: Manifest
 ) -> list[tuple[str, bytes]]:
-    """The archive's members, compressed until they are written."""
+    """Read and trim every scope. Return the archive's members, compressed to save memory."""
     by_type: dict[Resource, dict[str | None, list[Object] | Gap]] = defaultdict(dict)
     for resource, namespace in scopes:
         if resource.stored:
@@ -155,7 +155,10 @@ def _objects_of(
     scanned: Sequence[Object],
     namespace: str | None,
 ) -> list[dict[str, Any]] | Gap:
-    """Just those that the scan found, so that no object is newer than the list of its owners."""
+    """Return the trimmed bodies of the objects that the scan found, and of no others.
+
+    An object that is newer than the scan could have an owner that the snapshot lacks.
+    """
     bodies = cluster.reader.list(resource, msgspec.Raw, namespace) if scanned else []
     if isinstance(bodies, Gap):
         return bodies
@@ -170,5 +173,5 @@ def _objects_of(
 
 
 def _just_gone(target: Object) -> dict[str, Any]:
-    """It went after the scan, and stays in so that its dependents keep their owner."""
+    """Return a stand-in for an object that went after the scan, so that it still owns its own."""
     return {"metadata": {"name": target.name, "namespace": target.namespace, "uid": target.uid}}

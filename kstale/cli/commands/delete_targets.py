@@ -1,4 +1,4 @@
-"""What `delete` makes of the objects that it was aimed at. It needs every one of them."""
+"""Finding the objects that `delete` is aimed at. If one cannot be found, none is deleted."""
 
 import functools
 

@@ -1,4 +1,4 @@
-"""Handing `doctor` what it cannot get from a View: the lag, dry runs, rights, and where it is."""
+"""Running `doctor` on a cluster or a dump, with the live questions that a View cannot answer."""
 
 import functools
 from dataclasses import replace

@@ -90,7 +90,7 @@ def _context_names(invocation: Invocation, chosen: Sequence[str] | None) -> list
 
 
 def _examine(invocation: Invocation, name: str, scope: Scope, all_namespaces: bool) -> DoctorReport:
-    """Whatever goes wrong with one context is its own line."""
+    """Examine one context. Any failure becomes a line of its report, and ends no other."""
     terminal, options = invocation.terminal, replace(invocation.options, context=name)
     feedback = Feedback(
         notice=lambda message: terminal.notice(f"{name}: {message}"),

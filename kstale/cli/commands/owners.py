@@ -81,9 +81,10 @@ def tree(
 
 
 def _tell_of(invocation: "Invocation", not_found: list["NotFound"], *, drew_others: bool) -> Health:
-    """As in kubectl, a wrong name costs none of the others, but the command fails.
+    """Print the names that were not found, and return the exit status that they earn.
 
-    A name that could not be read is only a gap in a partial result.
+    As in kubectl, the other names are still drawn, but the command fails. A name that could not be
+    read is only a warning if something else was drawn.
     """
     is_partial_result = drew_others and not any(each.is_missing for each in not_found)
     for each in not_found:

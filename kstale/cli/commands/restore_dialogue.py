@@ -92,7 +92,7 @@ def run_restore(
 def _matching(
     invocation: Invocation, view: View, backups: Sequence[Backup], kind: str, name: str
 ) -> list[Ref]:
-    """The type may be one whose CRD is among the backups."""
+    """Return the backups with this type and name. The type's CRD may be a backup too."""
     defined = [
         r for each in backups if each.ref.kind == DEFINITIONS.kind for r in defined_in(each.body)
     ]

@@ -36,7 +36,7 @@ class Selection:
             raise UsageError("finalizers takes one type; with none, it looks at all")
 
     def diagnose(self, view: View) -> FinalizersReport:
-        """From the second call on, a named object that has gone is left out."""
+        """Diagnose the selection. From the second call on, a named object may have gone."""
         invocation = self._invocation
         live = invocation.live_questions(logs=self._logs)
         if not self.names:
@@ -58,7 +58,7 @@ class Selection:
         return report
 
     def _look_up(self, view: View) -> list[Object]:
-        """As in kubectl, a wrong name costs none of the others."""
+        """Find the named objects. As in kubectl, one wrong name does not stop the others."""
         invocation = self._invocation
         found, failures = invocation.look_up(view, self.names, all_namespaces=self._all_namespaces)
         if not found:
@@ -69,5 +69,5 @@ class Selection:
         return found
 
     def overall(self, health: Health) -> Health:
-        """An answer about only some of the names is no all-clear."""
+        """Return the final health, which is at best unknown if some name was not found."""
         return Health.UNKNOWN if self._not_found and health is Health.OK else health

@@ -27,10 +27,10 @@ def with_shared_flags(
     table: bool = False,
     catalogue: bool = False,
 ) -> Callable[[CommandFunction], CommandFunction]:
-    """Swap a command's first parameter, an Invocation, for the flags that build one.
+    """Replace a command's first parameter, an Invocation, by the flags that build one.
 
-    `table` says that the result is rows, which --no-headers leaves alone on stdout.
-    `catalogue` has the user's catalogue checked first, and not once some finalizer needs it.
+    `table` says that the result is rows, which --no-headers leaves alone on stdout. `catalogue` has
+    the user's catalogue checked at the start, so that a mistake in it shows at once.
     """
     shared = {
         "output": output_flag(formats),

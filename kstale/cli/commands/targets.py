@@ -44,7 +44,7 @@ class Choice:
         all_namespaces: bool,
         purpose: str,
     ) -> "Choice":
-        """Where nothing is changed, a bare type is enough to mean all of it."""
+        """Return the choice of a command that only reads, where a bare type means all of it."""
         words = words or ()
         every |= len(words) == 1 and "/" not in words[0] and selector is None
         return cls(words, selector, every, files or (), recursive, release, purpose, all_namespaces)
@@ -68,7 +68,7 @@ class Choice:
             raise UsageError(f"--release: {self.release!r} cannot be the name of a release")
 
     def names(self) -> list[tuple[str, str]]:
-        """Pairs of a type and a name. `a,b NAME` is NAME of each type."""
+        """Return pairs of a type and a name. `a,b NAME` means NAME of each type."""
         if not self.words or self.every or self.selector is not None:
             return []
         first, *names = self.words
@@ -95,7 +95,7 @@ class Found:
 
 class TargetFinder:
     def __init__(self, invocation: Invocation, choice: Choice) -> None:
-        """Files are read at once, so that a mistake in one is found before the cluster is asked."""
+        """Read any files now, so that a mistake in one is found before the cluster is asked."""
         self._invocation = invocation
         self.choice = choice
         self._names = choice.names()
@@ -104,7 +104,10 @@ class TargetFinder:
         )
 
     def find(self, view: View, *, with_kept: bool = True) -> Found:
-        """`with_kept` includes what an uninstall of a release leaves behind. Raises NoRelease."""
+        """Find the chosen objects. Raises NoRelease if a release does not exist.
+
+        `with_kept` includes the objects that an uninstall of the release would leave behind.
+        """
         choice = self.choice
         if choice.release is not None:
             return self._of_release(view, choice.release, with_kept)

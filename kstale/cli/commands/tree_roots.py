@@ -30,7 +30,7 @@ class RootFinder:
         """The names that `find` had to leave out."""
 
     def find(self, view: View) -> Roots | None:
-        """None stands for every tree."""
+        """Return the objects to start from, or None to draw every tree."""
         invocation = self._invocation
         if self._names:
             objects, self.not_found = invocation.look_up(

@@ -40,7 +40,10 @@ def emit_lag(invocation: Invocation, report: LagReport, every_row: bool) -> None
 
 @contextlib.contextmanager
 def reporting_outage(invocation: Invocation) -> Iterator[None]:
-    """To a collector, no output would look like the last good one."""
+    """Print metrics that say so if the cluster is unreachable, with -o prometheus.
+
+    With no output, a collector would go on serving the last good values.
+    """
     try:
         yield
     except KstaleError as error:

@@ -97,7 +97,7 @@ def _arguments(line: CommandLine, options: dict[str, Any], partial: str) -> list
 def _ask(
     line: CommandLine, options: dict[str, Any], question: Callable[[Any], list[str]]
 ) -> list[str]:
-    """A slow or broken cluster gives no candidates, and no error in the middle of the prompt."""
+    """Ask the cluster for candidates. If it is slow or broken, return none and print no error."""
     answer: list[str] = []
 
     def work() -> None:

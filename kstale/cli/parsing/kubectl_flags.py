@@ -33,7 +33,7 @@ class CommandLine:
         return not hasattr(self.command, "commands")
 
     def words(self) -> list[str]:
-        """The command's name first, so that flags may be typed before it."""
+        """Return the words with the command's name first, since flags may be typed before it."""
         flags = [word for option in self.options for word in option if word is not None]
         if self.is_complete:
             return [*self.path, *flags, *(["--", *self.arguments] if self.arguments else [])]
@@ -44,7 +44,7 @@ class CommandLine:
         return [*self.path, "--help"]
 
     def public_words(self) -> list[str]:
-        """The same command without credentials."""
+        """Return the words with any credentials replaced."""
         words = [*self.path, *self.arguments]
         for name, value in self.options:
             if value is None:
@@ -78,14 +78,17 @@ def _commands_with(flag: str, command: Any, path: Sequence[str] = ()) -> Iterato
 
 
 def foreign_flags(line: CommandLine) -> list[str]:
-    """Those that its command does not have."""
+    """Return the flags on a command line that its command does not have."""
     own = {name for each in line.command.params for name in _spellings(each)}
     typed = (name.removesuffix("=") for name, _ in line.options)
     return [name for name in typed if name not in {*own, "-h", "--help"}]
 
 
 def reject_with_hint(root: Any, line: CommandLine) -> None:
-    """For a flag of kubectl's, or of another command. The parser suggests for a mere typo."""
+    """Raise UsageError with a hint, for a flag of kubectl's or of another command.
+
+    A mere typo is left to the parser, which suggests the nearest flag.
+    """
     command = " ".join(line.path)
     for flag in foreign_flags(line):
         hint = hint_for(flag, command)
@@ -132,7 +135,7 @@ def read_command_line(root: Any, words: Sequence[str]) -> CommandLine:
 
 
 def _set(line: CommandLine, root: Any, name: str, value: str | bool) -> None:
-    """The last value of a switch wins, under whichever of its names it was given."""
+    """Add a flag. For a switch the last value wins, under whichever of its names it came."""
     if isinstance(value, str):
         line.options.append((name, value))
         return

@@ -6,7 +6,7 @@ from kstale.model.support.errors import UsageError
 
 
 def split_arguments(words: Sequence[str]) -> list[tuple[str, str]]:
-    """Pairs of type and name, from `TYPE/NAME...` or `TYPE NAME...`."""
+    """Return pairs of a type and a name, from `TYPE/NAME...` or `TYPE NAME...`."""
     if not words:
         return []
     if not any("/" in word for word in words):
@@ -26,7 +26,7 @@ def split_arguments(words: Sequence[str]) -> list[tuple[str, str]]:
 def type_or_names(
     words: Sequence[str], selector: str | None
 ) -> tuple[str | None, list[tuple[str, str]]]:
-    """From `[TYPE | TYPE/NAME...]`: the bare type, or else the pairs of type and name."""
+    """Read `[TYPE | TYPE/NAME...]`. Return the bare type, or else the pairs of type and name."""
     bare_type = words[0] if len(words) == 1 and "/" not in words[0] else None
     names = [] if bare_type else split_arguments(words)
     if names and selector is not None:

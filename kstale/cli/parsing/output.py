@@ -26,7 +26,7 @@ class Printer(Protocol):
 
 
 def read_output(value: str, formats: Sequence[str], *, headers: bool) -> tuple[str, Printer | None]:
-    """The format's name, with the printer of a template. A bad one is found before any write."""
+    """Return the name of a format, and a template's printer. Raises UsageError for a bad one."""
     name, _, template = value.partition("=")
     name = name.lower()
     if name in _INSTEAD:

@@ -31,7 +31,7 @@ def source_options(flags: dict[str, Any]) -> SourceOptions:
 
 
 def source_words(flags: dict[str, Any]) -> list[str]:
-    """The source flags again, less any secret, for a suggested command."""
+    """Return the source flags as words for a suggested command, without any secret."""
     words = []
     for name in (
         "metrics_url",

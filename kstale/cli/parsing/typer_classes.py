@@ -8,7 +8,10 @@ from kstale.cli.parsing.help_pages import write_help
 
 
 def _uncoerced(parameters: list[Any]) -> list[Any]:
-    """Every value stays text or a switch, and typer would import pydantic (0.1 s) to confirm it."""
+    """Stop typer from converting values, for which it would import pydantic (0.1 s).
+
+    Every value here is text or a switch, and needs no conversion.
+    """
     for parameter in parameters:
         if getattr(parameter, "is_flag", False):
             parameter.default = bool(parameter.default)

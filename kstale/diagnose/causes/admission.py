@@ -1,4 +1,8 @@
-"""What would refuse the removal of a finalizer: a webhook, a policy or validation."""
+"""Finding what would refuse the removal of a finalizer: a webhook, a policy or validation.
+
+A controller that is refused looks just like one that does nothing. So kstale tries the removal
+itself, as a server-side dry run, and reads the refusal.
+"""
 
 import re
 from collections import defaultdict
@@ -35,7 +39,11 @@ _REMOVAL = "the removal of its finalizers"
 
 
 def find_refusals(view: View, objects: Iterable[Object], dry_run: DryRun) -> LiveFindings:
-    """Of the objects of one type and namespace with the same keys, a few are tried."""
+    """Try the removal as a dry run, and return the refusals.
+
+    Of the objects with the same type, namespace and finalizers, only a few are tried. If those are
+    all refused in the same way, the rest are assumed to be too.
+    """
     groups: dict[Hashable, list[Object]] = defaultdict(list)
     for each in objects:
         if each.deleting and each.finalizers:
@@ -59,7 +67,7 @@ def find_refusals(view: View, objects: Iterable[Object], dry_run: DryRun) -> Liv
 
 
 def refusal_in(view: View, target: Object, rejection: Rejection) -> Cause | None:
-    """The refuser, if admission or validation is why a write failed."""
+    """Explain a failed write, if admission or validation is why it failed."""
     request = Admission("UPDATE", target.namespace, target)
     if refuser := admission_cause(view, rejection.message, request, _REMOVAL):
         return refuser
@@ -82,6 +90,7 @@ def refusal_in(view: View, target: Object, rejection: Rejection) -> Cause | None
 
 
 def _mutator(view: View, request: Admission, rejection: Rejection) -> Cause | None:
+    """Blame the mutating webhooks that are called for this request, if there are any."""
     called = (
         ref
         for ref, webhook in webhooks(view)
@@ -104,6 +113,7 @@ def _mutator(view: View, request: Admission, rejection: Rejection) -> Cause | No
 
 
 def admission_cause(view: View, text: str, request: Admission, what: str) -> Cause | None:
+    """Name the webhook or policy in a refusal's text. `what` describes the refused request."""
     if match := re.search(r'failed calling webhook "([^"]+)"', text):
         return webhook_cause(view, match[1], request, what)
     if match := re.search(r'admission webhook "([^"]+)" denied the request:? ?(.*)', text):

@@ -1,4 +1,8 @@
-"""Following chains of any length, with each object traced once."""
+"""Following a chain of objects that hold one another, however long it is.
+
+Each object is traced once, and a cycle ends the chain. A chain can be deeper than Python's stack
+allows, so a long one is traced in parts.
+"""
 
 from collections.abc import Callable
 
@@ -18,7 +22,10 @@ class _TooDeep(Exception):
 
 
 class Chains:
-    """`trace` gives one object's causes, and calls `causes_of` for each object that holds it."""
+    """Remembers each object's causes.
+
+    `trace` returns the causes of one object, and calls `causes_of` for each object that holds it.
+    """
 
     def __init__(self, trace: Callable[[Object], Causes]) -> None:
         self._trace = trace
@@ -47,7 +54,7 @@ class Chains:
         return self._known[target.uid]
 
     def _traced_in_parts(self, top: Object) -> Causes:
-        """Where a chain gets too deep, its far end is traced first, and then the part above."""
+        """Trace an object. If its chain is too deep, trace the far end first and start again."""
         parts = [(top, set[str]())]
         while parts:
             start, above = parts[-1]

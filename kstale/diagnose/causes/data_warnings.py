@@ -1,4 +1,4 @@
-"""No suggested command may lead to lost data without saying so."""
+"""Adding a warning to any advice that would end in lost data."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,6 +11,7 @@ from kstale.model.risks import Risk
 
 
 def losses_under(data_loss: DataLoss, target: Object, *, thorough: bool) -> list[Risk]:
+    """Return the data that would be erased if this object's deletion finished."""
     doomed = data_loss.all_under(target, thorough=thorough)
     if not doomed:
         return []
@@ -20,7 +21,7 @@ def losses_under(data_loss: DataLoss, target: Object, *, thorough: bool) -> list
 
 
 def warning_of(risks: Sequence[Risk], cause: Cause) -> Cause:
-    """The cause, with the loss told at each of its roots, where a reader finds the commands."""
+    """Return a cause with these losses added to each of its roots, where the commands are shown."""
     if not risks or cause.remedy.losses:
         return cause
     if cause.causes:

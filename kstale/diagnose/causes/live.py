@@ -1,4 +1,8 @@
-"""What only a live cluster can answer. Each is a step after the tracing, and is optional."""
+"""The questions that only a live cluster can answer.
+
+Code that decides sees only a View, so the command line hands it these functions. Each is optional,
+and is called after a first tracing has shown that it is needed.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -18,14 +22,14 @@ class ReadLog(Protocol):
     def __call__(
         self, pod: Ref, container: str, *, previous: bool = False
     ) -> Sequence[tuple[float | None, str]] | Gap:
-        """The last lines of a Pod's container, each with its time."""
+        """Return the last lines of a container's log, each with its time."""
 
 
 class WatchSpec(Protocol):
     def __call__(
         self, target: Object, is_enough: Callable[[Sequence[Document]], bool]
     ) -> Sequence[Document] | Gap:
-        """The versions that an object goes through within the threshold, or until enough."""
+        """Watch an object for the threshold, or until `is_enough`. Return the versions seen."""
 
 
 @dataclass(frozen=True)

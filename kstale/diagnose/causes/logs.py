@@ -1,4 +1,4 @@
-"""A controller's last log lines about the objects that wait for it."""
+"""Quoting the lines of a controller's log that name the objects which wait for it."""
 
 import functools
 import re
@@ -20,7 +20,7 @@ _MOST_LINES = 3
 
 
 def quote_logs(tracer: Tracer, read_log: ReadLog) -> tuple[dict[str, list[Quote]], list[str]]:
-    """The quotes by UID, and a note on each log that gave none."""
+    """Return the quotes for each waiting object, by UID, and a note on each log that had none."""
     waiting: dict[Workload, list[Object]] = defaultdict(list)
     leaders: dict[Workload, str] = {}
     for target, controller in tracer.waits:
@@ -52,11 +52,13 @@ def quote_logs(tracer: Tracer, read_log: ReadLog) -> tuple[dict[str, list[Quote]
 def quote_last_words(
     read_log: ReadLog, pod: Object, container: str, *, previous: bool, now: float
 ) -> list[Quote] | Gap:
+    """Quote the end of a container's log, or of its previous run's."""
     lines = read_log(pod.ref, container, previous=previous)
     return lines if isinstance(lines, Gap) else _quoted(lines, now)
 
 
 def _naming(target: Object, lines: Sequence[tuple[float | None, str]], now: float) -> list[Quote]:
+    """Quote the last lines that have this object's name in them."""
     name = re.compile(rf"(?<![\w.-]){re.escape(target.name)}(?![\w-]|\.\w)")
     named = [line for line in lines if target.name in line[1] and name.search(line[1])]
     # Another namespace can have an object of the same name.

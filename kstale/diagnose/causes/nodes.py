@@ -1,4 +1,4 @@
-"""A Node that is gone or silent, which holds up whatever is on it."""
+"""A Node that is gone or not ready, which holds up every Pod on it."""
 
 from kstale.cluster.view import View
 from kstale.model.causes import Cause
@@ -17,6 +17,7 @@ _MANAGER_REMOVES_THEM = (
 
 
 def node_problem(view: View, name: str) -> Cause | None:
+    """Return what is wrong with a Node, or None if it is ready or cannot be read."""
     commands = view.commands
     node = view.body(NODES, Node, None, name)
     if isinstance(node, Missing):

@@ -1,4 +1,4 @@
-"""What a controller has said about an object."""
+"""Quoting what a controller has said about an object, in its status and in Events."""
 
 from typing import Any, NamedTuple
 
@@ -33,7 +33,7 @@ class _Said(NamedTuple):
 
 
 def quotes_about(activity: Activity, target: Object, now: float) -> list[Quote]:
-    """Newest first. What has no time of its own is the present state, and leads."""
+    """Return a few quotes, newest first. A field with no time is current, so it comes first."""
     said = _events(activity, target)
     document = activity.document(target)
     if isinstance(document, Document) and target.resource != SECRETS:
@@ -57,7 +57,7 @@ def quote_reading(reading: Reading, now: float) -> Quote:
 
 
 def recent_events(activity: Activity, target: Object, now: float) -> list[shapes.Event]:
-    """Newest first."""
+    """Return an object's recent Events, newest first."""
     recent = (event for event in activity.events(target) if now - event.time < LONGEST_RETRY)
     return sorted(recent, key=lambda event: -event.time)
 
@@ -75,6 +75,7 @@ def _events(activity: Activity, target: Object) -> list[_Said]:
 
 
 def _conditions(status: Any) -> list[_Said]:
+    """Pick the conditions that report trouble, or else the newest one of an unknown type."""
     conditions = [
         c for c in conditions_of(status) if isinstance(c.get("message"), str) and c["message"]
     ]

@@ -1,4 +1,4 @@
-"""What the tracers of `why` and `finalizers` both need on one reading of the cluster."""
+"""The base class of the tracers of `why` and `finalizers`."""
 
 from kstale.cluster.view import View
 from kstale.controllers.progress.activity import Activity
@@ -11,7 +11,7 @@ from kstale.model.reports.finalizers import LiveFindings
 
 class Tracer:
     def __init__(self, view: View, live: LiveFindings | None = None) -> None:
-        """A tracer only reads. `live` is what an earlier step found by other means."""
+        """Set up a tracer, which only reads. `live` has the answers to earlier live questions."""
         self.view = view
         self.activity = view.shared(Activity)
         self.now = view.now()

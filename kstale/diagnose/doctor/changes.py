@@ -34,7 +34,7 @@ class History:
         ]
 
         def is_over(problem: Problem) -> bool:
-            """Not to see a problem is not to see its end."""
+            """Tell whether a problem that was not seen has ended, or could only not be read."""
             own = checks.get((problem.context, problem.check))
             return own is not None and (own.status is Health.OK or not outages)
 

@@ -1,4 +1,4 @@
-"""The checks, each boiled down to one line and the command that digs deeper."""
+"""Summing up each of `doctor`'s checks in one line, with the command that shows more."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace

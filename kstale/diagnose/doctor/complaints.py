@@ -1,4 +1,8 @@
-"""The answers of the other commands, each cut into one `Complaint` for each of its root causes."""
+"""Turning the answers of the other commands into one form, so that they can be grouped.
+
+An answer becomes one `Complaint` for each of its root causes. `grouping.py` then joins the
+complaints that have the same root.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -29,6 +33,8 @@ _SERVING = ("Service", "Ingress", "Gateway", "HTTPRoute", "GRPCRoute", AUTOSCALE
 
 @dataclass(frozen=True)
 class Complaint:
+    """One object's trouble from one root cause, as one check has found it."""
+
     check: str
     key: Key
     """Equal for those with the same root cause."""
@@ -52,7 +58,7 @@ def key_of(root: Cause) -> Key:
 
 
 def of_answer(view: View, check: str, answer: Answer, *, is_short: bool = False) -> list[Complaint]:
-    """`is_short` says that it is a workload which lacks ready Pods."""
+    """Return the complaints in an answer of `why`. `is_short` means that it lacks ready Pods."""
     if answer.state not in (State.BLOCKED, State.IGNORED):
         return []
     target = answer.object
@@ -83,7 +89,10 @@ def of_answer(view: View, check: str, answer: Answer, *, is_short: bool = False)
 
 
 def _faults(causes: Sequence[Cause], above: tuple[Cause, ...]) -> Iterator[tuple[Cause, ...]]:
-    """Each path down to a fault. Below one there can be a part that is merely under way."""
+    """Yield each path from the top of a tree down to a fault.
+
+    A path stops above any cause that only says that work is under way.
+    """
     for cause in (each for each in causes if each.reason not in _NO_FAULT):
         path = (*above, cause)
         # What holds a deletion is a fault even if it is a pause, and can be a long chain.

@@ -40,7 +40,7 @@ def check_controllers(
     commands: Commands,
     ignores_forbidden: bool,
 ) -> tuple[Check, list[Complaint]]:
-    """`heard` is what the other checks found, some of which waits for an operator."""
+    """Sum up the operators. `heard` has the other checks' complaints, which may blame one."""
     ignored = {c.victim: c.object for c in heard if c.is_ignored and c.victim is not None}
     ignored = {victim: root for victim, root in ignored.items() if not victim.resource.built_in}
     waited_for, waiting = {each.resource for each in ignored}, Counter(ignored.values())

@@ -1,4 +1,4 @@
-"""The rollout or edit that came just before a problem. It need not be the cause."""
+"""Finding the rollout or edit that came just before a problem. It need not be the cause."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -22,7 +22,7 @@ class Edit(NamedTuple):
 
 
 def edit_before(view: View, victims: Sequence[Object], began: float | None) -> Edit | None:
-    """For a problem that nothing dates, the last edit of any age, which then has to do."""
+    """Return the edit made just before the problem began, or the latest if its start is unknown."""
     own = (each for each in victims if each.resource not in (PODS, NODES) and not each.deleting)
     looked_at = list(dict.fromkeys(own))[:_MOST_LOOKED_AT]
     edits = [edit for each in looked_at if (edit := _last_edit(view, each, is_dated=bool(began)))]

@@ -1,4 +1,8 @@
-"""Running the checks on one reading of the cluster."""
+"""Running `doctor`'s checks, all on one reading of the cluster.
+
+`lag` runs beside the scan, since both take time. Then `why` is asked about whatever looks unwell,
+and the answers are grouped into problems.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -47,7 +51,7 @@ class Scope:
 
 @dataclass(frozen=True)
 class Consultants:
-    """What a View cannot answer."""
+    """The questions that a View cannot answer, as functions that the command line supplies."""
 
     measure_lag: Callable[[View | None], LagReport]
     """It may take its first reading through the View, so that the Pods are listed once."""
@@ -168,7 +172,7 @@ def _sum_up(
 
 
 def _pointing_on(check: Check, problems: Sequence[Problem]) -> Check:
-    """A stale controller can account for stuck deletions, and is then to be fixed first."""
+    """Add to the check of deletions that a stale controller may be their cause."""
     shared = [each for each in problems if each.check == "lag" and check.check in each.checks]
     if check.check != "finalizers" or check.status is not Health.PROBLEM or not shared:
         return check

@@ -1,4 +1,4 @@
-"""The reports of several contexts as one."""
+"""Combining the reports of several contexts into one."""
 
 from collections.abc import Mapping
 from dataclasses import replace

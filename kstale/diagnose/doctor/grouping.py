@@ -1,4 +1,8 @@
-"""One `Problem` for each root cause, however many commands and objects have met it."""
+"""Joining complaints into one `Problem` for each root cause.
+
+A dead webhook can fail twenty Deployments, and three checks can each meet it. The user should see
+one problem, with all that it affects.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -53,7 +57,7 @@ def group(
     operators: Sequence[Controller],
     may_run: MayRun,
 ) -> list[Problem]:
-    """Worst first."""
+    """Return the problems, worst first."""
     same = _same_causes(complaints, operators)
     groups: dict[Key, list[Complaint]] = defaultdict(list)
     for each in sorted(complaints, key=lambda each: _NEAREST_FIRST.index(each.check)):
@@ -76,7 +80,7 @@ def group(
 def _same_causes(
     complaints: Sequence[Complaint], operators: Sequence[Controller]
 ) -> dict[Key, Key]:
-    """For a cause that goes by several names, the name of its root."""
+    """Map the keys that are only other names for one cause to the key of that cause."""
     same: dict[Key, Key] = {}
     controllers = {each.object: each for each in operators}
     controllers |= {each.lease.ref: each for each in operators if each.lease}
@@ -106,7 +110,7 @@ def _is_about_a_service(complaint: Complaint) -> bool:
 
 
 def _stale_hop_behind(complaint: Complaint, lag: LagReport) -> Key | None:
-    """What waits for a controller that `lag` has found at fault is that fault."""
+    """Return the key of the `lag` finding that explains a complaint, if one does."""
     victim, root = complaint.victim, complaint.root
     if victim is None or root is None or complaint.key in (each.key for each in lag.findings):
         return None
@@ -126,7 +130,7 @@ def _stale_hop_behind(complaint: Complaint, lag: LagReport) -> Key | None:
 
 
 def _teller(key: Key, members: Sequence[Complaint]) -> Complaint:
-    """The one whose words are about the root itself."""
+    """Pick the complaint that is about the root cause itself, whose words the problem uses."""
     return next((each for each in members if each.key == key), members[0])
 
 
@@ -161,14 +165,17 @@ def _problem(view: View, key: Key, members: Sequence[Complaint]) -> Problem:
 
 
 def _suffers(victim: Object, root: Ref | None) -> bool:
-    """A dead Node is not its own victim, and a quota not that of what it refuses."""
+    """Tell whether to list an object as affected.
+
+    A dead Node is not listed as its own victim, nor a quota or a webhook for what it refuses.
+    """
     if victim.resource == NODES:
         return victim.ref != root
     return victim.ref == root or victim.resource not in _GATEKEEPERS
 
 
 def _topmost(view: View, target: Object) -> Object:
-    """A static Pod is owned by its Node, which does not suffer with it."""
+    """Return the object's topmost controller. A Node does not count, though it owns static Pods."""
     if target.resource in (SERVICES, INGRESSES):
         return target
     seen = {target.uid}

@@ -45,7 +45,7 @@ def pick(
     operators: Sequence[Controller],
     wants: Callable[[str], bool],
 ) -> Answers:
-    """What to ask `why` about."""
+    """Choose the objects to ask `why` about."""
     found, own, optional = Answers(), view.with_own_gaps(), view.with_own_gaps()
     asked = found.asked
     if wants("progress"):
@@ -74,7 +74,7 @@ def pick(
 
 
 def ask_why(view: View, found: Answers, threshold: float, live: LiveQuestions) -> None:
-    """All in one go, so that the threshold is waited out once."""
+    """Ask about all the chosen objects in one call, so that the threshold is waited out once."""
     view.progress("Tracing causes")
     checks = {target.uid: check for target, check in found.asked.items()}
     targets = sorted(found.asked, key=lambda each: each.order)
@@ -113,7 +113,7 @@ def check_progress(
     namespace: str | None,
     ignores_forbidden: bool,
 ) -> Check:
-    """One fault is one problem, so what another check accounts for is only counted here."""
+    """Sum up the workloads. Objects that suffer from another check's fault are only counted."""
     own = [each for each in problems if each.check == "progress"]
     elsewhere = Counter[str]()
     for each in problems:

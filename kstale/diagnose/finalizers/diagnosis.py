@@ -1,6 +1,7 @@
-"""Finding what is stuck, and explaining each.
+"""Finding the deletions that are stuck, and explaining each one.
 
-The explanation only reads. Given `LiveQuestions`, a second step asks those, and it is traced again.
+The first tracing only reads. If the cluster is live, kstale then tries dry runs and reads logs, and
+traces again with what those showed.
 """
 
 from collections.abc import Sequence
@@ -21,7 +22,7 @@ from kstale.model.support.parallel import in_parallel
 
 
 def age_flag(older_than: float) -> tuple[str, ...]:
-    """What a suggested command needs in order to use the same age."""
+    """Return the flag that makes a suggested command use the same --older-than."""
     return () if older_than == TIME_TO_GO else (f"--older-than={older_than:.0f}s",)
 
 
@@ -33,6 +34,7 @@ def diagnose_scope(
     live: LiveQuestions | None = None,
     only: Resource | None = None,
 ) -> FinalizersReport:
+    """Explain the deletions in a namespace, or with None in all, that are older than this."""
     if only is not None and not only.namespaced:
         namespace = None
     objects = _in_scope(view, namespace, only)
@@ -61,6 +63,7 @@ def diagnose_scope(
 def diagnose_named(
     view: View, targets: Sequence[Object], live: LiveQuestions | None = None
 ) -> FinalizersReport:
+    """Explain these objects, however young their deletions are."""
     namespace = next((target.namespace for target in targets if target.namespace), None)
     return _completed(FinalizersReport(namespace, 0, named=True), view, targets, live)
 
@@ -68,13 +71,13 @@ def diagnose_named(
 def explain_remaining(
     view: View, objects: Sequence[Object], live: LiveQuestions | None = None
 ) -> list[Stuck]:
-    """For objects that should be gone by now, and were just seen."""
+    """Explain objects that a write should have removed, and that are still there."""
     view.index.add(objects)
     return _completed(FinalizersReport(None, 0), view, objects, live).items
 
 
 def read_namespaces_of(view: View, objects: Sequence[Object]) -> None:
-    """All at once, as the tracer would ask for them one after another."""
+    """Get these objects' Namespaces all at once, before the tracer asks for each in turn."""
     names = {each.namespace for each in objects if each.namespace}
     unread = (name for name in names if view.index.named(NAMESPACES, None, name) is None)
     view.with_own_gaps().confirm((NAMESPACES, (None, name)) for name in unread)

@@ -1,7 +1,8 @@
-"""Whether a finalizer's controller might still finish, so that `--patch` must leave it alone.
+"""Deciding whether a finalizer's controller might still finish, so that `--patch` must wait.
 
-The state of a controller is the best guess at who it is. A removal cannot be undone, so it needs
-more than that: nothing that could own the finalizer runs, and nothing about the object has moved.
+kstale can only guess which program a finalizer belongs to, and a removal cannot be undone. So it is
+not enough that the likeliest controller is down. Nothing else that could own the finalizer may be
+running, and nothing may have acted on the object since its deletion began.
 """
 
 from kstale.cluster.view import View
@@ -24,6 +25,7 @@ _CAN_FINISH = {
 def objection_to_removal(
     view: View, target: Object, key: str, controller: Controller
 ) -> Objection | None:
+    """Say why this finalizer should stay, or return None if it may be removed."""
     whose, consent = f"the controller of {key}", f"to go ahead, pass --finalizer {key}"
     if state := _CAN_FINISH.get(controller.state):
         return Objection(f"{whose} {state}")
@@ -49,7 +51,10 @@ def objection_to_removal(
 
 
 def _is_unexplained(action: Action, target: Object, key: str, controller: Controller) -> bool:
-    """It may be this finalizer's controller at work, and not one that has gone down since."""
+    """Tell whether a write or an Event may be the work of this finalizer's controller.
+
+    It is not if it came before the deletion, or before the known controller went down.
+    """
     went_down = controller.workload.changed if controller.workload else 0
     if action.time < target.deletion_began + ROUNDING or action.time <= went_down + ROUNDING:
         return False
@@ -60,7 +65,10 @@ def _is_unexplained(action: Action, target: Object, key: str, controller: Contro
 
 
 def _undated_answer(target: Object, document: Document) -> str | None:
-    """A delete raises the generation, so a status about the present one came after it."""
+    """Describe a status that must have been written after the delete, though it has no time.
+
+    A delete raises the generation, so a status that observes the new one came later.
+    """
     observed = observed_generation(target.resource, loosely(document.status))
     if not target.resource.built_in and observed and observed == document.metadata.generation > 1:
         return "its status is about the generation that the delete made"

@@ -1,4 +1,4 @@
-"""What a namespace leaves in storage when it is forced away before its content."""
+"""Objects that were left in etcd because their namespace was forced away before them."""
 
 from collections.abc import Sequence
 
@@ -10,9 +10,10 @@ from kstale.model.resources import NAMESPACES
 
 
 def older_than_their_namespace(view: View, objects: Sequence[Object]) -> list[Object]:
-    """They come back into sight when a new namespace takes the name of the old one.
+    """Return the objects that are older than their namespace, owners first.
 
-    Owners come first. What Kubernetes puts in every namespace is left out.
+    They reappear when a new namespace takes the name of one that was forced away. What Kubernetes
+    puts in every namespace is left out.
     """
     older, made = [], {each.name: each.created for each in view.index.of_type(NAMESPACES)}
     for each in objects:
@@ -26,7 +27,7 @@ def older_than_their_namespace(view: View, objects: Sequence[Object]) -> list[Ob
 def without_a_namespace(
     view: View, objects: Sequence[Object], *, everywhere: bool
 ) -> dict[str, Object]:
-    """The objects whose namespace no longer exists."""
+    """Return the objects whose namespace no longer exists, by UID."""
     if everywhere and isinstance(view.with_own_gaps().objects(NAMESPACES), Gap):
         return {}
     names = {each.namespace for each in objects if each.namespace}

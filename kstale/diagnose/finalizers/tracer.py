@@ -1,4 +1,8 @@
-"""Following an object's causes down to their roots."""
+"""Following a stuck deletion down to its root causes.
+
+For each finalizer, the tracer asks that finalizer's rule what still holds it, and then traces each
+holder in turn. A finalizer with no rule, or with no holder, waits for its controller.
+"""
 
 from dataclasses import replace
 
@@ -81,6 +85,7 @@ class DeletionTracer(Tracer):
         return list(self._chains.traced.values())
 
     def explain(self, target: Object) -> Stuck:
+        """Return an object's finalizers, how long it has been deleting, and why."""
         seconds = None if target.deleted is None else int(self.now - target.deleted)
         if self._in_grace(target):
             return Stuck(target, min(seconds or 0, -1), self.keys_of(target), ())
@@ -89,7 +94,7 @@ class DeletionTracer(Tracer):
         return Stuck(target, seconds and max(seconds, 0), self.keys_of(target), causes)
 
     def keys_of(self, target: Object) -> tuple[str, ...]:
-        """A Namespace has a second list, in its spec."""
+        """Return an object's finalizers, including those in a Namespace's spec."""
         if target.resource != NAMESPACES:
             return target.finalizers
         body = self.view.body(NAMESPACES, shapes.Namespace, None, target.name)
@@ -103,7 +108,7 @@ class DeletionTracer(Tracer):
         return controller
 
     def why(self, target: Object) -> tuple[Cause, ...]:
-        """Why this object is still there."""
+        """Return the reasons why this object is still there."""
         return self._chains.causes_of(target)
 
     def _trace(self, target: Object) -> tuple[Cause, ...]:
@@ -135,7 +140,7 @@ class DeletionTracer(Tracer):
         return f", {overdue} past its grace period" if holder.grace else ""
 
     def _as_root(self, cause: Cause, holder: Object) -> Cause:
-        """The chain ends at this holder, so its cause carries the next step."""
+        """Add the next command to a cause whose holder has no cause of its own."""
         commands = self.view.commands
         if holder.deleting:
             fix = commands.kstale("finalizers", holder.label, namespace=holder.namespace)
@@ -198,7 +203,7 @@ class DeletionTracer(Tracer):
         ]
 
     def _why_untouched(self, target: Object) -> tuple[Cause, ...]:
-        """An object that nobody has deleted can still be waiting for its namespace."""
+        """Explain an object that is not being deleted, if it waits for its namespace's turn."""
         if vanished := self._vanished(target):
             return vanished
         namespace = self._namespace_of(target)

@@ -1,4 +1,4 @@
-"""Bad owner references, and what the garbage collector will do about each."""
+"""Finding bad owner references, and saying what the garbage collector will do about each."""
 
 from kstale.cluster.view import View
 from kstale.controllers.progress.patience import Patience
@@ -44,12 +44,15 @@ def audit(view: View, namespace: str | None, threshold: float = TIME_TO_ANSWER) 
 
 
 def _is_leaving(child: Object, now: float) -> bool:
-    """Outliving an owner for a grace period is how every cascade ends."""
+    """Tell whether a child is on its way out. It is normal for it to outlive its owner then."""
     return child.deleted is not None and (child.deleted > now or not child.finalizers)
 
 
 def _lasting(graph: Ownership, suspects: list[Object], threshold: float) -> list[Object]:
-    """As they are once the collector has had its time, as any delete leaves orphans briefly."""
+    """Return the suspects that are still there once the collector has had time to act.
+
+    Every delete leaves orphans for a moment.
+    """
     patience, view = Patience(threshold), graph.view
     for reading in patience.readings(view.fresh(), "Waiting for the garbage collector"):
         suspects = _unchanged(reading, suspects)
@@ -68,7 +71,7 @@ def _may_be_in_a_cascade(graph: Ownership, child: Object) -> bool:
 
 
 def _unchanged(view: View, suspects: list[Object]) -> list[Object]:
-    """Less those that the collector, or anyone, has dealt with since the scan."""
+    """Read the suspects again, and drop those that have gone or have new owners."""
     answers, kept = view.read_again(suspects), []
     for child in suspects:
         now = answers[child.uid]
@@ -118,6 +121,7 @@ def _finding(graph: Ownership, child: Object, link: OwnerLink, links: list[Owner
 
 
 def _problem(graph: Ownership, link: OwnerLink) -> tuple[str, str | None]:
+    """Describe a bad reference. Also return the apiVersion that would mend it, if one would."""
     reference = link.reference
     if link.validity is not Validity.UNSERVED:
         return {

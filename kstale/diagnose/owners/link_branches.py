@@ -1,4 +1,4 @@
-"""Hanging links on a tree of ownership."""
+"""Adding links, such as "mounts" and "selects", to a tree of ownership."""
 
 from collections import deque
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from kstale.model.reports.owners import OWNS, TreeNode
 
 
 class LinkBranches:
-    """A branch goes on only in the direction that it began in, or it would reach everything."""
+    """Adds the branches. Each goes on only in its first direction, or it would reach everything."""
 
     def __init__(
         self,
@@ -20,7 +20,7 @@ class LinkBranches:
         *,
         both_ways: bool,
     ) -> None:
-        """Where every object is drawn, each link shows at its source alone."""
+        """Without `both_ways`, a link is drawn only at its source, as suits a whole namespace."""
         self._links = links
         self._make_node = make_node
         self._depth = depth
@@ -43,7 +43,7 @@ class LinkBranches:
     def _grow(
         self, start: TreeNode, level: int, inward: bool, skipping: frozenset[tuple[str, str]]
     ) -> set[tuple[str, str]]:
-        """Returns the verb and the far end of each link that it drew from the start."""
+        """Draw the links from one node onwards. Return the verb and far end of its own links."""
         drawn, pending = set[tuple[str, str]](), deque([(start, level)])
         while pending:
             node, level = pending.popleft()

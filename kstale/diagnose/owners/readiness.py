@@ -1,4 +1,4 @@
-"""A word on whether an object is ready, for kinds of any schema."""
+"""The word in a tree's status column, such as "2/3 ready", for an object of any type."""
 
 from typing import Any
 
@@ -43,7 +43,7 @@ def has_status(resource: Resource) -> bool:
 
 
 def is_out_of_date(resource: Resource, body: StatusBody) -> bool:
-    """Whether its status was written for an older spec."""
+    """Tell whether an object's status was written for an older spec."""
     own = body.metadata.annotations
     annotations = {LAST_HANDLED: own.last_handled} if own and len(own.last_handled) else None
     metadata = DocumentMetadata(generation=body.metadata.generation, annotations=annotations)
@@ -51,7 +51,7 @@ def is_out_of_date(resource: Resource, body: StatusBody) -> bool:
 
 
 def readiness(resource: Resource, body: StatusBody) -> tuple[str, bool | None]:
-    """The word, and whether it is good. None where the object does not say."""
+    """Return the word, and whether it is good news. That is None if the object does not say."""
     word, is_good = _word(resource, body)
     if resource.built_in:
         return word, is_good

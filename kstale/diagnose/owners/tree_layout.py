@@ -25,7 +25,7 @@ class Layout:
         return [self._grow(self.node(root)) for root in roots]
 
     def named(self, roots: Sequence[Object]) -> list[TreeNode]:
-        """A whole tree for each, even where it is a part of another's."""
+        """Return a whole tree for each root, even one that is also a part of another's tree."""
         trees = []
         for root in roots:
             self._expanded.clear()
@@ -33,7 +33,7 @@ class Layout:
         return trees
 
     def selected(self, roots: Sequence[Object]) -> list[TreeNode]:
-        """One that is drawn within another's tree gets none of its own."""
+        """Return a tree for each root that is not already drawn inside another's."""
         reach = self._graph.ancestors if self._up else self._graph.descendants
         neighbours = (node.found for root in roots for node in self._neighbours(root) if node.found)
         inner = {each.uid for each in reach(neighbours)}
@@ -44,7 +44,7 @@ class Layout:
         return trees
 
     def forest(self, members: Sequence[Object]) -> list[TreeNode]:
-        """Every tree that has one of these objects in it."""
+        """Return every tree that has one of these objects in it."""
         index = self._graph.index
         if self._up:
             tops = [m for m in members if m.owners and not index.dependents(m)]

@@ -14,7 +14,7 @@ from kstale.model.support.parallel import in_parallel
 
 
 def expect_statuses(view: View) -> None:
-    """Call before any scan, so that each type takes one request and not two."""
+    """Have the scan fetch statuses too, which saves a request for each type. Call it first."""
     view.expect_bodies(filter(has_status, view.resources.preferred), StatusBody)
 
 

@@ -1,4 +1,7 @@
-"""What a snapshot recorded of the questions that only a live cluster can answer."""
+"""Storing `lag`'s report and the dry runs in a snapshot, and reading them back.
+
+A snapshot cannot be watched or asked, so these are worked out while it is taken.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -24,7 +27,7 @@ _NOT_RECORDED = "the snapshot recorded no evidence of how it keeps up"
 
 
 class _StoredRow(msgspec.Struct, rename="camel"):
-    """Apart from Row, so that renaming a field there cannot change the format."""
+    """A Row as it is stored. It is its own class, so that a rename cannot change the format."""
 
     source: str
     name: str
@@ -84,7 +87,7 @@ def encode_lag(report: LagReport) -> msgspec.Raw:
 
 
 def _discreet(value: Any) -> Any:
-    """A finding can quote what a controller has said of a refused write."""
+    """Withhold quoted values from every string. A finding can quote the refusal of a write."""
     if isinstance(value, dict):
         return {key: _discreet(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -93,7 +96,7 @@ def _discreet(value: Any) -> Any:
 
 
 def recorded_lag(manifest: Manifest | None, view: View, threshold: float) -> LagReport:
-    """What a snapshot recorded, or what the timestamps of another dump prove."""
+    """Return the report that a snapshot recorded, or what another dump's timestamps prove."""
     if manifest is None:
         return lag_in_dump(view, threshold)
 

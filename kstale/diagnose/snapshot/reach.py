@@ -1,4 +1,4 @@
-"""How far a snapshot reaches: as far as the diagnoses look, which is beyond one namespace."""
+"""Finding which lists a snapshot needs. The diagnoses look beyond one namespace."""
 
 from kstale.cluster.view import View
 from kstale.controllers.rights import Rights

@@ -1,4 +1,8 @@
-"""Cutting an object down to what is allowed to leave the cluster."""
+"""Cutting an object down to what may leave the cluster in a snapshot.
+
+Only the fields in `allowed.py` are kept. Of the messages among them, the parts that are known to
+quote a command, a value or a credential are withheld.
+"""
 
 import functools
 import json
@@ -66,7 +70,7 @@ _HARMLESS_FAILURE = re.compile(
 
 
 def trimmed(view: View, resource: Resource, data: msgspec.Raw) -> dict[str, Any]:
-    """Raises RequestError for an object that cannot be decoded."""
+    """Return what a snapshot keeps of an object. Raises RequestError if it cannot be decoded."""
     body, document = decode_json(data, dict[str, Any]), decode_json(data, Document)
     kept: dict[str, Any] = pick(body, _allowed_for(resource))
     if not resource.built_in:
@@ -94,6 +98,7 @@ def trimmed(view: View, resource: Resource, data: msgspec.Raw) -> dict[str, Any]
 
 
 def pick(value: Any, tree: Tree) -> Any:
+    """Return the parts of a JSON value that a tree of paths allows."""
     if isinstance(value, list):
         return [pick(item, tree[_LIST]) for item in value] if _LIST in tree else None
     if not isinstance(value, dict):
@@ -108,7 +113,7 @@ def pick(value: Any, tree: Tree) -> Any:
 
 
 def tree_of(paths: Iterable[str]) -> Tree:
-    """The key "" marks where a path ends."""
+    """Turn dotted paths into nested dicts. The key "" marks where a path ends."""
     root: Tree = {}
     for path in paths:
         node = root
@@ -125,7 +130,7 @@ def _allowed_for(resource: Resource) -> Tree:
 
 
 def _status_of(resource: Resource, status: Any, generation: int) -> Any:
-    """The usual fields, and those that kstale reads its health from."""
+    """Keep the usual fields of a custom status, and those that kstale reads its health from."""
     paths = [rule.field for rule in catalogue.status_rules(resource) if rule.field]
     for path in (path for sign in signs_in(status, generation) for path in sign.paths):
         steps = "".join(_LIST if isinstance(step, int) else f".{step}" for step in path)

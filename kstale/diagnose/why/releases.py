@@ -20,7 +20,7 @@ def unfinished_release(view: View, record: Object, status: str, history: str) ->
     if status in ("deployed", ""):
         return None
     state, reason = State.BLOCKED, Reason.RELEASE_FAILED
-    text = f"Helm's newest revision of it is {status}, so the cluster may have only a part of that"
+    text = f"Helm marks the release's newest revision as {status}, so it may be only partly applied"
     if status != "failed" and view.now() - (record.created or 0) < _LONGEST_OPERATION:
         state, reason = State.PROGRESSING, Reason.IN_PROGRESS
     remedy = Remedy("See what Helm says of it:", (history,))

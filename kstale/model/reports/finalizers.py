@@ -72,7 +72,7 @@ class FinalizersReport:
 
 
 def group_problems(items: list[Stuck]) -> list[list[Stuck]]:
-    """The objects that are in no other's chain, grouped by their root causes."""
+    """Group the stuck objects by their root causes, leaving out those inside another's chain."""
     inner, seen = set(), set[Cause]()
     pending = [cause for item in items for cause in item.causes]
     while pending:

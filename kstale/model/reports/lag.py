@@ -171,7 +171,10 @@ class LagReport:
     """The notes that are shown even beside a healthy verdict."""
 
     def not_tested(self, text: str) -> None:
-        """For evidence that the released roles need not be able to read, and so is no gap."""
+        """Note evidence that could not be read, without making it a gap.
+
+        This is for what the roles in deploy/ need not be able to read.
+        """
         self.notes.append(text)
         self.caveats.append(text)
 
@@ -184,7 +187,7 @@ class LagReport:
             getattr(self, name).extend(values)
 
     def without_operators(self) -> "LagReport":
-        """Less what a round with `Settings.operators` adds."""
+        """Return the report without the rows and findings that `Settings.operators` adds."""
         own = (API_SERVER, CONTROLLER_MANAGER, SCHEDULER, CLOUD_MANAGER)
         by_objects = (r for r in self.items if r.evidence in (Evidence.GENERATION, Evidence.LEASE))
         dropped = {row for row in by_objects if row.component not in own}
@@ -195,13 +198,13 @@ class LagReport:
         )
 
     def keeps_up(self, controller: str) -> bool:
-        """Whether a built-in controller's statuses were compared, and none waits in vain."""
+        """Tell whether a built-in controller's statuses were compared, and none is overdue."""
         by_status = (Evidence.STATUS, Evidence.GENERATION)
         own = [r for r in self.items if r.name == controller and r.evidence in by_status]
         return bool(own) and all(r.status in (Freshness.FRESH, Freshness.BEHIND) for r in own)
 
     def has_fresh_cache(self, type_name: str) -> bool:
-        """Whether the API server's cache of a type was checked, and is fresh."""
+        """Tell whether the API server's cache of a type was checked, and is fresh."""
         caches = (row for row in self.having(Freshness.FRESH) if row.type_name == type_name)
         return any(row.evidence is Evidence.WATCH_CACHE for row in caches)
 

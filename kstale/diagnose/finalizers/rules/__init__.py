@@ -1,4 +1,8 @@
-"""One small rule for each kind of cause. `tracer.py` says which key gets which."""
+"""A rule for each finalizer whose holders kstale can look up.
+
+A rule takes an object, and returns what still keeps that finalizer on it. If it returns nothing,
+the finalizer's controller is to blame. `tracer.py` says which finalizer gets which rule.
+"""
 
 from collections.abc import Callable
 from typing import Protocol
@@ -27,7 +31,7 @@ class Trace(Protocol):
     def quotes_about(self, target: Object) -> list[Quote]: ...
 
     def held_by(self, reason: Reason, holder: Object, message: str) -> Cause:
-        """A cause that blames `holder`, and goes on to why that is still there."""
+        """Return a cause that blames `holder`, with the reasons why that remains below it."""
 
 
 Rule = Callable[[Trace, Object], list[Cause]]
@@ -35,7 +39,7 @@ Rule = Callable[[Trace, Object], list[Cause]]
 
 
 def unverified(target: Object, what: str) -> Cause:
-    """For a protection whose holders could not be read. It must be assumed to guard something."""
+    """Report a finalizer whose holders could not be read. It is assumed to protect something."""
     return Cause(
         Reason.UNREADABLE,
         target.ref,

@@ -1,4 +1,4 @@
-"""The garbage collector's two finalizers."""
+"""The garbage collector's two finalizers: foregroundDeletion and orphan."""
 
 import itertools
 
@@ -16,6 +16,7 @@ _MOST_NAMES = 5
 
 
 def blocking_dependents(trace: Trace, owner: Object) -> list[Cause]:
+    """Return the dependents that an owner waits for, in a foreground deletion."""
     index, ownership = trace.view.index, Ownership(trace.view)
     gaps = ownership.load_around(owner)
     cycle = trace.cycles.through(owner)
@@ -46,6 +47,7 @@ def _not_collected(trace: Trace, owner: Object, dependent: Object, message: str)
 
 
 def dependents_to_orphan(trace: Trace, owner: Object) -> list[Cause]:
+    """Return the dependents that the collector has yet to release from their owner."""
     commands = trace.view.commands
     gaps = Ownership(trace.view).load_around(owner)
     causes = []
@@ -69,6 +71,7 @@ def dependents_to_orphan(trace: Trace, owner: Object) -> list[Cause]:
 
 
 def _unless_complete(owner: Object, gaps: list[Gap]) -> list[Cause]:
+    """Report that dependents may be hidden, if any list has failed."""
     return [unverified(owner, listing(gap.resource for gap in gaps))] if gaps else []
 
 

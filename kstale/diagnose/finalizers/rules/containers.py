@@ -1,4 +1,4 @@
-"""Namespaces and CRDs, which wait for what is in them."""
+"""Namespaces and CRDs, which cannot go until their content has."""
 
 import re
 from dataclasses import replace
@@ -23,7 +23,11 @@ _CANNOT_DECRYPT = re.compile("unable to transform|not transformable|decrypt")
 
 
 def remaining_content(trace: Trace, namespace: Object) -> list[Cause]:
-    """From a listing: while Pods remain, the conditions claim that nothing does."""
+    """Return what is still in a namespace.
+
+    This lists the content. The namespace's conditions cannot be used, since while Pods remain they
+    claim that nothing does.
+    """
     view = trace.view
     hidden = view.resources.gaps
     failed_lists = [gap for gap in view.scan(namespace.name) if gap not in hidden]
@@ -45,7 +49,7 @@ def remaining_content(trace: Trace, namespace: Object) -> list[Cause]:
 
 
 class PodWaits:
-    """A namespace deletes its Pods first, so all its other content waits for every one of them."""
+    """Explains content that waits because its namespace deletes all its Pods first."""
 
     def __init__(self, trace: Trace, namespace: str) -> None:
         self._storage = trace.storage
@@ -66,7 +70,10 @@ class PodWaits:
         )
 
     def of(self, target: Object) -> tuple[Cause, ...]:
-        """The Pods that mount it, and one for each other kind of cause. The namespace has all."""
+        """Return the Pods that mount an object, and one Pod for each other kind of cause.
+
+        The tree of the namespace itself shows them all.
+        """
         mounts = self._storage.mounts_of(target) if target.resource == CLAIMS else []
         users = [] if isinstance(mounts, Gap) else [mount.source.uid for mount in mounts]
         own = [self._by_pod[uid] for uid in users if uid in self._by_pod]
@@ -81,7 +88,7 @@ class PodWaits:
 
 
 def content_failure(trace: Trace, namespace: Object) -> Cause | None:
-    """Why the namespace controller's own deletes fail, if it says that they do."""
+    """Return why the namespace controller's deletes fail, if it reports that they do."""
     view = trace.view
     body = view.body(NAMESPACES, shapes.Namespace, None, namespace.name)
     if isinstance(body, Missing | Gap):
@@ -118,6 +125,7 @@ def remaining_instances(trace: Trace, definition: Object) -> list[Cause]:
 
 
 def vanished_namespace(trace: Trace, name: str) -> Cause:
+    """Report that an object's namespace was forced away."""
     commands = trace.view.commands
     return Cause(
         Reason.NAMESPACE_GONE,
@@ -149,7 +157,7 @@ def _unreadable(trace: Trace, container: Object, gaps: list[Gap]) -> list[Cause]
 
 
 def _undecryptable(trace: Trace, gap: Gap) -> Cause | None:
-    """One object that the server cannot decrypt fails every list of its type."""
+    """Report an object that the server cannot decrypt, which fails every list of its type."""
     key = _STORAGE_KEY.search(gap.message)
     plural, _, group = gap.resource.partition(".")
     resource = trace.view.resources.find(group, plural)

@@ -1,4 +1,4 @@
-"""A finalizer that nothing visible holds: its controller has not done its part."""
+"""A finalizer that no other object holds up, so that it waits only for its controller."""
 
 import re
 from collections.abc import Sequence
@@ -39,6 +39,7 @@ _REAL_FIXES = {
 
 
 def waiting_for_controller(trace: Trace, target: Object, key: str) -> list[Cause]:
+    """Return the state of a finalizer's controller, and any pause that stops it."""
     controller = trace.controller_of(target, key)
     cause = _controller_cause(trace, target, key, controller)
     if is_built_in(key, target.resource):
@@ -138,7 +139,7 @@ def _offer_removal(commands: Commands, target: Object, key: str, controller: Con
 
 
 def gist_of(quotes: Sequence[Quote], target: Object) -> str:
-    """Equal for objects of which the same is said, whatever their names and the figures."""
+    """Return a controller's message without names and numbers, so that alike ones compare equal."""
     said = next((quote.text for quote in quotes if quote.source != "log"), "")
     for own in filter(None, (target.uid, target.name, target.namespace)):
         said = re.sub(rf"(?<![\w-]){re.escape(own)}(?![\w-])", "", said)
@@ -146,7 +147,7 @@ def gist_of(quotes: Sequence[Quote], target: Object) -> str:
 
 
 def waits_for_manager(root: Cause) -> bool:
-    """Whether a working kube-controller-manager would have cleared this root cause."""
+    """Tell whether a working kube-controller-manager would have cleared this root cause."""
     its_work = root.reason == Reason.DEPENDENT_NOT_RELEASED or (
         root.reason == Reason.NODE_GONE and not root.problem
     )

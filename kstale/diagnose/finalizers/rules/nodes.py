@@ -1,4 +1,4 @@
-"""A Node whose controller drains it first, and the Pods that will not be evicted."""
+"""A Node whose controller drains it before it lets it go."""
 
 from kstale.cluster.view import View
 from kstale.controllers.progress.evictions import budgets_of
@@ -17,6 +17,7 @@ _DO_NOT_DISRUPT = ("karpenter.sh/do-not-disrupt", "karpenter.sh/do-not-evict")
 
 
 def undrained_pods(trace: Trace, node: Object) -> list[Cause]:
+    """Return the Pods on a Node that cannot be evicted, by an annotation or by a budget."""
     view = trace.view
     pods = view.bodies(PODS, Pod)
     if isinstance(pods, Gap):

@@ -13,6 +13,7 @@ from kstale.model.resources import NODES, PODS
 
 
 def awaiting_kubelet(trace: Trace, target: Object) -> list[Cause]:
+    """Explain a Pod that is past its grace period, by the state of its Node."""
     view = trace.view
     pod = view.body(PODS, Pod, target.namespace, target.name)
     if isinstance(pod, Missing | Gap):

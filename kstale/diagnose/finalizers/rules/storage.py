@@ -1,4 +1,4 @@
-"""Claims, volumes and attachments."""
+"""The finalizers of claims, volumes and volume attachments."""
 
 from dataclasses import replace
 
