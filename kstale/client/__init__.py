@@ -5,5 +5,6 @@ It follows kubectl, which the tests use as the oracle. `client.py` is what the r
 
 import os
 
-# libcurl reads this as it is imported, and would write there what decrypts every credential.
+# libcurl reads this variable on import, and would write TLS session keys to that file. Those keys
+# decrypt every credential that is sent.
 os.environ.pop("SSLKEYLOGFILE", None)

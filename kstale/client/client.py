@@ -50,7 +50,10 @@ class Client:
         self._clock_offset: float | None = None
 
     def on_new_connection(self) -> "Client":
-        """The same identity on one connection of its own, and so at one of the API servers."""
+        """Return a client for the same user with one connection of its own.
+
+        Behind a load balancer, that keeps its requests on one API server.
+        """
         pinned = copy.copy(self)
         pinned._at_once = 1
         pinned._transports = {}
@@ -61,7 +64,11 @@ class Client:
             transport.close()
 
     def now(self) -> float:
-        """The API server's time, up to a second early. This machine's clock may be far off."""
+        """Return the API server's time, since this machine's clock may be far off.
+
+        It comes from the Date header, so it can be up to a second behind. Until the first response,
+        the local clock is used.
+        """
         offset = self._clock_offset
         return clock.now() if offset is None else clock.monotonic() + offset
 
@@ -97,7 +104,10 @@ class Client:
         body: bytes | None = None,
         extra_time: float = 0,
     ) -> T:
-        """What `consume` makes of a successful answer. All attempts share one time-out."""
+        """Send a request, with retries, and return what `consume` makes of the successful response.
+
+        All attempts share one timeout. `extra_time` extends it, for a watch.
+        """
         url = self.url(path, query)
         deadline = clock.monotonic() + self.timeout + extra_time
         is_long_lived = extra_time > 0
@@ -135,7 +145,7 @@ class Client:
     def _has_renewed_tls(
         self, method: str, error: RequestError, credential: Credential, authority: str | None
     ) -> bool:
-        """After a TLS failure, read the files again. True if the request is worth another try."""
+        """Reread the certificates after a TLS failure, and tell whether to retry the request."""
         if error.reason not in ("Untrusted", "BadCertificate", "TLSFailed"):
             return False
         has_changed = self.credentials.renew_authority(authority)
@@ -201,14 +211,15 @@ class Client:
             offset = parsedate_to_datetime(date or "").timestamp() - clock.monotonic()
         except ValueError:
             return
-        # Date is rounded down, so the highest reading is the best, unless the clock was set back.
+        # The Date header is rounded down, so keep the highest offset seen, unless the server's
+        # clock was set back.
         known = self._clock_offset
         if known is None or offset > known or offset < known - 5:
             self._clock_offset = offset
 
 
 def failure_of(code: int, body: bytes) -> ApiError:
-    """The error in a Status, or in whatever a proxy sent instead."""
+    """Build the error for a failed response, from its Status or from whatever a proxy sent."""
     try:
         phrase = HTTPStatus(code).phrase
     except ValueError:

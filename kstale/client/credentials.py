@@ -1,4 +1,4 @@
-"""What proves who the user is: a token, a client certificate, or a plugin that issues either."""
+"""The user's credentials: a token, a client certificate, or a plugin that issues either."""
 
 import base64
 import contextlib
@@ -43,9 +43,9 @@ class Credential:
 
 
 class Credentials:
-    """Issues a credential once for all threads, and again when it expires or is rejected.
+    """Gets a credential once for all threads, and again when it expires or is rejected.
 
-    It also keeps the server's authority, as that too can be renewed on disk while kstale runs.
+    It also holds the server's CA certificate, which can also change on disk while kstale runs.
     """
 
     def __init__(self, context: Context, *, interactive: bool) -> None:
@@ -72,7 +72,7 @@ class Credentials:
             return held
 
     def renew(self, rejected: Credential) -> bool:
-        """Replace a credential that got a 401. False if there is no other to try."""
+        """Replace a credential that got a 401. Return False if there is no other to try."""
         user = self._context.user
         if not (user.exec or user.token_file):
             return self.renew_certificate(rejected)
@@ -83,11 +83,11 @@ class Credentials:
         return (fresh.authorization, fresh.key_pair) != (rejected.authorization, rejected.key_pair)
 
     def renew_certificate(self, rejected: Credential) -> bool:
-        """Read the client certificate's files again. False if they hold no other."""
+        """Reread the client certificate and key, and tell whether they have changed."""
         try:
             key_pair = self._key_pair()
         except KstaleError:
-            return False  # They may be halfway through their renewal.
+            return False  # The files may be in the middle of a rotation.
         with self._lock:
             if key_pair is None or key_pair == rejected.key_pair:
                 return False
@@ -96,13 +96,13 @@ class Credentials:
         return True
 
     def authority(self) -> str | None:
-        """Return the PEM of the authority that vouches for the server, as it was last read."""
+        """Return the server's CA certificate as PEM, as it was last read."""
         if self._authority is None:
             self._authority = self._read_authority()
         return self._authority
 
     def renew_authority(self, distrusting: str | None) -> bool:
-        """Read the authority's file again. False if it holds no other."""
+        """Reread the CA certificate, and tell whether it differs from the one that just failed."""
         with contextlib.suppress(KstaleError):
             self._authority = self._read_authority()
         return self._authority != distrusting
@@ -140,7 +140,8 @@ class Credentials:
     def _from_provider(self, provider: AuthProviderEntry, key_pair: KeyPair | None) -> Credential:
         from kstale.client.oidc import id_token, refresh_time
 
-        # Completion can be cut short between spending a refresh token and saving the next.
+        # Do not refresh during shell completion, which can be killed after it has used up the
+        # refresh token and before it has saved the new one.
         token = id_token(provider, may_refresh=self._interactive)
         due = refresh_time(token)
         return Credential(

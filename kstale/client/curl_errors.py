@@ -1,4 +1,7 @@
-"""libcurl's failures in kstale's words. See https://curl.se/libcurl/c/libcurl-errors.html."""
+"""Turning libcurl's error codes into kstale's errors.
+
+The codes are listed at https://curl.se/libcurl/c/libcurl-errors.html.
+"""
 
 import os
 import re
@@ -16,7 +19,7 @@ _NOT_CONNECTED = (*_UNRESOLVED, pycurl.E_COULDNT_CONNECT, _E_PROXY)
 _BAD_SETTINGS = {
     pycurl.E_SSL_CACERT_BADFILE: "the certificate authority holds no PEM certificate",
     pycurl.E_SSL_CERTPROBLEM: "the client certificate and key are not a matching PEM pair",
-    # Which is how libcurl reports a key that it cannot read.
+    # libcurl gives this code for a key that it cannot read.
     pycurl.E_BAD_FUNCTION_ARGUMENT: "the client certificate and key are not a matching PEM pair",
 }
 

@@ -42,7 +42,7 @@ class ExecEntry(_Entry, rename="camel"):
 class AuthProviderEntry(_Entry):
     name: str = ""
     config: dict[str, str] = {}
-    # Where it is defined, which is where a refreshed token goes.
+    # The kubeconfig file and user that define this provider. A refreshed token is saved there.
     file: str = ""
     user: str = ""
 
@@ -93,7 +93,7 @@ class _File(_Entry):
 
 
 def load_kubeconfig(explicit: str | None) -> Kubeconfig:
-    """The first file to set a value, or to define a name, wins."""
+    """Read and merge the kubeconfig files. The first to set a value or define a name wins."""
     merged = Kubeconfig()
     for path in _paths(explicit):
         file = _parse(path)
@@ -118,7 +118,7 @@ def _paths(explicit: str | None) -> list[Path]:
 
 
 def read_provider(provider: AuthProviderEntry) -> AuthProviderEntry:
-    """The same auth-provider, as its file has it now."""
+    """Reread an auth-provider from its kubeconfig file."""
     if not Path(provider.file).is_file():
         return provider  # A pipe can be read only once.
     user = load_kubeconfig(provider.file).users.get(provider.user, UserEntry())
@@ -126,7 +126,10 @@ def read_provider(provider: AuthProviderEntry) -> AuthProviderEntry:
 
 
 def documents_in(text: str, path: Path, most: int | None = None) -> list[Any]:
-    """As YAML even if it looks like JSON, as kubectl reads it. An empty file is one empty map."""
+    """Parse a kubeconfig's documents. An empty file gives one empty map.
+
+    Like kubectl, this parses the text as YAML even if it looks like JSON.
+    """
     try:
         return [document for _, document in itertools.islice(read_yaml(text), most)] or [{}]
     except TextError as error:
@@ -151,7 +154,7 @@ E = TypeVar("E", ClusterEntry, UserEntry)
 
 
 def _anchored(entry: E, folder: Path) -> E:
-    """The entry with its relative paths resolved against its own file."""
+    """Resolve an entry's relative paths against the folder of its kubeconfig, in place."""
     for name in ("certificate_authority", "client_certificate", "client_key", "token_file"):
         if path := getattr(entry, name, ""):
             setattr(entry, name, str(folder / path))

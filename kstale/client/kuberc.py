@@ -36,7 +36,8 @@ def _preferences(path: Path, *, chosen: bool) -> dict[str, Any]:
         if not documents:
             return {}
         problem = f"it has no Preference of apiVersion {_API_VERSIONS[0]}"
-    # kubectl passes over a broken default file. One that tries to set a policy must still count.
+    # kubectl ignores a broken default kuberc. Fail if the file was named in KUBERC or mentions a
+    # policy, so that a typo cannot turn the policy off.
     if chosen or _POLICY in text:
         raise KstaleError(f"cannot tell which credential plugins kuberc {path} allows: {problem}")
     return {}
@@ -70,7 +71,10 @@ def _objection(preferences: dict[str, Any], command: str) -> str | None:
 
 
 def _command_of(entry: Any) -> str:
-    """Empty for an entry that kubectl rejects. `name` is the older spelling of `command`."""
+    """Return the command in an allowlist entry, or "" if kubectl would reject the entry.
+
+    `name` is the older spelling of `command`.
+    """
     if not isinstance(entry, dict):
         return ""
     spellings = {str(entry[key]) for key in ("command", "name") if entry.get(key)}

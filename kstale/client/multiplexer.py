@@ -1,8 +1,9 @@
 """The thread on which libcurl runs all of a Transport's requests.
 
 libcurl shares a connection only among the requests of one multi handle, and only one thread may
-touch that handle. So other threads leave their orders here, and read the answers from a queue.
-See https://curl.se/libcurl/c/libcurl-multi.html.
+touch that handle. So other threads queue functions for this thread to run, and read the responses
+from a queue. A socket pair (`_bell`) wakes the thread when there is work. See
+https://curl.se/libcurl/c/libcurl-multi.html.
 """
 
 import contextlib
@@ -17,7 +18,7 @@ import pycurl
 
 from kstale.model.support.parallel import BETWEEN_SIGNALS
 
-# Past this, libcurl stops taking one answer's bytes until its reader catches up.
+# When this much of a response is unread, libcurl pauses it until the reader catches up.
 _MOST_UNREAD_BYTES = 4 * 1024 * 1024
 _SELECTOR_EVENTS = {
     pycurl.POLL_IN: selectors.EVENT_READ,
@@ -34,13 +35,16 @@ class Ending(NamedTuple):
 
 
 class Transfer:
-    """One request. Its news are bytes of the body, none at first, and then an Ending."""
+    """One request, and the queue through which its response reaches the reader.
+
+    The queue gets b"" when the headers have arrived, then chunks of the body, and last an Ending.
+    """
 
     def __init__(self, curl: pycurl.Curl) -> None:
         self.curl = curl
         self.status = 0
         self.headers: dict[str, str] = {}
-        """By their names in lower case."""
+        """The response headers, with names in lower case."""
         self.is_paused = False
         self._news: queue.SimpleQueue[bytes | Ending] = queue.SimpleQueue()
         self._header_lines: list[bytes] = []
@@ -56,7 +60,11 @@ class Transfer:
         return news
 
     def tell(self, ending: Ending | None = None) -> None:
-        """Apart from the callbacks, so that the reader is woken once and not for every piece."""
+        """Pass what has arrived so far to the reader.
+
+        libcurl's callbacks only collect data, so that the reader is not woken for every small
+        piece.
+        """
         if not self.status and any(line.isspace() for line in self._header_lines):
             self._read_head()
         if self._untold:
@@ -66,7 +74,10 @@ class Transfer:
             self._news.put(ending)
 
     def _read_head(self) -> None:
-        """A proxy's answer to CONNECT, or a 1xx, has headers too, and comes before the real one."""
+        """Set the status and headers, once those of the final response are complete.
+
+        A proxy's response to CONNECT, or a 1xx, has headers too, and comes before the real one.
+        """
         headers: dict[str, str] = {}
         is_whole = False
         for line in self._header_lines:
@@ -132,12 +143,13 @@ class Multiplexer:
         self._order(remove)
 
     def close(self) -> None:
-        """Its connections go once the requests under way have ended."""
+        """Stop the thread and close its connections, once the running requests have ended."""
         self._order(lambda: setattr(self, "_is_closing", True))
 
     def _order(self, order: Callable[[], None]) -> None:
         self._orders.put(order)
-        # A full bell has been rung already, and a closed one has no request left to hear of.
+        # Ignore errors on the wake-up socket: if it is full, the thread is about to wake, and if it
+        # is closed, the thread has exited.
         with contextlib.suppress(OSError):
             self._bell_push.send(b"!")
 

@@ -26,7 +26,7 @@ from kstale.model.support.wording import public_url
 _EARLY = 10
 # Contexts can share a user, and many issuers accept a refresh token only once.
 _REFRESHING = threading.Lock()
-# Whatever else an issuer says may quote the request.
+# Only these error codes are shown. Any other text from an issuer may echo the request's secrets.
 _KNOWN_ERRORS = ("invalid_grant", "invalid_client", "invalid_request", "unauthorized_client")
 
 Settings = Mapping[str, str]
@@ -50,7 +50,10 @@ def id_token(provider: AuthProviderEntry, *, may_refresh: bool) -> str:
 
 
 def refresh_time(token: str) -> float | None:
-    """A little before it expires. None if it does not say, and then the server decides."""
+    """Return when to refresh a token, which is shortly before it expires.
+
+    Return None if it has no readable expiry. It is then used until the server rejects it.
+    """
     try:
         _, payload, _ = token.split(".")
         return float(json.loads(base64.urlsafe_b64decode(payload + "=="))["exp"]) - _EARLY
@@ -67,7 +70,7 @@ def _is_expired(settings: Settings) -> bool:
 
 
 def _refresh(settings: Settings) -> dict[str, str]:
-    """The settings that have changed."""
+    """Get new tokens from the issuer, and return them under their kubeconfig keys."""
     for name in ("idp-issuer-url", "client-id"):
         if not settings.get(name):
             raise _failure(f"the auth-provider has no {name}")
@@ -91,7 +94,11 @@ def _refresh(settings: Settings) -> dict[str, str]:
 
 
 def _redeem(settings: Settings, endpoint: str) -> tuple[int, dict[str, Any]]:
-    """Issuers take the client's login in a header or in the form. kubectl tries them in turn."""
+    """Send the refresh token to the issuer, and return the HTTP status and the response.
+
+    Some issuers want the client ID and secret in a header, and others in the form. Like kubectl,
+    this tries the header first.
+    """
     client, secret = settings["client-id"], settings.get("client-secret", "")
     form = {"grant_type": "refresh_token", "refresh_token": settings["refresh-token"]}
     login = {"Authorization": basic_authorization(quote_plus(client), quote_plus(secret))}

@@ -10,20 +10,21 @@ from kstale.client.transport import MOST_AT_ONCE
 from kstale.model.support.clock import clock
 from kstale.model.support.parallel import WORKERS
 
-# The usual number of requests, and that for a distant server, by whether they share a connection.
-# Without HTTP/2, each request in flight costs a handshake.
+# Requests in flight for a (nearby, distant) server, keyed by whether HTTP/2 lets them share a
+# connection. Without HTTP/2, each request in flight costs a handshake.
 _AT_ONCE = {True: (48, MOST_AT_ONCE), False: (WORKERS, 48)}
-# Nearer than this, the work takes longer than the waiting.
+# With a round trip shorter than this many seconds, processing takes longer than waiting.
 _DISTANT_FROM = 0.015
 _LEAST_STEADY_ANSWERS = 10
 _THROTTLED_FOR = 30.0
 
 
 class Pace:
-    """A distant server and an overloaded one are both slow, and only the first may be sent more.
+    """Chooses the number of concurrent requests from the server's response times.
 
-    The difference shows with many requests in flight: they queue at the overloaded one, while
-    the distant one answers each about as quickly as ever.
+    A distant server and an overloaded one are both slow, but only the first should be sent more.
+    The difference shows with many requests in flight: they queue at the overloaded one, while the
+    distant one answers each about as quickly as ever.
     """
 
     def __init__(self) -> None:
@@ -48,6 +49,6 @@ class Pace:
         self._throttled_until = clock.monotonic() + _THROTTLED_FOR
 
     def turn(self) -> contextlib.AbstractContextManager[Any]:
-        """Held for one request."""
+        """Return a context to hold during a request. After a recent 429, it limits concurrency."""
         is_throttled = clock.monotonic() < self._throttled_until
         return self._turns if is_throttled else contextlib.nullcontext()

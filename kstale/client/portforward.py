@@ -41,7 +41,7 @@ class Tunnel:
 
     @property
     def complaint(self) -> str | None:
-        """What the kubelet said about the last connection, such as that nothing listens."""
+        """The kubelet's error for the last connection, such as that nothing is listening."""
         return excerpt(self._errors[_PORT_BYTES:].decode(errors="replace")) or None
 
     def _connect(self) -> pycurl.Curl:
@@ -63,7 +63,11 @@ class Tunnel:
         return curl
 
     def _refusal(self, status: int) -> ApiError:
-        """libcurl drops the body of a refused upgrade. A plain request gets the same refusal."""
+        """Find out why the server refused the WebSocket upgrade.
+
+        libcurl drops the body of that response, so this sends a plain request to get the same
+        error.
+        """
         try:
             self._client.request("GET", self._path, self._query)
         except ApiError as error:
@@ -73,7 +77,10 @@ class Tunnel:
 
 
 def _relay(websocket: pycurl.Curl, local: socket.socket, errors: bytearray) -> None:
-    """Until either side closes. The reader learns of any failure as the end of its socket."""
+    """Copy data both ways between the WebSocket and the local socket, until either closes.
+
+    On any failure, the reader just sees its socket close.
+    """
     selector, channel, to_skip = selectors.DefaultSelector(), None, _PORT_BYTES
     with websocket, local, selector, contextlib.suppress(OSError, pycurl.error):
         selector.register(local, selectors.EVENT_READ)

@@ -26,7 +26,10 @@ def proxy_from_environment(url: str) -> str | None:
 
 
 def proxy_options(proxy: str | None, tls: Tls) -> dict[int, Any]:
-    """Empty values keep libcurl from reading the environment, by rules of its own."""
+    """Return the libcurl options for using this proxy, or none.
+
+    The empty defaults stop libcurl from reading the proxy variables, by rules that are not Go's.
+    """
     options: dict[int, Any] = {pycurl.PROXY: "", pycurl.NOPROXY: ""}
     if not proxy:
         return options
@@ -37,7 +40,8 @@ def proxy_options(proxy: str | None, tls: Tls) -> dict[int, Any]:
         raise KstaleError(
             f"the proxy {public_url(proxy)} is not an http(s) or socks5 URL"
         ) from None
-    # Go leaves name resolution to the proxy. The login goes apart, as errors may quote the URL.
+    # Like Go, let a SOCKS proxy resolve names. The user name and password are kept out of the URL,
+    # since errors may quote it.
     options[pycurl.PROXY] = public_url(proxy).replace("socks5:", "socks5h:", 1).encode()
     if parts.username:
         options[pycurl.PROXYUSERNAME] = unquote_to_bytes(parts.username)

@@ -17,7 +17,7 @@ class KeyPair(NamedTuple):
 
 
 def load_pem(data: str, path: str, what: str) -> str | None:
-    """PEM text from a kubeconfig's base64 field, or else from its file."""
+    """Return PEM text from a kubeconfig's base64 field, or else from the file that it names."""
     if not data:
         return read_text(path, what) if path else None
     try:
@@ -28,15 +28,18 @@ def load_pem(data: str, path: str, what: str) -> str | None:
 
 @dataclass(frozen=True)
 class Tls:
-    """Whom to trust, and who to be. libcurl takes the key from memory, so it reaches no disk."""
+    """The CA to trust and the client certificate to present.
+
+    libcurl takes the key from memory, so it is never written to disk.
+    """
 
     authority: str | None = None
-    """PEM. Without it, the system's authorities are trusted."""
+    """The CA certificate as PEM. Without it, the system's CAs are trusted."""
     key_pair: KeyPair | None = field(default=None, repr=False)
     insecure: bool = False
     checks_name: bool = True
     server_name: str | None = None
-    """The name to expect, where it is not the one in the URL."""
+    """The name to expect in the server's certificate, if it is not the host in the URL."""
 
     def options(self) -> dict[int, Any]:
         options: dict[int, Any] = {
@@ -46,7 +49,7 @@ class Tls:
             pycurl.CAPATH: None,
         }
         if self.authority is not None:
-            # An empty blob would count as none.
+            # Add a newline, since libcurl would treat an empty blob as no CA being set.
             options[pycurl.CAINFO_BLOB] = f"{self.authority}\n".encode()
         elif not self.insecure:
             options[pycurl.CAINFO], options[pycurl.CAPATH] = system_authorities()
@@ -54,12 +57,15 @@ class Tls:
         if self.key_pair:
             options[pycurl.SSLCERT_BLOB] = self.key_pair.chain.encode()
             options[pycurl.SSLKEY_BLOB] = self.key_pair.key.encode()
-            options[pycurl.KEYPASSWD] = ""  # Or OpenSSL would ask for one at the terminal.
+            options[pycurl.KEYPASSWD] = ""  # Or OpenSSL would prompt for a passphrase.
         return options
 
 
 def system_authorities() -> tuple[bytes | None, bytes | None]:
-    """Their file and folder. A wheel's libcurl knows only those of the machine that built it."""
+    """Return the system's CA bundle file and CA folder.
+
+    The libcurl in a wheel knows only the paths of the machine that built it.
+    """
     import ssl
 
     file, folder, *_ = ssl.get_default_verify_paths()

@@ -1,4 +1,4 @@
-"""Saving refreshed oidc tokens, which is the one write to a kubeconfig.
+"""Saving refreshed oidc tokens, which is the only time that kstale writes to a kubeconfig.
 
 An issuer may accept a refresh token only once, so kubectl needs the new one too.
 """
@@ -22,14 +22,17 @@ _LOCK_PATIENCE = 2.0
 
 
 def require_writable(provider: AuthProviderEntry) -> None:
-    """Asked first, so that no refresh token is spent whose successor could not be kept."""
+    """Raise an error unless new tokens can be saved in the provider's kubeconfig.
+
+    Call this before a refresh, which may use up the old refresh token.
+    """
     path = Path(provider.file)
     with _locked(path):
         if not (
             path.is_file() and all(os.access(p, os.W_OK) for p in (path, path.resolve().parent))
         ):
             raise _failure(path, "it is read-only")
-        documents_in(read_text(path, "kubeconfig"), path)  # A later one may be broken.
+        documents_in(read_text(path, "kubeconfig"), path)  # Only the first was parsed so far.
 
 
 def store_tokens(provider: AuthProviderEntry, tokens: Mapping[str, str]) -> None:
@@ -48,7 +51,8 @@ def _with_tokens(text: str, provider: AuthProviderEntry, tokens: Mapping[str, st
         settings = dig(named, "user.auth-provider.config")
         if named.get("name") == provider.user and isinstance(settings, dict):
             settings.update(tokens)
-    # Swapping the tokens in the text keeps its comments, where that gives the same document.
+    # Replace the tokens in the text, which keeps its comments. If that does not give the wanted
+    # document, serialize it anew.
     for name, new in tokens.items():
         if old := provider.config.get(name):
             text = text.replace(old, new)
@@ -63,7 +67,7 @@ def _with_tokens(text: str, provider: AuthProviderEntry, tokens: Mapping[str, st
 def _replace(path: Path, content: bytes) -> None:
     before = path.stat()
     if before.st_nlink > 1:
-        path.write_bytes(content)  # Its other names would keep the spent token.
+        path.write_bytes(content)  # Write in place, or its hard links would keep the old token.
         return
     try:
         with written_whole(path) as file:
@@ -81,7 +85,7 @@ def _replace(path: Path, content: bytes) -> None:
 
 @contextlib.contextmanager
 def _locked(path: Path) -> Iterator[None]:
-    """The lock is the file that kubectl makes while it writes."""
+    """Lock a kubeconfig the way kubectl does, by creating PATH.lock."""
     lock, deadline = Path(f"{path}.lock"), clock.monotonic() + _LOCK_PATIENCE
     try:
         while not _create(lock):

@@ -27,7 +27,7 @@ from kstale.client.tls import Tls
 from kstale.model.failures import RequestError, TransportError
 from kstale.model.support.wording import public_url
 
-# Also how many streams an API server allows on one connection.
+# This is also the number of HTTP/2 streams that an API server allows on one connection.
 MOST_AT_ONCE = 100
 MIB = 1024 * 1024
 _CHUNK = 256 * 1024
@@ -49,7 +49,7 @@ Headers = Iterable[tuple[str, str]]
 class Response:
     status: int
     headers: Mapping[str, str]
-    """By their names in lower case."""
+    """The response headers, with names in lower case."""
     chunks: Iterator[bytes]
 
     def read(self, limit: int) -> bytes:
@@ -62,7 +62,10 @@ class Response:
 
 
 class Transport:
-    """Connections with one TLS identity. It follows no redirect, and sends no write twice."""
+    """The connections that share one set of TLS settings.
+
+    It follows no redirects, and never sends a write twice.
+    """
 
     def __init__(
         self,
@@ -73,7 +76,11 @@ class Transport:
         at_once: int = MOST_AT_ONCE,
         on_answer: Callable[[float, bool], None] = lambda _seconds, _is_shared: None,
     ) -> None:
-        """`on_answer` is told how long each success took to begin, and if it came by HTTP/2."""
+        """Set up a transport, without connecting yet.
+
+        After each successful request, `on_answer` gets the time to its first byte, and whether it
+        used HTTP/2.
+        """
         self._lock = threading.Lock()
         self._multiplexer: Multiplexer | None = None
         self._server_name, self._has_proxy = tls.server_name, bool(proxy)
@@ -93,8 +100,11 @@ class Transport:
         shown_as: str | None = None,
         through: socket.socket | None = None,
     ) -> Iterator[Response]:
-        """`through` is a connection that is made already."""
-        # libcurl also speaks FTP and reads files, which no redirect may have it do.
+        """Send a request, and yield the response, whose body is streamed.
+
+        `through` is an already connected socket to send it on. `shown_as` is the URL for the trace.
+        """
+        # libcurl also speaks FTP and reads local files, and a redirect must not lead it to either.
         if urlsplit(url).scheme not in ("http", "https"):
             raise TransportError("InvalidURL", f"{public_url(url)} is not an http(s) URL")
         extra = _write_options(method, body) | _socket_options(through)
@@ -117,12 +127,13 @@ class Transport:
     def handle(
         self, url: str, headers: Headers, timeout: float, extra: Mapping[int, Any]
     ) -> pycurl.Curl:
-        """A request that is ready to be sent."""
+        """Return a libcurl handle that is set up for a request, without sending it."""
         lines = [f"{name}: {value}" if value.strip() else f"{name};" for name, value in headers]
         options = {**self._options, **extra, pycurl.TIMEOUT_MS: math.ceil(timeout * 1000)}
         parts = urlsplit(url)
         if self._server_name and parts.scheme in ("https", "wss"):
-            # libcurl checks the name in the URL, so that one changes and the address stays.
+            # libcurl verifies the host name in the URL. So put the expected name there, and still
+            # connect to the original address.
             options[pycurl.CONNECT_TO] = [f"::{_host(parts.hostname)}:{parts.port or 443}".encode()]
             lines.append(f"Host: {parts.netloc}")
             url = parts._replace(netloc=_host(self._server_name)).geturl()
@@ -134,7 +145,7 @@ class Transport:
         return curl
 
     def close(self) -> None:
-        """Requests under way finish, and later ones get new connections."""
+        """Close the connections once the running requests finish. Later requests open new ones."""
         with self._lock:
             if self._multiplexer:
                 self._multiplexer.close()
@@ -154,7 +165,8 @@ class Transport:
         while not isinstance(news := multiplexer.read(transfer), Ending):
             yield news
         curl = transfer.curl
-        # A connection can die without a word, and libcurl would go on sharing it.
+        # After a timeout, drop the connections: one may have died silently, and libcurl would go on
+        # reusing it.
         if news.code == pycurl.E_OPERATION_TIMEDOUT and multiplexer is self._multiplexer:
             self.close()
         if news.code:
@@ -172,8 +184,8 @@ def _host(name: str | None) -> str:
 def _write_options(method: str, body: bytes | None) -> dict[int, Any]:
     if method == "GET":
         return {}
-    # When a connection that it has used before dies with no answer, libcurl sends any request
-    # again (Curl_retry_request). The server may have applied a write by then.
+    # When a reused connection dies with no response, libcurl resends the request, whatever its
+    # method (Curl_retry_request). The server may have applied a write by then, so abort the resend.
     attempts = itertools.count()
 
     def only_once(*_addresses: Any) -> int:
@@ -182,7 +194,8 @@ def _write_options(method: str, body: bytes | None) -> dict[int, Any]:
     options = {
         pycurl.CUSTOMREQUEST: method,
         pycurl.PREREQFUNCTION: only_once,
-        # API servers send GOAWAYs to spread their load, and each would fail the writes under way.
+        # Use HTTP/1.1: API servers send HTTP/2 GOAWAYs to spread their load, and each would fail
+        # the writes in flight.
         pycurl.HTTP_VERSION: pycurl.CURL_HTTP_VERSION_1_1,
     }
     return options if body is None else options | {pycurl.POSTFIELDS: body}
@@ -198,7 +211,10 @@ def _socket_options(connected: socket.socket | None) -> dict[int, Any]:
 
 
 def inflate(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """libcurl accepts a gzip stream that stops short of its trailer, which hides a cut."""
+    """Decompress a gzip stream, and raise an error if it was cut off.
+
+    libcurl can decompress too, but it accepts a stream that ends before its trailer.
+    """
     member = None
     for chunk in chunks:
         data = chunk
