@@ -1,4 +1,4 @@
-"""Asking the server what the user may do, so that no advice ends in Forbidden."""
+"""Asking the server what the user may do, so that kstale suggests no forbidden command."""
 
 from kstale.cluster.connection import Cluster
 from kstale.model.decoding import Shape, decode_json
@@ -24,7 +24,10 @@ def is_allowed(
     name: str = "",
     subresource: str = "",
 ) -> bool:
-    """False if that cannot be found out. A review is a question: the server stores nothing."""
+    """Tell whether the user may do this, by a SelfSubjectAccessReview.
+
+    Return False if the review fails. Although it is a POST, the server stores nothing.
+    """
     attributes = {"verb": verb, "group": resource.group, "resource": resource.plural}
     attributes |= {"namespace": namespace or "", "name": name, "subresource": subresource}
     body = {"spec": {"resourceAttributes": attributes}}

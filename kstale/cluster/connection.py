@@ -1,4 +1,7 @@
-"""A live cluster: what gives out Views, and what only measuring and writing need beyond them."""
+"""The connection to a live cluster.
+
+Most code needs only the Views that it creates. Code that measures or writes also uses its client.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -43,7 +46,7 @@ class Cluster:
         return self.reader.now()
 
     def view(self) -> View:
-        """A new reading."""
+        """Return a new View, with nothing cached."""
         return View(self.reader, self.commands, self.feedback.progress)
 
 

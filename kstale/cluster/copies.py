@@ -19,10 +19,10 @@ from kstale.model.resources import Resource
 from kstale.model.support.clock import clock
 from kstale.model.support.errors import KstaleError
 
-# A connection can die in silence, which only the end of a watch shows.
+# A connection can die silently. Short watches reveal that, by failing to end on time.
 _WATCH_SECONDS = 60
 _PAUSE_AFTER_A_WATCH, _PAUSE_AFTER_A_FAILURE = 0.2, 0.5
-# Whoever may list and not watch is served by lists alone.
+# If the user may list but not watch, poll with a list this often.
 _PAUSE_WITHOUT_A_WATCH = 2.0
 
 
@@ -40,9 +40,9 @@ class Copy:
         self._on_change, self._on_deletion, self._stop = on_change, on_deletion, stop
         self._version: str | None = None
         self.objects: dict[Place, bytes] = {}
-        """As JSON. Take a `copy()` to go through them."""
+        """The objects as JSON. Another thread changes this, so iterate over a `copy()` of it."""
         self.failure: Gap | None = None
-        """Why it is not up to date."""
+        """Why the last list failed, or None if it succeeded."""
         self._try(self._list)
         if not self.is_refused:
             threading.Thread(target=self._follow, daemon=True).start()
@@ -61,7 +61,7 @@ class Copy:
                 self._watch()
                 pause = _PAUSE_AFTER_A_WATCH
             except KstaleError as error:
-                # After a 410, a cut or a restart, only a new list is sure to miss nothing.
+                # After a 410, a lost connection or a restart, list again so as to miss nothing.
                 is_refused = isinstance(error, RequestError) and error.reason == "Forbidden"
                 pause = _PAUSE_WITHOUT_A_WATCH if is_refused else _PAUSE_AFTER_A_WATCH
                 self._version = None

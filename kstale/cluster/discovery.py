@@ -38,12 +38,12 @@ def discover(client: Client) -> Resources:
         try:
             return client.get(path, _Root, accept=_ACCEPT)
         except RequestError as error:
-            # Every API server has both paths, so a 404 is a gateway's.
+            # Every API server has both paths, so a 404 comes from a gateway. Retry it once.
             return (
                 read_root(path, again=True) if error.reason == "NotFound" and not again else error
             )
 
-    # Before the threads start, so that a login prompt has the terminal to itself.
+    # Log in before the threads start, so that a prompt has the terminal to itself.
     client.credentials.current()
     roots = in_parallel(read_root, ["/api", "/apis"])
     if isinstance(roots[0], RequestError):

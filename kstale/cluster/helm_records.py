@@ -20,7 +20,7 @@ _MOST_BYTES = 64 * MIB
 
 
 class NoRelease(KstaleError):
-    """It was never installed here, or is not any more."""
+    """The release was never installed in this namespace, or has been uninstalled."""
 
 
 class _Record(Shape, frozen=True):
@@ -38,7 +38,7 @@ class Hook(Shape, frozen=True):
 
 
 class Release(Shape, frozen=True):
-    """Its values are never decoded."""
+    """The parts of a Helm release that kstale needs. Its chart values are never decoded."""
 
     manifest: str = ""
     hooks: list[Hook] | None = None
@@ -59,7 +59,7 @@ def read_release(cluster: Cluster, name: str) -> tuple[list[Object], Release]:
             packed = zlib.decompressobj(zlib.MAX_WBITS | 16).decompress(packed, _MOST_BYTES)
         release = decode_json(packed, Release)
     except RequestError as error:
-        # A decoding error can quote a value.
+        # Do not show a decoding error, which could quote a secret value.
         reason = "it is damaged, or too large" if error.reason == "Malformed" else error.message
         raise KstaleError(f"cannot read Helm's record {record}: {reason}") from None
     except (KeyError, ValueError, zlib.error):
@@ -76,7 +76,7 @@ def _records_of(cluster: Cluster, name: str) -> list[Object]:
         listed = view.select(resource, Object, namespace, f"owner=helm,name={name}")
         if isinstance(listed, Gap):
             failures.append(listed)
-            # Helm's ConfigMap driver is used where people may not read Secrets.
+            # Try ConfigMaps next: Helm's ConfigMap driver is used where Secrets are forbidden.
             if listed.reason == "Forbidden":
                 continue
             break

@@ -40,7 +40,7 @@ class LiveReader:
         return self._client.pace.requests_at_once
 
     def discover_ahead(self) -> None:
-        """Its round trips then pass while the caller does something else."""
+        """Start discovery in the background, so that the caller can do other work meanwhile."""
         self._client.credentials.current()  # A login prompt belongs on this thread.
         self._ahead = in_background(lambda: discover(self._client))
 
@@ -61,7 +61,7 @@ class LiveReader:
         found = discover(self._client)
         for gap in found.gaps:
             if gap.resource == EVERY_GROUP:
-                raise RequestError(gap.reason, gap.message)  # The last answer is the better one.
+                raise RequestError(gap.reason, gap.message)  # Keep the earlier, fuller result.
         self._resources = found
         return found
 
@@ -108,7 +108,11 @@ class LiveReader:
     def _read(
         self, resource: Resource, namespace: str | None, read: Callable[[], T]
     ) -> T | Missing | Gap:
-        """A 404 that names no object means that the type is gone, or comes from a gateway."""
+        """Call `read`, and turn a failure into a Gap.
+
+        A 404 that names no object means that the type is gone, or comes from a gateway. Return
+        MISSING if the type is gone, and otherwise retry once.
+        """
         try:
             return read()
         except RequestError as error:
@@ -157,7 +161,10 @@ class LiveReader:
         name: str,
         refusal: ApiError,
     ) -> T | Missing:
-        """A role that lists everything had better leave out get, which would cover pods/exec."""
+        """Fetch one object with a list, for a user who may list but not get.
+
+        A role for all resources does well to leave out get, which would also allow pods/exec.
+        """
         try:
             items = read_page(self._client, resource, shape, namespace, named(name)).items
         except RequestError as error:

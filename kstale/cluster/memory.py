@@ -19,7 +19,10 @@ Holdings = Mapping[Resource, Mapping[str | None, Mapping[str, bytes]]]
 
 
 class MemoryReader:
-    """`gap_in` says why a type is not wholly known in a namespace, or with None in all of them."""
+    """Answers gets and lists from stored JSON.
+
+    `gap_in` returns why a type is not fully known in a namespace, or with None in all of them.
+    """
 
     is_frozen = False
     guesses_the_time = False

@@ -1,7 +1,8 @@
-"""A Reader for waiting: it lists what is asked for once, and from then on watches it.
+"""A Reader for commands that wait: it lists each type once, and from then on watches it.
 
-So a new View of it costs no request, and the code that decides is the same as for one reading. What
-is around the awaited objects is watched. The rest, such as Nodes and roles, is read now and then.
+A new View of it therefore needs no requests for those types, and the code that diagnoses is the
+same as for a single reading. Only the namespaces and cluster-scoped types of the awaited objects
+are watched. The rest, such as Nodes and roles, is cached and read again now and then.
 """
 
 import functools
@@ -25,7 +26,7 @@ from kstale.model.support.once import Once
 
 T = TypeVar("T")
 
-# Each holds a connection, and reads need some too.
+# Each watch takes a connection or stream, and ordinary reads need some too.
 _MOST_WATCHES = 40
 _MOST_NAMESPACES = 2
 _KEPT_BRIEFLY, _KEPT, _KEPT_LONG = 1.0, 10.0, 60.0
@@ -45,7 +46,10 @@ class Mirror(LiveReader):
         self._changed, self._stop = threading.Event(), threading.Event()
 
     def readings(self, until: float) -> Iterator[View]:
-        """A View now, and one after each change or second. The last is past the monotonic time."""
+        """Yield a View now, and another after each change, or after a second without one.
+
+        The last one is made after `until`, which is a monotonic time.
+        """
         try:
             while True:
                 self._changed.clear()
@@ -53,7 +57,8 @@ class Mirror(LiveReader):
                 yield self.view()
                 if began > until:
                     return
-                # However busy the cluster is, judging it takes no more than half of a core.
+                # Rest for as long as the judging took, within limits, so that a busy cluster does
+                # not keep a core busy.
                 clock.sleep(min(max(_SHORTEST_REST, clock.monotonic() - began), _LONGEST_REST / 4))
                 clock.wait_for(self._changed, min(_LONGEST_REST, until - clock.monotonic() + 0.01))
         finally:
@@ -63,7 +68,7 @@ class Mirror(LiveReader):
         return View(self, self._cluster.commands)
 
     def forget(self) -> None:
-        """Whatever is not watched is read afresh, unless it just was."""
+        """Drop the cached answers for what is not watched, except those read in the last second."""
         earliest = clock.monotonic() - _KEPT_BRIEFLY
         self._kept = {key: kept for key, kept in self._kept.items() if kept[0] > earliest}
 
@@ -112,7 +117,8 @@ class Mirror(LiveReader):
                 lambda: self._cluster.reader.list(resource, shape, namespace, selector),
             )
 
-        # An owner may own any of hundreds of custom types, and nearly all of those are empty.
+        # A search for dependents lists hundreds of custom types, nearly all empty. Do not spend
+        # watches on the empty ones.
         is_a_search = not (resource.built_in or resource in self._types)
         is_watched = (resource, namespace) in self._watched
         if selector or (is_a_search and not is_watched and read_now_and_then(_KEPT_LONG) == []):
@@ -132,7 +138,11 @@ class Mirror(LiveReader):
     def _brought_up_to_date(
         self, resource: Resource, shape: type[T], everywhere: Sequence[T]
     ) -> Sequence[T] | Gap:
-        """A View answers for one namespace from a list of all, so that must not be older."""
+        """In a cached list of all namespaces, replace the watched ones with their current objects.
+
+        A View answers questions about one namespace from a list of all, so that list must not be
+        older than the watch.
+        """
         homes = {ns for kind, ns in self._watched.copy() if kind == resource}
         homes |= self._namespaces if resource in self._types else set()
         found = [each for each in everywhere if _namespace_of(each) not in homes]
@@ -150,7 +160,10 @@ class Mirror(LiveReader):
         return namespace in self._namespaces or (namespace is None and is_spread)
 
     def _copy_of(self, resource: Resource, namespace: str | None) -> Copy | None:
-        """None for what is not watched, or may not be listed."""
+        """Return the watched copy that covers this scope, starting it if need be.
+
+        Return None if the scope is not to be watched, or may not be listed.
+        """
         if not self._is_awaited(resource, namespace):
             return None
         places = [None, namespace] if self._is_awaited(resource, None) else [namespace]

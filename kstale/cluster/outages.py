@@ -24,7 +24,10 @@ class OutageCounter:
         reasons: Collection[str] = frozenset(_NO_ANSWER),
         second_opinion: Callable[[], str | None] | None = None,
     ) -> None:
-        """`second_opinion` makes another request before giving up, and returns why it failed."""
+        """Count the server as down after `limit` failures in a row.
+
+        `second_opinion`, if given, makes one more request before that, and returns why it failed.
+        """
         self.limit = limit
         self._reasons = reasons
         self._second_opinion = second_opinion

@@ -20,7 +20,7 @@ _LARGEST_PAGE = 4000
 _QUICK_PAGE = 0.5
 _RESTARTS = 3
 _MOST_PAGES = 10_000
-# The plain JSON alternative lets a server that cannot trim objects answer at all.
+# The plain JSON alternative is for servers that cannot return metadata alone.
 METADATA = f"application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{JSON}"
 METADATA_LIST = f"application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
 
@@ -76,7 +76,7 @@ def read_all_pages(
         except ApiError as error:
             if error.code != 410 or token is None or restarts == _RESTARTS:
                 raise
-            # The token that the error offers would give an inconsistent list.
+            # Start over. The continue token that the 410 offers would give an inconsistent list.
             items, tokens, token, restarts = [], set(), None, restarts + 1
             continue
         items += page.items
@@ -91,6 +91,6 @@ def read_all_pages(
 
 
 def named(name: str) -> dict[str, str]:
-    """The query that keeps a list or a watch to one object."""
+    """Return the query that narrows a list or a watch to one object."""
     escaped = re.sub(r"[\\,=]", r"\\\g<0>", name)
     return {"fieldSelector": f"metadata.name={escaped}"}

@@ -1,4 +1,4 @@
-"""The end of a container's log."""
+"""Reading the last lines of a container's log."""
 
 from kstale.client.client import Query
 from kstale.client.transport import MIB

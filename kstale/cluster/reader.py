@@ -1,4 +1,4 @@
-"""Where a View gets its answers."""
+"""The Reader protocol, through which a View reads a live cluster or a dump."""
 
 from collections.abc import Sequence
 from typing import Any, Protocol, TypeVar, cast
@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 
 class Reader(Protocol):
-    """Every call reads afresh, and a failure is returned as a Gap.
+    """Gets and lists objects. Every call reads afresh, and a failure is returned as a Gap.
 
     `shape` says what to keep of an object: `Object` for its metadata alone, or any type that
     msgspec can decode. A Secret is only ever read as metadata.
@@ -23,7 +23,7 @@ class Reader(Protocol):
 
     @property
     def guesses_the_time(self) -> bool:
-        """It may be later than `now` says."""
+        """Whether `now` is only a guess, so that the real time may have been later."""
 
     @property
     def may_be_filtered(self) -> bool:
@@ -31,19 +31,22 @@ class Reader(Protocol):
 
     @property
     def reads_at_once(self) -> int:
-        """How many lists it is worth making side by side. It can grow as answers come in."""
+        """How many lists to request in parallel. It can grow as responses come in."""
 
     def doubt(self, resource: Resource, namespace: str | None) -> Gap | None:
-        """Why a list that can be read may have only some of the objects."""
+        """Return why a readable list may have only some of the objects, or None if it is whole."""
 
     def is_newer_than_list(self, child: Object, resource: Resource) -> bool:
-        """A dump is not one instant: an owner of this type may have come too late to be in it."""
+        """Tell whether `child` may have been written after this type was listed.
+
+        A dump is not taken in one instant, so the child's owner may be too new to be in it.
+        """
 
     def resources(self) -> Resources:
-        """The served types. Nothing can be read without them, so this alone raises."""
+        """Return the served types. Only this method raises, as nothing works without them."""
 
     def now(self) -> float:
-        """The cluster's time."""
+        """Return the cluster's time."""
 
     def minor_version(self) -> int | Gap: ...
 
@@ -61,10 +64,10 @@ class Reader(Protocol):
 
 
 def decoded_as(shape: type[Any]) -> Any:
-    """The type to decode JSON into, for a caller that asked for `shape`."""
+    """Return the type to decode JSON into, for a caller that asked for `shape`."""
     return Partial if shape is Object else shape
 
 
 def finished(resource: Resource, shape: type[T], decoded: Any) -> T:
-    """What the caller asked for, from a value of the type that `decoded_as` gave."""
+    """Convert a value of the type that `decoded_as` gave into the `shape` that was asked for."""
     return cast(T, to_object(resource, decoded.metadata) if shape is Object else decoded)

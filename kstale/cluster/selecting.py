@@ -12,7 +12,10 @@ from kstale.model.support.errors import UsageError
 def select_matches(
     view: View, resource: Resource, namespace: str | None, selector: str | None
 ) -> Sequence[Object] | Gap:
-    """A selector that the server rejects is the user's mistake. Any other failure is a gap."""
+    """List the objects that match a selector.
+
+    A selector that the server rejects raises UsageError. Any other failure is returned as a Gap.
+    """
     found = view.select(resource, Object, namespace, selector)
     if isinstance(found, Gap) and found.reason == "BadRequest" and selector is not None:
         raise UsageError(f"-l: {found.message}")
@@ -22,6 +25,6 @@ def select_matches(
 def readable_matches(
     view: View, resource: Resource, namespace: str | None, selector: str | None
 ) -> Sequence[Object]:
-    """For a report, which gets the gap from `view`."""
+    """List the objects that match, or none on a failure, which `view` records as a gap."""
     found = select_matches(view, resource, namespace, selector)
     return [] if isinstance(found, Gap) else found

@@ -1,4 +1,4 @@
-"""Reading etcd and the API server's watch cache apart from one another."""
+"""Reading etcd and the API server's watch cache separately, so that they can be compared."""
 
 from dataclasses import dataclass
 
@@ -30,9 +30,9 @@ class _Versions(Shape, frozen=True):
 
 
 def first_stored(cluster: Cluster, resource: Resource) -> Listing[Stamped]:
-    """etcd's revision now, for the price of one object.
+    """List one object with a consistent read, which gives etcd's current revision cheaply.
 
-    Behind a stalled cache this takes 3 s, after which the server asks etcd itself.
+    Behind a stalled watch cache this takes 3 s, after which the server asks etcd itself.
     """
     return read_page(cluster.client, resource, Stamped, None, {"limit": 1})
 
@@ -59,7 +59,7 @@ class CacheReader:
         return page.resource_version
 
     def content(self, resource: Resource) -> Listing[Stamped]:
-        """In one piece: further pages would come from etcd."""
+        """List the watch cache's content, unpaged, since further pages would come from etcd."""
         return read_page(self.client, resource, Stamped, None, _FROM_THE_CACHE)
 
 
@@ -67,7 +67,7 @@ class CacheReader:
 class CacheReaders:
     pooled: CacheReader
     pinned: list[CacheReader]
-    """Each on a new connection, which a load balancer may send to any of the servers."""
+    """Readers with a connection each, which a load balancer may send to any API server."""
 
     @classmethod
     def open(cls, cluster: Cluster, connections: int) -> "CacheReaders":

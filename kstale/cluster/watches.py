@@ -39,7 +39,7 @@ class WatchEvent:
 
 @dataclass(frozen=True)
 class Ending:
-    """How a watch that the server closed went."""
+    """For a watch that the server closed: the seconds since it began, and since its last event."""
 
     lasted: float
     quiet_for: float
@@ -52,9 +52,9 @@ def watch(
     seconds: int,
     handle: Callable[[WatchEvent], bool],
 ) -> Ending | None:
-    """Pass each event to `handle` while it returns True. None means that it asked to stop.
+    """Watch a type's metadata, and pass each event to `handle` until that returns False.
 
-    A retry starts over, so `handle` can see an event twice.
+    Return None if `handle` stopped the watch. A retry starts over, so it can see an event twice.
     """
 
     def consume(response: Response) -> Ending | None:
@@ -83,7 +83,7 @@ def watch_versions(
     target: Object,
     is_enough: Callable[[Sequence[Document]], bool],
 ) -> Sequence[Document] | Gap:
-    """The object as it is, and then as each write leaves it."""
+    """Watch one object, and return its current version and the version after each later write."""
 
     def consume(response: Response) -> list[Document]:
         versions: list[Document] = []

@@ -7,7 +7,10 @@ from kstale.model.resources import Resource
 
 
 def read_widely(view: View, resource: Resource, shape: type[B]) -> tuple[list[B], bool]:
-    """The objects, and whether those are all. Failing that, the ones in the current namespace."""
+    """List a type in all namespaces, or if that is forbidden or not dumped, in the current one.
+
+    Return the objects, and whether they are all that the cluster has.
+    """
     everywhere = view.bodies(resource, shape)
     if not isinstance(everywhere, Gap):
         return everywhere, not view.is_partial(resource)

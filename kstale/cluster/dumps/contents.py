@@ -1,4 +1,8 @@
-"""What a dump holds, gathered file by file."""
+"""The objects in a dump, gathered file by file.
+
+This also records which lists are *whole*: not narrowed by a name or a selector. Only a whole list
+can show that an object does not exist.
+"""
 
 import re
 from collections import defaultdict
@@ -24,13 +28,13 @@ from kstale.model.support.wording import count
 Kind = tuple[str, str]
 """An API group and a kind."""
 
-# Times that have passed when they are written. A Pod's deletionTimestamp has not.
+# Timestamps that are never in the future. deletionTimestamp is left out, since a Pod's can be.
 _PAST_TIME = re.compile(
     rb'"(?:creationTimestamp|time|lastTimestamp|eventTime|renewTime|last\w+Time)"'
     rb':"(\d{4}-[\d:T.-]{14,25}Z)"'
 )
 _LONGEST_COLLECTION = 900
-# The folders of a support bundle, and of must-gather.
+# The folders in which a support bundle and must-gather keep unfiltered lists.
 _BUNDLE_FOLDER = "cluster-resources"
 _WHOLE_LISTS = {_BUNDLE_FOLDER, "cluster-scoped-resources"}
 # What `kubectl cluster-info dump` lists, with no selector.
@@ -43,7 +47,7 @@ _RENEWAL = re.compile(rb'"renewTime": ?"([^"]+)"')
 
 @dataclass(frozen=True)
 class Horizon:
-    """How far a list reaches."""
+    """When a list was taken: its resourceVersion, and the newest timestamp in its file."""
 
     resource_version: int | None
     time: float
@@ -52,15 +56,15 @@ class Horizon:
 class Contents:
     def __init__(self, path: str, advance: Callable[[float], None]) -> None:
         self.objects: dict[Kind, dict[str | None, dict[str, bytes]]] = defaultdict(dict)
-        """By kind, namespace and name. An empty namespace was listed, and had none."""
+        """The JSON by kind, namespace and name. A namespace with no entries was listed as empty."""
         self.versions: dict[Kind, dict[str, None]] = defaultdict(dict)
         self.horizons: dict[tuple[Kind, str | None], Horizon] = {}
         self.whole: set[tuple[Kind, str | None]] = set()
         """The lists that show no sign of having been narrowed by a name or a selector."""
         self._of_unknown_origin: set[Kind] = set()
-        """The kinds among those that are not where a known collector puts its lists."""
+        """The kinds with a whole list that is not where a support bundle or must-gather puts it."""
         self.spanning: set[Kind] = set()
-        """Those that one such list has in several namespaces, and so in all."""
+        """The kinds with one whole list that spans several namespaces, and so covers them all."""
         self.discovered: list[Resource] = []
         self.server_version: str | None = None
         self.manifest: Manifest | None = None
@@ -83,9 +87,10 @@ class Contents:
 
     @property
     def may_be_filtered(self) -> bool:
-        """Whether a list was taken for whole only because it is typed, as a PodList is.
+        """Whether a list counts as whole only because it is typed, as a PodList is.
 
-        `kubectl get --raw` prints such a list too, and nothing in it shows a selector.
+        `kubectl get --raw` prints such a list too, and nothing in it shows whether a selector was
+        used.
         """
         return bool(self._of_unknown_origin) and self._of_unknown_origin != _CLUSTER_INFO
 
@@ -130,7 +135,7 @@ class Contents:
     def _add_batch(
         self, file_name: str, batch: Batch, *, is_first: bool
     ) -> set[tuple[Kind, str | None]]:
-        """Returns the kinds and namespaces that it has listed."""
+        """Add a batch's objects, and return the (kind, namespace) pairs that they belong to."""
         api_version, item_kind = batch.head.api_version, batch.head.kind.removesuffix("List")
         if not item_kind and (by_name := named_by_file(file_name)):
             api_version, item_kind = by_name.api_version, by_name.kind
@@ -159,7 +164,7 @@ class Contents:
         if item_kind and api_version and batch.head.kind != "APIResourceList" and not batch.items:
             kind = (group_of(api_version), item_kind)
             self.versions[kind].setdefault(api_version)
-            # A file's name can speak for one list at most.
+            # The file's name gives the namespace of its first list only.
             namespace = _namespace_of(file_name, item_kind) if is_first else None
             self.objects[kind].setdefault(namespace, {})
             self._add_whole(file_name, {(kind, namespace)})
@@ -181,7 +186,8 @@ class Contents:
         namespace = metadata.namespace or None
         if kind == ("", "Secret") or not metadata.uid:
             body = msgspec.json.decode(data)
-            # A manifest that was never applied has no UID, and everything here goes by those.
+            # A manifest that was never applied has no UID. Make one up, as kstale keys objects by
+            # UID.
             body["metadata"].setdefault("uid", f"{item_kind}/{namespace or ''}/{metadata.name}")
             data = msgspec.json.encode(
                 {"metadata": body["metadata"]} if item_kind == "Secret" else body
@@ -197,7 +203,12 @@ class Contents:
 
     @property
     def time(self) -> float:
-        """Collecting takes a while, which must not make the Leases look expired."""
+        """The time to treat as "now" in this dump.
+
+        It is the latest Lease renewal, since collecting a dump takes a while, and a later time
+        would make the Leases look expired. If that renewal is long past, it is the newest
+        timestamp.
+        """
         leases = self.objects.get(("coordination.k8s.io", "Lease"), {}).values()
         renewals = (_RENEWAL.search(data) for named in leases for data in named.values())
         renewed = max((parse_time(each[1].decode()) or 0 for each in renewals if each), default=0)
@@ -205,7 +216,11 @@ class Contents:
 
 
 def _is_whole(file_name: str, batch: Batch, places: set[tuple[Kind, str | None]]) -> bool:
-    """What `kubectl get` prints is one object or a plain List, whatever it was asked for."""
+    """Tell whether a batch is a complete list, not narrowed by a name or a selector.
+
+    `kubectl get` prints one object or a plain List whatever it was asked for, so its output does
+    not count, unless it is where a known collector puts its lists.
+    """
     if not batch.is_list or batch.head.metadata.next_page or batch.malformed:
         return False
     return batch.head.kind not in ("", "List") or _is_where_a_collector_puts_it(file_name, places)
@@ -226,12 +241,15 @@ def _is_collected(file_name: str, bundles: set[PurePosixPath]) -> bool:
     """Tell whether a file is one that a support bundle has copied from a Pod or a host."""
     folders = PurePosixPath(file_name).parents
     is_of_the_cluster = any(folder.name in (_BUNDLE_FOLDER, "cluster-info") for folder in folders)
-    # A failure of the archive itself has a name with no folder.
+    # Damage to the archive itself is reported under a name with no folder, and must be kept.
     return len(folders) > 1 and not is_of_the_cluster and not bundles.isdisjoint(folders)
 
 
 def _namespace_of(file_name: str, kind: str) -> str | None:
-    """Of an empty list: pods/NS.json, NS/pods.json or NS/GROUP/pods.yaml. Else it is not known."""
+    """Guess the namespace of an empty list from its path, or return None.
+
+    The known layouts are pods/NS.json, NS/pods.json and namespaces/NS/GROUP/pods.yaml.
+    """
     parts = PurePosixPath(file_name).with_suffix("").parts
     if "namespaces" in parts[:-2]:
         return parts[parts.index("namespaces") + 1]

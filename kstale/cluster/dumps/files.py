@@ -36,10 +36,10 @@ _DAMAGE = (
 class DumpFile:
     name: str
     path: str
-    """The name, after those of any inner archives that hold the file."""
+    """The name, prefixed with those of any inner archives that hold the file."""
     data: bytes
     advance: Callable[[float], None]
-    """Takes the share of this file that is done."""
+    """Reports progress, given the fraction of this file that is done."""
 
 
 class _TooMuch(Exception):
@@ -82,7 +82,7 @@ class DumpFiles:
         for folder, below, names in os.walk(self._path, onerror=failures.append):
             below.sort()
             for path in (Path(folder, name) for name in sorted(names) if _is_wanted(name)):
-                # A pipe would wait for ever.
+                # Read only regular files, since a pipe could block for ever.
                 if path.is_file():
                     sizes[path] = path.stat().st_size
         return sizes, [unreadable(str(each.filename), str(each.strerror)) for each in failures]
@@ -110,7 +110,10 @@ class DumpFiles:
     def _unpack(
         self, file: IO[bytes], name: str, path: str, depth: int
     ) -> Iterator[tuple[str, str, bytes] | Gap]:
-        """Yield the name, path and content of each file. It goes by content, as names can lie."""
+        """Yield the name, path and content of each file, unpacking any archives.
+
+        Archives are recognized by their content, since file extensions can be wrong.
+        """
         head = file.read(tarfile.BLOCKSIZE)
         file.seek(0)
         is_tar, is_zip, is_gzip = (
@@ -141,7 +144,7 @@ class DumpFiles:
         with tarfile.open(fileobj=file, mode="r|") as archive:
             for member in archive:
                 wanted = member.isfile() and _is_wanted(member.name)
-                # Skipping a member means inflating it all the same, but not keeping it.
+                # A skipped member is still decompressed, so it counts a little toward the limit.
                 self._count(0 if wanted else member.size // _SKIPPING_DISCOUNT)
                 if wanted and (content := archive.extractfile(member)):
                     yield member.name, content
@@ -173,7 +176,10 @@ class DumpFiles:
 
 
 def _is_tar(first_block: bytes) -> bool:
-    """An empty tar and one of the oldest format lack the word ustar, so tarfile is asked."""
+    """Tell whether a file is a tar archive, from its first block.
+
+    Looking for "ustar" is not enough: an empty tar and one in the oldest format both lack it.
+    """
     try:
         tarfile.TarInfo.frombuf(first_block, "utf-8", "replace")
     except tarfile.HeaderError:
@@ -182,7 +188,10 @@ def _is_tar(first_block: bytes) -> bool:
 
 
 def _is_wanted(name: str) -> bool:
-    """macOS adds a ._ file beside each. Compressed logs are no objects."""
+    """Tell whether a file may hold objects, from its name.
+
+    This leaves out compressed logs, and the ._ files that macOS adds to archives.
+    """
     return (
         name.endswith(_WANTED)
         and not Path(name).name.startswith("._")

@@ -12,7 +12,10 @@ _ITEMS_BETWEEN_NEWS = 200
 
 
 class ListLoader(Loader):
-    """Turns each item of a List into JSON as soon as it is read, so only one is ever a tree."""
+    """Converts each item of a List to JSON as soon as it is parsed.
+
+    To save memory, only one item at a time exists as a tree of YAML nodes.
+    """
 
     def __init__(self, text: str, advance: Callable[[float], None]) -> None:
         super().__init__(text)
@@ -21,7 +24,10 @@ class ListLoader(Loader):
         self._top_key: str | None = None
 
     def documents(self) -> Iterator[yaml.Node]:
-        """`kubectl get >> FILE` puts no --- between lists, so a repeated key begins the next."""
+        """Yield the documents, starting a new one wherever a top-level key repeats.
+
+        `kubectl get >> FILE` puts no --- between the lists.
+        """
         for node in super().documents():
             if isinstance(node, yaml.MappingNode):
                 yield from _parted(node)

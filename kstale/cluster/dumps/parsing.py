@@ -29,19 +29,19 @@ class _Metadata(Shape, frozen=True):
 
 
 class Head(Shape, frozen=True):
-    """What a document says of itself. It is an object, a list of them, or something else."""
+    """The top-level fields that tell whether a document is an object, a list or something else."""
 
     api_version: str = ""
     kind: str = ""
     group_version: str = ""
-    """Only a list of the served types has it."""
+    """Set only in an APIResourceList."""
     metadata: _Metadata = _Metadata()
     items: list[msgspec.Raw] | None = None
 
 
 @dataclass
 class Batch:
-    """A list with what its items leave out, or a single object."""
+    """A list or a single object. A list's `head` has the type, which its items may leave out."""
 
     head: Head = field(default_factory=Head)
     items: list[tuple[Head, bytes]] = field(default_factory=list)
@@ -50,7 +50,7 @@ class Batch:
 
 
 def batches_in(file: DumpFile) -> Iterator[Batch]:
-    """Raises TextError or UnicodeError."""
+    """Yield a Batch for each document in a file. Bad text raises TextError or UnicodeError."""
     for document, taken_out in _documents(file):
         is_list = True
         if re.match(rb"\s*\[", document):
@@ -73,14 +73,16 @@ def batches_in(file: DumpFile) -> Iterator[Batch]:
 
 
 def _documents(file: DumpFile) -> Iterator[tuple[bytes, list[msgspec.Raw]]]:
-    """Each as JSON, less those of its items that are JSON already, which come beside it.
+    """Yield each document as JSON, paired with the items that ListLoader has already converted.
 
-    One JSON value, the commonest large file, is never turned into Python's.
+    Those items are removed from the document. A file that is one JSON value, as most large ones
+    are, is passed on without being decoded into Python objects.
     """
     if _is_one_json_value(file.data):
         yield file.data, []
         return
-    # A log can hold any bytes. Its lines are left empty, so that an error names the right one.
+    # Logs can hold any bytes. Replace their lines with empty ones, so that errors keep the right
+    # line numbers.
     text = decode(file.data, "replace").replace(_REDACTED, "HIDDEN")
     text = _LOG.sub(lambda log: "\n" * log[0].count("\n"), text)
     found = (

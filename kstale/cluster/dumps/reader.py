@@ -1,4 +1,8 @@
-"""The Reader of a dump. What a dump lacks is unknown, and never absent."""
+"""The Reader of a dump.
+
+An object that a dump lacks counts as unknown. It is known not to exist only if the dump has the
+whole list that it would be in.
+"""
 
 import re
 from collections.abc import Callable
@@ -43,7 +47,7 @@ class DumpReader(MemoryReader):
             for each in served.preferred
             if _kind(each) in contents.objects
         }
-        # Leases are renewed all the time. Without them, the last change may be long past.
+        # Lease renewals date a dump. Without them, its newest timestamp may be long past.
         self.guesses_the_time = manifest is None and not any(self._held.get(LEASES, {}).values())
         self.may_be_filtered = manifest is None and contents.may_be_filtered
         minor = re.match(r"v1\.([0-9]{1,4})", self.server_version or "")
@@ -57,7 +61,7 @@ class DumpReader(MemoryReader):
 
     @property
     def namespace(self) -> str:
-        """Where to look for an object that is named without -n."""
+        """The namespace to use when -n is not given."""
         if self.manifest:
             return self.manifest.namespace
         occupied = {ns for places in self._held.values() for ns in places if ns and places[ns]}
@@ -71,7 +75,7 @@ class DumpReader(MemoryReader):
         return None if is_whole else PartlyRead(resource.name, namespace, NOT_IN_DUMP, _MAY_LACK)
 
     def _is_whole(self, resource: Resource, namespace: str | None) -> bool:
-        """A dump is partial unless it proves otherwise."""
+        """Tell whether the dump provably has all objects of this type in this scope."""
         if (resource, namespace) not in self._proofs:
             self._proofs[resource, namespace] = self._prove_whole(resource, namespace)
         return self._proofs[resource, namespace]
@@ -80,7 +84,7 @@ class DumpReader(MemoryReader):
         kind, whole = _kind(resource), self._contents.whole
         namespaces = self._held.get(NAMESPACES, {}).get(None, {})
         if resource == NAMESPACES:
-            # A bundle of one namespace lists only that.
+            # A bundle of one namespace lists only that Namespace, so look for the standard ones.
             return (kind, None) in whole and namespaces.keys() >= _IN_EVERY_CLUSTER
         if namespace or not resource.namespaced:
             return (kind, namespace) in whole
@@ -91,14 +95,15 @@ class DumpReader(MemoryReader):
             return True
         if resource.built_in:
             return all((kind, each) in whole for each in (*namespaces, *places))
-        # A bundle has no file for a namespace that it has looked at, and found none of these in.
+        # For a custom type, a bundle writes no file for a namespace that has no such objects. So it
+        # is enough that it has some whole list for every namespace.
         looked_at = {each for _, each in whole}
         return namespaces.keys() <= looked_at and all((kind, each) in whole for each in places)
 
     def is_newer_than_list(self, child: Object, resource: Resource) -> bool:
         horizon = self._contents.horizons.get((_kind(resource), resource.scope(child.namespace)))
         if self.manifest or horizon is None:
-            return False  # A snapshot has asked for each owner that its scan lacked.
+            return False  # When a snapshot is taken, each owner that its lists lack is fetched.
         if horizon.resource_version is not None and child.resource_version.isdecimal():
             return int(child.resource_version[:30]) > horizon.resource_version
         return (child.created or 0) > horizon.time

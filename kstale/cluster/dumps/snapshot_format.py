@@ -43,14 +43,14 @@ class Manifest(msgspec.Struct, rename="camel", kw_only=True):
     server: str
     server_version: str | None
     namespace: str
-    """The context's, or the one that -n named."""
+    """The context's namespace, or the one given with -n."""
     all_namespaces: bool
     types: list[SnapshotType]
     discovery_gaps: list[Gap]
     listed: dict[str, list[str]]
-    """For each type, the namespaces in which all its objects are held."""
+    """For each type, the namespaces whose objects are all in the snapshot."""
     counts: dict[str, int]
-    """How many objects of each type it holds, which shows a file that was cut off."""
+    """The number of objects of each type, used to detect a file that was cut off."""
     gaps: list[Gap]
     admission: dict[str, Rejection | None]
     """By UID, the answer to a dry run of removing an object's finalizers."""

@@ -1,4 +1,4 @@
-"""The types of a dump, which seldom lists them."""
+"""Working out the resource types in a dump, since few dumps include discovery data."""
 
 import re
 from dataclasses import replace
@@ -37,7 +37,7 @@ WELL_KNOWN = [
 
 
 def guessed(api_version: str, kind: str, *, namespaced: bool) -> Resource:
-    """Only a CRD or discovery gives the real plural."""
+    """Build a Resource from a kind, guessing the plural, which only a CRD or discovery can give."""
     plural = re.sub(
         "(?<=[^aeiou])ys$", "ies", re.sub("(?<=ss)s$|(?<=[^s]s)s$", "es", f"{kind.lower()}s")
     )
@@ -46,7 +46,10 @@ def guessed(api_version: str, kind: str, *, namespaced: bool) -> Resource:
 
 
 def named_by_file(name: str) -> Resource | None:
-    """For items that say nothing of their type: pvs.json, or ingress/NAMESPACE.json."""
+    """Guess a type from a path such as pvs.json or ingress/NAMESPACE.json.
+
+    This is for items that have no apiVersion or kind.
+    """
     path = PurePosixPath(name)
     for part in (path.parent.name, path.stem):
         word = part.replace("-", "")

@@ -1,5 +1,5 @@
 """Controller metrics, and the places they come from.
 
-An address, a Pod and a Prometheus are each a `Source` of `Scrape`s, so `lag` and `routes` need not
-know which they read.
+A URL, a Pod and a Prometheus are each a `Source` of `Scrape`s, so `lag` and `routes` need not know
+which they read.
 """

@@ -63,7 +63,7 @@ class UrlAddress:
         if parts.username:
             login = basic_authorization(unquote(parts.username), unquote(parts.password or ""))
             self._login = {"Authorization": login}
-        authentication.authority()  # A wrong path is refused at once.
+        authentication.authority()  # Read the CA file now, so that a wrong path fails at once.
         self._transports: dict[object, Transport] = {}
 
     def fetch(self, suffix: str, consume: Callable[[Response], T]) -> T:
@@ -71,7 +71,8 @@ class UrlAddress:
         query = f"?{parts.query}" if parts.query and not suffix else ""
         url, trusted = public_url(self._url) + suffix + query, True
         for _ in range(_REDIRECTS):
-            # Once a redirect has left the named host, nothing secret follows it, even back.
+            # After a redirect to another origin, send no more credentials, even if a later one
+            # leads back.
             trusted = trusted and _origin(url) == _origin(self._url)
             credential = self._authentication.credential(self._client) if trusted else Credential()
             secrets = {**self._login, **credential.headers, **self._authentication.headers}
@@ -99,7 +100,11 @@ class UrlAddress:
 
 
 class PodAddress:
-    """The API server vouches for the tunnel, so the certificate is checked only on request."""
+    """A Pod's port, reached through a port-forward.
+
+    The API server already ensures that the tunnel leads to that Pod, so the Pod's certificate is
+    checked only with --metrics-ca.
+    """
 
     def __init__(
         self,
@@ -142,7 +147,7 @@ class PodAddress:
         except TransportError as error:
             if complaint := self._tunnel.complaint:
                 raise TransportError("Unreachable", complaint) from None
-            # To a reader, localhost is their own machine.
+            # Name the Pod in the message, since users would take localhost for their own machine.
             raise TransportError(
                 error.reason, str(error).replace(self._host, self._title)
             ) from None
@@ -165,7 +170,10 @@ def _origin(url: str) -> tuple[str, str | None, int]:
 
 
 def _successful(response: Response) -> Response:
-    """Says nothing of a failure's body, where a server may have echoed the credentials."""
+    """Return a response with status 200, and raise an error with advice for any other.
+
+    The error leaves out the body, in which a server may have echoed the credentials.
+    """
     if response.status == 200:
         return response
     reason, advice = {

@@ -45,7 +45,7 @@ class _Body(Shape, frozen=True):
 def locate(
     cluster: Cluster, authentication: Authentication, components: tuple[str, ...]
 ) -> tuple[list[Source], list[str]]:
-    """Sources worth trying, and a note on each way that gave none."""
+    """Return the sources worth trying, and a note for each place that had none."""
     client = cluster.client
     places = [("kube-system", f"component in ({','.join(components)})")]
     if CONTROLLER_MANAGER in components and any(
@@ -73,7 +73,7 @@ def api_server_source(cluster: Cluster) -> Source:
 
 
 def is_one_process(cluster: Cluster) -> bool:
-    """On k3s the API server's metrics are those of every component."""
+    """Tell whether this is k3s, where the API server's metrics include every component's."""
     return "+k3s" in (cluster.reader.version() or "")
 
 
@@ -105,7 +105,11 @@ def _pod_source(
 
 
 def _why_not_control_plane(cluster: Cluster, pod: _Body) -> str | None:
-    """Anyone who can create a pod can give it the label, and would be handed an admin's token."""
+    """Return why a Pod cannot be trusted as part of the control plane, or None if it can.
+
+    Its label is not enough: anyone who can create a Pod can set that, and would then be sent an
+    admin's token.
+    """
     if pod.metadata.annotations.mirror is None or not pod.spec.node_name:
         return "it is not a static pod"
     if not pod.spec.host_network:

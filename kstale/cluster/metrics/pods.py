@@ -69,7 +69,10 @@ class PodChoice:
 
 
 class PodSource:
-    """The Pod is looked for again once it fails or stops leading, as it does in a rollout."""
+    """Scrapes the Pod or workload that --pod names.
+
+    The Pod is looked up again after it fails or stops being the leader, as happens in a rollout.
+    """
 
     def __init__(self, cluster: Cluster, name: str, authentication: Authentication) -> None:
         self.name = name
@@ -120,7 +123,7 @@ def _find_pod(view: View, choice: PodChoice) -> Document:
 
 
 def leader_among(view: View, pods: list[Document]) -> Document:
-    """The holder of the freshest Lease. Without one, any ready Pod."""
+    """Return the Pod that holds the most recently renewed Lease, or else prefer a ready one."""
     leases, _ = read_widely(view, LEASES, shapes.Lease) if len(pods) > 1 else ([], True)
 
     def rank(pod: Document) -> tuple[str, bool]:
@@ -133,7 +136,10 @@ def leader_among(view: View, pods: list[Document]) -> Document:
 
 
 def metrics_port(view: View, pod: Document) -> int:
-    """kubebuilder's Pods declare no port for it, so the arguments come first."""
+    """Work out the port on which a Pod serves metrics.
+
+    Its arguments are checked first, since Pods made with kubebuilder declare no metrics port.
+    """
     containers = mappings_in(dig(loosely(pod.spec), "containers"))
     words = (
         word for each in containers for key in ("command", "args") for word in each.get(key) or ()

@@ -1,4 +1,4 @@
-"""A source that asks Prometheus, and keeps each sample's own time."""
+"""A source that queries Prometheus, and dates each sample by when it was scraped."""
 
 import io
 import json
@@ -42,7 +42,7 @@ _TIMED = (names.STORE_VERSION, names.BATCHES, names.ROUTE_SYNCS)
 _COUNTERS = (names.SKIPS, names.CLUSTER_API_SKIPS, names.ROUTE_SYNCS)
 
 _NAMES_LIFETIME = 60
-# For a server that will not list its metrics.
+# The names to query if the server will not list its metrics.
 _UPSTREAM_NAMES = (
     f"informer_{names.STORE_VERSION}",
     f"informer_{names.QUEUED_ITEMS}",
@@ -82,9 +82,10 @@ def parse_matchers(texts: Sequence[str]) -> str:
 
 
 class _Adapter(requests.adapters.BaseAdapter):
-    """Sends the library's requests through an Address, for its limits and credential rules.
+    """Sends the Prometheus library's requests through an Address.
 
-    It also keeps the `warnings` of each answer, which the library drops.
+    That applies kstale's size limits and rules for credentials. The adapter also keeps the
+    `warnings` of each response, which the library drops.
     """
 
     def __init__(self, address: Address) -> None:
@@ -126,8 +127,9 @@ class Prometheus:
 
     def read(self) -> list[Scrape]:
         now, skew = self._clock()
-        # An instant query leaves out targets that are gone, but hides when a sample was taken.
-        # The times come first: a scrape that lands in between must not make a gauge look old.
+        # An instant query leaves out targets that are gone, but hides when a sample was taken, so a
+        # range query gets the times. It runs first, so that a scrape that lands between the two
+        # cannot make a gauge look old.
         times: dict[Instance, set[float]] = defaultdict(set)
         for labels, points in self._select(_TIMED, now, period=f"[{_LOOKBACK}s]"):
             times[_target(labels)].update(at for at, _ in points[-2:])
@@ -159,10 +161,11 @@ class Prometheus:
     def history(
         self, seconds: float, ago: float = 0, counters: Collection[str] = _COUNTERS
     ) -> dict[str, list[Scrape]]:
-        """Every scrape of the counters in a period, oldest first, by process."""
+        """Return every scrape of the counters in a period, by process and oldest first."""
         if not self._has_read_history:
-            # A counter exists only from its first skip, which may have come since the first read.
-            # A watch need not ask each round, as a later round will find it.
+            # Refresh the metric names: a skip counter exists only from its first skip, which may
+            # have come since the first read. Once is enough, as in a watch the names expire and a
+            # later round finds the counter.
             self._names_expire, self._has_read_history = -math.inf, True
         now, skew = self._clock()
         period = f"[{math.ceil(seconds)}s]"
@@ -170,7 +173,8 @@ class Prometheus:
         _require_one_cluster(labels for labels, _ in series)
         within = _same_jobs(labels for labels, _ in series)
         if series:
-            # Present in every scrape, so it also shows when a counter did not exist yet.
+            # The start time is in every scrape, so it reveals the scrapes in which a counter did
+            # not exist yet.
             series += self._select([names.STARTED], now - ago, within, period)
         if warning := self._warning():
             raise RequestError(PARTIAL_ANSWER, warning)
@@ -188,13 +192,16 @@ class Prometheus:
 
     def _warning(self) -> str | None:
         if warning := self._adapter.take_warning():
-            self._names_expire = -math.inf  # Their list may have been the partial answer.
+            self._names_expire = -math.inf  # The list of names may be what was partial.
         return warning
 
     def _select(
         self, suffixes: Collection[str], at: float, extra: str = "", period: str = ""
     ) -> list[Series]:
-        """A query for each metric, as Google's managed service rejects a regex on the name."""
+        """Query the metrics whose names end in these suffixes.
+
+        It makes one query for each, since Google's managed service rejects a regex on the name.
+        """
         matchers = f"{self._matchers}{extra}".removeprefix(",")
         rest = f"{{{matchers}}}{period}" if matchers else period
         queries = [name + rest for name in self._metric_names() if _offers(name, suffixes)]
@@ -206,7 +213,11 @@ class Prometheus:
         ]
 
     def _metric_names(self) -> list[str]:
-        """Any prefix is accepted, so ask which exist. A counter can appear at any time."""
+        """Return the names of the metrics to query.
+
+        They can have any prefix, so this asks Prometheus which exist. It asks again now and then,
+        since a counter can appear at any time.
+        """
         if clock.monotonic() > self._names_expire:
             try:
                 listed = [
@@ -223,7 +234,7 @@ class Prometheus:
         return self._names
 
     def _clock(self) -> tuple[float, float]:
-        """Prometheus's time, and what to add to it to get the API server's."""
+        """Return Prometheus's time, and the offset to add to it to get the API server's."""
         before = self._client.now()
         answer = self._query("vector(time())", None)
         if not (answer and answer[0][1]):
@@ -247,7 +258,10 @@ def _offers(name: str, suffixes: Collection[str]) -> bool:
 
 
 def _series_in(entry: dict[str, Any]) -> Iterator[Series]:
-    """Read one entry of a result. A native histogram gives the _count and _sum of a classic one."""
+    """Yield the series in one entry of a query result.
+
+    A native histogram becomes the _count and _sum series that a classic one would have.
+    """
     labels = dict(entry["metric"])
     histograms = entry.get("histograms") or ([entry["histogram"]] if "histogram" in entry else [])
     for part in ("count", "sum") if histograms else ():
@@ -263,7 +277,10 @@ def _not_prometheus() -> RequestError:
 
 
 def _same_jobs(series: Iterable[Mapping[str, str]]) -> str:
-    """A matcher that keeps generic names, which every target has, to the jobs of interest."""
+    """Return a label matcher for the jobs of these series.
+
+    It narrows queries for generic metrics, which every target has.
+    """
     jobs = {re.sub(r"[][\\.+*?()|{}^$]", r"\\\g<0>", labels.get("job", "")) for labels in series}
     return f",job=~{json.dumps('|'.join(sorted(jobs)), ensure_ascii=False)}"
 
@@ -277,7 +294,8 @@ def _source(target: Instance) -> str:
 
 
 def _sample(labels: Mapping[str, str], value: float) -> Sample:
-    # Where a target label has the same name, Prometheus renames the process's own.
+    # If a target label has the same name as a metric's own, Prometheus renames the latter to
+    # exported_NAME. Undo that.
     renamed = {own: labels[f"exported_{own}"] for own in _OWN_LABELS if f"exported_{own}" in labels}
     return Sample(labels.get("__name__", ""), {**labels, **renamed}, value)
 
@@ -285,11 +303,12 @@ def _sample(labels: Mapping[str, str], value: float) -> Sample:
 def _one_job_each(
     found: Mapping[Instance, list[Sample]], followed: Collection[Instance]
 ) -> dict[Instance, list[Sample]]:
-    """Drop a process's second appearance: k3s is scraped under several jobs, on several ports."""
+    """Keep one job for each process, since k3s is scraped under several, on several ports."""
 
     def preference(target: Instance) -> tuple[bool, int, Instance]:
-        # The job with the most series is best. But a new series reaches one job before the
-        # others, and changing jobs then would look as if the process had vanished.
+        # Prefer the job that was used last time, then the one with the most series. A new series
+        # reaches one job before the others, and changing jobs then would look as if the process had
+        # vanished.
         return target not in followed, -len(found[target]), target
 
     kept: dict[object, Instance] = {}

@@ -65,7 +65,7 @@ STRAIN = {
     SEATS_TAKEN: "priority_level",
     SEATS: "priority_level",
 }
-"""What shows why a controller is slow, each with the label to add it up by."""
+"""The metrics that explain a slow controller, each with the label to sum it by."""
 
 _BOM = b"\xef\xbb\xbf"
 _NAME = re.compile(rb"[ \t]*([A-Za-z_:][A-Za-z0-9_:]*)[ \t{]")
@@ -84,7 +84,10 @@ def suffix_of(name: str) -> str | None:
 
 
 def parse_scrape(chunks: Iterable[bytes]) -> list[Sample]:
-    """Filtering by name first makes an API server's scrape some 80 times cheaper to parse."""
+    """Parse the wanted series out of a scrape in the Prometheus text format.
+
+    Lines are filtered by name first, which makes an API server's scrape some 80 times cheaper.
+    """
     wanted: list[bytes] = []
     checked = False
     for block in _whole_lines(chunks):
@@ -99,7 +102,8 @@ def parse_scrape(chunks: Iterable[bytes]) -> list[Sample]:
 
 
 def _wanted_lines(block: bytes) -> list[bytes]:
-    # Most blocks of a large scrape hold none, which a search shows faster than a loop.
+    # Most blocks of a large scrape have no wanted metric, and a substring search shows that
+    # fastest.
     if not any(ending in block for ending in _ENDINGS):
         return []
     lines = block.split(b"\n")
@@ -118,7 +122,8 @@ def _whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
     if rest.strip():
         if size == len(rest):
             _check_is_metrics(rest)
-        # The format ends every line. Half a number would read as a very stale cache.
+        # Every line must end in a newline. A number that was cut short would look like a very stale
+        # cache.
         raise RequestError("ConnectionLost", "the scrape was cut off in the middle of a line")
 
 
@@ -131,7 +136,7 @@ def _check_is_metrics(first_line: bytes) -> None:
 
 
 def _parse_line(line: str) -> list[Sample]:
-    # It brings an HTTP server along, which a run that reads no metrics need not wait for.
+    # Imported here, since the package loads an HTTP server, which would slow every other command.
     from prometheus_client.parser import text_string_to_metric_families
 
     try:

@@ -16,7 +16,7 @@ class Scraper:
     address: Address
 
     def read(self) -> list[Scrape]:
-        # Before the request, so that a slow answer cannot make a cache look older than it is.
+        # Take the time first, so that a slow response cannot make a cache look older than it is.
         at = self.client.now()
         try:
             samples = self.address.fetch("", lambda response: parse_scrape(response.chunks))

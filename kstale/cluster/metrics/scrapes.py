@@ -1,4 +1,4 @@
-"""What one process reported at one moment."""
+"""The metrics of one process at one moment, sorted into the fields that kstale uses."""
 
 import math
 from collections import Counter, defaultdict
@@ -13,7 +13,7 @@ from kstale.model.gaps import Gap
 from kstale.model.support.wording import listing
 
 PARTIAL_ANSWER = "PartialAnswer"
-# Beside an informer's own series, these decide a verdict. The rest only add detail.
+# A verdict depends on these and on the informers' series. The other metrics only add detail.
 _DECISIVE = (names.SKIPS, names.CLUSTER_API_SKIPS, names.LEADER, names.ROUTE_SYNCS)
 
 
@@ -39,7 +39,7 @@ class Scrape:
     at: float
     """When it was taken, by the API server's clock."""
     interval: float = 0
-    """Time until the next one exists. 0 for a source that can be read at will."""
+    """Seconds between Prometheus's scrapes. It is 0 for a source that kstale scrapes itself."""
     store_versions: dict[InformerKey, int] = field(default_factory=dict)
     queued: dict[InformerKey, int] = field(default_factory=dict)
     batches: dict[InformerKey, int] = field(default_factory=dict)
@@ -49,16 +49,16 @@ class Scrape:
     longest_running: dict[str, float] = field(default_factory=dict)
     queue_adds: dict[str, int] = field(default_factory=dict)
     reconciles: dict[str, Counter[str]] = field(default_factory=dict)
-    """For each of controller-runtime's controllers, by result. Its queue has its name."""
+    """Reconcile counts by controller-runtime controller (also its queue's name) and result."""
     busy_workers: dict[str, int] = field(default_factory=dict)
     workers: dict[str, int] = field(default_factory=dict)
     elections: dict[str, bool] = field(default_factory=dict)
     route_syncs: dict[str, int] = field(default_factory=dict)
-    """By trigger, which is empty before 1.37."""
+    """Route sync counts by trigger. The trigger is empty before 1.37."""
     route_failures: int | None = None
-    """None before 1.37, which has no outcome label."""
+    """The number of failed route syncs. None before 1.37, which added the outcome label."""
     totals: dict[tuple[str, str], float] = field(default_factory=dict)
-    """The series of samples.STRAIN, by name and by the value of their one label."""
+    """Sums of the metrics in samples.STRAIN, by suffix and the value of the label named there."""
     doubts: list[str] = field(default_factory=list)
     """Why some of its series cannot be trusted. Those are left out."""
     doubtful: set[InformerKey] = field(default_factory=set)
@@ -78,13 +78,14 @@ class Scrape:
     @property
     def components(self) -> list[str]:
         named = sorted({key.name for key in self.informers} or self.elections)
-        # Without leader election, an older controller-manager shows only by its queues.
+        # Without leader election, an older controller-manager is recognized only by its queue
+        # names.
         is_manager = {"deployment", "replicaset"} <= self.queue_depths.keys()
         return named or ([CONTROLLER_MANAGER] if is_manager else [])
 
 
 class Source(Protocol):
-    """Reading one gives a scrape of each process behind it, or raises RequestError."""
+    """A place to get metrics. `read` returns one scrape per process, or raises RequestError."""
 
     @property
     def name(self) -> str: ...
@@ -110,7 +111,7 @@ def scrape_of(source: str, at: float, samples: Iterable[Sample], interval: float
 
 
 def doubts_of(*scrapes: Scrape) -> list[Gap]:
-    """For scrapes of one process."""
+    """Return gaps for the untrusted series and partial answers in one process's scrapes."""
     doubts = dict.fromkeys(doubt for scrape in scrapes for doubt in scrape.doubts)
     gaps = [Gap(scrapes[0].source, None, "DoubtfulMetrics", listing(doubts))] if doubts else []
     warnings = [scrape.partial_because for scrape in scrapes if scrape.partial_because]
@@ -122,12 +123,15 @@ def _informer_of(sample: Sample) -> InformerKey | None:
     suffix = suffix_of(sample.name)
     if suffix in (names.STORE_VERSION, names.QUEUED_ITEMS) and key.resource:
         return key
-    # Other programs have a processing latency too.
+    # Require all the informer labels, since other programs have a processing latency metric too.
     return key if suffix == names.BATCHES and key.resource and key.name and key.version else None
 
 
 def _identity(sample: Sample) -> Hashable:
-    """An informer has one value, whatever prefixes and further labels its series carry."""
+    """Return the key under which samples count as the same series.
+
+    An informer has one value for a metric, whatever prefixes and extra labels its series carry.
+    """
     if informer := _informer_of(sample):
         return suffix_of(sample.name), informer
     return sample.name, frozenset(sample.labels.items())

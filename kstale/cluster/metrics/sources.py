@@ -34,7 +34,7 @@ class SourceOptions:
 class Sources:
     members: list[Source]
     named: bool
-    """A named source that fails is a gap. One that kstale only tried is a note."""
+    """Whether the user named them. If so a failure is a gap, and otherwise only a note."""
     notes: list[str] = field(default_factory=list)
     prometheus: "Prometheus | None" = None
 
