@@ -1,5 +1,5 @@
 """How objects refer to one another: ownership, and every other link.
 
-Explanations, delete previews and trees all ask here, so "who uses this claim" is written once.
-Most links are one line in `declarations.py`.
+Explanations, delete previews and trees all use this package, so a question such as "who uses this
+claim" is answered in one place. Most links are one line in `declarations.py`.
 """

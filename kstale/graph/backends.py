@@ -34,7 +34,7 @@ METRICS_GROUPS = {
     "FailedGetObjectMetric": "custom.metrics.k8s.io",
     "FailedGetExternalMetric": "external.metrics.k8s.io",
 }
-"""The API that an autoscaler needed, by the reason that it gives for failing."""
+"""The metrics API that an autoscaler needs, keyed by the reason that it gives for failing."""
 
 
 class _Autoscaler(Shape, frozen=True):
@@ -56,7 +56,10 @@ class _Slice(Shape, frozen=True):
 
 
 def service_problem(view: View, wanted: Identity | None) -> Cause | None:
-    """None if it has a ready endpoint, or if that could not be read, which is then a gap."""
+    """Return a cause if the Service is missing or has no ready endpoint.
+
+    Return None if it is fine, or if it could not be read, which `view` records as a gap.
+    """
     if wanted is None:
         return None
     ref = Ref("v1", "Service", wanted.namespace, wanted.name, None)
@@ -86,7 +89,10 @@ def _unavailable(
     service: Identity | None,
     last_resort: tuple[str, str],
 ) -> Cause:
-    """The fix goes on the root, where a reader ends up."""
+    """Build the cause for an unavailable backend, with its Service's problem below it, if any.
+
+    The remedy goes on that root cause too, since that is where a reader ends up.
+    """
     where = service.namespace if service else None
     look = ("get", "pods,services") if service else ("describe", ref.label)
     advice = f"Bring its backend back, or {last_resort[0]}:"
@@ -116,7 +122,7 @@ def unavailable_api_services(view: View) -> list[Cause]:
 
 
 def autoscalers_stopped_by(view: View, api_service: Ref) -> list[Ref]:
-    """Those that report that they cannot get their metrics from it."""
+    """Return the autoscalers that report that they cannot get metrics from this APIService."""
     group = api_service.name.partition(".")[2]
     if group not in METRICS_GROUPS.values():
         return []
@@ -130,7 +136,10 @@ def autoscalers_stopped_by(view: View, api_service: Ref) -> list[Ref]:
 
 
 def failing_webhooks(view: View) -> list[Cause]:
-    """One for each configuration and Service that fails requests for want of a backend."""
+    """Return a cause for each webhook that fails requests because its Service is down.
+
+    Webhooks with the same configuration and Service share one cause.
+    """
     causes: dict[tuple[Ref, Identity | None], Cause] = {}
     for ref, hook in webhooks(view):
         service = hook.client_config.service
@@ -143,7 +152,11 @@ def failing_webhooks(view: View) -> list[Cause]:
 def conversion_webhooks(
     view: View, failed_lists: Iterable[Gap]
 ) -> Iterator[tuple[Ref, shapes.Webhook]]:
-    """Only of types that failed to list: CRDs are large, and an unused converter harms nothing."""
+    """Yield the conversion webhooks of the types that could not be listed.
+
+    Other CRDs are not read: they are large, and a conversion webhook that is not called is
+    harmless.
+    """
     for gap in failed_lists:
         if found := _converter(view, gap):
             yield found
@@ -161,11 +174,12 @@ def _converter(view: View, gap: Gap) -> tuple[Ref, shapes.Webhook] | None:
 def webhook_cause(
     view: View, name: str, request: Admission, what: str, denial: str | None = None
 ) -> Cause:
-    """For a webhook that the server named in an error: it failed, or with `denial` it said no."""
+    """Explain an error that names a webhook, which failed or, with `denial`, said no."""
     unknown = Ref(
         "admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", None, name, None
     )
-    # Names repeat across configurations. Of those that were called, one without a backend failed.
+    # Several configurations can have a webhook of this name. Among those that match the request,
+    # blame one whose Service is down.
     namesakes = [
         (ref, w) for ref, w in webhooks(view) if w.name == name and is_called_for(view, w, request)
     ]
@@ -201,7 +215,7 @@ def _unanswering(view: View, ref: Ref, webhook: shapes.Webhook, what: str) -> Ca
 
 
 def conversion_cause(view: View, gap: Gap) -> Cause | None:
-    """For a type that cannot be listed, if its conversion webhook is why."""
+    """Return a cause if a type cannot be listed because its conversion webhook fails."""
     if not (found := _converter(view, gap)):
         return None
     ref, webhook = found
@@ -218,7 +232,7 @@ def conversion_cause(view: View, gap: Gap) -> Cause | None:
 
 
 def dropped_version_cause(view: View, gap: Gap) -> Cause | None:
-    """For a type that cannot be listed, if its CRD no longer has the version that is stored."""
+    """Return a cause if a type cannot be listed because its CRD dropped a stored version."""
     stored = re.search(r"from an invalid group/version: [^/\s]+/([a-z0-9]+)", gap.message)
     definition = view.body(DEFINITIONS, shapes.Definition, None, gap.resource) if stored else None
     if not (stored and isinstance(definition, shapes.Definition)):

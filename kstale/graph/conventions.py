@@ -1,4 +1,4 @@
-"""What a custom object refers to, going by the names that most CRDs give such fields."""
+"""Guessing what a custom object refers to, from common field names such as secretRef."""
 
 import itertools
 import re
@@ -31,7 +31,10 @@ def by_convention(source: Resource) -> Declaration:
 
 
 def _fields_in(spec: Any) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each key with its value. A bare string counts as a name."""
+    """Yield each key at any depth of a spec, with the mapping under it.
+
+    A string that could be an object's name is yielded as {"name": string}.
+    """
     pending = [("", spec)]
     while pending:
         key, value = pending.pop()
@@ -50,7 +53,8 @@ def _type_meant(view: View, source: Resource, key: str, holder: dict[str, Any]) 
         return named
     if kind in _BY_KIND or not key.endswith("Ref"):
         return _BY_KIND.get(kind)
-    # Such as providerConfigRef, which leads on to the credentials. Kinds repeat across products.
+    # Follow references to custom kinds too, such as providerConfigRef, which leads on to the
+    # credentials. Products can share a kind's name, so pick the closest API group.
     wanted = (kind or key.removesuffix("Ref")).lower()
     custom = (r for r in view.resources.preferred if r.kind.lower() == wanted and not r.built_in)
     return max(custom, key=lambda each: _shared_labels(each.group, source.group), default=None)

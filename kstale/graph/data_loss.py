@@ -1,4 +1,4 @@
-"""The volumes that are erased when some objects go."""
+"""Finding the PersistentVolumes whose data would be erased if some objects were deleted."""
 
 import functools
 from collections.abc import Iterator, Sequence
@@ -25,7 +25,7 @@ class DataLoss:
 
     @functools.cached_property
     def _volumes(self) -> dict[str, shapes.PersistentVolume] | Gap:
-        """Those that would be erased, by their own UID and by their claim's."""
+        """The volumes whose reclaim policy erases data, by their own UID and by their claim's."""
         volumes = self._view.bodies(VOLUMES, shapes.PersistentVolume)
         if isinstance(volumes, Gap):
             return volumes
@@ -34,7 +34,11 @@ class DataLoss:
         return by_claim | {volume.metadata.uid: volume for volume in erasing}
 
     def if_gone(self, doomed: Sequence[Object]) -> list[Risk]:
-        """Their own volumes, and those of the deleted claims that only their Pods keep."""
+        """Return a risk for each volume that is erased once these objects are gone.
+
+        That covers the claims and volumes among them, and any claim that is already being deleted
+        and that only their Pods still hold back.
+        """
         storage = {each.uid: (each, "") for each in doomed if each.resource in (CLAIMS, VOLUMES)}
         for claim, pod in self._released_claims(doomed):
             storage.setdefault(
@@ -65,9 +69,12 @@ class DataLoss:
         return list(risks.values())
 
     def all_under(self, target: Object, *, thorough: bool) -> list[Object]:
-        """What may go with it. Unless thorough, nothing is looked for where no claim is."""
+        """Return an object and all its dependents, which may be deleted with it.
+
+        Unless `thorough`, return nothing if its namespace has no claims.
+        """
         if target.resource in (VOLUMES, NAMESPACES, DEFINITIONS):
-            return []  # What these contain is explained one by one.
+            return []  # Their contents are explained one by one.
         if not (thorough or self._has_claims(target.namespace)):
             return []
         ownership = Ownership(self._view)
@@ -75,7 +82,7 @@ class DataLoss:
         return ownership.descendants([target])
 
     def out_of_sight(self, target: Object) -> list[Risk]:
-        """Claims that may be under it, through an owner that could not be read."""
+        """Return risks for claims that may belong to the target through an unreadable owner."""
         ownership, index = Ownership(self._view), self._view.index
         if not ownership.load_around(target):
             return []
@@ -89,7 +96,7 @@ class DataLoss:
         return [replace(risk, message=message, is_certain=False) for risk in self.if_gone(claims)]
 
     def _has_claims(self, namespace: str | None) -> bool:
-        """Most have none, which saves the scan for dependents."""
+        """Tell whether a namespace has claims. Most have none, which saves a wider scan."""
         self._view.preload(CLAIMS, namespace)
         return self._view.index.has_any(CLAIMS, namespace)
 

@@ -1,4 +1,4 @@
-"""Every kind of link between objects, but for ownership. `graph.py` follows them."""
+"""Every kind of link between objects, except ownership. `graph.py` follows them."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -56,7 +56,8 @@ from kstale.model.selectors import LabelIndex, Selector
 class Declaration:
     source: Resource
     targets: Collection[Resource]
-    """Its objects are read only for a question about one of these."""
+    """The types that it can link to. The source type is read only when one of these is asked about.
+    """
     find: Callable[[View, Document], Iterable[Reference]]
     crosses_namespaces: bool = False
 
@@ -69,7 +70,7 @@ def by_name(source: Resource, *fields: NameField, crosses_namespaces: bool = Fal
 
 
 def _named_type(name: str, kind: str, *, namespaced: bool = True) -> Resource:
-    """Discovery supplies the version, if the cluster has the type at all."""
+    """Build a Resource with no version. Discovery supplies that, if the cluster has the type."""
     plural, _, group = name.partition(".")
     return Resource(group, "", plural, kind, namespaced)
 
@@ -95,7 +96,7 @@ def _documents(view: View, resource: Resource, namespace: str | None) -> list[Do
 
 
 def _class_of_claim(view: View, document: Document) -> Iterator[Reference]:
-    """Once it is bound, a claim works without its class."""
+    """Return a claim's reference to its StorageClass, which is optional once it is bound."""
     spec = loosely(document.spec)
     field = NameField("uses", STORAGE_CLASSES, "storageClassName", bool(dig(spec, "volumeName")))
     return field.references(spec, None)
@@ -121,7 +122,7 @@ def _guarded_workloads(view: View, budget: Document) -> Iterator[Reference]:
 
 
 def _by_pod_labels(view: View, resource: Resource, namespace: str | None) -> LabelIndex[str]:
-    """The names of Pods by their labels, or of workloads by those that they give their Pods."""
+    """Index the names of Pods by their labels, or of workloads by their Pod template's."""
 
     def labels_of(each: Document) -> dict[str, str]:
         if resource == PODS:
@@ -133,7 +134,7 @@ def _by_pod_labels(view: View, resource: Resource, namespace: str | None) -> Lab
 
 
 def _claims_by_prefix(view: View, namespace: str | None) -> dict[str, dict[str, int]]:
-    """For names such as data-db-2: under data-db, the name and its ordinal."""
+    """Group claims by the name before their ordinal, as in {"data-db": {"data-db-2": 2}}."""
     claims, found = view.objects(CLAIMS, namespace), defaultdict[str, dict[str, int]](dict)
     for claim in () if isinstance(claims, Gap) else claims:
         prefix, _, ordinal = claim.name.rpartition("-")
@@ -143,7 +144,11 @@ def _claims_by_prefix(view: View, namespace: str | None) -> dict[str, dict[str, 
 
 
 def _claims_of_set(view: View, stateful_set: Document) -> Iterator[Reference]:
-    """Under the retention policy Delete it owns them too. Those past its replicas are idle."""
+    """Yield a StatefulSet's references to its claims.
+
+    With the retention policy Delete it also owns them. A claim whose ordinal is outside its
+    replicas is unused, and so optional.
+    """
     spec, metadata = loosely(stateful_set.spec), stateful_set.metadata
     deletes = dig(spec, "persistentVolumeClaimRetentionPolicy.whenDeleted") == "Delete"
     first = dig(spec, "ordinals.start") or 0
@@ -208,7 +213,7 @@ DECLARATIONS = (
         AUTOSCALERS, *(NameField("scales", each, "spec.scaleTargetRef.name") for each in _SCALED)
     ),
     Declaration(BUDGETS, [DEPLOYMENTS, STATEFUL_SETS], _guarded_workloads),
-    # The API server's own backends, and rights
+    # The API server's own backends, and RBAC
     Declaration(VALIDATING_WEBHOOKS, [SERVICES], _webhook_services),
     Declaration(MUTATING_WEBHOOKS, [SERVICES], _webhook_services),
     by_name(API_SERVICES, NameField("calls", SERVICES, "spec.service.name")),

@@ -5,18 +5,18 @@ from kstale.model.objects import FOREGROUND, Object
 from kstale.model.support.cycles import find_cycles
 
 Cycle = dict[str, Object]
-"""By UID, in the order of their names."""
+"""The objects in a cycle, by UID and sorted by name."""
 
 
 class ForegroundCycles:
-    """Each object is looked at once, however many of a chain are asked about."""
+    """Finds ownership cycles. Each object is visited once, however many are asked about."""
 
     def __init__(self, index: Index) -> None:
         self._index = index
         self._cycle_of: dict[str, Cycle] = {}
 
     def through(self, owner: Object) -> Cycle:
-        """Empty if it is in none."""
+        """Return the cycle that this object is in, which is empty if there is none."""
         if owner.uid in self._cycle_of:
             return self._cycle_of[owner.uid]
         visited = set()

@@ -1,4 +1,7 @@
-"""Following links, either way. Only the types that can have the link asked for are read."""
+"""Finding the links to and from an object.
+
+Only the types that can have such a link are read.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -18,7 +21,7 @@ _Place = tuple[Resource, str | None, str]
 
 
 class Links:
-    """What could not be read gives no links, and is a gap in the View."""
+    """Finds the links between objects. What cannot be read gives none, and a gap in the View."""
 
     def __init__(self, view: View, more: Iterable[Declaration] = ()) -> None:
         self.view = view
@@ -28,8 +31,8 @@ class Links:
             for each in (*DECLARATIONS, *more)
             if (source := served.find(each.source.group, each.source.plural))
         ]
-        # Any custom type can name a Secret, and there can be hundreds. Those with a finalizer
-        # are the ones that hang without it.
+        # Any custom type can name a Secret, but there can be hundreds of types. Search only those
+        # whose objects have finalizers, since their deletion can hang once the Secret is gone.
         held = {each.resource for each in view.index.objects.values() if each.finalizers}
         self._declarations += (by_convention(each) for each in held if not each.built_in)
         self._incoming: dict[
@@ -56,7 +59,10 @@ class Links:
         return _merged(links)
 
     def missing_from(self, source: Object) -> list[Reference]:
-        """What it needs and names, and does not exist. A guess by convention is left out."""
+        """Return an object's required references to objects that do not exist.
+
+        References that were only guessed from field names are left out.
+        """
         declared = (each for each in DECLARATIONS if each.source == source.resource)
         named = (r for each in declared for r in self._references_of(each, source))
         needed = dict.fromkeys(each for each in named if not each.optional)
@@ -69,7 +75,7 @@ class Links:
         return declarations
 
     def prepare(self, targets: Iterable[Object]) -> None:
-        """Read side by side all that `into` will need for these."""
+        """Read in parallel all that `into` will need for these objects."""
         samples = {(each.resource, each.namespace): each for each in targets}.values()
         questions = dict.fromkeys(q for each in samples for q in self._questions_about(each))
         self._read([each for each in questions if each not in self._incoming])
@@ -107,7 +113,8 @@ class Links:
         if resource is None:
             return None
         if not source.resource.built_in:
-            # A field such as clientSecret can hold the password itself, which must not be in a URL.
+            # List and look up, rather than get by name: a field such as clientSecret can hold the
+            # password itself, which must not end up in a URL.
             view.load([resource], reference.namespace)
             return view.index.named(resource, reference.namespace, reference.name)
         found = view.object(resource, reference.namespace, reference.name)
@@ -115,7 +122,7 @@ class Links:
 
 
 def _merged(links: Iterable[Link]) -> list[Link]:
-    """One for each pair and verb. It is optional only if every use of it is."""
+    """Keep one link for each source, verb and target. It is optional only if all were."""
     merged: dict[tuple[str, str, str], Link] = {}
     for link in sorted(links, key=lambda each: each.optional):
         merged.setdefault((link.source.uid, link.verb, link.target.uid), link)

@@ -11,7 +11,7 @@ class Link:
 
     source: Object
     verb: str
-    """Such as mounts."""
+    """What the source does with the target, such as "mounts"."""
     target: Object
     optional: bool = False
-    """The source works without the target."""
+    """Whether the source works without the target."""

@@ -15,7 +15,7 @@ from kstale.model.support.commands import Commands
 
 DANGLING = (Validity.MISSING, Validity.RECREATED, Validity.MISNAMED, Validity.OTHER_NAMESPACE)
 UNRESOLVABLE = (Validity.NAMESPACED_OWNER, Validity.UNSERVED)
-# As in CronJob, Job, Pod.
+# The longest chain of built-in owners is two steps, as from Pod to Job to CronJob.
 _DEEPEST_WORKLOAD = 2
 _MAY_BE_FILTERED = "nothing shows that their list was made without a selector"
 
@@ -25,9 +25,9 @@ class OwnerLink:
     reference: OwnerReference
     validity: Validity
     owner: Object | None
-    """The object with that UID, even where the reference does not lead to it."""
+    """The object with that UID, even if the reference's kind, name or namespace is wrong."""
     ref: Ref | None = None
-    """For a reference that is not valid, the place where the collector looks."""
+    """For an invalid reference, the object that the garbage collector looks for."""
 
 
 class Ownership:
@@ -71,7 +71,7 @@ class Ownership:
         return OwnerLink(reference, validity, owner, reference.ref(namespace))
 
     def fetch_owners(self, children: Iterable[Object]) -> None:
-        """Ask for each owner that the scan lacks. It may be newer, or outside the scan."""
+        """Fetch each owner that is not in the index. It may be newer than the scan, or outside."""
         wanted = set()
         for child in children:
             for reference in child.owners:
@@ -85,7 +85,7 @@ class Ownership:
         self._absent.update(key for key, found in answers.items() if isinstance(found, Missing))
 
     def descendants(self, roots: Iterable[Object]) -> list[Object]:
-        """The roots, and all that name one of them as an owner at any remove."""
+        """Return the roots and all their dependents, direct or indirect."""
         found = list(roots)
         seen = {root.uid for root in found}
         for owner in found:
@@ -96,7 +96,7 @@ class Ownership:
         return found
 
     def ancestors(self, leaves: Iterable[Object]) -> list[Object]:
-        """These, and all in the index that own one of them at any remove."""
+        """Return these objects and all their owners in the index, direct or indirect."""
         found = list(leaves)
         seen = {leaf.uid for leaf in found}
         for child in found:
@@ -107,7 +107,7 @@ class Ownership:
         return found
 
     def workload_of(self, part: Object) -> Object:
-        """The built-in workload that manages it, at any remove. Else the object itself."""
+        """Return the top built-in workload that controls an object, or else the object itself."""
         for _ in range(_DEEPEST_WORKLOAD):
             self.fetch_owners([part])
             managers = (self.index.objects.get(each.uid) for each in part.owners if each.controller)
@@ -118,12 +118,12 @@ class Ownership:
         return part
 
     def load_around(self, root: Object) -> list[Gap]:
-        """Scan for everything that can depend on this object. Returns what could hide some."""
+        """Scan for all that can depend on this object. Return the gaps that could hide some."""
         if root.namespace:
             # A cluster-scoped dependent is invalid, but can still block a foreground delete.
             return self.view.scan(root.namespace, cluster_scoped=True)
         gaps = self.view.scan(None)
-        # Someone who may not list everywhere may still list here.
+        # A user who may not list all namespaces may still be able to list this one.
         self.view.scan(root.name if root.resource == NAMESPACES else self.view.commands.namespace)
         return gaps
 
@@ -131,7 +131,10 @@ class Ownership:
 def edit_reference(
     commands: Commands, child: Object, index: int, key: str | None = None, value: object = None
 ) -> str:
-    """The command that sets one field of a reference or, with no key, removes the reference."""
+    """Return the kubectl command that sets one field of an owner reference.
+
+    With no `key`, the command removes the reference.
+    """
     path = f"/metadata/ownerReferences/{index}"
     guard = {"op": "test", "path": f"{path}/uid", "value": child.owners[index].uid}
     change = (

@@ -29,7 +29,7 @@ class Reference(NamedTuple):
 
     @property
     def ref(self) -> Ref:
-        """Without a UID, as nothing may have that name."""
+        """A Ref to the target. It has no UID, since the target may not exist."""
         kind = self.resource
         return Ref(
             kind.api_version, kind.kind, self.namespace, self.name, None, kind.has_unique_kind
@@ -48,12 +48,15 @@ def is_missing(view: View, reference: Reference) -> bool:
 
 @dataclass(frozen=True)
 class NameField:
-    """A `namespace`, `group`, `kind` or `optional` beside the name is heeded."""
+    """A field that holds the name of another object.
+
+    The sibling fields `namespace`, `group`, `kind` and `optional` are honoured if present.
+    """
 
     verb: str
     target: Resource
     path: str
-    """Dotted, with [] after each list."""
+    """A dotted path with [] after each list, such as "spec.tls[].secretName"."""
     optional: bool = False
 
     def under(self, prefix: str) -> "NameField":
@@ -74,7 +77,7 @@ class NameField:
 
 
 def is_unused(backend: dict[str, Any]) -> bool:
-    """A backend that gets no traffic, or whose name stands for an action in an annotation."""
+    """Tell whether a backend has weight 0, or only names an action in an annotation."""
     return backend.get("weight") == 0 or dig(backend, "port.name") == "use-annotation"
 
 
@@ -94,7 +97,7 @@ def references_in(
 
 
 def ephemeral_claims(pod_name: str, spec: Any, namespace: str | None) -> list[Reference]:
-    """The claim of an ephemeral volume is named after the Pod and the volume."""
+    """Return the claims of a Pod's ephemeral volumes, which are named POD-VOLUME."""
     volumes = (each for each in mappings_at(spec, "volumes[]") if each.get("ephemeral") is not None)
     return [
         Reference(CLAIMS, namespace, f"{pod_name}-{each.get('name')}", "mounts") for each in volumes

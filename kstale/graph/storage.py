@@ -1,4 +1,7 @@
-"""Which users of a claim or a volume keep it from going. Explanations and previews ask here."""
+"""The objects that block the deletion of a claim or a volume by using it.
+
+Explanations and delete previews both use this.
+"""
 
 from collections import defaultdict
 
@@ -17,7 +20,7 @@ class StorageLinks:
         self._mounts: dict[str | None, dict[str, list[str]] | Gap] = {}
 
     def mounts_of(self, claim: Object) -> list[Link] | Gap:
-        """From the Pods that keep this claim from going."""
+        """Return links from the Pods that block this claim's deletion."""
         if claim.namespace not in self._mounts:
             self._mounts[claim.namespace] = self._pod_names_by_claim(claim.namespace)
         by_claim = self._mounts[claim.namespace]
@@ -26,14 +29,14 @@ class StorageLinks:
         return self._links(PODS, claim.namespace, by_claim.get(claim.name, []), "mounts", claim)
 
     def claims_of(self, pod: Object) -> list[Object]:
-        """The claims that this Pod keeps from going, as far as they could be read."""
+        """Return the claims whose deletion this Pod blocks, as far as they could be read."""
         body = self._view.body(PODS, Pod, pod.namespace, pod.name)
         names = _protected_claims(body) if isinstance(body, Pod) else []
         claims = (self._view.object(CLAIMS, pod.namespace, name) for name in names)
         return [claim for claim in claims if isinstance(claim, Object)]
 
     def bindings_of(self, volume: Object) -> list[Link] | Gap:
-        """From the claim that this volume is bound to, if there is one."""
+        """Return a link from the claim that this volume is bound to, if there is one."""
         body = self._view.body(VOLUMES, shapes.PersistentVolume, None, volume.name)
         if isinstance(body, Gap):
             return body
@@ -69,7 +72,7 @@ class StorageLinks:
         self, resource: Resource, namespace: str | None, names: list[str], verb: str, target: Object
     ) -> list[Link] | Gap:
         if names:
-            # One list answers for every name. If it fails, each is still asked for.
+            # One list answers for every name. If it fails, each is fetched singly below.
             self._view.preload(resource, namespace)
         links = []
         for name in names:

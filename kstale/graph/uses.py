@@ -1,4 +1,4 @@
-"""What uses an object that Kubernetes protects while it is in use."""
+"""Finding the users of objects that Kubernetes protects from deletion while in use."""
 
 import ipaddress
 from collections.abc import Callable, Iterable
@@ -26,7 +26,7 @@ def _links(
     target: Object,
     uses: Callable[[Any, Any], object],
 ) -> list[Link] | Gap:
-    """From each object of a type whose spec and status `uses` accepts."""
+    """Return a link from each object of a type for which `uses(spec, status)` is true."""
     if resource is None:
         return []
     documents = view.bodies(resource, Document, namespace)
@@ -81,7 +81,10 @@ def members_of_pod_group(view: View, target: Object) -> list[Link] | Gap:
 
 
 def users_of_address_range(view: View, target: Object) -> list[Link] | Gap:
-    """The Services with an address that no other ServiceCIDR covers."""
+    """Return links from the Services with an address in this ServiceCIDR and no other.
+
+    ServiceCIDRs that are being deleted do not count as another.
+    """
     kind = view.resources.find(target.resource.group, "ipaddresses")
     ranges = view.bodies(target.resource, Document)
     addresses = view.bodies(kind, Document) if kind else []

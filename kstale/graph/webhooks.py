@@ -1,4 +1,4 @@
-"""Admission webhooks and aggregated APIs, and what they stand before."""
+"""Admission webhooks and aggregated APIs, and which requests they handle."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ def webhooks(view: View) -> Iterator[tuple[Ref, shapes.Webhook]]:
 
 
 def extension_groups(view: View) -> set[str]:
-    """The API groups that other servers serve, behind an APIService."""
+    """Return the API groups that aggregated API servers serve."""
     return {
         service.metadata.name.partition(".")[2]
         for service in view.with_own_gaps().maybe(API_SERVICES, shapes.ApiService)
@@ -35,7 +35,7 @@ def extension_groups(view: View) -> set[str]:
 
 @dataclass(frozen=True)
 class Admission:
-    """A request that webhooks are asked about. With no target, any in the namespace."""
+    """A request to match webhooks against. With no target, it is any in the namespace."""
 
     operation: str
     namespace: str | None
@@ -43,7 +43,10 @@ class Admission:
 
 
 def is_called_for(view: View, webhook: shapes.Webhook, request: Admission) -> bool:
-    """By its rules and selectors. What could not be read is taken to match."""
+    """Tell whether a webhook's rules and selectors match a request.
+
+    Labels that could not be read are assumed to match.
+    """
     target = request.target
 
     def covers(rule: shapes.WebhookRule) -> bool:
@@ -73,7 +76,7 @@ def is_called_for(view: View, webhook: shapes.Webhook, request: Admission) -> bo
 def webhooks_before(
     view: View, operation: str, resource: Resource, namespace: str | None
 ) -> list[tuple[Ref, shapes.Webhook]]:
-    """Those that may be asked about such a write. What could not be read is no gap."""
+    """Return the webhooks that may be called for such a write. Failed reads are not gaps."""
     view = view.with_own_gaps()
     request = Admission(operation, namespace, Object(resource, namespace, "kstale-any", ""))
     return [(ref, hook) for ref, hook in webhooks(view) if is_called_for(view, hook, request)]
