@@ -1,6 +1,6 @@
-"""Which specs wait for their controller, and which of those it ignores.
+"""Finding the specs that wait for their controller, and those that it ignores.
 
-`progress/work.py` says what an object shows. What that means depends on its controller's state,
+`progress/work.py` reports what an object shows. What that means depends on its controller's state,
 and is decided here for every command.
 """
 
@@ -31,7 +31,7 @@ class Waiting(NamedTuple):
 
     @property
     def response(self) -> Readiness | None:
-        """FAILED or BUSY, if the controller is at work on the object all the same."""
+        """FAILED or BUSY if the controller is working on it, though the spec is unobserved."""
         if self.controller.is_broken:
             return None
         runs = self.controller.state is ControllerState.RUNNING
@@ -39,7 +39,10 @@ class Waiting(NamedTuple):
 
     @property
     def may_be_for_another(self) -> bool:
-        """An object that never had a status may name another class, or another controller."""
+        """Whether it never had a status, and so may be meant for another class or controller.
+
+        This is False if its controller is broken or absent, which explains the wait.
+        """
         is_missing = self.controller.is_broken or self.controller.state is ControllerState.ABSENT
         return self.work.verb is Verb.CREATED and not is_missing
 
@@ -49,16 +52,16 @@ def waiting_for(view: View, work: Work) -> Waiting:
 
 
 def is_left_alone(view: View, waiting: Waiting) -> bool:
-    """Whether its controller has passed over a new object, as it does a static one."""
+    """Tell whether a controller has skipped a new object on purpose, as with a static one."""
     work, controller = waiting
     if work.verb is not Verb.CREATED:
         return False
     if work.object.finalizers and controller.state is ControllerState.RUNNING:
-        return True  # It has most likely been seen, by a controller with nothing to say.
+        return True  # The controller has most likely seen it, and has no status to write.
     writers = writers_of(view, work.object.resource)
     last_write = max((write.time for write in writers.writes_in([None])), default=0)
     later = work.since + ROUNDING
-    # One that has died since may simply not have got to it.
+    # If the controller has died since, count the wait only up to its last write.
     waited_until = last_write if controller.is_broken else view.now()
     has_answered_others = writers.newest_answered >= later or (
         last_write >= later and work.is_overdue(waited_until, LONGEST_RETRY)
@@ -69,7 +72,10 @@ def is_left_alone(view: View, waiting: Waiting) -> bool:
 
 
 def waiting_specs(view: View, resource: Resource, namespace: str | None = None) -> list[Waiting]:
-    """Those that nobody is at work on, however young. Only the type's own gaps go to `view`."""
+    """Return the unobserved specs of a type that nothing is working on, however recent.
+
+    Only failures to read the type itself are recorded as gaps in `view`.
+    """
     return _unattended(view, unseen_specs(view, resource, namespace))
 
 
@@ -82,20 +88,23 @@ def _unattended(view: View, unseen: Sequence[Work]) -> list[Waiting]:
 @dataclass
 class Backlog:
     ignored: list[Waiting] = field(default_factory=list)
-    """The oldest comes first."""
+    """The specs that stayed unobserved for the whole threshold, oldest first."""
     waited: float = 0
     """How long the ignored ones were seen to wait."""
     late_answers: Counter[Resource] = field(default_factory=Counter)
-    """How many had to wait, and were then answered."""
+    """For each type, how many specs were observed only after a wait."""
     counted_for: float = 0
-    """The seconds over which those were counted."""
+    """The seconds over which `late_answers` were counted."""
     gaps: list[Gap] = field(default_factory=list)
 
 
 def find_ignored(
     view: View, types: Sequence[Resource], namespace: str | None, threshold: float
 ) -> Backlog:
-    """What stays unseen for the whole threshold. Only a dump is judged by its timestamps."""
+    """Find the specs that stay unobserved for the whole threshold.
+
+    A live cluster is read repeatedly. Only a dump is judged by its timestamps.
+    """
     view, backlog, patience = view.with_own_gaps(), Backlog(), Patience(threshold)
     waiting = _unattended(view, _unseen(view, types, namespace))
     waits = {patience.wait_of(w.work): w.work for w in waiting if not w.may_be_for_another}
@@ -125,7 +134,7 @@ def _unseen(view: View, types: Sequence[Resource], namespace: str | None) -> lis
 
 
 def _answered(view: View, ended: Sequence[Work], namespace: str | None) -> Counter[Resource]:
-    """One that was deleted no longer waits either, but has had no answer."""
+    """Count the ended waits by type, leaving out those that ended by a deletion."""
     present = set[str]()
     for resource in {work.object.resource for work in ended}:
         summaries = view.maybe(resource, Summary, resource.scope(namespace))

@@ -20,11 +20,11 @@ class Candidate:
     role: Role | None = None
     access: Access = Access.NONE
     has_lost_role: bool = False
-    """The role was made for it, and is not bound to it here."""
+    """Whether the role seems made for it, but is not bound to it in this namespace."""
 
 
 def grants_on(view: View, resource: Resource, namespace: str | None) -> list[tuple[Access, Grant]]:
-    """Those that say something of the type, the strongest first."""
+    """Return the RBAC grants that give access to a type in a namespace, strongest first."""
     rights = view.shared(Rights)
     grants = [
         (role.access_to(resource), grant)
@@ -36,7 +36,7 @@ def grants_on(view: View, resource: Resource, namespace: str | None) -> list[tup
 
 
 def by_rights(view: View, resource: Resource, namespace: str | None) -> list[Candidate]:
-    """Whatever runs under an account with any right to the type, by its strongest."""
+    """Return the workloads whose account has any access to a type, each with its strongest."""
     workloads, found = view.shared(Workloads), dict[object, Candidate]()
     for access, grant in grants_on(view, resource, namespace):
         what = {
@@ -53,7 +53,7 @@ def by_rights(view: View, resource: Resource, namespace: str | None) -> list[Can
 
 
 def may_serve(view: View, candidate: Candidate, resource: Resource, names: Names) -> bool:
-    """Whether its right to write makes it a likely controller, and not a mere user of the type."""
+    """Tell whether a candidate's write access makes it a likely controller, not just a user."""
     workload, access = candidate.workload, candidate.access
     if access < Access.WRITES_EVERYTHING or any(
         owner.kind == resource.kind and owner.api_version.startswith(f"{resource.group}/")
@@ -67,20 +67,20 @@ def may_serve(view: View, candidate: Candidate, resource: Resource, names: Names
     else:
         is_likely = access is Access.WRITES_STATUS or not serves_others(view, workload, resource)
     managers = () if is_likely else (*names.managers, *writers_of(view, resource).main)
-    # Few may write every type, so among those a weaker likeness will do.
+    # Few workloads may write every type, so for those a weaker match of names is enough.
     enough = Likeness.SAME_START if access is Access.WRITES_EVERYTHING else Likeness.SAME_PROGRAM
     return is_likely or likeness(workload, managers) >= enough
 
 
 def serves_others(view: View, workload: Workload, resource: Resource) -> bool:
-    """It may write the status of another product's types, and of none of this one's."""
+    """Tell whether a workload may write statuses of other products, but none of this one."""
     groups = _groups_with_status(view, workload)
     product = product_domain(resource.group) or resource.group
     return bool(groups) and not any(is_under(group, product) for group in groups)
 
 
 def writes_only_outside(view: View, workload: Workload, groups: set[str]) -> bool:
-    """Its roles name custom types, and none of these groups."""
+    """Tell whether a workload may write some custom API groups, but none of these."""
     custom = {each.group for each in view.resources.preferred if not each.built_in}
     roles = (grant.role for grant in view.shared(Rights).grants_to(workload.account))
     written = {group for role in roles for group in role.written_groups} & custom
@@ -88,7 +88,10 @@ def writes_only_outside(view: View, workload: Workload, groups: set[str]) -> boo
 
 
 def is_known_sibling(workload: Workload, names: Names) -> bool:
-    """Flux's controllers share one role, so the rights of a catalogued sibling say nothing."""
+    """Tell whether the catalogue names this workload as a different controller.
+
+    Its rights then prove nothing: Flux's controllers, for example, all share one role.
+    """
     is_another = bool(names.catalogued) and not names.in_catalogue(workload)
     return is_another and has_name(workload, catalogue.workload_names())
 
@@ -102,20 +105,25 @@ def _groups_with_status(view: View, workload: Workload) -> set[str]:
 def with_lost_rights(
     view: View, resource: Resource, namespace: str | None, *, finalizer_waits: bool
 ) -> Iterator[Candidate]:
-    """Workloads that a role for the type was made for, or is bound to elsewhere."""
+    """Yield the workloads that may have lost their access to a type.
+
+    A role for the type seems made for them, or is bound to them in another namespace.
+    """
     rights, workloads = view.shared(Rights), view.shared(Workloads)
-    # Then its own workload has gone. The product's other parts share its label, and not its job.
+    # If a role is bound to an account that nothing runs as, its workload is gone. The product's
+    # other workloads share its labels but not its job, so do not match by label then.
     is_left_over = any(
         access >= Access.WRITES_GROUP and not workloads.running_as(grant.account, with_pods=False)
         for access, grant in grants_on(view, resource, namespace)
     )
     for role in rights.roles_for(resource):
         access, grants = role.access_to(resource), rights.grants_of(role)
-        # Reading is all that many a program needs, so it counts only once a finalizer waits.
+        # Many programs need only read access, so it counts as lost write access only while a
+        # finalizer waits.
         was_cut_down = access is Access.READS and finalizer_waits and not role.only_owns(resource)
         if access < Access.WRITES_GROUP and not was_cut_down:
             continue
-        # An operator that is confined to its own namespace serves nobody else's.
+        # An operator that is confined to its own namespace serves no other.
         elsewhere = {g.account for g in grants if g.namespace != g.account.namespace}
         confined = {g.account for g in grants if not g.reaches(namespace)} - elsewhere
         here = {g.account for g in grants if g.reaches(namespace)}
@@ -129,7 +137,10 @@ def with_lost_rights(
 
 
 def may_only_read(view: View, candidate: Candidate, resource: Resource, names: Names) -> bool:
-    """Some types are settings, which their operator never writes."""
+    """Tell whether a candidate with read access alone may still be the controller.
+
+    Some types are settings, which their operator never writes.
+    """
     workload = candidate.workload
     if candidate.access is not Access.READS or is_helper(workload):
         return False
@@ -149,10 +160,14 @@ def by_name(view: View, names: Names, leases: list[Lease]) -> list[Candidate]:
 
 
 def _by_name_alone(view: View, names: Names, has_leases: bool) -> list[Candidate]:
-    """It tries every workload, so the types of a product share one answer."""
+    """Find candidates by their names.
+
+    This tries every workload, so it is cached by `names`, which a product's types share.
+    """
     workloads = view.shared(Workloads)
     if names.catalogued:
-        # Any driver's sidecar has the same image, so a Lease that names the driver outweighs it.
+        # Every CSI driver's sidecar has the same image. So if a Lease names the driver, a matching
+        # image is not enough.
         least = Likeness.SAME_NAME if has_leases else Likeness.SAME_PROGRAM
         named = (each for each in workloads.all if names.in_catalogue(each) >= least)
         return [Candidate(each, "it was found by name alone, from the catalogue") for each in named]

@@ -15,7 +15,10 @@ from kstale.model.support.wording import listing
 def doubt_about(
     view: View, question: Question, chosen: Sequence[Candidate], abandoned: Sequence[Grant]
 ) -> str:
-    """`abandoned` are the rights to the type that nothing runs with. Empty if there is no doubt."""
+    """Return why the chosen candidates may not be the controller, or "" if there is no doubt.
+
+    `abandoned` are the grants on the type to accounts that nothing runs as.
+    """
     if not chosen:
         return ""
     return (
@@ -33,7 +36,7 @@ def _left_behind(
     resource = question.resource
     are_operands = all(each.workload.is_owned_within(resource.group) for each in chosen)
     writers = {"-".join(words_of(m)) for m in writers_of(view, resource).main if is_telling(m)}
-    # Siblings can share an image, so only the name will do.
+    # A product's workloads can share an image, so require the name to match.
     is_writer = any(likeness(each.workload, writers) >= Likeness.SAME_NAME for each in chosen)
     for grant in abandoned:
         wrote = any(f"-{grant.account.name}".endswith(f"-{each}") for each in writers)

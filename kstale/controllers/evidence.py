@@ -1,8 +1,8 @@
-"""All that is known of one controller, gathered into a value for `judge.py`.
+"""Gathering all that is known about one controller into a value for `judge.py`.
 
 A controller has one state, whichever of its types or objects the question was about. So the
-evidence covers everything that it serves. That takes lists, which are read only if its Pods and its
-Lease leave a doubt.
+evidence covers everything that it serves. That takes list requests, which are made only if its Pods
+and its Lease leave a doubt.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -37,13 +37,16 @@ class Conduct:
 
     last_action: Action | None = None
     unanswered: tuple[Work, ...] = ()
-    """Of each kind, the newest."""
+    """The work that it has not acted on. Only the newest of each sort is kept."""
     next_retry: float = 0
 
     def including(
         self, actions: Iterable[Action], waiting: Iterable[Work], now: float
     ) -> "Conduct":
-        """The actions of `waiting` must be the controller's own."""
+        """Return a copy with these actions and this waiting work added.
+
+        The actions inside `waiting` must be the controller's own.
+        """
         actions, unanswered = [*actions, *filter(None, [self.last_action])], [*self.unanswered]
         next_retry = self.next_retry
         for work in waiting:
@@ -69,11 +72,11 @@ class Evidence:
     conduct: Conduct = Conduct()
     rivals: tuple[Rival, ...] = ()
     unread: str = ""
-    """What could not be read, so that silence proves nothing."""
+    """What could not be read, if anything. A lack of activity then proves nothing."""
 
     @property
     def looks_well(self) -> bool:
-        """Its Pods and its Lease are enough to tell."""
+        """Whether its Pods and Lease show that it runs, so that no more evidence is needed."""
         if not self.found.candidates:
             return any(lease.expires > self.now for lease in self.found.leases)
         has_pods = all(each.workload.ready for each in self.found.candidates)
@@ -99,7 +102,8 @@ def gather(view: View, question: Question) -> Evidence:
     if not (workloads.saw_all and workloads.saw_all_leases and saw_rights):
         evidence = replace(evidence, unread="some workloads, Leases or roles")
     types = view.shared(_types_served, tuple(own)) if own else ()
-    # With no workload to go by, a finalizer's domain is too weak a tie to other types.
+    # With no workload found, look only at the type in question. A finalizer's domain is too weak a
+    # link to other types.
     types += (question.resource,) if question.resource in found.types else ()
     reach = _reach(view, own) if types else []
     # Operators that are confined to other namespaces say nothing of this one.
@@ -112,14 +116,15 @@ def gather(view: View, question: Question) -> Evidence:
 def _lease_of(
     view: View, question: Question, found: Identification, workload: Workload
 ) -> Lease | None:
-    """Leases of old versions stay behind, so the freshest speaks."""
+    """Return a workload's most recently renewed Lease, as old versions leave theirs behind."""
     workloads = view.shared(Workloads)
     leases = workloads.leases_of(workload)
     leases += (lease for lease in found.leases if workloads.holders[lease] is None)
     if not (leases and workload.ready):
         beside = workloads.unheld_in(workload.ref.namespace)
         for lease in filter(found.names.resembles_lease, beside):
-            # A holder is a host's name where it has the host's network, or runs somewhere else.
+            # The holder is a host name, not a Pod name, if the controller uses the host network or
+            # runs outside the cluster.
             is_renewed_elsewhere = not workload.ready and lease.expires > view.now()
             was_released = not lease.holder and is_under(lease.ref.name, question.resource.group)
             if is_renewed_elsewhere or was_released or workload.has_host_network:
@@ -128,7 +133,10 @@ def _lease_of(
 
 
 def with_deletion(view: View, evidence: Evidence, target: Object) -> Evidence:
-    """Adds one object that is being deleted, which may be of a type that it does not serve."""
+    """Return the evidence with one pending deletion added.
+
+    The object may be of a type that the controller does not serve.
+    """
     found, key = evidence.found, evidence.question.key
     if work := work_on_deletion(view, target):
         workloads, serves = [c.workload for c in found.candidates], target.resource in found.types
@@ -153,7 +161,8 @@ def _lacks_a_right(view: View, question: Question, candidate: Candidate) -> bool
         return False
     if question.key or candidate.has_lost_role:
         return True
-    # Until a finalizer waits, it has lost a right only if it is known to have used one.
+    # With no finalizer in question, missing write access counts only if the workload is known to
+    # have written the type, or if deletions are waiting for it.
     if candidate.access < Access.WRITES_STATUS:
         managers = writers_of(view, resource).main
         if likeness(candidate.workload, managers) >= Likeness.SAME_PROGRAM:
@@ -177,7 +186,7 @@ def _types_served(view: View, workloads: tuple[Workload, ...]) -> tuple[Resource
 
 
 def _reach(view: View, workloads: Iterable[Workload]) -> list[str | None]:
-    """The namespaces that they may write custom types in. None stands for all."""
+    """Return the namespaces in which these workloads may write custom types. None is all."""
     grants = (g for each in workloads for g in view.shared(Rights).grants_to(each.account))
     custom = {each.group for each in view.resources.preferred if not each.built_in} | {"*"}
     places = {grant.namespace or "" for grant in grants if grant.role.written_groups & custom}
@@ -190,7 +199,10 @@ def _conduct(
     types: frozenset[Resource],
     reach: tuple[str | None, ...],
 ) -> Conduct:
-    """Each namespace may have an operator of its own, so only those within `reach` count."""
+    """Collect what a controller has done and left undone on these types.
+
+    Each namespace may have its own operator, so only the namespaces in `reach` count.
+    """
     conduct, now, optional = Conduct(), view.now(), view.with_own_gaps()
     for resource in sorted(types, key=lambda each: each.name):
         places: list[str | None] = [*reach] if resource.namespaced else [None]
@@ -211,7 +223,7 @@ def _conduct(
 
 
 def _deletions(view: View, resource: Resource, places: list[str | None]) -> Iterator[Object]:
-    """Those that wait for the type's own controller, and not only for another's finalizer."""
+    """Yield the deleted objects that wait for a finalizer of the type's own controller."""
     for place in places:
         view.preload(resource, place)
         for each in view.index.of_type(resource, place):
@@ -233,9 +245,10 @@ def is_for_own_controller(view: View, target: Object, key: str) -> bool:
 def _own_actions(
     resource: Resource, writers: Writers | None, workloads: Sequence[Workload]
 ) -> Callable[[Action], bool]:
-    """Another program that writes the same status must not pass for a controller that has died.
+    """Return a test for whether an action could be this controller's own.
 
-    `writers` is None for a type that it does not serve, where only Events can be its.
+    Another program that writes the same status must not make a dead controller look alive.
+    `writers` is None for a type that the controller does not serve, where only Events can count.
     """
 
     def could_be_its(action: Action) -> bool:

@@ -41,7 +41,10 @@ def controller_of_finalizer(view: View, target: Object, key: str) -> Controller:
 
 
 def control_plane_component(view: View, name: str) -> Controller:
-    """Managed clusters and limited users may not show the Lease, which is therefore no gap."""
+    """Judge a control-plane component by its Lease.
+
+    An unreadable Lease is not a gap, since managed clusters and limited users often cannot see it.
+    """
     body = view.with_own_gaps().body(LEASES, shapes.Lease, "kube-system", name)
     lease = lease_of(body) if isinstance(body, shapes.Lease) else None
     return judge_component(name, lease, view.now(), view.commands)
@@ -50,13 +53,13 @@ def control_plane_component(view: View, name: str) -> Controller:
 def controllers_serving(
     view: View, types: Sequence[Resource], *, only_installed: bool = False
 ) -> list[tuple[Resource, Controller]]:
-    """For custom types. One that has an operator in each of several namespaces comes that often.
+    """Return each custom type with its controller, once for each namespace that has its own.
 
-    Telling an absent controller from one outside the cluster takes lists of the type, which
-    `only_installed` saves by leaving both out.
+    Telling an absent controller from one outside the cluster takes lists of the type.
+    `only_installed` saves those by leaving both out.
     """
     if types:
-        view.shared(Workloads), view.shared(Rights)  # Once, and not by each thread.
+        view.shared(Workloads), view.shared(Rights)  # Build these once, before the threads.
     found = in_parallel(lambda each: view.shared(identify, Question(each)), types)
     places: Sequence[str | None]
     controllers = []
@@ -68,13 +71,13 @@ def controllers_serving(
 
 
 def workloads_for(view: View, target: Object, key: str) -> list[Workload]:
-    """All that could be the controller of this finalizer."""
+    """Return the workloads that could be the controller of this finalizer."""
     found = view.shared(identify, question_about(view, target, key))
     return [each.workload for each in found.candidates]
 
 
 def custom_types(view: View) -> list[Resource]:
-    """Those of CRDs. The types of another server behind an APIService need no controller."""
+    """Return the types that CRDs define. Those of aggregated APIs need no controller."""
     custom = [each for each in view.resources.preferred if each.stored and not each.built_in]
     extensions = extension_groups(view) if custom else set()
     return [each for each in custom if each.group not in extensions]

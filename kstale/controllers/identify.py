@@ -1,7 +1,7 @@
-"""Which workload serves a type, or removes a finalizer. No API says.
+"""Working out which workload serves a type or removes a finalizer, which no API records.
 
-It takes the candidates from the best source that has any, and then narrows them by one test after
-another. Those that no test tells apart all stay. `-v` shows each step.
+Candidates come from the best source that has any, and are then narrowed by one test after another.
+Those that no test tells apart are all kept. `-v` shows each step.
 """
 
 import logging
@@ -39,28 +39,28 @@ from kstale.model.workloads import Lease, Workload
 _log = logging.getLogger(__name__)
 
 Test = tuple[str, Callable[[Candidate], int]]
-"""What can be said of those that score highest, and the score."""
+"""A phrase that describes the winners, and the function that scores a candidate."""
 
 
 @dataclass(frozen=True)
 class Identification:
     candidates: tuple[Candidate, ...] = ()
-    """More than one where nothing tells them apart."""
+    """The workloads that could be the controller. There are several if no test separates them."""
     contenders: tuple[Candidate, ...] = ()
-    """All that were weighed, the losers too."""
+    """All the workloads that were considered, including those that lost."""
     doubt: str = ""
-    """Why the candidates may be the wrong ones, however well they look."""
+    """Why the candidates may be the wrong ones, however healthy they look."""
     names: Names = field(default_factory=Names)
     leases: tuple[Lease, ...] = ()
-    """Those that are its by name."""
+    """The Leases whose names match the controller."""
     abandoned: tuple[Grant, ...] = ()
-    """Its rights, given to an account that nothing runs as. The strongest come first."""
+    """Grants on its types to accounts that nothing runs as, strongest first."""
     types: tuple[Resource, ...] = ()
-    """The custom types whose controller it must be."""
+    """The custom types that this controller must serve."""
     is_catalogued: bool = False
-    """The catalogue names it."""
+    """Whether the catalogue names a candidate."""
     namespaces: tuple[str, ...] = ()
-    """Where every operator of the type is confined to some, all of those."""
+    """If every operator of the type is confined to certain namespaces, those namespaces."""
 
 
 def identify(view: View, question: Question) -> Identification:
@@ -105,12 +105,16 @@ def identify(view: View, question: Question) -> Identification:
 
 
 def _served_types(served: Resources, question: Question, names: Names) -> list[Resource]:
-    """Many may write a built-in type, so only rights to custom ones say anything."""
+    """Return the custom types that the controller in question must serve.
+
+    Built-in types are left out: so many programs may write them that the right identifies nobody.
+    """
     resource = question.resource
     own = [] if resource.built_in else [resource]
     if own and (not question.key or names.follows_group):
         return own
-    # The closest groups count, as a vendor's domain can span several products.
+    # Use the API groups closest to the finalizer's domain, as a vendor's domain can span several
+    # products.
     domain, product = question.key.partition("/")[0].lower(), product_domain(question.key)
     closest: list[Resource] = []
     while is_under(domain, product) and not closest:
@@ -130,7 +134,7 @@ def _pools(
     entitled: list[tuple[Resource, Candidate]],
     leases: list[Lease],
 ) -> Iterator[list[Candidate]]:
-    """The sources of candidates, the best first."""
+    """Yield a list of candidates from each source in turn, the most reliable first."""
     resource = question.resource
 
     def distinct(found: Iterator[Candidate]) -> list[Candidate]:
@@ -148,7 +152,7 @@ def _pools(
             candidates.with_lost_rights(view, resource, question.namespace, finalizer_waits=waits)
         )
         yield distinct(c for _, c in entitled if candidates.may_only_read(view, c, resource, names))
-    # A like name is no claim on this type if its rights show that it serves another.
+    # A similar name does not count if the workload's rights show that it serves other types.
     groups = {each.group for each in types}
     yield [
         each
@@ -166,7 +170,10 @@ def has_deletions(view: View, resource: Resource) -> bool:
 def _tests(
     view: View, question: Question, names: Names, types: list[Resource], pool: list[Candidate]
 ) -> Iterator[Test]:
-    """What a program did comes before what it may do, and that before what it is called."""
+    """Yield the tests that narrow the candidates, in order.
+
+    What a program did comes before what it may do, and that before what it is called.
+    """
     resource, workloads = question.resource, view.shared(Workloads)
     group = [
         r for r in view.resources.preferred if r.stored and types and r.group == types[0].group
@@ -182,11 +189,12 @@ def _tests(
     yield "the catalogue names it", lambda each: names.in_catalogue(each.workload)
     adder: Test = "it added the finalizer", lambda c: likeness(c.workload, question.managers)
     writer: Test = "its name is that of the status's writer", lambda each: writes(each, types)
-    # A product's own finalizer is for the type's controller, whichever of its programs added it.
+    # A product's own finalizer is removed by the type's controller, whichever of its programs added
+    # it.
     is_its_own = is_under(resource.group, product_domain(question.key))
     yield from (writer, adder) if is_its_own else (adder, writer)
     if all(each.access is Access.READS for each in pool):
-        return  # Settings can be for all that read them.
+        return  # A settings type can be meant for every workload that reads it.
     yield "it may write the status", lambda each: each.access is Access.WRITES_STATUS
     yield "its role is not aggregated", lambda each: not (each.role and each.role.aggregated)
     yield "it is no operand", lambda each: not each.workload.is_owned_within(resource.group)
@@ -212,7 +220,10 @@ def _is_labelled_for(view: View, resource: Resource, workload: Workload) -> bool
 
 
 def _is_named_after(words: set[str], workload: Workload) -> int:
-    """A word that several have says nothing, as they score alike."""
+    """Score a workload by how many of these words are in its name.
+
+    A word that all candidates have decides nothing, since they all score for it.
+    """
     own = set(words_of(workload.ref.name))
     stems = {word.removesuffix("s") for word in own}
     return 2 * len(stems & {word.removesuffix("s") for word in words}) + (own <= words)
@@ -229,5 +240,5 @@ def _narrowed(question: Question, pool: list[Candidate], tests: Iterator[Test]) 
             pool = [replace(each, why=f"{each.why}, and {finding}") for each in best]
             kept = listing((each.workload.ref.label for each in pool), len(pool))
             _log.debug("controller of %s: kept %s, as %s", question, kept, finding)
-    # The first is the one that is named, where all are in one state.
+    # If all are in the same state, reports name the first, so put the likeliest name there.
     return sorted(pool, key=lambda each: not sounds_like_a_controller(each.workload.ref.name))

@@ -1,7 +1,7 @@
-"""From the evidence to a controller's state. It reads nothing, so tables can test every case.
+"""Deciding a controller's state from the evidence.
 
-Pods and Leases speak first. What the controller has done since can outweigh them, but only until
-it leaves later work undone.
+Nothing here reads the cluster, so tables can test every case. Pods and Leases are considered first.
+What the controller has done since can outweigh them, but only until it leaves later work undone.
 """
 
 from dataclasses import replace
@@ -42,7 +42,7 @@ def judge(evidence: Evidence, commands: Commands) -> Controller:
 
 
 def judge_component(name: str, lease: Lease | None, now: float, commands: Commands) -> Controller:
-    """A part of the control plane. Managed clusters hide its Pods, so only its Lease can tell."""
+    """Judge a control-plane component by its Lease alone, as managed clusters hide its Pods."""
     if lease is None:
         unseen = "its Lease is not visible; `kstale lag` shows whether it works"
         return Controller(ControllerState.UNKNOWN, (unseen,))
@@ -53,14 +53,14 @@ def judge_component(name: str, lease: Lease | None, now: float, commands: Comman
 
 
 def _one_of(evidence: Evidence, commands: Commands) -> Controller:
-    """Judges each workload that it could be."""
+    """Judge each candidate workload, and combine the results into one state."""
     found, action = evidence.found, _standing_action(evidence)
 
     def worst_first(given: Evidence) -> list[Controller]:
         judged = (_judge_workload(given, each, commands) for each in found.candidates)
         return sorted(judged, key=lambda each: each.state.rank)
 
-    # Where one of them looks well, an action is more likely that one's.
+    # First judge without the actions: if one candidate looks healthy, they are probably its.
     judged = worst_first(replace(evidence, conduct=Conduct()))
     if judged[-1].state is not ControllerState.RUNNING:
         return worst_first(evidence)[0]
@@ -120,7 +120,8 @@ def _judge_workload(evidence: Evidence, candidate: Candidate, commands: Commands
         if not (lease and lease.expires > now and lease.was_held_after(workload.changed)):
             return down
         renewed = f"{lease.ref} is being renewed"
-        # A Pod that fails its probes may still renew it. With no Pod, it must run elsewhere.
+        # A Pod that fails its probes may still renew the Lease. With no Pod at all, the controller
+        # must be running elsewhere.
         if is_idle:
             return found(ControllerState.RUNNING, f"{ref} is scaled to zero, but {renewed}")
         return replace(down, may_be_running=renewed)
@@ -173,12 +174,16 @@ def _without_workload(evidence: Evidence, commands: Commands) -> Controller:
 
 
 def _standing_action(evidence: Evidence) -> Action | None:
-    """Its last action, unless that is old, or later work has gone unanswered."""
+    """Return the controller's last action, if it still shows that the controller runs.
+
+    It does not if it is old, or if later work has gone unanswered.
+    """
     action, now = evidence.conduct.last_action, evidence.now
     if action is None or now - action.time > LONGEST_RETRY:
         return None
     for work in evidence.conduct.unanswered:
-        # With no workload in sight, a write from before a deletion may predate an uninstall.
+        # With no workload found, any unanswered deletion counts: the controller may have been
+        # uninstalled since its last write.
         is_due = work.is_overdue(now) or (
             work.verb is Verb.DELETED and not evidence.found.candidates
         )
@@ -189,7 +194,10 @@ def _standing_action(evidence: Evidence) -> Action | None:
 
 
 def _passed_over(evidence: Evidence) -> Work | None:
-    """A change that waited before its last write. It has died since, or leaves that one alone."""
+    """Return a spec change that the controller leaves waiting despite its recent action.
+
+    Either the controller has died since, or it skips that object.
+    """
     for work in evidence.conduct.unanswered:
         lasts = work.is_overdue(evidence.now) or work.generation - work.observed > 1
         if work.verb is Verb.CHANGED and lasts and work.response_if_running is None:

@@ -1,4 +1,4 @@
-"""The links that take the catalogue or the search for controllers."""
+"""The links that can be found only with the catalogue, or by searching for controllers."""
 
 from collections.abc import Collection, Iterator
 from fnmatch import fnmatchcase
@@ -27,7 +27,7 @@ _BY_KIND = {each.kind: each for each in (*WORKLOAD_TYPES, PODS)}
 
 
 class AllLinks(Links):
-    """With those from a controller to the objects that carry its finalizer."""
+    """The ordinary links, plus those from a controller to the objects with its finalizer."""
 
     def __init__(self, view: View) -> None:
         super().__init__(view, backing_links(view))
@@ -61,9 +61,10 @@ class AllLinks(Links):
 
 
 def objects_in_the_care_of(view: View, parts: Collection[Object]) -> list[Object]:
-    """All with a third party's finalizer that a controller made of these parts could reach.
+    """Return the objects with third-party finalizers that may depend on these objects.
 
-    Most workloads may write nothing, which saves scanning the cluster.
+    `parts` may be a controller's workloads, Pods, accounts or RBAC. Most workloads have no write
+    access, and then the cluster need not be scanned.
     """
     parts = [each for each in parts if each.resource in _PARTS_OF_A_CONTROLLER]
     if not parts:
@@ -100,7 +101,10 @@ def _is_catalogued(workload: Object) -> bool:
 
 
 def backing_links(view: View) -> list[Declaration]:
-    """A volume whose handle is the name of the custom object that holds its data."""
+    """Declare links from a CSI volume to the custom object that holds its data.
+
+    The volume's handle is that object's name.
+    """
     types = {
         backing.driver: resource
         for backing in reversed(catalogue.volume_backings())

@@ -1,4 +1,4 @@
-"""What a controller may be called, and whether a field manager is a workload's."""
+"""Matching names: what a controller may be called, and which workload a field manager is."""
 
 import re
 from collections.abc import Iterable
@@ -25,7 +25,7 @@ _PRODUCT_LABELS = ("app.kubernetes.io/instance", "app.kubernetes.io/name")
 
 
 def is_helper(workload: Workload) -> bool:
-    """A webhook or the like, by its name."""
+    """Tell whether a workload is named like a webhook, an exporter or a similar helper."""
     name = workload.ref.name
     return bool(_HELPER.search(name)) and not name.endswith(("-operator", "-controller-manager"))
 
@@ -38,18 +38,20 @@ class Likeness(IntEnum):
     NONE = 0
     SAME_START = 1
     SAME_PROGRAM = 2
-    """The name is that of its image, a container or its account, which siblings can share."""
+    """The name matches its image, container or account, which related workloads can share."""
     SAME_NAME = 3
     EXACT = 4
-    """Without a Helm release's name in front."""
+    """The names are equal, without even a Helm release's name in front."""
 
 
 def likeness(
     workload: Workload, managers: Iterable[str], *, trusts_defaults: bool = False
 ) -> Likeness:
-    """A Go client's field manager is its program's name, which a workload's names tend to repeat.
+    """Return how well a workload's names match the closest of these field managers.
 
-    A default name such as `manager` only tells apart workloads that are already candidates.
+    A Go client's field manager is its program's name, which a workload's names tend to repeat. A
+    default name such as `manager` counts only with `trusts_defaults`, which is for telling apart
+    workloads that are already candidates.
     """
     name, best = workload.ref.name, Likeness.NONE
     programs = {*workload.images, *workload.images.values(), workload.account.name}
@@ -67,12 +69,15 @@ def likeness(
 
 
 def is_telling(manager: str) -> bool:
-    """It is neither a tool's name, nor a default that unrelated programs share."""
+    """Tell whether a field manager names a program, rather than a tool or a common default."""
     return not _DEFAULT_NAME.fullmatch("-".join(words_of(manager)))
 
 
 def could_be_reporter(reporter: str, workloads: Iterable[Workload], resource: Resource) -> bool:
-    """A controller signs its Events with its program's name, its product's, or its kind's."""
+    """Tell whether an Event's reporter could be one of these workloads.
+
+    A controller signs its Events with the name of its program, its product or its kind.
+    """
     related = (resource.kind.lower(), product_domain(resource.group).partition(".")[0])
     is_related = any(
         word and word.replace("-", "") in reporter.lower().replace("-", "") for word in related
@@ -81,12 +86,12 @@ def could_be_reporter(reporter: str, workloads: Iterable[Workload], resource: Re
 
 
 def words_of(name: str) -> list[str]:
-    """Of PrometheusOperator, as of prometheus-operator."""
+    """Split a name into lower-case words, from PrometheusOperator or prometheus-operator."""
     return _dashed(re.sub("(?<=[a-z0-9])(?=[A-Z])", "-", name)).split("-")
 
 
 def belong_together(role: Role, workload: Workload, *, by_label: bool) -> bool:
-    """Whether a role that is not bound to this workload looks as if it was made for it."""
+    """Tell whether a role seems made for a workload, going by names and labels."""
     if role.ref.namespace not in (None, workload.ref.namespace):
         return False
     stem = _stem(role.ref.name)
@@ -99,7 +104,10 @@ def belong_together(role: Role, workload: Workload, *, by_label: bool) -> bool:
 
 
 def has_name(workload: Workload, patterns: Iterable[str]) -> bool:
-    """Helm puts the release's name in front. NAMESPACE/NAME must match as it is."""
+    """Tell whether a workload's name matches one of these patterns.
+
+    The name may have a prefix, as Helm adds the release's. A NAMESPACE/NAME pattern allows none.
+    """
     name, full = workload.ref.name, f"{workload.ref.namespace}/{workload.ref.name}"
     return any(fnmatchcase(f"-{name}", f"*-{each}") or fnmatchcase(full, each) for each in patterns)
 
@@ -109,10 +117,13 @@ class Names:
     catalogued: tuple[str, ...] = ()
     leases: tuple[str, ...] = ()
     managers: tuple[str, ...] = ()
-    """Those that added the finalizer, where their name says anything."""
+    """The field managers that added the finalizer, except tools and default names."""
     domain: str = ""
     follows_group: bool = False
-    """The handler is named after the object's API group, and so is its type's own controller."""
+    """Whether the catalogue names the workload after the object's API group.
+
+    The finalizer then belongs to the type's own controller.
+    """
 
     @classmethod
     def of(
@@ -149,7 +160,10 @@ class Names:
         return bool(product) and f"-{product}-" in f"-{workload.ref.name}-"
 
     def resembles(self, workload: Workload) -> bool:
-        """It or its namespace has the product's name, beside a word such as "operator"."""
+        """Tell whether a workload's name or namespace suggests this controller.
+
+        It must contain a field manager's name, or the product's and a word such as "operator".
+        """
         text = f"-{workload.ref.namespace}-{workload.ref.name}-"
         if any(f"-{manager}-" in text for manager in self.managers):
             return True
@@ -167,7 +181,7 @@ class Names:
 
 
 def _starred(entry: Entry | None, key: str) -> str:
-    """What the first * of the entry's key stands for."""
+    """Return the part of a finalizer that matches the first * in the entry's pattern."""
     for pattern in entry.keys if entry else ():
         if found := re.fullmatch(re.escape(pattern).replace(r"\*", "(.*)"), key):
             return found[1] if found.groups() else ""

@@ -16,10 +16,10 @@ class Question:
     namespace: str | None = None
     key: str = ""
     managers: tuple[str, ...] = ()
-    """The programs that added the finalizer to an object which another one made."""
+    """The field managers that added the finalizer to an object that another one created."""
     driver: str = ""
     authors: tuple[str, ...] = ()
-    """The programs that made the object with the finalizer on it, perhaps for another."""
+    """The managers that created the object with the finalizer, perhaps for another to remove."""
 
     def __str__(self) -> str:
         subject = f"{self.key} on {self.resource.name}" if self.key else self.resource.name

@@ -1,4 +1,4 @@
-"""Which ServiceAccounts RBAC lets write a type."""
+"""An index of RBAC: which ServiceAccounts may read or write each type."""
 
 import functools
 import re
@@ -26,7 +26,7 @@ from kstale.model.workloads import Account
 
 RBAC_TYPES = (CLUSTER_ROLES, ROLES, CLUSTER_ROLE_BINDINGS, ROLE_BINDINGS)
 _WRITES = {"update", "patch", "*"}
-# Operators add their types to these, which are for people.
+# These ClusterRoles are for people, though operators add their types to them.
 _FOR_PEOPLE = ("admin", "edit", "view")
 
 
@@ -76,14 +76,14 @@ class _Binding(Shape, frozen=True):
 
 
 class Access(IntEnum):
-    """How strongly a role marks its holder as a type's controller."""
+    """How strongly a role suggests that its holder is a type's controller, weakest first."""
 
     NONE = 0
     WRITES_NAMED = 1
-    """Only objects that it names, as an operand may its own."""
+    """It may write only objects that it names, as an operator's workload may write its own."""
     READS = 2
     WRITES_EVERYTHING = 3
-    """Argo CD and Velero have a rule for every API group."""
+    """It may write every API group, as Argo CD and Velero may."""
     WRITES_GROUP = 4
     WRITES_TYPE = 5
     WRITES_STATUS = 6
@@ -100,7 +100,10 @@ class Role:
         return max((rule.access_to(resource) for rule in self.rules), default=Access.NONE)
 
     def only_owns(self, resource: Resource) -> bool:
-        """TYPE/finalizers only lets it set blockOwnerDeletion on children. It is no write."""
+        """Tell whether the role names TYPE/finalizers.
+
+        That only allows setting blockOwnerDeletion on children, and is not a write to the type.
+        """
         return any(f"{resource.plural}/finalizers" in (each.resources or ()) for each in self.rules)
 
     @functools.cached_property
@@ -133,7 +136,7 @@ class Grant:
     account: Account
     role: Role
     namespace: str | None
-    """Where it holds. None for everywhere."""
+    """The namespace in which it applies. None is all namespaces."""
     binding: Ref
 
     @property
@@ -141,7 +144,7 @@ class Grant:
         return f"{self.role.ref.label} is bound to {self.account}, but nothing runs as that account"
 
     def reaches(self, namespace: str | None) -> bool:
-        """With no namespace in question, any will do."""
+        """Tell whether the grant applies in a namespace. With None, any grant does."""
         return namespace is None or self.namespace in (None, namespace)
 
 
@@ -199,7 +202,7 @@ class Rights:
 
     @property
     def grants(self) -> list[Grant]:
-        """Those that name a ServiceAccount, or a namespace of them."""
+        """All the grants to a ServiceAccount, or to all those of a namespace."""
         return [grant for of_role in self._grants.values() for grant in of_role]
 
     def grants_to(self, account: Account) -> list[Grant]:

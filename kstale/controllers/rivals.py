@@ -1,6 +1,6 @@
-"""Ready workloads that were not taken for the controller, and could be it all the same.
+"""Ready workloads that were not chosen as the controller, but could still be it.
 
-The ranking is a guess, and removing a finalizer cannot be undone. So this casts a wider net.
+The ranking is a guess, and removing a finalizer cannot be undone. So this search is wider.
 """
 
 from typing import NamedTuple
@@ -19,11 +19,11 @@ from kstale.model.workloads import Workload
 class Rival(NamedTuple):
     workload: Workload
     is_likely: bool
-    """Something besides its account marks it, and it is no mere user of the type."""
+    """Whether more than a shared account points to it, and it is not just a user of the type."""
 
 
 def rivals_of(view: View, question: Question, found: Identification) -> list[Rival]:
-    """The likeliest first."""
+    """Return the other ready workloads that could be the controller, likeliest first."""
     rivals = {each.workload.ref: each for each in _outranked(view, found)}
     rivals |= {each.ref: Rival(each, True) for each in _namesakes(view, question, found)}
     for candidate in found.candidates:
@@ -31,7 +31,8 @@ def rivals_of(view: View, question: Question, found: Identification) -> list[Riv
     ready = [each for each in rivals.values() if each.workload.ready]
     if not ready:
         return []
-    # For a built-in type the search itself reads no roles, so these are no gap.
+    # Identifying the controller of a built-in type needs no roles, so unreadable ones are not a
+    # gap.
     rights = (view if found.types else view.shared(View.with_own_gaps)).shared(Rights)
     resource, namespace = question.resource, question.namespace
     able = (
@@ -43,7 +44,10 @@ def rivals_of(view: View, question: Question, found: Identification) -> list[Riv
 
 
 def _outranked(view: View, found: Identification) -> list[Rival]:
-    """Only the catalogue can rule one out, as it knows and does not guess."""
+    """Return the workloads that lost the ranking, or that share a candidate's account.
+
+    Apart from mere webhook servers, only the catalogue can rule one out, since it does not guess.
+    """
     names, workloads = found.names, view.shared(Workloads)
     own = [each.workload for each in found.candidates]
     best = max(map(names.in_catalogue, own), default=Likeness.NONE)
@@ -68,9 +72,10 @@ def _outranked(view: View, found: Identification) -> list[Rival]:
 
 
 def _namesakes(view: View, question: Question, found: Identification) -> list[Workload]:
-    """Those that are named like a program that added the finalizer, or wrote a status."""
+    """Return the workloads named like a program that added the finalizer or wrote a status."""
     managers = {*question.managers}
-    # A tool that applies a manifest is its author, and the catalogue knows whose the key is.
+    # The object's author may be just a tool that applied a manifest, so count it only if the
+    # catalogue does not know the finalizer.
     if not found.names.catalogued:
         managers.update(question.authors)
     if question.resource in found.types and not found.is_catalogued:
@@ -80,7 +85,8 @@ def _namesakes(view: View, question: Question, found: Identification) -> list[Wo
     def is_namesake(workload: Workload) -> bool:
         if likeness(workload, managers) >= Likeness.SAME_PROGRAM:
             return True
-        # A name such as `manager` fits many, so it counts only for one that has no other job.
+        # A name such as `manager` fits many workloads, so it counts only for one that serves no
+        # other API group.
         return likeness(
             workload, managers, trusts_defaults=True
         ) >= Likeness.SAME_PROGRAM and not writes_only_outside(optional, workload, groups)

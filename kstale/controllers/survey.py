@@ -71,7 +71,7 @@ class _Tally:
             controller=controller,
             scaled_to_zero=controller.scaled_to_zero,
         )
-        # With no workload to tie them, the types of a group can be in different states.
+        # With no workload to group them by, the types of one API group can be in different states.
         is_stale = controller.state is ControllerState.STALE
         key = ref or (unnamed, ControllerState.RUNNING if is_stale else controller.state)
         known = self.rows.setdefault(key, row)
@@ -101,7 +101,7 @@ def survey(
     view.progress("Looking for controllers")
     custom = [each for each in types if not each.built_in]
     changeable = [each for each in custom if can_leave_specs_unseen(view, each)]
-    # The loops below then find these lists in the view, instead of waiting for each in turn.
+    # Fetch these lists in parallel, so that the loops below find them cached.
     in_parallel(lambda each: view.with_own_gaps().bodies(each, Summary), changeable)
     if only is not None and only.name in _SERVED_BY_THE_MANAGER:
         tally.add(controller_of_type(view, only), only, CONTROLLER_MANAGER)
@@ -147,7 +147,7 @@ def worst_first(row: Serving) -> tuple[bool, int, str]:
 def _with_current_namespace(
     view: View, only: Resource | None, objects: list[Object]
 ) -> list[Object]:
-    """Someone who may not list everywhere may still list here."""
+    """Add the objects in the current namespace, for a user who may not list all of them."""
     here = view.with_own_gaps()
     if only is None:
         here.scan(view.commands.namespace)

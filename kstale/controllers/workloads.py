@@ -27,8 +27,9 @@ from kstale.model.workloads import Account, Lease, Transition, Workload
 
 WORKLOAD_TYPES = (DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS)
 ANY_ACCOUNT = "*"
-# What follows a workload's name in a holder: its Pod's suffix, and then the election's own.
-# Kubernetes' random parts have no vowels, which tells them from a word of a longer name.
+# What follows a workload's name in a Lease's holderIdentity: its Pod's suffix, and then the leader
+# election's own. Kubernetes' random suffixes have no vowels, which tells them from a word of a
+# longer name.
 _POD_SUFFIX = re.compile(r"(-[bcdfghj-np-tv-xz0-9]+){0,2}($|[_.]|-external-)")
 
 
@@ -101,7 +102,10 @@ class Workloads:
                 self._held[holder.ref].append(lease)
 
     def running_as(self, account: Account, *, with_pods: bool = True) -> list[Workload]:
-        """Pods count too, as they can be bare or belong to a custom workload."""
+        """Return the workloads that run as an account.
+
+        If none is ready, Pods are searched too, as they can be bare or belong to a custom workload.
+        """
         if account.name == ANY_ACCOUNT:
             return [each for each in self.all if each.account.namespace == account.namespace]
         workloads = self._by_account[account]
@@ -123,7 +127,7 @@ class Workloads:
         return [*self._held.get(workload.ref, ())]
 
     def unheld_in(self, namespace: str | None) -> list[Lease]:
-        """Those whose holder is named like no workload."""
+        """Return the Leases in a namespace whose holder matches no workload's name."""
         unheld = (lease for lease, holder in self.holders.items() if holder is None)
         return [lease for lease in unheld if lease.ref.namespace == namespace]
 
@@ -161,11 +165,14 @@ class Workloads:
         ]
 
     def _holder_of(self, lease: Lease) -> Workload | None:
-        """By the longest name, as the Pod of an expired Lease may be long gone."""
+        """Return the workload whose name is the longest prefix of the Lease's holder.
+
+        It goes by name because the Pod of an expired Lease may be long gone.
+        """
         for end in reversed(range(1, len(lease.holder) + 1)):
             named = self._by_name.get(lease.holder[:end], ())
             if named and _POD_SUFFIX.match(lease.holder, end):
-                # Most keep their Lease beside them, and some in kube-system.
+                # Most controllers keep their Lease in their own namespace, and some in kube-system.
                 beside = [each for each in named if each.ref.namespace == lease.ref.namespace]
                 if beside or (len(named) == 1 and lease.ref.namespace == "kube-system"):
                     return (beside or named)[0]

@@ -1,4 +1,7 @@
-"""Which field managers write the status of a type. What a program did outweighs what it may do."""
+"""Which field managers write the status of a type.
+
+What a program has written is better evidence than what RBAC allows it to write.
+"""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -16,25 +19,25 @@ class Writers:
     newest: dict[tuple[str, str | None], Action] = field(default_factory=dict)
     """The newest write to a status, by manager and namespace."""
     in_charge: set[str] = field(default_factory=set)
-    """Those that record the generation or add a finalizer, which only a controller does."""
+    """The managers that set observedGeneration or a finalizer, which only a controller does."""
     of_conditions: set[str] = field(default_factory=set)
     newest_answered: float = 0
     """When the youngest object that has a status was created."""
 
     @property
     def main(self) -> set[str]:
-        """Less those that only add to a status which another one is in charge of."""
+        """The status writers, without those that only add to another manager's status."""
         everyone = {manager for manager, _ in self.newest}
         return self.in_charge & everyone or self.of_conditions or everyone
 
     def writes_in(self, namespaces: Collection[str | None]) -> list[Action]:
-        """None stands for all of them."""
+        """Return each manager's newest status write in these namespaces. None is all."""
         found = self.newest.items()
         return [write for (_, place), write in found if None in namespaces or place in namespaces]
 
 
 def writers_of(view: View, resource: Resource) -> Writers:
-    """It takes a list of the type's metadata. Failing that, nobody is known to write."""
+    """Return who writes a type's status, from a list of its metadata. If that fails, nobody."""
     return view.shared(_read, resource)
 
 

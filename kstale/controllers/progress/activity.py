@@ -1,4 +1,7 @@
-"""What programs have written and said about one object. It shows life even outside the cluster."""
+"""The writes to an object and the Events about it.
+
+They show that a controller is alive, even one that runs outside the cluster.
+"""
 
 import re
 from collections import defaultdict
@@ -14,7 +17,7 @@ from kstale.model.resources import EVENTS
 from kstale.model.statuses import conditions_of
 from kstale.model.support.durations import format_duration, parse_time
 
-# These report on any object, whoever holds its finalizer.
+# These emit Events on any object, so their Events say nothing about its own controller.
 _BYSTANDERS = re.compile(
     r"kubelet|.*scheduler|kyverno.*|gatekeeper.*|cluster-autoscaler|kube-proxy"
     r"|(garbage-collector|node|persistentvolume|attachdetach|endpoint|endpoint-slice|taint-eviction"
@@ -36,7 +39,7 @@ class Action(NamedTuple):
     """The field manager of a write, where that is recorded."""
     is_to_status: bool = False
     reporter: str = ""
-    """That of an Event."""
+    """The component that reported an Event."""
 
     @classmethod
     def of_write(cls, entry: ManagedFields, subject: str) -> "Action":
@@ -49,16 +52,17 @@ class Action(NamedTuple):
 
 
 class Activity:
-    """Get it with `view.shared(Activity)`, so that Events are indexed once."""
+    """Looks up actions on objects. Use `view.shared(Activity)`, to index Events only once."""
 
     def __init__(self, view: View) -> None:
-        # What only adds detail is no gap. `has_read` makes it one where silence is the evidence.
+        # Unreadable Events are normally not a gap. `has_read` makes them one, for callers that rely
+        # on there being none.
         self._view = view
         self._optional = view.with_own_gaps()
         self._events: dict[str, dict[str, list[shapes.Event]]] = {}
 
     def document(self, target: Object) -> Document | Gap:
-        """An object that has just gone has nothing to say."""
+        """Return an object in full, or an empty Document if it has just been deleted."""
         found = self._view.body(target.resource, Document, target.namespace, target.name)
         return Document(DocumentMetadata()) if isinstance(found, Missing) else found
 
@@ -72,7 +76,7 @@ class Activity:
         return self._events[namespace][target.uid]
 
     def was_refused_since(self, target: Object, since: float) -> bool:
-        """Whether its controller has since reported that it could not create a Pod."""
+        """Tell whether there is a FailedCreate Event on the object from after this time."""
         later = (event for event in self.events(target) if event.time >= since + ROUNDING)
         return any(event.reason == "FailedCreate" for event in later)
 
@@ -86,7 +90,7 @@ class Activity:
         return not (events_gap or isinstance(self.document(target), Gap))
 
     def answers_since(self, target: Object, document: Document, since: float) -> list[Action]:
-        """The Events about it and the writes to its status, from that second on."""
+        """Return the Events about an object and the writes to its status, from that second on."""
         actions = [
             Action(
                 e.time,
@@ -105,13 +109,15 @@ class Activity:
         return [action for action in actions if action.time >= since]
 
     def since_deletion(self, target: Object, document: Document) -> list[Action]:
-        """Whatever a program has done to it since its deletion began."""
+        """Return what programs have done to an object since its deletion began."""
         actions = self.answers_since(target, document, target.deletion_began)
-        # The status of a built-in kind is Kubernetes' own, whoever holds the finalizer.
+        # Kubernetes itself writes the status of a built-in kind, so count only the status writes of
+        # managers that added a finalizer.
         if target.resource.built_in:
             holders = {manager for _, manager in target.added_by}
             actions = [a for a in actions if not a.is_to_status or a.manager in holders]
-        # A later second, as adding the finalizer can come in the second of the delete.
+        # Require a later second, since the finalizer may have been added in the same second as the
+        # delete.
         edits = (entry for entry in document.writes if entry.written > (target.deleted or 0))
         return actions + [
             Action.of_write(entry, target.label)

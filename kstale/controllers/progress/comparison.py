@@ -1,4 +1,4 @@
-"""What comes of holding one status against the objects that it counts."""
+"""The result of comparing one status with the objects that it counts."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -10,7 +10,8 @@ from kstale.model.objects import Ref
 from kstale.model.pod_shapes import Metadata
 from kstale.model.resources import Resource
 
-# Drains and users delete Pods too, a few at a time. A controller deletes 20 a second by default.
+# A drop of this many Pods between readings is credited to the controller, which deletes 20 a second
+# by default. Drains and users delete only a few at a time.
 _DELETED_AT_ONCE = 5
 
 
@@ -20,14 +21,14 @@ class Duty:
 
     controller: str
     subject: Resource
-    """The type that it publishes to."""
+    """The type whose status it writes."""
     watched: Resource
-    """The type whose writes it must see for that. For a spec, that is the subject."""
+    """The type whose changes it must see to do so. For observing a spec, this is `subject`."""
     component: str = CONTROLLER_MANAGER
     batching: float = 0
-    """How long it waits on purpose before it answers."""
+    """The seconds by which the controller delays its update on purpose."""
     counts_own_writes: bool = False
-    """Its figure can move though it has seen nothing, as it adds what it has just done."""
+    """Whether the count can change even with a stale cache, by adding in its own writes."""
     answers_by_deleting: bool = False
 
     @property
@@ -43,7 +44,7 @@ class Lookup(NamedTuple):
 
 
 class PodsLeft(NamedTuple):
-    """A step in scaling down."""
+    """A step in scaling down, identified by the number of Pods that remain."""
 
     number: int
 
@@ -53,19 +54,19 @@ class Disagreement:
     text: str
     """Such as "counts 3 ready Pods, but 1 is ready"."""
     since: float | None = None
-    """A time from which a timestamp proves it."""
+    """A time since which timestamps prove that the status has been wrong."""
     published_at: Lookup | None = None
     truth_at: Lookup | None = None
     inputs: Hashable = None
     """Changes whenever one of the counted objects does."""
     may_be_innocent: bool = False
-    """A controller that has seen everything can leave this too."""
+    """Whether a controller with an up-to-date cache could also leave this disagreement."""
     steps: frozenset[Hashable] = frozenset()
-    """Grows with each step that its controller takes on it, such as creating a Pod."""
+    """Gains a member with each step that the controller takes, such as creating a Pod."""
     wants_pods: bool = False
 
     def shows_work_since(self, earlier: "Disagreement") -> bool:
-        """Whether a step in between must have been the controller's own."""
+        """Tell whether a step since the earlier reading must have been the controller's own."""
         left = max((s.number for s in earlier.steps if isinstance(s, PodsLeft)), default=0)
         return any(
             not isinstance(step, PodsLeft) or left - step.number >= _DELETED_AT_ONCE
@@ -81,12 +82,12 @@ class Comparison:
     duty: Duty
     metadata: Metadata
     published: Hashable
-    """The figures as the controller gave them. They change only when it answers."""
+    """The values in the status. They change only when the controller writes it."""
     disagreement: Disagreement | None = None
     answered: float | None = None
-    """When the controller last published."""
+    """When the controller last wrote the status."""
     reflects: float | None = None
-    """For one that agrees: the time of the newest change that the controller must have seen."""
+    """If the status is correct, the time of the newest change that it reflects."""
 
     @property
     def object(self) -> Ref:

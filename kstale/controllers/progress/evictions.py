@@ -1,4 +1,4 @@
-"""Which budgets refuse to let a Pod be evicted, as upstream's EvictionREST.Create decides."""
+"""Which PodDisruptionBudgets block a Pod's eviction, following upstream's EvictionREST.Create."""
 
 from collections.abc import Mapping
 
@@ -35,7 +35,10 @@ class _Budget(Shape, frozen=True):
 def budgets_of(
     view: View, namespace: str | None, labels: Mapping[str, str], phase: str, *, is_ready: bool
 ) -> list[Identity]:
-    """Those that refuse. A Pod with several cannot be evicted, whatever each allows."""
+    """Return the budgets that block the eviction of such a Pod.
+
+    A Pod that matches several budgets cannot be evicted, whatever each allows.
+    """
     listed = view.bodies(BUDGETS, _Budget, namespace)
     if isinstance(listed, Gap) or phase in ("Pending", "Succeeded", "Failed"):
         return []

@@ -1,8 +1,8 @@
-"""Watching the disagreements, to see which last and which get answered.
+"""Reading wrong statuses again and again, to see which stay wrong and which get corrected.
 
-Two lists are two moments, so one reading proves nothing. A disagreement is overdue once every
-reading for the whole threshold has shown it, while the owner or the counted objects stood still.
-Where both keep moving, it takes three thresholds.
+Two lists are taken at two moments, so one reading proves nothing. A disagreement is overdue once
+every reading for the whole threshold has shown it, while the owner or the counted objects stayed
+unchanged. If both keep changing, it must last for three thresholds.
 """
 
 from collections.abc import Callable, Hashable
@@ -23,11 +23,13 @@ from kstale.model.support.clock import clock
 from kstale.model.support.wording import count
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 1.0
-# Readings of two moving things can disagree by chance, but not for this many thresholds.
+# Two changing objects can disagree by chance, but not for this many thresholds.
 _MOST_THRESHOLDS = 3
-# A controller that is seen at work gets this long to finish something, which gives its rate.
+# A controller that is seen working gets this long to finish something, so that its rate can be
+# measured.
 _LONGEST_FOR_A_RATE = 20.0
-# Most controllers have this many. At a rate limit they finish together, so answers come in bursts.
+# Most controllers have this many workers. Under a rate limit they finish together, so answers come
+# in bursts.
 WORKERS = 5
 _SLOW_ADMISSION = 2.0
 # The server ends a request after a minute, so an older Pod was adopted, not created.
@@ -35,7 +37,7 @@ _LONGEST_ADMISSION = 60.0
 
 Key = tuple[Duty, str]
 Memory = dict[Key, tuple[Hashable, float]]
-"""From earlier rounds: what an overdue object had published, and since when it has waited."""
+"""For each overdue status of the last round: its values, and since when it has waited."""
 
 
 @dataclass
@@ -49,13 +51,16 @@ class _Watched:
     owner_moved: bool = False
     inputs_moved: bool = False
     is_blurred: bool = False
-    """Its wait began again because both moved, which says nothing of its controller."""
+    """Whether its wait restarted because both sides changed, which proves nothing."""
     is_overdue: bool = False
     steps: set[Hashable] = field(default_factory=set)
 
 
 class Follower:
-    """`on_delay` is called whenever something has waited for longer than is usual."""
+    """Follows disagreements over several readings.
+
+    `on_delay` is called whenever something has waited for longer than is usual.
+    """
 
     def __init__(
         self,
@@ -74,13 +79,15 @@ class Follower:
         self._pause = _FIRST_PAUSE
 
     def follow(self, first: View | None = None, *, for_the_cause: bool = True) -> Progress:
-        """With `for_the_cause` it may go on past the threshold, to tell slow from stalled.
+        """Compare the statuses, and read them again until each is corrected or overdue.
 
-        Pass a View as `first` to share the first reading's lists with it.
+        With `for_the_cause` it may go on past the threshold, to tell slow from stalled. Pass a View
+        as `first` to reuse its lists for the first reading.
         """
         asked = clock.monotonic()
         self._progress, disagreeing = first_reading(first or self._view.fresh())
-        # From the end of one reading to the start of another, so that slow reads never count.
+        # Time from the end of the first reading to the start of a later one, so that slow reads
+        # never count as waiting.
         self._began = clock.monotonic()
         self._asked, self._took = asked, self._began - asked
         self._remembered = dict(self._memory)
@@ -109,7 +116,7 @@ class Follower:
         return self._began + thresholds * self._threshold + batching
 
     def _is_undecided(self) -> bool:
-        """Whether watching on could show a first controller at fault, or that one is not alone."""
+        """Tell whether more readings could show a first controller at fault, or a second."""
         blurred = {
             duty.controller
             for (duty, _), each in self._watched.items()
@@ -119,7 +126,7 @@ class Follower:
 
     def _read_again(self, until: float) -> None:
         self._view.progress(f"Waiting for {count(len(self._watched), 'status', 'statuses')}")
-        # A slow list is a sign of a large or struggling cluster, so it earns a longer rest.
+        # A slow list is a sign of a large or struggling cluster, so pause for longer after one.
         rest = max(self._pause, self._took)
         clock.sleep(min(rest, until - clock.monotonic() + 0.01))
         self._pause = min(2 * self._pause, _LONGEST_PAUSE)
@@ -151,7 +158,10 @@ class Follower:
             self._on_delay()
 
     def _still_waits(self, watched: _Watched, now: Comparison | None, waited: float) -> bool:
-        """`waited` is how long it had surely waited by the reading before."""
+        """Update one wait from a new reading, and tell whether it goes on.
+
+        `waited` is how long it had certainly lasted at the previous reading.
+        """
         duty = watched.latest.duty
         outcome, is_late = self._progress.outcomes[duty], waited > LATE + duty.batching
         if now is None:
@@ -170,13 +180,15 @@ class Follower:
         has_stepped = not found.steps <= watched.steps
         has_worked = has_stepped and found.shows_work_since(watched.disagreement)
         outcome.late_steps += has_worked and is_late and duty.is_about_spec
-        # A controller publishes only once it has made all of an object's Pods, which takes time.
+        # A controller writes the status only after creating all of an object's Pods, which takes
+        # time.
         is_at_work = has_stepped and now.metadata.namespace not in self._progress.admission_seconds
         if is_at_work:
             watched.worked = clock.monotonic()
         if is_at_work or (watched.owner_moved and watched.inputs_moved):
             watched.counts_from = clock.monotonic()
-            # Even a blind controller makes Pods when its spec changes.
+            # New Pods do not clear this: a controller with a stale cache creates them too when the
+            # spec changes.
             watched.is_blurred = watched.owner_moved and watched.inputs_moved
             watched.owner_moved = watched.inputs_moved = False
         watched.latest, watched.disagreement = now, found
@@ -184,7 +196,10 @@ class Follower:
         return True
 
     def _time_admissions(self, inventory: Inventory, watched: _Watched, before: float) -> None:
-        """A Pod is dated when its request arrives, and appears only after the webhooks."""
+        """Record how long the admission of new Pods took, if it was slow.
+
+        A Pod gets a timestamp when its request arrives, but appears only after the webhooks.
+        """
         if not watched.disagreement.wants_pods:
             return
         owner, slowest = watched.latest.metadata, self._progress.admission_seconds
@@ -196,7 +211,7 @@ class Follower:
                 slowest[owner.namespace] = max(took, slowest.get(owner.namespace, 0))
 
     def _note_overdue(self) -> None:
-        """What is proven stays so, whatever later readings show."""
+        """Record the waits that are now overdue. They stay so, whatever later readings show."""
         now = self._view.now()
         for key, watched in self._watched.items():
             duty, found, published = key[0], watched.disagreement, watched.latest.published
@@ -228,7 +243,10 @@ class Follower:
                 waits.sort(key=lambda wait: (-wait.seconds, str(wait.object)))
 
     def _look_for_the_cause(self) -> None:
-        """A slow controller, or one behind a webhook, can finish nothing within the threshold."""
+        """Keep reading past the threshold, to measure a controller's rate or a slow webhook.
+
+        A slow controller, or one that waits for a webhook, may finish nothing within the threshold.
+        """
         self._on_delay()
         outcomes = self._progress.outcomes.values()
         waits = (wait for outcome in outcomes for wait in outcome.overdue)
@@ -248,7 +266,7 @@ class Follower:
             self._read_again(until=self._began + longest)
 
     def _may_be_slow(self, outcome: Outcome) -> bool:
-        """It seems to be at work on a queue, and has finished too little to give a rate."""
+        """Tell whether a controller seems busy, but has finished too little to give a rate."""
         has_queue = outcome.duty.is_about_spec and len(outcome.overdue) > WORKERS
         is_recent = self._progress.now - (outcome.answered or 0) < _LONGEST_FOR_A_RATE
         is_at_work = (outcome.overdue and (outcome.late_steps or outcome.late_answers)) or (

@@ -19,9 +19,9 @@ from kstale.model.support.once import Once
 
 
 class Inventory:
-    """Covers these namespaces, or with None the whole cluster. Threads may share it.
+    """Indexed lists of the given namespaces, or with None of the whole cluster.
 
-    A method raises Unreadable if it needs a list that cannot be read.
+    Threads may share it. A method raises Unreadable if it needs a list that cannot be read.
     """
 
     def __init__(self, view: View, namespaces: Sequence[str] | None = None) -> None:
@@ -55,14 +55,14 @@ class Inventory:
         return self._indexes.get(resource, index).get(uid, [])
 
     def owned_if_listed(self, uid: str, resource: Resource, shape: type[B]) -> list[B]:
-        """For a rule that can do without them."""
+        """Like `owned_by`, but return nothing if the type cannot be listed."""
         try:
             return self.owned_by(uid, resource, shape)
         except Unreadable:
             return []
 
     def results_of(self, rule: "Compare") -> dict[str, Comparison]:
-        """By UID, for a caller that asks about one object after another."""
+        """Run a rule once, and return its results by UID. There are none if a list fails."""
 
         def compare() -> dict[str, Comparison]:
             try:
@@ -80,7 +80,7 @@ class Inventory:
 
     @property
     def has_pods(self) -> bool:
-        """Whether they can be listed."""
+        """Whether Pods can be listed."""
         try:
             self.all(PODS, Pod)
         except Unreadable:
@@ -113,4 +113,4 @@ class Inventory:
 
 
 Compare = Callable[[Inventory], Iterable[Comparison]]
-"""A rule. It raises Unreadable."""
+"""A rule's function. It raises Unreadable if a list that it needs fails."""

@@ -11,7 +11,7 @@ KOPF = "kopf.zalando.org/"
 
 
 def kopf_handlers(document: Document) -> dict[str, Any]:
-    """The progress of each, which kopf keeps in annotations or in the status."""
+    """Return each handler's progress, which kopf keeps in annotations or in the status."""
     annotations = document.annotations(f"{KOPF}*")
     annotations.pop(LAST_HANDLED, None)
     handlers = {key.partition("/")[2]: loosely(text) for key, text in annotations.items()}
@@ -28,18 +28,18 @@ def handler_errors(document: Document) -> list[Quote]:
 
 
 def next_retry(document: Document) -> float:
-    """kopf says when it will try again, and is silent until then."""
+    """Return the latest time that kopf has set for a retry, or 0. It is silent until then."""
     times = (parse_time(str(dig(each, "delayed"))) for each in kopf_handlers(document).values())
     return max(filter(None, times), default=0)
 
 
 def last_handled(document: Document) -> str:
-    """Its copy of the last spec that it finished with."""
+    """Return kopf's copy of the last configuration that it finished handling, or ""."""
     return document.annotations(LAST_HANDLED).get(LAST_HANDLED, "")
 
 
 def kopf_has_handled(document: Document) -> bool | None:
-    """None for an object that has no such copy."""
+    """Tell whether kopf has handled the current spec. Return None if it has recorded none."""
     handled = loosely(last_handled(document))
     if not isinstance(handled, dict):
         return None

@@ -19,7 +19,7 @@ class Wait:
     seconds: float
     """It has waited at least this long."""
     answered: float | None
-    """When its controller last published to it."""
+    """When its controller last wrote its status."""
 
     @classmethod
     def of(cls, comparison: Comparison, seconds: float) -> "Wait":
@@ -35,23 +35,23 @@ class Outcome:
     duty: Duty
     compared: int = 0
     answered: float | None = None
-    """When the controller last published to any of them."""
+    """When the controller last wrote any of these statuses."""
     reflections: dict[str, float] = field(default_factory=dict)
     """For each object that agrees, by UID, the newest change that the controller has seen."""
     overdue: list[Wait] = field(default_factory=list)
-    """They lasted for the whole threshold. The longest comes first."""
+    """The disagreements that lasted for the whole threshold, longest first."""
     doubtful: list[Wait] = field(default_factory=list)
-    """So did these, but a healthy controller can leave them too."""
+    """The disagreements that lasted as long, but that a healthy controller can leave too."""
     young: list[Wait] = field(default_factory=list)
-    """They are still there, but their controller or an edit has moved them on meanwhile."""
+    """The disagreements that remain, but whose wait was restarted by a step or an edit."""
     remaining: set[str] = field(default_factory=set)
     """The UIDs of all that still waited at the last reading."""
     late_answers: int = 0
-    """Those that had to wait and were then answered. A healthy controller takes milliseconds."""
+    """How many were corrected only after a wait. A healthy controller takes milliseconds."""
     late_steps: int = 0
-    """The same for a step towards an answer, such as a new Pod."""
+    """How many steps toward an answer, such as a new Pod, came only after a wait."""
     failure: Gap | None = None
-    """Why what waited could not be read again."""
+    """Why the waiting objects could not be read again."""
 
 
 @dataclass
@@ -62,18 +62,21 @@ class Progress:
     counted_for: float = 0
     """The seconds over which late answers were counted."""
     admission_seconds: dict[str | None, float] = field(default_factory=dict)
-    """For a namespace in which a new Pod was slow to be admitted, how long that took at least."""
+    """For each namespace where a new Pod was slow to be admitted, the least time that took."""
     unlisted: list[Gap] = field(default_factory=list)
-    """The lists that kept a rule from comparing anything."""
+    """The failed lists that kept a rule from comparing anything."""
     only_in: str | None = None
-    """The one namespace that some rules kept to, as the user may not list the others."""
+    """The namespace that some rules were limited to, as the user may not list the others."""
 
     @property
     def has_overdue(self) -> bool:
         return any(each.overdue for each in self.outcomes.values())
 
     def last_answer_of(self, component: str) -> float | None:
-        """Others write to quotas, budgets and EndpointSlices too, so those do not count."""
+        """Return when a component last wrote a status.
+
+        Quotas, budgets and EndpointSlices do not count, since others write to them too.
+        """
         own = (each for each in self.outcomes.values() if each.duty.component == component)
         times = (each.answered for each in own if each.duty.subject not in _SHARED)
         return max(filter(None, times), default=None)

@@ -17,14 +17,14 @@ class Patience:
     def __init__(self, threshold: float) -> None:
         self.threshold = threshold
         self.waited = 0.0
-        """From the end of the first reading to the start of this one."""
+        """The seconds from the end of the first reading to the start of the current one."""
         self._is_waiting = False
         self._first_seen: dict[Hashable, float] = {}
         self._awaited: dict[str, int] = {}
         self._reading_began = clock.monotonic()
 
     def readings(self, view: View, message: str) -> Iterator[View]:
-        """This View, and then a fresh one for as long as a wait is too young to judge."""
+        """Yield this View, and then fresh ones while some wait is too young to judge."""
         yield view
         began = clock.monotonic()
         while self._is_waiting and self.waited <= self.threshold:
@@ -36,20 +36,22 @@ class Patience:
             yield view
 
     def begin_reading(self) -> None:
-        """For a caller that has its readings from elsewhere."""
+        """Mark the start of a reading, for a caller that does not use `readings`."""
         self._reading_began = clock.monotonic()
 
     def has_run_out(self, wait: Hashable) -> bool:
-        # From the end of one reading to the start of another, so that slow reads never count.
+        # Time from the end of one reading to the start of another, so that slow reads never count
+        # as waiting.
         first_seen = self._first_seen.setdefault(wait, clock.monotonic())
         run_out = self._reading_began - first_seen > self.threshold
         self._is_waiting |= not run_out
         return run_out
 
     def wait_of(self, work: Work) -> Hashable:
-        """It stays the same until the generation that was first found waiting has been seen.
+        """Return the key of this wait, for `has_run_out`.
 
-        So a busy object does not look stuck, and further changes do not start the clock again.
+        It stays the same until the generation that was first found waiting has been observed. So a
+        busy object does not look stuck, and further changes do not restart the clock.
         """
         uid = work.object.uid
         if work.observed >= self._awaited.get(uid, 0):

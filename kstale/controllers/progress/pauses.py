@@ -22,12 +22,12 @@ _PAUSE_CONDITIONS = ("Paused", "ReconciliationPaused")
 @dataclass(frozen=True)
 class Pause:
     object: Ref
-    """What carries it."""
+    """The object that has the pause marker."""
     marker: str
     """Such as "the annotation crossplane.io/paused"."""
     command: str
     lifts: bool = True
-    """Otherwise the command only shows it."""
+    """Whether `command` ends the pause. If not, it only shows it."""
     holds_deletes: bool = True
 
 
@@ -49,7 +49,7 @@ def find_pause(
         if isinstance(cluster, Document) and dig(loosely(cluster.spec), "paused") is True:
             return pause_in_spec(view.commands, cluster.metadata.ref(clusters), "paused")
     if marked:
-        return None  # Any condition reports that pause, which lets a deletion through.
+        return None  # A Paused condition would only echo that marker, which allows deletion.
     for condition in mappings_in(dig(loosely(document.status), "conditions")):
         if condition.get("type") in _PAUSE_CONDITIONS and condition.get("status") == "True":
             ref = document.metadata.ref(resource)
@@ -64,7 +64,7 @@ def _marked(
     ref, matched = document.metadata.ref(resource), set[str]()
     for marker in catalogue.pauses():
         if marker.spec_field:
-            # A Deployment's spec.paused holds rollouts, and no deletion.
+            # Skip built-in types: a Deployment's spec.paused stops rollouts, but not deletion.
             if not resource.built_in and dig(loosely(document.spec), marker.spec_field) is True:
                 pause = pause_in_spec(commands, ref, marker.spec_field)
                 yield replace(pause, holds_deletes=marker.holds_deletes)
@@ -80,7 +80,7 @@ def _marked(
             if key in matched:
                 continue  # A product's own entry comes before the shared conventions.
             matched.add(key)
-            # A hook stands for somebody's clean-up, such as leaving etcd.
+            # A delete hook stands for someone's clean-up, such as removing an etcd member.
             if ".delete.hook." in key:
                 if of_deletion:
                     yield _for_its_owner(commands, ref, f"the hook {key}")
@@ -105,7 +105,10 @@ def pause_in_spec(commands: Commands, ref: Ref, path: str) -> Pause:
 
 
 def pause_of_changes(view: View, target: Object, document: Document) -> Pause | Gap | None:
-    """Its own, or that of an owner from the same product. Built-in controllers heed no marker."""
+    """Return the pause on an object, or on an owner of it from the same product.
+
+    Built-in controllers ignore pause markers, so their types get None.
+    """
     if target.resource.built_in:
         return None
     product = product_domain(target.resource.group) or target.resource.group

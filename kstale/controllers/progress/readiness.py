@@ -1,4 +1,4 @@
-"""The one reading of a status: is the object ready, at work or failing, and which field says so.
+"""Deciding from a status whether an object is ready, busy or failing, and which field says so.
 
 The user's catalogue decides for a type that it names. For any other, the signs that
 `model/status_signs.py` finds are weighed.
@@ -17,7 +17,7 @@ from kstale.model.status_words import has_word
 from kstale.model.statuses import Readiness, Reading, condition_named, reading_of, state_of
 
 _WHOLE, _PART, _WORRY = "the whole", "a part", "a worry"
-# The first that is found decides.
+# In order of priority: the first of these that a status has decides.
 _WEIGHTS = [
     (Readiness.FAILED, _WHOLE),
     (Readiness.FAILED, _PART),
@@ -43,7 +43,7 @@ def read_status(resource: Resource, status: Any, generation: int) -> Reading:
         readings = (_by_rule(rule, status) for rule in rules)
         return min(readings, key=lambda each: each.readiness.value)
     signs = list(_that_count(signs_in(status, generation)))
-    # Of equals, a summary says most, and then the newest.
+    # Among signs of equal weight, prefer a summary such as Ready=True, and then the newest.
     signs.sort(key=lambda s: (s.reading.source in _SUMMARIES, s.reading.since or ""), reverse=True)
     return min(signs, key=_weight).reading if signs else Reading(Readiness.SILENT)
 
@@ -55,7 +55,11 @@ def _weight(sign: Sign) -> int:
 
 
 def _that_count(signs: list[Sign]) -> Iterator[Sign]:
-    """A controller that sums up as ready has weighed its parts, so only their failures stand."""
+    """Yield the signs that a good summary does not override.
+
+    A controller that reports Ready has already weighed the parts, so only their failures and
+    worrying signs still count.
+    """
     good = [
         s.reading for s in signs if s.is_of_the_whole and s.reading.readiness is Readiness.READY
     ]

@@ -14,13 +14,13 @@ from kstale.model.resources import DAEMON_SETS, STATEFUL_SETS
 from kstale.model.support.parallel import in_parallel
 
 PROBE_LABEL = "kstale/probe"
-"""Probes are timed by themselves, so what carries this is not compared."""
+"""Objects with this label are kstale's probes. They are timed separately, and not compared."""
 
 Reading = dict[Duty, list[Comparison] | Gap]
 
 
 def read(inventory: Inventory, rules: Sequence[Rule]) -> Reading:
-    """Side by side, so that the lists are of nearly the same moment."""
+    """Run the rules in parallel, so that their lists are from nearly the same moment."""
 
     def compare(rule: Rule) -> list[Comparison] | Gap:
         try:
@@ -34,7 +34,10 @@ def read(inventory: Inventory, rules: Sequence[Rule]) -> Reading:
 
 
 def first_reading(view: View) -> tuple[Progress, list[Comparison]]:
-    """What was compared, and all that disagrees. A user with few rights gets their namespace."""
+    """Run all the rules once, and return what was compared and all that disagrees.
+
+    A rule that may not list all namespaces falls back on the current one.
+    """
     reading, progress = read(Inventory(view), RULES), Progress(now=view.now())
     refused = [rule for rule in RULES if _is_forbidden(reading[rule.duty])]
     here = read(Inventory(view, [view.commands.namespace]), refused)
@@ -60,7 +63,7 @@ def note_answers(outcome: Outcome, comparisons: Iterable[Comparison]) -> None:
 
 
 def proven_in_dump(view: View, threshold: float) -> Progress:
-    """A dump cannot be read twice, so only what a timestamp proves is overdue."""
+    """Compare the statuses in a dump. Only timestamps can prove one overdue there."""
     progress, disagreeing = first_reading(view)
     for each in disagreeing:
         found = each.disagreement
@@ -73,7 +76,10 @@ def proven_in_dump(view: View, threshold: float) -> Progress:
 
 
 def without_refusals(view: View, outcome: Outcome) -> list[Wait]:
-    """A controller that is refused its Pods can fail before it records the generation."""
+    """Return the overdue waits, except those that a FailedCreate Event explains.
+
+    A controller whose Pods are rejected can fail before it records the generation.
+    """
     activity = view.with_own_gaps().shared(Activity)
 
     def is_refused(wait: Wait) -> bool:

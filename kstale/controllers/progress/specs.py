@@ -29,7 +29,10 @@ WORKLOADS = (DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS, DAEMON_SETS)
 
 
 def records_the_spec(resource: Resource, document: Document) -> bool | None:
-    """Whether the spec that its controller has noted down is this one. None if it notes none."""
+    """Tell whether the controller has recorded this spec, by observedGeneration or in kopf's way.
+
+    Return None if it keeps no such record.
+    """
     observed = observed_generation(resource, loosely(document.status))
     if observed is not None or resource in (*WORKLOADS, REPLICATION_CONTROLLERS):
         return (observed or 0) >= document.metadata.generation
@@ -37,7 +40,10 @@ def records_the_spec(resource: Resource, document: Document) -> bool | None:
 
 
 def has_seen_spec(resource: Resource, document: Document) -> bool | None:
-    """None where the object does not say. Only its controller's own record can make it False."""
+    """Tell whether the controller has seen this spec, or return None if nothing shows.
+
+    Only the controller's own record can make this False.
+    """
     if (recorded := records_the_spec(resource, document)) is not None:
         return recorded
     status, generation = loosely(document.status), document.metadata.generation
@@ -55,32 +61,38 @@ def has_seen_spec(resource: Resource, document: Document) -> bool | None:
 
 
 def _has_run_since(document: Document, status: Any) -> bool:
-    """A run that has ended, such as a backup, is over unless its spec was edited afterwards."""
+    """Tell whether a one-off run, such as a backup, ended after its spec was last edited."""
     ended = finished_at(status)
     edits = (each.written for each in document.writes if each.owns("f:spec"))
     return ended is not None and ended >= max(edits, default=0)
 
 
 def _status_came_later(document: Document) -> bool:
-    """By the times of the field managers. A controller need not answer, so False proves nothing."""
+    """Tell whether managedFields show a status write after the last change to the spec.
+
+    A controller need not write for every change, so False proves nothing.
+    """
     writes = document.writes
     to_status = [each for each in writes if each.is_to_status and not each.is_by_a_tool]
     to_spec = [each for each in writes if each.owns("f:spec") and each not in to_status]
-    # A write through `scale` leaves no time.
+    # A write through the `scale` subresource leaves no timestamp.
     if not (to_status and to_spec and all(each.time for each in to_spec)):
         return False
     return max(each.written for each in to_status) > max(each.written for each in to_spec)
 
 
 def is_unseen(view: View, resource: Resource, document: Document) -> bool:
-    """A blank status means that nobody has acted only if others of its type have one."""
+    """Tell whether an object's spec is known to be waiting for its controller.
+
+    A blank status counts only if other objects of its type record an observedGeneration.
+    """
     if (seen := has_seen_spec(resource, document)) is not None:
         return not seen
     return is_blank(loosely(document.status)) and reports_generations(view, resource)
 
 
 def may_be_unseen(view: View, resource: Resource, summary: Summary) -> bool:
-    """Whether `is_unseen` can be true of it. That saves reading most objects in full."""
+    """Tell from a summary whether `is_unseen` can be true, to save reading most in full."""
     if (observed := observed_generation(resource, summary.status)) is not None:
         return observed < summary.metadata.generation
     if resource in WORKLOADS or LAST_HANDLED in (summary.metadata.annotations or ()):
@@ -89,7 +101,10 @@ def may_be_unseen(view: View, resource: Resource, summary: Summary) -> bool:
 
 
 def is_blank(status: Any) -> bool:
-    """A CRD may default the generation to -1, and kopf keeps its notes there before any result."""
+    """Tell whether a status holds nothing that a controller has reported.
+
+    A CRD may default observedGeneration to -1, and kopf keeps notes there before it has a result.
+    """
     if not isinstance(status, dict):
         return not status
     unset = whole_number(status.get("observedGeneration", 0), default=1) <= 0
@@ -108,14 +123,14 @@ def _any_has_a_generation(view: View, resource: Resource) -> bool:
 
 
 def will_have_a_status(view: View, resource: Resource) -> bool:
-    """Whether a controller is meant to write one, for a type with an object that has none."""
+    """Tell whether an object of this type that has no status should expect to get one."""
     if resource.built_in or resource.status_subresource:
         return not resource.built_in
     return view.shared(_declares_a_status, resource)
 
 
 def _declares_a_status(view: View, resource: Resource) -> bool:
-    """Without a status subresource, only its schema or another object of it can tell."""
+    """Tell whether a type with no status subresource has a status, by its schema or objects."""
     optional = view.with_own_gaps()
     definition = optional.body(DEFINITIONS, Document, None, resource.name)
     spec = loosely(definition.spec) if isinstance(definition, Document) else None
@@ -126,14 +141,18 @@ def _declares_a_status(view: View, resource: Resource) -> bool:
 
 
 def can_leave_specs_unseen(view: View, resource: Resource) -> bool:
-    """For a custom type that has been scanned."""
+    """Tell whether a custom type may have unobserved specs. It must have been scanned."""
     if resource.status_subresource:
         return view.index.has_any(resource, None)
     return any(each.is_handled_by_kopf for each in view.index.of_type(resource))
 
 
 def spec_written(target: Object, document: Document) -> float:
-    """An entry is dated by its manager's last change to any field, so this can be too late."""
+    """Return when an object's spec was last changed.
+
+    A managedFields entry has the time of its manager's last change to any field, so the result can
+    be too late.
+    """
     if document.metadata.generation <= 1 and target.created:
         return target.created
     times = (entry.written for entry in document.writes if entry.owns("f:spec"))
@@ -141,7 +160,7 @@ def spec_written(target: Object, document: Document) -> float:
 
 
 def unseen_since(target: Object, document: Document) -> float | None:
-    """For a spec that its status does not show yet: since when, if a timestamp proves it."""
+    """Return since when an unobserved spec has waited, if a timestamp proves it."""
     try:
         writes = decode_json(document.metadata.managed_fields, list[Write])
     except RequestError:

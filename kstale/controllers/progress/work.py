@@ -1,6 +1,6 @@
 """Work that waits for a controller: a new object, a changed spec or a deletion.
 
-Waiting is no fault by itself. `controllers/` holds it against the state of the controller.
+Waiting is no fault by itself. `controllers/` weighs it against the state of the controller.
 """
 
 from dataclasses import dataclass
@@ -36,16 +36,16 @@ class Work:
     verb: Verb
     since: float
     actions: tuple[Action, ...] = ()
-    """What programs have done to the object from that second on."""
+    """What programs have done to the object since the wait began."""
     generation: int = 0
     observed: int = 0
     """The generation that its controller last recorded."""
     handled: str = ""
-    """What kopf last recorded instead."""
+    """kopf's last handled configuration, which it records instead of a generation."""
     response: Readiness | None = None
-    """FAILED or BUSY, if the actions show that its controller is at work on it all the same."""
+    """FAILED or BUSY, if the actions show that its controller is working on it."""
     response_if_running: Readiness | None = None
-    """The same, from a status that a dead controller would have left behind as well."""
+    """Like `response`, but valid only if the controller runs: a dead one leaves the same status."""
     next_retry: float = 0
 
     def is_overdue(self, now: float, threshold: float = TIME_TO_ANSWER) -> bool:
@@ -57,7 +57,7 @@ class Work:
 
 
 def unseen_specs(view: View, resource: Resource, namespace: str | None = None) -> list[Work]:
-    """Of a whole type, less what is paused. `view` gets the gaps."""
+    """Return the unobserved specs of a type, except paused ones. `view` records the gaps."""
     found = []
     for summary in view.maybe(resource, Summary, namespace):
         if summary.metadata.deletion_timestamp or not may_be_unseen(view, resource, summary):
@@ -72,7 +72,7 @@ def unseen_specs(view: View, resource: Resource, namespace: str | None = None) -
 
 
 def work_on_spec(view: View, target: Object, document: Document) -> Work:
-    """For an object whose spec is unseen."""
+    """Describe the wait of an object whose spec has not been observed."""
     activity, status = view.shared(Activity), loosely(document.status)
     since = spec_written(target, document)
     actions = activity.answers_since(target, document, since)
@@ -98,7 +98,7 @@ def work_on_spec(view: View, target: Object, document: Document) -> Work:
 
 
 def work_on_deletion(view: View, target: Object) -> Work | None:
-    """None if it is paused, as then nobody is meant to answer."""
+    """Describe the wait of a deleted object. Return None if it is paused, as none is due."""
     activity = view.shared(Activity)
     document = activity.document(target)
     if isinstance(document, Gap):
@@ -112,7 +112,10 @@ def work_on_deletion(view: View, target: Object) -> Work | None:
 
 
 def _refusal(activity: Activity, target: Object, status: Any, since: float) -> Readiness | None:
-    """Built-in controllers that are refused a create fail before they record the generation."""
+    """Return FAILED if a built-in controller could not create a Pod or a ReplicaSet.
+
+    It then fails before it records the generation.
+    """
     refused = condition_named(status, "Progressing").get("reason") == "ReplicaSetCreateError"
     return Readiness.FAILED if refused or activity.was_refused_since(target, since) else None
 
@@ -131,5 +134,5 @@ def _response(
 def _response_if_running(document: Document, readiness: Readiness) -> Readiness | None:
     if any(isinstance(state, dict) for state in kopf_handlers(document).values()):
         return Readiness.FAILED if handler_errors(document) else Readiness.BUSY
-    # A retry that fails as the last one did writes nothing, so an old failure may be a current one.
+    # A retry that fails like the last one writes nothing, so an old failure may still be current.
     return Readiness.FAILED if readiness is Readiness.FAILED else None

@@ -1,4 +1,7 @@
-"""The counting rules. Each names the upstream function that it follows, in 1.34 and 1.37."""
+"""The rules that compare each built-in status with the objects that it counts.
+
+Each names the upstream function that it follows, in 1.34 and 1.37.
+"""
 
 from typing import NamedTuple
 
@@ -46,22 +49,23 @@ COUNTED = frozenset(rule.duty.subject for rule in RULES)
 
 
 def watched_for(resource: Resource) -> tuple[Resource, ...]:
-    """The types that its controller must see to keep its status up to date."""
+    """Return the types that a type's controller must see to keep its status up to date."""
     duties = (rule.duty for rule in RULES if not rule.duty.answers_by_deleting)
     return tuple(dict.fromkeys([resource, *(d.watched for d in duties if d.subject == resource)]))
 
 
 def readers_of(watched: Resource, component: str) -> list[str]:
-    """The controllers that are blind when a component's cache of this type is stale."""
+    """Return the controllers that depend on a component's cache of this type."""
     duties = (rule.duty for rule in RULES if rule.duty.component == component)
     return list(dict.fromkeys(duty.controller for duty in duties if duty.watched == watched))
 
 
 def disagreement_on(inventory: Inventory, resource: Resource, uid: str) -> Comparison | None:
-    """The first sure miscount in one object's status. What cannot be listed shows none."""
+    """Return the first certain miscount in an object's status. Failed lists give none."""
     for rule in RULES:
         duty = rule.duty
-        # `why` has more to say of a workload's unseen spec, and of a Pod that is not scheduled.
+        # `why` has its own, fuller rules for a workload's unobserved spec and for an unscheduled
+        # Pod.
         has_own_rule = duty.is_about_spec and duty not in (budgets.SPEC, quotas.SPEC)
         if duty.subject != resource or duty.answers_by_deleting or has_own_rule:
             continue

@@ -1,4 +1,4 @@
-"""PodDisruptionBudgets, as upstream's disruption.countHealthyPods."""
+"""The rules for PodDisruptionBudgets, following upstream's disruption.countHealthyPods."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -32,7 +32,7 @@ class _Budget(Publisher, frozen=True):
 
     @property
     def is_failing(self) -> bool:
-        """It then publishes the failure, and neither a count nor the generation."""
+        """Whether its sync fails, in which case it updates neither counts nor generation."""
         allowed = self.status.condition("DisruptionAllowed")
         return allowed is not None and allowed.reason == "SyncFailed"
 
@@ -65,7 +65,8 @@ def _compare(inventory: Inventory, budget: _Budget, published: int, pods: list[P
     found = compare_pods(HEALTHY_PODS, budget.metadata, budget.spec.selector, pods, [figure])
     if found.disagreement is None:
         return found
-    # Nothing wakes it for a Pod that stops matching, and removing a label leaves no time.
+    # The controller is not woken when a Pod stops matching, and removing a label leaves no
+    # timestamp. So a ready Pod outside the selector may explain a surplus.
     own = {pod.metadata.uid for pod in pods}
     neighbours = inventory.pods_in(budget.metadata.namespace)
     is_innocent = (
@@ -73,7 +74,7 @@ def _compare(inventory: Inventory, budget: _Budget, published: int, pods: list[P
         and published > sum(map(is_healthy, pods))
         and any(pod.is_ready and pod.metadata.uid not in own for pod in neighbours)
     )
-    # A budget creates no Pod, so a new one is no step of its controller.
+    # The budget controller creates no Pods, so a new Pod is not a step that it took.
     disagreement = replace(found.disagreement, may_be_innocent=is_innocent, steps=frozenset())
     return replace(found, disagreement=disagreement)
 

@@ -1,4 +1,7 @@
-"""The garbage collector has no status. What it owes shows in objects that outlive their owner."""
+"""The rules for the garbage collector.
+
+It has no status, so its backlog shows only as objects that outlive their owner.
+"""
 
 from collections.abc import Iterable, Iterator
 
@@ -25,7 +28,7 @@ def ownerless_replica_sets(inventory: Inventory) -> Iterator[Comparison]:
 def _ownerless(
     inventory: Inventory, duty: Duty, dependents: Iterable[Metadata]
 ) -> Iterator[Comparison]:
-    # A deletion leaves no time, so a dump can prove nothing.
+    # A deleted owner leaves no timestamp, so a dump can prove nothing.
     if inventory.view.is_frozen:
         return
     kind = (duty.watched.api_version, duty.watched.kind)

@@ -1,4 +1,4 @@
-"""What the rules share: comparing a figure with the Pods that it counts, and dating the miss."""
+"""What the rules share: comparing a count with the Pods, and finding when it went wrong."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import NamedTuple
@@ -16,7 +16,7 @@ class Figure(NamedTuple):
     published: int
     counts: Callable[[Pod], bool]
     adjective: str = ""
-    """Such as "ready". Without one, it counts the Pods that there are."""
+    """Such as "ready". It is empty for the total number of Pods."""
 
 
 def compare_pods(
@@ -29,7 +29,10 @@ def compare_pods(
     wants_pods: bool = False,
     other_pods: Sequence[Pod] = (),
 ) -> Comparison:
-    """The first figure that is wrong. If the first has no adjective, it counts all the others'."""
+    """Compare a status's counts with the Pods, and report the first that is wrong.
+
+    If the first figure has no adjective, it is the total, and must include the Pods of the others.
+    """
     published, answered = tuple(figure.published for figure in figures), owner.status_written
     surpluses = [figure.published - sum(map(figure.counts, pods)) for figure in figures]
     wrong = [
@@ -37,7 +40,8 @@ def compare_pods(
     ]
     if wrong:
         dates = [missed_since(pods, figure.counts, surplus, answered) for figure, surplus in wrong]
-        # No Pod has vanished, so each is dated, and the count has been this since the last moved.
+        # No counted Pod has vanished, so every change has a timestamp, and the count has been wrong
+        # at least since the latest.
         if not figures[0].adjective and surpluses[0] <= 0:
             dates.append(max((pod.changed for pod in pods), default=None))
         figure, surplus = wrong[0]
@@ -59,9 +63,9 @@ def compare_pods(
 def missed_since(
     pods: Sequence[Pod], counts: Callable[[Pod], bool], surplus: int, answered: float | None
 ) -> float | None:
-    """When the Pods that account for the difference began to move, if after the last answer.
+    """Return since when a count has been wrong, from the Pods that changed after it was written.
 
-    A Pod that is gone leaves no time, so this may be later than the truth, or None.
+    A deleted Pod leaves no timestamp, so this may be later than the truth, or None.
     """
     if answered is None:
         return None

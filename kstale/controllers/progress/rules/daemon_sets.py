@@ -1,4 +1,7 @@
-"""DaemonSets, as upstream's daemon.updateDaemonSetStatus. They test two caches: Pods and Nodes."""
+"""The rules for DaemonSets, following upstream's daemon.updateDaemonSetStatus.
+
+They test two of the controller's caches: Pods and Nodes.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -37,7 +40,7 @@ class _Status(Shape, frozen=True):
     desired_number_scheduled: int = 0
     number_ready: int = 0
     number_misscheduled: int | None = None
-    """A server always sends it. A snapshot that lacks it also lacks the tolerations."""
+    """An API server always sends this. A snapshot that lacks it also lacks the tolerations."""
 
 
 class _DaemonSet(Publisher, frozen=True):
@@ -47,7 +50,8 @@ class _DaemonSet(Publisher, frozen=True):
 
 def ready_pods(inventory: Inventory) -> Iterator[Comparison]:
     for daemons, suited in _with_their_nodes(inventory):
-        # With another idea of the Nodes it counts other Pods, and that is the other rule's to say.
+        # If the controller counts other Nodes it also counts other Pods. `suited_nodes` reports
+        # that.
         if daemons.status.desired_number_scheduled != len(suited):
             continue
         names, oldest = {node.metadata.name for node in suited}, dict[str, Pod]()
@@ -105,9 +109,10 @@ def specs(inventory: Inventory) -> Iterator[Comparison]:
 def _owes_a_step(
     daemons: _DaemonSet, suited: list[Node], nodes: list[Node], pods: list[Pod]
 ) -> bool:
-    """A Node wakes the controller only if a Pod must be made or removed (syncNodeUpdate).
+    """Tell whether the controller has a Pod to create or delete.
 
-    So a NoSchedule taint, or a Node that is deleted, leaves the count wrong for a while.
+    Only then does a change to a Node wake it (syncNodeUpdate). So a NoSchedule taint, or a deleted
+    Node, leaves the count wrong for a while.
     """
     occupied = {pod.spec.node_name for pod in pods}
     if daemons.status.desired_number_scheduled < len(suited):

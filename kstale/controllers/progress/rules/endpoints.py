@@ -1,4 +1,4 @@
-"""EndpointSlices, as upstream's endpointslice.podToEndpoint.
+"""The rule for EndpointSlices, following upstream's endpointslice.podToEndpoint.
 
 Only the endpoints that a slice lists are compared. A Pod can be left out for many good reasons,
 such as its address family or a named port.
@@ -81,7 +81,7 @@ def wrong_slices(inventory: Inventory, service: Object) -> list[Comparison]:
 
 
 def _listed(endpoint_slice: _Slice) -> dict[str, bool]:
-    """Whether it calls each Pod ready, by name."""
+    """Return the name of each Pod in a slice, with whether the slice marks it ready."""
     return {
         each.target_ref.name: each.conditions.ready is not False
         for each in endpoint_slice.endpoints or ()
@@ -92,13 +92,13 @@ def _listed(endpoint_slice: _Slice) -> dict[str, bool]:
 def _misstated(
     name: str, called_ready: bool, pod: Pod | None, service: shapes.ServiceSpec
 ) -> tuple[str, str, float | None] | None:
-    """The Pod's name, what is wrong and since when."""
+    """If an endpoint is wrong, return the Pod's name, what is wrong and since when."""
     if pod is None:
         return name, f"lists pod/{name}, which is gone", None
     is_ready = service.publish_not_ready_addresses or (pod.is_ready and not pod.is_deleting)
     if called_ready == is_ready:
         return None
     said, truth = ("ready", "it is not") if called_ready else ("not ready", "it is ready")
-    # A Pod that has never reported has no time for its readiness.
+    # A Pod that has never reported its readiness has no timestamp for it.
     since = pod.changed if pod.readiness_changed or pod.is_deleting else None
     return name, f"lists pod/{name} as {said}, but {truth}", since

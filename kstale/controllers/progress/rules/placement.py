@@ -39,7 +39,11 @@ class _Term(Shape, frozen=True):
 def nodes_that_suit(
     placement: Placement, nodes: Sequence[Node], *, for_a_running_pod: bool = False
 ) -> list[Node] | None:
-    """None if it compares numbers, which feature gates and versions treat differently."""
+    """Return the Nodes on which a DaemonSet should run a Pod.
+
+    Return None if the placement is malformed or compares numbers, which feature gates and versions
+    treat differently.
+    """
     effects = ("NoExecute",) if for_a_running_pod else ("NoSchedule", "NoExecute")
     required = dig(placement.affinity, _REQUIRED)
     try:
@@ -65,7 +69,7 @@ def nodes_that_suit(
 
 
 def taints_in_the_way(placement: Placement, nodes: Sequence[Node]) -> dict[str, list[str]]:
-    """For each Node that is left out for its taints alone, their keys."""
+    """Return the keys of the untolerated taints, for each Node that only taints rule out."""
     tolerant = msgspec.structs.replace(placement, tolerations=(Toleration(operator="Exists"),))
     keys = {
         node.metadata.name: [

@@ -1,4 +1,7 @@
-"""ResourceQuotas, as upstream's resourcequota.syncResourceQuota and core.QuotaV1Pod."""
+"""The rules for ResourceQuotas.
+
+They follow upstream's resourcequota.syncResourceQuota and core.QuotaV1Pod.
+"""
 
 from collections.abc import Iterator
 from decimal import Decimal
@@ -44,7 +47,10 @@ class _Quota(Publisher, frozen=True):
 
 
 def used_pods(inventory: Inventory) -> Iterator[Comparison]:
-    """The API server raises the count and the controller lowers it, so only a surplus tells."""
+    """Compare each quota's count of used Pods with the Pods that exist.
+
+    The API server raises the count and the controller lowers it, so only too high a count is wrong.
+    """
     for quota in inventory.all(QUOTAS, _Quota):
         used, owner = _numbers(quota.status.used), quota.metadata
         if "pods" not in used or quota.spec.scopes or quota.spec.scope_selector:
@@ -61,7 +67,7 @@ def used_pods(inventory: Inventory) -> Iterator[Comparison]:
                 status_field(QUOTAS, owner, "used.pods"),
                 selected("pods", owner, None),
                 inputs=versions(pod.metadata for pod in pods),
-                # A create that was counted and then failed stays in until the next recount.
+                # A create that was counted and then failed stays counted until the next recount.
                 may_be_innocent=since is None and not is_overdue,
             )
         yield Comparison(USED_PODS, owner, published, disagreement, answered)

@@ -1,4 +1,4 @@
-"""The scheduler answers each new Pod, with a Node or with the condition PodScheduled."""
+"""The rule for the scheduler, which gives each new Pod a Node or a PodScheduled condition."""
 
 from collections.abc import Iterator
 
@@ -17,9 +17,9 @@ def new_pods(inventory: Inventory) -> Iterator[Comparison]:
         if pod.spec.scheduler_name != "default-scheduler" or pod.spec.scheduling_gates:
             continue
         if pod.was_born_on_its_node:
-            continue  # Its kubelet sets the condition, which is no word from the scheduler.
+            continue  # Its kubelet sets the condition, so that says nothing of the scheduler.
         metadata, condition = pod.metadata, pod.status.condition("PodScheduled")
-        # The API server sets this one, and it stays when the last gate is removed.
+        # The API server sets SchedulingGated, and it stays after the last gate is removed.
         if condition is not None and condition.reason != "SchedulingGated":
             answered = parse_time(condition.last_transition_time)
             yield Comparison(NEW_PODS, metadata, True, None, answered, metadata.created)
@@ -31,7 +31,11 @@ def new_pods(inventory: Inventory) -> Iterator[Comparison]:
 
 
 def _waits_only_for_the_scheduler(pod: Pod) -> bool:
-    """It holds a Pod in silence while a volume or a device is made, or its gang gathers."""
+    """Tell whether the scheduler should have answered this Pod at once.
+
+    The scheduler holds a Pod without a condition while a volume or a device is prepared, or while
+    the rest of its gang arrives.
+    """
     spec = pod.spec
     return not (
         spec.node_name

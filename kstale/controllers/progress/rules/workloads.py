@@ -1,4 +1,4 @@
-"""ReplicaSets, Deployments, StatefulSets and Jobs."""
+"""The rules for ReplicaSets, Deployments, StatefulSets and Jobs."""
 
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
@@ -32,7 +32,7 @@ _JOB_ENDINGS = ("Complete", "Failed", "FailureTarget", "SuccessCriteriaMet")
 
 
 def replica_sets(inventory: Inventory) -> Iterator[Comparison]:
-    """As replicaset.calculateStatus."""
+    """Check each ReplicaSet's Pod counts, following replicaset.calculateStatus."""
     for each in _up_to_date(inventory, REPLICA_SETS):
         figures = (
             Figure("replicas", each.status.replicas, lambda pod: pod.is_active),
@@ -42,7 +42,10 @@ def replica_sets(inventory: Inventory) -> Iterator[Comparison]:
 
 
 def stateful_sets(inventory: Inventory) -> Iterator[Comparison]:
-    """As statefulset.computeReplicaStatus, which also counts the Pods that are being deleted."""
+    """Check each StatefulSet's Pod counts, following statefulset.computeReplicaStatus.
+
+    That also counts the Pods that are being deleted.
+    """
     for each in _up_to_date(inventory, STATEFUL_SETS):
         figures = (
             Figure("replicas", each.status.replicas, lambda pod: True),
@@ -52,7 +55,7 @@ def stateful_sets(inventory: Inventory) -> Iterator[Comparison]:
 
 
 def jobs(inventory: Inventory) -> Iterator[Comparison]:
-    """As job.syncJob and countReadyPods."""
+    """Check each running Job's Pod counts, following job.syncJob and countReadyPods."""
     for each in _running_jobs(inventory):
         if _has_been_seen(each) and not _backs_off(each, inventory):
             figures = [Figure("active", each.status.active, lambda pod: pod.is_active)]
@@ -62,7 +65,10 @@ def jobs(inventory: Inventory) -> Iterator[Comparison]:
 
 
 def deployments(inventory: Inventory) -> Iterator[Comparison]:
-    """As deployment.calculateStatus, which adds up the statuses of its ReplicaSets."""
+    """Check each Deployment's ready count against the sum of its ReplicaSets' statuses.
+
+    This follows deployment.calculateStatus.
+    """
     for each in _up_to_date(inventory, DEPLOYMENTS):
         owner, answered = each.metadata, each.metadata.status_written
         parts = inventory.owned_by(owner.uid, REPLICA_SETS, Workload)
@@ -92,18 +98,22 @@ def stateful_set_specs(inventory: Inventory) -> Iterator[Comparison]:
 def deployment_specs(inventory: Inventory) -> Iterator[Comparison]:
     for each in inventory.all(DEPLOYMENTS, Workload):
         progress = each.status.condition("Progressing")
-        # It reports this failure before it records the generation.
+        # The controller reports this failure before it records the generation.
         if progress is None or progress.reason != "ReplicaSetCreateError":
             parts = inventory.owned_if_listed(each.metadata.uid, REPLICA_SETS, Workload)
             steps: list[Hashable] = [(p.metadata.uid, p.metadata.generation) for p in parts]
-            # With a stale copy its write would conflict, so a new status shows it has this spec.
+            # A status write from a stale copy would conflict, so a new status shows that the
+            # controller has this spec.
             steps.append(each.metadata.status_written)
             observed = each.status.observed_generation
             yield compare_generation(DEPLOYMENT_SPEC, each.metadata, observed, steps=steps)
 
 
 def new_jobs(inventory: Inventory) -> Iterator[Comparison]:
-    """A Job records no generation, so only its first status and a suspension can be missed."""
+    """Check that each Job has a status, and that it reflects `spec.suspend`.
+
+    A Job has no observedGeneration, so other unobserved changes cannot be detected.
+    """
     for each in _running_jobs(inventory):
         owner = each.metadata
         pods = inventory.owned_if_listed(owner.uid, PODS, Pod)
@@ -148,7 +158,10 @@ def _compare(
 
 
 def _up_to_date(inventory: Inventory, resource: Resource) -> list[Workload]:
-    """A status of an older spec is a wait of its own, and its counts say nothing."""
+    """Return the workloads whose status is for the current spec, and that are not deleted.
+
+    The counts for an older spec mean nothing, and a separate rule reports that wait.
+    """
     return [
         each
         for each in inventory.all(resource, Workload)
@@ -172,9 +185,10 @@ def _has_been_seen(job: Workload) -> bool:
 
 
 def _backs_off(job: Workload, inventory: Inventory) -> bool:
-    """After a failure, 1.34's manageJob reports no active Pod until it may make the next.
+    """Tell whether a Job may be backing off after a failure, which can freeze its status.
 
-    If one is ready the server refuses that status, so the old one stays, for up to 10 minutes.
+    In 1.34, manageJob reports no active Pod until it may create the next. If a Pod is ready, the
+    server rejects that status, so the old one stays for up to 10 minutes.
     """
     pods = inventory.owned_by(job.metadata.uid, PODS, Pod)
     has_failed = job.status.failed or any(p.is_deleting or p.status.phase == "Failed" for p in pods)
@@ -182,7 +196,11 @@ def _backs_off(job: Workload, inventory: Inventory) -> bool:
 
 
 def _wants_pods(workload: Workload, pods: list[Pod]) -> bool:
-    """A Job has only a parallelism and the others only replicas, and both are 1 by default."""
+    """Tell whether a workload has fewer active Pods than it wants.
+
+    A Job has only parallelism and the others only replicas. Both default to 1, so their product
+    works.
+    """
     wanted = workload.spec.replicas * workload.spec.parallelism
     return sum(pod.is_active for pod in pods) < wanted
 
