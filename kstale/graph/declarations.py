@@ -56,8 +56,7 @@ from kstale.model.selectors import LabelIndex, Selector
 class Declaration:
     source: Resource
     targets: Collection[Resource]
-    """The types that it can link to. The source type is read only when one of these is asked about.
-    """
+    """The types that it can link to. A search for links into any other type skips it."""
     find: Callable[[View, Document], Iterable[Reference]]
     crosses_namespaces: bool = False
 
