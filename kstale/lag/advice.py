@@ -1,4 +1,4 @@
-"""What to say of a process, and what to do where the evidence does not decide."""
+"""Notes about each scraped process, and advice for when the evidence is inconclusive."""
 
 from kstale.cluster.metrics.scrapes import Scrape
 from kstale.lag.settings import DEEP_QUEUE
@@ -37,7 +37,8 @@ def describe_process(first: Scrape, last: Scrape) -> Process:
     off = [
         g for g, on in last.gates.items() if g.startswith("StaleControllerConsistency") and not on
     ]
-    # Every component reports every gate, but these two run none of the gated controllers.
+    # Every component reports every feature gate, but the scheduler and the API server run none of
+    # the gated controllers.
     if off and not (last.components and {*last.components} <= {SCHEDULER, API_SERVER}):
         verb = "is" if len(off) == 1 else "are"
         notes.append(f"{listing(sorted(off), 5)} {verb} off, so syncs go ahead on stale data.")
@@ -63,7 +64,7 @@ def _queue_notes(first: Scrape, last: Scrape) -> list[str]:
 
 
 def steps_for_doubts(report: LagReport) -> list[NextStep]:
-    """For the rows that decide nothing. A finding already explains what is left waiting."""
+    """Return advice for the undecided rows, unless a stale cache or Lease explains them."""
     if any(row.evidence in _EXPLAINS_A_QUEUE for row in report.first_stale_hops):
         return []
     steps = [row.next for row in report.undecided if row.next]
@@ -78,7 +79,7 @@ def steps_for_doubts(report: LagReport) -> list[NextStep]:
 
 
 def steps_for_silent_pod(reason: str, commands: Commands) -> list[NextStep]:
-    """For a Pod whose metrics could not be read for this reason."""
+    """Return advice for a Pod whose metrics could not be read for this reason."""
     if reason not in _SILENT_POD:
         return []
     text = f"{_SILENT_POD[reason]} To see from its Lease whether it still works:"

@@ -10,7 +10,7 @@ from kstale.model.reasons import Reason
 from kstale.model.reports.lag import Finding, LagReport
 from kstale.model.resources import PODS, Resource
 
-# What `lag` adds to the state of an operator, which its caller knows already.
+# The findings that say more about an operator than its state, which the caller already knows.
 _BEYOND_ITS_STATE = (
     Reason.INFORMER_STALE,
     Reason.CONTROLLER_BACKLOG,
@@ -22,7 +22,7 @@ FindThrottled = Callable[[Sequence[tuple[Resource, Controller]]], dict[Ref, Find
 
 
 def findings_for(report: LagReport, resource: Resource, operator: Ref | None) -> list[Finding]:
-    """Those that keep an object of this type from its controller."""
+    """Return the findings that can explain why an object of this type is not reconciled."""
     own = SCHEDULER if resource == PODS else CONTROLLER_MANAGER
     strangers = {API_SERVER, SCHEDULER, CONTROLLER_MANAGER} - (
         {own} if resource.built_in else set()
@@ -44,5 +44,5 @@ def findings_for(report: LagReport, resource: Resource, operator: Ref | None) ->
 
 
 def has_fresh_caches(report: LagReport, resource: Resource) -> bool:
-    """Whether the API server's caches before its controller were checked, and are fresh."""
+    """Tell whether the watch caches that a type's controller needs were checked and are fresh."""
     return all(report.has_fresh_cache(each.name) for each in watched_for(resource))

@@ -1,4 +1,4 @@
-"""From what was measured to the report, in one pass and with no I/O."""
+"""Turning the measurements into the report, in one pass and with no I/O."""
 
 from dataclasses import replace
 
@@ -62,17 +62,21 @@ def _with_cause(row: Row, finding: Finding | None) -> Row:
 
 
 def _is_leftover_lease(row: Row, measured: Measurements) -> bool:
-    """A component that works without its Lease has had leader election turned off."""
+    """Tell whether a row is about a lapsed Lease whose component works without it.
+
+    That happens when leader election has been turned off.
+    """
     lease = row.controller.lease if row.controller else None
     has_lapsed = row.evidence is Evidence.LEASE and row.status is not Freshness.FRESH
-    # A standby scheduler runs its informers too, and a kubelet also writes what it publishes.
+    # Nothing proves this for the scheduler: a standby runs its informers too, and kubelets also
+    # write the PodScheduled condition.
     if not has_lapsed or lease is None or row.name == SCHEDULER:
         return False
     for other in measured.report.having(Freshness.FRESH):
         is_live = other.evidence in (Evidence.PROBE, Evidence.GAUGE, Evidence.ACTIVITY)
         if is_live and other.component == row.name:
             return True
-    # One that answered after its Lease ran out, and owes nothing now, does without it.
+    # It needs no Lease if it wrote a status after the Lease expired and has no overdue work.
     own = [each for each in measured.progress.outcomes.values() if each.duty.component == row.name]
     last_answer = measured.progress.last_answer_of(row.name) or 0
     return last_answer > lease.expires and not any(each.overdue for each in own)

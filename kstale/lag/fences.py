@@ -1,4 +1,8 @@
-"""Fences: resource versions that every earlier write lies at or under."""
+"""Fences: resource versions that mark a point in time.
+
+Every earlier write has a version at or below the fence. So a cache that has reached the fence has
+seen them all.
+"""
 
 from dataclasses import dataclass, field, replace
 
@@ -15,11 +19,14 @@ class Fence:
     at: float
     """Every write up to the version was made by this time."""
     empty: bool = False
-    """The type had no objects."""
+    """Whether the type had no objects."""
     taken: float = field(default_factory=clock.monotonic)
 
     def realigned(self, now: float) -> "Fence":
-        """The estimate of the server's clock sharpens over a run, which must not count as lag."""
+        """Return the fence with its time recomputed from the current server time.
+
+        The estimate of the server's clock improves during a run, and that must not count as lag.
+        """
         return replace(self, at=now - (clock.monotonic() - self.taken))
 
 

@@ -60,7 +60,7 @@ class Gatherer:
         self._is_about_manager = not sources.named
 
     def gather(self, probes: Sequence[Object]) -> LagReport:
-        """The evidence that a healthy cluster needs too."""
+        """Gather the evidence that every round needs, even on a healthy cluster."""
         self._caches.probes = {each.resource: each for each in probes}
         report = LagReport(notes=[*self._sources.notes])
         tasks: list[Callable[[], LagReport]] = [self._check_caches, self._compare_statuses]
@@ -70,7 +70,8 @@ class Gatherer:
             report.absorb(self._read_metrics())
             components = {name for process in report.sources for name in process.components}
             self._is_about_manager = CONTROLLER_MANAGER in components
-            # Only an operator's own informers narrow the question. Any other source adds to it.
+            # Stop here only if the named sources are all operators with informer metrics. Otherwise
+            # run the other checks too.
             is_control_plane = not components.isdisjoint((CONTROLLER_MANAGER, SCHEDULER))
             if not (probes or is_control_plane or report.gaps or _lacks_informers(report)):
                 return report
@@ -85,7 +86,7 @@ class Gatherer:
         return report
 
     def complete(self, report: LagReport, *, has_probed: bool) -> Measurements:
-        """Adds what is worth its cost only when something is behind, or nothing has answered."""
+        """Add the costly evidence, which is needed only if something is behind or unverified."""
         measured, view = self._measured, self._cluster.view()
         measured.report, measured.offers_probe = report, not has_probed
         unlistable = unlistable_types(self._caches.findings)
@@ -117,7 +118,7 @@ class Gatherer:
         return self._reader.read(self._first)
 
     def _check_caches(self) -> LagReport:
-        """Their rows are collected at the end, as informers ask for caches too."""
+        """Check the watch caches. Their rows are collected last, as informers add checks too."""
         in_parallel(self._caches.check, cached_types(self._cluster.view()), SIDE_BY_SIDE)
         return LagReport()
 
@@ -132,7 +133,10 @@ class Gatherer:
         return report
 
     def _types_of_named_pods(self) -> list[Resource] | None:
-        """--pod asks about one operator, and another's fault is no answer to that."""
+        """Return the types of the operators that --pod names, or None to check all types.
+
+        --pod asks about one operator, so another's fault should not be reported.
+        """
         pods = [each.choice for each in self._first if isinstance(each, PodSource)]
         are_all_pods = len(pods) == len(self._first)
         return types_served_by(self._cluster.view(), pods) if are_all_pods else None
@@ -146,7 +150,7 @@ class Gatherer:
 
 
 def _lacks_informers(report: LagReport) -> bool:
-    """Whether some named source answered, but shows no informer."""
+    """Tell whether some named source answered, but has no informer metrics."""
     gauged = {row.source for row in report.items if row.evidence is not Evidence.WORKQUEUE}
     others = {row.source for row in report.items}
     others |= {each.source for each in report.sources if each.leader is not False}

@@ -1,4 +1,7 @@
-"""A write passes through the API server's watch cache before any controller can see it."""
+"""Which watch caches to check, and which stale rows they explain.
+
+A write passes through the API server's watch cache before any controller can see it.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
@@ -16,7 +19,8 @@ from kstale.model.resources import (
 )
 from kstale.model.support.wording import listing
 
-# Any user may lack these rights, and an extension server may keep no cache.
+# These failures are not faults: a user may lack the rights, and an aggregated API may keep no
+# cache.
 _NOT_TESTABLE = {
     "Forbidden": "you may not list them",
     "Opaque": "their resource versions cannot be compared",
@@ -26,7 +30,7 @@ _NOT_TESTABLE = {
 
 
 def cached_types(view: View) -> list[Resource]:
-    """Less Events, which have no cache, and the types of other servers behind an APIService."""
+    """Return the types that have a watch cache, which Events and aggregated APIs do not."""
     extensions = extension_groups(view)
     return [
         resource
@@ -53,7 +57,7 @@ def watch_cache_rows(findings: Mapping[Resource, CacheFinding]) -> LagReport:
 
 
 def unlistable_types(findings: Mapping[Resource, CacheFinding]) -> list[Gap]:
-    """The custom types that the server itself fails to list, whoever asks."""
+    """Return the custom types that the server fails to list, whoever asks."""
     return [
         finding.failure.gap(resource.name)
         for resource, finding in findings.items()
@@ -65,7 +69,10 @@ def unlistable_types(findings: Mapping[Resource, CacheFinding]) -> list[Gap]:
 
 
 def stale_cache_before(row: Row, stale: Collection[str]) -> str | None:
-    """The type whose stale watch cache accounts for a row. An informer's row knows already."""
+    """Return the type whose stale watch cache explains a row, if any.
+
+    An informer's row already has the answer, in `follows_from`.
+    """
     if row.evidence not in (Evidence.PROBE, Evidence.GENERATION, Evidence.STATUS):
         return row.follows_from
     watched = [row.type_name]

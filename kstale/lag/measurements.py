@@ -15,23 +15,23 @@ from kstale.model.support.commands import Commands
 @dataclass
 class Measurements:
     report: LagReport
-    """The rows of each kind of evidence as it stands alone, with its notes and gaps."""
+    """The rows, notes and gaps from each kind of evidence, before any cause is assigned."""
     commands: Commands
     now: float = 0
     threshold: float = 0
     progress: Progress = field(default_factory=Progress)
     outcomes: dict[Row, Outcome] = field(default_factory=dict)
-    """What is behind each row about a built-in controller's status."""
+    """The outcome that each row about a built-in controller's status came from."""
     operator_rates: dict[str, float] = field(default_factory=dict)
-    """For a custom type whose operator answers late, how many it answers in a second."""
+    """For each custom type whose operator is late, how many objects it handles per second."""
     lacks_manager: str | None = None
-    """If the run is about the controller-manager: what to say when nothing shows how it does."""
+    """Why there may be no evidence on the controller-manager. None if the run is not about it."""
     offers_probe: bool = False
 
     # These are gathered only when something is stale.
     strain: Strain = field(default_factory=Strain)
     throttles: dict[str, Throttle] = field(default_factory=dict)
-    """By the name of the component."""
+    """The throttled components, by name."""
     gatekeepers: dict[Duty, list[Gatekeeper]] = field(default_factory=dict)
     unlistable: list[Cause] = field(default_factory=list)
     """The types that the server fails to list."""

@@ -24,11 +24,11 @@ _log = logging.getLogger(__name__)
 COMPONENTS = (CONTROLLER_MANAGER, SCHEDULER, CLOUD_MANAGER)
 
 Probing = Callable[[Callable[[Sequence[Object]], LagReport]], LagReport]
-"""Runs the probes, and then the given measurement, which is told what they created."""
+"""A function that runs the probes, and then a given measurement with the objects they created."""
 
 
 class LagMonitor:
-    """Keeps between rounds what dates a write that a cache or a status still lacks."""
+    """Runs the rounds. It remembers what was behind, so that lag adds up across rounds."""
 
     def __init__(
         self,
@@ -37,7 +37,7 @@ class LagMonitor:
         settings: Settings,
         probe: Probing | None = None,
     ) -> None:
-        """Probing writes, so it is handed in from the code that may."""
+        """Set up the monitor. `probe` is passed in, since this package may not write."""
         if settings.since and not options.prometheus:
             raise UsageError("--since needs the history in Prometheus; pass --prometheus too")
         self._cluster, self._options, self._settings = cluster, options, settings
@@ -57,7 +57,7 @@ class LagMonitor:
         with contextlib.closing(WatchCaches(cluster, settings.threshold, self._stalls)) as caches:
             reader = SourceReader(cluster, sources, settings, caches, self._fences)
             gatherer = Gatherer(cluster, sources, settings, caches, reader, self._waits, shared)
-            # A probe is a write, which shows up a stalled cache that had missed none yet.
+            # A probe is a write, so it exposes a stalled cache that had not missed one yet.
             rows = self._probe(gatherer.gather) if self._probe else gatherer.gather(())
             measured = gatherer.complete(rows, has_probed=self._probe is not None)
         self._stalls, self._fences = caches.stalls, reader.memory

@@ -1,4 +1,4 @@
-"""`lag` on a dump that is no snapshot: only what its timestamps prove."""
+"""`lag` on a dump that is not a snapshot, where only timestamps can prove anything."""
 
 from kstale.cluster.view import View
 from kstale.controllers.progress.readings import proven_in_dump
@@ -12,7 +12,11 @@ from kstale.model.reports.lag import Freshness, LagReport
 
 
 def lag_in_dump(view: View, threshold: float) -> LagReport:
-    """It is never an all-clear: the dump may be partial, and its lists are not of one moment."""
+    """Report the lag that a dump's timestamps prove.
+
+    The report is never an all-clear: the dump may be partial, and its lists are from different
+    moments.
+    """
     progress = proven_in_dump(view, threshold)
     rows = status_rows(progress, has_unlistable_type=False)
     outcomes = {row: each for row, each in rows.items() if row.status is Freshness.STALE}

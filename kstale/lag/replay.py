@@ -12,7 +12,7 @@ from kstale.model.resources import Resource
 from kstale.model.support.durations import parse_time
 
 MAX_EVENTS = 100_000
-# A busy proxy can sit on the start of a watch, so each new try asks for a longer one.
+# A busy proxy can delay the start of a watch, so later tries ask for a longer one.
 _WATCH_SECONDS = (1, 2, 2, 3, 3)
 _GAUGE_MODULUS = 10**15
 _VERBS = {"ADDED": "created", "MODIFIED": "changed", "DELETED": "deleted"}
@@ -27,7 +27,7 @@ class MissedWrite:
     created: float | None = None
     """For a create, its time, rounded down to the second."""
     not_before: float | None = None
-    """The write came no earlier, but perhaps much later: a delete leaves no time of its own."""
+    """The earliest time of the write. It may be much later, as a delete leaves no timestamp."""
 
     def describe(self, resource: Resource) -> str:
         place = f" in {self.namespace}" if self.namespace else ""
@@ -37,7 +37,7 @@ class MissedWrite:
 @dataclass
 class Replay:
     writes: list[MissedWrite] = field(default_factory=list)
-    """Those up to the fence."""
+    """The writes up to the fence."""
     later: MissedWrite | None = None
     """The first write past the fence."""
     shortfall: str | None = None
@@ -45,7 +45,10 @@ class Replay:
 
 
 def restore_digits(gauge: int, near: int) -> int:
-    """The gauge keeps 15 digits. The version closest to `near` that ends in them."""
+    """Recover a full resource version from the gauge, which keeps only its last 15 digits.
+
+    Return the version closest to `near` that ends in those digits.
+    """
     if gauge <= 0 or near < _GAUGE_MODULUS // 2:
         return gauge
     laps = max(0, (near - gauge + _GAUGE_MODULUS // 2) // _GAUGE_MODULUS)
@@ -71,7 +74,8 @@ def replay(cluster: Cluster, resource: Resource, after: int, fence: int) -> Repl
     try:
         for seconds in _WATCH_SECONDS:
             ending = watch(cluster, resource, position, seconds, handle)
-            # A watch has no end marker. Only a full second that ends in silence shows the end.
+            # A watch has no end marker, so count it as complete only if it ran for most of a second
+            # and ended in silence.
             if ending is None or (ending.lasted > 0.7 and ending.quiet_for > 0.25):
                 return found
         found.shortfall = "the server kept ending the replay early"
@@ -83,7 +87,10 @@ def replay(cluster: Cluster, resource: Resource, after: int, fence: int) -> Repl
 
 
 def _from_list(cluster: Cluster, resource: Resource, after: int, fence: int) -> Replay:
-    """With the history gone, objects newer than the cache are still writes that it missed."""
+    """Find missed writes with a list, when the server no longer has the history to replay.
+
+    Any object that is newer than the cache is a write that the cache has missed.
+    """
     shortfall = "the server no longer has the history since this cache's version"
     listed = cluster.view().objects(resource)
     if isinstance(listed, Gap):

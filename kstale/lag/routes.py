@@ -50,7 +50,7 @@ class _Routing(Shape, frozen=True, rename={"pod_cidrs": "podCIDRs"}):
 
 
 class _Node(Shape, frozen=True):
-    """Equal while nothing that the route controller reacts to has changed."""
+    """The parts of a Node that the route controller reacts to, for comparing two readings."""
 
     metadata: _Metadata
     spec: _Routing = _Routing()
@@ -238,7 +238,7 @@ def _nodes(cluster: Cluster, report: RoutesReport) -> dict[str, _Node] | None:
 
 
 def _creations(nodes: dict[str, _Node] | None) -> list[float] | None:
-    """Of past changes, only the creation of a Node that still exists leaves a time."""
+    """Return when each Node was created, which is the only past change that leaves a time."""
     if nodes is None:
         return None
     return [parse_time(node.metadata.creation_timestamp) or 0 for node in nodes.values()]

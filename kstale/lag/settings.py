@@ -1,4 +1,4 @@
-"""How patient a measurement is."""
+"""The thresholds and other settings of a `lag` measurement."""
 
 from dataclasses import dataclass
 
@@ -9,9 +9,10 @@ from kstale.model.support.errors import UsageError
 
 # A filtered informer learns of writes outside its filter only from a bookmark, about once a minute.
 FILTERED_ALLOWANCE = 75.0
-# A quiet type costs its watch a full second, and its fence a tenth, but no work.
+# How many types to check at once. A quiet type's watch takes a second and its fence a tenth, but
+# both are just waiting.
 SIDE_BY_SIDE = 64
-# A work queue that stays this long is backed up.
+# A work queue that stays at this depth is backed up.
 DEEP_QUEUE = 100
 
 

@@ -10,14 +10,18 @@ from kstale.model.resources import Resources
 
 _BUCKETS = 20
 RISES_IN_A_ROW = 3
-# A cache that is known to be behind accounts for its skips.
+# Skips cast doubt only on these verdicts. A cache that is known to be behind already explains its
+# skips.
 DOUBTED_BY_SKIPS = (Freshness.FRESH, Freshness.IDLE)
 
 
 def count_skips(
     resources: Resources, scrapes: Sequence[Scrape], since: float | None = None
 ) -> list[Skip]:
-    """From one process's scrapes, oldest first. A counter exists only from its first skip."""
+    """Count the skipped syncs in one process's scrapes, which are oldest first.
+
+    A counter exists only from its first skip, so a missing one counts as 0.
+    """
     first, last = scrapes[0], scrapes[-1]
     seconds = since or max(last.at - first.at, 0)
     start = last.at - seconds
@@ -53,7 +57,7 @@ def count_skips(
 
 
 def rising_caches(resources: Resources, scrapes: Sequence[Scrape]) -> dict[tuple[str, str], str]:
-    """The caches whose skips rose from each scrape to the next, each with the controller."""
+    """Return the caches whose skips rose in every scrape, each with its controller."""
     return {
         _cache_of(resources, key): key.controller
         for key in scrapes[-1].skips
@@ -74,11 +78,14 @@ def _keeps_rising(values: Sequence[int]) -> bool:
 
 
 def doubt_fresh_rows(resources: Resources, rows: list[Row], scrapes: Sequence[Scrape]) -> list[Row]:
-    """A controller that keeps finding its cache behind knows something that the gauge does not."""
+    """Turn fresh or idle rows to UNKNOWN where a controller keeps skipping syncs.
+
+    A controller that keeps finding its cache behind knows something that the gauge does not.
+    """
     if len(scrapes) <= RISES_IN_A_ROW:
         return rows
     recent = scrapes[-RISES_IN_A_ROW - 1 :]
-    # A busy controller skips all the time, for a moment after each write. Its cache keeps moving.
+    # A busy controller skips briefly after each write. That is harmless if its cache keeps moving.
     rising = {
         cache: controller
         for cache, controller in rising_caches(resources, recent).items()

@@ -1,4 +1,7 @@
-"""The one finding about an operator that its state does not show, without a whole round."""
+"""Checking whether operators are throttled, without running a whole round of `lag`.
+
+An operator's state alone does not show that.
+"""
 
 from collections.abc import Sequence
 
@@ -16,7 +19,7 @@ from kstale.model.resources import Resource
 def throttled_among(
     cluster: Cluster, operators: Sequence[tuple[Resource, Controller]]
 ) -> dict[Ref, Finding]:
-    """For operators that are in trouble, by their workload."""
+    """Return a finding for each of these troubled operators that is throttled, by workload."""
     view, routes = cluster.view(), dict[Ref, list[Route]]()
     for resource, operator in operators:
         if operator.object and (caller := caller_of(operator, view.now())):

@@ -21,7 +21,7 @@ class Verdict:
     settled: bool = True
     """False while a later reading could change it."""
     is_still: bool = False
-    """For a work queue: a write to its type added nothing to it."""
+    """For a work queue: whether a write to its type added nothing to it."""
 
 
 FRESH = Verdict(Freshness.FRESH, 0, 0.0)
@@ -30,7 +30,10 @@ FRESH = Verdict(Freshness.FRESH, 0, 0.0)
 def judge_gauge(
     store: int, at: float, replay: Replay, fences: Sequence[Fence], allowance: float
 ) -> Verdict:
-    """For a cache that stood at `store` at time `at`. The last fence is the replay's."""
+    """Judge a cache that was at version `store` at time `at`.
+
+    The last of `fences` is the one that the replay ran up to.
+    """
     fence = fences[-1]
     if store >= fence.version:
         return FRESH
@@ -39,10 +42,10 @@ def judge_gauge(
         return Verdict(Freshness.UNKNOWN, note=replay.shortfall) if replay.shortfall else FRESH
 
     oldest, inexact = unseen[0], bool(replay.shortfall)
-    # A fence from an earlier round dates every write under it.
+    # Every write below a fence was made before it, so earlier rounds' fences give a minimum age.
     fenced = min(f.at for f in fences if f.version >= oldest.version)
     if at < fence.at:
-        # An old sample. Only the writes that preceded it count.
+        # The sample is older than the fence, so count only the writes that came before it.
         if oldest.not_before is not None and oldest.not_before + ROUNDING > at and fenced > at:
             return Verdict(Freshness.UNKNOWN, note=replay.shortfall) if inexact else FRESH
         known = [f.version for f in fences if f.at <= at]
@@ -79,7 +82,10 @@ def _undated(oldest: MissedWrite, at: float, allowance: float) -> Verdict:
 def judge_activity(
     write: MissedWrite | None, waited: float, moved: bool, queued: int, allowance: float
 ) -> Verdict:
-    """Without a gauge: `waited` seconds after a write, has the informer processed anything?"""
+    """Judge an informer with no gauge, by whether it processed anything after a write.
+
+    `waited` is the seconds from the write to the scrape.
+    """
     if write is None:
         return Verdict(Freshness.IDLE, note="no write came to test it with")
     if moved and not queued:

@@ -28,7 +28,7 @@ from kstale.model.support.clock import clock
 from kstale.model.support.errors import KstaleError
 from kstale.model.support.parallel import in_parallel
 
-# The wait is over by then, so the cache gets only a moment more.
+# The threshold for checking the watch cache. It is short, since the wait has already timed out.
 _LAST_LOOK = 0.5
 _REASONS = {Evidence.GAUGE: Reason.INFORMER_STALE, Evidence.GENERATION: Reason.IGNORED}
 
@@ -67,7 +67,10 @@ def wait_until_seen(
 
 
 def _by_generation(cluster: Cluster, target: Object, timeout: float) -> list[Row]:
-    """No row where its status cannot show what its controller has seen."""
+    """Wait for the controller to observe the object's generation, and return the row.
+
+    Return no row if the object's status cannot show what its controller has seen.
+    """
     resource, patience, awaited = target.resource, Patience(timeout), None
     began = clock.monotonic()
     for view in Mirror(cluster, [target]).readings(until=began + timeout):
@@ -82,7 +85,7 @@ def _by_generation(cluster: Cluster, target: Object, timeout: float) -> list[Row
                 return []
             wanted = found.metadata.generation
         if not seen:
-            # A later change is somebody else's to wait for.
+            # Wait only for the generation that was first found, and not for later changes.
             wait = patience.wait_of(work_on_spec(view, target, found))
             awaited = wait if awaited is None else awaited
             seen = wait != awaited
@@ -114,7 +117,8 @@ def _blame_the_first_hop(cluster: Cluster, report: LagReport, target: Object) ->
         name = target.resource.name
         rows = [replace(row, follows_from=name) if row in unseen else row for row in report.items]
         return decide(Measurements(replace(report, items=[finding.row, *rows]), cluster.commands))
-    # One write and a timeout show no cause, so the rows name only the hop.
+    # One write and a timeout do not reveal a cause, so the rows say only where the write was not
+    # seen.
     rows = [
         replace(row, reason=_REASONS[row.evidence]) if row in unseen else row
         for row in report.items

@@ -1,7 +1,8 @@
-"""Why rows are stale. Each cause takes the rows that it accounts for, and leaves the rest.
+"""Finding why rows are stale. Each cause takes the rows that it explains, and leaves the rest.
 
-The order is that of the hops. A restart helps only the last few, so each cause before them keeps
-kstale from advising one.
+Causes are tried in the order in which a write travels from the API server to a controller.
+Restarting the controller helps only with the last few, so an earlier cause stops kstale from
+advising that.
 """
 
 from collections.abc import Callable, Iterable, Sequence

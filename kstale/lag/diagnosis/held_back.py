@@ -1,4 +1,4 @@
-"""Controllers that something outside them holds back. A restart helps none of these."""
+"""Controllers that are held back by something outside them, so that a restart will not help."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -59,9 +59,12 @@ def throttling_finding(component: str, throttle: Throttle, commands: Commands) -
 
 
 def wedged(stale: Sequence[Row], measured: Measurements) -> Iterator[Finding]:
-    """These two watch every type, and wait until each has been listed."""
+    """Report a quota controller or garbage collector that waits for an unlistable type.
+
+    These two watch every type, and wait until each has been listed.
+    """
     rows = [row for row in stale if row.name in (quotas.NAME, collector.NAME)]
-    # Beside other controllers that miss the same writes, the cache is the likelier cause.
+    # If other controllers miss the same writes, their shared cache is the likelier cause.
     others = {row.type_name for row in stale if row.is_about_manager and row not in rows}
     rows = [row for row in rows if row.type_name not in others]
     if not (rows and measured.unlistable):

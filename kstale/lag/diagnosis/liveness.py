@@ -1,4 +1,4 @@
-"""Whether a component that answers nothing is alive, and so whether a restart will help."""
+"""Whether an unresponsive component is alive, and so whether a restart will help."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -27,7 +27,10 @@ class Liveness(NamedTuple):
 
 
 def judge_liveness(rows: Sequence[Row], types: Sequence[str], measured: Measurements) -> Liveness:
-    """For the stale rows of one component, which has missed writes to these types."""
+    """Decide why a component has missed writes to these types, and what to do about it.
+
+    `rows` are the stale rows of that one component.
+    """
     component, commands = rows[0].component, measured.commands
     own = [row for row in measured.report.items if component in (row.name, row.component)]
     lease = next((row.controller.lease for row in own if row.controller), None)
@@ -72,7 +75,7 @@ def judge_liveness(rows: Sequence[Row], types: Sequence[str], measured: Measurem
             "everywhere run this on the live cluster:",
             commands.kstale("lag"),
         )
-    # A leader that has answered anything has filled its caches.
+    # A new leader may still be filling its caches, unless it has already written a status.
     last_answer = measured.progress.last_answer_of(component) or 0
     if lease and last_answer < lease.acquired and measured.now - lease.acquired < _STARTS_WITHIN:
         remedy = NextStep(
@@ -84,7 +87,10 @@ def judge_liveness(rows: Sequence[Row], types: Sequence[str], measured: Measurem
 
 
 def _could_be_failing(rows: Sequence[Row], measured: Measurements) -> bool:
-    """A sync that fails or hangs before it writes the status looks like a missed spec."""
+    """Tell whether a sync that fails or hangs could explain the rows.
+
+    If it does so before it writes the status, it looks just like a missed spec.
+    """
     outcome = measured.outcomes.get(rows[0]) if len(rows) == 1 else None
     if outcome is None or not outcome.duty.is_about_spec:
         return False
@@ -93,7 +99,7 @@ def _could_be_failing(rows: Sequence[Row], measured: Measurements) -> bool:
 
 
 def _wait_began(stale: Sequence[Row], measured: Measurements) -> float:
-    """At the latest."""
+    """Return the latest time at which the longest of these waits can have begun."""
     return measured.now - max(row.lag_seconds or 0 for row in stale) + 2 * ROUNDING
 
 

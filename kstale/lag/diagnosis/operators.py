@@ -1,4 +1,4 @@
-"""Operators that leave work undone, where nothing before them is at fault."""
+"""Operators that leave work undone, when no earlier cause explains it."""
 
 from collections.abc import Iterator, Sequence
 

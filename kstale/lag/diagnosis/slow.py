@@ -58,8 +58,9 @@ def _is_slow(name: str, stale: Sequence[Row], measured: Measurements) -> bool:
     )
     if not (others_are_blind and name in readers_of(PODS, stale[0].component)):
         return bool(moving)
-    # It shares their cache. Blind to Pods, it still counts those that it makes itself, and one
-    # that somebody else deletes looks like a step of its own. So only a run of answers will do.
+    # Other controllers that share its Pod cache see no Pod changes. With a stale cache, this one
+    # would still count the Pods that it creates, and a Pod that someone else deletes would look
+    # like its own step. So only a run of answers shows that it is merely slow.
     return sum(each.late_answers for each in moving if not each.duty.counts_own_writes) > WORKERS
 
 
@@ -68,7 +69,7 @@ def _moves(outcome: Outcome) -> bool:
 
 
 def _of_built_in(component: str, slow: dict[str, list[Row]], measured: Measurements) -> Finding:
-    """The headline is about the controller with the most to do."""
+    """Build the finding for slow built-in controllers, headed by the one with the most to do."""
     progress = measured.progress
     name = max(slow, key=lambda each: number_waiting(slow[each], measured))
     outcomes = progress.of_controller(name)
@@ -81,7 +82,7 @@ def _of_built_in(component: str, slow: dict[str, list[Row]], measured: Measureme
     left = len(set().union(*(each.remaining for each in outcomes)))
     answers = sum(each.late_answers for each in outcomes)
     details = [_drains(left, answers / progress.counted_for if progress.counted_for else 0)]
-    # So few fill no queue, so each of them must have taken long by itself.
+    # With no more objects than workers there is no queue, so each sync must itself be slow.
     if overdue <= WORKERS:
         details = [
             "It is slow, not stalled: it has worked on that since.",

@@ -55,7 +55,10 @@ def watch_caches(stale: Sequence[Row], measured: Measurements) -> Iterator[Findi
 
 
 def lone_controllers(stale: Sequence[Row], measured: Measurements) -> Iterator[Finding]:
-    """The controllers of one process share a cache, so one that fails alone has itself to blame."""
+    """Report each built-in controller that is silent although its cache is shown to be fresh.
+
+    The controllers of one process share their caches, so one that fails alone is itself at fault.
+    """
     own = [row for row in stale if row.is_about_manager and row.evidence not in _BY_METRICS]
     for name, rows in grouped(own, lambda row: row.name).items():
         others = {row.type_name for row in stale if row.is_about_manager and row not in rows}
@@ -116,7 +119,7 @@ def informers(stale: Sequence[Row], measured: Measurements) -> Iterator[Finding]
 
 
 def _has_the_writes(row: Row, measured: Measurements) -> str | None:
-    """What shows that the cache before this controller is not at fault."""
+    """Return a sentence that shows that a controller's cache is not at fault, or None."""
     process = measured.strain.of_component(CONTROLLER_MANAGER)
     if process and (running := process.longest_running(row.name)) > max(measured.threshold, 5):
         return f"One of its workers has been on one object for {format_duration(running)}."
@@ -134,7 +137,7 @@ def _has_the_writes(row: Row, measured: Measurements) -> str | None:
         if (peer.duty.watched, peer.duty.component) != (outcome.duty.watched, CONTROLLER_MANAGER):
             continue
         later = sum(at > began for at in peer.reflections.values())
-        # A Pod that flaps back can make a blind controller's count right by chance.
+        # A Pod that flaps back can make a count right by chance, even with a stale cache.
         if later > (len(outcome.overdue) if peer is outcome else 0):
             return (
                 f"The {peer.duty.controller} controller has answered later changes to "
@@ -144,7 +147,10 @@ def _has_the_writes(row: Row, measured: Measurements) -> str | None:
 
 
 def _first_stale_types(rows: Sequence[Row], measured: Measurements) -> list[str]:
-    """A controller that is blind to one type leaves undone what it owes for its others too."""
+    """Return the types whose caches are stale, leaving out those that are only a side effect.
+
+    A controller with a stale cache of one type also leaves work undone on its other types.
+    """
     if by_metrics := [row.type_name for row in rows if row.evidence in _BY_METRICS]:
         return list(dict.fromkeys(by_metrics))
     by_type = grouped(rows, lambda row: row.type_name)
@@ -160,7 +166,7 @@ def _first_stale_types(rows: Sequence[Row], measured: Measurements) -> list[str]
             # With a stale copy of the object, it may think that the status is right already.
             earlier = by_type.get(outcome.duty.subject.name, [])
             earlier = [row for row in earlier if row.name != own[0].name]
-        # Whatever else it reads and others have missed holds it up as well.
+        # A stale cache of any other type that it reads holds it up as well.
         earlier += (
             row
             for row in rows

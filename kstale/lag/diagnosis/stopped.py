@@ -1,4 +1,4 @@
-"""A controller that has no leader, which is the reason for whatever else it leaves undone."""
+"""Controllers that have no leader, which explains whatever they leave undone."""
 
 from collections.abc import Iterator, Sequence
 
@@ -15,11 +15,11 @@ def leaderless(stale: Sequence[Row], measured: Measurements) -> Iterator[Finding
     for lease in measured.report.items:
         if lease.evidence is not Evidence.LEASE or lease.status not in _LAPSED:
             continue
-        # Work that waits shows that a Lease which has only just lapsed is no handover.
+        # Require waiting work: without it, a Lease that has only just lapsed may be a handover.
         rows = [row for row in stale if row.component == lease.name]
         if not rows:
             continue
-        # A snapshot records the row, and not the controller.
+        # This is None in a snapshot, which records the row but not the controller.
         controller = lease.controller
         step = NextStep(
             "It does no work without one. To go on:", *(controller.fix[:1] if controller else ())

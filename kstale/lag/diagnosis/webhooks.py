@@ -1,4 +1,4 @@
-"""A webhook that hangs or is down, before a write that a controller must make to answer."""
+"""Webhooks that hang or are down, and so block a write that a controller must make."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -13,7 +13,8 @@ from kstale.model.support.durations import format_duration
 from kstale.model.support.wording import listing
 
 _SLOW_CALL = 2.0
-# A Pod's admission is timed from readings a second apart and from rounded timestamps.
+# A Pod's admission time can be understated by this much, as it comes from readings a second apart
+# and from rounded timestamps.
 _UNDERSTATED_BY = 4.0
 
 
@@ -27,7 +28,7 @@ def at_fault(stale: Sequence[Row], measured: Measurements) -> Iterator[Finding]:
     culprits: dict[str, _Culprit] = {}
     held_up: dict[str, list[Row]] = {}
     own = [row for row in stale if row.is_about_manager]
-    # Its workers all wait for the webhook, so whatever else a controller owes waits too.
+    # A controller's workers all wait for the webhook, so its other work waits too.
     for rows in grouped(own, lambda row: row.name).values():
         if culprit := _culprit(gatekeepers_of(rows, measured), measured):
             name = culprit.gatekeeper.webhook.name
@@ -62,7 +63,7 @@ def gatekeepers_of(rows: Sequence[Row], measured: Measurements) -> list[Gatekeep
 
 
 def suspicion(rows: Sequence[Row], measured: Measurements) -> list[str]:
-    """For a cause that is not sure: the webhooks that could be it instead."""
+    """Return a sentence naming any webhooks that could be the cause instead of the one given."""
     names = dict.fromkeys(each.webhook.name for each in gatekeepers_of(rows, measured))
     return (
         [f"Its writes go through the webhook {listing(names)}, which may be why."] if names else []
@@ -70,7 +71,7 @@ def suspicion(rows: Sequence[Row], measured: Measurements) -> list[str]:
 
 
 def _culprit(suspects: Sequence[Gatekeeper], measured: Measurements) -> _Culprit | None:
-    """The surest evidence first."""
+    """Return the webhook to blame, if any, trying the strongest evidence first."""
     server = measured.strain.api_server
     for each in suspects:
         seconds = server.webhook_seconds(each.webhook.name) if server else None

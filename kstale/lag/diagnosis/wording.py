@@ -23,7 +23,7 @@ def longest_wait(rows: Sequence[Row]) -> str:
 
 
 def types_of(rows: Sequence[Row], measured: Measurements) -> tuple[str, ...]:
-    """The types whose objects wait, and those whose writes they wait on."""
+    """Return the types whose changes were missed, and the types of the objects that wait."""
     subjects = (
         measured.outcomes[row].duty.subject.name for row in rows if row in measured.outcomes
     )
@@ -31,12 +31,15 @@ def types_of(rows: Sequence[Row], measured: Measurements) -> tuple[str, ...]:
 
 
 def own_types_of(rows: Sequence[Row], measured: Measurements) -> tuple[str, ...]:
-    """For a fault of one controller, which says nothing of the others that read Pods."""
+    """Like `types_of` but without Pods, as one controller's fault spares their other readers."""
     return tuple(name for name in types_of(rows, measured) if name != PODS.name)
 
 
 def waits_in(rows: Sequence[Row], measured: Measurements) -> list[Wait]:
-    """One for each object, the longest first. Of about the same length, the first rule's."""
+    """Return one wait for each object, longest first.
+
+    Waits within 2 s of the longest stay in the order of their rules.
+    """
     outcomes = [each for row, each in measured.outcomes.items() if row in rows]
     waits = [wait for each in outcomes for wait in each.overdue or each.doubtful]
     longest = max((wait.seconds for wait in waits), default=0)
@@ -51,7 +54,7 @@ def number_waiting(rows: Sequence[Row], measured: Measurements) -> int:
 
 
 def examples(rows: Sequence[Row], measured: Measurements) -> list[str]:
-    """One thing that is wrong, which the user can check, and how many more are."""
+    """Return sentences with one example that the user can check, and how many more there are."""
     waits = waits_in(rows, measured)
     if not waits:
         notes = (row.note for row in rows if row.evidence is Evidence.GENERATION)

@@ -1,4 +1,5 @@
 """One file for each kind of evidence about lag.
 
-Each makes rows that stand alone. `gathering.py` calls them, and `diagnosis/` names the causes.
+Each makes its rows without regard to the others. `gathering.py` calls them, and `diagnosis/` names
+the causes.
 """

@@ -1,4 +1,4 @@
-"""Following one informer through a measurement."""
+"""Measuring how far one informer is behind, from its resource version gauge."""
 
 from dataclasses import dataclass, field, replace
 
@@ -17,7 +17,7 @@ from kstale.model.support.once import Once
 from kstale.model.support.wording import sentence
 
 Replays = Once[tuple[Resource, int], Replay]
-"""Informers of one type that stand at one version lack the same writes."""
+"""Replays by type and version, shared since informers at one version lack the same writes."""
 
 
 def resource_of(resources: Resources, key: InformerKey) -> Resource | None:
@@ -34,18 +34,21 @@ def resource_of(resources: Resources, key: InformerKey) -> Resource | None:
 
 @dataclass(eq=False)
 class InformerTracker:
-    """Call `fence` and `replay`, then `judge` each later scrape."""
+    """The state of one informer's measurement.
+
+    Call `fence` and `replay` first, and then `judge` for each later scrape.
+    """
 
     key: InformerKey
     resource: Resource | None
     first: Scrape
     settings: Settings
     fences: list[Fence] = field(default_factory=list)
-    """Earlier rounds' fences that the cache has yet to pass, then this round's."""
+    """The fences of earlier rounds that the cache has not passed yet, and then this round's."""
     failure: str | None = None
     is_forbidden: bool = False
     upstream: CacheFinding | None = None
-    """The API server's cache of the same type."""
+    """The check of the API server's watch cache of the same type."""
     foreign: bool = False
     history: Replay | None = None
     live_write: MissedWrite | None = None
@@ -60,7 +63,10 @@ class InformerTracker:
 
     @property
     def unordered(self) -> bool:
-        """Without AtomicFIFO a list leaves the gauge at any object's version, or 0 for none."""
+        """Whether AtomicFIFO is off, so that the gauge is unreliable.
+
+        A list then leaves the gauge at an arbitrary object's version, or at 0 if it was empty.
+        """
         return self.first.gates.get("AtomicFIFO") is False
 
     def fence(self, caches: WatchCaches) -> None:
@@ -76,7 +82,8 @@ class InformerTracker:
         resource = self.resource
         if resource is None:
             return
-        # A replay reads the API server's cache, so its silence counts only once that is fresh.
+        # A replay is served from the watch cache, so an empty one means something only if that is
+        # fresh.
         self.upstream = caches.check(resource, has_informer=True)
         if self.failure or self.upstream.row.status is not Freshness.FRESH:
             return

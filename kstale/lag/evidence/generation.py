@@ -1,4 +1,7 @@
-"""Custom objects whose operator has not acted on a change of spec. Read-only, on any version."""
+"""Finding custom objects whose operator has not acted on a change of spec.
+
+This only reads, and works on any version of Kubernetes.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -20,11 +23,14 @@ CUSTOM_STATUS = "custom resource status"
 class Generations:
     report: LagReport = field(default_factory=LagReport)
     rates: dict[str, float] = field(default_factory=dict)
-    """For a type whose operator answers late, how many it answers in a second."""
+    """For each type whose operator is late, how many objects it handles per second."""
 
 
 def check_generations(view: View, types: Sequence[Resource], threshold: float) -> Generations:
-    """Where a type may not be listed everywhere, the current namespace is checked."""
+    """Return a row for each type and operator with ignored specs.
+
+    If a type may not be listed in all namespaces, the current one is checked.
+    """
     everywhere = find_ignored(view, types, None, threshold)
     refused = {gap.resource for gap in everywhere.gaps if gap.reason == "Forbidden"}
     local = [each for each in types if each.name in refused and each.namespaced]

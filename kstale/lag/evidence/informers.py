@@ -1,4 +1,8 @@
-"""Measuring every informer of one source: scrape, fence, replay, and scrape again while behind."""
+"""Measuring every informer of one source.
+
+It scrapes the source, takes a fence for each type, and replays the writes between the informer's
+version and the fence. Then it scrapes again for as long as any informer is behind.
+"""
 
 from dataclasses import dataclass, field
 
@@ -23,7 +27,7 @@ _REMEMBERED_FENCES = 32
 FOREIGN = "these metrics are ahead of this API server, so they come from another cluster"
 
 Memory = dict[tuple[str, InformerKey], list[Fence]]
-"""Fences that a cache had not passed in earlier rounds. They date the writes that it lacks."""
+"""The fences that a cache had not passed in earlier rounds. They date its missing writes."""
 
 
 @dataclass
@@ -32,10 +36,10 @@ class Observation:
     last: dict[str, Scrape]
     trackers: list[InformerTracker] = field(default_factory=list)
     recent: dict[str, list[Scrape]] = field(default_factory=dict)
-    """For each process, the spaced scrapes that show whether its skips keep rising."""
+    """For each process, scrapes taken at intervals to see whether its skips keep rising."""
     queues: list[Row] = field(default_factory=list)
     failure: RequestError | None = None
-    """A read that failed after the first had worked."""
+    """The error, if a scrape failed after the first had worked."""
 
 
 def observe(
@@ -78,10 +82,10 @@ def observe(
 def _replay_all(
     cluster: Cluster, trackers: list[InformerTracker], caches: WatchCaches, replays: Replays
 ) -> float:
-    """Returns when the last fence was taken, by the monotonic clock."""
+    """Fence and replay every informer. Return the monotonic time of the last fence."""
     in_parallel(lambda tracker: tracker.fence(caches), trackers, SIDE_BY_SIDE)
     fenced = clock.monotonic()
-    # A quiet watch costs its full second, so they all run side by side.
+    # A watch of a quiet type takes a full second, so run them all in parallel.
     in_parallel(lambda tracker: tracker.replay(cluster, caches, replays), trackers, SIDE_BY_SIDE)
     for name in {tracker.first.source for tracker in trackers if tracker.foreign}:
         for tracker in trackers:
@@ -93,7 +97,7 @@ def _follow(
     cluster: Cluster, source: Source, seen: Observation, fenced: float, settings: Settings
 ) -> None:
     interval = max(scrape.interval for scrape in seen.first.values())
-    # Prometheus can settle a doubt only with a sample taken after the threshold.
+    # With Prometheus, allow time for a sample that was taken after the threshold.
     patience = settings.threshold + min(2 * interval, _LONGEST_SAMPLE_WAIT) + 2 * _POLL
     deadline = (
         clock.monotonic() if any(c.live_write for c in seen.trackers) else fenced
@@ -115,7 +119,7 @@ def _follow(
 
 
 def _follow_skips(cluster: Cluster, source: Source, seen: Observation, settings: Settings) -> None:
-    """A burst of skips is normal, so a counter that rose is read again until it rests."""
+    """Scrape a few more times while a skip counter keeps rising, as one burst is normal."""
     direct = [name for name, last in seen.last.items() if name in seen.first and not last.interval]
     seen.recent = {name: [seen.first[name], seen.last[name]] for name in direct}
     for _ in range(RISES_IN_A_ROW - 1):

@@ -1,4 +1,7 @@
-"""A work queue looks just as well when its events come late, or never. The objects show it."""
+"""Checking an operator's objects when its work queue looks healthy.
+
+A queue looks the same when its events come late or never, but the objects are left waiting.
+"""
 
 from dataclasses import replace
 
@@ -13,7 +16,7 @@ from kstale.model.resources import Resource
 
 
 def doubt_if_objects_wait(view: View, row: Row, resource: Resource, threshold: float) -> Row:
-    """For a row whose queue shows no fault of its own."""
+    """Turn a healthy queue's row to UNKNOWN if objects of its type are waiting."""
     listed = view.objects(resource)
     held = (
         [] if isinstance(listed, Gap) else [o for o in listed if o.deleting and third_party_keys(o)]
@@ -27,7 +30,7 @@ def doubt_if_objects_wait(view: View, row: Row, resource: Resource, threshold: f
         and not (each.actions or each.response_if_running)
         and not (each.verb is Verb.CREATED and each.object.finalizers)
         and each.is_overdue(now, threshold + ROUNDING)
-        # What has waited for longer than this is more likely left alone on purpose.
+        # An object that has waited for longer than this is more likely left alone on purpose.
         and not each.is_overdue(now, LONGEST_RETRY)
     ]
     if not waiting:

@@ -1,4 +1,4 @@
-"""Controllers that have no leader. A Lease that is renewed says nothing of their caches."""
+"""Finding controllers that have no leader. A renewed Lease says nothing about their caches."""
 
 from collections.abc import Sequence
 
@@ -26,7 +26,10 @@ def check_control_plane_leases(view: View, threshold: float) -> LagReport:
 def check_operator_leases(
     view: View, operators: Sequence[Controller], threshold: float
 ) -> LagReport:
-    """`view` is the one that the operators were found on, and has the gaps."""
+    """Return a row for each operator's Lease.
+
+    Pass the View in which the operators were found, since its gaps show what could not be read.
+    """
     rows = {}
     for controller in operators:
         # One that is scaled to zero, or uninstalled, is meant to have no leader.
@@ -45,7 +48,7 @@ def _row(view: View, name: str, controller: Controller, threshold: float) -> Row
     status, lag, note = Freshness.FRESH, None, f"{lease.ref} is being renewed."
     if lease.expires <= now:
         if not controller.has_stopped:
-            return None  # It works all the same, so this Lease is a leftover.
+            return None  # It works anyway, so this Lease is a leftover.
         lag = now - lease.renewed
         status = Freshness.STALE if lag > _HANDOVER + threshold else Freshness.BEHIND
         note = f"{controller.evidence[0]}."

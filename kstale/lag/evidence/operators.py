@@ -1,4 +1,4 @@
-"""What other people's operators show without metrics: their Leases, and the specs they leave."""
+"""Checking operators without their metrics, by their Leases and by the specs that they ignore."""
 
 from collections.abc import Callable, Sequence
 
@@ -18,7 +18,10 @@ from kstale.model.support.parallel import in_parallel
 
 
 def types_served_by(view: View, pods: Sequence[PodChoice]) -> list[Resource] | None:
-    """The custom types of the operators that --pod names. None if one is of the control plane."""
+    """Return the custom types served by the operators that --pod names.
+
+    Return None if one of the Pods belongs to the control plane.
+    """
     optional, workloads = view.with_own_gaps(), set()
     for choice in pods:
         place = (choice.namespace, choice.name)
@@ -41,11 +44,12 @@ def check_operators(
     empty = in_parallel(is_empty, reporting, SIDE_BY_SIDE)
     types = [each for each, has_none in zip(reporting, empty, strict=True) if not has_none]
     installed = controllers_serving(optional, custom, only_installed=True)
-    # kopf needs no status, so its types show only in their objects.
+    # kopf needs no status subresource, so its types can be recognized only from their objects.
     others = [each for each in dict(installed) if not each.status_subresource]
     view.with_own_gaps().load(others, None)
     types += (each for each in others if can_leave_specs_unseen(view, each))
-    # Before the wait, which would make every Lease of this reading look older.
+    # Check the Leases first: after the wait below, those in this View would look older than they
+    # are.
     leases = check_operator_leases(optional, [each for _, each in installed], threshold)
     found = check_generations(view, types, threshold)
     found.report.absorb(leases)

@@ -1,4 +1,4 @@
-"""The rows that metrics give: every source side by side, with its skips and its notes."""
+"""Reading all the metrics sources in parallel, and turning them into rows, skips and notes."""
 
 from collections.abc import Sequence
 
@@ -25,7 +25,10 @@ _ByProcess = dict[str, list[Scrape]]
 
 
 class SourceReader:
-    """For one round. It takes the memory of the round before, and leaves its own."""
+    """Reads the sources for one round.
+
+    It takes the fences that the last round remembered, and leaves its own in `memory`.
+    """
 
     def __init__(
         self,
@@ -91,7 +94,8 @@ class SourceReader:
         if seen.trackers or seen.queues or all(s.leader is False for s in seen.first.values()):
             return
         if is_control_plane:
-            # Its statuses answer in the gauge's place, so naming it must not weaken the verdict.
+            # The status comparisons stand in for the gauge, so this is a note and not a gap. Naming
+            # the source must not weaken the verdict.
             report.notes.append(f"{source.name}: {_NO_INFORMERS}.")
         else:
             self._record(report, Gap(source.name, None, "NoInformerMetrics", _NO_INFORMERS))
@@ -99,7 +103,7 @@ class SourceReader:
     def _skip_scrapes(
         self, report: LagReport, source: Source, seen: Observation
     ) -> tuple[_ByProcess, _ByProcess]:
-        """The last few scrapes, and those over --since."""
+        """Return each process's last few scrapes, and its scrapes over the --since period."""
         prometheus, since = self._sources.prometheus, self._settings.since
         if prometheus is None or source is not prometheus:
             return seen.recent, {}
@@ -108,7 +112,8 @@ class SourceReader:
             interval * (RISES_IN_A_ROW + 1.5),
             [names.SKIPS, names.CLUSTER_API_SKIPS],
         )
-        # A moving gauge excuses skips. But a late cache moves too, and rare samples cannot tell.
+        # Skips are harmless while the gauge keeps moving. But a late cache moves too, so use the
+        # gauge only if samples are frequent enough to tell the two apart.
         if interval <= self._settings.threshold:
             counters.append(names.STORE_VERSION)
         try:
@@ -130,7 +135,7 @@ class SourceReader:
         report.notes.append(f"{gap.resource}: {gap.message}.{needs}")
 
     def _check_standbys(self, report: LagReport, scrapes: list[Scrape]) -> None:
-        """A standby's silence says nothing of its leader."""
+        """Record each standby whose leader was not scraped, as a standby shows nothing of it."""
         led = {lease for s in scrapes for lease, leads in s.elections.items() if leads}
         for scrape in scrapes:
             relevant = not scrape.interval or CONTROLLER_MANAGER in scrape.elections

@@ -1,4 +1,7 @@
-"""What the built-in controllers have published, as rows. `controllers/progress/` has the rules."""
+"""Turning the comparisons of built-in statuses into rows.
+
+`controllers/progress/` has the rules.
+"""
 
 from kstale.controllers.progress.comparison import Duty
 from kstale.controllers.progress.outcomes import Outcome, Progress, Wait
@@ -11,11 +14,15 @@ from kstale.model.support.wording import count, listing
 
 
 def status_rows(progress: Progress, *, has_unlistable_type: bool) -> dict[Row, Outcome]:
-    """A spec that has been seen says nothing of a cache, so only a wait for one has a row."""
+    """Return a row for each duty, mapped to the outcome that it came from.
+
+    An observed spec says nothing about a cache, so such duties get a row only if something waits.
+    """
     rows = {}
     for duty, outcome in progress.outcomes.items():
         overdue = outcome.overdue
-        # Beside a reason for a wedge, a quota's surplus is no longer taken for a failed create.
+        # An unlistable type can block the quota controller. With one, a quota's surplus is no
+        # longer put down to a failed create.
         if has_unlistable_type and duty == quotas.USED_PODS:
             overdue = outcome.overdue or outcome.doubtful
         row = _row(outcome, overdue, progress.now)

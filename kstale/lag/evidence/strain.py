@@ -40,7 +40,7 @@ class Span:
         return max(0, self.latest(name, label) - self.first.totals.get((name, label), 0))
 
     def queue_depth(self, controller: str) -> int | None:
-        """The least of the two, so that a passing burst does not count."""
+        """Return the smaller depth of the two scrapes, so that a brief burst does not count."""
         name = _QUEUES.get(controller, controller)
         depths = [each.queue_depths.get(name) for each in (self.first, self.last)]
         return None if None in depths else min(each or 0 for each in depths)
@@ -50,13 +50,13 @@ class Span:
 
     @property
     def limiter_wait(self) -> float | None:
-        """How long its own rate limit holds a request, if it holds one most of the time."""
+        """The mean wait in its client-side rate limiter, or None if it is not mostly waiting."""
         waited, requests = self.rise(samples.LIMITER_SECONDS), self.rise(samples.LIMITER_REQUESTS)
         is_at_its_limit = requests and waited >= 0.5 * max(self.last.at - self.first.at, 1)
         return waited / requests if is_at_its_limit else None
 
     def webhook_seconds(self, name: str) -> float | None:
-        """The mean of the calls that ended meanwhile."""
+        """Return the mean duration of the calls to a webhook between the two scrapes."""
         calls = self.rise(samples.WEBHOOK_CALLS, name)
         return self.rise(samples.WEBHOOK_SECONDS, name) / calls if calls else None
 
@@ -67,18 +67,25 @@ class Strain:
     processes: list[Span] = field(default_factory=list)
 
     def of_component(self, component: str) -> Span | None:
-        """Its leader's. An operator is taken to be the one source that is no part of Kubernetes."""
+        """Return the scrapes of a component's leader.
+
+        For an operator, use the one source with controller-runtime metrics, if there is only one.
+        """
         leading = [each for each in self.processes if each.last.leader is not False]
         if component in (CONTROLLER_MANAGER, SCHEDULER):
             own = [each for each in leading if component in each.last.components]
-            # Through Prometheus one has the history, and another the queues.
+            # With Prometheus, one span can have the history and another the queues. Take the
+            # longest.
             return max(own, key=lambda each: each.last.at - each.first.at, default=None)
         operators = [each for each in leading if each.last.reconciles]
         return operators[0] if len(operators) == 1 else None
 
 
 class StrainMeter:
-    """Call `start` once something is behind, as often as is handy, and `finish` at the end."""
+    """Scrapes the sources twice, to get rates.
+
+    Call `start` once something is behind, and `finish` at the end. Repeating `start` is harmless.
+    """
 
     def __init__(self, sources: Sequence[Source], prometheus: "Prometheus | None" = None) -> None:
         self._sources = [each for each in sources if each is not prometheus]
@@ -93,7 +100,10 @@ class StrainMeter:
                 self._first, self._started = self._scrape(), clock.monotonic()
 
     def finish(self, *, only_if_throttling: bool = False) -> Strain:
-        """With `only_if_throttling`, a server that has held nothing back is not read again."""
+        """Scrape again, and return the span for each process.
+
+        With `only_if_throttling`, skip the second scrape if no request has been queued or rejected.
+        """
         self.start()
         first = self._first or {}
         spans = [Span(each, each) for each in first.values()]
@@ -113,7 +123,7 @@ class StrainMeter:
             try:
                 return source.read()
             except RequestError:
-                return []  # They only refine a cause.
+                return []  # These metrics only refine a cause, so a failure is not a gap.
 
         found = in_parallel(read, self._sources)
         return {
@@ -134,7 +144,7 @@ class StrainMeter:
 
 
 def _recent(scrapes: Sequence[Scrape]) -> Span:
-    """The last half minute, or the last two scrapes where those are further apart."""
+    """Return the span of the last 30 s, or of the last two scrapes if they are further apart."""
     last = scrapes[-1]
     within = (each for each in scrapes[:-1] if last.at - each.at <= _PROMETHEUS_SPAN / 4)
     return Span(next(within, scrapes[-2]), last)

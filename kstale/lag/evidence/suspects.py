@@ -1,4 +1,4 @@
-"""What may be holding a controller back. It is looked for only once something is stale."""
+"""Finding what may hold a controller back. This runs only once something is stale."""
 
 import re
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ _FAILED_CALL = re.compile(r'failed calling webhook "([^"]+)"')
 
 @dataclass(frozen=True)
 class Gatekeeper:
-    """A webhook that is asked about a write which a controller must make before it answers."""
+    """A webhook that intercepts a write which a controller must make to do its work."""
 
     configuration: Ref
     webhook: shapes.Webhook
@@ -37,10 +37,10 @@ class Gatekeeper:
     """Such as "each new Pod in shop"."""
     wait: Wait
     admission_seconds: float = 0
-    """How long such a Pod took to appear."""
+    """How long a new Pod in that namespace took to be admitted."""
     backend_problem: Cause | None = None
     has_failed: bool = False
-    """An Event on what waits says that a call to it failed."""
+    """Whether an Event on the waiting object says that a call to this webhook failed."""
 
 
 def gatekeepers(view: View, progress: Progress) -> dict[Duty, list[Gatekeeper]]:
@@ -75,7 +75,7 @@ def _writes_owed(duty: Duty, wait: Wait) -> list[tuple[str, Resource]]:
         return [("CREATE", REPLICA_SETS), ("UPDATE", REPLICA_SETS)]
     if wait.disagreement.wants_pods:
         return [("CREATE", PODS)]
-    # A Job's controller takes its finalizer off each Pod that ends.
+    # The Job controller removes its finalizer from each Pod that ends.
     return [("UPDATE", PODS)] if duty.subject == JOBS else []
 
 
@@ -93,12 +93,12 @@ def why_unlistable(view: View, gap: Gap) -> Cause:
 
 
 def routes_by_component(view: View, stale: Sequence[Row]) -> dict[str, list[Route]]:
-    """The priority levels that each stale component's requests go to."""
+    """Return the priority levels that each stale component's requests go to."""
     routes: dict[str, list[Route]] = {}
     for row in stale:
         callers = []
         if row.component in (CONTROLLER_MANAGER, SCHEDULER):
-            # With --use-service-account-credentials, each controller is an account of its own.
+            # With --use-service-account-credentials, each controller has its own ServiceAccount.
             own = Caller(f"{row.name}-controller", "kube-system")
             callers = [
                 Caller(f"system:{row.component}"),

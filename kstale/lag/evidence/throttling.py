@@ -88,7 +88,7 @@ class Caller(NamedTuple):
 
 @dataclass(frozen=True)
 class Route:
-    """Where some of a controller's requests go."""
+    """A FlowSchema that matches a controller's requests, and its priority level."""
 
     schema: Ref
     level: Ref
@@ -100,11 +100,14 @@ class Route:
 class Throttle:
     route: Route
     proof: str | None
-    """What the API server's metrics show. Without them it is only likely."""
+    """What the API server's metrics show. If None, the throttling is only likely."""
 
 
 def routes_of(view: View, callers: Sequence[Caller], types: Sequence[Resource]) -> list[Route]:
-    """As upstream's flowcontrol.matchesFlowSchema, less verbs and namespaces."""
+    """Return the limited priority levels for these callers' requests to the types and Leases.
+
+    This follows upstream's flowcontrol.matchesFlowSchema, but ignores verbs and namespaces.
+    """
     view = view.with_own_gaps()
     schemas, levels = view.bodies(FLOW_SCHEMAS, _Schema), view.bodies(PRIORITY_LEVELS, _Level)
     if isinstance(schemas, Gap) or isinstance(levels, Gap):
@@ -128,7 +131,10 @@ def routes_of(view: View, callers: Sequence[Caller], types: Sequence[Resource]) 
 
 
 def judge_routes(routes: Sequence[Route], server: Span | None) -> Throttle | None:
-    """For a controller that is in trouble."""
+    """Return the route on which a troubled controller is throttled, if any.
+
+    Without the API server's metrics, a level with a tiny share counts as likely.
+    """
     for route in routes:
         if server is not None:
             if proof := _proof(route, server):
@@ -139,7 +145,10 @@ def judge_routes(routes: Sequence[Route], server: Span | None) -> Throttle | Non
 
 
 def caller_of(operator: Controller, now: float) -> Caller | None:
-    """None for one that throttling cannot explain, as it has not run lately or lacks rights."""
+    """Return the ServiceAccount that an operator calls the API server as.
+
+    Return None if throttling cannot explain its trouble, as it has not run lately or lacks rights.
+    """
     workload, lease = operator.workload, operator.lease
     if (
         workload is None

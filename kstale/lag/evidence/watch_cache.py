@@ -1,7 +1,7 @@
-"""Whether the API server's own cache of a type holds everything that etcd does.
+"""Whether the API server's watch cache of a type holds everything that etcd does.
 
-The cache's position proves nothing by trailing: with an old etcd, that of a quiet type never
-moves. So one that trails is judged by what it holds.
+A cache's *position* is its resource version. A trailing position proves nothing: with an old etcd,
+that of a quiet type never moves. So a cache that trails is judged by the objects it holds.
 """
 
 from dataclasses import dataclass, replace
@@ -31,19 +31,20 @@ CONNECTIONS = 8
 _POLL = 0.25
 
 Stalls = dict[Resource, tuple[int, float]]
-"""Where a cache stood, and since when by this machine's monotonic clock it has lacked a write."""
+"""For each stalled cache: its position, and the monotonic time since which it has lacked a write.
+"""
 
 
 @dataclass(frozen=True)
 class CacheFinding:
     row: Row
     position: int = 0
-    """That of the connection furthest behind."""
+    """The lowest resource version of the cache, over all the connections."""
     failure: RequestError | None = None
 
 
 def missed_writes(stored: Listing[Stamped], cached: Listing[Stamped]) -> list[MissedWrite]:
-    """What etcd had, and a later reading of the cache lacks. One write for each object."""
+    """Return the writes that etcd had and a later list from the cache lacks, one per object."""
     revision, position = map(version_number, (stored.resource_version, cached.resource_version))
     if position >= revision:
         return []
@@ -57,13 +58,13 @@ def missed_writes(stored: Listing[Stamped], cached: Listing[Stamped]) -> list[Mi
             writes.append(MissedWrite(version, "created", stamp.namespace, stamp.name, created))
         elif version > position:
             writes.append(MissedWrite(version, "changed", stamp.namespace, stamp.name))
-    # A delete leaves no version, but it came no later than the list.
+    # A delete's version is unknown, but it is no later than the list's.
     writes += [MissedWrite(revision, "deleted", s.namespace, s.name) for s in in_cache.values()]
     return sorted(writes, key=lambda write: write.version)
 
 
 class WatchCaches:
-    """One round's evidence. Each type is fenced and checked once, whoever asks."""
+    """Checks the watch caches for one round. Each type is fenced and checked only once."""
 
     def __init__(self, cluster: Cluster, threshold: float, stalls: Stalls) -> None:
         self._cluster = cluster
@@ -76,7 +77,7 @@ class WatchCaches:
         self._checks = Once[tuple[Resource, bool], CacheFinding]()
         self.findings: dict[Resource, CacheFinding] = {}
         self.probes: dict[Resource, Object] = {}
-        """A probe that is gone again is in neither list, so only its version can show a miss."""
+        """The probe objects. A deleted one is in neither list, so only its version shows a miss."""
 
     def close(self) -> None:
         self._readers.close()
@@ -91,7 +92,11 @@ class WatchCaches:
             return False
 
     def check(self, resource: Resource, *, has_informer: bool = False) -> CacheFinding:
-        """Custom types can run to hundreds, so one without an informer takes fewer samples."""
+        """Check a type's watch cache.
+
+        There can be hundreds of custom types, so one without an informer is tried on fewer
+        connections.
+        """
         thorough = has_informer or resource.built_in
         finding = self._checks.get((resource, thorough), lambda: self._check(resource, thorough))
         if thorough or resource not in self.findings:
@@ -116,7 +121,8 @@ class WatchCaches:
             readers = self._readers.pinned if every else self._readers.one_for_each_server
             finding = self._follow(resource, fence, readers)
             if finding.row.status is Freshness.STALE and not every:
-                # Count the connections that are behind, unless no new one reaches that server.
+                # Count how many connections reach a stale cache. If none of them does, keep the
+                # first finding.
                 recount = self._follow(resource, fence, self._readers.pinned)
                 return recount if recount.row.status is Freshness.STALE else finding
             return finding
@@ -134,10 +140,11 @@ class WatchCaches:
         nothing = Listing[Stamped]([], str(fence.version))
         stored = nothing if fence.empty else all_stored(self._cluster, resource)
         listed, compared, missed = clock.monotonic(), 0, list[MissedWrite]()
-        # An answer is only as new as its request, however long it takes to download.
+        # Date each response by when it was requested, however long it takes to download.
         asked = listed
         while True:
-            # A cache's content follows from its position, so the last one speaks for the rest.
+            # A cache's content follows from its position, so only the one furthest behind need be
+            # listed.
             last = min(positions, key=positions.__getitem__)
             if positions[last] != compared:
                 asked = clock.monotonic()
@@ -216,7 +223,7 @@ def _stale(
     positions: dict[CacheReader, int],
     position: int,
 ) -> CacheFinding:
-    # The version of a delete is not known, so only the very same position surely lacks it.
+    # A delete's version is unknown, so only a cache at the very same position is sure to lack it.
     needed = max([position + 1, *(w.version for w in missed if w.verb != "deleted")])
     behind = [reader for reader, at in positions.items() if at < needed]
     note = None

@@ -1,6 +1,7 @@
-"""Operators on controller-runtime, which export their work queues and no informer gauge.
+"""Judging operators on controller-runtime, which export work queues but no informer gauge.
 
-Only what is sure is stale: predicates drop events on purpose, and some reconciles are slow.
+A queue is called stale only when that is certain: predicates drop events on purpose, and some
+reconciles are slow.
 """
 
 import re
@@ -27,14 +28,18 @@ from kstale.model.support.wording import count, sentence
 STUCK_AFTER_THRESHOLDS = 60
 _FEWEST_FAILURES = 3
 _POLL = 0.25
-# Its workers start only once its caches have synced, which it allows two minutes for.
+# controller-runtime starts its workers only once its caches have synced, and allows two minutes for
+# that.
 _START_UP = 120
 
 
 def judge_queue(
     name: str, scrapes: Sequence[Scrape], write: MissedWrite | None, threshold: float
 ) -> Verdict:
-    """From scrapes of one process, oldest first. `write` came to its type after the first."""
+    """Judge one controller's work queue from scrapes of its process, oldest first.
+
+    `write` is a write to its type that came after the first scrape, if there was one.
+    """
     first, last = scrapes[0], scrapes[-1]
     if restarted_between(first, last) or name not in last.reconciles:
         return Verdict(Freshness.UNKNOWN, note="it restarted during the measurement")
@@ -72,8 +77,8 @@ def judge_queue(
 
     if write is None:
         return Verdict(Freshness.IDLE, note="no write came to test it with")
-    # A reconcile that does not succeed puts its own item back, which shows nothing.
-    # One that has not ended, or not begun, may be of that kind.
+    # A reconcile that does not succeed requeues its own item, so that add does not show that the
+    # write arrived. One that is still running or queued may be such a retry too.
     added = last.queue_adds.get(name, 0) - first.queue_adds.get(name, 0)
     not_begun = max(0, depth - first.queue_depths.get(name, 0))
     retries = results.total() - results["success"] + (busy or 0) + not_begun
@@ -95,12 +100,13 @@ def _all_failed(results: Counter[str], period: str) -> str | None:
 def check_queues(
     cluster: Cluster, source: Source, first: Scrape, settings: Settings, caches: WatchCaches
 ) -> list[Row]:
-    """Raises RequestError if the source stops answering."""
+    """Return rows for a process's work queues. Raise RequestError if it stops answering."""
     if first.leader is False or not first.reconciles:
         return []
     view = cluster.view()
     types = _types_of(view, first)
-    # Its informers' own rows show whether it sees writes, and Prometheus is too coarse to.
+    # Test with a write only if needed and possible: informer rows already show whether it sees
+    # writes, and Prometheus's samples are too far apart.
     tests_writes = not (first.informers or first.interval)
     tested = [each for each in dict.fromkeys(types.values()) if each and tests_writes]
     found = in_parallel(lambda each: _next_write(cluster, caches, each, settings), tested)
@@ -130,7 +136,7 @@ def check_queues(
 
 
 def _types_of(view: View, scrape: Scrape) -> dict[str, Resource | None]:
-    """By default a controller is named after the kind that it reconciles."""
+    """Guess each controller's type from its name, which by default is the kind it reconciles."""
     optional, types = view.with_own_gaps(), dict[str, Resource | None]()
 
     def is_its(resource: Resource) -> bool:
