@@ -18,7 +18,10 @@ class _Subresource(msgspec.Struct):
 
 
 class _Entry(msgspec.Struct, rename="camel"):
-    """A resource in either format: the first four fields are aggregated, the next four legacy."""
+    """A resource in either discovery format.
+
+    The first four fields are from aggregated discovery, and the next four from the legacy format.
+    """
 
     resource: str = ""
     response_kind: Named | None = None
@@ -64,7 +67,7 @@ def resources_in(group: str, version: GroupVersion) -> list[Resource]:
 
 
 def defined_in(definition: Any) -> list[Resource]:
-    """The versions that a CRD serves, the stored one first."""
+    """Return the versions that a CRD serves, with the storage version first."""
     spec = dig(definition, "spec")
     versions = [each for each in mappings_in(dig(spec, "versions")) if each.get("served")]
     short_names = dig(spec, "names.shortNames")

@@ -28,7 +28,7 @@ class ConnectionOptions:
     interactive: bool = True
 
     def public_flags(self, context: str | None) -> tuple[str, ...]:
-        """The flags that reach the same cluster again, less any secret."""
+        """Return the flags that reach the same cluster again, without any secrets."""
         timeout = self.request_timeout and f"{self.request_timeout:.3f}".rstrip("0").rstrip(".")
         pairs = [
             ("--kubeconfig", self.kubeconfig),

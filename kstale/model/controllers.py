@@ -9,13 +9,13 @@ from kstale.model.workloads import Lease, Workload
 
 
 class ControllerState(StrEnum):
-    """Worst first."""
+    """A controller's state. The members are in order from worst to best."""
 
     FORBIDDEN = "forbidden"
     LEADERLESS = "leaderless"
     DOWN = "down"
     STALE = "stale"
-    """It runs, but has missed a change. Only a survey says so, since that takes time to tell."""
+    """It runs, but has missed a change. That takes time to tell, so `judge` never returns this."""
     UNKNOWN = "unknown"
     ABSENT = "absent"
     RUNNING = "running"
@@ -33,31 +33,34 @@ REASONS = {
     ControllerState.ABSENT: Reason.CONTROLLER_NOT_VISIBLE,
     ControllerState.UNKNOWN: Reason.CONTROLLER_UNKNOWN,
 }
-"""What a cause calls each state."""
+"""The reason that a Cause gives for each state."""
 
 
 @dataclass(frozen=True)
 class Controller:
     state: ControllerState
     evidence: tuple[str, ...]
-    """What decides the state comes first, and then why it is taken for the controller."""
+    """First what decides the state, and then why the workload is taken for the controller."""
     workload: Workload | None = None
     lease: Lease | None = None
     fix: tuple[str, ...] = ()
     """Commands that bring it back, or that show why it is not working."""
     may_be_running: str = ""
-    """For one that is not known to run: what suggests that it does all the same."""
+    """If it is not known to be running, any sign that it may be."""
     seems_uninstalled: bool = False
-    """It wrote lately, but nothing runs as its account any more."""
+    """Whether it wrote recently, although nothing runs as its account any more."""
 
     @property
     def is_broken(self) -> bool:
-        """It is there, and is down, has no leader or has lost its rights."""
+        """Whether it is installed but is down, has no leader or has lost its rights."""
         return self.has_stopped or self.state is ControllerState.FORBIDDEN
 
     @property
     def has_stopped(self) -> bool:
-        """A later sign of life would refute these, but would not give back lost rights."""
+        """Whether it is down or has no leader.
+
+        A later sign of life would disprove these states, unlike a loss of rights.
+        """
         return self.state in (ControllerState.DOWN, ControllerState.LEADERLESS)
 
     @property

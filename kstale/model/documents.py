@@ -1,4 +1,4 @@
-"""Objects of any schema. Nothing in them can be trusted to have the expected type."""
+"""Objects of any schema, and helpers for JSON in which any field may have the wrong type."""
 
 from fnmatch import fnmatchcase
 from typing import Any
@@ -20,7 +20,7 @@ class DocumentMetadata(Identity, frozen=True):
 
 
 class Document(Shape, frozen=True):
-    """Its parts stay undecoded until they are asked for."""
+    """An object of any type. Its parts stay undecoded until they are asked for."""
 
     metadata: DocumentMetadata
     spec: msgspec.Raw = _NULL
@@ -33,7 +33,7 @@ class Document(Shape, frozen=True):
 
     @property
     def content(self) -> dict[str, Any]:
-        """All that can refer to another object, decoded."""
+        """The decoded fields that can refer to another object."""
         return {
             "spec": loosely(self.spec),
             "webhooks": loosely(self.webhooks),
@@ -51,13 +51,16 @@ class Document(Shape, frozen=True):
         return self.metadata.labels or {}
 
     def annotations(self, pattern: str) -> dict[str, str]:
-        """Only those asked for: last-applied-configuration can hold a Secret's plaintext."""
+        """Return the annotations whose keys match a glob pattern.
+
+        No others are decoded, since last-applied-configuration can hold a Secret's plaintext.
+        """
         raw = self.metadata.annotations or {}
         return {key: str(loosely(raw[key])) for key in raw if fnmatchcase(key, pattern)}
 
 
 def loosely(data: msgspec.Raw | bytes | str) -> Any:
-    """None for what is not JSON, or is nested too deeply."""
+    """Decode JSON, or return None if it is invalid or nested too deeply."""
     try:
         return msgspec.json.decode(data)
     except (RecursionError, ValueError, msgspec.DecodeError):
@@ -65,7 +68,7 @@ def loosely(data: msgspec.Raw | bytes | str) -> Any:
 
 
 def dig(value: Any, path: str) -> Any:
-    """The value at a dotted path, or None."""
+    """Return the value at a dotted path, or None."""
     for key in path.split("."):
         value = value.get(key) if isinstance(value, dict) else None
     return value

@@ -10,7 +10,7 @@ from kstale.model.support.errors import KstaleError
 
 
 class RequestError(KstaleError):
-    """One request failed. Whoever can go on without it records a gap."""
+    """One request failed. A caller that can go on without it records a gap."""
 
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(message)
@@ -22,7 +22,7 @@ class RequestError(KstaleError):
 
 
 class TransportError(RequestError):
-    """No whole answer arrived, so a write may or may not have happened."""
+    """No complete response arrived, so a write may or may not have happened."""
 
     @property
     def transient(self) -> bool:
@@ -40,7 +40,10 @@ class ApiError(RequestError):
         self.details = details or {}
 
     def says_missing(self, resource: Resource, name: str) -> bool:
-        """A bare 404 can be a gateway's, and the 404 of a write can be about the namespace."""
+        """Tell whether this error says that this very object does not exist.
+
+        A bare 404 can come from a gateway, and the 404 of a write can be about the namespace.
+        """
         kind = str(self.details.get("kind", "")).lower()
         named = self.details.get("name") == name
         return self.code == 404 and named and kind in (resource.plural, resource.kind.lower())
@@ -53,13 +56,13 @@ class Rejection:
     reason: str
     message: str
     answered: bool = True
-    """The server said no, as opposed to saying nothing."""
+    """Whether the API server itself refused, rather than being unreachable or overloaded."""
     invalid: bool = False
-    """Validation refused it."""
+    """Whether validation refused it."""
 
     @property
     def lacks_right(self) -> bool:
-        """The authorizer refused it. Admission answers 403 too, in words of its own."""
+        """Whether authorization refused it. Admission answers 403 too, but in other words."""
         return self.reason == "Forbidden" and bool(
             re.search(r" cannot \w+ resource ", self.message)
         )
@@ -69,7 +72,7 @@ class Rejection:
         if not isinstance(error, ApiError):
             return cls(error.reason, error.message, answered=False)
         overloaded = error.code in (429, 500, 502, 503, 504) and "webhook" not in error.message
-        astray = error.code == 404 and not error.details.get("name")  # A gateway's.
+        astray = error.code == 404 and not error.details.get("name")  # From a gateway.
         # A failed JSON Patch test is a bare 422; a real validation error lists its causes.
         invalid = error.code == 422 and bool(error.details.get("causes"))
         return cls(

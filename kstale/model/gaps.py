@@ -1,17 +1,17 @@
-"""The two ways in which a read can come back without a value.
+"""The two ways in which a read can come back without a value: a Gap, or MISSING.
 
-Neither is None or false, so `if found:` cannot stand in for telling them apart: mypy rejects it.
+Neither is None or false, so callers must tell them apart explicitly. mypy rejects `if found:`.
 """
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 EVERY_GROUP = "*"
-"""The resource of a Gap for the list of API groups itself."""
+"""The `resource` of a Gap when the list of API groups could not be read."""
 THE_SERVER = "the API server"
-"""The resource of a Gap for a cluster that could not be reached at all."""
+"""The `resource` of a Gap when the cluster could not be reached at all."""
 NOT_FOUND = "NotFound"
-"""Something that the user named does not exist."""
+"""The reason of a Gap when something that the user named does not exist."""
 NOT_IN_DUMP = "NotInDump"
 
 
@@ -37,7 +37,7 @@ class Unreadable(Exception):
 
 
 def counted(gaps: Iterable[Gap], ignores_forbidden: bool) -> list[Gap]:
-    """Those that make an answer unknown. With --ignore-forbidden, a refusal does not."""
+    """Return the gaps that make an answer unknown. --ignore-forbidden leaves out refusals."""
     return [gap for gap in gaps if not (ignores_forbidden and gap.reason == "Forbidden")]
 
 

@@ -1,4 +1,4 @@
-"""Objects by UID, by owner and by place."""
+"""An index of objects by UID, by owner, and by namespace, type and name."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -16,7 +16,7 @@ class Index:
 
     def add(self, objects: Iterable[Object]) -> None:
         for new in objects:
-            # Some types are served under two groups; the first one listed stands.
+            # Some types are served under two groups. Keep the object that was listed first.
             if new.uid and new.uid not in self.objects:
                 self.objects[new.uid] = new
                 place = self._places.setdefault(new.namespace, {})
@@ -28,7 +28,7 @@ class Index:
                         dependents.append(new)
 
     def dependents(self, owner: Object) -> list[Object]:
-        """Whatever names this UID as an owner, rightly or not."""
+        """Return the objects whose owner references have this object's UID, valid or not."""
         return self._dependents.get(owner.uid, [])
 
     def named(self, resource: Resource, namespace: str | None, name: str) -> Object | None:

@@ -1,4 +1,4 @@
-"""How long is too long. Every limit that more than one package judges by is here, in seconds."""
+"""The time limits that more than one package judges by, in seconds."""
 
 ROUNDING = 1.0
 """Timestamps are rounded down, so a write may have come this much later than it says."""
@@ -7,16 +7,16 @@ CLOCK_SKEW = 15
 """A Lease is dated by its holder's clock, which can be this far behind the server's."""
 
 LATE = 0.7
-"""A healthy controller answers in milliseconds, so a later answer has stood in a queue."""
+"""A healthy controller answers in milliseconds, so a slower answer has waited in a queue."""
 
 TIME_TO_ANSWER = 5
 """How long work may wait before it counts against its controller. `--threshold` defaults to it."""
 
 TIME_TO_SHOW_UP = 15
-"""What `--patch` gives a controller that is not visible to answer a deletion, as it cannot undo."""
+"""How long `--patch` waits for an unseen controller to act, as a patch cannot be undone."""
 
 TIME_TO_GO = 60
-"""A younger deletion is not stuck: a Pod alone may take 30 s. `--older-than` defaults to it."""
+"""A younger deletion is not stuck, as a Pod alone may take 30 s. The default of `--older-than`."""
 
 LONGEST_DUMP = 300.0
 """A dump reads one list after another, so two of its objects can be this far apart in time."""
@@ -29,4 +29,4 @@ its Event within this time.
 """
 
 HISTORY_AFTER = 3600
-"""A run that failed longer ago is kept as a record, and must not raise an alarm for ever."""
+"""A run that failed longer ago than this counts as history, and no longer as a problem."""

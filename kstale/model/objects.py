@@ -21,7 +21,7 @@ FOREGROUND = "foregroundDeletion"
 LAST_HANDLED = "kopf.zalando.org/last-handled-configuration"
 _TOOLS = re.compile(r"kubectl.*|helm|kstale|k9s|before-first-apply|ancient-changes")
 DEFAULT_OBJECTS = ("configmap/kube-root-ca.crt", "serviceaccount/default")
-"""The labels of what Kubernetes puts in every namespace."""
+"""The objects that Kubernetes puts in every namespace, as TYPE/NAME."""
 
 
 @dataclass(frozen=True)
@@ -35,13 +35,13 @@ class Ref:
 
     @property
     def label(self) -> str:
-        """Such as deployment/web: the shortest that kubectl takes for this object."""
+        """The shortest TYPE/NAME that kubectl accepts for this object, such as deployment/web."""
         group = group_of(self.api_version)
         return f"{short_type(self.kind, group, is_unique=self.has_unique_kind)}/{self.name}"
 
     @property
     def full_label(self) -> str:
-        """Such as deployment.apps/web: what kubectl prints for -o name."""
+        """What kubectl prints for -o name, such as deployment.apps/web."""
         return f"{qualified(self.kind.lower(), group_of(self.api_version))}/{self.name}"
 
     def __str__(self) -> str:
@@ -74,7 +74,7 @@ class OwnerReference(Shape, frozen=True):
 
 
 class _Annotations(Shape, frozen=True):
-    """No others: last-applied-configuration can hold a Secret's plaintext."""
+    """The one annotation to keep. Others can hold a Secret's plaintext, as last-applied does."""
 
     last_handled: msgspec.Raw = msgspec.field(default=msgspec.Raw(), name=LAST_HANDLED)
 
@@ -101,7 +101,7 @@ class Stamp(Identity, frozen=True):
 
 
 class Stamped(Shape, frozen=True):
-    """The least that tells two readings of a list apart."""
+    """The least metadata that is needed to compare two lists of a type."""
 
     metadata: Stamp = Stamp()
 
@@ -137,12 +137,12 @@ class ManagedFields(Shape, frozen=True):
 
     @property
     def is_by_a_tool(self) -> bool:
-        """A person's edit, which says nothing of any controller."""
+        """Whether a tool such as kubectl or Helm wrote it, rather than a controller."""
         return bool(_TOOLS.fullmatch(self.manager))
 
     @property
     def is_by_the_author(self) -> bool:
-        """It owns content, such as the spec or data."""
+        """Whether the manager owns content, such as the spec or data."""
         return not {*(self.fields_v1 or ())} <= {"f:metadata", "f:status"} and not self.subresource
 
     @property
@@ -158,7 +158,7 @@ class ManagedFields(Shape, frozen=True):
 
 
 def managed_fields(raw: msgspec.Raw) -> list[ManagedFields]:
-    """Entries that cannot be decoded are no evidence of anything."""
+    """Decode managedFields. Return no entries if they cannot be decoded."""
     try:
         return decode_json(raw, list[ManagedFields]) if bytes(raw) != b"null" else []
     except RequestError:
@@ -180,7 +180,7 @@ class Object(msgspec.Struct, frozen=True, gc=False, eq=False):
     added_by: tuple[tuple[str, str], ...] = ()
     """Pairs of a finalizer and a field manager that owns it."""
     authors: tuple[str, ...] = ()
-    """Those of them that made the object, and so may have added a finalizer for another."""
+    """The managers that wrote its content, and so may have added a finalizer for another."""
     is_handled_by_kopf: bool = False
 
     @property
@@ -242,7 +242,10 @@ def to_object(resource: Resource, metadata: Metadata) -> Object:
 
 @functools.lru_cache(maxsize=4096)
 def _one_copy_of(owners: tuple[OwnerReference, ...]) -> tuple[OwnerReference, ...]:
-    """Siblings name the same owners, which would take as much memory as all else about them."""
+    """Return one shared copy of equal owner references.
+
+    Siblings name the same owners, and a copy each would double the memory that they take.
+    """
     return owners
 
 

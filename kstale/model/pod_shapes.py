@@ -66,7 +66,10 @@ class Metadata(Stamp, frozen=True):
 
     @property
     def first_written(self) -> float:
-        """A create's entry is dated before the mutating webhooks, and the object after them."""
+        """The earliest of its creationTimestamp and its managedFields times.
+
+        The entry for a create is dated before the mutating webhooks run, and the object after them.
+        """
         times = (parse_time(each.time) for each in self.managed_fields or ())
         return min([self.created, *filter(None, times)])
 
@@ -80,14 +83,15 @@ class Metadata(Stamp, frozen=True):
 
     @property
     def unseen_spec_written(self) -> float | None:
-        """For a spec that its status does not show yet: since when, if a timestamp proves it."""
+        """Since when an unobserved spec has waited, or None if no timestamp proves it."""
         if self.generation <= 1 and self.status_written is None:
             return parse_time(self.creation_timestamp)
         edits = [each for each in self.managed_fields or () if each.fields_v1.spec is not None]
-        # `kubectl scale` leaves no time, and another manager's may be that of a mere label.
+        # `kubectl scale` leaves no timestamp, and another manager's may be that of a mere label
+        # change.
         if not all(each.time for each in edits):
             return None
-        # An entry from before the last status is about a spec that has been answered.
+        # An entry from before the last status write is about a spec that was already observed.
         written = _latest(edits)
         return written if written and written > (self.status_written or 0) else None
 
@@ -201,7 +205,7 @@ class Pod(Shape, frozen=True):
     status: _PodStatus = _PodStatus()
 
     def __post_init__(self) -> None:
-        # Pods have these in common, and a copy each would be most of the memory.
+        # Share equal values between Pods, since a copy each would take most of the memory.
         metadata = self.metadata
         for name in ("namespace", "creation_timestamp", "owner_references", "managed_fields"):
             force_setattr(metadata, name, _shared(getattr(metadata, name)))
@@ -225,7 +229,7 @@ class Pod(Shape, frozen=True):
 
     @property
     def is_active(self) -> bool:
-        """As upstream's controller.IsPodActive."""
+        """Whether it is neither finished nor deleted, as in upstream's controller.IsPodActive."""
         return not (self.is_finished or self.is_deleting)
 
     @property
@@ -235,14 +239,17 @@ class Pod(Shape, frozen=True):
 
     @property
     def is_being_changed(self) -> bool:
-        """A resize, or another change in place, that its kubelet has not finished."""
+        """Whether its kubelet has yet to finish a resize or another in-place change."""
         is_resizing = self.status.is_true("PodResizePending") or self.status.is_true(
             "PodResizeInProgress"
         )
         return is_resizing or 0 < self.status.observed_generation < self.metadata.generation
 
     def has_died(self, times: int, *, since: float) -> bool:
-        """Whether a container is not running, or has restarted this often, and lately."""
+        """Tell whether a container is waiting, or has restarted `times` times and died recently.
+
+        It died recently if it last terminated at or after `since`.
+        """
         for each in self.status.container_statuses or ():
             end = each.state.terminated or each.last_state.terminated
             is_recent = end is not None and (parse_time(end.finished_at) or since) >= since
@@ -252,13 +259,17 @@ class Pod(Shape, frozen=True):
 
     @property
     def stays_on_its_node(self) -> bool:
-        """A drain leaves the Pods of DaemonSets, and static ones, where they are."""
+        """Whether it is a DaemonSet's Pod or a static one, which a drain leaves in place."""
         owners = self.metadata.owner_references or ()
         return any(owner.kind in ("DaemonSet", "Node") for owner in owners)
 
     @property
     def was_born_on_its_node(self) -> bool:
-        """Its creator chose the Node, as for a static Pod. A binding leaves no managed field."""
+        """Whether its creator set nodeName, as for a static Pod.
+
+        The scheduler's binding leaves no entry in managedFields, so an entry for the field shows
+        this.
+        """
         specs = (each.fields_v1.spec for each in self.metadata.managed_fields or ())
         return any(each is not None and each.node_name is not None for each in specs)
 
@@ -269,7 +280,11 @@ class Pod(Shape, frozen=True):
 
     @property
     def readiness_changed(self) -> float | None:
-        """The condition is dated by the Node's clock, so the server's date of the write caps it."""
+        """When its Ready condition last changed.
+
+        The condition is dated by the Node's clock, so the server's time for the write is an upper
+        limit.
+        """
         ready = self.status.condition("Ready")
         if ready is None:
             return None
@@ -278,12 +293,12 @@ class Pod(Shape, frozen=True):
 
     @property
     def changed(self) -> float:
-        """The last time that it can have moved from one count to another."""
+        """The last time that it was created, changed readiness or began to be deleted."""
         return max(self.metadata.created, self.readiness_changed or 0, self.deletion_began or 0)
 
 
 class Publisher(Shape, frozen=True):
-    """An object in whose status a controller publishes what it counts."""
+    """An object whose status holds counts that a controller keeps up to date."""
 
     metadata: Metadata
 

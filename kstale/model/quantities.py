@@ -10,7 +10,7 @@ _QUANTITY = re.compile(r"([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([eE][-+]?[0-9]{1
 
 
 def quantity(text: str) -> Decimal:
-    """Read a quantity, such as 10Gi, 500m or 1e-3, exactly. What is no quantity counts as 0."""
+    """Parse a quantity, such as 10Gi, 500m or 1e-3, exactly. Anything else counts as 0."""
     match = _QUANTITY.fullmatch(text)
     if match is None:
         return Decimal(0)

@@ -8,9 +8,9 @@ from enum import StrEnum
 
 class Reason(StrEnum):
     NONE = ""
-    """For a line of a drawn tree that is no cause."""
+    """For a line of a drawn tree that is not a cause."""
 
-    # Either command
+    # Both for deletions and for objects that do not settle
     UNREADABLE = "Unreadable"
     PAUSED = "Paused"
     REFERENCE_MISSING = "ReferenceMissing"
@@ -122,4 +122,4 @@ LASTING = frozenset(
         Reason.PORT_MISSING,
     }
 )
-"""No retry helps with these, and no controller is expected to clear them."""
+"""The reasons that no retry helps with, and that no controller is expected to clear."""

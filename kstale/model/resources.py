@@ -29,7 +29,8 @@ _BUILT_IN_GROUPS = {
     "storage",
     "storagemigration",
 }
-# The types named below must behave as their discovered twins do, whichever was listed first.
+# The default verbs, so that the constants below behave like the same types from discovery,
+# whichever was used first.
 _USUAL_VERBS = frozenset({"create", "delete", "get", "list", "patch", "update", "watch"})
 
 _NO_PRODUCT = re.compile(
@@ -52,9 +53,9 @@ class Resource:
     short_names: tuple[str, ...] = field(default=(), compare=False)
     categories: tuple[str, ...] = field(default=(), compare=False)
     status_subresource: bool = field(default=False, compare=False)
-    """Only discovery sets it. The types that are named in the code go by `status_is_apart`."""
+    """Only discovery sets this. Use `status_is_apart`, which also works for the constants below."""
     has_unique_kind: bool = field(default=False, compare=False)
-    """No other type of the cluster answers to its kind. `Resources` sets it."""
+    """Whether no other type in the cluster has this kind as a name. `Resources` sets it."""
 
     @property
     def api_version(self) -> str:
@@ -62,7 +63,7 @@ class Resource:
 
     @property
     def name(self) -> str:
-        """Such as deployments.apps."""
+        """The plural with its group, such as deployments.apps."""
         return qualified(self.plural, self.group)
 
     @property
@@ -77,12 +78,15 @@ class Resource:
 
     @property
     def status_is_apart(self) -> bool:
-        """Otherwise a write to the status raises the generation too, which then proves nothing."""
+        """Whether the status is written separately from the spec.
+
+        If not, a status write raises the generation too, so observedGeneration proves nothing.
+        """
         return self.status_subresource or self.built_in
 
     @property
     def stored(self) -> bool:
-        """False for views such as PodMetrics, and for the second name of Events."""
+        """Whether it has stored objects of its own, unlike PodMetrics or events.events.k8s.io."""
         is_view = not {"watch", "delete"} & self.verbs
         return "list" in self.verbs and not is_view and self.name != "events.events.k8s.io"
 
@@ -149,17 +153,23 @@ DEFINITIONS = Resource(
 
 
 def _segment(text: str) -> str:
-    # A dot segment would be resolved away, and name another path.
+    # Escape "." and "..", which would be resolved away and so name another path.
     return text.replace(".", "%252E") if text in (".", "..") else quote(text, safe="")
 
 
 def _is_built_in(group: str) -> bool:
-    """Custom types can be under k8s.io too, such as the Gateway API's, so those are named."""
+    """Tell whether an API group is built into Kubernetes.
+
+    The k8s.io groups are listed by name, since custom ones such as the Gateway API's end so too.
+    """
     return "." not in group or group.removesuffix(".k8s.io") in _BUILT_IN_GROUPS
 
 
 def short_type(kind: str, group: str, *, is_unique: bool) -> str:
-    """The kind alone wherever kubectl would take it for this type. It prefers built-in ones."""
+    """Return the kind alone if kubectl would resolve it to this type, or else kind.group.
+
+    kubectl prefers a built-in type to a custom one of the same kind.
+    """
     is_preferred = _is_built_in(group) and group != "events.k8s.io"
     return kind.lower() if is_unique or is_preferred else qualified(kind.lower(), group)
 
@@ -192,7 +202,7 @@ class Resources:
 
     @property
     def unavailable(self) -> list[Gap]:
-        """The APIs that failed. A dump that does not list the types shows no failure."""
+        """The APIs whose discovery failed. A dump's lack of discovery data does not count."""
         return [gap for gap in self.gaps if gap.reason != NOT_IN_DUMP]
 
     def find(self, group: str, plural: str) -> Resource | None:
@@ -206,7 +216,7 @@ class Resources:
         return self.find(group, plural)
 
     def gap_for(self, group: str) -> Gap | None:
-        """The failed discovery that may hide types of this group."""
+        """Return the failed discovery that may hide types of this group, if any."""
         return next(
             (g for g in self.gaps if g.resource == EVERY_GROUP or group_of(g.resource) == group),
             None,
@@ -217,7 +227,7 @@ class Resources:
         for scope in self._scopes(qualifier):
             for names_of in (_long_names, _short_names):
                 matches = list(dict.fromkeys(r for r in scope if name in names_of(r)))
-                # A built-in type's own name is no surprise, even if a CRD has taken it too.
+                # Do not warn about a built-in type's own name, even if a CRD has taken it too.
                 if len(matches) > 1 and (names_of is _short_names or not matches[0].built_in):
                     others = listing(r.name for r in matches[1:])
                     warn(f"{text} means {matches[0].name} here, but could also mean {others}")
@@ -226,7 +236,7 @@ class Resources:
         raise self._unknown(text)
 
     def resolve_all(self, text: str, warn: Callable[[str], None]) -> list[Resource]:
-        """Types with commas between them. A category, such as `all`, stands for its members."""
+        """Resolve a comma-separated list of types. A category, such as `all`, is expanded."""
         found = []
         for word in text.split(","):
             members = [each for each in self.preferred if word.lower() in each.categories]
@@ -279,7 +289,10 @@ def _short_names(resource: Resource) -> tuple[str, ...]:
 
 
 def product_domain(name: str) -> str:
-    """The end of an API group or a finalizer's domain that names a product, or nothing."""
+    """Return the end of an API group or a finalizer's domain that names a product, or "".
+
+    For example, acme.cert-manager.io gives cert-manager.io.
+    """
     labels = name.partition("/")[0].lower().split(".")
     for length in range(2, len(labels) + 1):
         if not _NO_PRODUCT.fullmatch(labels[-length]):
@@ -292,4 +305,4 @@ def is_under(name: str, domain: str) -> bool:
 
 
 CONTAINERS = (NAMESPACES, DEFINITIONS)
-"""These wait for their content. What follows any other object goes only after it."""
+"""The types whose deletion waits for their content. Other objects go before their dependents."""

@@ -1,4 +1,4 @@
-"""Harm that a change can do beyond what it names."""
+"""Harm that a change can do beyond the objects that it names."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -32,9 +32,9 @@ _WORST_FIRST = (
 class Risk:
     reason: str
     object: Ref
-    """What suffers."""
+    """The object that is harmed."""
     message: str
-    """What happens to it. Objects that suffer alike have the same message."""
+    """What happens to it. Objects that are harmed in the same way have the same message."""
     fix: tuple[str, ...] = field(default=(), compare=False)
     """Commands that avert it."""
     is_certain: bool = field(default=True, metadata=INTERNAL)
@@ -44,20 +44,20 @@ class Extent(StrEnum):
     """How much a Loss covers."""
 
     PART = "part"
-    """Some of the object, or all of it in a way that the user or Kubernetes can make good."""
+    """Part of the object, or all of it in a way that the user or Kubernetes can repair."""
     WHOLE = "whole"
-    """The whole object, for good."""
+    """The whole object, permanently."""
     UNLISTED = "unlisted"
-    """Not the object itself, but whatever goes with it of the types that cannot be listed."""
+    """Not the object itself, but any of its dependents whose types cannot be listed."""
 
 
 @dataclass(frozen=True)
 class Loss:
-    """Something that a delete takes, and that a plain restore does not bring back."""
+    """Something that a delete removes, and that a plain restore does not bring back."""
 
     object: Ref
     message: str
-    """What is lost. Objects that lose alike have the same message."""
+    """What is lost. Objects that lose the same thing have the same message."""
     extent: Extent = field(default=Extent.PART, metadata=INTERNAL)
 
     @property
@@ -66,7 +66,7 @@ class Loss:
 
     @property
     def key(self) -> tuple[Ref, Extent]:
-        """What stays the same from one reading to the next, though the message may change."""
+        """Identifies the loss from one reading to the next, even if its message changes."""
         return self.object, self.extent
 
 
@@ -78,7 +78,7 @@ def worst_first(risks: Iterable[Risk]) -> list[Risk]:
 
 
 def group_risks(risks: Iterable[Risk]) -> dict[tuple[str, str], list[Risk]]:
-    """By reason and message: the objects that suffer alike."""
+    """Group risks by reason and message."""
     groups = defaultdict(list)
     for risk in risks:
         groups[risk.reason, risk.message].append(risk)

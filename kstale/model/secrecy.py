@@ -10,9 +10,9 @@ from kstale.model.resources import CONFIG_MAPS, SECRETS
 WITHHELD = "(reason withheld, as it may quote a Secret)"
 VALUES_WITHHELD = "(reason withheld, as it may quote a value)"
 
-# Each ends where the words of a policy, a webhook or a validator begin.
+# Matches up to where the text from a policy, a webhook or a validator begins.
 _REFUSER = re.compile(r'denied (the )?request|is invalid|failed calling webhook "[^"]*"')
-# Each ends where a message about a refused object can begin to quote its values.
+# Matches up to where a message about a refused object can begin to quote its values.
 _QUOTING = re.compile(
     r'denied (the )?request|" is invalid: .*?((Invalid|Unsupported|Duplicate) value|Forbidden)',
     re.DOTALL,
@@ -23,16 +23,16 @@ _SECRET_KEY = re.compile(
 )
 # A URL with a login or a query, an assignment, or a long run that may be encoded.
 _SECRET_VALUE = re.compile(r":\S*@|://\S*\?|\w=\S|[\w+/]{20}")
-# An image's digest follows an @ too.
+# Matches USER:PASSWORD@, but not an image's TAG@sha256: digest.
 _LOGIN = re.compile(r"(?<![\w.-])([\w.-]*):(?!//)[^\s@/]+@(?!sha\d+:)")
 _MOST_ENTRIES = 12
 _DEEPEST = 3
 
 
 def without_reason(message: str) -> str:
-    """Who refused, but not why: admission sees a whole Secret, and may quote its data.
+    """Cut a refusal down to who refused, since admission may quote a Secret's data.
 
-    A message of no known form is withheld whole.
+    A message of no known form is withheld entirely.
     """
     if refuser := _REFUSER.search(message):
         return f"{message[: refuser.end()]}: {WITHHELD}"
@@ -49,12 +49,15 @@ def without_quoted_values(message: str) -> str:
 
 
 def without_logins(text: str) -> str:
-    """A controller that cannot connect often quotes the whole URL or DSN that it tried."""
+    """Hide the passwords in URLs and DSNs, which controllers often quote in their errors."""
     return _LOGIN.sub(r"\1:...@", text) if "@" in text else text
 
 
 def without_secrets(value: Any, depth: int = 0) -> Any:
-    """The top of a status of unknown meaning. Some products keep a password or a token there."""
+    """Return the top levels of a status, with whatever looks like a secret hidden.
+
+    Some products keep a password or a token in their status.
+    """
     if isinstance(value, str):
         return "..." if _SECRET_VALUE.search(value) else value
     if not isinstance(value, dict | list):
@@ -63,7 +66,8 @@ def without_secrets(value: Any, depth: int = 0) -> Any:
         return "..."
     if isinstance(value, list):
         return [without_secrets(each, depth + 1) for each in value[:_MOST_ENTRIES]]
-    # In a pair such as {"name": "PASSWORD", "value": ...} the key tells nothing.
+    # Always hide "value": in a pair such as {"name": "PASSWORD", "value": ...} its key gives no
+    # hint.
     return {
         key: "..."
         if key == "value" or _SECRET_KEY.search(key)

@@ -45,13 +45,16 @@ class Selector(Shape, frozen=True):
         return equal and all(each.is_met(labels) for each in self.match_expressions or ())
 
     def __str__(self) -> str:
-        """As kubectl's -l takes it."""
+        """Format the selector as kubectl's -l takes it."""
         equal = (f"{key}={value}" for key, value in (self.match_labels or {}).items())
         return ",".join([*equal, *map(str, self.match_expressions or ())])
 
 
 def selector_in(spec: Any) -> Selector | None:
-    """That of a built-in type. An empty one selects everything, and none nothing."""
+    """Return the selector in a built-in type's spec, or None if it has none.
+
+    An empty selector matches everything, and a missing one nothing.
+    """
     given = spec.get("selector") if isinstance(spec, dict) else None
     return None if given is None else msgspec.convert(given, Selector)
 
@@ -67,7 +70,10 @@ class LabelIndex(Generic[T]):
                 self._positions[label].append(position)
 
     def matching(self, selector: Selector) -> list[T]:
-        """In the order given. Only those that meet its rarest demand are tried."""
+        """Return the items that match, in their original order.
+
+        Only those with the selector's rarest required label are tested.
+        """
         demands = [[label] for label in (selector.match_labels or {}).items()]
         for each in selector.match_expressions or ():
             if each.operator == "In":
@@ -83,7 +89,7 @@ class LabelIndex(Generic[T]):
 
 
 def parse_selector(text: str) -> Selector:
-    """kubectl's syntax. Raises ValueError."""
+    """Parse a selector in kubectl's syntax, or raise ValueError."""
     key, value = r"\s*([\w./-]+)\s*", r"\s*([\w.-]*)\s*"
     requirements = []
     for term in re.split(r",(?![^(]*\))", text) if text.strip() else ():

@@ -40,7 +40,7 @@ class VolumeSpec(Shape, frozen=True):
     volume_mode: str = "Filesystem"
     access_modes: tuple[str, ...] = ()
     capacity: dict[str, str] | None = None
-    """None in a snapshot that kept neither this nor the modes."""
+    """None in a snapshot that saved neither the capacity nor the modes."""
 
 
 class PersistentVolume(Shape, frozen=True):

@@ -47,12 +47,12 @@ class Sign(NamedTuple):
     paths: tuple[Path, ...]
     """The fields that it was read from."""
     is_of_the_whole: bool
-    """Otherwise it is about one part or one step."""
+    """Whether it is about the whole object, rather than one part or one step."""
     is_worrying: bool = False
 
 
 def signs_in(status: Any, generation: int) -> list[Sign]:
-    """A failure that was recorded for another spec is left out."""
+    """Return the signs in a status. A condition from another generation is not a failure."""
     signs: list[Sign] = []
     for path, holder in _holders(status, ()):
         signs += _conditions(path, holder, generation)
@@ -93,7 +93,7 @@ def _conditions(path: Path, holder: dict[str, Any], generation: int) -> Iterator
         if not is_own:
             reading = reading._replace(source=f"{reading.source} of {name_of(path)}")
         is_main = kind in (*GOOD_WHEN_TRUE, *_BUSY_CONDITIONS) or readiness is Readiness.FAILED
-        # Something unknown that is false may be what holds it up.
+        # An unfamiliar condition that is not true may be what holds the object up.
         is_main |= readiness is Readiness.UNCLEAR and state_of(each) != "True"
         is_main |= tone_of(kind) is Tone.UNMET
         yield Sign(reading, ((*path, "conditions", index),), is_own and is_main)
@@ -117,7 +117,8 @@ def _condition(each: Condition, generation: int, all_met: bool) -> Readiness | N
         is_working = state != "False" or tone_of(str(each.get("reason"))) is Tone.WORKING
         return Readiness.BUSY if is_working else Readiness.UNREADY
     if kind in _BUSY_CONDITIONS:
-        # Progressing stays true after a finished rollout, so it counts only beside something unmet.
+        # Progressing stays true after a finished rollout, so it counts only if another condition is
+        # unmet.
         return Readiness.BUSY if is_true and (kind == "Reconciling" or not all_met) else None
     if tone is Tone.WORKING:
         return Readiness.BUSY if is_true else None
@@ -145,7 +146,7 @@ def _field(path: Path, holder: dict[str, Any], key: str) -> Sign | None:
 
 
 def _as_flag(text: str) -> bool | str:
-    """Such as "False", or "0/3"."""
+    """Convert text such as "False" or "0/3" to a boolean. Other text is returned unchanged."""
     some, _, total = text.partition("/")
     if some.isdecimal() and total.isdecimal() and len(text) < 20:
         return int(some) >= int(total)
@@ -183,7 +184,10 @@ def _state(path: Path, holder: dict[str, Any], key: str) -> Sign | None:
 
 
 def _tone_of_state(value: str) -> Tone:
-    """One good word does not make a sentence good: "another one already exists"."""
+    """Return a state's tone, ignoring a good word in a long sentence.
+
+    "another one with that name already exists" is not good news, although "exists" is a good word.
+    """
     tone = tone_of(value)
     return Tone.NONE if tone is Tone.GOOD and value.count(" ") > 3 else tone
 
@@ -195,7 +199,10 @@ def _readiness_of_state(value: str, tone: Tone) -> Readiness:
 
 
 def _complaint(status: dict[str, Any]) -> Iterator[Sign]:
-    """Where nothing else can be read, such as a state that is a number, the reason for it may."""
+    """Yield a sign if the status's message or reason sounds bad.
+
+    This is the last resort when nothing else can be read, as when the state is a number.
+    """
     for key in _NOTES:
         if isinstance(text := status.get(key), str):
             readiness = _readiness_of_state(text, tone_of(text))
@@ -217,7 +224,10 @@ def _error(path: Path, value: Any) -> Sign | None:
 
 
 def _counts(path: Path, holder: dict[str, Any]) -> Iterator[Sign]:
-    """Such as readyMembers beside members, or numberReady beside desiredNumberScheduled."""
+    """Yield a sign from a ready count and its total.
+
+    Examples are readyMembers with members, and numberReady with desiredNumberScheduled.
+    """
     numbers = {key: value for key, value in holder.items() if type(value) is int}
     ready = [k for k in numbers if has_word(k, "ready") and tone_of(k) is Tone.GOOD]
     key = min(ready, key=len, default="availableReplicas")

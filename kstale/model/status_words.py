@@ -10,16 +10,16 @@ from enum import Enum, auto
 
 
 class Tone(Enum):
-    """Where a text has several, the first counts."""
+    """How a word sounds. If a text has several tones, the first in this order counts."""
 
     BAD = auto()
     UNMET = auto()
-    """Something good, turned round: NotReady."""
+    """A negated good word, as in NotReady."""
     WORKING = auto()
     WORRYING = auto()
     GOOD = auto()
     CLEARED = auto()
-    """Something bad, turned round: NoErrors."""
+    """A negated bad word, as in NoErrors."""
     NONE = auto()
 
 
@@ -64,7 +64,7 @@ _LONGEST_TEXT = 200
 
 @functools.lru_cache(maxsize=4096)
 def words_of(text: str) -> tuple[str, ...]:
-    """From camelCase, SNAKE_CASE or a sentence."""
+    """Split camelCase, SNAKE_CASE or a sentence into lower-case words."""
     spaced = " ".join(_WORD.findall(text[:_LONGEST_TEXT])).lower()
     spaced = _HARMLESS_DOWN.sub(r"\1", spaced)
     return tuple(_PHRASES.sub(lambda phrase: phrase[0].replace(" ", ""), spaced).split())
@@ -72,7 +72,7 @@ def words_of(text: str) -> tuple[str, ...]:
 
 @functools.lru_cache(maxsize=4096)
 def tone_of(text: str) -> Tone:
-    """A negation turns round the next word that has a tone."""
+    """Return the tone of a text. A negation reverses the next word that has a tone."""
     tones, is_negated = [Tone.NONE], False
     for word in words_of(text):
         tone = next((tone for tone, words in _TONES.items() if words.fullmatch(word)), None)
@@ -89,6 +89,9 @@ def has_word(text: str, *words: str) -> bool:
 
 
 def is_denial(text: str) -> bool:
-    """Such as "credentials are not set", though kstale does not know the word "set"."""
+    """Tell whether a text sounds bad by its "not" or "cannot" alone.
+
+    This catches "credentials are not set", although kstale does not know the word "set".
+    """
     is_harmless = has_word(text, "required", "needed", "applicable", "enabled", "started", "yet")
     return has_word(text, "not", "cannot") and not is_harmless

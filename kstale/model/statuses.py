@@ -27,14 +27,14 @@ _HELD_WHEN_TRUE = re.compile("Deleting|.*DeletionIsBlocked")
 ERROR_FIELDS = ("error.message", "error", "failureMessage")
 START_FIELDS = ("startTime", "startTimestamp", "startedAt")
 END_FIELDS = ("completionTime", "completionTimestamp", "finishedAt", "completedAt", "endTime")
-# Its observedGeneration is the one that the running guest started from.
+# KubeVirt's observedGeneration is the one that the running guest started from.
 _MISLEADING = {"virtualmachines.kubevirt.io"}
 
 Condition = dict[str, Any]
 
 
 class Readiness(Enum):
-    """Where a status gives several, the first counts."""
+    """What a status says. If it says several things, the first in this order counts."""
 
     FAILED = auto()
     BUSY = auto()
@@ -52,11 +52,11 @@ class Reading(NamedTuple):
     text: str = ""
     since: str | None = None
     generation: int = 0
-    """The one that a condition says it is about."""
+    """The condition's observedGeneration, or 0."""
 
 
 def conditions_of(status: Any) -> list[Condition]:
-    """A route of the Gateway API has a set of them for each parent."""
+    """Return a status's conditions, including those per parent on a Gateway API route."""
     holders = [status, *mappings_in(dig(status, "parents"))]
     return [each for holder in holders for each in mappings_in(dig(holder, "conditions"))]
 
@@ -66,10 +66,10 @@ def condition_named(status: Any, kind: str) -> Condition:
 
 
 def observed_generation(resource: Resource, status: Any) -> int | None:
-    """The newest spec that its controller has seen, or None where that cannot be relied on.
+    """Return the newest generation that the controller has seen, or None if that is unreliable.
 
     Some operators record it only on success, and others only in conditions, so the highest counts.
-    A string, 0 and -1 each stand for something else in some product.
+    A string, 0 and -1 are ignored, as each means something else in some product.
     """
     if not resource.status_is_apart or resource.name in _MISLEADING:
         return None
@@ -117,13 +117,13 @@ def is_failure(condition: Condition) -> bool:
 
 
 def started_at(status: Any) -> float | None:
-    """When a Job, a workflow or the like began."""
+    """Return when a Job, a workflow or the like began."""
     times = (dig(status, path) for path in START_FIELDS)
     return next((parse_time(each) for each in times if isinstance(each, str)), None)
 
 
 def finished_at(status: Any) -> float | None:
-    """When a Job, a workflow or the like ended, well or badly. None for what is still going."""
+    """Return when a Job, a workflow or the like succeeded or failed. None if it still runs."""
     times = [dig(status, path) for path in END_FIELDS]
     failed = condition_named(status, "Failed")
     if failed.get("status") == "True" and dig(status, "startTime"):

@@ -39,11 +39,11 @@ class Summary(Shape, frozen=True):
     metadata: _Metadata
     raw_spec: dict[str, msgspec.Raw] | _Other = msgspec.field(default=None, name="spec")
     raw_status: msgspec.Raw = msgspec.field(default=msgspec.Raw(b"null"), name="status")
-    """Any field can matter, and it takes the least memory as text."""
+    """The whole status, since any field can matter. It is kept as JSON to save memory."""
 
     @property
     def spec(self) -> dict[str, Any]:
-        """The short fields of the spec, such as `replicas`. Long ones would cost too much."""
+        """The spec's short fields, such as `replicas`. Long ones are dropped to save memory."""
         fields = self.raw_spec if isinstance(self.raw_spec, dict) else {}
         return {name: loosely(value) for name, value in fields.items()}
 
@@ -53,17 +53,21 @@ class Summary(Shape, frozen=True):
 
     @property
     def edited(self) -> float:
-        """When its spec was last written. One through `scale` has no time, so any other does."""
+        """When its spec was last written.
+
+        A write through `scale` has no timestamp. After one, the latest write of any kind is used.
+        """
         writes = self.metadata.managed_fields or ()
         edits = [each for each in writes if each.fields_v1 and each.fields_v1.spec is not None]
         dated = edits if all(each.time for each in edits) else writes
         return parse_time(max((each.time or "" for each in dated), default=None)) or 0
 
     def __post_init__(self) -> None:
-        # With one spec ever, nobody asks when it was edited.
+        # At generation 1 the spec has never been edited, so managedFields are not needed.
         if self.metadata.generation <= 1:
             force_setattr(self.metadata, "managed_fields", None)
-        # A Raw would keep its whole page in memory. Of the annotations, only the keys are needed.
+        # Copy each Raw, which would otherwise keep its whole page in memory. Of the annotations,
+        # only the keys are needed.
         force_setattr(self, "raw_status", self.raw_status.copy())
         if isinstance(spec := self.raw_spec, dict):
             short = {name: raw.copy() for name, raw in spec.items() if len(raw) <= _LONGEST_VALUE}

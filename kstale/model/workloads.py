@@ -42,7 +42,7 @@ class Workload:
 
     @property
     def changed(self) -> float:
-        """For one that is down, no earlier than when it went down. 0 if nothing dates that."""
+        """When it last changed, or 0 if unknown. If it is down, it was down by then."""
         written = [entry.written for entry in managed_fields(self.metadata.managed_fields)]
         # Most dumps drop managedFields.
         turned = (parse_time(each.last_transition_time) or 0 for each in self.transitions)
@@ -70,7 +70,7 @@ class Lease:
     acquired: float = 0
 
     def is_overdue(self, now: float) -> bool:
-        """It has run out, unless its holder's clock is behind."""
+        """Tell whether it has expired, without allowing for its holder's clock being behind."""
         return self.expires - CLOCK_SKEW <= now
 
     def was_held_after(self, time: float) -> bool:

@@ -49,7 +49,10 @@ def built_in() -> Catalogue:
 
 @functools.cache
 def users_own() -> Catalogue:
-    """A file that cannot be used is an error, as going on without it would drop its guards."""
+    """Load the user's catalogue, which is empty if there is no file.
+
+    A broken file is an error, since going on without it would drop its safeguards.
+    """
     path = user_path()
     if not os.path.lexists(path):
         return Catalogue()
@@ -65,7 +68,10 @@ def volume_backings() -> list[VolumeBacking]:
 
 
 def status_rules(resource: Resource) -> list[StatusRule]:
-    """kstale ships none: it reads other products' statuses by their words."""
+    """Return the user's rules for reading a type's status.
+
+    kstale ships none, as it interprets other products' statuses by the words in them.
+    """
     rules = () if resource.built_in else users_own().statuses
     return [rule for rule in rules if fnmatchcase(resource.name, rule.type)]
 
@@ -75,7 +81,8 @@ def look_up(key: str, resource: Resource) -> Entry | None:
     own, shipped = (_first(each.finalizers, key, resource) for each in (users_own(), built_in()))
     if own is None or shipped is None:
         return own or shipped
-    # What the user's entry leaves unsaid is inherited, so that no guard is lost by omission.
+    # Fields that the user's entry omits come from the built-in one, so that no safeguard is lost by
+    # omission.
     given = {
         name: value
         for name, value in msgspec.structs.asdict(own).items()
@@ -85,7 +92,7 @@ def look_up(key: str, resource: Resource) -> Entry | None:
 
 
 def for_type(resource: Resource) -> Entry | None:
-    """The entry that names this type's API group, whatever the finalizer."""
+    """Return the first entry that names this type's API group, whatever its finalizer."""
     entries = (*users_own().finalizers, *built_in().finalizers)
     return next((entry for entry in entries if entry.groups and _applies(entry, resource)), None)
 
@@ -119,6 +126,6 @@ def is_built_in(key: str, resource: Resource) -> bool:
 
 
 def third_party_keys(target: Object) -> list[str]:
-    """Its finalizers that Kubernetes does not clear by itself."""
+    """Return an object's finalizers that Kubernetes does not remove by itself."""
     keys = (key for key in target.finalizers if key != DEFINITION_CLEANUP)
     return [key for key in keys if not is_built_in(key, target.resource)]

@@ -9,7 +9,7 @@ import msgspec
 from kstale.model.support.errors import KstaleError
 
 _Text = Annotated[str, msgspec.Meta(min_length=1)]
-# A stray space would make a key match nothing, and its guard would be lost unnoticed.
+# Reject spaces: a stray one would make a key match nothing, and silently disable its safeguard.
 _Name = Annotated[str, msgspec.Meta(pattern=r"^\S+$")]
 
 
@@ -91,7 +91,10 @@ def parse_catalogue(text: str, origin: str) -> Catalogue:
 
 
 def _line_of(text: str, problem: str, path: str) -> int:
-    """TOML readers keep no positions, so follow the error's path through the lines."""
+    """Find the line that a validation error is about.
+
+    The TOML parser keeps no positions, so this follows the error's path through the text.
+    """
     lines = [re.sub(r'"[^"]*"|#.*', "", line) for line in text.splitlines()]
 
     def first(pattern: str, start: int) -> int:

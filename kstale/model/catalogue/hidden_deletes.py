@@ -1,4 +1,4 @@
-"""What the handlers of finalizers delete that no owner reference shows."""
+"""What finalizers' controllers delete beyond what owner references show."""
 
 from collections.abc import Sequence
 

@@ -21,7 +21,7 @@ class Clock:
         return time.monotonic()
 
     def sleep(self, seconds: float) -> None:
-        """Wait for so long. A time that has already passed is no error."""
+        """Sleep for this many seconds. A negative number counts as 0."""
         time.sleep(max(0, seconds))
 
     def wait_for(self, event: threading.Event, seconds: float) -> bool:

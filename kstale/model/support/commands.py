@@ -13,19 +13,23 @@ class Commands:
     connection: tuple[str, ...] = ()
     namespace: str = "default"
     dump: str | None = None
-    """The dump that is being read. What only reads is aimed at it, and the rest at its cluster."""
+    """The dump being read. kstale commands that only read use it, and the rest its cluster."""
     is_namespace_typed: bool = False
     writes: set[str] = field(default_factory=set, compare=False, repr=False)
-    """For a dump: the commands handed out so far that would change its cluster."""
+    """With a dump, the commands suggested so far that would change its cluster."""
 
     def kubectl(self, *words: str, namespace: str | None = None) -> str:
         scope = ("-n", namespace) if namespace else ()
         return self._noted(join("kubectl", *self.connection, *scope, *words), words)
 
     def kstale(self, *words: str, namespace: str | None = _IN_USE, live: bool | None = None) -> str:
-        """`namespace` is None for a cluster-scoped object. By default it is the one in use."""
+        """Return a kstale command line.
+
+        `namespace` defaults to the one in use. Pass None for a cluster-scoped object.
+        """
         if namespace == _IN_USE:
-            # `controllers` needs one only for a user who may read no other, and who has said so.
+            # `controllers` needs a namespace only for a user who may read no other, and who has
+            # passed -n.
             is_needed = words[0] != "controllers" or self.is_namespace_typed
             namespace = self.namespace if is_needed else None
         # kubectl accepts no flag before a plugin's name, so they go last.

@@ -6,7 +6,10 @@ from collections.abc import Callable, Iterable
 def find_cycles(
     nodes: Iterable[str], successors: Callable[[str], Iterable[str]]
 ) -> list[list[str]]:
-    """The strongly connected groups that hold a cycle: Tarjan's method, without recursion."""
+    """Return the strongly connected components that contain a cycle.
+
+    This is Tarjan's algorithm, without recursion so that depth is no limit.
+    """
     rank: dict[str, int] = {}
     lowest: dict[str, int] = {}
     unassigned: list[str] = []

@@ -15,7 +15,7 @@ _LONGEST = 365 * 24 * 3600
 
 
 def parse_duration(text: str, flag: str) -> float:
-    """Seconds in a Go duration such as 90s or 1h30m."""
+    """Parse a Go duration, such as 90s or 1h30m, into seconds."""
     if text == "0":
         return 0.0
     if not text or len(text) > 64 or _TERM.sub("", text):
@@ -27,7 +27,7 @@ def parse_duration(text: str, flag: str) -> float:
 
 
 def format_duration(seconds: float) -> str:
-    """A short age in the manner of kubectl's AGE column, rounded down."""
+    """Format a duration like kubectl's AGE column, rounded down."""
     if seconds < 1:
         return f"{int(seconds * 1000)}ms" if seconds >= 0.001 else "0s"
     whole = int(seconds)
@@ -42,7 +42,7 @@ def format_duration(seconds: float) -> str:
 
 
 def parse_time(text: str | None) -> float | None:
-    """Seconds since the epoch, or None for a missing or unreadable RFC 3339 time."""
+    """Parse an RFC 3339 time into seconds since the epoch, or None if missing or invalid."""
     try:
         return datetime.fromisoformat(text).timestamp() if text else None
     except (ValueError, OverflowError, OSError):

@@ -10,7 +10,7 @@ class Health(Enum):
 
     @property
     def rank(self) -> int:
-        """For sorting the worst first."""
+        """A sort key that puts the worst first."""
         return [Health.PROBLEM, Health.UNKNOWN, Health.OK].index(self)
 
     @classmethod
@@ -19,7 +19,7 @@ class Health(Enum):
 
 
 class KstaleError(Exception):
-    """kstale could not tell. The message names the cause and is fit to print."""
+    """kstale could not get an answer. The message names the cause and is fit to print."""
 
 
 class UsageError(KstaleError):

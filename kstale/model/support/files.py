@@ -16,7 +16,7 @@ def home() -> Path:
     try:
         return Path.home()
     except RuntimeError:
-        return Path.cwd()  # A container's arbitrary user has none.
+        return Path.cwd()  # An arbitrary UID in a container may have no home.
 
 
 def read_text(path: str | Path, what: str) -> str:
@@ -30,7 +30,7 @@ def read_text(path: str | Path, what: str) -> str:
 
 
 def decode(data: bytes, errors: str = "strict") -> str:
-    """UTF-8 or UTF-16, with or without a BOM, and with any line endings."""
+    """Decode UTF-8 or UTF-16, with or without a BOM, and normalize its line endings."""
     return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), errors).read()
 
 
@@ -39,7 +39,10 @@ def read_token(path: str | Path) -> str:
 
 
 def checked_token(text: str, origin: str) -> str:
-    """The bare token. libcurl would send a line break in it as the start of another header."""
+    """Return a token without surrounding space, after checking that it is one line of ASCII.
+
+    libcurl would send a line break in it as the start of another header.
+    """
     token = text.strip()
     if not token:
         raise KstaleError(f"{origin} is empty")
@@ -50,7 +53,10 @@ def checked_token(text: str, origin: str) -> str:
 
 @contextlib.contextmanager
 def written_whole(path: Path) -> Iterator[IO[bytes]]:
-    """The file is private from the start, and has its name only once it is complete."""
+    """Write a file atomically: it gets its name only once it is complete.
+
+    Only its owner can read it, from the start.
+    """
     descriptor, unfinished = tempfile.mkstemp(suffix=".partial", dir=path.parent)
     try:
         with os.fdopen(descriptor, "wb") as file:

@@ -4,5 +4,5 @@ import gc
 
 
 def collect_rarely() -> None:
-    """A scan makes many lasting objects and few cycles, so the default passes find nothing."""
+    """Run the collector less often, since a scan makes many lasting objects and few cycles."""
     gc.set_threshold(50_000, 20, 100)

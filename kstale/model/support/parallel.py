@@ -23,9 +23,10 @@ def as_finished(
     workers: int | Callable[[], int] = WORKERS,
     timeout: float = math.inf,
 ) -> Iterator[tuple[T, R]]:
-    """Each item with its result, as they finish. The first exception ends the rest.
+    """Run `work` on the items in parallel, and yield each with its result as it finishes.
 
-    If `workers` is a function, their number grows with its answer.
+    The first exception is raised, and no more items are started. If `workers` is a function,
+    threads are added as its result grows.
     """
     deadline = clock.monotonic() + timeout
     waiting = deque(items)
@@ -64,14 +65,17 @@ def as_finished(
 
 
 def in_parallel(work: Callable[[T], R], items: Iterable[T], workers: int = WORKERS) -> list[R]:
-    """The results in the order of their items."""
+    """Run `work` on the items in parallel, and return the results in the items' order."""
     listed = list(items)
     results = dict(as_finished(lambda index: work(listed[index]), range(len(listed)), workers))
     return [results[index] for index in range(len(listed))]
 
 
 def in_background(work: Callable[[], R]) -> Callable[[], R]:
-    """Begins at once. What it returns waits for the result, or raises what `work` raised."""
+    """Start `work` on a thread, and return a function that waits for it.
+
+    That function returns the result, or raises what `work` raised.
+    """
     outcome: list[R | Exception] = []
 
     def run() -> None:

@@ -10,7 +10,7 @@ from typing import Any
 
 from kstale.model.support.errors import Terminated
 
-# Those that end a process unless it handles them, short of a crash.
+# The signals that end a process unless it handles them, other than those of a crash.
 _NAMES = (
     "SIGINT",
     "SIGTERM",
@@ -25,15 +25,16 @@ _NAMES = (
 
 
 def _heeded() -> list[signal.Signals]:
-    """Less those that are ignored, as under nohup."""
+    """Return the signals to handle, leaving out those that are ignored, as under nohup."""
     numbers = (getattr(signal, name) for name in _NAMES if hasattr(signal, name))
     return [number for number in numbers if signal.getsignal(number) is not signal.SIG_IGN]
 
 
 def unwind_on_signals() -> None:
-    """The first signal raises Terminated. Later ones would cut the clean-up short, and are ignored.
+    """Make the first signal raise Terminated, and ignore later ones during the clean-up.
 
-    Python drops an exception that lands in a destructor, so a dropped one is sent again.
+    Python drops an exception that is raised in a destructor, so in that case the signal is sent
+    again.
     """
     unwinding = weakref.WeakSet[Terminated]()
 

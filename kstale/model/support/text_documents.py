@@ -18,7 +18,7 @@ class TextError(KstaleError):
 
 
 def read_documents(text: str) -> Iterator[tuple[int, Any]]:
-    """Each document that is not empty, with the line that it begins on. Raises TextError."""
+    """Yield each non-empty YAML or JSON document with its first line, or raise TextError."""
     return _json_documents(text) if is_json(text) else read_yaml(text)
 
 
@@ -44,7 +44,10 @@ def _json_documents(text: str) -> Iterator[tuple[int, Any]]:
 
 
 def read_yaml(text: str, loader: Loader | None = None) -> Iterator[tuple[int, Any]]:
-    """`loader` is one of this text, for a caller that has its own kind."""
+    """Yield each non-empty YAML document with the number of its first line.
+
+    To use a subclass of Loader, pass one that was built from the same text.
+    """
     loader = loader or Loader(text)
     try:
         for node in loader.documents():

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from urllib.parse import urlsplit
 
 BUT_INCOMPLETE = ", but could not read everything"
-"""How a verdict ends that would be an all-clear without its gaps."""
+"""The ending for a verdict that would be an all-clear if nothing had been unreadable."""
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:
@@ -13,7 +13,7 @@ def count(number: int, noun: str, plural: str | None = None) -> str:
 
 
 def listing(names: Iterable[str], most: int = 3) -> str:
-    """'a, b and c', or 'a, b, c and 4 more'."""
+    """Join names as 'a, b and c', or as 'a, b, c and 4 more'."""
     words = list(names)
     if len(words) > most + 1:
         words[most:] = [f"{len(words) - most:,} more"]
@@ -30,14 +30,14 @@ def sentence(text: str) -> str:
 
 
 def printable(text: str) -> str:
-    """Text with control and direction characters spelled out, so a terminal cannot act on them."""
+    """Escape control and direction characters, so that a terminal cannot act on them."""
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def public_url(url: str) -> str:
-    """The URL without the parts that can carry a secret."""
+    """Return a URL without its login, query and fragment, which can carry secrets."""
     try:
         parts = urlsplit(url)
     except ValueError:
@@ -46,11 +46,11 @@ def public_url(url: str) -> str:
 
 
 def ends_of(text: str, most: int = 300) -> str:
-    """Go wraps errors outermost first, so the cause is at the end. The middle is what goes."""
+    """Shorten a text by cutting out its middle, since a Go error has its cause at the end."""
     line = " ".join(text.split())
     return line if len(line) <= most else f"{line[: most // 4]} ... {line[-most * 3 // 4 :]}"
 
 
 def nearest(name: str, others: Iterable[str]) -> str | None:
-    """What a mistyped name may have meant."""
+    """Return the closest match for a mistyped name, if any is close."""
     return next(iter(difflib.get_close_matches(name, others, n=1)), None)

@@ -1,4 +1,4 @@
-"""PyYAML's safe loader, told where kubectl reads YAML differently, and with a limit on aliases."""
+"""PyYAML's safe loader, adjusted to read YAML as kubectl does, and with a limit on aliases."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,17 +6,17 @@ from typing import Any
 import yaml
 from yaml.composer import Composer
 
-# A few lines of aliases can stand for more than any memory holds.
+# A few lines of aliases can expand to more than any memory holds.
 _MOST_ALIASED = 1_000_000
 _TYPED_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("null", "bool", "int", "float")}
 
 
 class Refused(Exception):
-    """With a line and a reason."""
+    """The loader rejects the text. The arguments are the line number and the reason."""
 
 
 class PlacedMapping(dict[str, Any]):
-    """It remembers where it began, and the first key that it had twice."""
+    """A mapping that remembers its first line, and the first key that it had twice."""
 
     __slots__ = ("line", "repeated")
 
@@ -26,7 +26,7 @@ class PlacedMapping(dict[str, Any]):
 
 
 class Loader(yaml.CSafeLoader, Composer):
-    """Parses in C, but composes in Python: the composer in C crashes on a deep text."""
+    """Parses in C, but composes in Python, since the C composer crashes on deep nesting."""
 
     def __init__(self, text: str) -> None:
         super().__init__(text)
@@ -50,7 +50,7 @@ class Loader(yaml.CSafeLoader, Composer):
         if isinstance(event, yaml.AliasEvent):
             self._count_alias(event.anchor)
             return Composer.compose_node(self, parent, index)
-        # Go lets an anchor be set again, and no value hold itself.
+        # As in Go, an anchor can be redefined, and a value cannot contain itself.
         self.anchors.pop(event.anchor, None)
         self._anchor_sizes.pop(event.anchor, None)
         node = Composer.compose_node(self, parent, index)
@@ -66,7 +66,7 @@ class Loader(yaml.CSafeLoader, Composer):
             raise Refused(self.line, f"its aliases stand for more than {_MOST_ALIASED:,} values")
 
     def construct_object(self, node: Any, deep: bool = False) -> Any:
-        """Only what JSON has. So a time stays text, as does 1:20, and any other tag is ignored."""
+        """Build only JSON's types. Times and 1:20 stay text, and other tags are ignored."""
         if isinstance(node, yaml.MappingNode):
             return self._construct_placed(node)
         if isinstance(node, yaml.SequenceNode):

@@ -1,4 +1,4 @@
-"""Writing YAML that every reader takes the same way."""
+"""Writing YAML that every parser reads the same way."""
 
 import re
 from typing import Any
