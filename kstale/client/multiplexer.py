@@ -122,6 +122,8 @@ class Multiplexer:
         self._order(add)
 
     def read(self, transfer: Transfer) -> bytes | Ending:
+        """Wait for a transfer's next chunk or its Ending, resuming it if it was paused."""
+
         def resume() -> None:
             # If the request has failed meanwhile, its Ending says so.
             with contextlib.suppress(pycurl.error):

@@ -33,6 +33,7 @@ Settings = Mapping[str, str]
 
 
 def id_token(provider: AuthProviderEntry, *, may_refresh: bool) -> str:
+    """Return the provider's ID token, after refreshing and saving it if it has expired."""
     if provider.name != "oidc":
         raise KstaleError(f"the {provider.name} auth-provider is retired; use an exec plugin")
     with _REFRESHING:

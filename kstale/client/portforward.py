@@ -32,6 +32,7 @@ class Tunnel:
         self._errors = bytearray()
 
     def dial(self) -> socket.socket:
+        """Open a port-forward, and return a local socket that is connected to the Pod's port."""
         # On a thread of its own, as Ctrl-C cannot interrupt libcurl.
         websocket = in_background(self._connect)()
         near, far = socket.socketpair()

@@ -51,6 +51,7 @@ class CacheReader:
     """The address that this server advertises. Different servers can give the same one."""
 
     def position(self, resource: Resource) -> str:
+        """Return the resource version that the watch cache of a type has reached."""
         # Without a selector, a cache that is not ready would pass the question on to etcd.
         query: Query = {"limit": 1, "fieldSelector": f"metadata.name!={_NOBODY}"}
         if not self.takes_limit:

@@ -110,6 +110,7 @@ def parse_events(chunks: Iterable[bytes]) -> Iterator[WatchEvent]:
 
 
 def envelopes(chunks: Iterable[bytes]) -> Iterator[_Envelope]:
+    """Yield the events of a watch, each with its object still as JSON."""
     unfinished = bytearray()
     for chunk in chunks:
         unfinished += chunk

@@ -149,6 +149,7 @@ def may_only_read(view: View, candidate: Candidate, resource: Resource, names: N
 
 
 def by_name(view: View, names: Names, leases: list[Lease]) -> list[Candidate]:
+    """Return the holders of these Leases, or else the workloads with a matching name."""
     workloads = view.shared(Workloads)
     holders = {holder: lease for lease in leases if (holder := workloads.holders[lease])}
     if holders:

@@ -85,6 +85,7 @@ class Evidence:
 
 
 def gather(view: View, question: Question) -> Evidence:
+    """Collect the evidence about a controller, stopping early if it looks healthy."""
     found, workloads = view.shared(identify, question), view.shared(Workloads)
     own = [each.workload for each in found.candidates]
     evidence = Evidence(
@@ -233,6 +234,7 @@ def _deletions(view: View, resource: Resource, places: list[str | None]) -> Iter
 
 
 def is_for_own_controller(view: View, target: Object, key: str) -> bool:
+    """Tell whether a finalizer belongs to the controller of the object's own type."""
     of_key = view.shared(identify, question_about(view, target, key))
     if target.resource not in of_key.types:
         return False

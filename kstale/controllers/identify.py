@@ -64,6 +64,7 @@ class Identification:
 
 
 def identify(view: View, question: Question) -> Identification:
+    """Find the workloads that could be the controller in question."""
     resource, key, workloads = question.resource, question.key, view.shared(Workloads)
     entry = catalogue.look_up(key, resource) if key else catalogue.for_type(resource)
     names = Names.of(entry, key, question.managers, resource.group, question.driver)

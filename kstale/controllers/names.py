@@ -114,6 +114,8 @@ def has_name(workload: Workload, patterns: Iterable[str]) -> bool:
 
 @dataclass(frozen=True)
 class Names:
+    """The names that a controller may go by, from the catalogue, field managers and its domain."""
+
     catalogued: tuple[str, ...] = ()
     leases: tuple[str, ...] = ()
     managers: tuple[str, ...] = ()

@@ -21,6 +21,8 @@ _BY_KIND = {resource.kind: resource for resource in _KEYS}
 
 
 def by_convention(source: Resource) -> Declaration:
+    """Declare the links that a custom type seems to make, going by its field names."""
+
     def find(view: View, document: Document) -> Iterator[Reference]:
         for key, holder in _fields_in(loosely(document.spec)):
             if target := _type_meant(view, source, key, holder):

@@ -62,6 +62,8 @@ class Declaration:
 
 
 def by_name(source: Resource, *fields: NameField, crosses_namespaces: bool = False) -> Declaration:
+    """Declare the links that a type makes by naming other objects in these fields."""
+
     def find(_view: View, document: Document) -> list[Reference]:
         return references_in(document.content, fields, document.metadata.namespace)
 

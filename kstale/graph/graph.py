@@ -41,6 +41,7 @@ class Links:
         self._references: dict[tuple[Declaration, str], list[Reference]] = {}
 
     def into(self, target: Object) -> list[Link]:
+        """Return the links from other objects to this one."""
         questions = self._questions_about(target)
         self._read([each for each in questions if each not in self._incoming])
         place = (target.resource, target.namespace, target.name)
@@ -51,6 +52,7 @@ class Links:
         )
 
     def out_of(self, source: Object) -> list[Link]:
+        """Return the links from this object to others that exist."""
         links = []
         for declaration in self._declarations_of(source.resource):
             for reference in self._references_of(declaration, source):

@@ -82,6 +82,7 @@ def is_unused(backend: dict[str, Any]) -> bool:
 
 
 def mappings_at(value: Any, path: str) -> list[dict[str, Any]]:
+    """Return the mappings at a dotted path, in which [] steps into each item of a list."""
     holders = mappings_in([value])
     for step in filter(None, path.split(".")):
         below = [holder.get(step.removesuffix("[]")) for holder in holders]

@@ -56,6 +56,10 @@ def restore_digits(gauge: int, near: int) -> int:
 
 
 def replay(cluster: Cluster, resource: Resource, after: int, fence: int) -> Replay:
+    """Watch a type from version `after`, and collect the writes up to `fence`.
+
+    If the two are equal, wait briefly for the next write instead.
+    """
     found = Replay()
     position = after
 

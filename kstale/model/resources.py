@@ -91,6 +91,7 @@ class Resource:
         return "list" in self.verbs and not is_view and self.name != "events.events.k8s.io"
 
     def scope(self, namespace: str | None) -> str | None:
+        """Return the namespace, or None if this type is cluster-scoped."""
         return namespace if self.namespaced else None
 
     def path(self, namespace: str | None = None, name: str | None = None) -> str:
@@ -301,6 +302,7 @@ def product_domain(name: str) -> str:
 
 
 def is_under(name: str, domain: str) -> bool:
+    """Tell whether a name is this domain or one of its subdomains."""
     return bool(domain) and f".{name}".endswith(f".{domain}")
 
 

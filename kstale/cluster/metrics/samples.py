@@ -80,6 +80,7 @@ class Sample(NamedTuple):
 
 
 def suffix_of(name: str) -> str | None:
+    """Return the known suffix that a metric's name ends in, or None if it is not wanted."""
     return next((s for s in (*SUFFIXES, *STRAIN) if name == s or name.endswith(f"_{s}")), None)
 
 

@@ -51,6 +51,8 @@ class PodsLeft(NamedTuple):
 
 @dataclass(frozen=True)
 class Disagreement:
+    """A way in which a status differs from the objects that it describes."""
+
     text: str
     """Such as "counts 3 ready Pods, but 1 is ready"."""
     since: float | None = None
@@ -79,6 +81,8 @@ class Disagreement:
 
 @dataclass(frozen=True)
 class Comparison:
+    """One status, compared at one reading. It has no `disagreement` if it is correct."""
+
     duty: Duty
     metadata: Metadata
     published: Hashable

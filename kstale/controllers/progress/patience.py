@@ -40,6 +40,7 @@ class Patience:
         self._reading_began = clock.monotonic()
 
     def has_run_out(self, wait: Hashable) -> bool:
+        """Tell whether a wait has lasted for the threshold. If not, ask for another reading."""
         # Time from the end of one reading to the start of another, so that slow reads never count
         # as waiting.
         first_seen = self._first_seen.setdefault(wait, clock.monotonic())

@@ -11,6 +11,7 @@ from kstale.model.support.wording import listing
 
 
 def ignoring(stale: Sequence[Row], measured: Measurements) -> Iterator[Finding]:
+    """Report the operators that have not acted on a changed spec."""
     by_generation = [row for row in stale if row.evidence is Evidence.GENERATION]
     for name, rows in grouped(by_generation, lambda row: row.name).items():
         operator, reason = rows[0].controller, Reason.CONTROLLER_SILENT

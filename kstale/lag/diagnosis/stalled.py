@@ -33,6 +33,7 @@ _TYPES = {each.name: each for each in (CONFIG_MAPS, *(rule.duty.watched for rule
 
 
 def watch_caches(stale: Sequence[Row], measured: Measurements) -> Iterator[Finding]:
+    """Report the API server's stale watch caches, with the rows that they explain."""
     caches = [row for row in stale if row.evidence is Evidence.WATCH_CACHE]
     if not caches:
         return
@@ -88,6 +89,7 @@ def lone_controllers(stale: Sequence[Row], measured: Measurements) -> Iterator[F
 
 
 def informers(stale: Sequence[Row], measured: Measurements) -> Iterator[Finding]:
+    """Report the components whose own caches have stopped getting writes."""
     candidates = [r for r in stale if r.evidence in _BY_METRICS or r.component in _CONTROL_PLANE]
     for component, rows in grouped(candidates, lambda row: row.component).items():
         types = _first_stale_types(rows, measured)

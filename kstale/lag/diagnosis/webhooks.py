@@ -25,6 +25,7 @@ class _Culprit(NamedTuple):
 
 
 def at_fault(stale: Sequence[Row], measured: Measurements) -> Iterator[Finding]:
+    """Report the webhooks that slow down or fail a built-in controller's writes."""
     culprits: dict[str, _Culprit] = {}
     held_up: dict[str, list[Row]] = {}
     own = [row for row in stale if row.is_about_manager]

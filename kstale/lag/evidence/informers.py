@@ -50,6 +50,7 @@ def observe(
     caches: WatchCaches,
     replays: Replays,
 ) -> Observation:
+    """Scrape a source until each of its informers and work queues has a verdict."""
     started = clock.monotonic()
     first = _read(source)
     seen = Observation(first, first)
@@ -141,6 +142,7 @@ def _follow_skips(cluster: Cluster, source: Source, seen: Observation, settings:
 
 
 def remember(trackers: list[InformerTracker]) -> Memory:
+    """Return the fences to keep for the next round, for the informers that are behind."""
     memory = {}
     for tracker in trackers:
         if tracker.verdict.unseen and tracker.verdict.oldest:

@@ -44,6 +44,7 @@ class Gatekeeper:
 
 
 def gatekeepers(view: View, progress: Progress) -> dict[Duty, list[Gatekeeper]]:
+    """Return, for each overdue duty, the webhooks that intercept the writes it needs."""
     found: dict[Duty, list[Gatekeeper]] = {}
     activity = view.shared(Activity)
     for duty, outcome in progress.outcomes.items():

@@ -31,8 +31,7 @@ CONNECTIONS = 8
 _POLL = 0.25
 
 Stalls = dict[Resource, tuple[int, float]]
-"""For each stalled cache: its position, and the monotonic time since which it has lacked a write.
-"""
+"""For each stalled cache: its position, and since when (monotonic) it has lacked a write."""
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,8 @@ from kstale.model.support.wording import count
 
 
 class Figure(NamedTuple):
+    """One count in a status, with the test for which Pods it should include."""
+
     field: str
     """Its name in the status."""
     published: int
