@@ -31,8 +31,7 @@ def rivals_of(view: View, question: Question, found: Identification) -> list[Riv
     ready = [each for each in rivals.values() if each.workload.ready]
     if not ready:
         return []
-    # Identifying the controller of a built-in type needs no roles, so unreadable ones are not a
-    # gap.
+    # Identifying the controller of a built-in type needs no roles, so these are no gap.
     rights = (view if found.types else view.shared(View.with_own_gaps)).shared(Rights)
     resource, namespace = question.resource, question.namespace
     able = (

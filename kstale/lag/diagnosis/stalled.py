@@ -194,7 +194,7 @@ def _reach(component: str, types: Sequence[str], rows: Sequence[Row]) -> list[st
     )
     if component == CONTROLLER_MANAGER and (blind := list(dict.fromkeys(readers))):
         noun = "controller" if len(blind) == 1 else "controllers"
-        sentences.append(f"That blinds the {listing(blind, 8)} {noun}, among others.")
+        sentences.append(f"The same cache serves the {listing(blind, 8)} {noun}, among others.")
     answers = [row.last_answer_seconds for row in rows if row.last_answer_seconds is not None]
     if answers:
         sentences.append(

@@ -84,5 +84,5 @@ def _row(outcome: Outcome, overdue: list[Wait], now: float) -> Row:
 def _compared(duty: Duty, number: int) -> str:
     subjects, is_one = count(number, duty.subject.kind), number == 1
     if duty.is_about_spec:
-        return f"{subjects} {'has' if is_one else 'have'} an answer"
+        return f"{subjects} {'has' if is_one else 'have'} been seen"
     return f"{subjects} {'agrees' if is_one else 'agree'} with the {duty.watched.kind}s"
