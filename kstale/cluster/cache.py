@@ -35,7 +35,7 @@ _FAILURES_OF_A_BODY = ("Malformed", "TooDeep", "TooLarge")
 # A scan gives up after a run of these. A 503 is left out, since one dead aggregated API answers it
 # at once for any number of types.
 _OUTAGES = ("Timeout", "Unreachable", "TooManyRequests")
-# The run must be longer than one round of the workers, so that one hanging API cannot end a scan.
+# It takes more of them in a row than there are workers, so that one hanging API cannot end a scan.
 _FAILURES_PAST_A_ROUND = 8
 
 Place = tuple[str | None, str]
@@ -171,6 +171,7 @@ class Cache:
     def _read_places(
         self, resource: Resource, places: Collection[Place]
     ) -> Mapping[Place, Object | Missing | Gap]:
+        resource = self._as_served(resource)
         if len(places) > FEW_SIDE_BY_SIDE:
             namespaces = {namespace for namespace, _ in places}
             scope = namespaces.pop() if len(namespaces) == 1 else None
@@ -181,6 +182,12 @@ class Cache:
             if listed.reason not in _DIFFERS_BY_NAMESPACE:
                 return dict.fromkeys(places, listed)
         return dict(as_finished(lambda place: self._reader.get(resource, Object, *place), places))
+
+    def _as_served(self, resource: Resource) -> Resource:
+        """Return discovery's description of a custom type, which knows more than a constant can."""
+        if resource.built_in:
+            return resource
+        return self._reader.resources().of_kind(resource.api_version, resource.kind) or resource
 
     def _failure(self, resource: Resource, namespace: str | None) -> Gap | None:
         if self.has_scanned(resource, namespace):
@@ -214,7 +221,7 @@ class Cache:
         for scope, result in as_finished(fetch, _interleaved(wanted), workers):
             results[scope] = result
             self._progress(f"Scanning: {len(results)} of {len(wanted)} types")
-        # In the order asked, so that the preferred name of a type that has two comes first.
+        # If two API groups serve the same objects, the one that was asked for first is indexed.
         for scope in wanted:
             result = results[scope]
             self._scans_made[scope[0]] += 1
@@ -224,10 +231,13 @@ class Cache:
 
     def _list_metadata(self, resource: Resource, namespace: str | None) -> Sequence[Object] | Gap:
         """List a scope's metadata. If its bodies are expected too, one request gives both."""
+        resource = self._as_served(resource)
         if namespace and (shape := self.expected_shapes.get(resource)):
-            found = self._list(resource, shape, namespace)
+            found = self._reader.list(resource, shape, namespace)
+            # A failure is not remembered, since each object may still be readable by itself.
             if not isinstance(found, Gap):
-                return [to_object(resource, body.metadata) for body in found.items]
+                self._lists_of(resource, shape).get(namespace, lambda: _Listing(found))
+                return [to_object(resource, body.metadata) for body in found]
             if found.reason not in _FAILURES_OF_A_BODY:
                 return found
         return self._reader.list(resource, Object, namespace)

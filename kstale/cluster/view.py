@@ -128,7 +128,7 @@ class View:
         self._cache.namespaces_to_come = namespaces
 
     def preload(self, resource: Resource, namespace: str | None = None) -> None:
-        """Put a type in the index, so that later questions are free. A failure is not yet a gap."""
+        """Put a type in the index. A failure is noted only when a later question needs the type."""
         self._cache.scan([(resource, namespace)])
 
     def load(self, resources: Iterable[Resource], namespace: str | None) -> list[Gap]:

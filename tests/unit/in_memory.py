@@ -8,7 +8,8 @@ from datetime import UTC, datetime
 from kstale.cluster.memory import MemoryReader
 from kstale.cluster.view import View
 from kstale.controllers.rights import RBAC_TYPES
-from kstale.graph import traffic
+from kstale.diagnose.why import registry
+from kstale.graph.traffic import GATEWAY_CLASSES
 from kstale.model import resources
 from kstale.model.gaps import Gap
 from kstale.model.resources import Resource, Resources
@@ -28,11 +29,15 @@ _OTHERS = [
     Resource("cluster.x-k8s.io", "v1", "machines", "Machine", namespaced=True),
 ]
 _KNOWN = [value for value in vars(resources).values() if isinstance(value, Resource)]
-_GATEWAY_API = [
-    replace(each, status_subresource=True)
-    for each in (traffic.GATEWAYS, traffic.GATEWAY_CLASSES, *traffic.ROUTES)
+_NAMED_BY_RULES = [
+    replace(resource, status_subresource=not resource.built_in)
+    for judged, rule in registry.all_rules().items()
+    for resource in (judged, *rule.reads)
+    if resource not in (registry.ANY_TYPE, *_KNOWN)
 ]
-SERVED = Resources([*_KNOWN, *RBAC_TYPES, *_GATEWAY_API, WIDGETS, *_OTHERS])
+SERVED = Resources(
+    dict.fromkeys([*_KNOWN, *RBAC_TYPES, *_NAMED_BY_RULES, GATEWAY_CLASSES, WIDGETS, *_OTHERS])
+)
 
 
 def ago(seconds):
@@ -43,7 +48,8 @@ def body(
     kind, name, *finalizers, deleted=None, grace=0, owners=(), namespace="shop", meta=None, **fields
 ):
     """`deleted` is how many seconds ago its deletionTimestamp was."""
-    resource = next(each for each in SERVED.preferred if each.kind == kind)
+    resource = next((each for each in SERVED.preferred if each.kind == kind), None)
+    assert resource, f"{kind} is not served: name it in a rule's `reads`, or add it to _OTHERS"
     metadata = {
         "name": name,
         "namespace": namespace if resource.namespaced else None,
@@ -65,7 +71,7 @@ def stuck(kind, name, *finalizers, **fields):
     return body(kind, name, *finalizers, deleted=3600, **fields)
 
 
-def view_of(*bodies, unreadable=(), minor_version=34, served=SERVED, now=NOW):
+def view_of(*bodies, unreadable=(), failure="Forbidden", minor_version=34, served=SERVED, now=NOW):
     """Namespace shop exists, unless one of the bodies is it."""
     stored = defaultdict(lambda: defaultdict(dict))
     for each in [body("Namespace", "shop"), *bodies]:
@@ -77,9 +83,7 @@ def view_of(*bodies, unreadable=(), minor_version=34, served=SERVED, now=NOW):
 
     def gap_in(resource, namespace):
         message = f"{resource.name} may not be read"
-        return (
-            Gap(resource.name, namespace, "Forbidden", message) if resource in unreadable else None
-        )
+        return Gap(resource.name, namespace, failure, message) if resource in unreadable else None
 
     reader = MemoryReader(served, stored, gap_in, now=now, minor_version=minor_version)
     return View(reader, Commands())

@@ -87,7 +87,7 @@ class Dependencies:
         ]
 
     def is_idle(self, user: Object) -> bool:
-        """Tell whether an object is past harm: finished, an old revision, or already being deleted."""
+        """Tell whether an object is past harm: finished, an old revision, or being deleted."""
         if user.resource not in (PODS, JOBS, REPLICA_SETS):
             return user.deleting and user.resource.built_in
         document = self.view.body(user.resource, Document, user.namespace, user.name)

@@ -44,7 +44,7 @@ def read_manifests(paths: Sequence[str], *, recursive: bool) -> list[Listed]:
 
 
 def parse_manifest(text: str, origin: str, *, is_helms: bool = False) -> list[Listed]:
-    """Parse one manifest. A repeated key is a mistake, except in Helm's, where the last one wins."""
+    """Parse one manifest. A repeated key is a mistake, but in Helm's the last one wins."""
     listed = []
     try:
         for line, document in read_documents(text):

@@ -1,7 +1,7 @@
 """What a delete may take unseen, because a type cannot be listed.
 
-Such objects get no backup. If the failure may pass, as a 503 does, the delete waits for it. If it
-will last, waiting is no use, so the preview names the types as a loss.
+Such objects get no backup. If the failure may pass, as a 503 does, the delete is refused. If it
+will last, trying again is no use, so the preview names a loss.
 """
 
 from collections.abc import Sequence
@@ -12,9 +12,11 @@ from kstale.cluster.view import View
 from kstale.graph.backends import conversion_cause, dropped_version_cause
 from kstale.model.gaps import EVERY_GROUP, NOT_IN_DUMP, Gap
 from kstale.model.objects import Object
-from kstale.model.resources import CONTAINERS, DEFINITIONS, EVENTS, NAMESPACES
+from kstale.model.resources import DEFINITIONS, EVENTS, NAMESPACES
 from kstale.model.risks import Extent, Loss
 from kstale.model.support.wording import listing
+
+_LASTING = ("Forbidden", NOT_SERVED, "Malformed", "TooDeep", "TooLarge")
 
 
 @dataclass
@@ -28,40 +30,48 @@ def unlisted_under(view: View, holders: Sequence[Object]) -> Unlisted:
     """Find the types that hide some of what these objects contain or own."""
     view, unlisted = view.with_own_gaps(), Unlisted()
     for holder in holders:
-        lasting = []
-        for gap in view.shared(_failures_in, *_place_under(holder)):
-            if _will_last(view, gap):
-                lasting.append(gap.resource)
-            elif unlisted.obstacle is None:
-                types = "the custom types" if gap.resource == EVERY_GROUP else gap.resource
-                unlisted.obstacle = f"cannot list {types} for {holder.label}: {gap.message}"
-        if lasting:
-            verb = "holds" if holder.resource in CONTAINERS else "owns"
-            types = listing(sorted(set(lasting)))
-            message = f"any {types} that it {verb}, as those cannot be listed"
+        held = _hiding_content(view, holder)
+        named = {gap.resource for gap in held}
+        around = view.shared(_failures_in, holder.namespace)
+        owned = [gap for gap in around if gap.resource not in named]
+        for gap in (*held, *owned):
+            if unlisted.obstacle is None and not _will_last(view, gap):
+                what = "the custom types" if gap.resource == EVERY_GROUP else gap.resource
+                unlisted.obstacle = f"cannot list {what} for {holder.label}: {gap.message}"
+        parts = [
+            f"any {listing(sorted(types))} that it may {verb}"
+            for verb, gaps in (("hold", held), ("own", owned))
+            if (types := {gap.resource for gap in gaps if _will_last(view, gap)})
+        ]
+        if parts:
+            message = f"only {' and '.join(parts)}, as those cannot be listed"
             unlisted.losses.append(Loss(holder.ref, message, Extent.UNLISTED))
     return unlisted
 
 
-def _place_under(holder: Object) -> tuple[str | None, Object | None]:
-    """Return where to look: a namespace, or None for all, and a CRD if only its type counts."""
-    if holder.resource == DEFINITIONS:
-        return None, holder
-    return holder.name if holder.resource == NAMESPACES else holder.namespace, None
+def _hiding_content(view: View, holder: Object) -> list[Gap]:
+    """Return the failed lists of what is in a Namespace, or of a CRD's objects."""
+    if holder.resource == NAMESPACES:
+        return view.shared(_failures_in, holder.name)
+    if holder.resource != DEFINITIONS:
+        return []
+    if kind := view.resources.defined_by(holder.name):
+        return [gap for gap in view.load([kind], None) if gap.reason != NOT_IN_DUMP]
+    return list(filter(None, [why_not_served(view, holder)]))
 
 
-def _failures_in(view: View, namespace: str | None, definition: Object | None) -> list[Gap]:
-    if definition is None:
-        # An aggregated API that is down, most often the one for metrics, is only a gap.
-        gaps = [gap for gap in view.scan(namespace) if gap.reason != "DiscoveryFailed"]
-    elif kind := view.resources.defined_by(definition.name):
-        gaps = view.load([kind], None)
-    else:
-        gaps = list(filter(None, [why_not_served(view, definition)]))
-    return [gap for gap in gaps if gap.reason != NOT_IN_DUMP and gap.resource != EVENTS.name]
+def _failures_in(view: View, namespace: str | None) -> list[Gap]:
+    """Return the failed lists of the types that can be deleted, in a namespace or in all."""
+    harmless = {r.name for r in view.resources.preferred if "delete" not in r.verbs or r == EVENTS}
+    # An aggregated API that is down, most often the one for metrics, is only a gap.
+    return [
+        gap
+        for gap in view.scan(namespace)
+        if gap.reason not in ("DiscoveryFailed", NOT_IN_DUMP) and gap.resource not in harmless
+    ]
 
 
 def _will_last(view: View, gap: Gap) -> bool:
-    if gap.reason in ("Forbidden", NOT_SERVED):
+    if gap.reason in _LASTING:
         return True
     return bool(view.shared(conversion_cause, gap) or view.shared(dropped_version_cause, gap))

@@ -159,7 +159,7 @@ class ConfirmedRun(Generic[D]):
     def _send_up_to_a_gate(
         self, plan: Plan[D], steps: list[Step], meanwhile: Callable[[], None]
     ) -> str | None:
-        """Send waves until all are sent or one has been awaited. Return why it stopped, if it did."""
+        """Send waves until all are sent or one has been awaited. Return why it stopped, if so."""
         for wave in sorted({step.wave for step in steps} | plan.gates.keys()):
             if plan.stops_at_failure and self._runner.has_failed:
                 return _AFTER_A_FAILURE if self._pending else None

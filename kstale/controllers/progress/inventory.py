@@ -4,6 +4,7 @@ The counting rules of `lag`, and some rules of `why`, ask about thousands of obj
 View holds the lists. This builds each index over them once, so that the work stays linear.
 """
 
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -78,7 +79,7 @@ class Inventory:
 
         return self._disagreements.get(rule, pick)
 
-    @property
+    @functools.cached_property
     def has_pods(self) -> bool:
         """Whether Pods can be listed."""
         try:

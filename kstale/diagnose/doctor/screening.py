@@ -34,7 +34,7 @@ class Suspects:
     short_of_pods: set[str] = field(default_factory=set)
     """The UIDs of workloads that count fewer ready Pods than they want."""
     past_failures: int = 0
-    """Runs that failed long ago, or before a later one. They are kept as a record."""
+    """How many failed runs are old or superseded. Those are only counted."""
     is_blind: bool = False
     """Neither Pods nor any workload could be listed."""
 

@@ -5,7 +5,7 @@ counts of `lag`, the holds on a deletion, and the evidence about controllers. `m
 the two together into docs/snapshot-fields.txt, so that a wider list shows in review.
 
 A path is dotted, with [] after a list and * for any key. It keeps text, numbers and booleans. Of a
-mapping it keeps only the fact that there is one.
+mapping, or of a path that ends in ?, it keeps only the fact that it is set.
 """
 
 import functools

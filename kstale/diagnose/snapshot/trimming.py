@@ -42,7 +42,7 @@ from kstale.model.secrecy import (
 from kstale.model.status_signs import signs_in
 
 Tree = dict[str, Any]
-_LIST, _ANY_KEY = "[]", "*"
+_LIST, _ANY_KEY, _ONLY_PRESENCE = "[]", "*", "?"
 _NO_PARAMETER = re.compile("no params found")
 _HOLD_DATA = ("Secret", "ConfigMap")
 # The Events in which Kyverno and Gatekeeper give a policy's words.
@@ -99,6 +99,8 @@ def trimmed(view: View, resource: Resource, data: msgspec.Raw) -> dict[str, Any]
 
 def pick(value: Any, tree: Tree) -> Any:
     """Return the parts of a JSON value that a tree of paths allows."""
+    if tree.keys() == {_ONLY_PRESENCE}:
+        return "(withheld)" if value else None
     if isinstance(value, list):
         return [pick(item, tree[_LIST]) for item in value] if _LIST in tree else None
     if not isinstance(value, dict):
@@ -113,13 +115,13 @@ def pick(value: Any, tree: Tree) -> Any:
 
 
 def tree_of(paths: Iterable[str]) -> Tree:
-    """Turn dotted paths into nested dicts. The key "" marks where a path ends."""
+    """Turn dotted paths into nested dicts. The key "" or "?" marks where a path ends."""
     root: Tree = {}
     for path in paths:
         node = root
-        for step in path.replace(_LIST, f".{_LIST}").split("."):
+        for step in path.removesuffix(_ONLY_PRESENCE).replace(_LIST, f".{_LIST}").split("."):
             node = node.setdefault(step, {})
-        node[""] = {}
+        node[_ONLY_PRESENCE if path.endswith(_ONLY_PRESENCE) else ""] = {}
     return root
 
 

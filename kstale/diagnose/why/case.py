@@ -162,8 +162,9 @@ class Case:
     def is_overdue(self, mark: Hashable, since: float | None = None) -> bool:
         """Tell whether this object has waited for longer than the threshold.
 
-        `mark` stands for the wait: when it changes, the clock starts again. `since` is a time by
-        which the wait had surely begun. Without one, kstale reads the cluster again until it knows.
+        `mark` is any value that identifies this wait, such as the generation. When it changes, the
+        clock starts again. `since` is a time by which the wait had surely begun. Without one,
+        kstale reads the cluster again until it knows.
         """
         return self.tracer.is_overdue(self.object, mark, since)
 
@@ -197,7 +198,15 @@ class Case:
         down: bool = False,
         problem: tuple[str, ...] = (),
     ) -> Assessment:
-        """Answer with one cause. `Cause` explains the keywords."""
+        """Answer with one cause.
+
+        - `quotes`: what the controller itself has said.
+        - `below`: the causes of this cause, if it is not the root.
+        - `since`: when the fault began, by the cluster's clock.
+        - `lasting`: no retry can clear it, so `wait` need not wait.
+        - `down`: the object serves nobody.
+        - `problem`: a key that objects share if they are one problem, which `doctor` shows once.
+        """
         cause = Cause(
             reason,
             self.object.ref,

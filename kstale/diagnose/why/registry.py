@@ -46,11 +46,13 @@ def rule(
     """Make the decorated function the rule for these types.
 
     `reads` has, for each type that the rule looks at, the fields that it needs. They are dotted
-    paths with spaces between them, in which `[]` follows a list and `*` is any key. Metadata and
-    the usual status fields, such as conditions, need no mention.
+    paths with spaces between them, in which `[]` follows a list and `*` is any key. End a path with
+    `?` to keep only whether it is set, as for a certificate. Metadata and the usual status fields,
+    such as conditions, need no mention.
 
     `suspect` lets `doctor` pass over the objects that are plainly well. It must pick every object
-    that the rule would find in trouble. Without it, `doctor` asks about them all.
+    that the rule would find in trouble. Without it, `doctor` asks about them all. It sees the
+    whole status, but only the short fields of the spec. `jobs.py` has an example.
 
     `reasons` are the reasons that this file adds to the shared ones in `model/reasons.py`.
     """

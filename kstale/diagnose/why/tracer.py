@@ -15,11 +15,11 @@ from kstale.controllers.progress.patience import Patience
 from kstale.controllers.progress.rules import COUNTED, disagreement_on
 from kstale.controllers.progress.specs import spec_written
 from kstale.diagnose.finalizers.tracer import DeletionTracer
-from kstale.diagnose.why.assessment import SETTLED, Assessment, unreadable, worst_of
+from kstale.diagnose.why.assessment import SETTLED, Assessment, judged, unreadable, worst_of
 from kstale.diagnose.why.case import Case, Crash
 from kstale.diagnose.why.faults.unseen import miscounted
 from kstale.diagnose.why.faults.writers import fought_over
-from kstale.diagnose.why.registry import rule_for
+from kstale.diagnose.why.registry import ANY_TYPE, rule_for
 from kstale.model.causes import Cause
 from kstale.model.documents import Document, loosely
 from kstale.model.gaps import Gap, Missing
@@ -80,7 +80,12 @@ class WhyTracer(DeletionTracer):
         return tracer
 
     def _by_rules(self, case: Case) -> Assessment:
-        own = miscounted(case) or rule_for(case.object.resource).judge(case)
+        resource = case.object.resource
+        rule, general = rule_for(resource), rule_for(ANY_TYPE)
+        own = miscounted(case) or rule.judge(case)
+        # A rule for a custom type only adds to what its status, its pause and its parts can show.
+        if own.state is State.SETTLED and not resource.built_in and rule is not general:
+            own = worst_of([own, *judged([general.judge(case)])])
         fight = fought_over(case)
         return worst_of([fight, own]) if fight else own
 

@@ -13,11 +13,11 @@ from kstale.change.journal.history import Backup
 from kstale.change.plans.delete import DeletePlanner
 from kstale.change.plans.restore import RestorePlanner
 from kstale.model.reports.delete import Policy
-from kstale.model.resources import CONFIG_MAPS, VOLUMES
+from kstale.model.resources import CONFIG_MAPS, VOLUMES, Resource, Resources
 from kstale.model.selectors import parse_selector
 from kstale.output.deletion import show_preview, show_stakes
 from kstale.output.page import Page
-from tests.unit.in_memory import ago, body, find, view_of, volume
+from tests.unit.in_memory import SERVED, ago, body, find, view_of, volume
 
 SHOP, LOGIN = body("Namespace", "shop"), body("Secret", "login")
 RECORD = body("Secret", "sh.helm.release.v1.web.v2")
@@ -188,7 +188,7 @@ def test_dependents_that_the_user_may_not_list_are_named_as_lost(policy, is_name
     view = view_of(WEB, unreadable=[CONFIG_MAPS])
     planner = DeletePlanner(Targets([find(view, WEB)]), Policy(policy), True, view, backup=SAVING)
     messages = [loss.message for loss in planner(view, {}).losses]
-    assert messages == ["any configmaps that it owns, as those cannot be listed"] * is_named
+    assert messages == ["only any configmaps that it may own, as those cannot be listed"] * is_named
 
 
 @pytest.mark.parametrize(("established", "is_named"), [("True", True), ("False", False)])
@@ -225,3 +225,28 @@ def test_a_claim_that_does_come_back_is_no_longer_called_lost():
     backups = [Backup(loss.object, claim, Path())]
     report = RestorePlanner("run", None, backups, (), [], [loss])(view_of(volume()), {}).details
     assert ([item.result for item in report.items], report.losses) == (["planned"], [])
+
+
+def test_what_a_crds_objects_own_counts_too():
+    spec = {"group": "acme.io", "names": {"plural": "widgets"}}
+    definition = body("CustomResourceDefinition", "widgets.acme.io", spec=spec)
+    failing = {"unreadable": [CONFIG_MAPS]}
+    (loss,) = planned(definition, widget(), **failing).losses[-1:]
+    assert "any configmaps that it may own" in loss.message
+    view = view_of(definition, widget(), **failing, failure="ServiceUnavailable")
+    assert "cannot list configmaps" in planner_of(view, definition)(view, {}).refusal
+
+
+@pytest.mark.parametrize(
+    ("failure", "verbs", "is_refused"),
+    [
+        ("ServiceUnavailable", {"list", "watch", "delete"}, True),
+        ("ServiceUnavailable", {"list", "watch"}, False),
+        ("Malformed", {"list", "watch", "delete"}, False),
+    ],
+)
+def test_a_failed_list_refuses_a_delete_only_if_it_matters_and_may_pass(failure, verbs, is_refused):
+    gadgets = Resource("acme.io", "v1", "gadgets", "Gadget", True, frozenset(verbs))
+    served = Resources([*SERVED.preferred, gadgets])
+    view = view_of(WEB, unreadable=[gadgets], failure=failure, served=served)
+    assert bool(planner_of(view, WEB)(view, {}).refusal) == is_refused

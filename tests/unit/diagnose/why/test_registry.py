@@ -49,6 +49,21 @@ def test_one_declaration_reaches_why_doctor_and_the_snapshot(declare_a_rule):
     assert trimming.trimmed(view_of(), WIDGETS, json.dumps(BROKEN).encode())["spec"] == {"gears": 0}
 
 
+def test_a_rule_can_keep_just_the_presence_of_a_field(declare_a_rule):
+    declare_a_rule(reads={WIDGETS: "spec.password? spec.token?"})
+    kept = trimming.trimmed(view_of(), WIDGETS, json.dumps(BROKEN).encode())
+    assert kept["spec"] == {"password": "(withheld)"}
+
+
+@pytest.mark.parametrize(
+    ("status", "expected"),
+    [({"phase": "Failed"}, ("blocked", "ReportsFailure")), (None, ("settled",))],
+)
+def test_a_rule_hides_nothing_that_the_status_reports(declare_a_rule, status, expected):
+    declare_a_rule(reads={WIDGETS: "spec.gears"})
+    assert why(body("Widget", "w", spec={"gears": 3}, status=status)) == expected
+
+
 def test_the_tables_catch_a_field_that_is_not_declared(declare_a_rule):
     declare_a_rule()
     with pytest.raises(AssertionError, match="lacks a field"):

@@ -1,0 +1,67 @@
+"""How much the View's cache asks for."""
+
+from dataclasses import replace
+
+import pytest
+
+from kstale.cluster.cache import FEW_IN_A_ROW
+from kstale.diagnose.owners.readiness import StatusBody
+from kstale.model.documents import Document
+from kstale.model.gaps import Gap, Unreadable
+from kstale.model.resources import CONFIG_MAPS
+from tests.unit.in_memory import WIDGETS, body, view_of
+
+PLACES = [f"team-{number}" for number in range(10)]
+
+
+def recording(view):
+    """The namespace of each list that the View makes from now on."""
+    asked, list_them = [], view._reader.list
+
+    def record(resource, shape, namespace=None, selector=None):
+        asked.append(namespace)
+        return list_them(resource, shape, namespace, selector)
+
+    view._reader.list = record
+    return asked
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda view, place: view.objects(CONFIG_MAPS, place),
+        lambda view, place: view.need(CONFIG_MAPS, Document, place),
+    ],
+    ids=["metadata", "bodies"],
+)
+def test_after_a_few_namespaces_one_list_serves_the_rest(ask):
+    view = view_of(*(body("ConfigMap", place, namespace=place) for place in PLACES))
+    asked = recording(view)
+    assert [len(ask(view.with_own_gaps(), place)) for place in PLACES * 2] == [1] * 20
+    assert asked == [*PLACES[:FEW_IN_A_ROW], None]
+
+
+def test_a_list_that_fails_is_a_gap_whether_it_was_needed_or_not():
+    view = view_of(unreadable=[CONFIG_MAPS])
+    needing, hoping = view.with_own_gaps(), view.with_own_gaps()
+    with pytest.raises(Unreadable):
+        needing.need(CONFIG_MAPS, Document)
+    assert hoping.maybe(CONFIG_MAPS, Document) == []
+    assert (len(needing.gaps), len(hoping.gaps), view.gaps) == (1, 1, [])
+
+
+def test_an_object_can_be_read_though_the_bodies_of_its_type_cannot_be_listed():
+    view = view_of(body("Widget", "w"))
+    list_them, too_large = view._reader.list, Gap(WIDGETS.name, "shop", "TooLarge", "")
+    view._reader.list = lambda r, shape, *rest: (
+        too_large if shape is StatusBody else list_them(r, shape, *rest)
+    )
+    view.expect_bodies([WIDGETS], StatusBody)
+    assert view.load([WIDGETS], "shop") == []
+    assert isinstance(view.body(WIDGETS, StatusBody, "shop", "w"), StatusBody)
+
+
+def test_an_object_has_its_type_as_discovery_describes_it():
+    as_a_constant = replace(WIDGETS, status_subresource=False)
+    found = view_of(body("Widget", "w")).object(as_a_constant, "shop", "w")
+    assert found.resource.status_subresource
