@@ -25,8 +25,8 @@ from kstale.model.support.parallel import as_finished, in_parallel
 
 FEW_IN_A_ROW = 3
 """After this many gets or narrow lists of a type, made one by one, a wider list is cheaper."""
-FEW_SIDE_BY_SIDE = 24
-"""The same for requests that are known ahead, and so cost only one round trip together."""
+# Requests that are known ahead go side by side, in one round trip, so more of them are worth it.
+_FEW_GETS_AT_ONCE, _FEW_LISTS_AT_ONCE = 10, 24
 
 # After one of these, a list of one namespace may work though the list of all has failed.
 _DIFFERS_BY_NAMESPACE = ("Forbidden", NOT_IN_DUMP)
@@ -112,7 +112,7 @@ class Cache:
 
     def prefetch(self, resource: Resource, shape: type[B], namespaces: Collection[str]) -> None:
         """List these namespaces side by side, or all namespaces if that is cheaper."""
-        are_few = resource.namespaced and len(namespaces) <= FEW_SIDE_BY_SIDE
+        are_few = resource.namespaced and len(namespaces) <= _FEW_LISTS_AT_ONCE
         places: Collection[str | None] = namespaces if are_few else [None]
         in_parallel(lambda namespace: self._list(resource, shape, namespace), places)
 
@@ -172,7 +172,7 @@ class Cache:
         self, resource: Resource, places: Collection[Place]
     ) -> Mapping[Place, Object | Missing | Gap]:
         resource = self._as_served(resource)
-        if len(places) > FEW_SIDE_BY_SIDE:
+        if len(places) > _FEW_GETS_AT_ONCE:
             namespaces = {namespace for namespace, _ in places}
             scope = namespaces.pop() if len(namespaces) == 1 else None
             listed = self._reader.list(resource, Object, scope)
