@@ -109,7 +109,8 @@ def test_a_watch_that_nobody_reads_holds_up_nothing_and_loses_nothing(plane, sta
     names = [f"large-{number}" for number in range(40)]
     in_parallel(lambda name: stage.config_map(name, data={"a": "x" * (MIB // 2)}), names, 4)
     path = f"/api/v1/namespaces/{stage.name}/configmaps"
-    # The server ends a watch that is not read if new events pile up, so its cache must have all.
+    # The watch starts from the server's cache, so that it need not wait for a busy etcd.
+    watch = {"watch": "true", "resourceVersion": "0"}
     cached = f"{path}?resourceVersion=0"
     eventually(lambda: len(stage.api.call("GET", cached)["items"]) == len(names))
 
@@ -118,12 +119,14 @@ def test_a_watch_that_nobody_reads_holds_up_nothing_and_loses_nothing(plane, sta
             assert len(json.loads(client.request("GET", path))["items"]) == len(names)
         lines = bytearray()
         while lines.count(b"\n") < len(names):
-            lines += next(response.chunks)
+            chunk = next(response.chunks, None)
+            assert chunk is not None, f"it ended after {len(lines)} bytes: {bytes(lines[-300:])}"
+            lines += chunk
         return {json.loads(line)["object"]["metadata"]["name"] for line in lines.splitlines()}
 
     with Relay(plane.port) as relay:
         client = client_of(plane, relay.url, timeout=120)
-        seen = client.exchange("GET", path, {"watch": "true"}, {}, consume, extra_time=1)
+        seen = client.exchange("GET", path, watch, {}, consume, extra_time=1)
     assert (seen, relay.connections) == (set(names), 1)
 
 
