@@ -44,7 +44,6 @@ class WhyTracer(DeletionTracer):
         self.patience = patience
         self._cases: dict[str, Case | Assessment] = {}
         self._assessments: dict[str, Assessment] = {}
-        self._inventories: dict[str | None, Inventory] = {}
         self._undecided: set[str] = set()
         self._waits_met = 0
         self._depth = 0
@@ -75,9 +74,7 @@ class WhyTracer(DeletionTracer):
 
     def again(self, live: LiveFindings) -> "WhyTracer":
         """Return a new tracer for the same reading, which also has these live findings."""
-        tracer = WhyTracer(self.view, self.patience, live)
-        tracer._inventories = self._inventories
-        return tracer
+        return WhyTracer(self.view, self.patience, live)
 
     def _by_rules(self, case: Case) -> Assessment:
         resource = case.object.resource
@@ -94,9 +91,7 @@ class WhyTracer(DeletionTracer):
         return self._optional
 
     def inventory(self, namespace: str | None) -> Inventory:
-        if namespace not in self._inventories:
-            self._inventories[namespace] = Inventory(self.view, [namespace] if namespace else None)
-        return self._inventories[namespace]
+        return self.view.shared(Inventory, (namespace,) if namespace else None)
 
     def behind_the_server(self, service: Object) -> Assessment:
         return self._backends.as_part(service) if self._follows_backends else SETTLED
@@ -109,7 +104,7 @@ class WhyTracer(DeletionTracer):
         """
         tracer = WhyTracer(self._optional, self.patience, self._live)
         tracer._follows_backends = False
-        tracer.crashes, tracer._inventories = self.crashes, self._inventories
+        tracer.crashes = self.crashes
         return tracer
 
     def versions_of(self, target: Object) -> Sequence[Document]:

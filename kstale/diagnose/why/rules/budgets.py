@@ -118,11 +118,7 @@ def selected_by(budget: Case) -> list[Pod]:
     """Return the Pods that a budget selects. Raises Unreadable if Pods cannot be listed."""
     selector = selector_in(budget.spec)
     namespace = budget.object.namespace
-    return (
-        []
-        if selector is None
-        else budget.tracer.inventory(namespace).pods_matching(namespace, selector)
-    )
+    return [] if selector is None else budget.inventory.pods_matching(namespace, selector)
 
 
 def failing_budget(budget: Case) -> Assessment | None:
