@@ -35,7 +35,8 @@ class _Copy(NamedTuple):
 
 
 class _List(Shape, frozen=True):
-    items: tuple[msgspec.Raw, ...] = ()
+    items: tuple[msgspec.Raw, ...]
+    """Required, so that an answer which is no list is not taken for an empty one."""
 
 
 def save_backup(folder: RunFolder, stored: Stored, *, with_secret_data: bool = False) -> Path:
