@@ -179,6 +179,11 @@ def qualified(name: str, group: str) -> str:
     return f"{name}.{group}" if group else name
 
 
+def is_custom(api_version: str) -> bool:
+    """Tell whether an apiVersion, as in an owner reference, is that of a custom type."""
+    return not _is_built_in(group_of(api_version))
+
+
 def group_of(api_version: str) -> str:
     return api_version.rpartition("/")[0]
 

@@ -33,6 +33,7 @@ class Inventory:
         self._claims = Once[str | None, dict[str, list[Pod]]]()
         self._nodes = Once[None, dict[str, list[Pod]]]()
         self._places = Once[None, dict[str | None, list[Pod]]]()
+        self._names = Once[None, dict[tuple[str | None, str], Pod]]()
         self._disagreements = Once[Compare, list[Comparison]]()
         self._results = Once[Compare, dict[str, Comparison]]()
 
@@ -92,6 +93,12 @@ class Inventory:
         except Unreadable:
             return False
         return True
+
+    def pod_named(self, namespace: str | None, name: str) -> Pod | None:
+        def index() -> dict[tuple[str | None, str], Pod]:
+            return {(pod.metadata.namespace, pod.metadata.name): pod for pod in self.all(PODS, Pod)}
+
+        return self._names.get(None, index).get((namespace, name))
 
     def pods_on(self, node: str) -> list[Pod]:
         def index() -> dict[str, list[Pod]]:

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from kstale.controllers.progress.comparison import Comparison, Disagreement, Duty
 from kstale.model.gaps import Gap
 from kstale.model.objects import Ref
-from kstale.model.resources import BUDGETS, ENDPOINT_SLICES, QUOTAS
+from kstale.model.resources import BUDGETS, CLAIMS, ENDPOINT_SLICES, ENDPOINTS, QUOTAS
 
-_SHARED = (QUOTAS, BUDGETS, ENDPOINT_SLICES)
+_SHARED = (QUOTAS, BUDGETS, CLAIMS, ENDPOINT_SLICES, ENDPOINTS)
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class Progress:
     def last_answer_of(self, component: str) -> float | None:
         """Return when a component last wrote a status.
 
-        Quotas, budgets and EndpointSlices do not count, since others write to them too.
+        Quotas, budgets, claims and endpoints do not count, since others write to them too.
         """
         own = (outcome for outcome in self.outcomes.values() if outcome.duty.component == component)
         times = (outcome.answered for outcome in own if outcome.duty.subject not in _SHARED)

@@ -188,6 +188,9 @@ _BY_TYPE: dict[str, list[str]] = {
         *_under("spec.ports[]", "name port targetPort"),
     ],
     "endpointslices.discovery.k8s.io": ["endpoints[].conditions.ready"],
+    "endpoints": _under(
+        "subsets[]", "addresses[].targetRef.name notReadyAddresses[].targetRef.name"
+    ),
     "ingresses.networking.k8s.io": [
         *_words("spec.defaultBackend.service.name spec.rules[].http.paths[].backend.service.name"),
         *_under("spec", "ingressClassName tls[].secretName"),

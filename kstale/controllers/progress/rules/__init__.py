@@ -8,8 +8,10 @@ from typing import NamedTuple
 from kstale.controllers.progress.comparison import Comparison, Duty
 from kstale.controllers.progress.inventory import Compare, Inventory
 from kstale.controllers.progress.rules import (
+    bindings,
     budgets,
     collector,
+    cron_jobs,
     daemon_sets,
     endpoints,
     quotas,
@@ -34,6 +36,9 @@ RULES = (
     Rule(budgets.HEALTHY_PODS, budgets.healthy_pods),
     Rule(quotas.USED_PODS, quotas.used_pods),
     Rule(endpoints.READY_ENDPOINTS, endpoints.ready_endpoints),
+    Rule(endpoints.READY_ADDRESSES, endpoints.ready_addresses),
+    Rule(bindings.CLAIMED_VOLUME, bindings.bound_claims),
+    Rule(cron_jobs.ACTIVE_JOBS, cron_jobs.active_jobs),
     Rule(scheduler.NEW_PODS, scheduler.new_pods),
     Rule(collector.OWNERLESS_PODS, collector.ownerless_pods),
     Rule(collector.OWNERLESS_REPLICA_SETS, collector.ownerless_replica_sets),

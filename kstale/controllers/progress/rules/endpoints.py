@@ -1,11 +1,12 @@
-"""The rule for EndpointSlices, following upstream's endpointslice.podToEndpoint.
+"""The rules for EndpointSlices and the older Endpoints. See upstream's podToEndpoint.
 
 A listed endpoint must say the truth about its Pod, and a ready Pod must be listed. A Pod is left
 out for good reason if it has no address of the Service's family, or if its Node is gone.
 """
 
+import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from kstale.cluster.view import View
 from kstale.controllers.progress.comparison import Comparison, Disagreement, Duty, Lookup
@@ -15,11 +16,12 @@ from kstale.model import shapes
 from kstale.model.decoding import Shape
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import Identity, Object
-from kstale.model.pod_shapes import Node, Pod, Publisher
-from kstale.model.resources import ENDPOINT_SLICES, NODES, PODS, SERVICES
+from kstale.model.pod_shapes import Metadata, Node, Pod, Publisher
+from kstale.model.resources import ENDPOINT_SLICES, ENDPOINTS, NODES, PODS, SERVICES
 from kstale.model.selectors import Selector
 
 READY_ENDPOINTS = Duty("endpointslice", ENDPOINT_SLICES, PODS)
+READY_ADDRESSES = Duty("endpoint", ENDPOINTS, PODS)
 _SERVICE_NAME = "kubernetes.io/service-name"
 _MANAGED_BY = ("endpointslice.kubernetes.io/managed-by", "endpointslice-controller.k8s.io")
 
@@ -38,6 +40,19 @@ class _Slice(Publisher, frozen=True):
     address_type: str | None = None
 
 
+class _Address(Shape, frozen=True):
+    target_ref: Identity | None = None
+
+
+class _Subset(Shape, frozen=True):
+    addresses: tuple[_Address, ...] | None = None
+    not_ready_addresses: tuple[_Address, ...] | None = None
+
+
+class _Endpoints(Publisher, frozen=True):
+    subsets: tuple[_Subset, ...] | None = None
+
+
 def ready_endpoints(inventory: Inventory) -> Iterator[Comparison]:
     slices = [
         (endpoint_slice, _listed(endpoint_slice))
@@ -47,43 +62,83 @@ def ready_endpoints(inventory: Inventory) -> Iterator[Comparison]:
     ]
     if not slices:
         return
-    services = {
-        (service.metadata.namespace, service.metadata.name): service.spec
-        for service in inventory.all(SERVICES, shapes.Service)
-    }
-    pods = {(pod.metadata.namespace, pod.metadata.name): pod for pod in inventory.all(PODS, Pod)}
+    services = _services_with_a_selector(inventory)
     in_some_slice = defaultdict[object, set[str]](set)
     for endpoint_slice, listed in slices:
         in_some_slice[_service_of(endpoint_slice), endpoint_slice.address_type].update(listed)
     for endpoint_slice, listed in slices:
-        owner, service = endpoint_slice.metadata, services.get(_service_of(endpoint_slice))
-        # The controller leaves a slice as it is once its Service selects nothing.
-        if service is None or not service.selector or service.type == "ExternalName":
+        if (service := services.get(_service_of(endpoint_slice))) is None:
             continue
         # Only the first slice of a family answers for the Pods that none of them lists.
         known = in_some_slice.pop((_service_of(endpoint_slice), endpoint_slice.address_type), None)
         absent = [] if known is None else _left_out(inventory, endpoint_slice, service, known)
-        if not (listed or absent):
-            continue
-        found = {name: pods.get((owner.namespace, name)) for name in listed}
-        wrong = [_misstated(name, listed[name], pod, service) for name, pod in found.items()]
-        for pod in absent:
-            name = pod.metadata.name
-            wrong.append((name, f"leaves out pod/{name}, which is ready", pod.changed))
-        disagreement = None
-        if first := min(
-            filter(None, wrong), key=lambda mismatch: mismatch[2] or float("inf"), default=None
-        ):
-            pod_name, text, since = first
-            disagreement = Disagreement(
-                text,
-                since,
-                Lookup(("describe", owner.ref(ENDPOINT_SLICES).label), owner.namespace),
-                Lookup(("get", f"pod/{pod_name}"), owner.namespace),
-                inputs=counting.versions(pod.metadata for pod in found.values() if pod),
-            )
-        published = hash(frozenset(listed.items()))
-        yield Comparison(READY_ENDPOINTS, owner, published, disagreement, owner.last_edited)
+        if listed or absent:
+            owner = endpoint_slice.metadata
+            yield _compare(inventory, READY_ENDPOINTS, owner, service, listed, absent)
+
+
+def ready_addresses(inventory: Inventory) -> Iterator[Comparison]:
+    """Compare the Pods that each Endpoints object lists. It may leave some out, past 1,000."""
+    every = [(found, _addresses_in(found)) for found in inventory.all(ENDPOINTS, _Endpoints)]
+    if not any(listed for _, listed in every):
+        return
+    services = _services_with_a_selector(inventory)
+    for endpoints, listed in every:
+        owner = endpoints.metadata
+        if listed and (service := services.get((owner.namespace, owner.name))):
+            yield _compare(inventory, READY_ADDRESSES, owner, service, listed)
+
+
+def _services_with_a_selector(
+    inventory: Inventory,
+) -> dict[tuple[str | None, str], shapes.ServiceSpec]:
+    """Return the Services whose endpoints are kept up to date. The others' stay as they are."""
+    return {
+        (service.metadata.namespace, service.metadata.name): service.spec
+        for service in inventory.all(SERVICES, shapes.Service)
+        if service.spec.selector and service.spec.type != "ExternalName"
+    }
+
+
+def _compare(
+    inventory: Inventory,
+    duty: Duty,
+    owner: Metadata,
+    service: shapes.ServiceSpec,
+    listed: dict[str, bool],
+    absent: Sequence[Pod] = (),
+) -> Comparison:
+    """Compare a published list with the Pods. `absent` are the ready ones that it leaves out."""
+    found = {name: inventory.pod_named(owner.namespace, name) for name in listed}
+    wrong = [_misstated(name, listed[name], pod, service) for name, pod in found.items()]
+    for pod in absent:
+        name = pod.metadata.name
+        wrong.append((name, f"leaves out pod/{name}, which is ready", pod.changed))
+    disagreement = None
+    if first := min(
+        filter(None, wrong), key=lambda mismatch: mismatch[2] or math.inf, default=None
+    ):
+        pod_name, text, since = first
+        disagreement = Disagreement(
+            text,
+            since,
+            Lookup(("describe", owner.ref(duty.subject).label), owner.namespace),
+            Lookup(("get", f"pod/{pod_name}"), owner.namespace),
+            inputs=counting.versions(pod.metadata for pod in found.values() if pod),
+        )
+    published = hash(frozenset(listed.items()))
+    return Comparison(duty, owner, published, disagreement, owner.last_edited)
+
+
+def _addresses_in(endpoints: _Endpoints) -> dict[str, bool]:
+    """Return the name of each Pod in an Endpoints object, with whether it is listed as ready."""
+    return {
+        address.target_ref.name: is_ready
+        for subset in endpoints.subsets or ()
+        for is_ready, addresses in ((False, subset.not_ready_addresses), (True, subset.addresses))
+        for address in addresses or ()
+        if address.target_ref is not None
+    }
 
 
 def _service_of(endpoint_slice: _Slice) -> tuple[str | None, str]:

@@ -17,6 +17,7 @@ from kstale.model import resources
 from kstale.model.documents import dig
 from kstale.model.findings import Finding, Remedy, State
 from kstale.model.limits import LONGEST_START
+from kstale.model.objects import Object
 from kstale.model.pod_shapes import Pod
 from kstale.model.reasons import Reason
 from kstale.model.shapes import Event
@@ -119,21 +120,10 @@ def _by_events(workload: Case, pods: Sequence[Case]) -> Assessment | None:
     youngest = min((workload.now - (pod.created or 0) for pod in staying), default=0)
     if youngest > LONGEST_START:
         return None
-    is_down = not workloads.count_ready(workload, staying)
-    deletes_failures = workload.object.resource in (resources.STATEFUL_SETS, resources.DAEMON_SETS)
-    if not (deletes_failures or (is_down and _has_been_down_for_long(workload))):
+    events = _events_of_a_loop(workload, staying)
+    if not events:
         return None
-    rounds = _ROUNDS_OF_A_LOOP if deletes_failures else _ROUNDS_OF_DELETIONS
-    if deletes_failures:
-        events = _of_deleted_failures(workload)
-    else:
-        events = _unasked(workload, ["SuccessfulCreate"])
     number = sum(event.repeats for event in events)
-    # One round can take every Pod at once. An Event that has not been merged is about one Pod.
-    of_one_pod = (event for event in events if not event.message.startswith("(combined"))
-    has_repeated = deletes_failures and any(event.repeats >= rounds for event in of_one_pod)
-    if number < rounds * workloads.wanted_by(workload) and not has_repeated:
-        return None
     began, told = min(event.first_time for event in events), events[0].time
     last = min(workload.now - youngest, told + _THROTTLED_FOR * (number >= _BURST_OF_EVENTS))
     if _has_recovered(workload, last, (told - began) / (number - 1)):
@@ -141,6 +131,22 @@ def _by_events(workload: Case, pods: Sequence[Case]) -> Assessment | None:
     predicate = f"has replaced a Pod {number:,} times in {format_duration(workload.now - began)}"
     (cause,) = _loop(workload, predicate, began).causes
     return Assessment(State.BLOCKED, (cause.quoting([quote_event(events[0], workload.now)]),))
+
+
+def _events_of_a_loop(workload: Case, staying: Sequence[Object]) -> list[Event]:
+    """Return the Events about replaced Pods, newest first, if there are enough for a loop."""
+    wanted = workloads.wanted_by(workload)
+    if workload.object.resource in (resources.STATEFUL_SETS, resources.DAEMON_SETS):
+        events = _of_deleted_failures(workload)
+        # One round can take every Pod at once. An Event that has not been merged is about one Pod.
+        of_one_pod = (event for event in events if not event.message.startswith("(combined"))
+        has_repeated = any(event.repeats >= _ROUNDS_OF_A_LOOP for event in of_one_pod)
+        number = sum(event.repeats for event in events)
+        return events if has_repeated or number >= _ROUNDS_OF_A_LOOP * wanted else []
+    if workloads.count_ready(workload, staying) or not _has_been_down_for_long(workload):
+        return []
+    events = _unasked(workload, ["SuccessfulCreate"])
+    return events if sum(event.repeats for event in events) >= _ROUNDS_OF_DELETIONS * wanted else []
 
 
 def _unasked(workload: Case, reasons: Sequence[str]) -> list[Event]:

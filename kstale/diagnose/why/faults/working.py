@@ -6,6 +6,7 @@ type needed, or failing that an hour.
 
 import re
 import statistics
+from typing import NamedTuple
 
 from kstale.cluster.view import View
 from kstale.controllers.progress.readiness import read_status
@@ -16,7 +17,7 @@ from kstale.model.documents import dig, whole_number
 from kstale.model.findings import Quote, Remedy, State
 from kstale.model.limits import LONGEST_START
 from kstale.model.reasons import Reason
-from kstale.model.resources import Resource
+from kstale.model.resources import Resource, is_custom
 from kstale.model.statuses import Readiness, Reading, Tone
 from kstale.model.summaries import Summary
 from kstale.model.support.clock import format_duration, parse_time
@@ -32,40 +33,60 @@ _STILL_NEW = 24 * 3600
 def at_work(case: Case, reading: Reading, quotes: list[Quote], details: Remedy) -> Assessment:
     """Judge an object that reports work in progress."""
     since = _last_step(case, reading)
-    age, ready = case.now - since, case.condition("Ready")
-    deadline = whole_number(dig(case.spec, "progressDeadlineSeconds"))
-    usual = None
-    if not deadline and age > LONGEST_START:
-        usual = case.optional.shared(_usual_time, case.object.resource, case.object.namespace)
-    # A controller that retries an error often calls that progress, and only its message tells.
-    message = str(ready.get("message") or "") if statuses.state_of(ready) != "True" else ""
-    is_failing = bool(_AN_ERROR.search(message))
-    limit: float = deadline or LONGEST_WORK
-    if is_failing and not deadline:
-        limit = LONGEST_START
-    elif usual is not None:
-        limit = min(max(LONGEST_START, _TIMES_ITS_SIBLINGS * usual), _LONGEST_OF_ALL)
-    if age <= limit:
-        return case.in_progress("is being worked on", since=since, limit=limit, quotes=quotes)
+    limit = _limit_of(case, age=case.now - since)
+    if case.now - since <= limit.seconds:
+        return case.in_progress(
+            "is being worked on", since=since, limit=limit.seconds, quotes=quotes
+        )
     if reading.since is None:
         # A phase has no time, but it cannot have changed after the last write to the status.
         writes = [write.written for write in case.document.writes if write.is_to_status]
         since = max([since, *writes])
-        age = case.now - since
-        if age <= limit or not (writes or case.age < _STILL_NEW):
+        if case.now - since <= limit.seconds or not (writes or case.age < _STILL_NEW):
             predicate = "says that it is being worked on, and nothing shows since when"
             return _in_doubt(case, predicate, quotes, details)
-    predicate = f"has said for {format_duration(age)} that it is being worked on"
-    if usual is not None:
-        predicate += f", where others took about {format_duration(max(1, usual))}"
-    # With nothing to compare it to, a phase such as Pending may be a place in a long queue.
-    # It is not if an operator has made the object as a step of its own work.
-    is_a_step = any(owner.controller and "." in owner.api_version for owner in case.object.owners)
-    if deadline or usual is not None or is_a_step or statuses.state_of(ready) != "True":
-        return case.assessed(
-            State.BLOCKED, Reason.STALLED, predicate, details, quotes=quotes, since=since
-        )
-    return _in_doubt(case, predicate, quotes, details)
+    predicate = f"has said for {format_duration(case.now - since)} that it is being worked on"
+    if limit.usual is not None:
+        predicate += f", where others took about {format_duration(max(1, limit.usual))}"
+    if limit.is_a_guess and _may_be_queued(case):
+        return _in_doubt(case, predicate, quotes, details)
+    return case.assessed(
+        State.BLOCKED, Reason.STALLED, predicate, details, quotes=quotes, since=since
+    )
+
+
+class _Limit(NamedTuple):
+    seconds: float
+    usual: float | None = None
+    """How long the other objects of its type took, if enough show that."""
+    is_a_guess: bool = False
+
+
+def _limit_of(case: Case, age: float) -> _Limit:
+    """Return how long an object may be at work without a step forward."""
+    if deadline := whole_number(dig(case.spec, "progressDeadlineSeconds")):
+        return _Limit(deadline)
+    usual = None
+    if age > LONGEST_START:  # No limit is shorter, so the list can be saved until then.
+        usual = case.optional.shared(_usual_time, case.object.resource, case.object.namespace)
+    # A controller that retries an error often calls that progress, and only its message tells.
+    ready = case.condition("Ready")
+    if statuses.state_of(ready) != "True" and _AN_ERROR.search(str(ready.get("message") or "")):
+        return _Limit(LONGEST_START, usual)
+    if usual is None:
+        return _Limit(LONGEST_WORK, is_a_guess=True)
+    return _Limit(min(max(LONGEST_START, _TIMES_ITS_SIBLINGS * usual), _LONGEST_OF_ALL), usual)
+
+
+def _may_be_queued(case: Case) -> bool:
+    """Tell whether a phase such as Pending may be a place in a long queue.
+
+    It is not if the object says that it is not ready, or is a step in another operator's work.
+    """
+    is_a_step = any(
+        owner.controller and is_custom(owner.api_version) for owner in case.object.owners
+    )
+    return not is_a_step and statuses.state_of(case.condition("Ready")) == "True"
 
 
 def _in_doubt(case: Case, predicate: str, quotes: list[Quote], details: Remedy) -> Assessment:

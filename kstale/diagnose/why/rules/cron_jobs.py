@@ -34,7 +34,7 @@ _BAD_SCHEDULE = ("UnknownTimeZone", "UnparseableSchedule", "InvalidSchedule")
             spec.schedule spec.timeZone spec.suspend spec.concurrencyPolicy
             spec.startingDeadlineSeconds spec.failedJobsHistoryLimit
             spec.jobTemplate.spec.ttlSecondsAfterFinished
-            status.active[].uid status.lastScheduleTime status.lastSuccessfulTime
+            status.active[].name status.lastScheduleTime status.lastSuccessfulTime
         """
     },
     parts=[resources.JOBS],

@@ -348,3 +348,67 @@ def test_a_miss_is_found_exactly_and_never_dated_before_a_pod_moved(states, repl
 def test_a_selector_is_written_as_kubectl_reads_it(labels, text):
     selector = Selector({"b": "x"}, parse_selector(text).match_expressions)
     assert parse_selector(str(selector)).matches(labels) == selector.matches(labels)
+
+
+def addresses(field, **service):
+    subsets = [{field: [{"targetRef": {"kind": "Pod", "name": "p"}}]}]
+    return body("Endpoints", "web", subsets=subsets), body(
+        "Service", "web", spec={"selector": WEB} | service
+    )
+
+
+@pytest.mark.parametrize(
+    ("bodies", "expected"),
+    [
+        ([*addresses("addresses"), pod("p")], []),
+        ([*addresses("addresses"), pod("p", ready=False)], ["lists pod/p as ready, but it is not"]),
+        (
+            [*addresses("notReadyAddresses"), pod("p")],
+            ["lists pod/p as not ready, but it is ready"],
+        ),
+        ([*addresses("addresses")], ["lists pod/p, which is gone"]),
+        ([*addresses("addresses", publishNotReadyAddresses=True), pod("p", ready=False)], []),
+        ([*addresses("addresses", selector=None)], []),
+    ],
+)
+def test_the_older_endpoints_are_as_ready_as_their_pods(bodies, expected):
+    assert texts(*bodies) == expected
+
+
+@pytest.mark.parametrize(
+    ("phase", "holders", "expected"),
+    [
+        ("Bound", [{"uid": "data"}], []),
+        ("Bound", [None], []),
+        ("Bound", [{"uid": "other"}], ["which is reserved for another claim"]),
+        ("Bound", [], ["which is gone"]),
+        ("Lost", [], []),
+    ],
+)
+def test_a_bound_claim_has_a_volume_that_names_it(phase, holders, expected):
+    claim = body("PersistentVolumeClaim", "data", spec={"volumeName": "v"}, status={"phase": phase})
+    volumes = [body("PersistentVolume", "v", spec={"claimRef": holder}) for holder in holders]
+    assert [text.partition(", ")[2] for text in texts(claim, *volumes)] == expected
+
+
+NIGHTLY = publisher("CronJob", {"active": [{"name": "run"}]}, name="nightly")
+
+
+def run(end, owner=NIGHTLY):
+    status = {"startTime": ago(900), "conditions": [{"type": end, "status": "True"}]}
+    owners = [owned_by(owner, controller=True)] if owner else []
+    return publisher("Job", status, name="run", ownerReferences=owners)
+
+
+@pytest.mark.parametrize(
+    ("jobs", "expected"),
+    [
+        ([run("SuccessCriteriaMet")], []),
+        ([run("Complete")], ["lists job/run as active, but it has ended"]),
+        ([run("Failed")], ["lists job/run as active, but it has ended"]),
+        ([run("Complete", owner=None)], []),
+        ([], ["lists job/run as active, but it is gone"]),
+    ],
+)
+def test_a_cron_job_lists_only_jobs_that_run(jobs, expected):
+    assert texts(NIGHTLY, *jobs) == expected

@@ -11,6 +11,7 @@ from tests.unit.in_memory import THRESHOLD, ago, body, find, view_of
 
 BOTH = {"accessModes": ["ReadWriteOnce"], "storageClassName": "by-hand"}
 FORMER = {"namespace": "shop", "name": "data", "uid": "former"}
+ITS_VOLUME = body("PersistentVolume", "disk", spec={"claimRef": {"uid": "data"}})
 OTHER = body("PersistentVolumeClaim", "other")
 
 
@@ -93,12 +94,26 @@ def test_a_released_volume_is_at_rest_only_if_it_is_to_be_kept(policy, state):
 def test_an_old_failure_to_bind_is_no_failure_to_resize(reason, state):
     growing = claim({"phase": "Bound", "capacity": {"storage": "1Gi"}})
     said = {"type": "Warning", "reason": reason, "message": "no", "lastTimestamp": ago(10)}
-    assert why(growing, body("Event", "e", involvedObject={"uid": "data"}, **said))[0] == state
+    assert (
+        why(growing, ITS_VOLUME, body("Event", "e", involvedObject={"uid": "data"}, **said))[0]
+        == state
+    )
 
 
 def test_a_resize_that_fails_before_any_condition_is_set():
     spec = {"volumeName": "disk", "resources": {"requests": {"storage": "2Gi"}}}
     status = {"phase": "Bound", "capacity": {"storage": "1Gi"}}
     growing = body("PersistentVolumeClaim", "data", spec=spec, status=status)
-    assert why(growing) == ("progressing", "InProgress")
-    assert why(growing, event(growing, "ExternalExpanding")) == ("blocked", "ResizeFailed")
+    assert why(growing, ITS_VOLUME) == ("progressing", "InProgress")
+    assert why(growing, ITS_VOLUME, event(growing, "ExternalExpanding")) == (
+        "blocked",
+        "ResizeFailed",
+    )
+
+
+def test_a_claim_that_says_bound_is_not_settled_once_its_volume_is_gone():
+    bound = claim({"phase": "Bound", "capacity": {"storage": "2Gi"}})
+    assert why(bound, ITS_VOLUME) == ("settled",)
+    view = view_of(bound)
+    (answer,) = explain(view, [find(view, bound)], THRESHOLD, LiveQuestions()).items
+    assert answer.state == "ignored" and "disk, which is gone" in answer.causes[0].message
