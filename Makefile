@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: test test-unit test-latest lint demo sandbox bench bench-latest generate manual picture example
+.PHONY: test test-operators test-unit test-latest lint demo sandbox bench bench-latest generate manual picture example
 
 # The tests are compiled once, by a first collection, and not by each worker.
 test test-latest test-unit: export PYTHONDONTWRITEBYTECODE =
@@ -13,6 +13,10 @@ test test-latest: $(INSTALLED)
 	$(BIN)/python -m tests.sandbox.tools
 	-$(BIN)/pytest --collect-only >/dev/null
 	$(BIN)/pytest --numprocesses 8 --dist loadfile --no-loadscope-reorder $(ARGS)
+
+test-operators: $(INSTALLED)
+	$(BIN)/python -m tests.sandbox.tools --operators
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(or $(ARGS),tests/operators/test_*.py)
 
 test-unit: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 2 --dist worksteal $(or $(ARGS),tests/unit)

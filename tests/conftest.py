@@ -22,6 +22,8 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 # `make test-latest` runs these.
 collect_ignore = [] if LATEST else ["cluster/test_lag_latest.py"]
+# `make test-operators` names this folder, which is then collected all the same.
+collect_ignore.append("operators")
 pytest_plugins = ["tests.sandbox.workers"]
 
 

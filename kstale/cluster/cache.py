@@ -95,6 +95,9 @@ class Cache:
 
     # Bodies
 
+    def share_lists_of(self, other: "Cache") -> None:
+        self._lists = other._lists
+
     def one(
         self, resource: Resource, shape: type[B], namespace: str | None, name: str
     ) -> B | Missing | Gap:

@@ -34,6 +34,7 @@ class LiveReader:
     is_frozen = False
     guesses_the_time = False
     may_be_filtered = False
+    time_spread = 0.0
 
     def __init__(self, client: Client) -> None:
         self._client = client

@@ -37,6 +37,10 @@ class Reader(Protocol):
         """Whether a list that looks whole may have been made with a selector, as in some dumps."""
 
     @property
+    def time_spread(self) -> float:
+        """How long before `now` one of its lists may have been made."""
+
+    @property
     def reads_at_once(self) -> int:
         """How many lists to request in parallel. It can grow as responses come in."""
 
@@ -92,6 +96,7 @@ class MemoryReader:
     is_frozen = False
     guesses_the_time = False
     may_be_filtered = False
+    time_spread = 0.0
     reads_at_once = 1
 
     def __init__(

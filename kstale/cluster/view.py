@@ -55,6 +55,15 @@ class View:
         """Return a View of the same cluster that has read nothing yet."""
         return View(self._reader, self.commands, self.progress)
 
+    def for_another_thread(self) -> "View":
+        """Return a View that shares this one's lists of bodies, and nothing else.
+
+        Threads may share those lists, but two of them must not fill one index.
+        """
+        other = self.fresh()
+        other._cache.share_lists_of(self._cache)
+        return other
+
     def with_own_gaps(self) -> "View":
         """Return a View with the same cache, whose gaps do not count against this one."""
         branch = copy.copy(self)
@@ -94,6 +103,10 @@ class View:
     @property
     def may_be_filtered(self) -> bool:
         return self._reader.may_be_filtered
+
+    @property
+    def time_spread(self) -> float:
+        return self._reader.time_spread
 
     def is_partial(self, resource: Resource, namespace: str | None = None) -> bool:
         """Tell whether a list of this type may lack some objects, as in a dump."""

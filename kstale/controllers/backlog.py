@@ -1,27 +1,45 @@
-"""Finding the specs that wait for their controller, and those that it ignores.
+"""Finding the work that waits for an operator, and the part of it that is being ignored.
 
-`progress/work.py` reports what an object shows. What that means depends on its controller's state,
-and is decided here for every command.
+`progress/` reports what the objects show: new objects, edits, deletions, and changes to children.
+What that means depends on the operator's state and pace, and is decided here for every command.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from kstale.cluster.view import View
-from kstale.controllers import finder
+from kstale.controllers import finder, first_answers, routing
 from kstale.controllers.candidates import Question
+from kstale.controllers.evidence import is_for_own_controller
 from kstale.controllers.identify import identify
-from kstale.controllers.progress import activity
-from kstale.controllers.progress.work import Patience, Verb, Work, unseen_specs
+from kstale.controllers.progress import activity, missed, specs
+from kstale.controllers.progress.history import history_of
+from kstale.controllers.progress.missed import Search
+from kstale.controllers.progress.work import (
+    Patience,
+    Verb,
+    Work,
+    unseen_specs,
+    work_on_deletion,
+)
+from kstale.controllers.workloads import Workloads
+from kstale.model import catalogue
 from kstale.model.controllers import Controller, ControllerState
+from kstale.model.documents import Document
 from kstale.model.gaps import Gap
-from kstale.model.limits import LATE, LONGEST_RETRY, ROUNDING
+from kstale.model.limits import LATE, LONGEST_RETRY, NEW_FOR, ROUNDING
 from kstale.model.resources import Resource
 from kstale.model.statuses import Readiness
 from kstale.model.summaries import Summary
 from kstale.model.support.parallel import in_parallel
+
+# An operator that has just started may be waiting for its Lease, or filling its caches.
+_TIME_TO_START = 60
+# A clean-up may write nothing until it is done, so a deletion gets this many thresholds.
+_THRESHOLDS_FOR_A_DELETION = 2
+_FEW_NAMESPACES = 3
 
 
 class Waiting(NamedTuple):
@@ -36,15 +54,6 @@ class Waiting(NamedTuple):
         runs = self.controller.state is ControllerState.RUNNING
         return (self.work.response_if_running if runs else None) or self.work.response
 
-    @property
-    def may_be_for_another(self) -> bool:
-        """Whether it never had a status, and so may be meant for another class or controller.
-
-        This is False if its controller is broken or absent, which explains the wait.
-        """
-        is_missing = self.controller.is_broken or self.controller.state is ControllerState.ABSENT
-        return self.work.verb is Verb.CREATED and not is_missing
-
 
 def waiting_for(view: View, work: Work) -> Waiting:
     return Waiting(
@@ -52,37 +61,69 @@ def waiting_for(view: View, work: Work) -> Waiting:
     )
 
 
-def is_left_alone(view: View, waiting: Waiting) -> bool:
-    """Tell whether a controller has skipped a new object on purpose, as with a static one."""
-    work, controller = waiting
-    if work.verb is not Verb.CREATED:
-        return False
-    if work.object.finalizers and controller.state is ControllerState.RUNNING:
-        return True  # The controller has most likely seen it, and has no status to write.
-    writers = activity.writers_of(view, work.object.resource)
-    last_write = max((write.time for write in writers.writes_in([None])), default=0)
-    later = work.since + ROUNDING
-    # If the controller has died since, count the wait only up to its last write.
-    waited_until = last_write if controller.is_broken else view.now()
-    has_answered_others = writers.newest_answered >= later or (
-        last_write >= later and work.is_overdue(waited_until, LONGEST_RETRY)
-    )
-    # With an operator in each namespace, the other objects may be another one's.
-    operators = view.shared(identify, Question(work.object.resource)).namespaces
-    return has_answered_others and len(operators) <= 1
-
-
-def waiting_specs(view: View, resource: Resource, namespace: str | None = None) -> list[Waiting]:
-    """Return the unobserved specs of a type that nothing is working on, however recent.
+def all_waiting(view: View, search: Search) -> list[Waiting]:
+    """Return all the work on a type's objects that nothing is seen to attend to, however recent.
 
     Only failures to read the type itself are recorded as gaps in `view`.
     """
-    return _unattended(view, unseen_specs(view, resource, namespace))
+    return _unattended(view, _work_in(view, search))
 
 
-def _unattended(view: View, unseen: Sequence[Work]) -> list[Waiting]:
+def missed_changes(view: View, search: Search) -> list[Waiting]:
+    """Return just that part of `all_waiting` which is about the objects' children."""
+    return _unattended(view, missed.missed_changes(view, search))
+
+
+def _work_in(view: View, search: Search, first: View | None = None) -> list[Work]:
+    resource, namespace, _ = search
+    if resource.built_in:
+        return unseen_specs(view, resource, namespace)
+    return [
+        *unseen_specs(view, resource, namespace),
+        *_first_objects(view, search),
+        *_deletions(view, search),
+        *missed.missed_changes(view, search, first),
+    ]
+
+
+def _first_objects(view: View, search: Search) -> list[Work]:
+    """Return the objects of a product that has an operator, and has never had an answer."""
+    resource = search.resource
+    listed = view.maybe(resource, Summary, search.namespace)
+    if not (listed and first_answers.awaits_its_first_status(view, resource)):
+        return []
+    if not first_answers.has_an_operator(view, resource):
+        return []
+    return [Work(summary.as_object(resource), Verb.CREATED, summary.created) for summary in listed]
+
+
+def _deletions(view: View, search: Search) -> Iterator[Work]:
+    """Yield the deletions that wait for the type's own operator, with no sign of a clean-up.
+
+    Any other is for `finalizers` to explain, and so is one that has been stuck for over a day.
+    """
     optional = view.shared(View.with_own_gaps)
-    waiting = (waiting_for(optional, work) for work in unseen)
+    for summary in view.maybe(search.resource, Summary, search.namespace):
+        if not summary.metadata.deletion_timestamp:
+            continue
+        target = summary.as_object(search.resource)
+        keys = catalogue.third_party_keys(target)
+        if view.now() - target.deletion_began > NEW_FOR or not any(
+            is_for_own_controller(optional, target, key) for key in keys
+        ):
+            continue
+        work = work_on_deletion(optional, target)
+        document = optional.shared(activity.Activity).document(target)
+        if work is None or work.actions or not isinstance(document, Document):
+            continue
+        is_at_work = target.uid in view.shared(missed.with_leaving_children, search)
+        if not (is_at_work or specs.kopf_handlers(document)):
+            yield work
+
+
+def _unattended(view: View, works: Sequence[Work]) -> list[Waiting]:
+    optional = view.shared(View.with_own_gaps)
+    waiting = (waiting_for(optional, work) for work in works)
     return [
         waiter
         for waiter in waiting
@@ -90,12 +131,94 @@ def _unattended(view: View, unseen: Sequence[Work]) -> list[Waiting]:
     ]
 
 
+def is_left_alone(view: View, waiting: Waiting) -> bool:
+    """Tell whether no answer is due, as the controller has skipped the work on purpose."""
+    work, controller = waiting
+    if work.verb is Verb.CREATED:
+        return _is_passed_over(view, waiting)
+    if work.verb is Verb.CHANGED:
+        return False
+    # Once its operator is turned off, nobody expects an object's status to be kept up to date.
+    if controller.state is ControllerState.ABSENT or controller.scaled_to_zero:
+        return True
+    if work.verb is Verb.CHILD_CHANGED or controller.is_broken:
+        return False
+    # It has seen the deletion if it has answered a later change, or has listed everything since.
+    has_moved_on = history_of(view, work.object.resource).has_answered_since(work.since)
+    return has_moved_on or started_at(view, controller) > work.since
+
+
+def _is_passed_over(view: View, waiting: Waiting) -> bool:
+    """Tell whether a controller has skipped a new object on purpose, as with a static one."""
+    work, controller = waiting
+    resource = work.object.resource
+    if work.object.finalizers and controller.state is ControllerState.RUNNING:
+        return True  # The controller has most likely seen it, and has no status to write.
+    writers = activity.writers_of(view, resource)
+    last_write = max((write.time for write in writers.writes_in([None])), default=0)
+    later = work.since + ROUNDING
+    # If the controller has died since, count the wait only up to its last write.
+    waited_until = last_write if controller.is_broken else view.now()
+    has_answered_others = writers.newest_answered >= later or (
+        last_write >= later and work.is_overdue(waited_until, LONGEST_RETRY)
+    )
+    if not (
+        resource.built_in or controller.is_broken or controller.state is ControllerState.ABSENT
+    ):
+        history = history_of(view, resource)
+        has_answered_others |= history.has_answered_since(work.since)
+        # Where no object records a generation, one with no status may be the rule.
+        has_skipped_some = history.has_answered_since(history.oldest_untouched)
+        has_answered_others |= has_skipped_some and not specs.reports_generations(view, resource)
+    # With an operator in each namespace, the other objects may be another one's.
+    operators = view.shared(identify, Question(resource)).namespaces
+    return has_answered_others and len(operators) <= 1
+
+
+def started_at(view: View, controller: Controller) -> float:
+    """Return when an operator last took its Lease, or its Pods were made. 0 if nothing shows."""
+    if controller.lease and controller.lease.acquired:
+        return controller.lease.acquired
+    workload = controller.workload
+    pods = view.shared(View.with_own_gaps).shared(Workloads).pods_of(workload) if workload else []
+    return min((pod.created for pod in pods if pod.ready), default=0)
+
+
+def excuse_for(view: View, waiting: Waiting) -> str | None:
+    """Return why work may wait for longer than the threshold with a healthy operator, or None."""
+    work, controller = waiting
+    if controller.is_broken or work.object.resource.built_in:
+        return None
+    history, now = history_of(view, work.object.resource), view.now()
+    allowance = work.child.allowance if work.child else history.allowance(work.verb)
+    if allowance and now - (work.since or now) <= allowance:
+        return "its operator usually takes that long"
+    if controller.state is ControllerState.RUNNING and work.since:
+        started = started_at(view, controller)
+        if work.since < started - ROUNDING and now - started <= _TIME_TO_START:
+            return "its operator has only just started"
+    return None
+
+
+def _doubt_about(view: View, waiting: Waiting, threshold: float) -> str | None:
+    """Return why this work alone does not show that its operator is at fault, or None."""
+    work, controller = waiting
+    if controller.is_broken or controller.state is ControllerState.ABSENT:
+        return None
+    if work.verb is Verb.CREATED and routing.may_be_for_another(view, work.object):
+        return "it may be meant for another controller"
+    is_young = not work.is_overdue(view.now(), _THRESHOLDS_FOR_A_DELETION * threshold)
+    return "its clean-up may be under way" if work.verb is Verb.DELETED and is_young else None
+
+
 @dataclass
 class Backlog:
     ignored: list[Waiting] = field(default_factory=list)
-    """The specs that stayed unobserved for the whole threshold, oldest first."""
+    """The work that stayed unanswered for the whole threshold, oldest first."""
+    excused: list[tuple[Waiting, str]] = field(default_factory=list)
+    """The work that waited as long, each with the reason why that is no fault."""
     waited: float = 0
-    """How long the ignored ones were seen to wait."""
+    """How long they were seen to wait."""
     late_answers: Counter[Resource] = field(default_factory=Counter)
     """For each type, how many specs were observed only after a wait."""
     counted_for: float = 0
@@ -103,57 +226,88 @@ class Backlog:
     gaps: list[Gap] = field(default_factory=list)
 
 
-def find_ignored(
-    view: View, types: Sequence[Resource], namespace: str | None, threshold: float
-) -> Backlog:
-    """Find the specs that stay unobserved for the whole threshold.
+def find_ignored(view: View, searches: Sequence[Search], threshold: float) -> Backlog:
+    """Find the work that stays unanswered for the whole threshold.
 
     A live cluster is read repeatedly. Only a dump is judged by its timestamps.
     """
-    view, backlog, patience = view.with_own_gaps(), Backlog(), Patience(threshold)
-    waiting = _unattended(view, _unseen(view, types, namespace))
-    waits = {
-        patience.wait_of(waiter.work): waiter.work
-        for waiter in waiting
-        if not waiter.may_be_for_another
-    }
+    backlog, patience = Backlog(), Patience(threshold)
+    in_parallel(lambda search: view.bodies(search.resource, Summary, search.namespace), searches)
+    waiting = [waiter for search in searches for waiter in all_waiting(view, search)]
+    # What is excused by its timestamp need not be watched.
+    optional, waits = view.shared(View.with_own_gaps), dict[Hashable, Work]()
+    for waiter in waiting:
+        if excuse := excuse_for(optional, waiter):
+            backlog.excused.append((waiter, excuse))
+        else:
+            waits[patience.wait_of(waiter.work)] = waiter.work
+    lasting: list[Work] = []
     for reading in patience.readings(view, "Waiting for changes to be observed"):
         if reading is not view:
-            types = list(dict.fromkeys(work.object.resource for work in waits.values()))
-            unseen = {patience.wait_of(work): work for work in _unseen(reading, types, namespace)}
+            again = _narrowed(searches, list(waits.values()))
+            works = (work for search in again for work in _work_in(reading, search, view))
+            still = {patience.wait_of(work): work for work in works}
             if backlog.waited > LATE:
-                ended = [work for wait, work in waits.items() if wait not in unseen]
-                backlog.late_answers += _answered(reading, ended, namespace)
+                ended = [work for wait, work in waits.items() if wait not in still]
+                backlog.late_answers += _answered(reading, ended)
                 backlog.counted_for += patience.waited - backlog.waited
-            waits = {wait: unseen[wait] for wait in waits if wait in unseen}
+            waits = {wait: still[wait] for wait in waits if wait in still}
         if view.is_frozen:
-            lasting = [work for work in waits.values() if work.is_overdue(view.now(), threshold)]
+            lasting = [work for work in waits.values() if is_proven(view, work, threshold)]
         else:
             lasting = [work for wait, work in waits.items() if patience.has_run_out(wait)]
-        # A controller may have begun to work on them meanwhile.
-        backlog.ignored = sorted(
-            _unattended(reading, lasting), key=lambda waiter: waiter.work.since
-        )
         backlog.waited = patience.waited
         backlog.gaps += reading.gaps
+    # A controller may have begun to work on them meanwhile.
+    _sort_out(reading, _unattended(reading, lasting), threshold, backlog)
     return backlog
 
 
-def _unseen(view: View, types: Sequence[Resource], namespace: str | None) -> list[Work]:
-    in_parallel(lambda resource: view.bodies(resource, Summary, resource.scope(namespace)), types)
-    return [
-        work
-        for resource in types
-        for work in unseen_specs(view, resource, resource.scope(namespace))
-    ]
+def is_proven(view: View, work: Work, threshold: float) -> bool:
+    """Tell whether timestamps alone prove that work has waited for the threshold.
+
+    A parent and its child are in two lists, which a dump may have made at different times.
+    """
+    spread = view.time_spread if work.child else 0
+    return bool(work.since) and work.is_overdue(view.now(), threshold + spread)
 
 
-def _answered(view: View, ended: Sequence[Work], namespace: str | None) -> Counter[Resource]:
-    """Count the ended waits by type, leaving out those that ended by a deletion."""
-    present = set[str]()
-    for resource in {work.object.resource for work in ended}:
-        summaries = view.maybe(resource, Summary, resource.scope(namespace))
-        present.update(
-            summary.metadata.uid for summary in summaries if not summary.metadata.deletion_timestamp
-        )
-    return Counter(work.object.resource for work in ended if work.object.uid in present)
+def _sort_out(view: View, waiting: Sequence[Waiting], threshold: float, backlog: Backlog) -> None:
+    """Add lasting work to a backlog. What is in doubt counts only beside something that is not."""
+    optional = view.shared(View.with_own_gaps)
+    doubts = [(waiter, _doubt_about(optional, waiter, threshold)) for waiter in waiting]
+    unserved = {
+        (waiter.controller.object, waiter.work.watched) for waiter, doubt in doubts if not doubt
+    }
+    for waiter, doubt in doubts:
+        if doubt and (waiter.controller.object, waiter.work.watched) not in unserved:
+            backlog.excused.append((waiter, doubt))
+        else:
+            backlog.ignored.append(waiter)
+    backlog.ignored.sort(key=lambda waiter: waiter.work.since or view.now())
+
+
+def _narrowed(searches: Sequence[Search], works: Sequence[Work]) -> list[Search]:
+    """Return the searches that cover this work, in its own namespaces if those are few."""
+    narrowed: list[Search] = []
+    for search in searches:
+        places = {
+            work.object.namespace for work in works if work.object.resource == search.resource
+        }
+        are_few = search.namespace is None and len(places) <= _FEW_NAMESPACES
+        if places:
+            narrowed += (
+                [search._replace(namespace=place) for place in places] if are_few else [search]
+            )
+    return narrowed
+
+
+def _answered(view: View, ended: Sequence[Work]) -> Counter[Resource]:
+    """Count the observed specs by type, leaving out those that went with their object."""
+    answers = Counter[Resource]()
+    for work in (work for work in ended if work.verb in (Verb.CREATED, Verb.CHANGED)):
+        target = work.object
+        now = view.body(target.resource, Summary, target.namespace, target.name)
+        if isinstance(now, Summary) and not now.metadata.deletion_timestamp:
+            answers[target.resource] += 1
+    return answers

@@ -136,6 +136,8 @@ def _judge_workload(evidence: Evidence, candidate: Candidate, commands: Commands
         place = f" in {question.namespace}" if question.namespace else ""
         lack = f"which may not patch or update {question.resource.name}{place}"
         finding = f"{ref} runs as {workload.account}, {lack}"
+        if candidate.role and candidate.has_lost_role:
+            finding += f", as no binding gives it {candidate.role.ref.label}"
         return found(ControllerState.FORBIDDEN, finding, _restoring(commands, question, candidate))
     if lease and lease.expires <= now:
         if action and action.time > lease.expires:
@@ -224,7 +226,7 @@ def _restoring(commands: Commands, question: Question, candidate: Candidate) -> 
     if role is None:
         ask = ("auth", "can-i", "--list", f"--as=system:serviceaccount:{who}")
         return commands.kubectl(*ask, namespace=question.namespace)
-    if not role.lets_write(question.resource):
+    if not (candidate.has_lost_role or role.lets_write(question.resource)):
         return commands.kubectl("edit", role.ref.label, namespace=role.ref.namespace)
     kind, name = role.ref.kind.lower(), role.ref.name
     binding = ("create", f"{kind}binding", f"{name}-{account.name}", f"--{kind}={name}")

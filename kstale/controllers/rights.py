@@ -121,6 +121,16 @@ class Role:
             for group in rule.api_groups or ()
         }
 
+    def allows(self, verb: str, resource: Resource) -> bool:
+        """Tell whether the role allows a verb on all the objects of a type."""
+        return any(
+            {verb, "*"} & {*(rule.verbs or ())}
+            and {resource.group, "*"} & {*(rule.api_groups or ())}
+            and {resource.plural, "*"} & {*(rule.resources or ())}
+            and not rule.resource_names
+            for rule in self.rules
+        )
+
     def lets_write(self, resource: Resource, subresource: str = "") -> bool:
         names = {f"{resource.plural}{subresource}", f"*{subresource}", "*"}
         return any(

@@ -4,16 +4,15 @@ from dataclasses import replace
 
 from kstale.cluster.view import View
 from kstale.controllers import finder
-from kstale.controllers.backlog import find_ignored, waiting_specs
+from kstale.controllers.backlog import all_waiting
 from kstale.controllers.progress import specs
+from kstale.controllers.progress.missed import Search
 from kstale.model import catalogue
 from kstale.model.controllers import CONTROLLER_MANAGER, Controller, ControllerState
-from kstale.model.limits import ROUNDING, TIME_TO_ANSWER
 from kstale.model.objects import Object
 from kstale.model.reports.controllers import ControllersReport, Serving
 from kstale.model.resources import Resource
 from kstale.model.summaries import Summary
-from kstale.model.support.clock import format_duration
 from kstale.model.support.parallel import in_parallel
 
 _SERVED_BY_THE_MANAGER = {
@@ -37,6 +36,7 @@ _SERVED_BY_THE_MANAGER = {
     "serviceaccounts",
     "services",
 }
+_MAY_RUN = (ControllerState.RUNNING, ControllerState.UNKNOWN)
 _NO_SIGN = "no workload, Lease or recent write shows a controller"
 
 
@@ -65,8 +65,7 @@ class _Tally:
             scaled_to_zero=controller.scaled_to_zero,
         )
         # With no workload to group them by, the types of one API group can be in different states.
-        is_stale = controller.state is ControllerState.STALE
-        key = ref or (unnamed, ControllerState.RUNNING if is_stale else controller.state)
+        key = ref or (unnamed, controller.state)
         known = self.rows.setdefault(key, row)
         if row.state.rank < known.state.rank:
             row.serves, row.waiting_objects = known.serves, known.waiting_objects
@@ -78,9 +77,7 @@ class _Tally:
         known.waiting = len(known.waiting_objects)
 
 
-def survey(
-    view: View, only: Resource | None, threshold: float = TIME_TO_ANSWER
-) -> ControllersReport:
+def survey(view: View, only: Resource | None) -> ControllersReport:
     tally = _Tally()
     if only is None:
         view.scan(None)
@@ -93,6 +90,7 @@ def survey(
     view.progress("Looking for controllers")
     custom = [resource for resource in types if not resource.built_in]
     changeable = [resource for resource in custom if specs.can_leave_specs_unseen(view, resource)]
+    child_types = tuple(changeable) if only is None else _types_beside(view, changeable)
     # Fetch these lists in parallel, so that the loops below find them cached.
     in_parallel(lambda resource: view.with_own_gaps().bodies(resource, Summary), changeable)
     if only is not None and only.name in _SERVED_BY_THE_MANAGER:
@@ -101,37 +99,29 @@ def survey(
         tally.add(Controller(ControllerState.ABSENT, ("this type needs none",)), only, only.name)
     for resource, controller in finder.controllers_serving(view, custom):
         tally.add(controller, resource, resource.group)
-    unanswered = set[Resource]()
+    report = ControllersReport()
     for resource in changeable:
-        for work, controller in waiting_specs(view, resource):
-            if controller.state is ControllerState.RUNNING:
-                unanswered.add(resource)
-            if controller.is_broken or work.is_overdue(view.now()):
+        for work, controller in all_waiting(view, Search(resource, None, child_types)):
+            report.has_unanswered_work |= controller.state in _MAY_RUN
+            is_due = work.since and work.is_overdue(view.now())
+            if controller.is_broken or is_due:
                 tally.add(controller, resource, resource.group, waiting=work.object)
-    if unanswered:
-        _add_stale(
-            tally, view, [resource for resource in changeable if resource in unanswered], threshold
-        )
     for obj in objects:
         if obj.deleted is not None and obj.deleted <= view.now():
             for key in catalogue.third_party_keys(obj):
                 unnamed = key if obj.resource.built_in else obj.resource.group
                 controller = finder.controller_of_finalizer(view, obj, key)
                 tally.add(controller, obj.resource, unnamed, waiting=obj)
-    return ControllersReport(sorted(tally.rows.values(), key=worst_first), view.gaps)
+    return replace(report, items=sorted(tally.rows.values(), key=worst_first), gaps=view.gaps)
 
 
-def _add_stale(tally: _Tally, view: View, types: list[Resource], threshold: float) -> None:
-    """Mark the running controllers that leave a changed spec unseen, as `lag` judges that."""
-    backlog = find_ignored(view, types, None, threshold)
-    for work, controller in backlog.ignored:
-        target = work.object
-        if controller.state is ControllerState.RUNNING:
-            waited = max(backlog.waited, view.now() - work.since - ROUNDING if work.since else 0)
-            missed = f"it has not acted on {target} for at least {format_duration(waited)}"
-            evidence = (missed, *controller.evidence)
-            controller = replace(controller, state=ControllerState.STALE, evidence=evidence)
-        tally.add(controller, target.resource, target.resource.group, waiting=target)
+def _types_beside(view: View, types: list[Resource]) -> tuple[Resource, ...]:
+    """Return the types that a type's objects may have as children, which takes a list of each."""
+    custom = (
+        [kind for kind in finder.custom_types(view) if kind.status_subresource] if types else []
+    )
+    view.with_own_gaps().load(custom, None)
+    return tuple(kind for kind in custom if view.index.has_any(kind, None))
 
 
 def worst_first(row: Serving) -> tuple[bool, int, str]:

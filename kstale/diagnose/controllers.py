@@ -3,6 +3,7 @@
 It quotes `lag`'s findings, so that both commands give the same cause.
 """
 
+import functools
 from collections.abc import Callable
 
 from kstale.cluster.view import View
@@ -14,7 +15,7 @@ from kstale.lag.answers import FindThrottled, findings_for
 from kstale.model.controllers import CONTROLLER_MANAGER, SCHEDULER, ControllerState
 from kstale.model.reasons import Reason
 from kstale.model.reports.controllers import ControllersReport, Serving
-from kstale.model.reports.lag import LagFinding, LagReport
+from kstale.model.reports.lag import LagFinding, LagReport, Row
 from kstale.model.resources import Resource
 
 # Long enough for a healthy controller, and short enough not to hold up a healthy answer.
@@ -28,12 +29,33 @@ def survey_controllers(
     find_throttled: FindThrottled | None,
 ) -> ControllersReport:
     """Report on the controllers of one type, or of all. A dump has no `find_throttled`."""
-    report = survey(view, only)
+    report, measure = survey(view, only), functools.cache(measure)
+    if report.has_unanswered_work:
+        _add_stale_operators(report, measure())
     if only is None or only.built_in:
         _add_control_plane(report, view, only, measure)
     if find_throttled:
         _add_throttling(report, view, find_throttled)
     return report
+
+
+def _add_stale_operators(report: ControllersReport, lag: LagReport) -> None:
+    """Mark the running operators that `lag` finds to have missed a change."""
+    for finding in lag.without_broken_operators().findings:
+        stale = [row for row in finding.rows if row.is_about_operator]
+        for item in report.items:
+            own = [row for row in stale if _is_about(row, item)]
+            if own:
+                _explain(item, finding)
+                item.waiting = max(item.waiting, *(row.unseen_events or 0 for row in own))
+    report.items.sort(key=worst_first)
+
+
+def _is_about(row: Row, item: Serving) -> bool:
+    # A snapshot records only the operator's name.
+    return row.name == item.name and (
+        row.controller is None or row.controller.object == item.object
+    )
 
 
 def _add_control_plane(
@@ -94,8 +116,9 @@ def _explain(row: Serving, finding: LagFinding) -> None:
     # Its Lease may be fresh, or out of sight. Either way it is behind.
     seems_well = row.state in (ControllerState.RUNNING, ControllerState.UNKNOWN)
     if seems_well and finding.reason != Reason.CONTROLLER_UNKNOWN:
-        row.state = ControllerState.STALE
+        is_forbidden = finding.reason == Reason.CONTROLLER_FORBIDDEN
+        row.state = ControllerState.FORBIDDEN if is_forbidden else ControllerState.STALE
     sentences = (f"{finding.message}.", *finding.examples[:1], *finding.conclusion)
     row.evidence = [*sentences, *row.evidence]
-    if finding.remedy.advice:
-        row.advice, row.fix = finding.remedy.advice, finding.remedy.commands
+    if (remedy := finding.whole_remedy).advice:
+        row.advice, row.fix = remedy.advice, remedy.commands

@@ -89,12 +89,16 @@ class Ownership:
         answers = self.view.confirm(wanted)
         self._absent.update(key for key, found in answers.items() if isinstance(found, Missing))
 
-    def descendants(self, roots: Iterable[Object]) -> list[Object]:
-        """Return the roots and all their dependents, direct or indirect."""
+    def descendants(self, roots: Iterable[Object], *, with_members: bool = False) -> list[Object]:
+        """Return the roots and all their dependents, direct or indirect.
+
+        `with_members` follows ApplySets too, which the garbage collector does not.
+        """
+        below = self.index.children if with_members else self.index.dependents
         found = list(roots)
         seen = {root.uid for root in found}
         for owner in found:
-            for child in self.index.dependents(owner):
+            for child in below(owner):
                 if child.uid not in seen:
                     seen.add(child.uid)
                     found.append(child)
@@ -124,8 +128,25 @@ class Ownership:
             part = manager
         return part
 
+    def members_of(self, parent: Object) -> list[Object]:
+        """Return the members of a parent's ApplySet, reading wherever it says that they are."""
+        if parent.apply_set is None:
+            return []
+        declared = list(filter(parent.apply_set.declares, self._resources.preferred))
+        for namespace in (parent.namespace, *parent.apply_set.other_namespaces):
+            self.view.load(declared, namespace)
+        return self.index.members(parent)
+
+    def fetch_set_parents(self, members: Iterable[Object]) -> None:
+        """Look for the parents of these objects' ApplySets, which their labels do not name."""
+        for member in members:
+            if member.part_of and self.index.set_parent_of(member) is None:
+                self.view.scan(member.namespace, cluster_scoped=True)
+
     def load_around(self, root: Object) -> list[Gap]:
         """Scan for all that can depend on this object. Return the gaps that could hide some."""
+        for namespace in root.apply_set.other_namespaces if root.apply_set else ():
+            self.view.scan(namespace)
         if root.namespace:
             # A cluster-scoped dependent is invalid, but can still block a foreground delete.
             return self.view.scan(root.namespace, cluster_scoped=True)

@@ -1,5 +1,6 @@
 """Notes about each scraped process, and advice for when the evidence is inconclusive."""
 
+from kstale.cluster.metrics.samples import CONSISTENT_READS
 from kstale.cluster.metrics.scrapes import Scrape
 from kstale.lag.settings import DEEP_QUEUE
 from kstale.model.controllers import API_SERVER, SCHEDULER
@@ -45,6 +46,9 @@ def describe_process(first: Scrape, last: Scrape) -> Process:
     if off and not (last.components and {*last.components} <= {SCHEDULER, API_SERVER}):
         verb = "is" if len(off) == 1 else "are"
         notes.append(f"{listing(sorted(off), 5)} {verb} off, so syncs go ahead on stale data.")
+    if timeouts := int(last.totals.get((CONSISTENT_READS, "timeout"), 0)):
+        reads = count(timeouts, "read has", "reads have")
+        notes.append(f"Since it started, {reads} timed out waiting for its cache.")
     notes += _queue_notes(first, last)
     return Process(last.source, tuple(last.components), last.version, last.leader, tuple(notes))
 
@@ -52,7 +56,7 @@ def describe_process(first: Scrape, last: Scrape) -> Process:
 def _queue_notes(first: Scrape, last: Scrape) -> list[str]:
     notes = []
     for name, depth in sorted(last.queue_depths.items()):
-        if name in last.reconciles and not last.interval:
+        if name in last.operator_queues and not last.interval:
             continue  # It has a row of its own.
         longest = last.longest_running.get(name, 0)
         if min(depth, first.queue_depths.get(name, 0)) >= DEEP_QUEUE or (

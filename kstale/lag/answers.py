@@ -9,14 +9,6 @@ from kstale.model.reasons import Reason
 from kstale.model.reports.lag import LagFinding, LagReport
 from kstale.model.resources import PODS, Resource
 
-# The findings that say more about an operator than its state, which the caller already knows.
-_BEYOND_ITS_STATE = (
-    Reason.INFORMER_STALE,
-    Reason.CONTROLLER_BACKLOG,
-    Reason.CONTROLLER_RATE_LIMITED,
-    Reason.CONTROLLER_THROTTLED,
-)
-
 FindThrottled = Callable[[Sequence[tuple[Resource, Controller]]], dict[Ref, LagFinding]]
 
 
@@ -36,8 +28,13 @@ def findings_for(report: LagReport, resource: Resource, operator: Ref | None) ->
             return False
         if resource.built_in and finding.component == own:
             return is_about_it or not finding.resources
-        is_its_operator = operator is not None and finding.component == operator.name
-        return finding.reason in _BEYOND_ITS_STATE and (is_about_it or is_its_operator)
+        if finding.is_of_a_state:
+            return False  # The caller knows that already.
+        # Each namespace can have an operator of its own, under the same name.
+        others = {row.controller.object for row in finding.rows if row.controller} - {None}
+        if operator is not None and others:
+            return operator in others
+        return is_about_it or (operator is not None and finding.component == operator.name)
 
     return list(filter(applies, report.findings))
 

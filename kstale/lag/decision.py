@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 from kstale.cluster.view import View
+from kstale.controllers import finder
 from kstale.controllers.progress import following
 from kstale.lag import advice, diagnosis
-from kstale.lag.evidence import operators, status, watch_cache
+from kstale.lag.evidence import leases, operators, status, watch_cache, workqueue
 from kstale.lag.measurements import Measurements
 from kstale.model.controllers import CONTROLLER_MANAGER, SCHEDULER
 from kstale.model.findings import Remedy
@@ -13,7 +14,6 @@ from kstale.model.gaps import NOT_IN_DUMP, Gap
 from kstale.model.limits import LONGEST_DUMP
 from kstale.model.reasons import Reason
 from kstale.model.reports.lag import Evidence, Freshness, LagFinding, LagReport, Row
-from kstale.model.support.wording import listing
 
 _REASONS = {
     Freshness.BEHIND: Reason.IN_PROGRESS,
@@ -25,9 +25,8 @@ _REASONS = {
 
 def decide(measured: Measurements) -> LagReport:
     given = measured.report
-    rows = sorted(
-        (row for row in given.items if not _is_leftover_lease(row, measured)), key=worst_first
-    )
+    rows = [row for row in given.items if not _is_leftover_lease(row, measured)]
+    rows = sorted(workqueue.decided_by_objects(rows), key=worst_first)
     findings = diagnosis.find_causes(
         [row for row in rows if row.status is Freshness.STALE], measured
     )
@@ -40,12 +39,8 @@ def decide(measured: Measurements) -> LagReport:
         notes=[*given.notes],
         caveats=[*given.caveats],
     )
-    queues = [row for row in report.having(Freshness.FRESH) if row.evidence is Evidence.WORKQUEUE]
-    if queues:
-        types = listing(row.type_name for row in queues)
-        report.not_tested(
-            f"Writes reach the work queue of {types}. A queue cannot show how late they are."
-        )
+    if any(row.evidence is Evidence.WORKQUEUE for row in report.having(Freshness.FRESH)):
+        report.not_tested("A work queue cannot show how late its events are.")
     steps = [step for finding in findings for step in finding.steps]
     report.next = [*dict.fromkeys([*steps, *advice.steps_for_doubts(report), *given.next])]
     if measured.lacks_manager and not any(row.decided and row.is_about_manager for row in rows):
@@ -110,8 +105,32 @@ def lag_in_dump(view: View, threshold: float) -> LagReport:
     progress = following.proven_in_dump(view, threshold)
     rows = status.status_rows(progress, has_unlistable_type=False)
     outcomes = {row: outcome for row, outcome in rows.items() if row.status is Freshness.STALE}
-    leases = operators.check_control_plane_leases(view, threshold + LONGEST_DUMP)
-    report = LagReport([*outcomes, *leases.having(Freshness.STALE, Freshness.FRESH)])
+    leaders = leases.check_control_plane_leases(view, threshold + LONGEST_DUMP)
+    report = LagReport([*outcomes, *leaders.having(Freshness.STALE, Freshness.FRESH)])
     unproven = "a dump shows only the lag that its timestamps prove"
     report.gaps.append(Gap("the caches", None, NOT_IN_DUMP, unproven))
-    return decide(Measurements(report, view.commands, view.now(), threshold, progress, outcomes))
+    decided = decide(Measurements(report, view.commands, view.now(), threshold, progress, outcomes))
+    return with_operators_in_dump(decided, view, threshold)
+
+
+def with_operators_in_dump(report: LagReport, view: View, threshold: float) -> LagReport:
+    """Return a report with the running operators that a dump's timestamps prove stale."""
+    found = operators.check_operators(view, finder.custom_types(view), threshold, lambda _: False)
+    stale = LagReport(list(found.stalls))
+    proven = decide(Measurements(stale, view.commands, view.now(), threshold, stalls=found.stalls))
+    # A finding that was measured on the live cluster knows more than the timestamps do.
+    known = {
+        row.component for row in report.items if row.reason not in (None, Reason.CONTROLLER_SILENT)
+    }
+    running = proven.without_broken_operators().findings
+    new = [finding for finding in running if finding.component not in known]
+    names = {finding.component for finding in new}
+    if not new:
+        return report
+    rows = [
+        row for row in report.items if row.component not in names or row.evidence is Evidence.LEASE
+    ]
+    rows += (row for row in proven.items if row.component in names)
+    findings = [*(old for old in report.findings if old.component not in names), *new]
+    steps = [step for finding in findings for step in finding.steps]
+    return replace(report, items=sorted(rows, key=worst_first), findings=findings, next=steps)

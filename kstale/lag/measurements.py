@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from kstale.controllers.progress.comparison import Duty
 from kstale.controllers.progress.outcomes import Outcome, Progress
+from kstale.controllers.stalls import Stall
 from kstale.lag.evidence.strain import Strain
 from kstale.lag.evidence.suspects import Gatekeeper, Throttle
 from kstale.model.findings import Finding
@@ -23,6 +24,8 @@ class Measurements:
     """The outcome that each row about a built-in controller's status came from."""
     operator_rates: dict[str, float] = field(default_factory=dict)
     """For each custom type whose operator is late, how many objects it handles per second."""
+    stalls: dict[Row, Stall] = field(default_factory=dict)
+    """For each stale row about an operator, all that is known about that operator."""
     lacks_manager: str | None = None
     """Why there may be no evidence on the controller-manager. None if the run is not about it."""
     offers_probe: bool = False

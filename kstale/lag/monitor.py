@@ -16,20 +16,24 @@ from kstale.cluster.metrics.sources import SourceOptions, Sources, open_sources
 from kstale.cluster.view import View
 from kstale.controllers import finder
 from kstale.controllers.progress import following
+from kstale.controllers.stalls import Queues
 from kstale.lag import decision
 from kstale.lag.diagnosis import held_back
-from kstale.lag.evidence import status, suspects, watch_cache
+from kstale.lag.evidence import operator_metrics, status, suspects, watch_cache
 from kstale.lag.evidence.informers import Memory
-from kstale.lag.evidence.operators import (
-    check_control_plane_leases,
-    check_operators,
-    types_served_by,
-)
+from kstale.lag.evidence.leases import check_control_plane_leases
+from kstale.lag.evidence.operators import check_operators, types_served_by
 from kstale.lag.evidence.sources import SourceReader
 from kstale.lag.evidence.strain import StrainMeter
 from kstale.lag.measurements import Measurements
 from kstale.lag.settings import SIDE_BY_SIDE, Settings
-from kstale.model.controllers import CLOUD_MANAGER, CONTROLLER_MANAGER, SCHEDULER, Controller
+from kstale.model.controllers import (
+    CLOUD_MANAGER,
+    CONTROLLER_MANAGER,
+    SCHEDULER,
+    Controller,
+    ControllerState,
+)
 from kstale.model.objects import Object, Ref
 from kstale.model.reports.lag import Evidence, Freshness, LagFinding, LagReport
 from kstale.model.resources import Resource
@@ -103,7 +107,7 @@ class Gatherer:
         waits: following.Memory,
         shared: View | None,
     ) -> None:
-        self._shared = shared
+        self._first_reading = shared or cluster.view()
         self._cluster, self._sources, self._settings = cluster, sources, settings
         self._caches, self._reader, self._waits = caches, reader, waits
         self._measured = Measurements(LagReport(), cluster.commands, threshold=settings.threshold)
@@ -117,9 +121,11 @@ class Gatherer:
         """Gather the evidence that every round needs, even on a healthy cluster."""
         self._caches.probes = {probe.resource: probe for probe in probes}
         report = LagReport(notes=[*self._sources.notes])
-        tasks: list[Callable[[], LagReport]] = [self._check_caches, self._compare_statuses]
-        if self._settings.operators:
-            tasks.append(self._check_operators)
+        tasks: list[Callable[[], LagReport]] = [
+            self._check_caches,
+            self._compare_statuses,
+            self._check_operators,
+        ]
         if self._sources.named:
             report.absorb(self._read_metrics())
             components = {name for process in report.sources for name in process.components}
@@ -158,6 +164,7 @@ class Gatherer:
         if by_its_work:
             self._cluster.feedback.progress("Looking for the cause")
             measured.strain = self._meter.finish()
+            self._add_queues(measured)
             measured.unlistable = [suspects.why_unlistable(view, gap) for gap in unlistable]
             measured.gatekeepers = suspects.gatekeepers(view, measured.progress)
             for component, routes in suspects.routes_by_component(view, by_its_work).items():
@@ -169,6 +176,27 @@ class Gatherer:
             lack = "it has no workload to compare" if may_list else "you may not list its workloads"
             measured.lacks_manager = f"{lack}, and no metrics of its informers were found"
         return measured
+
+    def _add_queues(self, measured: Measurements) -> None:
+        """Add to each running operator in doubt what its metrics show, if any can be had."""
+        running = [
+            stall
+            for stall in dict.fromkeys(measured.stalls.values())
+            if stall.controller.state is ControllerState.RUNNING
+        ]
+
+        def queues_of(operator: Controller) -> Queues | None:
+            lease = operator.lease.ref.name if operator.lease else None
+            named = (
+                span.last for span in measured.strain.processes if lease in span.last.elections
+            )
+            if scrape := next(named, None):
+                return operator_metrics.queues_in(scrape)
+            return operator_metrics.find_queues(self._cluster, operator)
+
+        found = in_parallel(queues_of, (stall.controller for stall in running))
+        for stall, queues in zip(running, found, strict=True):
+            stall.queues = queues
 
     def _read_metrics(self) -> LagReport:
         return self._reader.read(self._first)
@@ -183,7 +211,7 @@ class Gatherer:
     def _compare_statuses(self) -> LagReport:
         view, threshold = self._cluster.view(), self._settings.threshold
         follower = following.Follower(view, threshold, self._waits, self._meter.start)
-        self._measured.progress = follower.follow(self._shared)
+        self._measured.progress = follower.follow(self._first_reading)
         report = status.what_was_left_out(self._measured.progress)
         # Last, so that a controller which has just stopped has had time to miss a renewal.
         report.absorb(check_control_plane_leases(view.fresh(), threshold))
@@ -200,10 +228,11 @@ class Gatherer:
         return types_served_by(self._cluster.view(), pods) if are_all_pods else None
 
     def _check_operators(self, only: Sequence[Resource] | None = None) -> LagReport:
-        view, threshold = self._cluster.view(), self._settings.threshold
+        view, threshold = self._first_reading.for_another_thread(), self._settings.threshold
         types = finder.custom_types(view) if only is None else only
         found = check_operators(view, types, threshold, self._caches.is_empty)
-        self._measured.operator_rates = found.rates
+        self._measured.operator_rates, self._measured.stalls = found.rates, found.stalls
+        self._measured.now = self._measured.now or view.now()
         return found.report
 
 

@@ -22,8 +22,6 @@ class Settings:
     window: float = 1.0
     filtered: tuple[str, ...] = ()
     since: float | None = None
-    operators: bool = True
-    """Whether to read the generations and Leases of operators. `doctor` has checks for those."""
 
     def __post_init__(self) -> None:
         if not self.threshold:

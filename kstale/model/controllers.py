@@ -21,6 +21,7 @@ API_SERVER = "kube-apiserver"
 CONTROLLER_MANAGER = "kube-controller-manager"
 SCHEDULER = "kube-scheduler"
 CLOUD_MANAGER = "cloud-controller-manager"
+CONTROL_PLANE = (API_SERVER, CONTROLLER_MANAGER, SCHEDULER, CLOUD_MANAGER)
 
 
 class ControllerState(StrEnum):
@@ -30,7 +31,7 @@ class ControllerState(StrEnum):
     LEADERLESS = "leaderless"
     DOWN = "down"
     STALE = "stale"
-    """It runs, but has missed a change. That takes time to tell, so `judge` never returns this."""
+    """It runs, but has missed a change. Only `lag` can tell that, and never `judge`."""
     UNKNOWN = "unknown"
     ABSENT = "absent"
     RUNNING = "running"
@@ -100,6 +101,10 @@ class Workload:
     """The name of each container's image, without registry and tag, by container."""
     has_host_network: bool = field(default=False, compare=False)
     transitions: tuple[Transition, ...] = field(default=(), compare=False)
+
+    @property
+    def created(self) -> float:
+        return parse_time(self.metadata.creation_timestamp) or 0
 
     @property
     def changed(self) -> float:

@@ -13,6 +13,7 @@ _NULL = msgspec.Raw(b"null")
 
 class DocumentMetadata(Identity, frozen=True):
     generation: int = 0
+    creation_timestamp: str | None = None
     labels: dict[str, str] | None = None
     annotations: dict[str, msgspec.Raw] | None = None
     owner_references: tuple[OwnerReference, ...] | None = None

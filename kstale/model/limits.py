@@ -31,6 +31,9 @@ its Event within this time.
 LONGEST_START = 600
 """The default deadline of a rollout. Until then, a Pod that was never ready is still starting."""
 
+NEW_FOR = 24 * 3600
+"""An object that has done without a status for longer than this is taken to need none."""
+
 JUST_BEFORE = 15 * 60
 """An edit that came this soon before a fault is worth naming."""
 

@@ -11,9 +11,10 @@ from typing import Any
 
 import msgspec
 
+from kstale.model import apply_sets
 from kstale.model.decoding import Shape, decode_json
 from kstale.model.failures import RequestError
-from kstale.model.resources import Resource, group_of, qualified, short_type
+from kstale.model.resources import ENDPOINTS, Resource, group_of, qualified, short_type
 from kstale.model.support.clock import parse_time
 from kstale.model.support.fields import INTERNAL
 
@@ -74,10 +75,17 @@ class OwnerReference(Shape, frozen=True):
         return Ref(self.api_version, self.kind, namespace, self.name, self.uid)
 
 
-class _Annotations(Shape, frozen=True):
-    """The one annotation to keep. Others can hold a Secret's plaintext, as last-applied does."""
+class Annotations(Shape, frozen=True):
+    """The annotations to keep. Others can hold a Secret's plaintext, as last-applied does."""
 
     last_handled: msgspec.Raw = msgspec.field(default=msgspec.Raw(), name=LAST_HANDLED)
+    set_kinds: str | None = msgspec.field(default=None, name=apply_sets.KINDS)
+    set_namespaces: str | None = msgspec.field(default=None, name=apply_sets.NAMESPACES)
+
+
+def is_a_tool(manager: str) -> bool:
+    """Tell whether a field manager is a tool such as kubectl or Helm, rather than a controller."""
+    return bool(_TOOLS.fullmatch(manager))
 
 
 class ManagedFields(Shape, frozen=True):
@@ -92,8 +100,7 @@ class ManagedFields(Shape, frozen=True):
 
     @property
     def is_by_a_tool(self) -> bool:
-        """Whether a tool such as kubectl or Helm wrote it, rather than a controller."""
-        return bool(_TOOLS.fullmatch(self.manager))
+        return is_a_tool(self.manager)
 
     @property
     def is_by_the_author(self) -> bool:
@@ -121,7 +128,8 @@ def managed_fields(raw: msgspec.Raw) -> list[ManagedFields]:
 
 
 class Metadata(Identity, frozen=True):
-    annotations: _Annotations | None = None
+    labels: apply_sets.Labels | None = None
+    annotations: Annotations | None = None
     resource_version: str = ""
     generation: int = 0
     creation_timestamp: str | None = None
@@ -183,6 +191,10 @@ class Object(msgspec.Struct, frozen=True, gc=False, eq=False):
     authors: tuple[str, ...] = ()
     """The managers that wrote its content, and so may have added a finalizer for another."""
     is_handled_by_kopf: bool = False
+    apply_set: apply_sets.ApplySet | None = None
+    """The ApplySet of which it is the parent."""
+    part_of: str = ""
+    """The ID of the ApplySet of which its label says that it is a member."""
 
     @property
     def deletion_began(self) -> float:
@@ -240,7 +252,18 @@ def to_object(resource: Resource, metadata: Metadata) -> Object:
         if entries
         else (),
         metadata.annotations is not None and len(metadata.annotations.last_handled) > 0,
+        _apply_set_of(resource, metadata) if metadata.labels and metadata.labels.id else None,
+        metadata.labels.part_of if metadata.labels else "",
     )
+
+
+def _apply_set_of(resource: Resource, metadata: Metadata) -> apply_sets.ApplySet | None:
+    """Return a parent's ApplySet. Operators copy labels, so the ID must be this very object's."""
+    own_id = apply_sets.id_of(resource, metadata.namespace, metadata.name)
+    if metadata.labels is None or metadata.labels.id != own_id:
+        return None
+    annotations = metadata.annotations or Annotations()
+    return apply_sets.described(own_id, annotations.set_kinds, annotations.set_namespaces)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -264,13 +287,15 @@ def _finalizer_managers(
     return tuple(pairs)
 
 
-# An index of objects by UID, by owner, and by namespace, type and name.
+# An index of objects by UID, by owner, by ApplySet, and by namespace, type and name.
 
 
 class Index:
     def __init__(self, objects: Iterable[Object] = ()) -> None:
         self.objects: dict[str, Object] = {}
         self._dependents: dict[str, list[Object]] = defaultdict(list)
+        self._set_parents: dict[str, Object] = {}
+        self._labelled_members: dict[str, list[Object]] = defaultdict(list)
         self._places: dict[str | None, dict[Resource, dict[str, Object]]] = {}
         self.add(objects)
 
@@ -281,6 +306,10 @@ class Index:
                 self.objects[new.uid] = new
                 place = self._places.setdefault(new.namespace, {})
                 place.setdefault(new.resource, {})[new.name] = new
+                if new.apply_set:
+                    self._set_parents[new.apply_set.id] = new
+                if new.part_of:
+                    self._labelled_members[new.part_of].append(new)
                 for reference in new.owners:
                     dependents = self._dependents[reference.uid]
                     # An object can name one owner twice.
@@ -290,6 +319,20 @@ class Index:
     def dependents(self, owner: Object) -> list[Object]:
         """Return the objects whose owner references have this object's UID, valid or not."""
         return self._dependents.get(owner.uid, [])
+
+    def members(self, parent: Object) -> list[Object]:
+        """Return the members of a parent's ApplySet, except those that are its dependents too."""
+        labelled = self._labelled_members.get(parent.apply_set.id, []) if parent.apply_set else []
+        return [member for member in labelled if _is_member(member, parent)]
+
+    def children(self, parent: Object) -> list[Object]:
+        """Return an object's dependents, and the members of its ApplySet."""
+        return [*self.dependents(parent), *self.members(parent)]
+
+    def set_parent_of(self, member: Object) -> Object | None:
+        """Return the parent among whose `members` an object is, if that has been read."""
+        parent = self._set_parents.get(member.part_of)
+        return parent if parent and _is_member(member, parent) else None
 
     def named(self, resource: Resource, namespace: str | None, name: str) -> Object | None:
         return self._places.get(namespace, {}).get(resource, {}).get(name)
@@ -304,3 +347,16 @@ class Index:
     def of_type(self, resource: Resource, namespace: str | None = None) -> list[Object]:
         places = [self._places.get(namespace, {})] if namespace else self._places.values()
         return [obj for place in places for obj in place.get(resource, {}).values()]
+
+
+def _is_member(labelled: Object, parent: Object) -> bool:
+    """Tell whether an object with a parent's label is its member, and has not just inherited that.
+
+    Kubernetes copies a Service's labels to its endpoints, and operators copy theirs to children.
+    """
+    assert parent.apply_set is not None
+    if any(owner.controller or owner.uid == parent.uid for owner in labelled.owners):
+        return False
+    if parent.apply_set.kinds is None:
+        return labelled.resource != ENDPOINTS
+    return parent.apply_set.declares(labelled.resource)

@@ -348,6 +348,7 @@ class WorkloadStatus(Status, frozen=True):
     observed_generation: int = 0
     replicas: int = 0
     ready_replicas: int = 0
+    available_replicas: int = 0
     active: int = 0
     failed: int = 0
     ready: int | None = None

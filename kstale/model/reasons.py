@@ -33,6 +33,8 @@ class Reason(StrEnum):
     CONTROLLER_THROTTLED = "ControllerThrottled"
     CONTROLLER_WEDGED = "ControllerWedged"
     CONTROLLER_SILENT = "ControllerSilent"
+    WORKER_STUCK = "WorkerStuck"
+    CACHE_NOT_SYNCED = "CacheNotSynced"
     WEBHOOK_SLOW = "WebhookSlow"
 
     # Admission, and the API server's backends

@@ -92,6 +92,9 @@ def lag_metrics(report: LagReport, context: str | None, now: float) -> str:
     status = Gauge("kstale_cache_status", "1 for the cache's status, 0 for the others.")
     lag = Gauge("kstale_cache_lag_seconds", "Age of the oldest unseen write; absent if unknown.")
     unseen = Gauge("kstale_cache_unseen_events", "Writes not yet seen; absent if unknown.")
+    evidence_age = Gauge(
+        "kstale_cache_last_answer_seconds", "How long ago a compared status was last written."
+    )
     for row in report.items:
         labels = base | {"source": row.source, "name": row.name, "group": row.group}
         labels |= {"resource": row.resource, "evidence": row.evidence}
@@ -99,6 +102,7 @@ def lag_metrics(report: LagReport, context: str | None, now: float) -> str:
             status.set(labels | {"status": freshness}, row.status is freshness)
         lag.set(labels, row.lag_seconds)
         unseen.set(labels, row.unseen_events)
+        evidence_age.set(labels, row.last_answer_seconds)
     skips = Gauge("kstale_controller_skipped_syncs", "Syncs skipped since the process started.")
     for skip in report.skips:
         labels = base | {"source": skip.source, "controller": skip.controller}
@@ -116,7 +120,7 @@ def lag_metrics(report: LagReport, context: str | None, now: float) -> str:
             base | {"reason": finding.reason, "component": finding.component}, finding.waiting
         )
     up = _up("lag", {context: not any(gap.resource == THE_SERVER for gap in report.gaps)})
-    return expose([up, causes, status, lag, unseen, skips, verdict, gaps, measured])
+    return expose([up, causes, status, lag, unseen, evidence_age, skips, verdict, gaps, measured])
 
 
 # Writing the Prometheus text format.

@@ -1,7 +1,7 @@
 """The table view of `lag`."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from kstale.model.controllers import SCHEDULER
 from kstale.model.reasons import Reason
@@ -14,13 +14,15 @@ _STATUS_STYLES = {Freshness.STALE: "red", Freshness.FRESH: "green", Freshness.ID
 _QUIET = (Freshness.FRESH, Freshness.IDLE)
 _NEED_A_NAME = (Evidence.PROBE, Evidence.LEASE, Evidence.WORKQUEUE, Evidence.STATUS)
 _MOST_UNKNOWN_CACHES = 8
+_MOST_OPERATORS = 10
+_RECENT = 60
 # What a fresh row shows, of one and of several.
 _SEEN = {
     Evidence.GAUGE: ("cache is fresh", "caches are fresh"),
     Evidence.ACTIVITY: ("cache takes in writes", "caches take in writes"),
     Evidence.GENERATION: ("spec was seen", "specs were seen"),
     Evidence.PROBE: ("probe was answered", "probes were answered"),
-    Evidence.WORKQUEUE: ("work queue takes in writes", "work queues take in writes"),
+    Evidence.WORKQUEUE: ("work queue shows no fault", "work queues show no fault"),
     Evidence.STATUS: ("comparison agrees", "comparisons agree"),
 }
 Trends = Mapping[tuple[str, str, str], Sequence[float]]
@@ -76,6 +78,8 @@ def show_lag(page: Page, report: LagReport, every_row: bool, trends: Trends | No
         page.say(step.advice)
         for command in step.commands:
             page.command(command)
+    if report.findings:
+        _show_other_operators(page, report)
 
 
 def _notable(report: LagReport) -> set[Row]:
@@ -90,7 +94,8 @@ def _is_watch_cache(row: Row) -> bool:
 def _is_measure(row: Row) -> bool:
     """Tell whether a row measures a controller's lag. A Lease that is renewed does not."""
     renewed = row.evidence is Evidence.LEASE and row.status is Freshness.FRESH
-    return not (_is_watch_cache(row) or renewed)
+    is_unmeasured = row.is_about_operator and row.status is Freshness.IDLE
+    return not (_is_watch_cache(row) or renewed or is_unmeasured)
 
 
 def _is_listed(page: Page, row: Row) -> bool:
@@ -126,8 +131,25 @@ def headline(report: LagReport) -> str:
         return f"Found no lag in {where}{BUT_INCOMPLETE}: {_what_was_seen(others)}"
     if any(row.evidence is Evidence.WORKQUEUE for row in others):
         return f"Found no lag in {where}: {_what_was_seen(others)}"
-    several = len({row.component for row in others if row.decided}) > 1 and " and " in where
-    return f"{where} {'are' if several else 'is'} keeping up: {_what_was_seen(others)}"
+    if age := _oldest_evidence(others):
+        return f"Nothing waits for {where}, on evidence up to {format_duration(age)} old"
+    several = len({row.component for row in others if row.decided}) > 1
+    verb = "are" if several and (" and " in where or where.endswith("operators")) else "is"
+    return f"{where} {verb} keeping up: {_what_was_seen(others)}"
+
+
+def _oldest_evidence(rows: Sequence[Row]) -> int | None:
+    """Return the longest time since any component's last answer, unless all of them are recent.
+
+    A status that agrees shows only that its controller was keeping up when it last wrote one.
+    """
+    newest: dict[str, int] = {}
+    for row in rows:
+        age = row.last_answer_seconds if row.evidence is Evidence.STATUS else 0
+        if age is not None:
+            newest[row.component] = min(age, newest.get(row.component, age))
+    oldest = max(newest.values(), default=0)
+    return oldest if oldest > _RECENT else None
 
 
 def _what_was_seen(rows: Sequence[Row]) -> str:
@@ -155,6 +177,9 @@ def _places(report: LagReport, rows: Sequence[Row]) -> str:
     titles = {process.source: process.title for process in report.sources}
     titled = [titles[row.source] for row in rows if row.source in titles]
     others = [row.component for row in rows if row.source not in titles]
+    if len(operators := {row.component for row in rows if row.is_about_operator}) > 1:
+        others = [name for name in others if name not in operators]
+        others.append(count(len(operators), "operator"))
     unnamed = [name for name in others if not any(name in title for title in titled)]
     return listing(dict.fromkeys([*titled, *unnamed]))
 
@@ -275,22 +300,62 @@ def show_findings(page: Page, report: LagReport, headline: str) -> None:
 
 def show_what_was_compared(page: Page, report: LagReport) -> None:
     rows = [row for row in report.having(Freshness.FRESH) if row.evidence is Evidence.STATUS]
-    if not rows or not page.has_headers:
-        return
+    lines = [
+        (row.name, row.note.removesuffix(".") if row.note else "-", row.last_answer_seconds)
+        for row in rows
+        if not row.is_about_operator
+    ]
+    operators = list(_by_operator(row for row in rows if row.is_about_operator).values())
+    shown = operators if page.wide else operators[:_MOST_OPERATORS]
+    for own in shown:
+        # Name one of its own types, whose groups have a dot, before those of their children.
+        first = max(own, key=lambda row: ("." in row.group, row.compared or 0)).resource
+        types = first + (f" and {count(len(own) - 1, 'more type')}" if len(own) > 1 else "")
+        ages = [row.last_answer_seconds for row in own if row.last_answer_seconds is not None]
+        lines.append((own[0].name, types, min(ages, default=None)))
+    if lines and page.has_headers:
+        page.blank()
+        page.table(
+            ["CONTROLLER", "COMPARED", "LAST ANSWER"],
+            (
+                [name, text, "-" if age is None else f"{format_duration(age)} ago"]
+                for name, text, age in lines
+            ),
+        )
+        page.blank()
+        if more := len(operators) - len(shown):
+            page.say(f"Nothing waits for {count(more, 'more operator')}. -o wide lists them.")
+        page.say("A missed write shows here only if it changes a status.", "dim")
+    _show_unmeasured(page, report)
+
+
+def _by_operator(rows: Iterable[Row]) -> dict[str, list[Row]]:
+    groups: dict[str, list[Row]] = {}
+    for row in rows:
+        groups.setdefault(row.name, []).append(row)
+    return groups
+
+
+def _show_other_operators(page: Page, report: LagReport) -> None:
+    """Say which operators were measured and are not at fault, and which were not measured."""
+    rows = (row for row in report.items if row.is_about_operator and _is_measure(row))
+    well = [
+        name
+        for name, own in _by_operator(rows).items()
+        if all(row.status is Freshness.FRESH for row in own)
+    ]
     page.blank()
-    page.table(
-        ["CONTROLLER", "COMPARED", "LAST ANSWER"],
-        (
-            [
-                row.name,
-                row.note.removesuffix(".") if row.note else "-",
-                "-" if (age := row.last_answer_seconds) is None else f"{format_duration(age)} ago",
-            ]
-            for row in rows
-        ),
-    )
-    page.blank()
-    page.say("A missed write shows here only if it changes a count.", "dim")
+    if well:
+        page.say(f"Nothing waits for {listing(well)}.", "dim")
+    _show_unmeasured(page, report)
+
+
+def _show_unmeasured(page: Page, report: LagReport) -> None:
+    by_note: dict[str | None, list[str]] = {}
+    for row in report.unmeasured_operators:
+        by_note.setdefault(row.note, []).append(row.name)
+    for note, names in by_note.items():
+        page.say(f"Not measured: {listing(names, len(names) if page.wide else 3)}. {note}", "dim")
 
 
 def is_told_by_a_finding(row: Row) -> bool:

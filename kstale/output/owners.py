@@ -78,6 +78,7 @@ def _fold_key(node: owners.TreeNode) -> object:
         ref.namespace,
         node.status,
         node.controller,
+        node.apply_set,
         node.block_owner_deletion,
         node.link,
         node.refers_to_parent,
@@ -99,6 +100,7 @@ def _describe(run: Run, namespace: str | None) -> str:
     marks = {
         "status is out of date": node.out_of_date,
         "controller": node.controller,
+        "ApplySet": node.apply_set,
         "blocks": node.block_owner_deletion,
         f"{node.owner_count} owners": node.owner_count > 1,
         "optional": node.optional and node.link in ("mounts", "uses", "calls"),
@@ -204,6 +206,7 @@ def _layout(report: owners.TreeReport) -> tuple[dict[str, list[str]], dict[tuple
             marks = [
                 node.link,
                 "controller" if node.controller else None,
+                "ApplySet" if node.apply_set else None,
                 "blocks" if node.block_owner_deletion else None,
                 node.problem,
             ]

@@ -12,6 +12,7 @@ _CLUSTER_SCOPED = {
     "ValidatingAdmissionPolicyBinding", "ValidatingWebhookConfiguration", "PriorityClass",
     "MutatingWebhookConfiguration", "ServiceCIDR", "VolumeAttributesClass", "FlowSchema",
     "PriorityLevelConfiguration", "IngressClass", "GatewayClass", "RuntimeClass",
+    "ResourceGraphDefinition",
 }  # fmt: skip
 
 

@@ -78,6 +78,35 @@ def operator_program():
 
 
 @functools.cache
+def kro_program():
+    return str(
+        _built("kro", "kro 0.9.4 (several minutes)", ["-ldflags=-s -w", "tool"]) / "controller"
+    )
+
+
+@functools.cache
+def kro_chart():
+    """The chart that is published in kro's Go module."""
+    kro_program()
+    return CACHE / "go/pkg/mod/github.com/kubernetes-sigs/kro@v0.9.4/helm"
+
+
+@functools.cache
+def python_prefix(*packages):
+    """A virtual environment with these packages, apart from kstale's own."""
+    prefix = CACHE / f"python-{_digest(spec.encode() for spec in packages)}"
+    uv = Path(sys.executable).with_name("uv")
+    with _lock(prefix):
+        if not (prefix / "complete").exists():
+            print(f"Installing {', '.join(packages)} into {CACHE}", file=sys.stderr)
+            shutil.rmtree(prefix, ignore_errors=True)
+            subprocess.run([uv, "venv", "--quiet", "--python", sys.executable, prefix], check=True)
+            subprocess.run([uv, "pip", "install", "--quiet", "-p", prefix, *packages], check=True)
+            (prefix / "complete").touch()
+    return prefix
+
+
+@functools.cache
 def latest_programs():
     major, minor, _ = LATEST_VERSION.removeprefix("v").split(".")
     version = {"gitVersion": LATEST_VERSION, "gitMajor": major, "gitMinor": minor}
@@ -129,4 +158,6 @@ if __name__ == "__main__":
         operator_program()
         for name in ("kubectl", "helm4.3", *_HELMS):
             program(name)
+    if "--operators" in sys.argv:
+        kro_program()
     program("kube-apiserver")

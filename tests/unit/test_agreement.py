@@ -7,16 +7,12 @@ import json
 
 import pytest
 
-from kstale.controllers.finder import custom_types
 from kstale.controllers.survey import survey
 from kstale.diagnose.causes.live import LiveQuestions
 from kstale.diagnose.doctor.examination import Consultants, Scope, examine
 from kstale.diagnose.finalizers.diagnosis import diagnose_named
 from kstale.diagnose.owners.trees import StatusBody, is_out_of_date, readiness
 from kstale.diagnose.why.explanation import explain
-from kstale.lag.decision import decide
-from kstale.lag.evidence.operators import check_control_plane_leases, check_operators
-from kstale.lag.measurements import Measurements
 from kstale.model.controllers import REASONS
 from kstale.model.findings import roots_of
 from kstale.model.objects import LAST_HANDLED
@@ -34,10 +30,12 @@ from tests.unit.controllers.parts import (
     wrote,
 )
 from tests.unit.in_memory import WIDGETS, body, find, stuck, view_of
+from tests.unit.lag.measuring import ask_controllers, measure_lag
 
 AT_ONCE = 0.001
 STATES = {reason: state.value for state, reason in REASONS.items()} | {
-    "ControllerSilent": "running"
+    "InformerStale": "running",
+    "ControllerSilent": "running",
 }
 BROKEN = ("down", "leaderless", "forbidden")
 HOMES = [body("Namespace", name) for name in ("ops", "kube-system")]
@@ -99,22 +97,15 @@ OPERATORS = {
 }
 
 
-def measure_lag(view):
-    """The evidence that needs no connection."""
-    report = check_operators(view, custom_types(view), AT_ONCE, lambda _: False).report
-    report.absorb(check_control_plane_leases(view, AT_ONCE))
-    return decide(Measurements(report, view.commands, view.now(), AT_ONCE))
-
-
 def ask_why(view, target):
-    live = LiveQuestions(measure_lag=lambda: measure_lag(view.fresh()))
+    live = LiveQuestions(measure_lag=lambda: measure_lag(view.fresh(), AT_ONCE))
     (answer,) = explain(view, [find(view, target)], AT_ONCE, live).items
     return answer
 
 
 def doctors_report(view):
     scope = Scope(None, 60, AT_ONCE, skipped=("owners", "apiservices", "webhooks"))
-    return examine(view, scope, Consultants(lambda _: measure_lag(view.fresh())))
+    return examine(view, scope, Consultants(lambda _: measure_lag(view.fresh(), AT_ONCE)))
 
 
 def ask_doctor(view):
@@ -136,9 +127,13 @@ def test_every_command_gives_one_state_and_one_list_of_what_waits(operator, work
         return view_of(*HOMES, *installation, *waiting)
 
     # The other commands say so by their verdict: the change is ignored, and the row is stale.
-    surveyed = "stale" if state == "running" and changes else state
+    surveyed = "stale" if state == "running" else state
     for only in (WIDGETS, None):
-        (row,) = (row for row in survey(view(), only, AT_ONCE).items if WIDGETS.name in row.serves)
+        (row,) = (
+            row
+            for row in ask_controllers(view(), only, AT_ONCE).items
+            if WIDGETS.name in row.serves
+        )
         assert row.state == surveyed
         assert row.waiting_objects.keys() == {each["metadata"]["uid"] for each in waiting}
 
@@ -152,10 +147,11 @@ def test_every_command_gives_one_state_and_one_list_of_what_waits(operator, work
         (item,) = diagnose_named(reading, [find(reading, each)]).items
         assert states_in(item.causes) == {state}
 
-    lag = measure_lag(view())
+    lag = measure_lag(view(), AT_ONCE)
     rows = [row for row in lag.items if row.evidence is Evidence.GENERATION]
     assert sum(row.unseen_events for row in rows) == len(changes)
-    has_finding = bool(changes) or state == "leaderless"
+    # A deletion that waits for an operator which is gone, or turned off, is for `finalizers`.
+    has_finding = bool(changes) or not (state == "absent" or "scaled to zero" in operator)
     assert {STATES[each.reason] for each in lag.findings} == ({state} if has_finding else set())
 
     checks = ask_doctor(view())
@@ -165,8 +161,10 @@ def test_every_command_gives_one_state_and_one_list_of_what_waits(operator, work
     assert (checks["finalizers"].status.value == "problem") == bool(deletions)
     if changes and state in BROKEN:
         assert f"; {len(changes)} change" in checks["controllers"].summary
-    assert (checks["progress"].status.value == "problem") == bool(changes and state not in BROKEN)
-    if state in BROKEN:
+    assert (checks["lag"].status.value == "problem") == (state == "running")
+    has_one_cause = state in (*BROKEN, "running")
+    assert (checks["progress"].status.value == "problem") == bool(changes and not has_one_cause)
+    if has_one_cause:
         (problem,) = doctors_report(view()).problems
         assert {each["metadata"]["uid"] for each in waiting} <= {r.uid for r in problem.affected}
 
@@ -178,7 +176,7 @@ def test_where_nothing_waits_no_command_raises_an_alarm(operator):
 
     assert survey(view(), None).health.value == "ok"
     assert ask_why(view(), IN_CHARGE).state == "settled"
-    assert not measure_lag(view()).findings
+    assert not measure_lag(view(), AT_ONCE).findings
     assert [
         name for name, check in ask_doctor(view()).items() if check.status.value == "problem"
     ] == []
@@ -201,7 +199,7 @@ def test_the_managers_lease_gives_it_one_state(age, state):
     (item,) = diagnose_named(reading, [find(reading, owner)]).items
     assert states_in(item.causes) == states_in(ask_why(view(), web).causes) == {state}
     assert [row.state for row in survey(view(), DEPLOYMENTS).items] == [state]
-    found = [STATES[each.reason] for each in measure_lag(view()).findings]
+    found = [STATES[each.reason] for each in measure_lag(view(), AT_ONCE).findings]
     assert found == ["down"] * (state == "down")
     assert (ask_doctor(view())["lag"].status.value == "problem") == (state == "down")
 

@@ -1,7 +1,7 @@
 """Working out all that a delete reaches, and what holds each object.
 
-`collector.py` knows only owner references. This adds what goes with a Namespace, a CRD or a Node,
-and the finalizers that will keep an object from going.
+`collector.py` knows only owner references. This adds what goes with a Namespace, a CRD, a Node or
+the parent of an ApplySet, and the finalizers that will keep an object from going.
 """
 
 from collections import defaultdict
@@ -11,10 +11,12 @@ from typing import NamedTuple
 
 from kstale.change.deletion import collector
 from kstale.cluster.view import View
+from kstale.controllers import finder
 from kstale.graph.ownership import UNRESOLVABLE, OwnerLink, Ownership
 from kstale.graph.references import Link
 from kstale.graph.storage import StorageLinks
 from kstale.model import catalogue, resources, statuses
+from kstale.model.controllers import ControllerState
 from kstale.model.documents import Document, loosely
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import FOREGROUND, ORPHAN, Labelled, Object
@@ -40,7 +42,7 @@ class Solution(NamedTuple):
     """The state for as long as the holds last."""
     holds: dict[str, str]
     containers: dict[str, Object]
-    """The Namespace, CRD, Node, Service or ServiceAccount that an object goes with."""
+    """What an object goes with, other than an owner: its Namespace or its CRD, for example."""
 
 
 class Cascade:
@@ -180,6 +182,9 @@ class Cascade:
                 ):
                     content = pods
                 for obj in content:
+                    # An operator decides for itself what to delete, and kstale cannot see how.
+                    if container.apply_set and obj.part_of == container.apply_set.id:
+                        doubtful.update(self._only_through(obj, prediction))
                     own = self._members[obj.uid].own_policy
                     roots.setdefault(
                         obj.uid,
@@ -190,8 +195,12 @@ class Cascade:
                     if prediction.fates[uid] & {Fate.KEPT, Fate.ORPHANED}:
                         doubtful.add(obj.uid)
 
+    def _only_through(self, member: Object, so_far: collector.Prediction) -> set[str]:
+        """Return the UIDs of a member and of all below it, unless they go in any case."""
+        return {uid for uid in self.reach_of([member]) if not so_far.ways[uid]}
 
-# What Kubernetes deletes along with an object, though no owner reference says so.
+
+# What is deleted along with an object, though no owner reference says so.
 
 
 def followers_of(view: View, leader: Object) -> Sequence[Object]:
@@ -201,10 +210,24 @@ def followers_of(view: View, leader: Object) -> Sequence[Object]:
         # The endpoints controller deletes those of the same name, whoever made them.
         endpoints = view.index.named(resources.ENDPOINTS, leader.namespace, leader.name)
         return [endpoints] if endpoints else []
-    return (
-        _tokens_of(view, leader)
-        if leader.resource == resources.ACCOUNTS
-        else content_of(view, leader)
+    if leader.resource == resources.ACCOUNTS:
+        return _tokens_of(view, leader)
+    if leader.apply_set and _is_pruned_on_delete(view, leader):
+        return Ownership(view).members_of(leader)
+    return content_of(view, leader)
+
+
+def _is_pruned_on_delete(view: View, parent: Object) -> bool:
+    """Tell whether an operator may delete an ApplySet's members before it lets the parent go.
+
+    It needs a finalizer for that. One that is down counts, since it does so when it is back.
+    """
+    controllers = (
+        finder.controller_of_finalizer(view, parent, key)
+        for key in catalogue.third_party_keys(parent)
+    )
+    return not parent.resource.built_in and any(
+        controller.state is not ControllerState.ABSENT for controller in controllers
     )
 
 

@@ -1,7 +1,7 @@
 """Finding what each deleted object needs in order to finish going.
 
-That is its finalizers' controllers, their accounts, roles and credentials, and the backends of the
-webhooks that see its last update.
+That is its finalizers' controllers, their accounts, roles and credentials, the object that made its
+type, and the backends of the webhooks that see its last update.
 """
 
 import functools
@@ -14,6 +14,7 @@ from kstale.controllers import finder, links
 from kstale.controllers.rights import Rights
 from kstale.graph.backends import Admission, is_called_for, webhooks
 from kstale.graph.graph import Links
+from kstale.graph.made_types import types_made_by
 from kstale.graph.ownership import Ownership
 from kstale.graph.references import Link
 from kstale.model import catalogue, resources, statuses
@@ -77,6 +78,15 @@ class Dependencies:
             if link.verb == "calls"
         ]
 
+    @functools.cached_property
+    def makers(self) -> dict[resources.Resource, Object]:
+        """For each custom type that was made by an object which goes, that object."""
+        return {
+            made: maker
+            for maker in self.doomed.values()
+            for made in types_made_by(self.view, maker)
+        }
+
     def is_idle(self, user: Object) -> bool:
         """Tell whether an object is past harm: finished, an old revision, or being deleted."""
         if user.resource not in (resources.PODS, resources.JOBS, resources.REPLICA_SETS):
@@ -108,6 +118,7 @@ class Dependencies:
             for part in backend.parts
         ]
         for key in catalogue.third_party_keys(target):
+            needs += filter(None, [self.makers.get(target.resource)])
             if (
                 finder.controller_of_finalizer(self.view, target, key).state
                 is not ControllerState.ABSENT

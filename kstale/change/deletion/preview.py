@@ -110,15 +110,20 @@ def order_by_waves(
 def _items(view: View, cascade: Cascade, policy: delete.Policy) -> list[delete.PreviewItem]:
     final, settled, holds, containers = cascade.solve(policy)
     targets, steps = {target.uid for target in cascade.targets}, _steps(cascade, final, containers)
+    members = (cascade.objects[uid] for uid, parent in containers.items() if parent.apply_set)
+    by_operator = cascade.reach_of(members)
     items = []
     for uid, obj in cascade.objects.items():
         outcome, eventually = settled.worst(uid), final.worst(uid)
         eventually = delete.Fate.DELETED if eventually is delete.Fate.BLOCKED else eventually
+        is_shielded = outcome is not delete.Fate.DELETED and eventually is delete.Fate.DELETED
         if outcome is delete.Fate.BLOCKED:
             blocker = cascade.objects.get(settled.blocked_by.get(uid, ""))
             waits = f"{FOREGROUND}, waiting for {blocker.label if blocker else 'a cycle of owners'}"
             why = f"held by {holds.get(uid, waits)}"
-        elif outcome is not delete.Fate.DELETED and eventually is delete.Fate.DELETED:
+        elif uid in containers and containers[uid].apply_set and uid not in targets:
+            why = f"in the ApplySet of {containers[uid].label}"
+        elif is_shielded and uid not in by_operator:
             why = "untouched until the blocked objects before it are gone"
         elif uid in targets:
             why = NAMED
@@ -128,7 +133,9 @@ def _items(view: View, cascade: Cascade, policy: delete.Policy) -> list[delete.P
         else:
             why = _by_owners(cascade, uid, eventually, final)
         certain = len(settled.fates[uid]) == 1 == len(final.fates[uid])
-        if not certain:
+        if not certain and uid in by_operator:
+            why += "; goes only if the operator deletes the ApplySet's members"
+        elif not certain:
             others = " or ".join(
                 fate
                 for fate in delete.Fate

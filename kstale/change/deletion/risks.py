@@ -9,6 +9,7 @@ from kstale.change.deletion.waves import Precedence
 from kstale.cluster.view import View
 from kstale.controllers import finder
 from kstale.controllers.links import STORED_IN, objects_in_the_care_of
+from kstale.graph.made_types import types_made_by
 from kstale.graph.references import Link
 from kstale.graph.storage import DataLoss
 from kstale.model import catalogue, resources
@@ -174,8 +175,26 @@ def _backends(dependencies: Dependencies) -> Iterator[Risk]:
 
 
 def _lost_controllers(dependencies: Dependencies) -> Iterator[Risk]:
+    view = dependencies.view
+    stranded = [*_losing_their_controller(dependencies), *_losing_their_maker(dependencies)]
+    places = defaultdict(list)
+    for survivor, _ in stranded:
+        places[survivor.resource, survivor.namespace].append(survivor)
+    fixes = {place: _delete_all(view, alike) for place, alike in places.items()}
+    in_order = {}
+    for place, alike in places.items():
+        # The objects of a type must go before the object that made that type.
+        made = {resource for obj in alike for resource in types_made_by(view, obj)}
+        first = [fixes[other] for other in fixes if other[0] in made] if made else []
+        in_order[place] = (*first, fixes[place])
+    for survivor, message in stranded:
+        own = (survivor.resource, survivor.namespace)
+        harmful = survivor.resource in _NEVER_A_REMEDY
+        yield Risk("ControllerLost", survivor.ref, message, () if harmful else in_order[own])
+
+
+def _losing_their_controller(dependencies: Dependencies) -> Iterator[tuple[Object, str]]:
     doomed, view = dependencies.doomed, dependencies.view
-    stranded: list[tuple[Object, str]] = []
     parts = [obj for obj in doomed.values() if dependencies.is_lost(obj)]
     for survivor in objects_in_the_care_of(view, parts):
         for key in catalogue.third_party_keys(survivor) if survivor.uid not in doomed else ():
@@ -184,19 +203,17 @@ def _lost_controllers(dependencies: Dependencies) -> Iterator[Risk]:
             if losses and losses[0] is not None and all(losses):
                 own = losses[0].uid == workloads[0].ref.uid
                 fate = "goes" if own else f"loses {losses[0].label}"
-                message = (
-                    f"its controller {workloads[0].ref} {fate}, "
-                    f"so nothing will remove the finalizer {key}"
-                )
-                stranded.append((survivor, message))
-    places = defaultdict(list)
-    for survivor, _ in stranded:
-        places[survivor.resource, survivor.namespace].append(survivor)
-    fixes = {place: _delete_all(dependencies.view, alike) for place, alike in places.items()}
-    for survivor, message in stranded:
-        fix = fixes[survivor.resource, survivor.namespace]
-        harmful = survivor.resource in _NEVER_A_REMEDY
-        yield Risk("ControllerLost", survivor.ref, message, () if harmful else (fix,))
+                lead = f"its controller {workloads[0].ref} {fate}"
+                yield survivor, f"{lead}, so nothing will remove the finalizer {key}"
+
+
+def _losing_their_maker(dependencies: Dependencies) -> Iterator[tuple[Object, str]]:
+    for made, maker in dependencies.makers.items():
+        for survivor in dependencies.view.maybe_objects(made):
+            keys = catalogue.third_party_keys(survivor)
+            if keys and survivor.uid not in dependencies.doomed:
+                lead = f"{maker.label}, which made its type, goes"
+                yield survivor, f"{lead}, and then nothing may remove the finalizer {keys[0]}"
 
 
 def _enclosed_controllers(dependencies: Dependencies) -> Iterator[Risk]:

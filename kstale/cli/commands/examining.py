@@ -58,7 +58,7 @@ def examine_cluster(cluster: Cluster, scope: Scope, sources: SourceOptions) -> D
         )
 
     prober = Prober(cluster, scope.threshold) if scope.probes else None
-    monitor = LagMonitor(cluster, sources, Settings(scope.threshold, operators=False), prober)
+    monitor = LagMonitor(cluster, sources, Settings(scope.threshold), prober)
     watch = functools.partial(watches.watch_versions, cluster, scope.threshold)
     consultants = Consultants(
         monitor.measure,
@@ -84,7 +84,7 @@ def examine_dump(invocation: Invocation, scope: Scope) -> DoctorReport:
     assert origin.dump is not None
     manifest = origin.dump.manifest
     consultants = Consultants(
-        lambda _view: invocation.measure_lag(scope.threshold).without_operators(),
+        lambda _view: invocation.measure_lag(scope.threshold),
         invocation.live_questions(),
     )
     report = examine(origin.view(), scope, consultants)

@@ -14,6 +14,7 @@ from kstale.cluster.reader import MemoryReader
 from kstale.model import api_lists
 from kstale.model.documents import loosely
 from kstale.model.gaps import EVERY_GROUP, NOT_IN_DUMP, Gap, PartlyRead
+from kstale.model.limits import LONGEST_DUMP
 from kstale.model.objects import Object
 from kstale.model.resources import DEFINITIONS, LEASES, NAMESPACES, Resource, Resources
 from kstale.model.support.clock import parse_time
@@ -49,6 +50,7 @@ class DumpReader(MemoryReader):
         # Lease renewals date a dump. Without them, its newest timestamp may be long past.
         self.guesses_the_time = manifest is None and not any(self._held.get(LEASES, {}).values())
         self.may_be_filtered = manifest is None and contents.may_be_filtered
+        self.time_spread = 0 if manifest else LONGEST_DUMP
         minor = re.match(r"v1\.([0-9]{1,4})", self.server_version or "")
         super().__init__(
             served,

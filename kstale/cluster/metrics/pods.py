@@ -73,8 +73,16 @@ class PodSource:
     The Pod is looked up again after it fails or stops being the leader, as happens in a rollout.
     """
 
-    def __init__(self, cluster: Cluster, name: str, authentication: Authentication) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        name: str,
+        authentication: Authentication,
+        *,
+        tells_the_user: bool = True,
+    ) -> None:
         self.name = name
+        self._tells_the_user = tells_the_user
         self._cluster = cluster
         self.choice = PodChoice.parse(name)
         self._authentication = authentication
@@ -94,7 +102,8 @@ class PodSource:
             view = cluster.view()
             pod = _find_pod(view, choice)
             name, port = pod.metadata.name, port or metrics_port(view, pod)
-            cluster.feedback.notice(f"Reading {self.name} at pod/{name}, port {port}.")
+            if self._tells_the_user:
+                cluster.feedback.notice(f"Reading {self.name} at pod/{name}, port {port}.")
         address = PodAddress(cluster.client, choice.namespace, name, port, self._authentication)
         return Scraper(self.name, cluster.client, address)
 

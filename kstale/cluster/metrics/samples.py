@@ -55,7 +55,13 @@ REJECTED = "flowcontrol_rejected_requests_total"
 IN_QUEUE = "flowcontrol_current_inqueue_requests"
 SEATS_TAKEN = "flowcontrol_current_executing_seats"
 SEATS = "flowcontrol_current_limit_seats"
+ITEMS_DONE = "workqueue_work_duration_seconds_count"
+CONSISTENT_READS = "controller_runtime_client_consistency_wait_duration_seconds_count"
+CONSISTENCY_WAIT = "controller_runtime_client_consistency_wait_duration_seconds_sum"
 STRAIN = {
+    ITEMS_DONE: "name",
+    CONSISTENT_READS: "result",
+    CONSISTENCY_WAIT: "",
     LIMITER_SECONDS: "",
     LIMITER_REQUESTS: "",
     WEBHOOK_SECONDS: "name",

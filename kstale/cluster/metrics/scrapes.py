@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 
 from kstale.cluster.metrics import samples as names
 from kstale.cluster.metrics.samples import Sample, suffix_of
-from kstale.model.controllers import CONTROLLER_MANAGER
+from kstale.model.controllers import CONTROL_PLANE, CONTROLLER_MANAGER
 from kstale.model.gaps import Gap
 from kstale.model.support.wording import listing
 
@@ -82,6 +82,18 @@ class Scrape:
         # names.
         is_manager = {"deployment", "replicaset"} <= self.queue_depths.keys()
         return named or ([CONTROLLER_MANAGER] if is_manager else [])
+
+    @property
+    def operator_queues(self) -> list[str]:
+        """The work queues that an operator is judged by.
+
+        Those that controller-runtime does not run count only in a direct scrape, since one sample
+        from Prometheus cannot show that they stand still.
+        """
+        if self.interval or not set(CONTROL_PLANE).isdisjoint(self.components):
+            return list(self.reconciles)
+        others = (name for name in self.queue_adds if (names.ITEMS_DONE, name) in self.totals)
+        return list(dict.fromkeys([*self.reconciles, *others]))
 
 
 class Source(Protocol):

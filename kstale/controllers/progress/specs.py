@@ -10,6 +10,7 @@ from kstale.model import decoding, resources
 from kstale.model.documents import Document, dig, loosely, mappings_in, whole_number
 from kstale.model.failures import RequestError
 from kstale.model.findings import Quote
+from kstale.model.limits import NEW_FOR
 from kstale.model.objects import LAST_HANDLED, ManagedFields, Object
 from kstale.model.pod_shapes import Metadata, Write
 from kstale.model.statuses import Readiness, Reading, finished_at, observed_generation
@@ -105,20 +106,48 @@ def _managers_of(reading: Reading, writes: list[ManagedFields]) -> list[ManagedF
 def is_unseen(view: View, resource: resources.Resource, document: Document) -> bool:
     """Tell whether an object's spec is known to be waiting for its controller.
 
-    A blank status counts only if other objects of its type record an observedGeneration.
+    A blank status counts only if other objects of its type have been answered.
     """
     if (seen := has_seen_spec(resource, document)) is not None:
         return not seen
-    return is_blank(loosely(document.status)) and reports_generations(view, resource)
+    created = parse_time(document.metadata.creation_timestamp) or 0
+    return is_blank(loosely(document.status)) and _expects_an_answer(view, resource, created)
 
 
 def may_be_unseen(view: View, resource: resources.Resource, summary: Summary) -> bool:
     """Tell from a summary whether `is_unseen` can be true, to save reading most in full."""
-    if (observed := observed_generation(resource, summary.status)) is not None:
+    status = summary.status
+    if (observed := observed_generation(resource, status)) is not None:
         return observed < summary.metadata.generation
-    if resource in WORKLOADS or LAST_HANDLED in (summary.metadata.annotations or ()):
+    if resource in WORKLOADS or summary.is_handled_by_kopf:
         return True
-    return is_blank(summary.status) and reports_generations(view, resource)
+    return is_blank(status) and _expects_an_answer(view, resource, summary.created)
+
+
+def is_answered(summary: Summary) -> bool:
+    """Tell whether a controller has ever answered an object, by a status or in kopf's way."""
+    return summary.is_handled_by_kopf or not is_blank(summary.status)
+
+
+def _expects_an_answer(view: View, resource: resources.Resource, created: float) -> bool:
+    """Tell whether an object with no status should have one, going by the others of its type.
+
+    Some types get a status only now and then. Where none records a generation, only a new object
+    is expected to get one.
+    """
+    if reports_generations(view, resource):
+        return True
+    is_new = not resource.built_in and view.now() - created <= NEW_FOR
+    return is_new and view.shared(_any_is_answered, resource)
+
+
+def _any_is_answered(view: View, resource: resources.Resource) -> bool:
+    summaries, _ = listing.read_widely(view.with_own_gaps(), resource, Summary)
+    # Without a status subresource, an object's author can have written its status.
+    return any(
+        is_answered(summary) if resource.status_subresource else summary.is_handled_by_kopf
+        for summary in summaries
+    )
 
 
 def is_blank(status: Any) -> bool:
@@ -171,10 +200,7 @@ def _declares_a_status(view: View, resource: resources.Resource) -> bool:
         dig(version, "schema.openAPIV3Schema.properties.status.properties") for version in versions
     ):
         return True
-    return any(
-        not is_blank(summary.status) or LAST_HANDLED in (summary.metadata.annotations or ())
-        for summary in listing.read_widely(optional, resource, Summary)[0]
-    )
+    return any(map(is_answered, listing.read_widely(optional, resource, Summary)[0]))
 
 
 def can_leave_specs_unseen(view: View, resource: resources.Resource) -> bool:

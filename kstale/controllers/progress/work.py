@@ -1,4 +1,4 @@
-"""Work that waits for a controller: a new object, a changed spec or a deletion.
+"""Work that waits for a controller: a new object, a changed spec, a deletion or a child's change.
 
 Waiting is no fault by itself. `controllers/` weighs it against the state of the controller.
 """
@@ -39,6 +39,27 @@ class Verb(StrEnum):
     """Nothing has ever written its status."""
     CHANGED = "changed"
     DELETED = "deleted"
+    CHILD_CHANGED = "child changed"
+
+
+@dataclass(frozen=True)
+class ChildChange:
+    """A change to an object's children that its status does not reflect."""
+
+    resource: Resource
+    """The type that its operator must watch to see the change."""
+    text: str
+    """Such as "has readyReplicas: 2, but its deployment/a has 0 ready Pods"."""
+    since: float | None
+    """None for a child that is gone, which leaves no timestamp."""
+    mark: Hashable
+    """It changes when the operator answers."""
+    usual_delay: float | None = None
+    """How long the operator usually takes to follow such a child, if that is known."""
+    allowance: float = 0
+    """How long the change may wait at that pace."""
+    last_followed: float = 0
+    """The time of the newest change to such a child that the operator did follow."""
 
 
 @dataclass(frozen=True)
@@ -58,12 +79,21 @@ class Work:
     response_if_running: Readiness | None = None
     """Like `response`, but valid only if the controller runs: a dead one leaves the same status."""
     next_retry: float = 0
+    child: ChildChange | None = None
+
+    @property
+    def watched(self) -> Resource:
+        """The type that its controller must watch to learn of this work."""
+        return self.child.resource if self.child else self.object.resource
 
     def is_overdue(self, now: float, threshold: float = TIME_TO_ANSWER) -> bool:
         return now - self.since > threshold
 
     def describe(self, now: float) -> str:
         age = format_duration(max(1, now - self.since))
+        if self.child:
+            when = f". That changed {age} ago" if self.child.since else ""
+            return f"{self.object} {self.child.text}{when}"
         return f"{self.object} was {self.verb} {age} ago, and nothing has answered"
 
 
@@ -197,6 +227,8 @@ class Patience:
         busy object does not look stuck, and further changes do not restart the clock.
         """
         uid = work.object.uid
+        if work.child:
+            return uid, work.child.resource, work.child.mark
         if work.observed >= self._awaited.get(uid, 0):
             self._awaited[uid] = work.generation
         return uid, self._awaited[uid], work.handled

@@ -34,6 +34,11 @@ _STATUS_FIELDS = (*statuses.ERROR_FIELDS, "message", "reason")
 
 
 _MOST_LINES = 3
+# client-go tries a failed list again within a minute, so an older failure is over.
+_LONGEST_RELIST = 120
+_CACHE_FAILS = re.compile(
+    r"failed to (list|watch)|cannot (list|watch) resource|caches? to sync", re.I
+)
 
 
 class _Said(NamedTuple):
@@ -162,8 +167,13 @@ def quote_logs(tracer: Quoter, read_log: ReadLog) -> tuple[dict[str, list[Quote]
             else:
                 lines += log
         lines.sort(key=lambda line: line[0] or 0)
+        # A cache that cannot be filled holds up every object, and its error names none of them.
+        recent = (line for line in lines if tracer.now - (line[0] or tracer.now) < _LONGEST_RELIST)
+        failures = _quoted(
+            [line for line in recent if _CACHE_FAILS.search(line[1])][-1:], tracer.now
+        )
         for target in targets:
-            quotes[target.uid] = _naming(target, lines, tracer.now)
+            quotes[target.uid] = [*failures, *_naming(target, lines, tracer.now)]
         if lines and not any(quotes[target.uid] for target in targets):
             notes.append(f"The last lines in the log of {pods[0].ref} name no waiting object.")
     return quotes, notes

@@ -43,9 +43,14 @@ def check_lag(
             row for row in report.items if row.evidence not in (Evidence.LEASE, Evidence.STATUS)
         ]
         summary = all_good(len(caches), "cache", "keeping up")
-        if controllers := {row.name for row in report.items if row.evidence is Evidence.STATUS}:
+        statuses = [row for row in report.items if row.evidence is Evidence.STATUS]
+        if controllers := {row.name for row in statuses if not row.is_about_operator}:
             built_in = count(len(controllers), "built-in controller")
-            summary = f"{built_in} and {count(len(caches), 'cache')} keep up"
+            summary = f"no lag in {built_in} and {count(len(caches), 'cache')}"
+        if measured := {row.name for row in statuses if row.is_about_operator and row.decided}:
+            summary += f", nor in {count(len(measured), 'operator')}"
+        if unmeasured := len(report.unmeasured_operators):
+            summary += f"; {count(unmeasured, 'operator')} could not be measured"
         summary += (
             "; only the types that the source watches were checked"
             if set(words) - {"--probe"} and not controllers
@@ -205,6 +210,7 @@ def find_operators(view: View) -> Operators:
 
 def check_controllers(
     operators: Operators,
+    lag: LagReport,
     heard: Sequence[Complaint],
     find_throttled: FindThrottled,
     commands: Commands,
@@ -259,7 +265,10 @@ def check_controllers(
         summary = f"{count(len(stranded), 'object waits', 'objects wait')} for a controller"
         summary += " that is nowhere in sight"
         return Check("controllers", Health.PROBLEM, summary, commands.kstale("controllers")), []
-    # `controllers` calls these stale. The problem stays with the check that met their objects.
+    # `controllers` calls these stale. The problem stays with the check that met it.
+    if stale := [finding for finding in lag.findings if finding.is_about_operator]:
+        summary = f"{listing(finding.component for finding in stale)} runs, but has missed a change"
+        return Check("controllers", Health.PROBLEM, summary, commands.kstale("controllers")), []
     passed_over = {
         complaint.victim
         for complaint in heard

@@ -95,9 +95,10 @@ def examine(view: View, scope: Scope, consultants: Consultants) -> DoctorReport:
 
     def measure() -> LagReport:
         try:
-            return consultants.measure_lag(None if scope.namespace or scope.probes else view)
+            measured = consultants.measure_lag(None if scope.namespace or scope.probes else view)
         except RequestError as error:
             return LagReport(gaps=[error.gap("metrics")])
+        return measured.without_broken_operators()
 
     def lag() -> LagReport:
         return once.get(None, measure) if scope.wants("lag") else LagReport()
@@ -160,7 +161,7 @@ def _sum_up(
         heard += problems.of_references(found.references, command)
     if found.operators:
         check, own = check_controllers(
-            found.operators, heard, consultants.find_throttled, commands, ignores
+            found.operators, found.lag, heard, consultants.find_throttled, commands, ignores
         )
         add(check, found.operators.gaps)
         heard += own

@@ -171,6 +171,9 @@ def _stale_hop_behind(complaint: Complaint, lag: LagReport) -> Key | None:
             return needs_manager or (waits and victim.resource.name in finding.resources)
         if finding.component == CONTROLLER_MANAGER:
             return needs_manager
+        if finding.is_about_operator:
+            is_unexplained = root.reason == Reason.CONTROLLER_RUNNING and not root.quotes
+            return is_unexplained and victim.resource.name in finding.resources
         holders = {manager for _, manager in victim.added_by}
         own = (row for row in finding.rows if row.evidence is not Evidence.WATCH_CACHE)
         return any(row.type_name == victim.resource.name and row.name in holders for row in own)

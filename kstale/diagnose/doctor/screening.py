@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 
 from kstale.cluster.view import View
 from kstale.controllers import finder
-from kstale.controllers.progress.specs import WORKLOADS, may_be_unseen
+from kstale.controllers.progress.missed import Search, missed_changes
+from kstale.controllers.progress.specs import WORKLOADS, can_leave_specs_unseen, may_be_unseen
 from kstale.diagnose.why import registry
 from kstale.diagnose.why.faults import replacements, unanswered, workloads, writers
 from kstale.diagnose.why.rules import any_type, nodes, pods
@@ -76,11 +77,23 @@ def screen(view: View, namespace: str | None) -> Suspects:
     ]
     in_parallel(lambda resource: view.maybe(resource, Summary, namespace), tested)
     picked = [target for resource in types for target in suspects_among(resource)]
+    custom = tuple(resource for resource in types if not resource.built_in)
+    picked += _with_missed_changes(view, custom, namespace)
     for target in (target for target in picked if target.uid not in found.past_failures):
         top = _answerable(view, target)
         if not (target.deleting or top.deleting):
             found.objects[top.uid] = top
     return found
+
+
+def _with_missed_changes(
+    view: View, types: tuple[resources.Resource, ...], namespace: str | None
+) -> list[Object]:
+    """Return the custom objects whose status lacks a change to their children."""
+    types = tuple(resource for resource in types if can_leave_specs_unseen(view, resource))
+    searches = (Search(resource, namespace, types) for resource in types)
+    uids = (work.object.uid for search in searches for work in missed_changes(view, search))
+    return list(filter(None, map(view.index.objects.get, uids)))
 
 
 def _types_to_screen(view: View, namespace: str | None) -> list[resources.Resource]:

@@ -1,7 +1,8 @@
 """Laying the graph out as trees. An object is expanded once, however many paths reach it."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 from kstale.graph.graph import Links
 from kstale.graph.ownership import OwnerLink, Ownership
@@ -38,8 +39,8 @@ class Layout:
 
     def selected(self, roots: Sequence[Object]) -> list[TreeNode]:
         """Return a tree for each root that is not already drawn inside another's."""
-        reach = self._graph.ancestors if self._up else self._graph.descendants
         neighbours = (node.found for root in roots for node in self._neighbours(root) if node.found)
+        reach = self._graph.ancestors if self._up else self._all_below
         inner = {obj.uid for obj in reach(neighbours)}
         trees = []
         for root in sorted(roots, key=lambda root: root.uid in inner):
@@ -50,18 +51,24 @@ class Layout:
     def forest(self, members: Sequence[Object]) -> list[TreeNode]:
         """Return every tree that has one of these objects in it."""
         index = self._graph.index
+
+        def has_a_parent(obj: Object) -> bool:
+            return bool(obj.owners or index.set_parent_of(obj))
+
         if self._up:
-            tops = [obj for obj in members if obj.owners and not index.dependents(obj)]
+            tops = [obj for obj in members if has_a_parent(obj) and not index.children(obj)]
         else:
             tops = [
-                obj for obj in index.objects.values() if not obj.owners and index.dependents(obj)
+                obj
+                for obj in index.objects.values()
+                if not has_a_parent(obj) and index.children(obj)
             ]
         trees = self.trees(sorted(tops, key=lambda top: top.order))
         if not self._up:
             trees += self._under_absent_owners()
         # A cycle that hangs from nothing has no top; any member will do.
         reached = (
-            {descendant.uid for descendant in self._graph.descendants(tops)}
+            {descendant.uid for descendant in self._all_below(tops)}
             if self._depth is not None and not self._up
             else set()
         )
@@ -70,8 +77,11 @@ class Layout:
         ):
             if member.uid not in self._expanded and member.uid not in reached:
                 trees += self.trees([member])
-                reached |= {descendant.uid for descendant in self._graph.descendants([member])}
+                reached |= {descendant.uid for descendant in self._all_below([member])}
         return trees
+
+    def _all_below(self, tops: Iterable[Object]) -> list[Object]:
+        return self._graph.descendants(tops, with_members=True)
 
     def _under_absent_owners(self) -> list[TreeNode]:
         absent: dict[str, TreeNode] = {}
@@ -119,17 +129,22 @@ class Layout:
         return top
 
     def _neighbours(self, found: Object) -> list[TreeNode]:
+        graph, index = self._graph, self._graph.index
         if self._up:
-            return [self.node(link.owner, link) for link in self._graph.links(found)]
-        return [
-            self.node(
-                child,
-                self._graph.link(
-                    child, next(owner for owner in child.owners if owner.uid == found.uid)
-                ),
-            )
-            for child in sorted(self._graph.index.dependents(found), key=lambda child: child.order)
-        ]
+            owners = [self.node(link.owner, link) for link in graph.links(found)]
+            parent = index.set_parent_of(found)
+            return [*owners, self._tied_by_label(parent)] if parent else owners
+        nodes = []
+        for child in sorted(index.children(found), key=lambda child: child.order):
+            reference = next((owner for owner in child.owners if owner.uid == found.uid), None)
+            if reference is None:
+                nodes.append(self._tied_by_label(child))
+            else:
+                nodes.append(self.node(child, graph.link(child, reference)))
+        return nodes
+
+    def _tied_by_label(self, found: Object) -> TreeNode:
+        return replace(self.node(found), apply_set=True)
 
     def node(self, found: Object | None, link: OwnerLink | None = None) -> TreeNode:
         if found:

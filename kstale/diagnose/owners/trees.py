@@ -101,9 +101,10 @@ def _fetch_ancestors(graph: Ownership, objects: Sequence[Object]) -> None:
     seen, known = {obj.uid for obj in objects}, graph.index.objects
     while objects:
         graph.fetch_owners(objects)
-        above = {
-            owner.uid for child in objects for owner in child.owners if owner.uid in known
-        } - seen
+        graph.fetch_set_parents(objects)
+        owners = {owner.uid for child in objects for owner in child.owners if owner.uid in known}
+        parents = {parent.uid for parent in map(graph.index.set_parent_of, objects) if parent}
+        above = (owners | parents) - seen
         seen |= above
         objects = [known[uid] for uid in above]
 

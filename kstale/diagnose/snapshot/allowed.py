@@ -19,11 +19,14 @@ from kstale.diagnose.finalizers import diagnosis
 from kstale.diagnose.owners.audit import audit
 from kstale.diagnose.why import registry
 from kstale.graph.declarations import POD_TEMPLATES
+from kstale.graph.ownership import Ownership
 from kstale.graph.references import POD_SPEC_FIELDS
-from kstale.model import resources
+from kstale.model import apply_sets, resources
 from kstale.model.statuses import END_FIELDS, ERROR_FIELDS, START_FIELDS
 
 ANNOTATIONS = (
+    apply_sets.KINDS,
+    apply_sets.NAMESPACES,
     "deployment.kubernetes.io/revision",
     "karpenter.sh/do-not-disrupt",
     "karpenter.sh/do-not-evict",
@@ -157,7 +160,9 @@ _BY_TYPE: dict[str, list[str]] = {
         *_words("count firstTimestamp series.count"),
         *_words("source.component reportingComponent involvedObject.uid"),
     ],
-    "leases.coordination.k8s.io": _under("spec", "holderIdentity renewTime leaseDurationSeconds"),
+    "leases.coordination.k8s.io": _under(
+        "spec", "holderIdentity acquireTime renewTime leaseDurationSeconds"
+    ),
     # Storage
     "persistentvolumeclaims": [
         *_under("spec", "volumeName storageClassName volumeAttributesClassName"),
@@ -246,6 +251,8 @@ def look_around(view: View, namespace: str | None) -> None:
     view.scan(namespace, cluster_scoped=True)
     audit(view, namespace)
     if namespace is not None:
+        for parent in [obj for obj in view.index.in_namespace(namespace) if obj.apply_set]:
+            Ownership(view).members_of(parent)
         diagnosis.diagnose_scope(view, namespace, older_than=0)
         checks.find_operators(view)
         _ = view.shared(Workloads), view.shared(Rights)

@@ -144,10 +144,14 @@ def recorded_lag(manifest: Manifest | None, view: View, threshold: float) -> Lag
     ]
     report = LagReport(items, notes=[*lag.caveats], caveats=lag.caveats, gaps=gaps)
     if lag.findings is None:
-        return decision.decide(Measurements(report, view.commands))
-    report.findings = [_load_finding(stored) for stored in lag.findings]
-    report.next = [step for finding in report.findings for step in finding.steps]
-    return report
+        report = decision.decide(Measurements(report, view.commands))
+    else:
+        report.findings = [_load_finding(stored) for stored in lag.findings]
+        report.next = [step for finding in report.findings for step in finding.steps]
+    # A snapshot with no such row was taken without comparing the operators' objects.
+    if any(row.is_about_operator and row.evidence is Evidence.STATUS for row in items):
+        return report
+    return decision.with_operators_in_dump(report, view, threshold)
 
 
 def recorded_answers(manifest: Manifest | None) -> LiveQuestions:

@@ -14,7 +14,14 @@ from typing import Any
 import msgspec
 
 from kstale.cluster.view import View
-from kstale.controllers.progress.specs import KOPF, is_blank, kopf_handlers, kopf_has_handled
+from kstale.controllers.progress import families, kopf_records
+from kstale.controllers.progress.specs import (
+    KOPF,
+    is_blank,
+    kopf_handlers,
+    kopf_has_handled,
+    last_handled,
+)
 from kstale.diagnose.causes.admission import FORBIDDEN_CHANGE
 from kstale.diagnose.snapshot import allowed
 from kstale.diagnose.why.registry import ANY_TYPE
@@ -129,6 +136,7 @@ def _status_of(resource: Resource, status: Any, generation: int) -> Any:
             paths += (f"status{holder}.{condition}" for condition in allowed.CONDITIONS)
         else:
             paths.append(f"status{steps}")
+    paths += (f"status.{path}" for path, _ in families.counts_in(status))
     tree = tree_of([*allowed.STATUS, *allowed.fields_by_type().get(resource.name, []), *paths])
     kept = pick(status, tree["status"])
     # An empty one would mean that no controller has ever answered.
@@ -167,9 +175,15 @@ def _annotations(resource: Resource, document: Document, kept: dict[str, Any]) -
     for name, state in kopf_handlers(document).items() if resource.kind not in _HOLD_DATA else ():
         if isinstance(state, dict):
             annotations[KOPF + name] = json.dumps(pick(state, tree_of(allowed.KOPF_PROGRESS)))
-    # kopf's copy of the spec is replaced by one that differs from what is kept just as it did.
+    # kopf's copy of the object is replaced by one that differs from what is kept just as it did.
     if (handled := kopf_has_handled(document)) is not None:
-        annotations[LAST_HANDLED] = json.dumps({"spec": kept.get("spec") if handled else "older"})
+        record = {"spec": kept.get("spec") if handled else "older"}
+        recorded_status = dig(loosely(last_handled(document)), "status")
+        if recorded_status and not kopf_records.is_current(
+            recorded_status, loosely(document.status)
+        ):
+            record["status"] = "older"
+        annotations[LAST_HANDLED] = json.dumps(record)
     return annotations
 
 

@@ -6,9 +6,12 @@ asks what only a live cluster can tell (lag, logs and watches), and judges once 
 
 import functools
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from kstale.cluster.view import View
+from kstale.controllers import backlog
+from kstale.controllers.progress.missed import Search
 from kstale.controllers.progress.pauses import Pause, pause_of_changes
 from kstale.controllers.progress.work import Patience
 from kstale.diagnose.causes import advice, quotes
@@ -18,12 +21,14 @@ from kstale.diagnose.why import registry
 from kstale.diagnose.why.case import Assessment, Case
 from kstale.diagnose.why.faults import writers
 from kstale.diagnose.why.tracer import WhyTracer
+from kstale.lag.answers import findings_for
 from kstale.model.documents import dig
 from kstale.model.findings import Answer, State, walk
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import Object
 from kstale.model.reasons import Reason
-from kstale.model.reports.finalizers import LiveAnswers
+from kstale.model.reports.finalizers import FinalizersReport, LiveAnswers
+from kstale.model.reports.lag import LagReport
 from kstale.model.reports.why import WhyReport
 from kstale.model.resources import NAMESPACES
 from kstale.model.support.parallel import WORKERS, in_parallel
@@ -103,6 +108,7 @@ def completed(traced: Sequence[Traced], live: LiveQuestions, report: WhyReport) 
             view, [judged.object for judged in leaving], live
         )
         report.notes += report.deletion.notes
+        _blame_stale_operators(view, report.deletion, findings.lag, live)
         for item in report.deletion.items:
             answers[item.object.uid] = Answer(item.object, State.DELETING, item.causes)
     report.items = [answers[judged.object.uid] for judged in traced]
@@ -111,6 +117,30 @@ def completed(traced: Sequence[Traced], live: LiveQuestions, report: WhyReport) 
         report.gaps += tracer.view.gaps
     report.notes, report.gaps = list(dict.fromkeys(report.notes)), list(dict.fromkeys(report.gaps))
     return report
+
+
+def _blame_stale_operators(
+    view: View, deletions: FinalizersReport, lag: LagReport | None, live: LiveQuestions
+) -> None:
+    """Where an operator runs and has not answered a deletion, add the cause that `lag` gives."""
+    optional = view.with_own_gaps()
+    for item in deletions.items:
+        target = item.object
+        is_unexplained = any(cause.reason == Reason.CONTROLLER_RUNNING for cause in item.causes)
+        if target.resource.built_in or not (is_unexplained and live.measure_lag):
+            continue
+        waiting = optional.shared(backlog.all_waiting, Search(target.resource, target.namespace))
+        for work, operator in waiting:
+            if work.object.uid == target.uid:
+                lag = lag or live.measure_lag()
+                found = findings_for(lag, target.resource, operator.object)
+                below = tuple(finding.as_cause_of(target.ref) for finding in found)
+                item.causes = tuple(
+                    replace(cause, causes=below)
+                    if cause.reason == Reason.CONTROLLER_RUNNING
+                    else cause
+                    for cause in item.causes
+                )
 
 
 def _answer(traced: Traced, report: WhyReport) -> Answer:

@@ -7,7 +7,7 @@ advising that.
 
 from collections.abc import Callable, Iterable, Sequence
 
-from kstale.lag.diagnosis import held_back, silent, slow, stalled
+from kstale.lag.diagnosis import held_back, operators, silent, slow, stalled
 from kstale.lag.measurements import Measurements
 from kstale.model.reports.lag import LagFinding, Row
 
@@ -20,6 +20,7 @@ _CAUSES: Sequence[Callable[[Sequence[Row], Measurements], Iterable[LagFinding]]]
     slow.backlogs,
     stalled.lone_controllers,
     stalled.informers,
+    operators.stalled_operators,
     silent.ignoring,
     silent.stuck_queues,
 )

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from kstale.lag.diagnosis import wording
+from kstale.lag.evidence import consistency
 from kstale.lag.measurements import Measurements
 from kstale.model.controllers import CONTROLLER_MANAGER, REASONS, SCHEDULER, ControllerState
-from kstale.model.findings import NO_OBJECT, NO_REMEDY, Remedy
+from kstale.model.findings import NO_OBJECT, Remedy
 from kstale.model.reasons import Reason
 from kstale.model.reports.lag import Evidence, Freshness, LagFinding, Row
 from kstale.model.support.wording import listing
@@ -44,28 +45,16 @@ def leaderless(stale: Sequence[Row], measured: Measurements) -> Iterator[LagFind
         )
 
 
-# Operators that leave work undone, when no earlier cause explains it.
-
-
 def ignoring(stale: Sequence[Row], measured: Measurements) -> Iterator[LagFinding]:
-    """Report the operators that have not acted on a changed spec."""
+    """Report the operators of which only a row is known, as in a snapshot with no findings."""
     by_generation = [row for row in stale if row.evidence is Evidence.GENERATION]
     for name, rows in wording.grouped(by_generation, lambda row: row.name).items():
-        operator, reason = rows[0].controller, Reason.CONTROLLER_SILENT
-        if operator is not None and operator.state is not ControllerState.RUNNING:
-            reason = REASONS[operator.state]
-        types = tuple(row.type_name for row in rows)
-        waited = wording.longest_wait(rows)
-        steps = [row.next for row in rows if row.next]
+        types, waited = tuple(row.type_name for row in rows), wording.longest_wait(rows)
         yield LagFinding(
-            reason,
+            Reason.CONTROLLER_SILENT,
             component=name,
             headline=f"{name} has not acted on {listing(types)} for at least {waited}",
             examples=tuple(wording.examples(rows, measured)),
-            conclusion=tuple(f"{fact}." for fact in (operator.evidence[:1] if operator else ())),
-            remedy=steps[0] if steps else NO_REMEDY,
-            further_steps=tuple(steps[1:]),
-            object=(operator.object if operator else None) or NO_OBJECT,
             resources=types,
             waiting=wording.number_waiting(rows, measured),
             rows=tuple(rows),
@@ -74,7 +63,15 @@ def ignoring(stale: Sequence[Row], measured: Measurements) -> Iterator[LagFindin
 
 def stuck_queues(stale: Sequence[Row], _measured: Measurements) -> Iterator[LagFinding]:
     for row in stale:
-        if row.evidence is Evidence.WORKQUEUE:
+        if row.name == consistency.NAME:
+            yield LagFinding(
+                Reason.INFORMER_STALE,
+                component=row.source,
+                headline=f"{row.source} waits for its cache to show its own writes",
+                remedy=Remedy("One of its watches is stuck or late. If that lasts, restart it."),
+                rows=(row,),
+            )
+        elif row.evidence is Evidence.WORKQUEUE:
             advice = (
                 f"See in its log what the {row.name} controller is doing. If it hangs, restart it."
             )

@@ -24,7 +24,9 @@ def backlogs(stale: Sequence[Row], measured: Measurements) -> Iterator[LagFindin
     by_its_work = [row for row in stale if row.evidence in _BY_ITS_WORK]
     for component, rows in wording.grouped(by_its_work, lambda row: row.component).items():
         if component not in (CONTROLLER_MANAGER, SCHEDULER):
-            if rate := sum(measured.operator_rates.get(row.type_name, 0) for row in rows):
+            if rate := sum(
+                measured.operator_rates.get(name, 0) for name in {row.type_name for row in rows}
+            ):
                 waiting = wording.number_waiting(rows, measured)
                 subject = f"{count(waiting, 'object')} {_has_waited(waiting, rows)} for {component}"
                 yield _finding(component, subject, [_drains(waiting, rate)], rows, measured)

@@ -274,7 +274,7 @@ def judge_liveness(rows: Sequence[Row], types: Sequence[str], measured: Measurem
     elif _has_answered_since(rows, own, measured):
         sign = "it has answered other changes since"
     else:
-        doubt = "no Lease of it is visible, so it is either down or has lost its watch"
+        doubt = "no Lease of it is visible to you, so nothing shows whether it runs"
         if lease:
             silence = format_duration(measured.now - lease.renewed)
             doubt = f"it has not renewed its Lease for {silence}, so it may have just stopped"

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 
 from kstale.controllers.progress.outcomes import Wait
+from kstale.controllers.progress.work import Work
 from kstale.lag.measurements import Measurements
 from kstale.model.findings import Remedy
 from kstale.model.reports.lag import Evidence, Row
@@ -24,7 +25,12 @@ def longest_wait(rows: Sequence[Row]) -> str:
 
 
 def types_of(rows: Sequence[Row], measured: Measurements) -> tuple[str, ...]:
-    """Return the types whose changes were missed, and the types of the objects that wait."""
+    """Return the types whose changes were missed, and the types of the objects that wait.
+
+    For an operator it is only the latter, as its stale cache of a child's type harms no child.
+    """
+    if works := _works_of(rows, measured):
+        return tuple(dict.fromkeys(work.object.resource.name for work in works))
     subjects = (
         measured.outcomes[row].duty.subject.name for row in rows if row in measured.outcomes
     )
@@ -48,21 +54,38 @@ def waits_in(rows: Sequence[Row], measured: Measurements) -> list[Wait]:
     return list({wait.object: wait for wait in reversed(waits)}.values())[::-1]
 
 
+def _works_of(rows: Sequence[Row], measured: Measurements) -> list[Work]:
+    """Return the work behind the rows about operators, oldest first and once for each object."""
+    works = (
+        work
+        for row in rows
+        if row in measured.stalls
+        for work in measured.stalls[row].works
+        if work.watched.name == row.type_name
+    )
+    distinct = {work.object.uid: work for work in works}
+    return sorted(distinct.values(), key=lambda work: work.since or measured.now)
+
+
 def number_waiting(rows: Sequence[Row], measured: Measurements) -> int:
+    known = len(waits_in(rows, measured)) + len(_works_of(rows, measured))
+    # A snapshot with no findings has only the rows.
     by_generation = (row for row in rows if row.evidence is Evidence.GENERATION)
-    custom = sum(row.unseen_events or 0 for row in by_generation if row not in measured.outcomes)
-    return len(waits_in(rows, measured)) + custom
+    return known or sum(row.unseen_events or 0 for row in by_generation)
 
 
 def examples(rows: Sequence[Row], measured: Measurements) -> list[str]:
     """Return sentences with one example that the user can check, and how many more there are."""
-    waits = waits_in(rows, measured)
-    if not waits:
+    waits, works = waits_in(rows, measured), _works_of(rows, measured)
+    if not (waits or works):
         notes = (row.note for row in rows if row.evidence is Evidence.GENERATION)
         return [note for note in notes if note][:1]
-    sentences = [f"{waits[0]}."]
-    if len(waits) > 1:
-        sentences.append(f"{count(len(waits) - 1, 'more object waits', 'more objects wait')} too.")
+    sentences = [f"{waits[0] if waits else works[0].describe(measured.now)}."]
+    if not waits and (child := works[0].child) and child.usual_delay is not None:
+        delay = format_duration(max(1, child.usual_delay))
+        sentences.append(f"Its operator usually follows a {child.resource.kind} within {delay}.")
+    if more := len(waits) + len(works) - 1:
+        sentences.append(f"{count(more, 'more object waits', 'more objects wait')} too.")
     return sentences
 
 

@@ -42,8 +42,8 @@ class Verdict:
     note: str | None = None
     settled: bool = True
     """False while a later reading could change it."""
-    is_still: bool = False
-    """For a work queue: whether a write to its type added nothing to it."""
+    is_untested: bool = False
+    """For a work queue that shows no fault: whether no write is seen to have reached it."""
 
 
 @dataclass(eq=False)

@@ -1,32 +1,56 @@
-"""Checking controllers without their metrics, by their Leases and their objects' generations."""
+"""Measuring operators by their objects alone, which takes no metrics and only the right to list.
+
+Each operator gets a `status` row for each type that it is shown to follow: its own types, and those
+of their children. `controllers/backlog.py` finds what waits.
+"""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 from kstale.cluster.metrics.pods import PORTS, PodChoice
 from kstale.cluster.view import View
 from kstale.controllers import finder
-from kstale.controllers.backlog import Waiting, find_ignored
-from kstale.controllers.progress import specs
+from kstale.controllers.backlog import Backlog, Waiting, find_ignored
+from kstale.controllers.candidates import Question
+from kstale.controllers.identify import identify
+from kstale.controllers.progress import missed, specs
+from kstale.controllers.progress.history import history_of, last_answer_to
+from kstale.controllers.progress.missed import Search
+from kstale.controllers.progress.work import Verb, Work
+from kstale.controllers.stalls import Stall, stall_of
 from kstale.graph.ownership import Ownership
+from kstale.lag.evidence.leases import check_operator_leases
 from kstale.lag.settings import SIDE_BY_SIDE
-from kstale.model.controllers import CONTROLLER_MANAGER, SCHEDULER, Controller
+from kstale.model.controllers import Controller
 from kstale.model.documents import Document
-from kstale.model.findings import Remedy
+from kstale.model.gaps import Gap
 from kstale.model.limits import ROUNDING
-from kstale.model.objects import Object
+from kstale.model.objects import Object, Ref
 from kstale.model.reports.lag import Evidence, Freshness, LagReport, Row
-from kstale.model.resources import LEASES, Resource
+from kstale.model.resources import Resource
+from kstale.model.summaries import Summary
 from kstale.model.support.parallel import in_parallel
-from kstale.model.support.wording import count, listing
+from kstale.model.support.wording import count, listing, sentence
 
 CUSTOM_STATUS = "custom resource status"
+# An answer that is older than this says nothing of the present.
+_OLDEST_EVIDENCE = 3600
+_QUIET = "There has been nothing to answer for over an hour."
+_NO_OBJECTS = "There is no object with a status to compare."
+_NO_GENERATION = "An object has been edited, and its status does not say which spec it is about."
+
+Operator = Ref | str
+"""An operator's workload or Lease. Where neither is in sight, the API group that it serves."""
 
 
-SOURCE = "Leases"
-# A leader that steps down clears the holder, and a standby takes a few seconds to notice.
-_HANDOVER = 15
+@dataclass
+class Operators:
+    report: LagReport = field(default_factory=LagReport)
+    rates: dict[str, float] = field(default_factory=dict)
+    """For each type whose operator is late, how many objects it handles per second."""
+    stalls: dict[Row, Stall] = field(default_factory=dict)
+    """For each stale row, all that is known about its operator."""
 
 
 def types_served_by(view: View, pods: Sequence[PodChoice]) -> list[Resource] | None:
@@ -52,148 +76,224 @@ def types_served_by(view: View, pods: Sequence[PodChoice]) -> list[Resource] | N
     return list(dict.fromkeys(own))
 
 
-@dataclass
-class Generations:
-    report: LagReport = field(default_factory=LagReport)
-    rates: dict[str, float] = field(default_factory=dict)
-    """For each type whose operator is late, how many objects it handles per second."""
-
-
 def check_operators(
     view: View, custom: Sequence[Resource], threshold: float, is_empty: Callable[[Resource], bool]
-) -> Generations:
-    optional = view.with_own_gaps()
-    reporting = [resource for resource in custom if resource.status_subresource]
-    empty = in_parallel(is_empty, reporting, SIDE_BY_SIDE)
-    types = [resource for resource, has_none in zip(reporting, empty, strict=True) if not has_none]
+) -> Operators:
+    """Compare the objects of these types, and check their operators' Leases."""
+    view, optional, found = view.with_own_gaps(), view.with_own_gaps(), Operators()
+    searches = _searches(view, _types_with_answers(view, custom, is_empty), found.report)
     installed = finder.controllers_serving(optional, custom, only_installed=True)
-    # kopf needs no status subresource, so its types can be recognized only from their objects.
-    others = [resource for resource in dict(installed) if not resource.status_subresource]
-    view.with_own_gaps().load(others, None)
-    types += (resource for resource in others if specs.can_leave_specs_unseen(view, resource))
     # Check the Leases first: after the wait below, those in this View would look older than they
     # are.
-    leases = check_operator_leases(optional, [controller for _, controller in installed], threshold)
-    found = check_generations(view, types, threshold)
-    found.report.absorb(leases)
+    found.report.absorb(
+        check_operator_leases(optional, [controller for _, controller in installed], threshold)
+    )
+    backlog = find_ignored(view, searches, threshold)
+    found.rates = {
+        resource.name: answers / backlog.counted_for
+        for resource, answers in backlog.late_answers.items()
+    }
+    rows = _agreeing_rows(view, optional, searches) | dict(_excused_rows(view, backlog))
+    for operator, waiting in _by_operator(backlog.ignored).items():
+        stall = stall_of(optional, waiting[0].controller, [waiter.work for waiter in waiting])
+        stale = dict(_stale_rows(view, operator, stall, backlog.waited))
+        rows |= stale
+        found.stalls |= dict.fromkeys(stale.values(), stall)
+    found.report.items += [*rows.values(), *_unmeasured_rows(installed, rows)]
+    _note_what_was_unread(view, searches, backlog, found.report)
     return found
 
 
-# Finding custom objects whose operator has not acted on a change of spec.
-#
-# This only reads, and works on any version of Kubernetes.
+def _types_with_answers(
+    view: View, custom: Sequence[Resource], is_empty: Callable[[Resource], bool]
+) -> list[Resource]:
+    """Return the types that have objects on which an operator can leave an answer."""
+    empty = in_parallel(is_empty, custom, SIDE_BY_SIDE)
+    used = [resource for resource, has_none in zip(custom, empty, strict=True) if not has_none]
+    # kopf needs no status subresource, so its types can be recognized only from their objects.
+    view.with_own_gaps().load([kind for kind in used if not kind.status_subresource], None)
+    return [
+        kind for kind in used if kind.status_subresource or specs.can_leave_specs_unseen(view, kind)
+    ]
 
 
-def check_generations(view: View, types: Sequence[Resource], threshold: float) -> Generations:
-    """Return a row for each type and operator with ignored specs.
+def _searches(view: View, types: Sequence[Resource], report: LagReport) -> list[Search]:
+    """Search each type everywhere, or if it may not be listed there, in the current namespace."""
+    optional = view.with_own_gaps()
+    lists = in_parallel(lambda kind: optional.bodies(kind, Summary), types, SIDE_BY_SIDE)
+    unread = {
+        kind: listed for kind, listed in zip(types, lists, strict=True) if isinstance(listed, Gap)
+    }
+    if unread:
+        names = listing(sorted(kind.name for kind in unread))
+        report.not_tested(f"The objects of {names} could not be read everywhere.")
+    whole = tuple(kind for kind in types if kind not in unread)
+    local = tuple(
+        kind for kind, gap in unread.items() if gap.reason == "Forbidden" and kind.namespaced
+    )
+    return [
+        *(Search(kind, None, whole) for kind in whole),
+        *(Search(kind, view.commands.namespace, local) for kind in local),
+    ]
 
-    If a type may not be listed in all namespaces, the current one is checked.
-    """
-    everywhere = find_ignored(view, types, None, threshold)
-    refused = {gap.resource for gap in everywhere.gaps if gap.reason == "Forbidden"}
-    local = [resource for resource in types if resource.name in refused and resource.namespaced]
-    here = find_ignored(view, local, view.commands.namespace, threshold)
-    found = Generations()
-    for part in (everywhere, here):
-        alike = defaultdict(list)
-        for waiter in part.ignored:
-            alike[waiter.work.object.resource, waiter.controller.object].append(waiter)
-        found.report.items += (
-            _generation_row(view, waiter, part.waited) for waiter in alike.values()
+
+def _note_what_was_unread(
+    view: View, searches: Sequence[Search], backlog: Backlog, report: LagReport
+) -> None:
+    everywhere = [search for search in searches if search.namespace is None]
+    failed = {gap.resource for gap in backlog.gaps} & {
+        search.resource.name for search in everywhere
+    }
+    if failed and not view.is_frozen:
+        report.not_tested(f"The objects of {listing(sorted(failed))} could not be read again.")
+    if everywhere and (unread := missed.unread_child_types(view, everywhere[0])):
+        names = listing(kind.name for kind in unread)
+        report.not_tested(
+            f"Operators were not compared with all their {names}, which could not be read."
         )
-        found.rates |= {
-            resource.name: answers / part.counted_for
-            for resource, answers in part.late_answers.items()
-        }
-    if unread := sorted({gap.resource for gap in everywhere.gaps}):
-        found.report.not_tested(
-            f"The generations of {listing(unread)} could not be read everywhere."
-        )
-    elif types and not found.report.items:
-        found.report.notes.append(
-            "Generations: no changed spec is being ignored. They say nothing of new objects or "
-            "deletions, and do not prove that a cache is fresh."
-        )
-    return found
 
 
-def _generation_row(view: View, unseen: list[Waiting], waited: float) -> Row:
-    target, controller = unseen[0].work.object, unseen[0].controller
-    resource, kind = target.resource, target.resource.kind.lower()
-    document = view.with_own_gaps().body(resource, Document, target.namespace, target.name)
-    if isinstance(document, Document) and (since := specs.unseen_since(target, document)):
-        waited = max(waited, view.now() - since - ROUNDING)
-    place = f" in {target.namespace}" if target.namespace else ""
-    why = view.commands.kstale("why", target.label, namespace=target.namespace)
-    return Row(
-        source=CUSTOM_STATUS,
-        name=controller.object.name if controller.object else resource.group,
-        group=resource.group,
-        resource=resource.plural,
-        status=Freshness.STALE,
-        evidence=Evidence.GENERATION,
-        unseen_events=len(unseen),
-        lag_seconds=round(waited, 3),
-        lower_bound=True,
-        note=f"Its controller has not acted on the latest spec of {count(len(unseen), kind)}, "
-        f"such as {target.name}{place}.",
-        controller=controller,
-        next=Remedy(f"See what keeps the controller of {resource.name} from acting:", (why,)),
+# The rows. Each is keyed by its operator, its type and its kind of evidence.
+
+
+_Key = tuple[Operator, Resource, Evidence]
+
+
+def _operator_of(controller: Controller, resource: Resource) -> Operator:
+    return controller.object or resource.group
+
+
+def _by_operator(waiting: Sequence[Waiting]) -> dict[Operator, list[Waiting]]:
+    groups = defaultdict(list)
+    for waiter in waiting:
+        groups[_operator_of(waiter.controller, waiter.work.object.resource)].append(waiter)
+    return groups
+
+
+def _row(operator: Operator, watched: Resource, status: Freshness, note: str) -> Row:
+    name = operator if isinstance(operator, str) else operator.name
+    return Row(name, name, watched.group, watched.plural, status, Evidence.STATUS, note=note)
+
+
+@dataclass
+class _Tally:
+    """The objects whose answers show that an operator has seen the changes to one type."""
+
+    kinds: set[str] = field(default_factory=set)
+    objects: int = 0
+    last_answer: float = 0
+    has_unverified_edit: bool = False
+
+    def add(self, resource: Resource, summary: Summary) -> None:
+        self.kinds.add(resource.kind)
+        self.objects += 1
+        self.last_answer = max(last_answer_to(summary) or 0, self.last_answer)
+
+
+def _agreeing_rows(view: View, optional: View, searches: Sequence[Search]) -> dict[_Key, Row]:
+    """Return a row for all that was compared. Those of work that waits are replaced later."""
+    tallies: dict[tuple[Operator, Resource], _Tally] = defaultdict(_Tally)
+    for search in searches:
+        resource, followed = search.resource, missed.followed_children(view, search)
+        unverifiable = history_of(view, resource).unverifiable
+        for summary in filter(specs.is_answered, view.maybe(resource, Summary, search.namespace)):
+            operator = optional.shared(_working_operator, resource, summary.metadata.namespace)
+            if operator is None:
+                continue
+            for watched in (resource, *followed.get(summary.metadata.uid, ())):
+                tallies[operator, watched].add(resource, summary)
+            tallies[operator, resource].has_unverified_edit |= summary is unverifiable
+    return {
+        (operator, watched, Evidence.STATUS): _agreeing_row(view.now(), operator, watched, tally)
+        for (operator, watched), tally in tallies.items()
+    }
+
+
+def _working_operator(view: View, resource: Resource, namespace: str | None) -> Operator | None:
+    """Return who answers a type's objects in a namespace, or None if that is known to be broken."""
+    found = view.shared(identify, Question(resource))
+    if not (found.candidates or found.leases):
+        return resource.group
+    place = namespace if found.namespaces else None
+    controller = finder.controller_of_type(view, resource, place)
+    return None if controller.is_broken else _operator_of(controller, resource)
+
+
+def _agreeing_row(now: float, operator: Operator, watched: Resource, tally: _Tally) -> Row:
+    subjects = count(tally.objects, min(tally.kinds) if len(tally.kinds) == 1 else "object")
+    is_one, age = tally.objects == 1, max(0, int(now - tally.last_answer))
+    note = f"{subjects} {'agrees' if is_one else 'agree'} with the {watched.kind}s."
+    if tally.kinds == {watched.kind}:
+        note = f"{subjects} {'has' if is_one else 'have'} been answered."
+    if tally.has_unverified_edit or age > _OLDEST_EVIDENCE:
+        row = _row(
+            operator, watched, Freshness.IDLE, _QUIET if age > _OLDEST_EVIDENCE else _NO_GENERATION
+        )
+    else:
+        row = replace(
+            _row(operator, watched, Freshness.FRESH, note), unseen_events=0, lag_seconds=0.0
+        )
+    return replace(
+        row, compared=tally.objects, last_answer_seconds=age if tally.last_answer else None
     )
 
 
-# Finding controllers that have no leader. A renewed Lease says nothing about their caches.
+def _excused_rows(view: View, backlog: Backlog) -> Iterator[tuple[_Key, Row]]:
+    alike = defaultdict(list)
+    for (work, controller), excuse in backlog.excused:
+        alike[_operator_of(controller, work.object.resource), work.watched].append((work, excuse))
+    for (operator, watched), excused in alike.items():
+        work, excuse = excused[0]
+        row = _row(
+            operator, watched, Freshness.BEHIND, sentence(f"{work.describe(view.now())}; {excuse}")
+        )
+        works = [work for work, _ in excused]
+        yield (operator, watched, Evidence.STATUS), _with_waits(view, row, works, waited=0)
 
 
-def check_control_plane_leases(view: View, threshold: float) -> LagReport:
-    rows = (
-        _lease_row(view, name, finder.control_plane_component(view, name), threshold)
-        for name in (CONTROLLER_MANAGER, SCHEDULER)
-    )
-    return LagReport([row for row in rows if row])
+def _stale_rows(
+    view: View, operator: Operator, stall: Stall, waited: float
+) -> Iterator[tuple[_Key, Row]]:
+    by_type = defaultdict(list)
+    for work in stall.works:
+        by_type[work.watched].append(work)
+    for watched, works in by_type.items():
+        row = _row(operator, watched, Freshness.STALE, f"{works[0].describe(view.now())}.")
+        row = replace(row, controller=stall.controller)
+        yield (operator, watched, Evidence.STATUS), _with_waits(view, row, works, waited)
+        if edits := [work for work in works if work.verb is Verb.CHANGED]:
+            first, kind = edits[0].object, watched.kind.lower()
+            place = f" in {first.namespace}" if first.namespace else ""
+            note = f"Its controller has not acted on the latest spec of {count(len(edits), kind)}, "
+            note += f"such as {first.name}{place}."
+            row = replace(row, source=CUSTOM_STATUS, evidence=Evidence.GENERATION, note=note)
+            yield (operator, watched, Evidence.GENERATION), _with_waits(view, row, edits, waited)
 
 
-def check_operator_leases(
-    view: View, operators: Sequence[Controller], threshold: float
-) -> LagReport:
-    """Return a row for each operator's Lease.
-
-    Pass the View in which the operators were found, since its gaps show what could not be read.
-    """
-    rows = {}
-    for controller in operators:
-        # One that is scaled to zero, or uninstalled, is meant to have no leader.
-        if controller.object and not controller.scaled_to_zero:
-            rows[controller.object] = _lease_row(
-                view, controller.object.name, controller, threshold
-            )
-    report = LagReport([row for row in rows.values() if row])
-    if unread := sorted({gap.resource for gap in view.gaps}):
-        report.not_tested(f"Operators' Leases may be missing: could not read {listing(unread)}.")
-    return report
+def _with_waits(view: View, row: Row, works: Sequence[Work], waited: float) -> Row:
+    """Fill in how many objects wait, and the longest wait that was seen or that a time proves."""
+    began = _sure_start(view, works[0])
+    lag = max(waited, view.now() - began - ROUNDING if began else 0)
+    return replace(row, unseen_events=len(works), lag_seconds=round(lag, 3), lower_bound=True)
 
 
-def _lease_row(view: View, name: str, controller: Controller, threshold: float) -> Row | None:
-    lease, now = controller.lease, view.now()
-    if lease is None:
-        return None
-    status, lag, note = Freshness.FRESH, None, f"{lease.ref} is being renewed."
-    if lease.expires <= now:
-        if not controller.has_stopped:
-            return None  # It works anyway, so this Lease is a leftover.
-        lag = now - lease.renewed
-        status = Freshness.STALE if lag > _HANDOVER + threshold else Freshness.BEHIND
-        note = f"{controller.evidence[0]}."
-    elif name in (CONTROLLER_MANAGER, SCHEDULER) and lease.is_overdue(now):
-        status, note = Freshness.UNKNOWN, f"{lease.lapse(now)}, so it may have just stopped."
-    return Row(
-        source=SOURCE,
-        name=name,
-        group=LEASES.group,
-        resource=LEASES.plural,
-        status=status,
-        evidence=Evidence.LEASE,
-        lag_seconds=lag and round(lag, 3),
-        note=note,
-        controller=controller,
-    )
+def _sure_start(view: View, work: Work) -> float | None:
+    if work.verb is not Verb.CHANGED or view.is_frozen:
+        return work.since
+    target = work.object
+    document = view.with_own_gaps().body(target.resource, Document, target.namespace, target.name)
+    return specs.unseen_since(target, document) if isinstance(document, Document) else None
+
+
+def _unmeasured_rows(
+    installed: Sequence[tuple[Resource, Controller]], rows: dict[_Key, Row]
+) -> list[Row]:
+    """Return a row for each working operator that has no other."""
+    measured = {operator for operator, _, _ in rows}
+    others = {
+        operator: resource
+        for resource, controller in reversed(installed)
+        if not controller.is_broken
+        and (operator := _operator_of(controller, resource)) not in measured
+    }
+    return [_row(operator, kind, Freshness.IDLE, _NO_OBJECTS) for operator, kind in others.items()]

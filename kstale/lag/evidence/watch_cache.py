@@ -337,7 +337,7 @@ def stale_cache_before(row: Row, stale: Collection[str]) -> str | None:
         return row.follows_from
     watched = [row.type_name]
     # A probe has no Pods, so only its own type can keep its controller from answering.
-    if row.evidence is not Evidence.PROBE:
+    if row.evidence is not Evidence.PROBE and not row.is_about_operator:
         duties = (rule.duty for rule in RULES if rule.duty.controller == row.name)
         watched += (duty.watched.name for duty in duties)
     return next((name for name in watched if name in stale), None)

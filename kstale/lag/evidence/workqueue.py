@@ -1,4 +1,4 @@
-"""Judging operators on controller-runtime, which export work queues but no resource versions.
+"""Judging operators by their work queues, which most export though they have no informer gauge.
 
 A queue is called stale only when that is certain: predicates drop events on purpose, and some
 reconciles are slow.
@@ -10,19 +10,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kstale.cluster.connection import Cluster
+from kstale.cluster.metrics.pods import API_SERVER_METRICS
+from kstale.cluster.metrics.samples import ITEMS_DONE
 from kstale.cluster.metrics.scrapes import Scrape, Source, restarted_between
 from kstale.cluster.view import View
 from kstale.controllers import finder
-from kstale.controllers.progress.work import Verb, unseen_specs, work_on_deletion
+from kstale.lag.evidence.consistency import consistency_row
 from kstale.lag.evidence.gauge import Verdict
 from kstale.lag.evidence.watch_cache import WatchCaches
 from kstale.lag.replay import MissedWrite, replay
 from kstale.lag.settings import DEEP_QUEUE, Settings
-from kstale.model import catalogue
 from kstale.model.failures import RequestError
-from kstale.model.findings import Remedy
-from kstale.model.gaps import Gap
-from kstale.model.limits import LONGEST_RETRY, ROUNDING
 from kstale.model.reports.lag import Evidence, Freshness, Row
 from kstale.model.resources import Resource
 from kstale.model.support.clock import clock, format_duration
@@ -45,16 +43,16 @@ def judge_queue(
     `write` is a write to its type that came after the first scrape, if there was one.
     """
     first, last = scrapes[0], scrapes[-1]
-    if restarted_between(first, last) or name not in last.reconciles:
+    if restarted_between(first, last) or name not in last.operator_queues:
         return Verdict(Freshness.UNKNOWN, note="it restarted during the measurement")
-    results = last.reconciles[name] - first.reconciles[name]
+    results = _results_of(last, name) - _results_of(first, name)
     span, depth = last.at - first.at, last.queue_depths.get(name, 0)
-    longest, busy = last.longest_running.get(name, 0), last.busy_workers.get(name)
+    longest, busy = last.longest_running.get(name, 0), _busy_workers(last, name)
     waiting = f"{count(depth, 'item waits', 'items wait')} in its queue"
     running = f"a reconcile has run for {format_duration(longest)}"
 
     if longest > STUCK_AFTER_THRESHOLDS * threshold:
-        if depth and not results and (busy or 0) >= last.workers.get(name, 1):
+        if depth and not results and busy >= last.workers.get(name, 1):
             note = f"{running} and no worker is free, while {waiting}"
             # Prometheus gives one sample, and there is nothing to wait for.
             sure = span > threshold or bool(last.interval)
@@ -64,7 +62,7 @@ def judge_queue(
     if span and not results and all(scrape.queue_depths.get(name) for scrape in scrapes):
         if span <= threshold:
             return Verdict(Freshness.BEHIND, depth, span, True, note=waiting, settled=False)
-        if any(scrape.busy_workers.get(name, 1) for scrape in scrapes):
+        if any(_busy_workers(scrape, name) for scrape in scrapes):
             return Verdict(Freshness.UNKNOWN, note=f"{waiting}, as {running}; it may just be slow")
         if last.started and last.at - last.started < _START_UP:
             return Verdict(Freshness.SYNCING, note=f"{waiting}, and it has only just started")
@@ -73,26 +71,38 @@ def judge_queue(
     if min(scrape.queue_depths.get(name, 0) for scrape in scrapes) >= DEEP_QUEUE:
         note = f"{waiting}, and {results.total():,} were done meanwhile, so it acts late"
         return Verdict(Freshness.UNKNOWN, note=note)
-    if failing := _all_failed(last.reconciles[name], "since it started"):
+    if failing := _all_failed(_results_of(last, name), "since it started"):
         return Verdict(Freshness.UNKNOWN, note=failing)
     if failing := _all_failed(results, f"in {format_duration(span)}"):
         # A healthy operator loses a few writes in a row to conflicts, so it gets time to recover.
         return Verdict(Freshness.UNKNOWN, note=failing, settled=span > threshold)
 
     if write is None:
-        return Verdict(Freshness.IDLE, note="no write came to test it with")
+        return Verdict(Freshness.IDLE, note="no write came to test it with", is_untested=True)
     # A reconcile that does not succeed requeues its own item, so that add does not show that the
     # write arrived. One that is still running or queued may be such a retry too.
     added = last.queue_adds.get(name, 0) - first.queue_adds.get(name, 0)
     not_begun = max(0, depth - first.queue_depths.get(name, 0))
-    retries = results.total() - results["success"] + (busy or 0) + not_begun
+    retries = results.total() - results["success"] + busy + not_begun
     # A scrape reads its counters one after another, so the sums alone can be off by one.
     if results["success"] and added > retries:
         return Verdict(Freshness.FRESH)
     note = "a write to its type added nothing to its queue: it filters such writes, or is blind"
     if added:
         note = "its queue moved after a write to its type, but its own retries could explain that"
-    return Verdict(Freshness.UNKNOWN, note=note, settled=span > threshold, is_still=not added)
+    return Verdict(Freshness.UNKNOWN, note=note, settled=span > threshold, is_untested=True)
+
+
+def _results_of(scrape: Scrape, name: str) -> Counter[str]:
+    """Count a queue's finished items by result. Only controller-runtime says how they ended."""
+    if name in scrape.reconciles:
+        return scrape.reconciles[name]
+    return Counter(unknown=int(scrape.totals.get((ITEMS_DONE, name), 0)))
+
+
+def _busy_workers(scrape: Scrape, name: str) -> int:
+    """Return how many workers are busy. Without that metric, whether any is."""
+    return scrape.busy_workers.get(name, int(scrape.longest_running.get(name, 0) > 0))
 
 
 def _all_failed(results: Counter[str], period: str) -> str | None:
@@ -105,7 +115,7 @@ def check_queues(
     cluster: Cluster, source: Source, first: Scrape, settings: Settings, caches: WatchCaches
 ) -> list[Row]:
     """Return rows for a process's work queues. Raise RequestError if it stops answering."""
-    if first.leader is False or not first.reconciles:
+    if first.leader is False or not first.operator_queues or source.name == API_SERVER_METRICS:
         return []
     view = cluster.view()
     types = _types_of(view, first)
@@ -127,13 +137,8 @@ def check_queues(
             break
         cluster.feedback.progress("Watching its work queues")
         clock.sleep(_POLL)
-    view, rows = view.fresh().with_own_gaps(), []
-    for name, verdict in verdicts.items():
-        row, kind = _row(scrapes[-1], name, types[name], verdict), types[name]
-        is_calm = row.status in (Freshness.FRESH, Freshness.IDLE) or verdict.is_still
-        if is_calm and tests_writes and kind and not kind.built_in:
-            row = doubt_if_objects_wait(view, row, kind, settings.threshold)
-        rows.append(row)
+    rows = [_row(scrapes[-1], name, types[name], verdict) for name, verdict in verdicts.items()]
+    rows += filter(None, [consistency_row(first, scrapes[-1], settings.threshold)])
     if first.interval:
         return [row for row in rows if row.status is Freshness.STALE]
     return [row for row in rows if tests_writes or row.status is not Freshness.IDLE]
@@ -147,7 +152,7 @@ def _types_of(view: View, scrape: Scrape) -> dict[str, Resource | None]:
         lease = None if resource.built_in else finder.controller_of_type(optional, resource).lease
         return lease is not None and lease.ref.name in scrape.elections
 
-    for name in scrape.reconciles:
+    for name in scrape.operator_queues:
         kind = re.sub("[-_]|controller$", "", name.lower())
         named = [
             resource
@@ -188,45 +193,38 @@ def _row(scrape: Scrape, name: str, resource: Resource | None, verdict: Verdict)
         lower_bound=verdict.lower_bound,
         note=verdict.note and sentence(verdict.note),
         queued_items=scrape.queue_depths.get(name),
+        is_untested=verdict.is_untested,
     )
 
 
-# Checking an operator's objects when its work queue looks healthy.
+# Weighing the rows of work queues against the rows of the operators' objects.
 #
-# A queue looks the same when its events come late or never, but the objects are left waiting.
+# A queue looks the same when its events come late or never, and when its operator filters them. So
+# the objects decide: either some are left waiting, or none is.
 
 
-def doubt_if_objects_wait(view: View, row: Row, resource: Resource, threshold: float) -> Row:
-    """Turn a healthy queue's row to UNKNOWN if objects of its type are waiting."""
-    listed = view.objects(resource)
-    held = (
-        []
-        if isinstance(listed, Gap)
-        else [obj for obj in listed if obj.deleting and catalogue.third_party_keys(obj)]
-    )
-    work = [*unseen_specs(view, resource), *(work_on_deletion(view, obj) for obj in held)]
-    now = view.now()
-    waiting = [
-        item
-        for item in work
-        if item is not None
-        and not (item.actions or item.response_if_running)
-        and not (item.verb is Verb.CREATED and item.object.finalizers)
-        and item.is_overdue(now, threshold + ROUNDING)
-        # An object that has waited for longer than this is more likely left alone on purpose.
-        and not item.is_overdue(now, LONGEST_RETRY)
-    ]
-    if not waiting:
+def decided_by_objects(rows: Sequence[Row]) -> list[Row]:
+    """Return the same rows, with those of calm work queues changed to what the objects show."""
+    statuses = [row for row in rows if row.is_about_operator and row.evidence is Evidence.STATUS]
+    waiting = {
+        row.type_name for row in statuses if row.status in (Freshness.STALE, Freshness.BEHIND)
+    }
+    stale = {row.type_name for row in statuses if row.status is Freshness.STALE}
+    compared = {row.type_name for row in statuses if row.compared}
+
+    def decided(row: Row) -> Row:
+        is_calm = row.evidence is Evidence.WORKQUEUE and (
+            row.is_untested or row.status is Freshness.FRESH
+        )
+        if is_calm and row.type_name in stale:
+            note = "Its queue shows no fault, but objects of its type wait."
+            return replace(row, status=Freshness.UNKNOWN, note=note)
+        # A queue that is not named after a type may serve any of them.
+        is_vouched = row.type_name in compared - waiting or bool(
+            compared and not (row.group or stale)
+        )
+        if is_calm and row.is_untested and is_vouched:
+            return replace(row, status=Freshness.FRESH, note="It is drained, and no object waits.")
         return row
-    oldest, others = min(waiting, key=lambda item: item.since), len(waiting) - 1
-    note = f"{oldest.describe(now)}."
-    if others:
-        note += f" {others:,} more {'waits' if others == 1 else 'wait'}."
-    advice = (
-        f"The watch of {resource.plural} may be dead or late. If the operator's log does not show "
-        "that it saw this, restart it, and it will list everything again"
-    )
-    step = Remedy(f"{advice}.")
-    if workload := finder.controller_of_type(view, resource, oldest.object.namespace).workload:
-        step = Remedy(f"{advice}:", (workload.restart_command(view.commands),))
-    return replace(row, status=Freshness.UNKNOWN, note=note, next=step)
+
+    return list(map(decided, rows))

@@ -39,6 +39,8 @@ class Serving:
 class ControllersReport:
     items: list[Serving] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
+    has_unanswered_work: bool = field(default=False, metadata=INTERNAL)
+    """Whether something waits for an operator that runs, so that it takes `lag` to judge it."""
 
     @property
     def health(self) -> Health:

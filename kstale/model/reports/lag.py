@@ -1,5 +1,6 @@
 """What `lag` found, and what `routes` measured."""
 
+import re
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
@@ -68,6 +69,8 @@ class Row:
     """How long ago its controller last published."""
     is_forbidden: bool = field(default=False, compare=False, metadata=INTERNAL)
     """It is unknown because the user may not list or watch its type."""
+    is_untested: bool = field(default=False, compare=False, metadata=INTERNAL)
+    """It is about a work queue that shows no fault, and that no write is seen to have reached."""
     controller: controllers.Controller | None = field(
         default=None, compare=False, metadata=INTERNAL
     )
@@ -86,6 +89,12 @@ class Row:
             return self.name == controllers.CONTROLLER_MANAGER and self.status is Freshness.STALE
         by_its_work = self.evidence is Evidence.PROBE or self.source == WORKLOAD_STATUS
         return by_its_work or controllers.CONTROLLER_MANAGER in (self.name, self.source)
+
+    @property
+    def is_about_operator(self) -> bool:
+        """Whether it comes from an operator's objects or its Lease, and not from any metrics."""
+        by_objects = self.evidence in (Evidence.STATUS, Evidence.GENERATION, Evidence.LEASE)
+        return by_objects and self.component not in controllers.CONTROL_PLANE
 
     @property
     def component(self) -> str:
@@ -126,9 +135,31 @@ class LagFinding(Finding):
     def steps(self) -> tuple[Remedy, ...]:
         return tuple(step for step in (self.remedy, *self.further_steps) if step.advice)
 
+    @property
+    def is_about_operator(self) -> bool:
+        return self.component not in controllers.CONTROL_PLANE and any(
+            row.is_about_operator for row in self.rows
+        )
+
+    @property
+    def is_of_a_state(self) -> bool:
+        """Whether it says only that its controller is not known to run, as `controllers` does."""
+        if judged := [row.controller for row in self.rows if row.controller]:
+            return self.reason == controllers.REASONS[judged[0].state]
+        return self.reason in controllers.REASONS.values()
+
+    @property
+    def whole_remedy(self) -> Remedy:
+        """Its advice as one step. For the control plane, the further ones only check evidence."""
+        steps = self.steps[:1] if self.component in controllers.CONTROL_PLANE else self.steps
+        texts = [re.sub(":$", ".", step.advice) for step in steps[:-1]]
+        advice = " ".join([*texts, *(step.advice for step in steps[-1:])])
+        return Remedy(advice, tuple(command for step in steps for command in step.commands))
+
     def as_cause_of(self, target: Ref) -> Finding:
         """Return it as one line of a tree that explains why `target` waits."""
-        remedy = replace(self.remedy, advice=" ".join([*self.conclusion, self.remedy.advice]))
+        remedy = self.whole_remedy
+        remedy = replace(remedy, advice=" ".join([*self.conclusion, remedy.advice]))
         return Finding(self.reason, self.blamed or target, self.headline, remedy, problem=self.key)
 
 
@@ -189,30 +220,36 @@ class LagReport:
         for name, values in vars(other).items():
             getattr(self, name).extend(values)
 
-    def without_operators(self) -> "LagReport":
-        """Return the report without the rows and findings that `Settings.operators` adds."""
-        own = (
-            controllers.API_SERVER,
-            controllers.CONTROLLER_MANAGER,
-            controllers.SCHEDULER,
-            controllers.CLOUD_MANAGER,
-        )
-        by_objects = (
-            row for row in self.items if row.evidence in (Evidence.GENERATION, Evidence.LEASE)
-        )
-        dropped = {row for row in by_objects if row.component not in own}
-        names = {row.component for row in dropped}
-        rows = [row for row in self.items if row not in dropped]
-        return replace(
-            self,
-            items=rows,
-            findings=[finding for finding in self.findings if finding.component not in names],
-        )
+    def without_broken_operators(self) -> "LagReport":
+        """Return the report without the operators that are not known to run.
+
+        `doctor` has another check for those.
+        """
+        broken = [
+            finding
+            for finding in self.findings
+            if finding.is_about_operator
+            and (
+                finding.is_of_a_state
+                or any(row.controller and row.controller.is_broken for row in finding.rows)
+            )
+        ]
+        names = {finding.component for finding in broken}
+        rows = [
+            row
+            for row in self.items
+            if not (
+                row.is_about_operator and (row.component in names or row.evidence is Evidence.LEASE)
+            )
+        ]
+        findings = [finding for finding in self.findings if finding not in broken]
+        return replace(self, items=rows, findings=findings)
 
     def keeps_up(self, controller: str) -> bool:
         """Tell whether a built-in controller's statuses were compared, and none is overdue."""
         by_status = (Evidence.STATUS, Evidence.GENERATION)
         own = [row for row in self.items if row.name == controller and row.evidence in by_status]
+        own = [row for row in own if not row.is_about_operator]
         return bool(own) and all(row.status in (Freshness.FRESH, Freshness.BEHIND) for row in own)
 
     def has_fresh_cache(self, type_name: str) -> bool:
@@ -224,9 +261,22 @@ class LagReport:
         return [row for row in self.items if row.status in statuses]
 
     @property
+    def unmeasured_operators(self) -> list[Row]:
+        """One idle row for each operator whose objects have shown nothing recent."""
+        own = [
+            row for row in self.items if row.is_about_operator and row.evidence is Evidence.STATUS
+        ]
+        measured = {row.name for row in own if row.decided}
+        return list({row.name: row for row in own if row.name not in measured}.values())
+
+    @property
     def undecided(self) -> list[Row]:
         vouched = {row.source for row in self.having(Freshness.FRESH)}
-        idle = [row for row in self.having(Freshness.IDLE) if not vouched & {row.source, row.name}]
+        idle = [
+            row
+            for row in self.having(Freshness.IDLE)
+            if not (row.is_about_operator or vouched & {row.source, row.name})
+        ]
         return self.having(Freshness.UNKNOWN, Freshness.SYNCING) + idle
 
     @property

@@ -34,6 +34,8 @@ class TreeNode:
     finalizers: tuple[str, ...] = ()
     controller: bool = False
     block_owner_deletion: bool = False
+    apply_set: bool = False
+    """It is tied to its parent by an ApplySet's label, and not by an owner reference."""
     owner_count: int = 0
     problem: str | None = None
     """Why the reference between this node and its parent is not valid."""

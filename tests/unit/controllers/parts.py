@@ -11,7 +11,7 @@ WIDGET = body("Widget", "w", KEY, deleted=600)
 WRITES = "widgets widgets/status"
 
 
-def role(name, resources=WRITES, verbs="patch", group="acme.io", **fields):
+def role(name, resources=WRITES, verbs="list watch patch", group="acme.io", **fields):
     return body("ClusterRole", name, rules=[allow(verbs, resources, group)], **fields)
 
 

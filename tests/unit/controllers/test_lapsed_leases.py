@@ -2,10 +2,10 @@
 
 import pytest
 
-from kstale.controllers.survey import survey
 from tests.unit.controllers.parts import KEY, answered, bound, deployment, lease, widget, wrote
 from tests.unit.diagnose.why.asking import why
 from tests.unit.in_memory import THRESHOLD, WIDGETS, ago, body, view_of
+from tests.unit.lag.measuring import ask_controllers
 
 pytestmark = pytest.mark.usefixtures("fake_clock")
 INSTALLED = [body("Namespace", "ops"), *bound("a"), deployment("op", "a")]
@@ -27,7 +27,7 @@ def collected(age):
 
 
 def row_of(*bodies):
-    (row,) = survey(view_of(*INSTALLED, *bodies), WIDGETS, THRESHOLD).items
+    (row,) = ask_controllers(view_of(*INSTALLED, *bodies), WIDGETS, THRESHOLD).items
     return row
 
 
@@ -64,9 +64,9 @@ CASES = {
         "running",
         0,
     ),
-    "a new object that may be meant for another": (
+    "a new object that goes unanswered": (
         [LAPSED, answered("w", 100), widget("new", creationTimestamp=ago(30))],
-        "running",
+        "stale",
         1,
     ),
     "no Lease, and a change that goes unanswered": ([changed("w", 30)], "stale", 1),

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from kstale.controllers.backlog import waiting_specs
+from kstale.controllers.backlog import all_waiting
 from kstale.controllers.finder import controller_of_finalizer, controller_of_type
+from kstale.controllers.progress.missed import Search
 from kstale.controllers.survey import survey
 from kstale.model.resources import Resources
 from tests.unit.controllers.parts import answered, bound, deployment, idle, lease, widget
@@ -104,7 +105,7 @@ def test_a_condition_is_a_sign_of_life_where_there_are_no_managed_fields(changed
 def test_an_object_that_its_controller_passed_over_is_static(created, waiting):
     static = widget("static", creationTimestamp=ago(created))
     view = view_of(*bound("a"), deployment("op", "a"), answered("w", 8000), static)
-    assert [each.work.object.name for each in waiting_specs(view, WIDGETS)] == waiting
+    assert [each.work.object.name for each in all_waiting(view, Search(WIDGETS, None))] == waiting
     assert survey(view, WIDGETS).health.value == "ok"
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kstale.lag.evidence.operators import check_control_plane_leases
+from kstale.lag.evidence.leases import check_control_plane_leases
 from tests.unit.in_memory import ago, body, view_of
 
 

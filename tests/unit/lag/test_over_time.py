@@ -9,7 +9,8 @@ import pytest
 
 from kstale.controllers.progress.following import Follower
 from kstale.lag.decision import decide
-from kstale.lag.evidence.operators import check_control_plane_leases, check_operators
+from kstale.lag.evidence.leases import check_control_plane_leases
+from kstale.lag.evidence.operators import check_operators
 from kstale.lag.evidence.status import status_rows
 from kstale.lag.measurements import Measurements
 from kstale.model.resources import REPLICA_SETS
@@ -38,7 +39,14 @@ def lag(fake_clock):
         report.items += outcomes
         return decide(
             Measurements(
-                report, view.commands, view.now(), THRESHOLD, progress, outcomes, operators.rates
+                report,
+                view.commands,
+                view.now(),
+                THRESHOLD,
+                progress,
+                outcomes,
+                operators.rates,
+                operators.stalls,
             )
         )
 
@@ -119,7 +127,7 @@ def test_editing_a_job_while_its_pods_are_made_is_no_lag(lag, pods_a_second, sta
 
 
 @pytest.mark.parametrize(
-    ("answers_a_second", "reason"), [(3, "ControllerBacklog"), (0, "ControllerSilent")]
+    ("answers_a_second", "reason"), [(3, "ControllerBacklog"), (0, "InformerStale")]
 )
 def test_an_operator_that_works_through_a_backlog_is_slow_and_not_silent(
     lag, answers_a_second, reason

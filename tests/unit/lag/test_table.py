@@ -26,9 +26,9 @@ def table_of(*rows):
 def test_a_fresh_queue_says_what_it_does_not_prove():
     working = queue("acme.io", "widgets", "fresh")
     doubtful = queue("acme.io", "gadgets", "unknown", "It may just be slow.")
-    caveat = "Writes reach the work queue of widgets.acme.io. A queue cannot show how late"
+    caveat = "A work queue cannot show how late its events are."
     assert caveat in table_of(working) and caveat in table_of(working, doubtful)
-    assert "Writes reach" not in table_of(doubtful)
+    assert caveat not in table_of(doubtful)
     assert caveat in report_of(working).notes[0]
     assert caveat in check_lag(report_of(working), Commands(), (), lambda: True, False).summary
 

@@ -50,7 +50,7 @@ class _Status(Shape, frozen=True):
     """An API server always sends this. A snapshot that lacks it also lacks the tolerations."""
 
 
-class _DaemonSet(Publisher, frozen=True):
+class DaemonSet(Publisher, frozen=True):
     spec: _Spec = _Spec()
     status: _Status = _Status()
 
@@ -109,7 +109,7 @@ def suited_nodes(inventory: Inventory) -> Iterator[Comparison]:
 
 
 def specs(inventory: Inventory) -> Iterator[Comparison]:
-    for daemon_set in inventory.all(DAEMON_SETS, _DaemonSet):
+    for daemon_set in inventory.all(DAEMON_SETS, DaemonSet):
         pods = inventory.owned_if_listed(daemon_set.metadata.uid, PODS, Pod)
         observed = daemon_set.status.observed_generation
         yield counting.compare_generation(
@@ -118,7 +118,7 @@ def specs(inventory: Inventory) -> Iterator[Comparison]:
 
 
 def _owes_a_step(
-    daemons: _DaemonSet, suited: list[Node], nodes: list[Node], pods: list[Pod]
+    daemons: DaemonSet, suited: list[Node], nodes: list[Node], pods: list[Pod]
 ) -> bool:
     """Tell whether the controller has a Pod to create or delete.
 
@@ -133,8 +133,8 @@ def _owes_a_step(
     return any(pod.spec.node_name in unsuited and not pod.is_deleting for pod in pods)
 
 
-def _with_their_nodes(inventory: Inventory) -> Iterator[tuple[_DaemonSet, list[Node]]]:
-    for daemon_set in inventory.all(DAEMON_SETS, _DaemonSet):
+def _with_their_nodes(inventory: Inventory) -> Iterator[tuple[DaemonSet, list[Node]]]:
+    for daemon_set in inventory.all(DAEMON_SETS, DaemonSet):
         is_current = daemon_set.status.observed_generation >= daemon_set.metadata.generation
         is_whole = daemon_set.status.number_misscheduled is not None
         if is_current and is_whole and not daemon_set.metadata.deletion_timestamp:

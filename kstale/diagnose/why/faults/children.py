@@ -6,17 +6,22 @@ replicas than it has ready Pods.
 
 from collections.abc import Iterator
 
-from kstale.controllers import finder
+from kstale.cluster.view import View
+from kstale.controllers import backlog, finder
+from kstale.controllers.progress.missed import Search
+from kstale.controllers.progress.work import Work
 from kstale.diagnose.why import registry
 from kstale.diagnose.why.case import Assessment, Case, unreadable, without_the_silent, worst_of
 from kstale.diagnose.why.faults import unseen, workloads
 from kstale.graph.declarations import POD_TEMPLATES
+from kstale.graph.ownership import Ownership
 from kstale.model import resources
 from kstale.model.documents import dig
-from kstale.model.findings import State
+from kstale.model.findings import Remedy, State
 from kstale.model.limits import HISTORY_AFTER, LONGEST_DUMP
 from kstale.model.objects import Object
 from kstale.model.reasons import Reason
+from kstale.model.reports.lag import Freshness
 from kstale.model.statuses import finished_at
 from kstale.model.support.clock import parse_time
 from kstale.model.support.wording import count, listing
@@ -30,7 +35,7 @@ _KEEP_PODS = (
 
 
 def owned(case: Case) -> Assessment:
-    """Return the worst state among the objects that this one owns."""
+    """Return the worst state among the objects that this one owns, or has in its ApplySet."""
     view, target = case.view, case.object
     # Only a type with a status can give a reason.
     types = [
@@ -50,9 +55,9 @@ def owned(case: Case) -> Assessment:
     ]
     case.optional.load(with_a_rule, target.namespace)
     types += with_a_rule
-    parts = [
-        dependent for dependent in view.index.dependents(target) if dependent.resource in types
-    ]
+    for namespace in target.apply_set.other_namespaces if target.apply_set else ():
+        gaps += view.load(types, namespace)
+    parts = [child for child in view.index.children(target) if child.resource in types]
     newest = {part.resource: part for part in sorted(parts, key=lambda part: part.created or 0)}
     assessments = [
         case.assess(part)
@@ -64,6 +69,57 @@ def owned(case: Case) -> Assessment:
         types_missed = listing(gap.resource for gap in gaps)
         told.append(unreadable(target, f"{types_missed}, of which it may own some"))
     return worst_of(told)
+
+
+def missed_change(case: Case) -> Assessment | None:
+    """Report a change to an object's children that its operator has missed, as `lag` finds it.
+
+    Ask this after `owned`, which has read the children.
+    """
+    target, view = case.object, case.optional
+    custom = {
+        child.resource for child in view.index.children(target) if not child.resource.built_in
+    }
+    search = Search(target.resource, target.namespace, tuple(sorted(custom, key=str)))
+    waiting = view.shared(_missed_by_parent, search).get(target.uid)
+    if waiting is None or (change := waiting.work.child) is None:
+        return _member_not_dumped(case) if view.is_frozen else None
+    if excuse := backlog.excuse_for(view, waiting):
+        return case.too_early(f"{change.text}, and {excuse}")
+    if view.is_frozen and not _is_shown_to_last(case, waiting.work):
+        predicate = f"{change.text}, and the dump does not show for how long"
+        return case.assessed(State.UNKNOWN, Reason.STATUS_UNCLEAR, predicate, case.describe())
+    if not case.is_overdue(case.tracer.patience.wait_of(waiting.work), change.since):
+        return case.too_early(change.text)
+    below = unseen.hops_at_fault(case, target, waiting.controller)
+    return case.assessed(
+        State.IGNORED, Reason.IGNORED, change.text, below=below, since=change.since
+    )
+
+
+def _member_not_dumped(case: Case) -> Assessment | None:
+    """Doubt an ApplySet of which a dump has some members, but none of a kind that it declares."""
+    members = Ownership(case.optional).members_of(case.object)
+    declared = case.object.apply_set.kinds if case.object.apply_set else None
+    found = {resources.qualified(one.resource.kind, one.resource.group) for one in members}
+    lacking = [kind for kind in declared or () if kind not in found]
+    if not (members and lacking and case.view.time_spread):
+        return None
+    predicate = f"declares {listing(lacking)} in its ApplySet, but the dump has no such member"
+    ask = case.view.commands.kstale("why", case.label, namespace=case.object.namespace, live=True)
+    remedy = Remedy("It is gone, or was not dumped. Ask the cluster:", (ask,))
+    return case.assessed(State.UNKNOWN, Reason.STATUS_UNCLEAR, predicate, remedy)
+
+
+def _missed_by_parent(view: View, search: Search) -> dict[str, backlog.Waiting]:
+    return {waiter.work.object.uid: waiter for waiter in backlog.missed_changes(view, search)}
+
+
+def _is_shown_to_last(case: Case, work: Work) -> bool:
+    """Tell whether a dump's timestamps, or what a snapshot has recorded, prove a missed change."""
+    stale = case.tracer.lag.having(Freshness.STALE) if case.tracer.lag else []
+    is_recorded = any(row.is_about_operator and row.type_name == work.watched.name for row in stale)
+    return is_recorded or backlog.is_proven(case.view, work, case.tracer.patience.threshold)
 
 
 def _is_at_rest(case: Case, part: Object, *, is_newest: bool) -> bool:
@@ -83,7 +139,7 @@ def _is_at_rest(case: Case, part: Object, *, is_newest: bool) -> bool:
 
 def _was_its_last(case: Case, failed: Object) -> bool:
     """Tell whether a failed Pod leaves an object that has not finished with nothing that runs."""
-    children = case.view.index.dependents(case.object)
+    children = case.view.index.children(case.object)
     runners = [one for one in children if one.resource in (resources.PODS, *POD_TEMPLATES)]
     newest = max(runners, key=lambda runner: runner.created or 0)
     others = (case.case_of(runner) for runner in runners)
@@ -101,7 +157,7 @@ def overcounted(case: Case) -> Assessment | None:
     """
     published, children = (
         case.status_count("readyReplicas"),
-        case.view.index.dependents(case.object),
+        case.view.index.children(case.object),
     )
     keepers = [child for child in children if child.resource in _KEEP_PODS]
     has_others = any(

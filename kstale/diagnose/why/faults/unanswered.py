@@ -4,27 +4,23 @@ That is natural for a type that only holds settings. For any other, it means tha
 answered. `unseen.py` covers the types whose other objects record a generation, and this the rest.
 """
 
-from kstale.cluster import listing
 from kstale.cluster.view import View
 from kstale.controllers import finder
 from kstale.controllers.candidates import Question
+from kstale.controllers.first_answers import awaits_its_first_status, has_an_operator
 from kstale.controllers.identify import identify
 from kstale.controllers.progress import specs
 from kstale.diagnose.why.case import Assessment, Case
 from kstale.diagnose.why.faults import unseen
-from kstale.graph.references import mappings_at
-from kstale.model import resources
 from kstale.model.controllers import Controller, ControllerState
-from kstale.model.documents import Document, loosely
 from kstale.model.findings import Finding, Remedy, State
+from kstale.model.limits import NEW_FOR
 from kstale.model.reasons import Reason
 from kstale.model.resources import Resource
 from kstale.model.summaries import Summary
 from kstale.model.support import wording
-from kstale.model.support.clock import format_duration, parse_time
+from kstale.model.support.clock import format_duration
 
-NEW_FOR = 24 * 3600
-"""An object that has done without a status for longer than this is taken to need none."""
 # A dump cannot be read again, and may have been taken while the operator was starting.
 _TIME_TO_START = 60
 
@@ -33,24 +29,20 @@ def may_be_unanswered(view: View, resource: Resource, summary: Summary) -> bool:
     """Tell `doctor` whether `never_answered` can report this object."""
     if not (resource.status_subresource and specs.is_blank(summary.status)):
         return False
-    if not view.shared(_has_an_operator, resource):
+    if not has_an_operator(view, resource):
         return False
-    age = view.now() - (parse_time(summary.metadata.creation_timestamp) or 0)
+    age = view.now() - summary.created
     return age <= NEW_FOR and view.shared(_is_in_doubt, resource, summary.metadata.namespace)
-
-
-def _has_an_operator(view: View, resource: Resource) -> bool:
-    return bool(view.shared(View.with_own_gaps).shared(identify, Question(resource)).candidates)
 
 
 def _is_in_doubt(view: View, resource: Resource, namespace: str | None) -> bool:
     """Tell whether a type has an operator in sight that may be shut out, or never at work."""
-    if not view.shared(_has_an_operator, resource):
+    if not has_an_operator(view, resource):
         return False
     view = view.shared(View.with_own_gaps)
     controller = finder.controller_of_type(view, resource, namespace)
     is_working = controller.state is ControllerState.RUNNING
-    return not is_working or view.shared(_awaits_its_first_status, resource)
+    return not is_working or awaits_its_first_status(view, resource)
 
 
 def never_answered(case: Case) -> Assessment | None:
@@ -96,40 +88,8 @@ def _shut_out(case: Case, controller: Controller) -> Finding | None:
 def _never_at_work(case: Case, controller: Controller) -> Finding | None:
     """Report an operator that has not written the status of any object in its API group."""
     resource, workload = case.object.resource, controller.workload
-    if workload is None or not case.optional.shared(_awaits_its_first_status, resource):
+    if workload is None or not awaits_its_first_status(case.optional, resource):
         return None
     if case.view.is_frozen and case.age < _TIME_TO_START:
         return None
-    if controller.is_broken:
-        return unseen.broken_controller(case.object, controller)
-    return Finding(
-        Reason.CONTROLLER_SILENT,
-        workload.ref,
-        f"{workload.ref} runs, but has never written the status of any {resource.kind}",
-        Remedy("Unless this type needs no status, its log should say why:", controller.fix),
-        problem=("controller", str(workload.ref)),
-    )
-
-
-def _awaits_its_first_status(view: View, resource: Resource) -> bool:
-    """Tell whether a product is newly in use, and has shown no sign of work.
-
-    Some types have a status subresource that is never written. They give themselves away by old
-    objects, by a sibling type that does get answers, or by columns that show none of the status.
-    """
-    definition = view.body(resources.DEFINITIONS, Document, None, resource.name)
-    spec = loosely(definition.spec) if isinstance(definition, Document) else None
-    columns = mappings_at(spec, "versions[].additionalPrinterColumns[]")
-    paths = [str(column.get("jsonPath")) for column in columns]
-    shown = [path for path in paths if not path.startswith(".metadata")]
-    if shown and not any(path.startswith(".status") for path in shown):
-        return False
-    group = (served for served in view.resources.preferred if served.group == resource.group)
-    return all(
-        specs.is_blank(summary.status)
-        and not summary.metadata.finalizers
-        and view.now() - (parse_time(summary.metadata.creation_timestamp) or 0) <= NEW_FOR
-        for served in group
-        if served.stored
-        for summary in listing.read_widely(view, served, Summary)[0]
-    )
+    return unseen.hops_at_fault(case, case.object, controller)[0]

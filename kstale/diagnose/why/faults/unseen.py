@@ -29,7 +29,6 @@ _REMEDIES = {
     ControllerState.LEADERLESS: "Restart it:",
     ControllerState.FORBIDDEN: "Give it its rights back:",
 }
-_SHORT_KINDS = {"Deployment": "deploy", "StatefulSet": "sts", "DaemonSet": "ds", "Pod": "pod"}
 
 
 def spec_not_seen(case: Case) -> Assessment:
@@ -65,6 +64,9 @@ def spec_not_seen(case: Case) -> Assessment:
         return case.assessed(State.UNKNOWN, Reason.NO_STATUS, predicate, remedy, below=broken)
     since = specs.unseen_since(target, case.document)
     wish = f"its controller to see generation {generation}"
+    if excuse := backlog.excuse_for(case.optional, waiting):
+        predicate = f"waits for {wish}, and {excuse}"
+        return case.assessed(State.PROGRESSING, Reason.JUST_CHANGED, predicate)
     # Removing a field leaves no time, so the date of a later generation can be too early.
     is_sure = generation <= 1 or controller.is_broken
     if not case.is_overdue(case.tracer.patience.wait_of(work), work.since if is_sure else None):
@@ -155,6 +157,9 @@ def hops_at_fault(
         else []
     )
     causes = [finding.as_cause_of(target.ref) for finding in findings]
+    if not (target.resource.built_in or controller.is_broken):
+        case.tracer.waits.append((target, controller))
+        causes = [cause.quoting(case.tracer.log_of(target)) for cause in causes]
     # A stalled cache is a second fault. The other findings are why it does no work.
     if controller.is_broken and all(
         finding.reason == Reason.WATCH_CACHE_STALE for finding in findings
@@ -167,7 +172,8 @@ def hops_at_fault(
     )
     if target.resource.built_in:
         return [_silent_component(case, target, controller, component, checked=checked)]
-    return [_silent_operator(case, target, controller, checked=checked)]
+    silent = _silent_operator(case, target, controller, checked=checked)
+    return [silent.quoting(case.tracer.log_of(target))]
 
 
 def broken_controller(
@@ -197,7 +203,11 @@ def _silent_component(
     case: Case, target: Object, controller: Controller, component: str, *, checked: bool
 ) -> Finding:
     leads = controller.state is ControllerState.RUNNING
-    lease = "renews its Lease but does not act" if leads else "shows no Lease, and may be down"
+    lease = (
+        "renews its Lease but does not act"
+        if leads
+        else "does not act, and no Lease of it is visible to you"
+    )
     commands = case.view.commands
     advice, fix = "See whether it keeps up with the rest:", commands.kstale("lag")
     if component != CONTROLLER_MANAGER:
@@ -236,20 +246,12 @@ def _silent_operator(
             ),
             problem=problem,
         )
-    fix = controller.fix or (survey,)
-    if workload := controller.workload:
-        ref = workload.ref
-        source = f"{ref.namespace}/{_SHORT_KINDS[ref.kind]}/{ref.name}"
-        fix = (commands.kstale("lag", "--pod", source), *fix)
+    advice = "It may be meant for another controller, or this one may be stuck. To tell which:"
     return Finding(
         Reason.CONTROLLER_SILENT,
         blamed,
         f"its controller runs ({evidence}) but does not act; {_cache_clause(checked)}",
-        Remedy(
-            "It may have lost its watch, have a stuck worker, or filter this object out. "
-            "To tell which:",
-            fix,
-        ),
+        Remedy(advice, controller.fix or (case.kubectl("describe"),)),
         problem=problem,
     )
 

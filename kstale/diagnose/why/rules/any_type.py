@@ -60,7 +60,7 @@ def says_too_little(view: View, resource: resources.Resource, summary: Summary) 
     resources.ATTACHMENTS,
     reads={
         ANY_TYPE: """
-            spec.progressDeadlineSeconds metadata.managedFields[].fieldsV1.f:status.*
+            spec.progressDeadlineSeconds spec.replicas metadata.managedFields[].fieldsV1.f:status.*
             metadata.managedFields[].fieldsV1.f:status.f:conditions.*
         """,
         resources.DEFINITIONS: """
@@ -95,6 +95,9 @@ def by_status(case: Case) -> Assessment:
     if own.state is State.IGNORED or target.resource.built_in:
         return own
     parts = children.owned(case)
+    if missed := children.missed_change(case):
+        # Its status is out of date, and so says nothing. A child's own fault is a second one.
+        return worst_of([missed, case.waits_for(parts, "waits for what it owns")])
     if own.state is parts.state is State.SETTLED:
         return children.overcounted(case) or own
     is_explained = own.state is State.BLOCKED and parts.is_trouble

@@ -41,7 +41,7 @@ def event(target, reason, message="", kind="Warning", age=10, **fields):
 def answer_about(target, *others):
     """What `why` says of the target. `doctor`, and `why` on a snapshot, must say the same."""
     answer = _ask_why(target, *others)
-    from_a_snapshot = _ask_why(*_as_in_a_snapshot(target, *others))
+    from_a_snapshot = _ask_why(*as_in_a_snapshot(target, *others))
     assert _in_short(from_a_snapshot) == _in_short(answer), "a rule's `reads` lacks a field"
     _check_doctor(answer, target, *others)
     if answer.is_trouble:
@@ -89,7 +89,7 @@ def _ask_why(target, *others):
     return answer
 
 
-def _as_in_a_snapshot(*bodies):
+def as_in_a_snapshot(*bodies):
     view = view_of(*bodies)
     view.scan(None)
     for each in bodies:

@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kstale.controllers.backlog import waiting_specs
+from kstale.controllers.backlog import all_waiting
+from kstale.controllers.progress.missed import Search
 from kstale.controllers.progress.readiness import read_status
 from kstale.model.resources import NAMESPACES, Resource, Resources
 from kstale.model.statuses import observed_generation
@@ -19,8 +20,7 @@ MACHINES = Resource("kubevirt.io", "v1", "virtualmachines", "VirtualMachine", Tr
 
 
 def unseen_in(view, resource=WIDGETS):
-    waiting = waiting_specs(view, resource)
-    return [each.work.object.name for each in waiting if not each.may_be_for_another]
+    return [waiter.work.object.name for waiter in all_waiting(view, Search(resource, None))]
 
 
 MISLEADING = {

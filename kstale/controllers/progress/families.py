@@ -1,0 +1,223 @@
+"""Comparing what a custom object says with what its children are, on one reading.
+
+A *family* is a parent with its children. A *mismatch* is something in the parent's status that its
+children contradict: a count, its readiness, or a run that is still said to go on. That shows only
+that the parent is wrong. Whether its operator has missed a change is for `habits.py` to say, since
+not every operator follows its children.
+"""
+
+import functools
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any
+
+from kstale.controllers.progress.children import Child, Replicas
+from kstale.controllers.progress.readiness import read_status
+from kstale.model import resources, statuses
+from kstale.model.documents import whole_number
+from kstale.model.resources import Resource
+from kstale.model.statuses import Readiness, Reading
+from kstale.model.summaries import Summary
+from kstale.model.support.wording import count
+
+Role = tuple[Resource, str]
+"""What a child is to its parent: its type, and for one of several, the pattern of its name."""
+
+_NOT_A_COUNT_OF_THE_READY = ("not", "un", "min", "max", "desired", "seconds", "generation")
+_FRACTION = re.compile(r"([0-9]{1,6})/[0-9]{1,6}")
+_UNWELL = (Readiness.FAILED, Readiness.UNREADY, Readiness.BUSY)
+
+
+class Sort(Enum):
+    COUNT = auto()
+    READINESS = auto()
+    END = auto()
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    sort: Sort
+    text: str
+    """It completes a sentence that begins with the parent's name."""
+    child: Child | None
+    """The child whose change the parent lacks. None if it has no child left."""
+    since: float | None
+    """When that child changed, if that was after the parent's status was written."""
+    field: str = ""
+    """For a count, its path in the status. It is empty if the status has no count at all."""
+    was_right: bool = False
+    """For a count, whether it is the number that the children were meant to have."""
+    role: Role | None = None
+
+
+class Family:
+    def __init__(self, resource: Resource, parent: Summary, children: Sequence[Child]) -> None:
+        self.resource, self.parent, self.children = resource, parent, children
+        self.written = parent.status_written
+        self.keepers = [child for child in children if child.replicas]
+        """The children that are Pods, or keep Pods running."""
+
+    @property
+    def status(self) -> Any:
+        """The parent's status. It is decoded anew each time, as there can be 10,000 families."""
+        return self.parent.status
+
+    @functools.cached_property
+    def reading(self) -> Reading:
+        return read_status(self.resource, self.status, self.parent.metadata.generation)
+
+    @functools.cached_property
+    def counts(self) -> dict[str, int]:
+        """The parent's counts of what is ready or available, by their path in its status."""
+        return dict(counts_in(self.status))
+
+    @functools.cached_property
+    def true_counts(self) -> set[int]:
+        """Every number that such a count could rightly have, whichever children it is about."""
+        return {number for total in self._totals for number in (total.ready, total.available)}
+
+    @functools.cached_property
+    def roles(self) -> dict[Role, list[Child]]:
+        """The children by role. Pods stand in for one another, so they all have the same."""
+        by_type, roles = defaultdict(list), {}
+        for child in self.children:
+            by_type[child.resource].append(child)
+        for resource, alike in by_type.items():
+            if resource == resources.PODS or len(alike) == 1:
+                roles[resource, ""] = alike
+            else:
+                name = self.parent.metadata.name
+                roles |= {(resource, one.identity.name.replace(name, "*")): [one] for one in alike}
+        return roles
+
+    @functools.cached_property
+    def is_comparable(self) -> bool:
+        """Whether its status is about the current spec, and is meant to be kept up to date."""
+        metadata, status = self.parent.metadata, self.status
+        observed = statuses.observed_generation(self.resource, status)
+        return (
+            bool(status)
+            and not metadata.deletion_timestamp
+            and (observed is None or observed >= metadata.generation)
+            and statuses.finished_at(status) is None
+            and not any(child.is_deleting for child in self.children)
+        )
+
+    def mismatches(self) -> Iterator[Mismatch]:
+        """Yield what the children contradict, the strongest evidence first."""
+        if (self.children or self.counts) and self.is_comparable:
+            yield from self._wrong_counts()
+            yield from self._missed_ends()
+            yield from self._wrong_readiness()
+
+    @functools.cached_property
+    def _totals(self) -> list[Replicas]:
+        """The replicas of each workload, of each type of child, and of all the children."""
+        by_type = defaultdict(list)
+        for keeper in self.keepers:
+            by_type[keeper.resource].append(keeper)
+        singles = ([keeper] for keeper in self.keepers if keeper.resource != resources.PODS)
+        return [_sum_of(group) for group in (self.keepers, *by_type.values(), *singles)]
+
+    def _wrong_counts(self) -> Iterator[Mismatch]:
+        # A parent with other children may be counting those.
+        if any(not child.resource.built_in for child in self.children):
+            return
+        newest = max(self.keepers, key=lambda keeper: keeper.changed, default=None)
+        since = (
+            newest.changed if newest and self._lacks(newest.changed, or_same_second=True) else None
+        )
+        meant = {total.wanted for total in self._totals}
+        meant.add(whole_number(self.parent.spec.get("replicas")))
+        ready = self._totals[0].ready
+        # Most operators leave out a count that is 0.
+        for field, number in self.counts.items() or [("", 0)]:
+            if number in self.true_counts or not self._keeps_counting(number, ready, newest):
+                continue
+            was_right = number > 0 and number in meant
+            if since or (was_right and number > ready):
+                said = f"has {field}: {number}" if field else "counts nothing as ready"
+                text = f"{said}, but {self._ready_pods()}"
+                yield Mismatch(Sort.COUNT, text, newest, since, field, was_right)
+
+    def _keeps_counting(self, published: int, ready: int, newest: Child | None) -> bool:
+        """Tell whether the operator can be expected to correct a count.
+
+        One that is held up by something else may return before it gets to its counts.
+        """
+        readiness = self.reading.readiness
+        if readiness not in _UNWELL:
+            return published > 0 or bool(self.counts)
+        if newest is not None and self._blames(newest):
+            return True
+        return readiness is not Readiness.FAILED and published < ready
+
+    def _ready_pods(self) -> str:
+        ready = count(self._totals[0].ready, "ready Pod")
+        if len(self.keepers) == 1 and self.keepers[0].resource != resources.PODS:
+            return f"its {self.keepers[0].label} has {ready}"
+        return f"it has {ready}" if self.keepers else "it has no workload and no Pod"
+
+    def _missed_ends(self) -> Iterator[Mismatch]:
+        if statuses.started_at(self.status) is None:
+            return
+        for role, alike in self.roles.items():
+            last = max(alike, key=lambda child: child.turned)
+            if all(child.has_ended for child in alike) and self._lacks(last.turned):
+                text = f"has not ended, though its {last.label} has"
+                yield Mismatch(Sort.END, text, last, last.turned, role=role)
+
+    def _wrong_readiness(self) -> Iterator[Mismatch]:
+        readiness = self.reading.readiness
+        are_all_up = all(child.is_up or child.has_ended for child in self.children)
+        for role, alike in self.roles.items():
+            running = [child for child in alike if not child.has_ended]
+            last = max(running, key=lambda child: child.turned, default=None)
+            if last is None or not self._lacks(last.turned):
+                continue
+            if readiness is Readiness.READY and all(child.is_up is False for child in running):
+                text = f"says that it is ready, but its {last.label} is not"
+            elif readiness in _UNWELL and are_all_up and self._blames(last):
+                text = f"still waits for its {last.label}, which is ready"
+            else:
+                continue
+            yield Mismatch(Sort.READINESS, text, last, last.turned, role=role)
+
+    def _lacks(self, change: float, *, or_same_second: bool = False) -> bool:
+        """Tell whether a change came after the parent's status was last written."""
+        if self.written is None:
+            return False
+        return change >= self.written if or_same_second else change > self.written
+
+    def _blames(self, child: Child) -> bool:
+        """Tell whether the parent gives this child, or its Pods, as the reason for being unwell."""
+        kinds = (child.resource.kind.lower(), "pod", "replica")
+        text = self.reading.text.lower()
+        is_named = child.identity.name in text and child.identity.name != self.parent.metadata.name
+        return is_named or any(kind in text for kind in kinds)
+
+
+def _sum_of(keepers: Sequence[Child]) -> Replicas:
+    each = [keeper.replicas for keeper in keepers if keeper.replicas]
+    return Replicas(*map(sum, zip(Replicas(0, 0, 0), *each, strict=True)))
+
+
+def counts_in(status: Any, prefix: str = "") -> Iterator[tuple[str, int]]:
+    """Yield the counts of what is ready in a status, or in a mapping directly below it."""
+    for key, value in status.items() if isinstance(status, dict) else ():
+        if isinstance(value, dict) and not prefix:
+            yield from counts_in(value, f"{key}.")
+        elif _names_a_count(key):
+            if isinstance(value, str) and (fraction := _FRACTION.fullmatch(value)):
+                yield prefix + key, int(fraction[1])
+            elif (number := whole_number(value, default=-1)) >= 0:
+                yield prefix + key, number
+
+
+@functools.lru_cache(maxsize=4096)
+def _names_a_count(key: str) -> bool:
+    is_of_the_ready = statuses.has_word(key, "ready", "available")
+    return is_of_the_ready and not statuses.has_word(key, *_NOT_A_COUNT_OF_THE_READY)

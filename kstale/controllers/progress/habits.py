@@ -1,0 +1,148 @@
+"""Whether an operator follows the children of a type's objects, and how quickly.
+
+Some operators watch their children, some poll them, and some never look at them again. Nothing
+says which, so it is learned from the families that are in order: a count that equals the
+children's, or a status that was written just after a child changed.
+"""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Iterable
+
+from kstale.controllers.progress.children import Child
+from kstale.controllers.progress.families import Family, Mismatch, Role, Sort
+from kstale.model import statuses
+from kstale.model.resources import Resource
+
+# A change this soon after a parent's edit is seen by the reconcile of that edit, or by its retries.
+# It does not show that the operator would notice another.
+_SAME_BURST = 10
+# A status that is usually written later than this is not written because of the child.
+_LONGEST_REACTION = 60
+_LONGEST_POLL = 600
+# An operator that takes no longer than this watches its children, as timestamps are rounded.
+_AT_ONCE = 3
+# One that polls has waited half of its period on average, so this covers the whole period.
+_TIMES_THE_USUAL = 3
+
+
+class Habits:
+    """What the families of one type show of their operator."""
+
+    def __init__(self, families: Iterable[Family]) -> None:
+        self._delays: dict[Resource, list[float]] = defaultdict(list)
+        self._reactions: dict[Role, list[float]] = defaultdict(list)
+        self._followed_at: dict[Resource, float] = {}
+        self._counted: dict[str, set[Resource]] = defaultdict(set)
+        self._guessed: set[str] = set()
+        self._miscounted: set[str] = set()
+        for family in families:
+            if family.written is not None and family.children:
+                self._learn_delays(family, family.written)
+                self._learn_counts(family, family.written)
+
+    @property
+    def followed_types(self) -> set[Resource]:
+        """The types of child that the operator is shown to follow."""
+        by_count = (self._counted[field] for field in self._tracked_fields)
+        by_time = (role[0] for role in self._reactions if self._reacts_to(role))
+        return set(by_time).union(*by_count)
+
+    def watched_type(self, family: Family, mismatch: Mismatch) -> Resource | None:
+        """Return the type whose change the operator has missed. None if it need not follow that."""
+        child = mismatch.child
+        if child is None:
+            # Only the other families can say what its count was of.
+            is_tracked = mismatch.field in self._tracked_fields
+            return min(self._counted[mismatch.field], key=str) if is_tracked else None
+        if mismatch.sort is Sort.COUNT:
+            is_shown = self._keeps_count(mismatch)
+        elif mismatch.sort is Sort.END and _started_with(family, child):
+            is_shown = True
+        else:
+            # Timing is weak evidence. If a later change was followed, this one may not matter.
+            is_followed = mismatch.role is not None and self._reacts_to(mismatch.role)
+            is_shown = is_followed and self.last_followed(child.resource) <= child.turned
+        return child.resource if is_shown else None
+
+    def usual_delay(self, resource: Resource) -> float | None:
+        """Return how long the operator usually takes to follow a child of this type."""
+        delays = [delay for delay in self._delays[resource] if delay <= _LONGEST_POLL]
+        return statistics.median_low(delays) if delays else None
+
+    def allowance(self, resource: Resource) -> float:
+        """Return how long a change may wait at the operator's own pace. 0 if that is at once."""
+        usual = self.usual_delay(resource) or 0
+        return 0 if usual <= _AT_ONCE else _TIMES_THE_USUAL * usual
+
+    def last_followed(self, resource: Resource) -> float:
+        """Return the time of the newest change to such a child that the operator reacted to."""
+        return self._followed_at.get(resource, 0)
+
+    @property
+    def _tracked_fields(self) -> set[str]:
+        return {field for field, types in self._counted.items() if types} - self._miscounted
+
+    def _keeps_count(self, mismatch: Mismatch) -> bool:
+        if mismatch.field in self._tracked_fields or (self._tracked_fields and not mismatch.field):
+            return True
+        is_doubtful = mismatch.field in self._guessed | self._miscounted
+        return mismatch.was_right and mismatch.since is not None and not is_doubtful
+
+    def _reacts_to(self, role: Role) -> bool:
+        reactions = self._reactions.get(role)
+        return reactions is not None and statistics.median_high(reactions) <= _LONGEST_REACTION
+
+    def _learn_delays(self, family: Family, written: float) -> None:
+        """Note how long after its children's last change the parent's status was written."""
+        edited = max(family.parent.created, family.parent.edited)
+        change, role, child = max(
+            (
+                (_last_change_by(child, written), role, child)
+                for role, alike in family.roles.items()
+                for child in alike
+            ),
+            key=lambda candidate: candidate[0],
+        )
+        if change < edited or not change:
+            return  # The write is the answer to the edit, or came before any change.
+        self._delays[child.resource].append(written - change)
+        if change - max(edited, child.created) > _SAME_BURST:
+            self._reactions[role].append(written - change)
+            if written - change <= _LONGEST_REACTION:
+                self._followed_at[child.resource] = max(change, self.last_followed(child.resource))
+
+    def _learn_counts(self, family: Family, written: float) -> None:
+        if not (family.keepers and family.is_comparable):
+            return
+        for field, number in family.counts.items():
+            if number not in family.true_counts:
+                # A count that was wrong when it was written is about something else, unless it is
+                # the number that the operator has asked for and last saw.
+                is_old_news = any(keeper.changed >= written for keeper in family.keepers)
+                if not is_old_news and not _is_meant(family, number):
+                    self._miscounted.add(field)
+            elif number and all(keeper.turned <= written for keeper in family.keepers):
+                self._counted[field] |= {keeper.resource for keeper in family.keepers}
+            elif number:
+                self._guessed.add(field)  # It was written before it came true.
+
+
+def _last_change_by(child: Child, moment: float) -> float:
+    """Return the time of a child's last known change, if that was no later than `moment`, or 0."""
+    has_news = child.is_up is not None or child.has_ended or child.replicas is not None
+    times = (time for time in (child.turned, child.changed) if time <= moment)
+    return max(times, default=0) if has_news and child.turned <= moment else 0
+
+
+def _is_meant(family: Family, number: int) -> bool:
+    wanted = (keeper.replicas.wanted for keeper in family.keepers if keeper.replicas)
+    return number in (sum(wanted), family.parent.spec.get("replicas"))
+
+
+def _started_with(family: Family, child: Child) -> bool:
+    """Tell whether a run recorded its start once its only child of a type was there."""
+    started = statuses.started_at(family.status) or 0
+    is_alone = sum(other.resource == child.resource for other in family.children) == 1
+    has_workloads = any(keeper.resource != child.resource for keeper in family.keepers)
+    return is_alone and not has_workloads and child.created <= started <= child.turned

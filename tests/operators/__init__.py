@@ -1,0 +1,1 @@
+"""kstale against published operators. Only `make test-operators` runs these."""
