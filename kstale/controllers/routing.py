@@ -23,10 +23,11 @@ def may_be_for_another(view: View, target: Object) -> bool:
         return False
     if history.has_answered_since(history.oldest_untouched):
         return True  # The operator has skipped another such object.
-    places = {other.namespace for other in history.answered}
+    answered = [identity for identity, _ in history.answered]
+    places = {other.namespace for other in answered}
     if len(places) == 1 and target.namespace not in places:
         return True
-    nearest = sorted(history.answered, key=lambda other: other.namespace != target.namespace)
+    nearest = sorted(answered, key=lambda other: other.namespace != target.namespace)
     own = view.body(resource, Document, target.namespace, target.name)
     others = (
         view.body(resource, Document, other.namespace, other.name)

@@ -73,7 +73,7 @@ def stall_of(view: View, controller: Controller, works: Sequence[Work]) -> Stall
         return histories[work.object.resource].has_answered_since(work.since)
 
     oldest = {work.watched: work for work in reversed(works)}.values()
-    last_answer = max(history.last_answer or 0 for history in histories.values())
+    last_answer = max(history.last_answer for history in histories.values())
     grants = _grants_of(view, controller)
     return Stall(
         controller,

@@ -83,6 +83,7 @@ class Annotations(Shape, frozen=True):
     set_namespaces: str | None = msgspec.field(default=None, name=apply_sets.NAMESPACES)
 
 
+@functools.lru_cache(maxsize=256)
 def is_a_tool(manager: str) -> bool:
     """Tell whether a field manager is a tool such as kubectl or Helm, rather than a controller."""
     return bool(_TOOLS.fullmatch(manager))

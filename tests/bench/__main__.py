@@ -9,6 +9,7 @@ from tests.bench.doctor import among_faults
 from tests.bench.filling import fill
 from tests.bench.lag import under_churn, with_statuses
 from tests.bench.measuring import compare
+from tests.bench.operators import with_operators
 from tests.bench.peers import beside_plugins, on_one_namespace, on_whole_cluster, without_http_2
 from tests.bench.verdicts import time_to_a_verdict
 from tests.bench.writes import on_distant_writes
@@ -35,6 +36,7 @@ ALONE = {
     "writes": on_distant_writes,
     "apps": among_apps,
     "lag": with_statuses,
+    "operators": with_operators,
     "churn": under_churn,
     "wait": time_to_a_verdict,
 }

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from kstale.cluster import listing
 from kstale.cluster.view import View
@@ -21,19 +21,29 @@ _AT_ONCE = 3
 _SLOWEST_ANSWER = 120
 
 
+class Answered(NamedTuple):
+    """An object that a controller has ever answered."""
+
+    identity: Identity
+    last_answer: float
+    """When a controller last wrote to it, or 0 if nothing shows."""
+
+
 @dataclass
 class History:
-    answered: list[Identity] = field(default_factory=list)
-    """The objects that a controller has ever answered."""
-    last_answer: float | None = None
+    answered: list[Answered] = field(default_factory=list)
     newest_change: float = 0
     """The time of the newest creation or edit that has been answered."""
     oldest_untouched: float = math.inf
     """When the oldest object was made that has neither an answer nor a finalizer."""
-    unverifiable: Summary | None = None
-    """An object that was edited after its last answer, and that records no generation."""
+    unverifiable: set[str] = field(default_factory=set)
+    """The UIDs of those edited since their last answer, whose status records no generation."""
     fastest: dict[Verb, float] = field(default_factory=dict)
     """The shortest time that the operator is seen to take, over a new object and over an edit."""
+
+    @property
+    def last_answer(self) -> float:
+        return max((answered.last_answer for answered in self.answered), default=0)
 
     def allowance(self, verb: Verb) -> float:
         """Return how long work may wait at the operator's own pace. 0 if that is at once."""
@@ -50,43 +60,31 @@ def history_of(view: View, resource: Resource) -> History:
     return view.shared(_read, resource)
 
 
-def last_answer_to(summary: Summary) -> float | None:
-    """Return when a controller last wrote to an object.
-
-    A condition is dated by its operator's clock, so it counts only where no write has a time.
-    """
-    return max(summary.answers or _condition_times(summary.status), default=None)
-
-
-def _condition_times(status: Any) -> list[float]:
-    texts = (condition.get("lastTransitionTime") for condition in statuses.conditions_of(status))
-    return [time for text in texts if (time := parse_time(str(text)))]
-
-
 def _read(view: View, resource: Resource) -> History:
     history = History()
     for summary in listing.read_widely(view.with_own_gaps(), resource, Summary)[0]:
-        if specs.is_answered(summary):
-            history.answered.append(summary.metadata)
-            _add_answer(history, resource, summary)
+        status = summary.status
+        if summary.is_handled_by_kopf or not specs.is_blank(status):
+            _add_answer(history, resource, summary, status)
         elif not summary.metadata.finalizers:
             history.oldest_untouched = min(summary.created, history.oldest_untouched)
     return history
 
 
-def _add_answer(history: History, resource: Resource, summary: Summary) -> None:
-    status, edited = summary.status, summary.edited
-    if last := last_answer_to(summary):
-        history.last_answer = max(last, history.last_answer or 0)
-    times = [*summary.answers, *_condition_times(status)]
-    changed = max(summary.created, edited)
-    delays = [time - changed for time in times if time >= changed]
+def _add_answer(history: History, resource: Resource, summary: Summary, status: Any) -> None:
+    texts = (condition.get("lastTransitionTime") for condition in statuses.conditions_of(status))
+    writes, turns = summary.answers, [time for text in texts if (time := parse_time(str(text)))]
+    # A condition is dated by its operator's clock, so it counts only where no write has a time.
+    history.answered.append(Answered(summary.metadata, max(writes or turns, default=0)))
+    created = summary.created
+    changed = max(created, summary.edited)
+    delays = [time - changed for time in (*writes, *turns) if time >= changed]
     observed = statuses.observed_generation(resource, status)
-    if observed is None and changed > summary.created and not delays:
+    if observed is None and changed > created and not delays:
         if not summary.is_handled_by_kopf:
-            history.unverifiable = summary
+            history.unverifiable.add(summary.metadata.uid)
     elif observed is None or observed >= summary.metadata.generation:
         history.newest_change = max(changed, history.newest_change)
         if delays and min(delays) <= _SLOWEST_ANSWER:
-            verb = Verb.CHANGED if changed > summary.created else Verb.CREATED
+            verb = Verb.CHANGED if changed > created else Verb.CREATED
             history.fastest[verb] = min(*delays, history.fastest.get(verb, math.inf))

@@ -87,6 +87,8 @@ def is_current(recorded: Any, actual: Any) -> bool:
 def read_records(view: View, resource: Resource, namespaces: Sequence[str]) -> Records:
     """Compare the children of one type's objects, in these namespaces, with kopf's records."""
     view, records = view.with_own_gaps(), Records([], {})
+    if not namespaces:
+        return records
     in_parallel(lambda kind: view.prefetch(kind, _Handled, namespaces), _TYPES)
     for kind in _TYPES:
         by_role: dict[str, list[tuple[str, _Handled]]] = defaultdict(list)

@@ -56,20 +56,17 @@ def missed_changes(view: View, search: Search, first: View | None = None) -> lis
     return works
 
 
-def followed_children(view: View, search: Search) -> dict[str, set[Resource]]:
-    """Return, by the UID of each parent, the types of its children whose changes would show."""
+def followed_children(view: View, search: Search) -> dict[Resource, set[str]]:
+    """Return each type of child whose changes would show, with the UIDs of its parents."""
     families = view.shared(_families, search)
     has_children = any(family.children for family in families)
     types = habits_of(view, search).followed_types if has_children else set()
-    recorded = _records(view, search).compared
-    return {
-        family.parent.metadata.uid: {
-            *(types & {child.resource for child in family.children}),
-            *_declared_types(view, family),
-            *(kind for kind, uids in recorded.items() if family.parent.metadata.uid in uids),
-        }
-        for family in families
-    }
+    followed = {kind: set(uids) for kind, uids in _records(view, search).compared.items()}
+    for family in families:
+        own = {child.resource for child in family.children if child.resource in types}
+        for kind in (*own, *_declared_types(view, family)):
+            followed.setdefault(kind, set()).add(family.parent.metadata.uid)
+    return followed
 
 
 def with_leaving_children(view: View, search: Search) -> set[str]:

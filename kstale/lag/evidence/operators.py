@@ -15,7 +15,7 @@ from kstale.controllers.backlog import Backlog, Waiting, find_ignored
 from kstale.controllers.candidates import Question
 from kstale.controllers.identify import identify
 from kstale.controllers.progress import missed, specs
-from kstale.controllers.progress.history import history_of, last_answer_to
+from kstale.controllers.progress.history import Answered, history_of
 from kstale.controllers.progress.missed import Search
 from kstale.controllers.progress.work import Verb, Work
 from kstale.controllers.stalls import Stall, stall_of
@@ -184,39 +184,51 @@ class _Tally:
     last_answer: float = 0
     has_unverified_edit: bool = False
 
-    def add(self, resource: Resource, summary: Summary) -> None:
+    def add(self, resource: Resource, answered: Sequence[Answered]) -> None:
         self.kinds.add(resource.kind)
-        self.objects += 1
-        self.last_answer = max(last_answer_to(summary) or 0, self.last_answer)
+        self.objects += len(answered)
+        self.last_answer = max(self.last_answer, *(last for _, last in answered))
 
 
 def _agreeing_rows(view: View, optional: View, searches: Sequence[Search]) -> dict[_Key, Row]:
     """Return a row for all that was compared. Those of work that waits are replaced later."""
     tallies: dict[tuple[Operator, Resource], _Tally] = defaultdict(_Tally)
     for search in searches:
-        resource, followed = search.resource, missed.followed_children(view, search)
-        unverifiable = history_of(view, resource).unverifiable
-        for summary in filter(specs.is_answered, view.maybe(resource, Summary, search.namespace)):
-            operator = optional.shared(_working_operator, resource, summary.metadata.namespace)
-            if operator is None:
-                continue
-            for watched in (resource, *followed.get(summary.metadata.uid, ())):
-                tallies[operator, watched].add(resource, summary)
-            tallies[operator, resource].has_unverified_edit |= summary is unverifiable
+        resource, history = search.resource, history_of(view, search.resource)
+        followed = missed.followed_children(view, search)
+        for operator, answered in _by_working_operator(
+            optional, resource, history.answered
+        ).items():
+            own = tallies[operator, resource]
+            own.add(resource, answered)
+            own.has_unverified_edit = any(
+                one.identity.uid in history.unverifiable for one in answered
+            )
+            for watched, uids in followed.items():
+                if parents := [one for one in answered if one.identity.uid in uids]:
+                    tallies[operator, watched].add(resource, parents)
     return {
         (operator, watched, Evidence.STATUS): _agreeing_row(view.now(), operator, watched, tally)
         for (operator, watched), tally in tallies.items()
     }
 
 
-def _working_operator(view: View, resource: Resource, namespace: str | None) -> Operator | None:
-    """Return who answers a type's objects in a namespace, or None if that is known to be broken."""
+def _by_working_operator(
+    view: View, resource: Resource, answered: list[Answered]
+) -> dict[Operator, list[Answered]]:
+    """Group a type's objects by who answers them, leaving out the operators that are broken."""
     found = view.shared(identify, Question(resource))
     if not (found.candidates or found.leases):
-        return resource.group
-    place = namespace if found.namespaces else None
-    controller = finder.controller_of_type(view, resource, place)
-    return None if controller.is_broken else _operator_of(controller, resource)
+        return {resource.group: answered} if answered else {}
+    by_place: dict[str | None, list[Answered]] = defaultdict(list)
+    for one in answered:
+        by_place[one.identity.namespace if found.namespaces else None].append(one)
+    groups: dict[Operator, list[Answered]] = defaultdict(list)
+    for place, own in by_place.items():
+        controller = finder.controller_of_type(view, resource, place)
+        if not controller.is_broken:
+            groups[_operator_of(controller, resource)] += own
+    return groups
 
 
 def _agreeing_row(now: float, operator: Operator, watched: Resource, tally: _Tally) -> Row:
