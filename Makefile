@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: test test-operators test-unit test-latest lint demo sandbox bench bench-latest generate manual picture example
+.PHONY: test test-operators test-operators-bounds test-unit test-latest lint demo sandbox bench bench-latest generate manual picture example
 
 # The tests are compiled once, by a first collection, and not by each worker.
 test test-latest test-unit: export PYTHONDONTWRITEBYTECODE =
@@ -17,6 +17,10 @@ test test-latest: $(INSTALLED)
 test-operators: $(INSTALLED)
 	$(BIN)/python -m tests.sandbox.tools --operators
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(or $(ARGS),tests/operators/test_*.py)
+
+test-operators-bounds: $(INSTALLED)
+	$(BIN)/python -m tests.sandbox.tools --operators
+	$(BIN)/python -m tests.operators.repeated $(ARGS)
 
 test-unit: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 2 --dist worksteal $(or $(ARGS),tests/unit)

@@ -8,11 +8,13 @@ from tests.sandbox.fleet import fleet_kubeconfig
 from tests.sandbox.informers import Controllers
 from tests.sandbox.operators import Installation
 from tests.sandbox.plane import ControlPlane
+from tests.sandbox.pod_runner import pods_in, running_pods, set_phase
 from tests.sandbox.processes import eventually, free_port
 from tests.sandbox.products import Product
 from tests.sandbox.running import BIN, environment
 from tests.sandbox.shop import Shop, empty
 from tests.sandbox.staging import Stage, name_of, owned_by, seconds_pass, timestamp
+from tests.sandbox.stores import Stores
 from tests.sandbox.terminal import PseudoTerminal
 from tests.sandbox.workloads import fail_pull, has_status, pods_of, running, workload
 
@@ -46,6 +48,18 @@ def held_watch(plane, record):
         record("healthy", "lag", code=0)
         with shop.with_unseen_pods(plane):
             record("lag", "lag", code=1)
+
+
+def stale_operator(plane, record):
+    stage = Stage(plane.api, "market")
+    with running_pods(stage), Stores(plane, stage, "store-operator") as operator:
+        operator.await_count(operator.store("a", replicas=2), 2)
+        operator.blind.add("deployments")
+        seconds_pass(1)
+        for pod in pods_in(plane.api, stage.name):
+            set_phase(plane.api, pod, is_ready=False)
+        seconds_pass(2)
+        record("operator", "lag", code=1)
 
 
 def stalled_cache(plane, record):
@@ -179,6 +193,7 @@ def record_all():
     with ControlPlane(holdable=True) as plane:
         alone = Recorder(plane)
         held_watch(plane, alone)
+        stale_operator(plane, alone)
     with ControlPlane(stallable=["/pods"]) as plane:
         record = Recorder(plane)
         for scene in _SCENES:

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.operators.published import running_pods
+from tests.sandbox.pod_runner import running_pods
 from tests.sandbox.staging import Stage
 
 

@@ -4,7 +4,8 @@ import pytest
 
 from tests.operators.holding import check_named, held
 from tests.operators.objects import DASK, dask_cluster, dask_job
-from tests.operators.published import pods_in, set_phase, start_dask
+from tests.operators.published import start_dask
+from tests.sandbox.pod_runner import pods_in, set_phase
 from tests.sandbox.processes import eventually
 from tests.sandbox.staging import name_of, seconds_pass, unique
 

@@ -3,7 +3,7 @@
 import secrets
 from pathlib import Path
 
-from tests.sandbox.api import path_of
+from tests.sandbox.api import path_of, plural_of
 from tests.sandbox.processes import eventually, free_port
 from tests.sandbox.running import BIN
 from tests.sandbox.staging import CONTAINERS, Stage, allow, name_of, template, timestamp
@@ -27,12 +27,13 @@ class Installation:
         group=None,
         name=None,
         account=None,
+        kind="Widget",
     ):
         self._containers = [CONTAINERS[0] | {"args": list(arguments)}]
         self.api, self.home = api, Stage(api, name or nonsense())
         self.group, self.key = group or f"{nonsense()}.test", f"{nonsense()}.test/{nonsense()}"
-        self.type = f"widgets.{self.group}"
-        self.definition = self.home.definition(group=self.group, status=True)
+        self.type = f"{plural_of(kind)}.{self.group}"
+        self.definition = self.home.definition(kind, group=self.group, status=True)
         self.account = self.home.make("v1", "ServiceAccount", account or nonsense())
         self.labels = {"app.kubernetes.io/instance": nonsense()}
         self.binding = self.grant(

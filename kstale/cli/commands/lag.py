@@ -51,9 +51,9 @@ def lag(
 ) -> Health:
     """Find out whether controllers keep up, and if not, why.
 
-    It holds what each controller has published against the objects themselves, and checks the API
-    server's cache of every type. That needs only the right to list. With no source flag, it looks
-    for the control plane's metrics too.
+    It compares what each controller and operator has published with the objects themselves, and
+    checks the API server's cache of every type. That needs only the right to list. With no source
+    flag, it looks for their metrics too.
 
     Examples:
       # The best answer that this cluster allows

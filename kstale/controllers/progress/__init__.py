@@ -6,5 +6,6 @@ deletion. A controller *answers* when it writes a status or otherwise acts on th
 
 A controller computes its status from its cache, so a status shows what that cache holds. `rules/`
 compares each built-in status with the objects that it counts, and `following.py` watches the
-disagreements to see which last. Nothing here names a cause.
+disagreements to see which last. `missed.py` does the like for an operator's objects and their
+children. Nothing here names a cause.
 """

@@ -294,3 +294,13 @@ def test_a_write_by_another_operator_of_the_type_does_not_revive_this_one():
     elsewhere["metadata"]["namespace"] = "other"
     view = view_of(widget, elsewhere, *stopped, *working)
     assert controller_of_type(view, WIDGETS, "shop").state == "down"
+
+
+def test_a_lost_binding_is_named_even_if_its_role_grants_only_the_status():
+    view = view_of(role("op-role", "widgets/status"), deployment("op", "a"))
+    found = controller_of_type(view, WIDGETS)
+    assert (
+        found.state == "forbidden"
+        and "no binding gives it clusterrole/op-role" in found.evidence[0]
+    )
+    assert "create clusterrolebinding" in found.fix[0]

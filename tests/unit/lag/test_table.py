@@ -41,3 +41,21 @@ def test_a_note_gives_the_group_only_where_two_types_share_a_plural():
     )
     assert "\nwidgets.acme.io: It fails.\n" in table
     assert "\ngadgets and widgets.other.io: It is slow.\n" in table
+
+
+def compared(source, age, status="fresh", note="1 Widget has been answered."):
+    figures = {"note": note, "compared": 1, "last_answer_seconds": age}
+    return Row(source, source, "acme.io", "widgets", Freshness(status), Evidence.STATUS, **figures)
+
+
+def test_only_recent_evidence_shows_that_a_controller_is_keeping_up():
+    assert table_of(compared("op", 3)).startswith("op is keeping up")
+    old = table_of(compared("op", 3), compared("other", 720))
+    assert old.startswith("Nothing waits for 2 operators, on evidence up to 12m old")
+
+
+def test_an_operator_that_was_not_measured_is_named():
+    rows = compared("op", 3), compared("quiet", 9000, "idle", "There has been nothing to answer.")
+    assert "Not measured: quiet. There has been nothing to answer." in table_of(*rows)
+    check = check_lag(report_of(*rows), Commands(), (), lambda: True, False)
+    assert check.status.value == "ok" and "1 operator could not be measured" in check.summary

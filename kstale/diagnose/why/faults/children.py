@@ -1,7 +1,7 @@
 """Whether an operator's object agrees with the objects that it owns.
 
 A parent that says that it is well is not, if a child is in trouble, or if it counts more ready
-replicas than it has ready Pods.
+replicas than it has ready Pods. If its operator has missed the child's change, that is the cause.
 """
 
 from collections.abc import Iterator
@@ -152,8 +152,8 @@ def _was_its_last(case: Case, failed: Object) -> bool:
 def overcounted(case: Case) -> Assessment | None:
     """Report a readyReplicas that is higher than all the ready Pods below the object.
 
-    Ask this once `owned` has found the children settled. An object that owns no workload may be
-    counting something else, and so may one that also owns objects of another operator.
+    Ask this once `owned` has found the children settled, and `missed_change` nothing. An object
+    that owns no workload may be counting something else, and so may one with custom children.
     """
     published, children = (
         case.status_count("readyReplicas"),
@@ -177,8 +177,12 @@ def overcounted(case: Case) -> Assessment | None:
         return case.too_early(predicate)
     target = case.object
     controller = finder.controller_of_type(case.view, target.resource, target.namespace)
-    below = unseen.hops_at_fault(case, target, controller)
-    return case.assessed(State.IGNORED, Reason.IGNORED, predicate, below=below)
+    if controller.is_broken:
+        below = [unseen.broken_controller(target, controller)]
+        return case.assessed(State.IGNORED, Reason.IGNORED, predicate, below=below)
+    advice = "Nothing shows that its operator keeps that count up to date. To see the Pods:"
+    tree = case.view.commands.kstale("owners", "tree", case.label, namespace=target.namespace)
+    return case.assessed(State.BLOCKED, Reason.NOT_READY, predicate, Remedy(advice, (tree,)))
 
 
 def _pods_below(case: Case, owners: list[Object]) -> Iterator[Object]:

@@ -247,7 +247,7 @@ def test_an_autoscaler_must_count_its_targets_replicas(counted, expected):
     assert why(scaler, *site, node()) == expected
 
 
-@pytest.mark.parametrize(("counted", "state"), [(1, "settled"), (3, "ignored")])
+@pytest.mark.parametrize(("counted", "state"), [(1, "settled"), (3, "blocked")])
 def test_an_operator_must_not_count_more_ready_replicas_than_it_has_pods(counted, state):
     parent = widget(DAY, READY, readyReplicas=counted)
     site = kubelet.deployment(kubelet.healthy())
@@ -255,7 +255,7 @@ def test_an_operator_must_not_count_more_ready_replicas_than_it_has_pods(counted
     served = Resources(replace(each, status_subresource=True) for each in SERVED.preferred)
     bodies = [parent, *site, *OPERATOR, node()]
     assert state_in(view_of(*bodies, served=served), parent) == state
-    assert len(report_on(*bodies, served=served).problems) == (state == "ignored")
+    assert len(report_on(*bodies, served=served).problems) == (state != "settled")
 
 
 def test_a_load_balancer_and_the_daemon_set_that_stands_for_it_are_one_problem():
@@ -372,7 +372,7 @@ def test_a_request_that_is_superseded_or_whose_node_is_gone_is_no_problem():
     [
         ([kubelet.failed("a", 60)], 0, "blocked"),
         ([kubelet.failed("a", 60), kubelet.healthy("b")], 0, "settled"),
-        ([kubelet.healthy("b")], 3, "ignored"),
+        ([kubelet.healthy("b")], 3, "blocked"),
     ],
 )
 def test_an_operator_answers_for_the_pods_that_it_owns_directly(pods, counted, state):
