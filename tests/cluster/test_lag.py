@@ -139,9 +139,11 @@ def test_a_backed_up_workqueue_is_shown_but_is_no_stale_cache(kstale, controller
     with controllers.braked("worker"):
         for number in range(110):
             stage.make("v1", "ServiceAccount", f"account-{number}")
-        result = kstale("lag", PATIENT, "--metrics-url", controllers.url)
-    assert result.code == 0
-    assert "workqueue serviceaccount is backed up" in result.out
+        result = kstale.json("lag", PATIENT, "--metrics-url", controllers.url)
+    (row,) = (item for item in result.items if item["status"] != "fresh")
+    assert (result.code, result.report["findings"]) == (3, [])
+    assert (row["name"], row["evidence"]) == ("serviceaccount", "workqueue")
+    assert row["queuedItems"] >= 100
 
 
 def test_a_filtered_custom_resource_informer_is_allowed_to_trail(plane, kstale, stage):

@@ -182,7 +182,7 @@ def test_a_user_with_one_namespace_gets_an_answer_and_a_note(plane, kstale, stag
         blind = kstale.json("lag", SOON, *user)
     # Without the Lease, down and stalled look alike.
     assert (blind.code, findings(blind)) == (1, [("ControllerUnknown", MANAGER)])
-    assert "either down or has lost its watch" in blind.report["findings"][0]["conclusion"][0]
+    assert "nothing shows whether it runs" in blind.report["findings"][0]["conclusion"][0]
 
 
 def test_what_a_healthy_controller_leaves_wrong_is_no_alarm(kstale, api, stage, shop, as_reader):

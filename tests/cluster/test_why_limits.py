@@ -134,11 +134,16 @@ def test_an_operator_that_undoes_an_autoscaler_is_named_from_the_events(
     web, scaler = workload(stage, "web", replicas=0), autoscaler(stage, "web", least=2)
     rewriting(web, "shop-operator", 1)
     eventually(lambda: api.get(web)["metadata"]["generation"] > 9)
-    with ApiProxy(plane) as proxy:
+
+    def names_the_operator():
         result = why(kstale, "deploy/web", "-s", proxy.url, PATIENT)
-    cause = root(result.items[0])
-    assert (*verdict(result), cause["mayPass"]) == (1, "blocked", "WritersConflict", False)
-    assert "spec.replicas: horizontalpodautoscaler/web and shop-operator" in cause["message"]
+        cause = root(result.items[0])
+        assert (*verdict(result), cause["mayPass"]) == (1, "blocked", "WritersConflict", False)
+        return "spec.replicas: horizontalpodautoscaler/web and shop-operator" in cause["message"]
+
+    # While the autoscaler has the operator's only field, managedFields has no trace of it.
+    with ApiProxy(plane) as proxy:
+        eventually(names_the_operator)
     assert not any("watch" in request.query for request in proxy.requests)
     assert verdict(why(kstale, "hpa/web", PATIENT))[2] == "WritersConflict"
     api.delete(scaler)

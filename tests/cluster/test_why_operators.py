@@ -154,7 +154,7 @@ def test_a_ready_pod_without_a_leader_shows_in_its_lease(kstale, api, operator):
 
 
 @only_controller_runtime
-def test_its_queue_is_idle_then_fresh_under_writes_and_never_stale_for_failing(
+def test_its_queue_is_fresh_when_drained_or_under_writes_and_never_stale_for_failing(
     kstale, api, operator
 ):
     def queue(*flags):
@@ -167,10 +167,12 @@ def test_its_queue_is_idle_then_fresh_under_writes_and_never_stale_for_failing(
         print(row["note"])  # Shown only if the test fails.
         return result.code, row["status"]
 
-    widget = operator.settled_widget("w")
+    # With no object, nothing shows that it sees changes.
     assert status_of(queue()) == (3, "idle")
     table = kstale("lag", "--metrics-url", operator.metrics_url).out
     assert "No write came to test it with" in table and "--window=1m" in table
+    widget = operator.settled_widget("w")
+    assert status_of(queue()) == (0, "fresh")
     for sign, expected in ((1, (0, "fresh")), (-1, (3, "unknown"))):
         run, sizes = queue("--window=3s"), itertools.count(2)
         eventually(
@@ -197,15 +199,21 @@ def test_a_hanging_worker_is_slow_at_first_and_then_stale(plane, kstale, api, st
     )
     assert row["status"] == "unknown" and "may just be slow" in row["note"]
 
-    cause = root(why(kstale, operator, SOON).items[0])
-    assert cause["reason"] == "ControllerSilent" and "cache is fresh" in cause["message"]
+    # Without its metrics, a sole worker that hangs looks like a stuck watch.
+    (finding,) = kstale.json("lag", SOON).report["findings"]
+    assert finding["reason"] == "InformerStale" and "worker hangs" in finding["conclusion"][-1]
     eventually(lambda: longest() > 6)
     with Kubelet(plane) as kubelet:
         kubelet.place(operator.home, operator.pod, operator.metrics_port)
-        result = kstale.paste(cause["fix"][0] + " --threshold=100ms -ojson")
+        found = kstale.json("lag", SOON)
+        explained = why(kstale, operator, SOON)
+        pod = f"{operator.home.name}/{name_of(operator.pod)}"
+        named = kstale.json("lag", "--pod", pod, "--threshold=100ms")
         asked = {request.query["port"] for request in kubelet.requests}
-    (row,) = rows(result, "workqueue")
-    assert (result.code, row["status"], asked) == (1, "stale", {str(operator.metrics_port)})
+    assert [finding["reason"] for finding in found.report["findings"]] == ["WorkerStuck"]
+    assert verdict(explained) == (1, "ignored", "WorkerStuck")
+    (row,) = rows(named, "workqueue")
+    assert (named.code, row["status"], asked) == (1, "stale", {str(operator.metrics_port)})
 
 
 @pytest.mark.parametrize("what", ["created", "deleted"])
@@ -236,7 +244,7 @@ def test_a_late_watch_is_not_fresh_though_its_queue_moves(
         api.delete(settled)
     seconds_pass(3)
     code, row = queue_under_writes()
-    assert (code, row["status"]) == (3, "unknown") and f"was {what}" in row["note"]
+    assert (code, row["status"]) == (1, "unknown") and "objects of its type wait" in row["note"]
 
     watches.pause = 0
     eventually(lambda: queue_under_writes()[1]["status"] == "fresh")
@@ -254,8 +262,8 @@ def test_a_dead_watch_ends_in_a_restart(kstale, api, watches, behind_watches):
     seconds_pass(1)  # A change is dated only if it comes in a later second than the last status.
     eventually(a_change_goes_unseen)
     result = kstale.json("lag", "--metrics-url", behind_watches.metrics_url, SOON)
-    *_, last = result.report["next"]
-    assert result.code == 1 and "may be dead or late" in last["text"]
+    (finding,), (*_, last) = result.report["findings"], result.report["next"]
+    assert (result.code, finding["reason"]) == (1, "InformerStale")
     assert last["command"].endswith(f"restart deployment/{name_of(behind_watches.deployment)}")
     assert "Only a write shows" not in result.out
 
@@ -266,10 +274,9 @@ def test_doctor_reports_a_new_object_that_nothing_answers(kstale, stage, watches
     stage.custom(behind_watches.definition, "new", spec={"size": 1})
     seconds_pass(3)
     progress = checks(kstale.json("doctor", "--skip=lag", SOON))["progress"]
-    assert (
-        progress["status"] == "problem"
-        and "filter this object out" in kstale.paste(progress["next"]).out
-    )
+    assert progress["status"] == "problem"
+    explained = kstale.paste(f"{progress['next']} {SOON} -ojson")
+    assert verdict(explained) == (1, "ignored", "InformerStale")
     assert "/new in" in progress["summary"] and "kstale why " in progress["next"]
 
 

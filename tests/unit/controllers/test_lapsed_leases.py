@@ -94,7 +94,7 @@ def test_why_gives_the_same_state(case, reason):
 
 
 def test_why_does_not_call_it_dead_for_an_object_that_it_never_touched():
-    (*others, new), *_ = CASES["a new object that may be meant for another"]
+    (*others, new), *_ = CASES["a new object that goes unanswered"]
     assert "ControllerLeaderless" not in why(new, *others, *INSTALLED)
 
 
