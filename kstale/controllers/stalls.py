@@ -46,6 +46,8 @@ class Stall:
     controller: Controller
     works: Sequence[Work]
     """Oldest first."""
+    now: float
+    """When they were last seen to wait."""
     has_answered_any: bool = True
     """Whether any object of the types that wait has ever been answered."""
     has_answered_later: bool = False
@@ -78,6 +80,7 @@ def stall_of(view: View, controller: Controller, works: Sequence[Work]) -> Stall
     return Stall(
         controller,
         works,
+        view.now(),
         has_answered_any=any(history.answered for history in histories.values()),
         has_answered_later=all(map(has_moved_on, oldest)),
         has_worked_since=bool(began) and last_answer > max(began, started) + ROUNDING,

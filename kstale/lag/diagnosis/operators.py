@@ -37,7 +37,7 @@ def stalled_operators(stale: Sequence[Row], measured: Measurements) -> Iterator[
     for row in (row for row in stale if row in measured.stalls):
         rows_of.setdefault(measured.stalls[row], []).append(row)
     for stall, rows in rows_of.items():
-        cause = cause_of(stall, measured.now, measured.threshold, measured.commands)
+        cause = cause_of(stall, measured.threshold, measured.commands)
         yield LagFinding(
             cause.reason,
             component=rows[0].component,
@@ -65,7 +65,7 @@ def _headline(stall: Stall, reason: Reason, rows: Sequence[Row]) -> str:
     return f"{name} has not {'seen' if is_sure else 'acted on'} {changes} for at least {waited}"
 
 
-def cause_of(stall: Stall, now: float, threshold: float, commands: Commands) -> Cause:
+def cause_of(stall: Stall, threshold: float, commands: Commands) -> Cause:
     """Return the first cause that fits the evidence."""
     advice, queues = _Advice(stall, commands), stall.queues
     if stall.missing and not stall.controller.is_broken:
@@ -76,10 +76,10 @@ def cause_of(stall: Stall, now: float, threshold: float, commands: Commands) -> 
         return _hangs(stall, queues.longest_running, advice)
     has_done_nothing = not (stall.has_worked_since or stall.has_answered_later)
     if not stall.has_answered_any or (stall.restarted and has_done_nothing):
-        return _never_synced(stall, now, advice)
+        return _never_synced(stall, advice)
     if stall.restarted or stall.has_answered_later:
-        return _passes_over(stall, now, advice)
-    return _watch_is_stuck(stall, now, advice)
+        return _passes_over(stall, advice)
+    return _watch_is_stuck(stall, advice)
 
 
 class _Advice:
@@ -143,10 +143,10 @@ def _hangs(stall: Stall, seconds: float, advice: _Advice) -> Cause:
     return Cause(Reason.WORKER_STUCK, [conclusion], steps)
 
 
-def _never_synced(stall: Stall, now: float, advice: _Advice) -> Cause:
+def _never_synced(stall: Stall, advice: _Advice) -> Cause:
     sign = "it runs, but has never answered any object of this type"
     if stall.restarted:
-        age = format_duration(now - stall.restarted)
+        age = format_duration(stall.now - stall.restarted)
         sign = f"it started again {age} ago, and has answered nothing since"
     right = "it may not list a type that it watches"
     if stall.unwatchable:
@@ -159,10 +159,10 @@ def _never_synced(stall: Stall, now: float, advice: _Advice) -> Cause:
     return Cause(Reason.CACHE_NOT_SYNCED, conclusion, [step])
 
 
-def _passes_over(stall: Stall, now: float, advice: _Advice) -> Cause:
+def _passes_over(stall: Stall, advice: _Advice) -> Cause:
     oldest = stall.works[0].object.label
     if stall.restarted:
-        age = format_duration(now - stall.restarted)
+        age = format_duration(stall.now - stall.restarted)
         conclusion = (
             f"it listed everything {age} ago, and works, so it skips {oldest} or fails on it"
         )
@@ -188,9 +188,9 @@ def _may_hang(stall: Stall) -> bool:
     return stall.has_answered_later or not stall.has_worked_since
 
 
-def _watch_is_stuck(stall: Stall, now: float, advice: _Advice) -> Cause:
+def _watch_is_stuck(stall: Stall, advice: _Advice) -> Cause:
     lease, oldest = stall.controller.lease, stall.works[0]
-    signs = ["it still renews its Lease" if lease and lease.expires > now else "it runs"]
+    signs = ["it still renews its Lease" if lease and lease.expires > stall.now else "it runs"]
     if not _may_hang(stall):
         signs.append(
             "its work queues are empty" if stall.queues else "it has done other work since"

@@ -80,7 +80,8 @@ def examples(rows: Sequence[Row], measured: Measurements) -> list[str]:
     if not (waits or works):
         notes = (row.note for row in rows if row.evidence is Evidence.GENERATION)
         return [note for note in notes if note][:1]
-    sentences = [f"{waits[0] if waits else works[0].describe(measured.now)}."]
+    now = max((measured.stalls[row].now for row in rows if row in measured.stalls), default=0)
+    sentences = [f"{waits[0] if waits else works[0].describe(now)}."]
     if not waits and (child := works[0].child) and child.usual_delay is not None:
         delay = format_duration(max(1, child.usual_delay))
         sentences.append(f"Its operator usually follows a {child.resource.kind} within {delay}.")
