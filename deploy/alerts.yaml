@@ -2,8 +2,17 @@ groups:
   - name: kstale
     rules:
       # These need `kstale doctor -A -o prometheus` every few minutes. See docs/automation.md.
+      #
+      # Only a new problem pages. One is old if it began over a day ago. If kstale cannot date it,
+      # it is old once Prometheus has seen it both a day ago and an hour ago.
+      - record: kstale:old_problem
+        expr: >-
+          kstale_problem and (
+          time() - kstale_problem_start_timestamp_seconds > 86400
+          or ((kstale_problem offset 1d and kstale_problem offset 60m)
+          unless kstale_problem_start_timestamp_seconds))
       - alert: KstaleOutage
-        expr: kstale_problem{impact="down"} == 1
+        expr: kstale_problem{impact="down"} unless kstale:old_problem
         for: 5m
         labels:
           severity: critical
@@ -11,7 +20,7 @@ groups:
           summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }}: {{ $labels.reason }}"
           description: Something has no ready Pod or no backend. Run `kstale doctor -A` on {{ $labels.context }}.
       - alert: KstaleProblem
-        expr: kstale_problem{impact!="down", check!="lag"} == 1
+        expr: kstale_problem{impact!="down", check!="lag"} unless kstale:old_problem
         for: 15m
         labels:
           severity: warning
@@ -19,13 +28,21 @@ groups:
           summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }}: {{ $labels.reason }}"
           description: Something is {{ $labels.impact }}. Run `kstale doctor -A` on {{ $labels.context }}.
       - alert: KstaleControllerBehind
-        expr: kstale_problem{check="lag"} == 1
+        expr: kstale_problem{check="lag"} unless kstale:old_problem
         for: 5m
         labels:
           severity: critical
         annotations:
           summary: "{{ $labels.name }} does not keep up: {{ $labels.reason }}"
           description: Run `kstale lag` on {{ $labels.context }} for the cause.
+      - alert: KstaleOldProblems
+        expr: count by (context) (kstale:old_problem)
+        for: 60m
+        labels:
+          severity: info
+        annotations:
+          summary: "{{ $value }} problems on {{ $labels.context }} are over a day old"
+          description: See `kstale doctor -A -o wide`. Mend each, or annotate it with kstale/ignore.
 
       # Silence must not pass for health.
       - alert: KstaleCannotReachCluster
@@ -66,7 +83,9 @@ groups:
       # These two need `kstale lag -o prometheus`. The informer gauge alone cannot tell a stalled
       # cache from a quiet resource.
       - alert: KubeCacheStalled
-        expr: kstale_cache_status{status="stale", evidence!="lease"} == 1
+        expr: >-
+          kstale_cache_status{status="stale", evidence!="lease"} == 1
+          unless ignoring (status) kstale_cache_lag_seconds > 86400
         for: 5m
         labels:
           severity: critical
@@ -74,7 +93,9 @@ groups:
           summary: "{{ $labels.name }} is acting on old {{ $labels.resource }}"
           description: Run `kstale lag` for the cause.
       - alert: KubeControllerHasNoLeader
-        expr: kstale_cache_status{status="stale", evidence="lease"} == 1
+        expr: >-
+          kstale_cache_status{status="stale", evidence="lease"} == 1
+          unless ignoring (status) kstale_cache_lag_seconds > 86400
         for: 5m
         labels:
           severity: critical

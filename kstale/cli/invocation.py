@@ -122,12 +122,14 @@ class Invocation:
 
             return recorded_answers(dump.manifest)
         from kstale.change.engine.runner import removal_dry_run
-        from kstale.cluster.connection import read_log
+        from kstale.cluster.connection import read_log, refusals_by
         from kstale.diagnose.causes.live import LiveQuestions
 
         cluster = self.cluster
         return LiveQuestions(
-            removal_dry_run(cluster), functools.partial(read_log, cluster) if logs else None
+            removal_dry_run(cluster),
+            functools.partial(read_log, cluster) if logs else None,
+            is_refused=refusals_by(cluster),
         )
 
     def measure_lag(self, threshold: float) -> "LagReport":

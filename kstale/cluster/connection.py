@@ -3,6 +3,7 @@
 Most code needs only the Views that it creates. Code that measures or writes also uses its client.
 """
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -16,7 +17,8 @@ from kstale.model.decoding import Shape, decode_json
 from kstale.model.failures import RequestError
 from kstale.model.gaps import Gap
 from kstale.model.objects import Ref
-from kstale.model.resources import PODS, Resource, Resources
+from kstale.model.resources import PODS, Resources
+from kstale.model.rights import Right
 from kstale.model.support.clock import parse_time
 from kstale.model.support.commands import Commands
 
@@ -76,18 +78,12 @@ class _Review(Shape, frozen=True):
     status: _Status = _Status()
 
 
-def is_allowed(
-    cluster: Cluster,
-    verb: str,
-    resource: Resource,
-    namespace: str | None,
-    name: str = "",
-    subresource: str = "",
-) -> bool:
-    """Tell whether the user may do this, by a SelfSubjectAccessReview.
+def is_allowed(cluster: Cluster, right: Right) -> bool | None:
+    """Tell whether the user has a right, by a SelfSubjectAccessReview. None if the review fails.
 
-    Return False if the review fails. Although it is a POST, the server stores nothing.
+    Although it is a POST, the server stores nothing.
     """
+    verb, resource, namespace, name, subresource = right
     attributes = {"verb": verb, "group": resource.group, "resource": resource.plural}
     attributes |= {"namespace": namespace or "", "name": name, "subresource": subresource}
     body = {"spec": {"resourceAttributes": attributes}}
@@ -95,7 +91,12 @@ def is_allowed(
         answer = cluster.client.request("POST", _REVIEWS, {"dryRun": "All"}, body=body)
         return decode_json(answer, _Review).status.allowed
     except RequestError:
-        return False
+        return None
+
+
+def refusals_by(cluster: Cluster) -> Callable[[Right], bool]:
+    """Return a test of whether the server denies the user a right. It asks once for each."""
+    return functools.cache(lambda right: is_allowed(cluster, right) is False)
 
 
 # Reading the last lines of a container's log.

@@ -12,6 +12,7 @@ from kstale.model import helm
 from kstale.model.decoding import Shape, decode_json
 from kstale.model.failures import RequestError
 from kstale.model.gaps import Gap
+from kstale.model.helm import Release
 from kstale.model.objects import Object
 from kstale.model.resources import CONFIG_MAPS, SECRETS
 from kstale.model.support.errors import KstaleError
@@ -25,24 +26,6 @@ class NoRelease(KstaleError):
 
 class _Record(Shape, frozen=True):
     data: dict[str, str] = {}
-
-
-class _Info(Shape, frozen=True):
-    status: str = ""
-
-
-class Hook(Shape, frozen=True):
-    name: str = ""
-    kind: str = ""
-    events: list[str] | None = None
-
-
-class Release(Shape, frozen=True):
-    """The parts of a Helm release that kstale needs. Its chart values are never decoded."""
-
-    manifest: str = ""
-    hooks: list[Hook] | None = None
-    info: _Info = _Info()
 
 
 def read_release(cluster: Cluster, name: str) -> tuple[list[Object], Release]:

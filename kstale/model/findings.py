@@ -9,18 +9,23 @@ which answers are told together, and `output/findings.py` draws them.
 
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import TypeVar
 
 from kstale.model import secrecy
 from kstale.model.objects import Object, Ref
-from kstale.model.reasons import LASTING
+from kstale.model.reasons import LASTING, Reason
 from kstale.model.risks import Risk
 from kstale.model.support.clock import format_duration
+from kstale.model.support.fields import INTERNAL
 from kstale.model.support.wording import listing
 
 _MOST_VOLUMES = 5
+_NO_FAULT = (
+    *(Reason.IN_PROGRESS, Reason.JUST_CHANGED, Reason.CONTROLLER_BUSY, Reason.PAUSED),
+    *(Reason.NO_STATUS, Reason.STATUS_UNCLEAR, Reason.UNREADABLE),
+)
 
 Key = tuple[str, ...]
 """Identifies a root cause. It is the same in every command, and in every run while it lasts."""
@@ -47,6 +52,10 @@ class Remedy:
     removal: Removal | None = None
     losses: tuple[Risk, ...] = ()
     """The data that is erased once the deletion finishes."""
+    for_others: tuple[str, ...] = ()
+    """The commands that were left out, because the user may not run them."""
+    missing_right: str = ""
+    """Why not, such as "patch deployments in shop"."""
 
     @property
     def safeguards(self) -> tuple[str, ...]:
@@ -86,6 +95,19 @@ class Quote:
         if self.age_seconds is None:
             return self.source
         return f"{self.source}, {format_duration(self.age_seconds)} ago"
+
+
+@dataclass(frozen=True)
+class Change:
+    """An edit that came shortly before a fault. It is a lead, and need not be the cause."""
+
+    object: Ref
+    manager: str | None
+    time: float
+    fields: tuple[str, ...]
+    """What a rollout changed. Of any other edit, the fields that its writer owns."""
+    message: str
+    undo: Remedy = NO_REMEDY
 
 
 @dataclass(frozen=True)
@@ -158,6 +180,10 @@ class Finding:
         removal = [self.remedy.removal.command] if self.remedy.removal else []
         return (*self.remedy.safeguards, *self.remedy.commands, *removal)
 
+    @property
+    def fix_for_others(self) -> tuple[str, ...]:
+        return self.remedy.for_others
+
     def quoting(self, quotes: Sequence[Quote]) -> "Finding":
         return replace(self, quotes=tuple(quotes))
 
@@ -224,6 +250,37 @@ def deepened(cause: Finding, below: Callable[[Finding], Sequence[Finding]]) -> F
     return cause if tuple(causes) == cause.causes else replace(cause, causes=tuple(causes))
 
 
+Path = tuple[Finding, ...]
+"""A finding, its cause, the cause of that, and so on."""
+
+
+def paths_to_faults(causes: Sequence[Finding], above: Path = ()) -> Iterator[Path]:
+    """Yield each path from the top of a tree down to a fault.
+
+    A path stops above any cause that only says that work is under way.
+    """
+    for cause in (cause for cause in causes if cause.reason not in _NO_FAULT):
+        path = (*above, cause)
+        # What holds a deletion is a fault even if it is a pause, and can be a long chain.
+        if cause.reason == Reason.STUCK_DELETING and cause.causes:
+            yield from ((*path, root) for root in roots_of(cause.causes).values())
+        elif deeper := list(paths_to_faults(cause.causes, path)):
+            yield from deeper
+        elif cause.reason != Reason.WAITING:
+            yield path
+
+
+def start_of(path: Path) -> float | None:
+    """Return when the fault at the end of a path began, going by the nearest finding that says."""
+    return next((cause.since for cause in reversed(path) if cause.since), None)
+
+
+def backdated(cause: Finding, began: float) -> Finding:
+    """Return the same tree, with no fault in it dated later than this."""
+    below = tuple(backdated(finding, began) for finding in cause.causes)
+    return replace(cause, causes=below, since=min(cause.since or began, began))
+
+
 class State(StrEnum):
     """Worst first."""
 
@@ -248,6 +305,9 @@ class Answer:
     state: State
     causes: tuple[Finding, ...]
     decided_by: Quote | None = None
+    changes: tuple[Change, ...] = field(default=(), kw_only=True)
+    title: str = field(default="", kw_only=True, metadata=INTERNAL)
+    """What to call it, if the object only stands for something else, such as a Helm release."""
 
     @property
     def is_trouble(self) -> bool:

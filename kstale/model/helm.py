@@ -3,10 +3,38 @@
 import re
 from typing import NamedTuple
 
+import msgspec
+
+from kstale.model.decoding import Shape
 from kstale.model.objects import Labelled
 
 _RECORD_NAME = re.compile(r"sh\.helm\.release\.v1\.(.+)\.v([0-9]{1,10})")
 _MANAGED_BY = "app.kubernetes.io/managed-by"
+
+
+class _Info(Shape, frozen=True):
+    status: str = ""
+
+
+class _HookRun(Shape, frozen=True):
+    phase: str = ""
+
+
+class Hook(Shape, frozen=True):
+    name: str = ""
+    kind: str = ""
+    events: list[str] | None = None
+    last_run: _HookRun = msgspec.field(default=_HookRun(), name="last_run")
+
+
+class Release(Shape, frozen=True):
+    """The parts of a Helm release that kstale needs. Its chart values are never decoded."""
+
+    name: str = ""
+    version: int = 0
+    manifest: str = ""
+    hooks: list[Hook] | None = None
+    info: _Info = _Info()
 
 
 class Revision(NamedTuple):

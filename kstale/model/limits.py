@@ -32,7 +32,7 @@ LONGEST_START = 600
 """The default deadline of a rollout. Until then, a Pod that was never ready is still starting."""
 
 NEW_FOR = 24 * 3600
-"""An object that has done without a status for longer than this is taken to need none."""
+"""An older problem is no longer news, and an older object with no status is taken to need none."""
 
 JUST_BEFORE = 15 * 60
 """An edit that came this soon before a fault is worth naming."""

@@ -21,6 +21,8 @@ from kstale.model.support.fields import INTERNAL
 ORPHAN = "orphan"
 FOREGROUND = "foregroundDeletion"
 LAST_HANDLED = "kopf.zalando.org/last-handled-configuration"
+IGNORE = "kstale/ignore"
+"""The annotation by which `doctor` sets a known problem aside. Its value is the reason."""
 _TOOLS = re.compile(r"kubectl.*|helm|kstale|k9s|before-first-apply|ancient-changes")
 DEFAULT_OBJECTS = ("configmap/kube-root-ca.crt", "serviceaccount/default")
 """The objects that Kubernetes puts in every namespace, as TYPE/NAME."""
@@ -81,6 +83,7 @@ class Annotations(Shape, frozen=True):
     last_handled: msgspec.Raw = msgspec.field(default=msgspec.Raw(), name=LAST_HANDLED)
     set_kinds: str | None = msgspec.field(default=None, name=apply_sets.KINDS)
     set_namespaces: str | None = msgspec.field(default=None, name=apply_sets.NAMESPACES)
+    ignore: str | None = msgspec.field(default=None, name=IGNORE)
 
 
 @functools.lru_cache(maxsize=256)
@@ -156,21 +159,22 @@ class Stamped(Shape, frozen=True):
     metadata: Stamp = Stamp()
 
 
-class _HelmAnnotations(Shape, frozen=True):
+class _DeployerAnnotations(Shape, frozen=True):
     release_name: str | None = msgspec.field(default=None, name="meta.helm.sh/release-name")
     release_namespace: str | None = msgspec.field(
         default=None, name="meta.helm.sh/release-namespace"
     )
+    argo_id: str | None = msgspec.field(default=None, name="argocd.argoproj.io/tracking-id")
 
 
 class _LabelledMetadata(Stamp, frozen=True):
     labels: dict[str, str] | None = None
-    annotations: _HelmAnnotations | None = None
+    annotations: _DeployerAnnotations | None = None
     managed_fields: msgspec.Raw = msgspec.Raw(b"null")
 
 
 class Labelled(Shape, frozen=True):
-    """An object's labels, field managers and Helm release, which its metadata alone shows."""
+    """An object's labels, its field managers and what deployed it. This reads only its metadata."""
 
     metadata: _LabelledMetadata = _LabelledMetadata()
 
@@ -196,6 +200,8 @@ class Object(msgspec.Struct, frozen=True, gc=False, eq=False):
     """The ApplySet of which it is the parent."""
     part_of: str = ""
     """The ID of the ApplySet of which its label says that it is a member."""
+    ignored_for: str | None = None
+    """The value of its annotation kstale/ignore."""
 
     @property
     def deletion_began(self) -> float:
@@ -255,6 +261,7 @@ def to_object(resource: Resource, metadata: Metadata) -> Object:
         metadata.annotations is not None and len(metadata.annotations.last_handled) > 0,
         _apply_set_of(resource, metadata) if metadata.labels and metadata.labels.id else None,
         metadata.labels.part_of if metadata.labels else "",
+        metadata.annotations.ignore if metadata.annotations else None,
     )
 
 

@@ -107,6 +107,8 @@ class Reason(StrEnum):
     NO_ADDRESS = "NoAddress"
     NODE_UNHEALTHY = "NodeUnhealthy"
     RELEASE_FAILED = "ReleaseFailed"
+    NOT_APPLIED = "NotApplied"
+    RESTARTED = "Restarted"
     TEMPLATE_REPLACED = "TemplateReplaced"
     DELETED = "Deleted"
 

@@ -6,11 +6,12 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from kstale.model.gaps import counted
-from kstale.model.objects import Ref
+from kstale.model.objects import IGNORE, Ref
 from kstale.model.reports import doctor
 from kstale.model.support.clock import format_duration
 from kstale.model.support.errors import Health
 from kstale.model.support.wording import count, ends_of, excerpt, listing
+from kstale.output.findings import show_undoing
 from kstale.output.page import STYLES, Page, Span, names_in, not_allowed, place_of, what_is_unread
 
 _WIDEST_NAME = 30
@@ -30,17 +31,46 @@ def verdict_of(report: doctor.DoctorReport) -> str:
     if report.items[0].check == doctor.CONNECTION:
         return f"Could not check the cluster at all: {report.items[0].summary}"
     scope = place_of(report.namespace)
-    verdict = {
-        Health.PROBLEM: f"{count(len(report.problems), 'problem')} in {scope}",
-        Health.UNKNOWN: f"Found no problem in {scope}, but could not check everything",
-        Health.OK: f"Nothing is wrong in {scope}",
-    }[report.health]
-    if report.unjudged and report.health is Health.OK:
-        unjudged = count(len(report.unjudged), "object")
-        verdict = f"Found no problem in {scope}, but could not judge {unjudged}"
+    other = ""
+    if report.set_aside:
+        other = "other " if report.since is None else "new "
+    verdict = f"Found no {other}problem in {scope}"
+    if report.health is Health.PROBLEM:
+        verdict = f"{_tally(report.problems)} in {scope}"
+    elif report.health is Health.UNKNOWN:
+        verdict += ", but could not check everything"
+    elif report.unjudged:
+        verdict += f", but could not judge {count(len(report.unjudged), 'object')}"
+    elif not report.set_aside:
+        verdict = f"Nothing is wrong in {scope}"
+    verdict += _set_aside(report.set_aside)
     verdict += f", without checking {listing(report.skipped, 8)}" if report.skipped else ""
     verdict += not_allowed(report.gaps, report.ignores_forbidden)
-    return verdict + ("; use -A for all" if report.namespace else "")
+    verdict += f", and the checks {listing(report.left_out, 8)}" if report.left_out else ""
+    is_restricted = any(gap.reason == "Forbidden" and not gap.namespace for gap in report.gaps)
+    return verdict + ("; use -A for all" if report.namespace and not is_restricted else "")
+
+
+def _tally(problems: Sequence[doctor.Problem]) -> str:
+    old = sum(problem.is_old for problem in problems)
+    if old == len(problems):
+        return f"No new problem, and {old:,} older than a day,"
+    new = len(problems) - old
+    return (
+        f"{count(new, 'new problem')}, and {old:,} older than a day,"
+        if old
+        else count(new, "problem")
+    )
+
+
+def _set_aside(problems: Sequence[doctor.Problem]) -> str:
+    """Return the clause of a verdict that counts what was set aside, for each kind of reason."""
+    kinds = Counter((problem.set_aside_for or "").partition(":")[0] for problem in problems)
+    parts = (
+        f"{count(number, 'problem')} {'marked ' if kind == IGNORE else ''}{kind}"
+        for kind, number in kinds.items()
+    )
+    return f", setting aside {listing(parts)}" if kinds else ""
 
 
 def show_doctor(page: Page, report: doctor.DoctorReport) -> None:
@@ -52,38 +82,60 @@ def show_doctor(page: Page, report: doctor.DoctorReport) -> None:
             _show_problem(page, problem)
     elif report.problems:
         _show_what_fits(page, report)
+    _show_set_aside(page, report.set_aside if page.wide else ())
     _show_the_rest(page, report)
+
+
+def _show_set_aside(page: Page, problems: Sequence[doctor.Problem]) -> None:
+    for problem in problems:
+        page.blank()
+        page.say(f"{_in_brief(problem)} ({problem.set_aside_for})", "dim", "set aside ")
 
 
 def _show_the_rest(page: Page, report: doctor.DoctorReport) -> None:
     page.blank()
     gaps = report.gaps if page.wide else counted(report.gaps, report.ignores_forbidden)
-    if page.has_headers and (page.wide or not report.problems):
-        _show_checks(page, report.items)
+    if page.wide or not page.has_headers:
+        if page.has_headers:
+            _show_checks(page, report.items)
         if page.wide and report.unjudged:
-            page.say(
-                f"Could not judge {listing(map(str, report.unjudged), len(report.unjudged))}.",
-                "yellow",
-            )
-    elif page.has_headers:
-        involved = {check for problem in report.problems for check in problem.checks}
-        states = {Health.OK: "Fine", Health.UNKNOWN: "Not fully checked (see -o wide)"}
-        for status, lead in states.items():
-            own = [
-                check.check
-                for check in report.items
-                if check.status is status and check.check not in involved
-            ]
-            if own:
-                page.say(f"{lead}: {', '.join(own)}.", STYLES[status])
-        if report.unjudged:
-            page.say(
-                f"Could not judge {count(len(report.unjudged), 'object')} (see -o wide).", "yellow"
-            )
-        if gaps:
-            page.say(f"Could not read {listing(names_in(gaps), 2)}.", "yellow")
+            names = listing(map(str, report.unjudged), len(report.unjudged))
+            page.say(f"Could not judge {names}.", "yellow")
+        page.gaps(gaps)
         return
-    page.gaps(gaps)
+    refused = [check.check for check in report.items if check.is_forbidden]
+    others = [check for check in report.items if not check.is_forbidden]
+    unread = [gap for gap in gaps if not (refused and gap.reason in ("Forbidden", "NoEvidence"))]
+    if report.problems:
+        _sum_up_checks(page, report, others)
+        if unread:
+            page.say(f"Could not read {listing(names_in(unread), 2)}.", "yellow")
+    else:
+        _show_checks(page, others)
+        page.gaps(unread)
+    if refused:
+        page.say(_for_want_of_rights(report, refused), "yellow")
+
+
+def _for_want_of_rights(report: doctor.DoctorReport, checks: Sequence[str]) -> str:
+    types = listing(names_in([gap for gap in report.gaps if gap.reason == "Forbidden"]), 2)
+    text = f"Not fully checked: {', '.join(checks)}. You may not list {types}"
+    return text + ("." if report.ignores_forbidden else "; --ignore-forbidden accepts that.")
+
+
+def _sum_up_checks(page: Page, report: doctor.DoctorReport, checks: Sequence[doctor.Check]) -> None:
+    every = (*report.problems, *report.set_aside)
+    involved = {check for problem in every for check in problem.checks}
+    for status, lead in {
+        Health.OK: "Fine",
+        Health.UNKNOWN: "Not fully checked (see -o wide)",
+    }.items():
+        names = [one.check for one in checks if one.status is status and one.check not in involved]
+        if names:
+            page.say(f"{lead}: {', '.join(names)}.", STYLES[status])
+    if report.unjudged:
+        unjudged = count(len(report.unjudged), "object")
+        page.say(f"Could not judge {unjudged} (see -o wide).", "yellow")
 
 
 def _show_checks(page: Page, checks: Sequence[doctor.Check]) -> None:
@@ -95,27 +147,34 @@ def _show_checks(page: Page, checks: Sequence[doctor.Check]) -> None:
 
 
 def _show_what_fits(page: Page, report: doctor.DoctorReport) -> None:
-    """Fill one screen: the worst problems in full, the next in a line each, then a count."""
-    problems = report.problems
+    """Fill one screen: the worst problems in full, the next in a line each, then a count.
 
-    def draw(onto: Page, full: int, brief: int) -> None:
+    Beside new problems, the old ones get one sentence, and only if there is room left.
+    """
+    problems = [problem for problem in report.problems if not problem.is_old] or report.problems
+    older = report.problems[len(problems) :]
+
+    def draw(onto: Page, full: int, brief: int, with_older: bool) -> None:
         for problem in problems[:full]:
             _show_problem(onto, problem)
         onto.blank()
         for problem in problems[full : full + brief]:
             room = (onto.width or _SCREEN_COLUMNS) - len(_INDENT)
             lead = Span(f"{problem.impact:<10}", _STYLES[problem.impact])
-            onto.line(lead, _cut_at_a_word(_in_brief(problem), room))
+            age = f" ({_age_of(problem)})" if problem.is_dated else ""
+            onto.line(lead, _cut_at_a_word(_in_brief(problem), room - len(age)) + age)
         if rest := Counter(problem.impact for problem in problems[full + brief :]):
             kinds = ", ".join(f"{number:,} {impact}" for impact, number in rest.items())
             onto.say(f"And {rest.total():,} more ({kinds}). -o wide has them all.")
         elif brief:
             onto.say("-o wide has those in full.", "dim")
+        if older and with_older:
+            onto.say(_about_the_old(older))
 
-    def fits(full: int, brief: int) -> bool:
+    def fits(full: int, brief: int, with_older: bool = False) -> bool:
         trial = Page(page.width or _SCREEN_COLUMNS)
         trial.say(verdict_of(report))
-        draw(trial, full, brief)
+        draw(trial, full, brief, with_older)
         _show_the_rest(trial, report)
         columns = trial.width or _SCREEN_COLUMNS
         lengths = (sum(len(span.text) for span in line) for line in trial.trimmed().lines)
@@ -126,7 +185,21 @@ def _show_what_fits(page: Page, report: doctor.DoctorReport) -> None:
     layouts = (
         (full, drawn - full) for drawn in range(most, 0, -1) for full in range(min(drawn, 5), 0, -1)
     )
-    draw(page, *next((layout for layout in layouts if fits(*layout)), (1, 0)))
+    full, brief = next((layout for layout in layouts if fits(*layout)), (1, 0))
+    draw(page, full, brief, with_older=fits(full, brief, with_older=True))
+
+
+def _about_the_old(problems: Sequence[doctor.Problem]) -> str:
+    refs = (ref for problem in problems for ref in (problem.root.object, *problem.affected))
+    homes = sorted({ref.namespace for ref in refs if ref.namespace})
+    place = f" in {listing(homes, 2)}" if homes else ""
+    age = format_duration(min(problem.old_seconds for problem in problems))
+    which = "the newest from" if len(problems) > 1 else "from"
+    return f"Older: {count(len(problems), 'problem')}{place}, {which} {age} ago (-o wide)."
+
+
+def _age_of(problem: doctor.Problem) -> str:
+    return format_duration(max(1, problem.since_seconds or 0))
 
 
 def _in_brief(problem: doctor.Problem) -> str:
@@ -145,6 +218,7 @@ def _show_problem(page: Page, problem: doctor.Problem) -> None:
     page.say(details_of(problem, everything=page.wide), "", _INDENT)
     for command in problem.fix[: None if page.wide else 1]:
         page.command(command)
+    show_undoing(page, problem.changes if page.wide else ())
 
 
 def details_of(problem: doctor.Problem, *, everything: bool = False) -> str:
@@ -160,13 +234,13 @@ def details_of(problem: doctor.Problem, *, everything: bool = False) -> str:
         ]
         if own:
             sentences.append(f"{impact.title()}{_listed(own, everything)}.")
-    if problem.since_seconds is not None and problem.is_dated:
-        began = f"It began {format_duration(max(1, problem.since_seconds))} ago"
-        sentences.append(began + (f"; {problem.change}." if problem.change else "."))
+    if problem.is_dated:
+        sentences.append(f"It began {_age_of(problem)} ago.")
+    elif problem.is_old:
+        sentences.append(f"It is at least {format_duration(problem.old_seconds)} old.")
     else:
-        sentences.append(
-            "Nothing shows when it began" + (f"; {problem.change}." if problem.change else ".")
-        )
+        sentences.append("Nothing shows when it began.")
+    sentences += (f"{change.message}." for change in problem.changes[: None if everything else 1])
     return " ".join(sentences)
 
 
@@ -209,6 +283,9 @@ def fleet_verdict(report: doctor.FleetReport) -> str:
         verdict = f"Found a problem in {states[Health.PROBLEM]} of {total}"
     elif states[Health.UNKNOWN]:
         verdict = f"Could not fully check {states[Health.UNKNOWN]} of {total}, and saw no problem"
+    elif report.set_aside:
+        verdict = f"Found no other problem in {total}"
+    verdict += _set_aside(report.set_aside)
     verdict += f", without checking {listing(report.skipped, 8)}" if report.skipped else ""
     verdict += not_allowed(report.gaps, report.ignores_forbidden)
     is_whole = not any(member.namespace for member in report.contexts)

@@ -13,12 +13,13 @@ from typing import Any
 
 import msgspec
 
-from kstale.model.findings import Finding, Remedy
+from kstale.model.findings import Change, Finding, Remedy
 from kstale.model.objects import Object
 from kstale.model.reports.doctor import Problem
 from kstale.model.reports.finalizers import Stuck
 from kstale.model.reports.lag import LagFinding
 from kstale.model.reports.owners import BadReference
+from kstale.model.support.clock import format_time
 from kstale.model.support.text_documents import DEEPEST_YAML, dump_yaml
 
 # Past this depth indentation costs more than the content, and recursive encoders overflow.
@@ -60,7 +61,10 @@ def _published(value: Any) -> dict[str, Any]:
         case BadReference():
             return _pick(value, "object owner reason consequence message fix")
         case Finding():
-            return _pick(value, "reason object message advice fix causes finalizer quotes may_pass")
+            return _pick(
+                value,
+                "reason object message advice fix causes finalizer quotes may_pass fix_for_others",
+            )
         case Remedy():
             return {"text": value.advice, "command": next(iter(value.commands), None)}
         case Stuck():
@@ -68,7 +72,14 @@ def _published(value: Any) -> dict[str, Any]:
         case Problem(root=root):
             fields = {"check": value.check, "reason": root.reason, "impact": value.impact}
             fields |= {"object": root.blamed, "message": root.message}
-            return fields | _pick(value, "affected since_seconds fix context checks change")
+            return fields | _pick(
+                value,
+                "affected since_seconds fix context checks change changes is_old set_aside_for",
+            )
+        case Change(undo=undo):
+            fields = _pick(value, "object manager") | {"time": format_time(value.time)}
+            advice = {"advice": undo.advice, "fix": undo.commands, "fixForOthers": undo.for_others}
+            return fields | _pick(value, "fields message") | advice
     return _pick(value, _public_fields(value.__class__))
 
 

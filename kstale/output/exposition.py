@@ -58,18 +58,27 @@ def doctor_metrics(report: doctor.DoctorReport | doctor.FleetReport, context: st
     each_one = Gauge(
         "kstale_problem", f"1 for each of a context's {_MOST_PROBLEMS} worst problems."
     )
+    starts = Gauge(
+        "kstale_problem_start_timestamp_seconds", "When it was last new; absent if nothing shows."
+    )
+    set_aside = Gauge("kstale_problems_set_aside", "How many problems were set aside.")
     for name, member in zip(names, members, strict=True):
         base, own = (
             {"context": name or ""},
             [problem for problem in report.problems if problem.context == name],
         )
-        measured.set(base, parse_time(member.time))
+        now = parse_time(member.time) or 0
+        measured.set(base, now)
+        if name not in lost:
+            set_aside.set(base, sum(problem.context == name for problem in report.set_aside))
         for impact in doctor.Impact if name not in lost else ():
             totals.set(base | {"impact": impact}, sum(problem.impact is impact for problem in own))
         for problem in own[:_MOST_PROBLEMS]:
             each_one.set(base | _labels_of(problem), 1)
+            if problem.is_dated or problem.old_seconds:
+                starts.set(base | _labels_of(problem), now - problem.old_seconds)
     up = _up("doctor", {name: name not in lost for name in names})
-    return expose([up, status, totals, each_one, measured])
+    return expose([up, status, totals, each_one, starts, set_aside, measured])
 
 
 def _labels_of(problem: doctor.Problem) -> dict[str, str]:

@@ -29,6 +29,7 @@ _VERDICTS = {
 }
 _MOST_PROBLEMS = 8
 _MOST_BRANCHES = 6
+_MOST_CHANGES = 3
 _LOG_MESSAGES = ("msg", "message")
 _LOG_ERRORS = ("error", "err")
 _LOG_NOISE = (
@@ -56,7 +57,9 @@ def show_problems(
         drawn = _show_tree(page, first)
         if others:
             page.say(f"For the same reason: {names_of(page, others, first.object.namespace)}.")
+        _show_changes(page, first.changes)
         show_fixes(page, [root for key, root in first.roots.items() if key not in advised], widen)
+        show_undoing(page, first.changes)
         advised.update(first.roots)
         # Where a chain points to another problem, that problem's command comes last.
         show_fixes(page, [cause for cause in drawn if cause.stands_for and cause.causes])
@@ -70,7 +73,39 @@ def show_problems(
 def show_answer(page: Page, answer: findings.Answer) -> None:
     """Draw one answer in any state, with its fixes."""
     _show_tree(page, answer)
+    _show_changes(page, answer.changes)
     show_fixes(page, list(answer.roots.values()))
+    show_undoing(page, answer.changes)
+
+
+def _show_changes(page: Page, changes: Sequence[findings.Change]) -> None:
+    shown = changes if page.wide else changes[:_MOST_CHANGES]
+    if shown:
+        page.blank()
+        page.say("What changed, which need not be the cause:")
+    for change in shown:
+        page.say(f"{change.message}.", "", "  ", "    ")
+    if hidden := len(changes) - len(shown):
+        page.say(f"And {count(hidden, 'earlier change')}: see -o wide.", "", "  ")
+
+
+def show_undoing(page: Page, changes: Sequence[findings.Change]) -> None:
+    """Show how to undo the nearest change that can be undone, or with -o wide each one."""
+    ways = list(dict.fromkeys(change.undo for change in changes if change.undo.advice))
+    for way in ways if page.wide else ways[:1]:
+        _advise(page, way.advice, way.commands)
+        _show_for_others(page, [way])
+
+
+def _show_for_others(page: Page, remedies: Sequence[findings.Remedy]) -> None:
+    """Say which right the user lacks, where a command would have stood."""
+    rights = dict.fromkeys(remedy.missing_right for remedy in remedies if remedy.for_others)
+    if rights:
+        onward = "Someone who may can run:" if page.wide else "-o wide has the command to pass on."
+        page.say(f"You may not {listing(rights)}. {onward}", "yellow", "  ")
+    for remedy in remedies if page.wide else ():
+        for command in remedy.for_others:
+            page.command(command)
 
 
 def show_deletions(
@@ -123,7 +158,7 @@ def _verdict(answer: findings.Answer) -> str:
         if answer.object.grace:
             return f"{answer.object} is {age} past its grace period"
         return f"{answer.object} has been deleting for {age}"
-    verdict = _VERDICTS[answer.state].format(answer.object)
+    verdict = _VERDICTS[answer.state].format(answer.title or answer.object)
     is_lasting = not all(cause.may_pass for cause in answer.causes)
     if answer.is_trouble and is_lasting and answer.state is not findings.State.DELETING:
         verdict += ", and that will not pass by itself"
@@ -214,6 +249,7 @@ def show_fixes(
             _advise(page, advice, commands)
         else:
             _advise(page, f"{warning} {advice}".strip(), commands)
+        _show_for_others(page, remedies)
     # After every cure, so that nobody runs one as the cure's next step.
     for advice, commands in removals.items():
         _advise(page, advice, commands, "red")

@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Sequence
 
 from kstale.model.findings import Answer, State, roots_of
-from kstale.model.gaps import NOT_FOUND
+from kstale.model.gaps import NOT_FOUND, counted
 from kstale.model.reasons import Reason
 from kstale.model.reports.why import Result, WaitReport, WhyReport
 from kstale.model.support.clock import format_duration
 from kstale.model.support.commands import Commands
-from kstale.model.support.wording import count, excerpt
+from kstale.model.support.wording import count, excerpt, listing
 from kstale.output import finalizers, findings
-from kstale.output.page import STYLES, Page, Span
+from kstale.output.page import STYLES, Page, Span, names_in, not_allowed
 
 _MOST_LINES = 8
 _MOST_NOTES = 6
@@ -75,7 +75,11 @@ def _show_the_calm(page: Page, answers: Sequence[Answer]) -> None:
     shown = open_ones if page.wide else open_ones[:_MOST_LINES]
     for answer in shown:
         root = next(iter(roots_of(answer.causes).values()))
-        above = "" if root.object.uid == answer.object.uid else f"{answer.object.label}: "
+        above = (
+            ""
+            if root.object.uid == answer.object.uid
+            else f"{answer.title or answer.object.label}: "
+        )
         style = "yellow" if answer.state is State.UNKNOWN else ""
         page.say(above + root.headline, style, f"{answer.state:<13}")
     if len(shown) < len(open_ones):
@@ -125,19 +129,33 @@ def show_progress(page: Page, answers: Sequence[Answer], waited: float) -> None:
         page.say(f"And {len(awaited) - _MOST_ROWS:,} more.")
 
 
-def show_wait(page: Page, report: WaitReport) -> None:
-    awaited = [answer for answer in report.items if answer.state is not State.SETTLED]
-    after = format_duration(max(1, report.waited_seconds))
-    done = f"{len(report.items) - len(awaited):,} of {count(len(report.items), 'object')} settled"
-    if report.result is Result.SETTLED and len(report.items) == 1:
+def _verdict_of_wait(report: WaitReport) -> str:
+    settled = sum(answer.state is State.SETTLED for answer in report.items)
+    after, total = format_duration(max(1, report.waited_seconds)), len(report.items)
+    done = f"{settled:,} of {count(total, 'object')} settled"
+    if report.result is Result.SETTLED and total == 1:
         done = f"{report.items[0].object} is settled"
+    elif report.result is Result.UNKNOWN and settled == total:
+        absent = sum(gap.reason == NOT_FOUND for gap in report.gaps)
+        done = (
+            f"{count(absent, 'object is', 'objects are')} missing"
+            if absent
+            else "not all could be read"
+        )
+    elif total == 1 and report.items[0].title:
+        done = "Helm has not finished"
     verdict = {
         Result.SETTLED: "Done",
         Result.FAILED: "Gave up",
         Result.TIMEOUT: "Timed out",
         Result.UNKNOWN: "Could not tell",
     }[report.result]
-    page.say(f"{verdict} after {after}: {done}", f"bold {STYLES[report.health]}")
+    return f"{verdict} after {after}: {done}{not_allowed(report.gaps, report.ignores_forbidden)}"
+
+
+def show_wait(page: Page, report: WaitReport) -> None:
+    awaited = [answer for answer in report.items if answer.state is not State.SETTLED]
+    page.say(_verdict_of_wait(report), f"bold {STYLES[report.health]}")
     # What was merely under way is the whole story of a timeout.
     if not any(answer.is_trouble for answer in awaited):
         for answer in awaited[:_MOST_TREES]:
@@ -147,4 +165,9 @@ def show_wait(page: Page, report: WaitReport) -> None:
     show_answers(page, awaited)
     absences = [gap.message for gap in report.gaps if gap.reason == NOT_FOUND]
     show_notes(page, [*absences, *report.notes])
-    page.gaps([gap for gap in report.gaps if gap.reason != NOT_FOUND])
+    unread = [gap for gap in report.gaps if gap.reason != NOT_FOUND]
+    page.gaps(unread if page.wide else counted(unread, ignores_forbidden=True))
+    refused = [gap for gap in unread if gap.reason == "Forbidden"]
+    if refused and not report.ignores_forbidden:
+        types = listing(names_in(refused))
+        page.say(f"You may not read {types}; --ignore-forbidden accepts that.", "yellow")

@@ -1,8 +1,8 @@
-"""Reading which objects a manifest names. Nothing else is kept, as it can hold Secrets."""
+"""Reading which objects a manifest names, and what it asks of them. A Secret's data is not kept."""
 
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from kstale.model.support.text_documents import PlacedMapping, TextError, read_d
 from kstale.model.support.wording import listing
 
 MOST_BYTES = 32 * 2**20
+_COMPARED = ("spec", "data", "rules")
 _ENDINGS = (".yaml", ".yml", ".json")
 
 
@@ -27,6 +28,7 @@ class Listed:
     kept_by_helm: bool = False
     defines: tuple[str, str] | None = None
     """For a CRD, the group and kind."""
+    content: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
 
 
 def read_manifests(paths: Sequence[str], *, recursive: bool) -> list[Listed]:
@@ -115,6 +117,9 @@ def _listed(value: dict[str, Any], line: int, origin: str) -> Listed:
         name=name,
         place=f"{origin}, line {line}",
         defines=defined if value["kind"] == "CustomResourceDefinition" else None,
+        content={
+            key: value[key] for key in _COMPARED if key in value and value["kind"] != "Secret"
+        },
     )
 
 

@@ -6,16 +6,21 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from kstale.cli.commands.targets import Found, TargetFinder, Wanted, helm_command
+from kstale.cli.commands.targets import Found, TargetFinder, Wanted
 from kstale.cli.invocation import Invocation
 from kstale.cli.parsing import sources
 from kstale.cli.terminal import is_terminal
 from kstale.cluster import watches
 from kstale.cluster.view import View
 from kstale.diagnose.causes.live import LiveQuestions
+from kstale.diagnose.causes.permitted import Permitted
+from kstale.diagnose.changes import leads
 from kstale.diagnose.why import releases
-from kstale.model.findings import Answer, walk
+from kstale.diagnose.why.applied import Manifest
+from kstale.diagnose.why.explanation import explain
+from kstale.model.findings import Answer, State, walk
 from kstale.model.gaps import NOT_FOUND, Gap, Missing
+from kstale.model.objects import Object
 from kstale.model.reasons import Reason
 from kstale.model.resources import NAMESPACES
 from kstale.model.support.clock import utc_now
@@ -51,15 +56,33 @@ def find_some(invocation: Invocation, finder: TargetFinder, view: View) -> tuple
     return found, [gap for _, gap in failures]
 
 
-def helms_answers(
-    invocation: Invocation, view: View, found: Found, release: str | None
-) -> list[Answer]:
-    if not (release and found.release is not None and found.release_records):
+def helms_answers(view: View, found: Found, threshold: float, live: LiveQuestions) -> list[Answer]:
+    """Return the answer about a release itself, if Helm has not finished it."""
+    if found.release is None or not found.release_records:
         return []
-    history = helm_command(invocation, "history", release)
-    newest = found.release_records[-1]
-    answer = releases.unfinished_release(view, newest, found.release.info.status, history)
+
+    def explain_hook(hook: Object) -> list[Answer]:
+        return explain(view.with_own_gaps(), [hook], threshold, live).items
+
+    record = found.release_records[-1]
+    answer = releases.unfinished_release(view, record, found.release, explain_hook)
     return [answer] if answer else []
+
+
+def manifests_of(found: Found) -> dict[str, Manifest]:
+    """Return what the files of -f ask of each object, by its UID."""
+    entries = {} if found.release else found.entries
+    listed = (
+        (obj, entries.get((obj.resource, (obj.namespace, obj.name)))) for obj in found.objects
+    )
+    return {obj.uid: Manifest(entry.place, entry.content) for obj, entry in listed if entry}
+
+
+def finish(view: View, answers: Sequence[Answer], live: LiveQuestions) -> None:
+    """Add what changed before each fault, and keep to the advice that the user may follow."""
+    staying = [answer for answer in answers if answer.state is not State.DELETING]
+    leads.add_changes(view, staying)
+    Permitted(view, live.is_refused).apply_to(staying)
 
 
 def _absence(invocation: Invocation, view: View, wanted: Wanted, *, suggests: bool) -> str:

@@ -15,12 +15,13 @@ from kstale.change.plans import delete_report
 from kstale.change.plans.delete import DeletePlanner, strict_objection
 from kstale.change.plans.repair import Decisions, RepairPlanner, conclude_repair, preview_of
 from kstale.change.plans.restore import RestorePlanner, conclude_restore
-from kstale.cli.commands.targets import Found, TargetFinder, helm_command
+from kstale.cli.commands.targets import Found, TargetFinder
 from kstale.cli.invocation import Invocation
-from kstale.cluster.helm_records import NoRelease, Release
+from kstale.cluster.helm_records import NoRelease
 from kstale.cluster.view import View
 from kstale.model import api_lists, helm, selectors
 from kstale.model.gaps import Gap
+from kstale.model.helm import Release
 from kstale.model.objects import Labelled, Ref
 from kstale.model.reports.delete import DeleteReport, Uninstall
 from kstale.model.reports.records import RestoreReport
@@ -179,7 +180,9 @@ def _of_release(
             raise KstaleError(f"cannot tell whether {target} is still Helm's: {marked.message}")
         if isinstance(marked, Labelled) and (reason := criterion(marked)):
             disowned[target] = reason
-    command = helm_command(invocation, "uninstall", release)
+    command = invocation.cluster.commands.helm(
+        "uninstall", release, namespace=invocation.cluster.namespace
+    )
     uninstall = Uninstall(command, namespace, found.release_records, hooks, disowned)
     own = [target for target in found.objects if target not in disowned]
     return Targets(own, found.name, criterion, uninstall)

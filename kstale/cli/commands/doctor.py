@@ -25,6 +25,9 @@ _UNATTENDED = ("prometheus", "markdown")
 def doctor(
     invocation: "Invocation",
     all_namespaces: flags.AllNamespaces = False,
+    since: Annotated[
+        str | None, flags.duration("--since", "Set aside the problems that are older than this.")
+    ] = None,
     older_than: Annotated[
         str, flags.duration("--older-than", "Leave out younger deletions.")
     ] = "1m",
@@ -47,16 +50,19 @@ def doctor(
         list[str] | None, typer.Option("--contexts", metavar="A,B", help="Check these contexts.")
     ] = None,
 ) -> Health:
-    """Find what is wrong, and name each root cause once.
+    """Find what is wrong, and name each root cause once, the new ones first.
 
-    It covers Nodes, whatever `why` calls blocked or ignored, operators, cache lag, stuck
-    deletions, owner references, APIServices and webhooks.
+    It checks workloads, Nodes, operators, cache lag, stuck deletions, owner references,
+    APIServices and webhooks. The annotation kstale/ignore sets a known problem aside.
 
     Examples:
       kstale doctor -A
 
-      # On a managed cluster, which hides the controller-manager's metrics
-      kstale doctor -A --probe
+      # Did anything break just now?
+      kstale doctor -A --since 1h
+
+      # With rights in one namespace only
+      kstale doctor -n shop --ignore-forbidden
 
       # For an incident channel
       kstale doctor -A -o markdown
@@ -90,7 +96,10 @@ def doctor(
         raise UsageError("--watch prints a table, JSON or YAML, and does not go with --probe")
     invocation.require_live(watch=watch, probe=probe, all_contexts=all_contexts, contexts=contexts)
     words = source_words(invocation.flags) + (["--probe"] if probe else [])
-    scope = Scope(None, age, settings.threshold, words, skipped, ignore_forbidden)
+    newer = None if since is None else parse_duration(since, "--since")
+    if newer == 0:
+        raise UsageError("--since must be longer than 0s, or it would set every problem aside")
+    scope = Scope(None, age, settings.threshold, words, skipped, ignore_forbidden, newer)
     if all_contexts or contexts:
         from kstale.cli.commands.examining import check_fleet
 

@@ -11,19 +11,18 @@ from kstale.change.probes import Prober
 from kstale.cli.invocation import Invocation
 from kstale.cli.parsing.flags import SOURCE_FLAGS
 from kstale.cluster import watches
-from kstale.cluster.connection import Cluster, Feedback, is_allowed, names_in_kubeconfig
+from kstale.cluster.connection import Cluster, Feedback, names_in_kubeconfig, refusals_by
 from kstale.cluster.live import UnusableContext
 from kstale.cluster.metrics.sources import SourceOptions
 from kstale.diagnose.causes.live import LiveQuestions
-from kstale.diagnose.doctor.examination import Consultants, History, Scope, combine, examine
+from kstale.diagnose.doctor.comparing import History, combine
+from kstale.diagnose.doctor.examination import Consultants, Scope, examine
 from kstale.diagnose.finalizers import diagnosis
 from kstale.lag.monitor import LagMonitor, throttled_among
 from kstale.lag.settings import Settings
 from kstale.model.failures import RequestError
 from kstale.model.gaps import THE_SERVER, Gap
-from kstale.model.objects import Ref
 from kstale.model.reports.doctor import CONNECTION, Check, DoctorReport, FleetReport
-from kstale.model.resources import DEPLOYMENTS
 from kstale.model.support.clock import clock, format_duration, utc_now
 from kstale.model.support.commands import Commands
 from kstale.model.support.errors import Health, KstaleError, UsageError
@@ -51,21 +50,15 @@ _SHORTEST_REST, _LONGEST_REST = 2.0, 60.0
 
 
 def examine_cluster(cluster: Cluster, scope: Scope, sources: SourceOptions) -> DoctorReport:
-    def may_run(verb: str, target: Ref, subresource: str) -> bool:
-        resource = cluster.resources.of_kind(target.api_version, target.kind)
-        return resource is not None and is_allowed(
-            cluster, verb, resource, target.namespace, target.name, subresource
-        )
-
     prober = Prober(cluster, scope.threshold) if scope.probes else None
     monitor = LagMonitor(cluster, sources, Settings(scope.threshold), prober)
     watch = functools.partial(watches.watch_versions, cluster, scope.threshold)
     consultants = Consultants(
         monitor.measure,
-        LiveQuestions(runner.removal_dry_run(cluster), watch_spec=watch),
+        LiveQuestions(
+            runner.removal_dry_run(cluster), watch_spec=watch, is_refused=refusals_by(cluster)
+        ),
         functools.partial(throttled_among, cluster),
-        may_run,
-        lambda: is_allowed(cluster, "create", DEPLOYMENTS, cluster.namespace),
     )
     report = examine(cluster.view(), scope, consultants)
     return _placed(report, cluster.context.name, cluster.context.server, cluster.reader.version())
@@ -97,8 +90,9 @@ def _placed(
     report: DoctorReport, context: str | None, server: str | None, version: str | None
 ) -> DoctorReport:
     items = [replace(item, context=context) for item in report.items]
-    problems = [replace(problem, context=context) for problem in report.problems]
-    return replace(report, items=items, problems=problems, server=server, server_version=version)
+    for problem in (*report.problems, *report.set_aside):
+        problem.context = context
+    return replace(report, items=items, server=server, server_version=version)
 
 
 # `doctor` over several contexts, side by side.
@@ -139,6 +133,7 @@ def check_fleet(
         skips = (word for skipped_check in scope.skipped for word in ("--skip", skipped_check))
         age = (
             *diagnosis.age_flag(scope.older_than),
+            *([f"--since={scope.since:.0f}s"] if scope.since else []),
             *["--ignore-forbidden"] * scope.ignores_forbidden,
         )
         everywhere = ("-A",) if all_namespaces else ()

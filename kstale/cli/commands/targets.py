@@ -3,33 +3,23 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from kstale.change.deletion.manifests import Listed, parse_manifest, read_manifests
 from kstale.cli.invocation import Invocation, NotFound
 from kstale.cli.parsing.values import split_arguments
-from kstale.cluster.helm_records import Release, read_release
+from kstale.cluster.helm_records import read_release
 from kstale.cluster.listing import readable_matches, select_matches
 from kstale.cluster.view import View
 from kstale.model.gaps import Gap, Missing
+from kstale.model.helm import Release
 from kstale.model.objects import Object
 from kstale.model.reports.owners import Roots
 from kstale.model.resources import CONFIG_MAPS, Resource, group_of
-from kstale.model.support import commands
 from kstale.model.support.errors import KstaleError, UsageError
 from kstale.model.support.parallel import in_parallel
 from kstale.model.support.wording import listing
 
 Wanted = tuple[Resource, tuple[str | None, str]]
-
-
-_HELM_FLAGS = {
-    "kubeconfig": "--kubeconfig",
-    "context": "--kube-context",
-    "server": "--kube-apiserver",
-    "as_user": "--kube-as-user",
-    "as_groups": "--kube-as-group",
-}
 
 
 @dataclass(frozen=True)
@@ -104,6 +94,8 @@ class Found:
     release_records: Sequence[Object] = ()
     """Oldest first."""
     kept_by_helm: list[Listed] = field(default_factory=list)
+    entries: dict[Wanted, Listed] = field(default_factory=dict)
+    """Each object as its manifest has it."""
 
 
 class TargetFinder:
@@ -179,7 +171,7 @@ class TargetFinder:
         namespace, served = view.commands.namespace, view.resources
         from_helm, chosen = self.choice.release is not None, self._invocation.flags["namespace"]
         defined = {entry.defines for entry in listed}
-        wanted, unserved = [], []
+        wanted, unserved = dict[Wanted, Listed](), []
         for entry in listed:
             group = group_of(entry.api_version)
             resource = served.of_kind(entry.api_version, entry.kind)
@@ -215,8 +207,8 @@ class TargetFinder:
                 raise UsageError(
                     f"{entry.place}: its namespace is {entry.namespace}, but -n says {chosen}"
                 )
-            wanted.append((resource, (resource.scope(entry.namespace or namespace), entry.name)))
-        return replace(_look_up(view, wanted, name), unserved=unserved)
+            wanted[resource, (resource.scope(entry.namespace or namespace), entry.name)] = entry
+        return replace(_look_up(view, list(wanted), name), unserved=unserved, entries=wanted)
 
 
 def _look_up(view: View, wanted: Sequence[Wanted], name: str | None) -> Found:
@@ -295,19 +287,3 @@ class RootFinder:
         ]
         # With nothing there, one list still catches a selector that does not parse.
         return present or [CONFIG_MAPS]
-
-
-# Helm commands to suggest, aimed at the same cluster.
-
-
-def helm_command(invocation: Invocation, verb: str, release: str) -> str:
-    flags, cluster = invocation.flags, invocation.cluster
-    words = ["helm", verb, release, "-n", cluster.namespace]
-    given: dict[str, Any] = flags | {
-        "context": cluster.context.name,
-        "server": flags["server"] and cluster.context.server,
-    }
-    for name, flag in _HELM_FLAGS.items():
-        values = given[name] if isinstance(given[name], list) else [given[name]]
-        words += [word for value in values if value for word in (flag, value)]
-    return commands.join(*words)

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from kstale.cli.commands import shared_flags
 from kstale.cli.parsing import flags
+from kstale.model.gaps import counted
 from kstale.model.support.clock import clock, parse_duration
 from kstale.model.support.errors import Health, KstaleError
 
@@ -29,6 +30,10 @@ def wait(
     patience: Annotated[
         str, flags.duration("--patience", "How long a fault that may pass by itself is given.")
     ] = "1m",
+    soak: Annotated[
+        str, flags.duration("--soak", "How long all must then stay settled, with no restart.")
+    ] = "0s",
+    ignore_forbidden: flags.IgnoreForbidden = False,
     threshold: Annotated[
         str, flags.duration("--threshold", "How long a spec may stay unseen.")
     ] = "5s",
@@ -43,10 +48,20 @@ def wait(
 
       helm upgrade shop ./chart && kstale wait --release shop
 
+      # Catch Pods that crash soon after they are ready
+      kstale wait deployment/web --soak 1m
+
       # A migration may take long, and its database a while to come up
       kstale wait job/migrate --timeout 30m --patience 3m
     """
-    from kstale.cli.commands.asking import find_some, helms_answers, progress_of_wait, questions_for
+    from kstale.cli.commands.asking import (
+        find_some,
+        finish,
+        helms_answers,
+        manifests_of,
+        progress_of_wait,
+        questions_for,
+    )
     from kstale.cli.commands.targets import Choice, TargetFinder
     from kstale.cluster.mirror import Mirror
     from kstale.diagnose.why.waiting import Limits, Wait
@@ -58,6 +73,7 @@ def wait(
         parse_duration(timeout, "--timeout"),
         parse_duration(patience, "--patience"),
         Settings(parse_duration(threshold, "--threshold")).threshold,
+        parse_duration(soak, "--soak"),
     )
     choice = Choice.to_read(
         words,
@@ -76,24 +92,29 @@ def wait(
         while True:
             view = cluster.view()
             found, gaps = find_some(invocation, finder, view)
-            helm, waited = (
-                helms_answers(invocation, view, found, release),
-                clock.monotonic() - began,
+            helm = helms_answers(view, found, limits.threshold, live)
+            waited = clock.monotonic() - began
+            # A hook that is in trouble may yet recover, while Helm still waits for it.
+            has_failed = any(
+                answer.is_trouble and (waited >= limits.patience or not answer.causes[0].may_pass)
+                for answer in helm
             )
-            if not helm or helm[0].is_trouble or waited > limits.timeout:
+            if not helm or has_failed or waited > limits.timeout:
                 break
             tell(helm, waited)
             clock.sleep(_BETWEEN_LOOKS_AT_HELM)
-        if not found.objects:
-            raise KstaleError(f"there are none of {found.name} to wait for")
         if helm:
-            result = Result.FAILED if helm[0].is_trouble else Result.TIMEOUT
+            result = Result.FAILED if has_failed else Result.TIMEOUT
             report = WaitReport(helm, result=result, waited_seconds=round(waited, 3))
-        else:
-            wait = Wait(found.objects, limits, live, began)
+        elif found.objects:
+            wait = Wait(found.objects, limits, live, began, manifests_of(found))
             report = wait.run(Mirror(cluster, found.objects), cluster.view, tell)
+        else:
+            raise KstaleError(f"there are none of {found.name} to wait for")
+    finish(cluster.view(), report.items, live)
     report.gaps = list(dict.fromkeys([*gaps, *report.gaps]))
-    if report.gaps and report.result is Result.SETTLED:
+    report.ignores_forbidden = ignore_forbidden
+    if counted(report.gaps, ignore_forbidden) and report.result is Result.SETTLED:
         report.result = Result.UNKNOWN
     invocation.emit("WaitReport", report, lambda page: show_wait(page, report))
     return report.health

@@ -48,8 +48,15 @@ def why(
       kstale why -f app/
       kstale why --release shop
     """
-    from kstale.cli.commands.asking import find_some, helms_answers, questions_for
+    from kstale.cli.commands.asking import (
+        find_some,
+        finish,
+        helms_answers,
+        manifests_of,
+        questions_for,
+    )
     from kstale.cli.commands.targets import Choice, TargetFinder
+    from kstale.diagnose.why.applied import with_manifests
     from kstale.diagnose.why.explanation import explain
     from kstale.lag.settings import Settings
     from kstale.model.findings import State
@@ -74,7 +81,9 @@ def why(
     view = invocation.origin.view()
     found, gaps = find_some(invocation, finder, view)
     report = explain(view, found.objects, seconds, live)
-    report.items += helms_answers(invocation, view, found, release)
+    report.items = with_manifests(view, report.items, manifests_of(found))
+    report.items += helms_answers(view, found, seconds, live)
+    finish(view, report.items, live)
     report.gaps = list(dict.fromkeys([*gaps, *report.gaps]))
     report.notes += (f"{obj} was deleted while kstale looked at it." for obj in report.gone)
     what = found.name or ("those objects" if len(choice.names()) > 1 else None)

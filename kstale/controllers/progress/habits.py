@@ -22,8 +22,11 @@ _LONGEST_REACTION = 60
 _LONGEST_POLL = 600
 # An operator that takes no longer than this watches its children, as timestamps are rounded.
 _AT_ONCE = 3
-# One that polls has waited half of its period on average, so this covers the whole period.
-_TIMES_THE_USUAL = 3
+# One that polls is prompt by chance too, and the more often the busier its children are. So it
+# takes this many prompt reactions to outweigh a late one.
+_PROMPT_FOR_EACH_LATE = 7
+# A late reaction is only a part of the period.
+_TIMES_THE_SLOWEST, _SHORTEST_POLL = 3, 30
 
 
 class Habits:
@@ -67,13 +70,16 @@ class Habits:
 
     def usual_delay(self, resource: Resource) -> float | None:
         """Return how long the operator usually takes to follow a child of this type."""
-        delays = [delay for delay in self._delays[resource] if delay <= _LONGEST_POLL]
+        delays = self._delays[resource]
         return statistics.median_low(delays) if delays else None
 
     def allowance(self, resource: Resource) -> float:
         """Return how long a change may wait at the operator's own pace. 0 if that is at once."""
-        usual = self.usual_delay(resource) or 0
-        return 0 if usual <= _AT_ONCE else _TIMES_THE_USUAL * usual
+        delays = self._delays[resource]
+        late = [delay for delay in delays if delay > _AT_ONCE]
+        if len(delays) - len(late) >= _PROMPT_FOR_EACH_LATE * len(late):
+            return 0
+        return max(_SHORTEST_POLL, _TIMES_THE_SLOWEST * max(late))
 
     def last_followed(self, resource: Resource) -> float:
         """Return the time of the newest change to such a child that the operator reacted to."""
@@ -106,7 +112,13 @@ class Habits:
         )
         if change < edited or not change:
             return  # The write is the answer to the edit, or came before any change.
-        self._delays[child.resource].append(written - change)
+        # An answer to an edit changes the child too, which is no sign of a prompt reaction.
+        is_an_answer = written - edited <= _AT_ONCE and (
+            edited > family.parent.created or not child.is_up
+        )
+        is_in_order = next(family.mismatches(), None) is None
+        if written - change <= _LONGEST_POLL and is_in_order and not is_an_answer:
+            self._delays[child.resource].append(written - change)
         if change - max(edited, child.created) > _SAME_BURST:
             self._reactions[role].append(written - change)
             if written - change <= _LONGEST_REACTION:

@@ -1,6 +1,7 @@
 """What the objects of a custom type show of their operator's past answers, and of its pace."""
 
 import math
+import statistics
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from kstale.model.support.clock import parse_time
 _AT_ONCE = 3
 # A write that came later than this after a change was not the first answer to it.
 _SLOWEST_ANSWER = 120
+_ENOUGH = 3
 
 
 class Answered(NamedTuple):
@@ -38,8 +40,8 @@ class History:
     """When the oldest object was made that has neither an answer nor a finalizer."""
     unverifiable: set[str] = field(default_factory=set)
     """The UIDs of those edited since their last answer, whose status records no generation."""
-    fastest: dict[Verb, float] = field(default_factory=dict)
-    """The shortest time that the operator is seen to take, over a new object and over an edit."""
+    delays: dict[Verb, list[float]] = field(default_factory=dict)
+    """How long the operator is seen to have taken, over each new object and over each edit."""
 
     @property
     def last_answer(self) -> float:
@@ -47,8 +49,11 @@ class History:
 
     def allowance(self, verb: Verb) -> float:
         """Return how long work may wait at the operator's own pace. 0 if that is at once."""
-        fastest = self.fastest.get(verb, 0)
-        return 0 if fastest <= _AT_ONCE else 2 * fastest
+        own = self.delays.get(verb, [])
+        # One or two late answers among prompt ones are more likely from a stall than a habit.
+        every = [delay for delays in self.delays.values() for delay in delays]
+        usual = statistics.median_high(own if len(own) >= _ENOUGH else every) if own else 0
+        return 0 if usual <= _AT_ONCE else 2 * max(usual, *own)
 
     def has_answered_since(self, moment: float) -> bool:
         """Tell whether the operator has answered a change that was made after this time."""
@@ -87,4 +92,4 @@ def _add_answer(history: History, resource: Resource, summary: Summary, status: 
         history.newest_change = max(changed, history.newest_change)
         if delays and min(delays) <= _SLOWEST_ANSWER:
             verb = Verb.CHANGED if changed > created else Verb.CREATED
-            history.fastest[verb] = min(*delays, history.fastest.get(verb, math.inf))
+            history.delays.setdefault(verb, []).append(min(delays))

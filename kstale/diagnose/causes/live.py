@@ -13,9 +13,14 @@ from kstale.model.failures import Rejection
 from kstale.model.gaps import Gap
 from kstale.model.objects import Object, Ref
 from kstale.model.reports.lag import LagReport
+from kstale.model.rights import Right
 
 DryRun = Callable[[Sequence[Object]], Sequence[Rejection | None]]
 """Asks a server whether it would let each object's finalizers be removed."""
+
+
+IsRefused = Callable[[Right], bool]
+"""Asks a server whether it denies the user a right."""
 
 
 class ReadLog(Protocol):
@@ -39,3 +44,4 @@ class LiveQuestions:
     measure_lag: Callable[[], LagReport] | None = None
     """For a dump it gives what that recorded or proves."""
     watch_spec: WatchSpec | None = None
+    is_refused: IsRefused = lambda _: False

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from kstale.cluster.view import View
 from kstale.controllers import finder
-from kstale.diagnose.doctor.problems import Complaint, of_cause, of_operator
+from kstale.diagnose.doctor.complaints import Complaint, of_cause, of_operator
 from kstale.graph import backends
 from kstale.lag.answers import FindThrottled
 from kstale.model.controllers import REASONS, Controller, ControllerState
@@ -16,7 +16,7 @@ from kstale.model.objects import Ref
 from kstale.model.reasons import Reason
 from kstale.model.reports.doctor import Check
 from kstale.model.reports.finalizers import FinalizersReport
-from kstale.model.reports.lag import Evidence, LagReport
+from kstale.model.reports.lag import Evidence, LagFinding, LagReport
 from kstale.model.reports.owners import AuditReport
 from kstale.model.resources import Resource
 from kstale.model.support.commands import Commands
@@ -210,13 +210,15 @@ def find_operators(view: View) -> Operators:
 
 def check_controllers(
     operators: Operators,
-    lag: LagReport,
     heard: Sequence[Complaint],
     find_throttled: FindThrottled,
     commands: Commands,
     ignores_forbidden: bool,
-) -> tuple[Check, list[Complaint]]:
-    """Sum up the operators. `heard` has the other checks' complaints, which may blame one."""
+) -> tuple[Check, list[Complaint], list[Complaint]]:
+    """Sum up the operators. `heard` has the other checks' complaints, which may blame one.
+
+    Return the check, its own complaints, and those of the others that make it a problem.
+    """
     ignored = {
         complaint.victim: complaint.root.blamed
         for complaint in heard
@@ -254,32 +256,14 @@ def check_controllers(
         if len(own) > 1:
             summary += f"; and {count(len(own) - 1, 'more is', 'more are')} not working"
         command = commands.kstale("controllers") if len(own) > 1 else own[0].command
-        return Check("controllers", Health.PROBLEM, summary, command), own
-    stranded = {
-        complaint.victim
-        for complaint in heard
-        if complaint.victim and complaint.root.reason == Reason.CONTROLLER_NOT_VISIBLE
-    }
-    if stranded:
-        # With no workload to blame, the problem stays with the check that met those objects.
-        summary = f"{count(len(stranded), 'object waits', 'objects wait')} for a controller"
-        summary += " that is nowhere in sight"
-        return Check("controllers", Health.PROBLEM, summary, commands.kstale("controllers")), []
-    # `controllers` calls these stale. The problem stays with the check that met it.
-    if stale := [finding for finding in lag.findings if finding.is_about_operator]:
-        summary = f"{listing(finding.component for finding in stale)} runs, but has missed a change"
-        return Check("controllers", Health.PROBLEM, summary, commands.kstale("controllers")), []
-    passed_over = {
-        complaint.victim
-        for complaint in heard
-        if complaint.victim in ignored
-        and complaint.has_unseen_spec
-        and complaint.root.reason not in REASONS.values()
-    }
-    if passed_over:
-        summary = f"{count(len(passed_over), 'change waits', 'changes wait')} for an operator"
-        summary += " that runs, but does not act"
-        return Check("controllers", Health.PROBLEM, summary, commands.kstale("controllers")), []
+        return Check("controllers", Health.PROBLEM, summary, command), own, []
+    summary, others = _left_waiting(heard)
+    if others:
+        return (
+            Check("controllers", Health.PROBLEM, summary, commands.kstale("controllers")),
+            [],
+            others,
+        )
 
     def in_state(state: ControllerState) -> int:
         found = operators.installed
@@ -302,4 +286,33 @@ def check_controllers(
     elif not operators.has_types:
         summary = "there are no custom types"
     status = Health.of(problem=False, unknown=bool(gaps or unknown))
-    return Check("controllers", status, summary, commands.kstale("controllers")), []
+    return Check("controllers", status, summary, commands.kstale("controllers")), [], []
+
+
+def _left_waiting(heard: Sequence[Complaint]) -> tuple[str, list[Complaint]]:
+    """Sum up the complaints about an operator that is not broken, or is nowhere in sight.
+
+    Their problems stay with the checks that met them.
+    """
+    if stranded := [
+        one for one in heard if one.victim and one.root.reason == Reason.CONTROLLER_NOT_VISIBLE
+    ]:
+        waiting = count(len({one.victim for one in stranded}), "object waits", "objects wait")
+        return f"{waiting} for a controller that is nowhere in sight", stranded
+    if stale := {
+        one: one.root.component
+        for one in heard
+        if one.check == "lag" and isinstance(one.root, LagFinding) and one.root.is_about_operator
+    }:
+        return f"{listing(stale.values())} runs, but has missed a change", list(stale)
+    passed_over = [
+        one
+        for one in heard
+        if one.victim
+        and not one.victim.resource.built_in
+        and one.is_ignored
+        and one.has_unseen_spec
+        and one.root.reason not in REASONS.values()
+    ]
+    waiting = count(len({one.victim for one in passed_over}), "change waits", "changes wait")
+    return f"{waiting} for an operator that runs, but does not act", passed_over

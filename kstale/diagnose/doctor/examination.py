@@ -1,44 +1,48 @@
-"""Running `doctor`'s checks on one reading of the cluster, and comparing its reports.
+"""Running `doctor`'s checks on one reading of the cluster.
 
 `lag` runs beside the scan, since both take time. Then `why` is asked about whatever looks unwell,
-and the answers are grouped into problems. The end of the file combines the reports of several
-contexts, and compares those of successive runs.
+and the answers are grouped into problems.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from kstale.cluster.view import View
 from kstale.diagnose.causes.live import LiveQuestions
-from kstale.diagnose.doctor import CHECKS, checks, problems
+from kstale.diagnose.causes.permitted import Permitted
+from kstale.diagnose.doctor import CHECKS, checks, complaints, known, problems
 from kstale.diagnose.doctor.checks import Operators, check_controllers, find_operators
-from kstale.diagnose.doctor.problems import Complaint, MayRun, group
-from kstale.diagnose.doctor.progress import Answers, ask_why, check_nodes, check_progress, pick
+from kstale.diagnose.doctor.complaints import Complaint
+from kstale.diagnose.doctor.progress import (
+    Answers,
+    ask_why,
+    check_nodes,
+    check_progress,
+    pick,
+    summary_of,
+)
 from kstale.diagnose.finalizers import diagnosis
 from kstale.diagnose.owners.audit import audit
 from kstale.lag.answers import FindThrottled
 from kstale.model.controllers import Controller
 from kstale.model.failures import RequestError
-from kstale.model.gaps import THE_SERVER, Gap
+from kstale.model.gaps import Gap, counted
+from kstale.model.objects import IGNORE
 from kstale.model.reasons import Reason
-from kstale.model.reports.doctor import Changes, Check, DoctorReport, FleetReport, Member, Problem
+from kstale.model.reports.doctor import Check, DoctorReport, Problem
 from kstale.model.reports.finalizers import FinalizersReport
 from kstale.model.reports.lag import LagReport
 from kstale.model.reports.owners import AuditReport
-from kstale.model.support.clock import format_time
+from kstale.model.resources import DEPLOYMENTS
+from kstale.model.rights import Right
+from kstale.model.support.clock import format_duration, format_time
 from kstale.model.support.errors import Health
 from kstale.model.support.parallel import Once, in_parallel
+from kstale.model.support.wording import count
 
-_OUTAGES = (
-    "Timeout",
-    "Unreachable",
-    "ConnectionLost",
-    "TooManyRequests",
-    "Skipped",
-    "InternalError",
-    "ServiceUnavailable",
-    "Unauthorized",
-)
+_IN_A_NAMESPACE = ("progress", "finalizers", "owners")
+_FOR_WANT_OF_RIGHTS = ("Forbidden", "NoEvidence")
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,7 @@ class Scope:
     """The flags that make `lag` measure the same."""
     skipped: tuple[str, ...] = ()
     ignores_forbidden: bool = False
+    since: float | None = None
 
     @property
     def probes(self) -> bool:
@@ -67,8 +72,6 @@ class Consultants:
     """It may take its first reading through the View, so that the Pods are listed once."""
     live: LiveQuestions = field(default_factory=LiveQuestions)
     find_throttled: FindThrottled = lambda _: {}
-    may_run: MayRun = lambda _verb, _object, _subresource: True
-    may_probe: Callable[[], bool] = lambda: True
 
 
 @dataclass
@@ -90,7 +93,7 @@ def examine(view: View, scope: Scope, consultants: Consultants) -> DoctorReport:
     # Discovery fails once here, instead of once for each check.
     _ = view.resources
     report = DoctorReport(scope.namespace, format_time(view.now()), skipped=scope.skipped)
-    report.ignores_forbidden = scope.ignores_forbidden
+    report.ignores_forbidden, report.since = scope.ignores_forbidden, scope.since
     found, once = _Results(), Once[None, LagReport]()
 
     def measure() -> LagReport:
@@ -134,53 +137,138 @@ def _read(view: View, scope: Scope, found: _Results, live: LiveQuestions) -> Non
         found.operators = find_operators(view.with_own_gaps())
 
 
+class _Summed(NamedTuple):
+    """One check's line, before any problem is set aside."""
+
+    check: Check
+    gaps: Sequence[Gap]
+    complaints: Sequence[Complaint] = ()
+    """Those that it adds."""
+    rests_on: Sequence[Complaint] = ()
+    """Those of other checks that make it a problem."""
+
+
 def _sum_up(
     view: View, scope: Scope, found: _Results, consultants: Consultants, report: DoctorReport
 ) -> None:
+    summed = list(_own_checks(view, scope, found, consultants))
+    heard = [*found.answers.complaints, *(one for line in summed for one in line.complaints)]
+    permitted, problem_of = Permitted(view, consultants.live.is_refused), dict[Complaint, Problem]()
+    for key, members in problems.group(heard, found.lag, found.controllers).items():
+        problem = problems.problem_of(view, key, members, permitted)
+        problem.set_aside_for = _why_set_aside(view, scope, problem, members)
+        (report.problems if problem.set_aside_for is None else report.set_aside).append(problem)
+        problem_of |= dict.fromkeys(members, problem)
+    for listed in (report.problems, report.set_aside):
+        listed.sort(key=lambda problem: problem.rank)
+
+    answers, commands = found.answers, view.commands
+    answers.unjudged = [ref for ref in answers.unjudged if not known.is_known(view, ref)]
+    lines = []
+    for line in summed:
+        own = [*(one for one in heard if one.check == line.check.check), *line.rests_on]
+        check = _after_setting_aside(line, [problem_of[one] for one in own], scope)
+        lines.append((_with_a_hint_at_lag(check, report.problems), line.gaps))
+    if scope.wants("nodes"):
+        check = check_nodes(answers, report.problems, report.set_aside, commands)
+        lines.append((check, answers.node_gaps))
+    if scope.wants("progress"):
+        check = check_progress(
+            answers,
+            report.problems,
+            report.set_aside,
+            commands,
+            scope.namespace,
+            scope.ignores_forbidden,
+        )
+        lines.append((check, answers.gaps))
+        report.unjudged = answers.unjudged
+    _add_checks(lines, report)
+
+
+def _add_checks(lines: Sequence[tuple[Check, Sequence[Gap]]], report: DoctorReport) -> None:
+    """Add the checks. --ignore-forbidden leaves out the cluster-wide ones that were refused."""
+    is_restricted = any(gap.reason == "Forbidden" for _, gaps in lines for gap in gaps)
+    can_leave_out = report.ignores_forbidden and any(
+        check.check in _IN_A_NAMESPACE for check, _ in lines
+    )
+    for check, gaps in lines:
+        is_refused = bool(gaps) and all(gap.reason in _FOR_WANT_OF_RIGHTS for gap in gaps)
+        is_refused &= is_restricted and check.status is Health.UNKNOWN
+        if is_refused and can_leave_out and check.check not in _IN_A_NAMESPACE:
+            report.left_out.append(check.check)
+            report.gaps += (gap for gap in gaps if gap.reason == "Forbidden")
+        else:
+            report.items.append(replace(check, is_forbidden=is_refused))
+            report.gaps += gaps
+
+
+def _own_checks(
+    view: View, scope: Scope, found: _Results, consultants: Consultants
+) -> Iterator[_Summed]:
+    """Sum up each check that does not rest on `why` alone."""
     commands, ignores = view.commands, scope.ignores_forbidden
     everywhere = () if scope.namespace else ("-A",)
-    heard: list[Complaint] = list(found.answers.complaints)
-
-    def add(check: Check, gaps: Sequence[Gap]) -> None:
-        report.items.append(check)
-        report.gaps += gaps
-
+    earlier: list[_Summed] = []
     if scope.wants("lag"):
+        probe = Right("create", DEPLOYMENTS, commands.namespace)
         check = checks.check_lag(
-            found.lag, commands, scope.lag_words, consultants.may_probe, ignores
+            found.lag,
+            commands,
+            scope.lag_words,
+            lambda: not consultants.live.is_refused(probe),
+            ignores,
         )
-        add(check, found.lag.gaps)
-        heard += problems.of_lag(found.lag, check.next, view.now())
+        own = list(complaints.of_lag(found.lag, check.next, view.now()))
+        earlier.append(_Summed(check, found.lag.gaps, own))
     if found.stuck:
         command = commands.kstale("finalizers", *everywhere, *diagnosis.age_flag(scope.older_than))
-        add(checks.check_deletions(found.stuck, command), found.stuck.gaps)
-        heard += problems.of_deletions(view, found.stuck)
+        own = list(complaints.of_deletions(view, found.stuck))
+        earlier.append(_Summed(checks.check_deletions(found.stuck, command), found.stuck.gaps, own))
     if found.references:
         command = commands.kstale("owners", "check", *everywhere)
-        add(checks.check_references(found.references, command), found.references.gaps)
-        heard += problems.of_references(found.references, command)
+        own = list(complaints.of_references(found.references, command))
+        check = checks.check_references(found.references, command)
+        earlier.append(_Summed(check, found.references.gaps, own))
+    yield from earlier
     if found.operators:
-        check, own = check_controllers(
-            found.operators, found.lag, heard, consultants.find_throttled, commands, ignores
+        heard = [*found.answers.complaints, *(one for line in earlier for one in line.complaints)]
+        check, own, others = check_controllers(
+            found.operators, heard, consultants.find_throttled, commands, ignores
         )
-        add(check, found.operators.gaps)
-        heard += own
+        yield _Summed(check, found.operators.gaps, own, others)
     if scope.wants("apiservices"):
         own_view = view.with_own_gaps()
-        add(checks.check_api_services(own_view), own_view.gaps)
+        yield _Summed(checks.check_api_services(own_view), own_view.gaps)
     if scope.wants("webhooks"):
         own_view = view.with_own_gaps()
         check, own = checks.check_webhooks(own_view, scope.namespace)
-        add(check, own_view.gaps)
-        heard += own
-    report.problems = group(view, heard, found.lag, found.controllers, consultants.may_run)
-    if scope.wants("nodes"):
-        add(check_nodes(found.answers, report.problems, commands), found.answers.node_gaps)
-    if scope.wants("progress"):
-        check = check_progress(found.answers, report.problems, commands, scope.namespace, ignores)
-        add(check, found.answers.gaps)
-        report.unjudged = found.answers.unjudged
-    report.items = [_with_a_hint_at_lag(item, report.problems) for item in report.items]
+        yield _Summed(check, own_view.gaps, own)
+
+
+def _why_set_aside(
+    view: View, scope: Scope, problem: Problem, members: Sequence[Complaint]
+) -> str | None:
+    reason = None if problem.harms_everything else known.why_known(view, members)
+    if reason is not None:
+        return f"{IGNORE}: {reason}" if reason else IGNORE
+    if scope.since is not None and problem.old_seconds > scope.since:
+        return f"older than {format_duration(scope.since)}"
+    return None
+
+
+def _after_setting_aside(line: _Summed, own: Sequence[Problem], scope: Scope) -> Check:
+    """Leave the problems that were set aside out of a check's status and summary."""
+    distinct = sorted({problem.key: problem for problem in own}.values(), key=lambda one: one.rank)
+    kept = [problem for problem in distinct if problem.set_aside_for is None]
+    if line.check.status is not Health.PROBLEM or len(kept) == len(distinct):
+        return line.check
+    aside = f"{count(len(distinct) - len(kept), 'problem is', 'problems are')} set aside"
+    if kept:
+        return replace(line.check, summary=f"{summary_of(kept)}; {aside}")
+    is_unknown = bool(counted(line.gaps, scope.ignores_forbidden))
+    summary = aside + (", and not all could be read" if is_unknown else "")
+    return replace(line.check, status=Health.of(problem=False, unknown=is_unknown), summary=summary)
 
 
 def _with_a_hint_at_lag(check: Check, problems: Sequence[Problem]) -> Check:
@@ -192,76 +280,3 @@ def _with_a_hint_at_lag(check: Check, problems: Sequence[Problem]) -> Check:
         return check
     hop = "watch cache" if shared[0].root.reason == Reason.WATCH_CACHE_STALE else shared[0].key[1]
     return replace(check, summary=f"{check.summary}. The stale {hop} may be why: fix that first")
-
-
-# Combining the reports of several contexts into one.
-
-
-def combine(reports: Mapping[str, DoctorReport], skipped: tuple[str, ...]) -> FleetReport:
-    members = [
-        Member(
-            name,
-            report.health,
-            report.namespace,
-            report.time,
-            report.server,
-            report.server_version,
-            report.gaps,
-            report.items,
-        )
-        for name, report in reports.items()
-    ]
-    members.sort(key=lambda member: (member.status.rank, member.context))
-    gaps = [
-        replace(gap, message=f"{member.context}: {gap.message}")
-        for member in members
-        for gap in member.gaps
-    ]
-    problems = [problem for member in members for problem in reports[member.context].problems]
-    problems.sort(key=lambda problem: problem.impact.rank)
-    checks = [check for member in members for check in member.checks]
-    ignores = any(report.ignores_forbidden for report in reports.values())
-    return FleetReport(members, checks, problems, gaps, skipped, ignores_forbidden=ignores)
-
-
-# Which problems have begun and ended from one run of `doctor` to the next.
-
-
-@dataclass
-class History:
-    _lasting: dict[tuple[str | None, tuple[str, ...]], Problem] = field(default_factory=dict)
-    _unknown: set[tuple[str | None, str]] = field(default_factory=set)
-    _failing: set[tuple[str, str]] = field(default_factory=set)
-
-    def add(self, report: DoctorReport | FleetReport, time: str) -> Changes:
-        found = {(problem.context, problem.key): problem for problem in report.problems}
-        checks = {(check.context, check.check): check for check in report.items}
-        unknown = {key for key, check in checks.items() if check.status is Health.UNKNOWN}
-        # A check that has found another problem may yet have failed to read this one.
-        outages = [
-            gap for gap in report.gaps if gap.reason in _OUTAGES or gap.resource == THE_SERVER
-        ]
-
-        def is_over(problem: Problem) -> bool:
-            """Tell whether a problem that was not found has ended. An outage may just hide it."""
-            own = checks.get((problem.context, problem.check))
-            return own is not None and (own.status is Health.OK or not outages)
-
-        ended = [
-            problem
-            for key, problem in self._lasting.items()
-            if key not in found and is_over(problem)
-        ]
-        began = [problem for key, problem in found.items() if key not in self._lasting]
-        gone = {(problem.context, problem.key) for problem in ended}
-        self._lasting = {
-            problem_key: problem
-            for problem_key, problem in self._lasting.items()
-            if problem_key not in gone
-        } | found
-        changed = [checks[key] for key in checks if (key in unknown) != (key in self._unknown)]
-        self._unknown = unknown
-        changes = Changes(time, began, ended, changed, list(self._lasting.values()), report.gaps)
-        if (failing := {(gap.resource, gap.reason) for gap in outages}) != self._failing:
-            changes.outages, self._failing = outages, failing
-        return changes

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from kstale.cluster.view import View
 from kstale.diagnose.causes.live import LiveQuestions
 from kstale.diagnose.doctor.checks import all_good
-from kstale.diagnose.doctor.problems import Complaint, of_answer
+from kstale.diagnose.doctor.complaints import Complaint, of_answer
 from kstale.diagnose.doctor.screening import Suspects, screen, unwell_nodes
 from kstale.diagnose.why import explanation
 from kstale.diagnose.why.case import Assessment
@@ -108,12 +108,16 @@ def ask_why(view: View, found: Answers, threshold: float, live: LiveQuestions) -
     found.node_gaps += report.gaps if found.node_states[State.UNKNOWN] else []
 
 
-def check_nodes(answers: Answers, problems: Sequence[Problem], commands: Commands) -> Check:
+def check_nodes(
+    answers: Answers, problems: Sequence[Problem], set_aside: Sequence[Problem], commands: Commands
+) -> Check:
     if own := [problem for problem in problems if problem.check == "nodes"]:
-        return Check("nodes", Health.PROBLEM, _told(own), own[0].fix[-1])
+        return Check("nodes", Health.PROBLEM, summary_of(own), own[0].fix[-1])
     summary = all_good(answers.nodes, "Node", "ready")
     if passing := answers.node_states[State.PROGRESSING] + answers.node_states[State.PAUSED]:
         summary = f"{passing} of {count(answers.nodes, 'Node')} are joining, draining or leaving"
+    if aside := sum(problem.check == "nodes" for problem in set_aside):
+        summary = f"{count(aside, 'problem is', 'problems are')} set aside"
     if answers.node_gaps:
         summary = "some could not be read"
     status = Health.of(problem=False, unknown=bool(answers.node_gaps))
@@ -123,6 +127,7 @@ def check_nodes(answers: Answers, problems: Sequence[Problem], commands: Command
 def check_progress(
     answers: Answers,
     problems: Sequence[Problem],
+    set_aside: Sequence[Problem],
     commands: Commands,
     namespace: str | None,
     ignores_forbidden: bool,
@@ -135,14 +140,16 @@ def check_progress(
             elsewhere[problem.check] += len(problem.affected)
     is_unsure = bool(counted(answers.gaps, ignores_forbidden)) or answers.suspects.is_blind
     is_unsure |= bool(answers.unexplained)
-    nothing = "nothing else" if problems else "nothing"
+    nothing = "nothing else" if problems or set_aside else "nothing"
     parts = [f"{nothing} is ignored or failing"]
     if own or is_unsure:
-        parts = [_told(own) if own else f"found {nothing} ignored or failing{BUT_INCOMPLETE}"]
+        parts = [summary_of(own) if own else f"found {nothing} ignored or failing{BUT_INCOMPLETE}"]
     for check, number in elsewhere.items():
         parts.append(
             f"{count(number, 'object suffers', 'objects suffer')} from the fault under {check}"
         )
+    if aside := sum("progress" in problem.checks for problem in set_aside):
+        parts.append(f"{count(aside, 'problem is', 'problems are')} set aside")
     if answers.unexplained:
         parts.append(
             f"could not see why Pods are not ready in {listing(map(str, answers.unexplained), 2)}"
@@ -165,7 +172,7 @@ def check_progress(
     return Check("progress", status, "; ".join(parts), own[0].fix[-1] if own else command)
 
 
-def _told(problems: Sequence[Problem]) -> str:
+def summary_of(problems: Sequence[Problem]) -> str:
     first, *others = problems
     victim = ""
     if first.affected and first.check == "progress":

@@ -22,11 +22,14 @@ from kstale.graph.declarations import POD_TEMPLATES
 from kstale.graph.ownership import Ownership
 from kstale.graph.references import POD_SPEC_FIELDS
 from kstale.model import apply_sets, resources
+from kstale.model.objects import IGNORE
 from kstale.model.statuses import END_FIELDS, ERROR_FIELDS, START_FIELDS
 
 ANNOTATIONS = (
     apply_sets.KINDS,
     apply_sets.NAMESPACES,
+    IGNORE,
+    "argocd.argoproj.io/tracking-id",
     "deployment.kubernetes.io/revision",
     "karpenter.sh/do-not-disrupt",
     "karpenter.sh/do-not-evict",
@@ -35,6 +38,7 @@ ANNOTATIONS = (
     "kubernetes.io/ingress.class",
     "kubernetes.io/service-account.uid",
     "ingressclass.kubernetes.io/is-default-class",
+    "meta.helm.sh/release-*",
     "volume.kubernetes.io/selected-node",
     "volume.kubernetes.io/storage-provisioner",
     "cert-manager.io/*issuer",
@@ -65,7 +69,7 @@ METADATA = _under(
         *_words("name namespace uid resourceVersion generation creationTimestamp"),
         *_words("deletionTimestamp deletionGracePeriodSeconds finalizers[] labels.*"),
         *_under("ownerReferences[]", "apiVersion kind name uid controller blockOwnerDeletion"),
-        *_under("managedFields[]", "manager time subresource fieldsV1.f:spec fieldsV1.f:status"),
+        *_under("managedFields[]", "manager time subresource fieldsV1.* fieldsV1.f:status"),
         *_under("managedFields[].fieldsV1.f:status", "f:observedGeneration f:conditions"),
         "managedFields[].fieldsV1.f:metadata.f:finalizers.*",
     ],
@@ -199,6 +203,11 @@ _BY_TYPE: dict[str, list[str]] = {
     "ingresses.networking.k8s.io": [
         *_words("spec.defaultBackend.service.name spec.rules[].http.paths[].backend.service.name"),
         *_under("spec", "ingressClassName tls[].secretName"),
+    ],
+    "networkpolicies.networking.k8s.io": _selector("spec.podSelector"),
+    "controllerrevisions.apps": [
+        "revision",
+        *_under("data.spec.template.spec.containers[]", "name image"),
     ],
     "servicecidrs.networking.k8s.io": ["spec.cidrs[]"],
     "ipaddresses.networking.k8s.io": _under("spec.parentRef", "resource namespace name"),

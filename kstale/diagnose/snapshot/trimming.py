@@ -58,6 +58,7 @@ _HARMLESS_FAILURE = re.compile(
     r"Failed to (pull|inspect) image |Error: (Err\w+|ImagePullBackOff|InvalidImageName)$"
     r"|Error: ((secret|configmap) \S+ not found|couldn't find key )"
 )
+_HARMLESS_PROBE = re.compile(r"\w+ probe failed: HTTP probe failed with statuscode: \d+")
 
 
 def trimmed(view: View, resource: Resource, data: msgspec.Raw) -> dict[str, Any]:
@@ -190,7 +191,7 @@ def _annotations(resource: Resource, document: Document, kept: dict[str, Any]) -
 def _withhold_commands(holder: Any, *, is_about_a_pod: bool = False) -> None:
     reason, message = dig(holder, "reason"), str(dig(holder, "message"))
     is_runtimes = reason == "Failed" and is_about_a_pod and not _HARMLESS_FAILURE.match(message)
-    if is_runtimes or reason in _QUOTE_COMMANDS:
+    if is_runtimes or (reason in _QUOTE_COMMANDS and not _HARMLESS_PROBE.fullmatch(message)):
         holder["message"] = "(withheld, as it may quote a command or its output)"
 
 

@@ -13,10 +13,10 @@ enough. So every verdict answers these questions, and a type's rule supplies the
    time of the last step, and a limit.
 
 `verdict_on` asks those that need no rule. A fault that no rule knows still fails one of the five.
-It is then explained by the object's links, its most specific warning, and what changed just before.
+It is then explained by the object's links and its most specific warning.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from kstale.controllers.progress import specs
@@ -25,11 +25,9 @@ from kstale.diagnose.why.case import Assessment, Case, without_the_silent, worst
 from kstale.diagnose.why.faults import replacements, unseen, writers
 from kstale.graph.graph import Links
 from kstale.model import resources
-from kstale.model.findings import Finding, Quote, State
-from kstale.model.limits import JUST_BEFORE, ROUNDING
-from kstale.model.objects import Labelled, Object, managed_fields
+from kstale.model.findings import Finding, State
+from kstale.model.objects import Object
 from kstale.model.reasons import Reason
-from kstale.model.support.clock import format_duration
 
 # A Deployment's rule asks this itself, as a pause or a refusal explains its unseen spec.
 _MAKE_PODS = (
@@ -40,7 +38,6 @@ _MAKE_PODS = (
 )
 # These say that a question has failed, but not why.
 _SYMPTOMS = (Reason.STALLED, Reason.NOT_READY, Reason.REPORTS_FAILURE)
-_SETTINGS = (resources.CONFIG_MAPS, resources.SECRETS)
 _MOST_LINKS = 8
 
 
@@ -79,11 +76,7 @@ def _explained(case: Case, cause: Finding) -> Finding:
         return cause
     links = case.optional.shared(Links).out_of(case.object)
     linked = [link.target for link in links if not link.optional][:_MOST_LINKS]
-    quotes = [
-        *cause.quotes,
-        *case.best_warning(since=cause.since),
-        *_change_before(case, linked, cause.since),
-    ]
+    quotes = [*cause.quotes, *case.best_warning(since=cause.since)]
     distinct = {quote.text: quote for quote in reversed(quotes)}
     return replace(cause, quotes=tuple(reversed(distinct.values())), causes=_unwell(case, linked))
 
@@ -103,33 +96,3 @@ def _unwell(case: Case, linked: Sequence[Object]) -> tuple[Finding, ...]:
         for cause in worst.causes
         if (cause.object.kind, cause.reason) != (resources.NODES.kind, Reason.WAITING)
     )
-
-
-def _change_before(case: Case, linked: Sequence[Object], began: float | None) -> list[Quote]:
-    """Name the last edit to the object or its settings, if it came just before the fault."""
-    if began is None:
-        return []
-    settings = [other for other in linked if other.resource in _SETTINGS]
-    edits = [
-        (time, text)
-        for time, text in _edits(case, settings)
-        if -ROUNDING <= began - time <= JUST_BEFORE
-    ]
-    if not edits:
-        return []
-    time, text = max(edits)
-    return [Quote(f"{format_duration(max(1, began - time))} before", text)]
-
-
-def _edits(case: Case, settings: Sequence[Object]) -> Iterator[tuple[float, str]]:
-    """Yield the time of each edit, and who made it. Of the settings, only the metadata is read."""
-    writes = {case.object: case.document.writes}
-    for other in settings:
-        found = case.optional.body(other.resource, Labelled, other.namespace, other.name)
-        if isinstance(found, Labelled):
-            writes[other] = managed_fields(found.metadata.managed_fields)
-    for target, own in writes.items():
-        for write in own:
-            is_an_edit = write.written > (target.created or 0) + ROUNDING
-            if is_an_edit and (target is not case.object or write.owns("f:spec")):
-                yield write.written, f"{write.manager} changed {target.label}"

@@ -3,7 +3,7 @@
 This judges no object. It only knows which answers end a wait, and which get more time.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
@@ -11,8 +11,10 @@ from kstale.cluster.view import View
 from kstale.controllers.progress import specs
 from kstale.controllers.progress.work import Patience
 from kstale.diagnose.causes.live import LiveQuestions
+from kstale.diagnose.why.applied import Manifest, not_applied
 from kstale.diagnose.why.case import Assessment, Case, unreadable
 from kstale.diagnose.why.explanation import Traced, completed
+from kstale.diagnose.why.soaking import Soak
 from kstale.diagnose.why.tracer import WhyTracer
 from kstale.graph.declarations import POD_TEMPLATES
 from kstale.model import statuses
@@ -23,8 +25,11 @@ from kstale.model.objects import Object
 from kstale.model.reasons import Reason
 from kstale.model.reports.finalizers import LiveAnswers
 from kstale.model.reports.why import Result, WaitReport
-from kstale.model.resources import JOBS
+from kstale.model.resources import CRON_JOBS, JOBS
 from kstale.model.support.clock import clock
+
+_LAST_READING = 2
+"""A soak starts with a reading, which can come a moment after the timeout."""
 
 
 class Readings(Protocol):
@@ -44,6 +49,7 @@ class Limits:
     timeout: float
     patience: float
     threshold: float
+    soak: float = 0
 
 
 @dataclass
@@ -59,9 +65,18 @@ class _Round:
 
 class Wait:
     def __init__(
-        self, targets: Sequence[Object], limits: Limits, live: LiveQuestions, began: float
+        self,
+        targets: Sequence[Object],
+        limits: Limits,
+        live: LiveQuestions,
+        began: float,
+        manifests: Mapping[str, Manifest] | None = None,
     ) -> None:
-        """Set up a wait. `began` is the monotonic time from which the timeout runs."""
+        """Set up a wait.
+
+        `began` is the monotonic time from which the timeout runs. `manifests` has what the files
+        ask of each target, by its UID.
+        """
         uids = {target.uid for target in targets}
         # An owner answers for its Pods, which it is free to replace.
         self._targets = [
@@ -70,6 +85,8 @@ class Wait:
             if not any(owner.controller and owner.uid in uids for owner in target.owners)
         ] or targets
         self._limits, self._live, self._began = limits, live, began
+        self._manifests = manifests or {}
+        self._soak = Soak(limits.soak)
         self._completed: set[str] = set()
         self._patience = Patience(limits.threshold)
         self._templates: dict[str, Any] = {}
@@ -82,11 +99,12 @@ class Wait:
         tell: Callable[[Sequence[Answer], float], None],
     ) -> WaitReport:
         """Wait until there is a result. `tell` gets each reading's answers, and the time so far."""
-        began = self._began
-        for view in watched.readings(until=began + self._limits.timeout):
+        began, limits = self._began, self._limits
+        # The timeout is for settling. A soak that has begun by then runs to its end.
+        for view in watched.readings(until=began + limits.timeout + limits.soak + _LAST_READING):
             found = self._judge(view, watched)
             tell(found.answers, clock.monotonic() - began)
-            is_over = clock.monotonic() - began > self._limits.timeout
+            is_over = clock.monotonic() - began > limits.timeout
             result = self._result(found, is_over)
             if result is Result.SETTLED:
                 watched.forget()
@@ -110,7 +128,13 @@ class Wait:
             elif isinstance(current, Object) and not current.deleting:
                 standing = found.tracer.assess(current)
                 answer = Answer(current, standing.state, standing.causes, standing.decided_by)
-                own = self._replaced(found.tracer, current) or _existing(view, answer)
+                own = (
+                    not_applied(view, current, self._manifests.get(target.uid))
+                    or self._replaced(found.tracer, current)
+                    or self._soak.broken_by_a_restart(found.tracer, answer)
+                    or _existing(view, answer)
+                    or _idle(found.tracer, answer)
+                )
             else:
                 answer = own = _absent(target, current)
             if own:
@@ -169,8 +193,9 @@ class Wait:
         unsettled = [answer for answer in found.answers if answer.state is not State.SETTLED]
         if any(answer.is_trouble and is_past_hope(answer) for answer in unsettled):
             return Result.FAILED
+        has_soaked = self._soak.has_held(is_settled=not unsettled)
         if not unsettled:
-            return Result.SETTLED
+            return Result.SETTLED if has_soaked else None
         gaps = found.tracer.view.gaps
         is_cut_off = any(gap.reason != "Forbidden" for gap in gaps)
         if is_cut_off or any(answer.state is not State.UNKNOWN for answer in unsettled):
@@ -192,6 +217,7 @@ class Wait:
         report.items = [answers[target.uid] for target in self._targets]
         report.gaps = list(dict.fromkeys([*report.gaps, *found.tracer.view.gaps]))
         report.next = []
+        report.notes += (note for note in sorted(found.tracer.notes) if note not in report.notes)
         return report
 
 
@@ -204,6 +230,14 @@ def _existing(view: View, answer: Answer) -> Answer | None:
         if specs.will_have_a_status(view, answer.object.resource)
         else Answer(answer.object, State.SETTLED, ())
     )
+
+
+def _idle(tracer: WhyTracer, answer: Answer) -> Answer | None:
+    """Call a suspended CronJob settled, since that is what its spec asks for."""
+    if answer.object.resource != CRON_JOBS or answer.state is not State.PAUSED:
+        return None
+    tracer.notes.add(f"{answer.object.label} is suspended, so it starts no Job.")
+    return Answer(answer.object, State.SETTLED, ())
 
 
 def _absent(target: Object, current: Object | Missing | Gap) -> Answer:

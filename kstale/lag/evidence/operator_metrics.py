@@ -15,6 +15,7 @@ from kstale.controllers.stalls import Queues
 from kstale.model.controllers import Controller
 from kstale.model.failures import RequestError
 from kstale.model.resources import PODS
+from kstale.model.rights import Right
 from kstale.model.support.parallel import as_finished
 
 _log = logging.getLogger(__name__)
@@ -27,7 +28,7 @@ def find_queues(cluster: Cluster, operator: Controller) -> Queues | None:
     if operator.workload is None:
         return None
     ref = operator.workload.ref
-    if not is_allowed(cluster, "create", PODS, ref.namespace, subresource="portforward"):
+    if not is_allowed(cluster, Right("create", PODS, ref.namespace, subresource="portforward")):
         _log.debug("metrics of %s: you may not port-forward there", ref)
         return None
     name = f"{ref.namespace}/{ref.kind.lower()}/{ref.name}"

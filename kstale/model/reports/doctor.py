@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from kstale import __version__
-from kstale.model.findings import Finding, Key
+from kstale.model.findings import Change, Finding, Key
 from kstale.model.gaps import Gap, counted
+from kstale.model.limits import NEW_FOR
 from kstale.model.objects import Ref
 from kstale.model.support.errors import Health
 from kstale.model.support.fields import INTERNAL
@@ -33,6 +34,8 @@ class Check:
     summary: str
     next: str
     context: str | None = None
+    is_forbidden: bool = field(default=False, metadata=INTERNAL)
+    """The user may not read all that it needs, and nothing else kept it from an answer."""
 
 
 @dataclass
@@ -49,10 +52,14 @@ class Problem:
     """What suffers, and how much."""
     fix: tuple[str, ...]
     since_seconds: int | None
-    change: str | None
-    """The edit that came just before."""
     is_dated: bool
-    """Otherwise `since_seconds` is only the age of `change`."""
+    """Otherwise `since_seconds` is only the age of its objects' last edit."""
+    old_seconds: int
+    """For how long nothing about it is known to have been new. 0 if nothing shows."""
+    changes: tuple[Change, ...]
+    harms_everything: bool = False
+    """The fault is in the control plane."""
+    set_aside_for: str | None = None
     context: str | None = None
 
     @property
@@ -62,6 +69,20 @@ class Problem:
     @property
     def affected(self) -> list[Ref]:
         return list(self.impacts)
+
+    @property
+    def change(self) -> str | None:
+        return self.changes[0].message if self.changes else None
+
+    @property
+    def is_old(self) -> bool:
+        return self.old_seconds > NEW_FOR
+
+    @property
+    def rank(self) -> tuple[bool, bool, int, int, int, str]:
+        """Its place in a report: new ones first, and then by harm."""
+        harm = (not self.harms_everything, self.impact.rank, -len(self.impacts))
+        return (self.is_old, *harm, self.old_seconds, self.root.message)
 
 
 @dataclass
@@ -73,12 +94,18 @@ class DoctorReport:
     server_version: str | None = None
     kstale_version: str = __version__
     skipped: tuple[str, ...] = ()
+    left_out: list[str] = field(default_factory=list)
+    """The cluster-wide checks that the user may not make, under --ignore-forbidden."""
     items: list[Check] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
+    set_aside: list[Problem] = field(default_factory=list)
+    """The problems that kstale/ignore or --since leaves out of the verdict."""
     unjudged: list[Ref] = field(default_factory=list)
     """The objects whose status says too little to judge by. They do not change the exit code."""
     gaps: list[Gap] = field(default_factory=list)
     ignores_forbidden: bool = field(default=False, metadata=INTERNAL)
+    since: float | None = field(default=None, metadata=INTERNAL)
+    """The value of --since."""
 
     @property
     def health(self) -> Health:
@@ -106,6 +133,7 @@ class FleetReport:
     """Worst first."""
     items: list[Check]
     problems: list[Problem]
+    set_aside: list[Problem]
     gaps: list[Gap]
     skipped: tuple[str, ...]
     kstale_version: str = __version__

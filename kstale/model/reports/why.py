@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from kstale.model.findings import Answer, State
-from kstale.model.gaps import Gap
+from kstale.model.gaps import Gap, counted
 from kstale.model.objects import Object
 from kstale.model.reports.finalizers import FinalizersReport
 from kstale.model.support.errors import Health
@@ -43,8 +43,11 @@ class Result(StrEnum):
 class WaitReport(WhyReport):
     result: Result = Result.SETTLED
     waited_seconds: float = 0
+    ignores_forbidden: bool = field(default=False, metadata=INTERNAL)
 
     @property
     def health(self) -> Health:
-        is_unknown = self.result is Result.UNKNOWN or bool(self.gaps)
+        is_unknown = self.result is Result.UNKNOWN or bool(
+            counted(self.gaps, self.ignores_forbidden)
+        )
         return Health.of(problem=self.result in (Result.FAILED, Result.TIMEOUT), unknown=is_unknown)

@@ -5,6 +5,14 @@ from dataclasses import dataclass, field
 
 _IN_USE = ""
 _DESTRUCTIVE_VERBS = ("delete", "patch", "taint", "drain", "replace")
+# Helm's names for kubectl's connection flags. It has no such flag for the others.
+_HELM_FLAGS = {
+    "--kubeconfig": "--kubeconfig",
+    "--context": "--kube-context",
+    "--server": "--kube-apiserver",
+    "--as": "--kube-as-user",
+    "--as-group": "--kube-as-group",
+}
 
 
 @dataclass(frozen=True)
@@ -38,6 +46,16 @@ class Commands:
             live = words[0] in ("lag", "delete", "restore") or "--patch" in words
         source = ("--from", self.dump) if self.dump and not live else self.connection
         return self._noted(f"{self.program} {join(*words, *source, *scope)}", words)
+
+    def helm(self, *words: str, namespace: str) -> str:
+        pairs = zip(self.connection[::2], self.connection[1::2], strict=False)
+        flags = (
+            word
+            for flag, value in pairs
+            if flag in _HELM_FLAGS
+            for word in (_HELM_FLAGS[flag], value)
+        )
+        return join("helm", *words, "-n", namespace, *flags)
 
     def _noted(self, command: str, words: tuple[str, ...]) -> str:
         if self.dump and (words[0] in _DESTRUCTIVE_VERBS or "--patch" in words):

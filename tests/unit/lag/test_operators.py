@@ -131,6 +131,12 @@ NOT_MISSED = {
         *family("w", 900, 30, 0, readyReplicas=1),
         *family("other", 460, 500, 1, readyReplicas=1),
     ],
+    "it polls, and was twice prompt by chance": [
+        *family("w", 900, 20, 0, readyReplicas=1),
+        *family("other", 495, 500, 1, readyReplicas=1),
+        *family("third", 499, 500, 1, readyReplicas=1),
+        *family("fourth", 499, 500, 1, readyReplicas=1),
+    ],
     "it writes at regular times, whatever happens": [
         *family("w", 40, 30, 0),
         *family("other", 39, 41, 1),
@@ -159,6 +165,10 @@ NOT_MISSED = {
     "a whole ApplySet": in_a_set("ConfigMap", config_map),
     "an ApplySet with a Secret": in_a_set("ConfigMap,Secret", config_map),
     "an edit at its usual pace": [edited("w", 12), parent("other", 491, edited=500)],
+    "an edit at its usual pace, though it was once prompt": [
+        edited("w", 12),
+        *(parent(f"p{delay}", 500 - delay, edited=500) for delay in (1, 8, 9)),
+    ],
     "a new object at its usual pace": [new("w", 12), parent("other", BORN - 9)],
     "a new object of another class": [new("w", 30, spec={"className": "b"}), SETTLED],
     "a new object where it has answered none": [new("w", 30, meta={"namespace": "ops"}), SETTLED],
@@ -230,6 +240,12 @@ CAUSES = {
         None,
         "InformerStale",
         "only worker hangs",
+    ),
+    "an edit, after one earlier stall": (
+        [edited("w", 8), parent("late", 480, edited=500), SETTLED, parent("too", BORN), *OPERATOR],
+        None,
+        "InformerStale",
+        "cannot decode widget/w",
     ),
     "a deletion": ([deleted("w", 90), *OPERATOR], None, "InformerStale", "its clean-up is slow"),
     "idle workers": (

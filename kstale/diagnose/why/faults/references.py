@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 from kstale.cluster.view import View
 from kstale.diagnose.why.case import Assessment, Case, worst_of
@@ -97,19 +98,33 @@ def exclusive_holders(pod: Case, mode: str) -> list[tuple[Case, Case]]:
     return [(claim, holder) for claim, holder in found if isinstance(holder, Case)]
 
 
-def _still_needed(pod: Case, *, is_set_up: bool) -> list[Reference]:
-    """Return what a Pod on a Node has yet to get. A volume that nothing mounts is skipped."""
+def _mounted_volumes(pod_spec: Any) -> list[dict[str, Any]]:
+    """Return the volumes that some container mounts. The kubelet skips the others."""
     mounted = {
         mount.get("name")
         for containers in ("containers", "initContainers")
         for mounts in ("volumeMounts", "volumeDevices")
-        for mount in mappings_at(pod.spec, f"{containers}[].{mounts}[]")
+        for mount in mappings_at(pod_spec, f"{containers}[].{mounts}[]")
     }
-    volumes = mappings_at(pod.spec, "volumes[]")
+    volumes = mappings_at(pod_spec, "volumes[]")
     # Nearly every Pod mounts its token, so one with no mount at all has had them cut from a dump.
-    used = [volume for volume in volumes if volume.get("name") in mounted or not mounted]
-    spec = pod.spec | {"volumes": [] if is_set_up else used}
+    return [volume for volume in volumes if volume.get("name") in mounted or not mounted]
+
+
+def _still_needed(pod: Case, *, is_set_up: bool) -> list[Reference]:
+    """Return what a Pod on a Node has yet to get."""
+    spec = pod.spec | {"volumes": [] if is_set_up else _mounted_volumes(pod.spec)}
     return needs_of(replace(pod, spec=spec))
+
+
+def required_by(template: Any, namespace: str | None) -> list[Reference]:
+    """Return what must exist in its namespace before a Pod with this spec can start."""
+    spec = template | {"volumes": _mounted_volumes(template)} if isinstance(template, dict) else {}
+    return [
+        reference
+        for reference in references_in(spec, POD_SPEC_FIELDS, namespace)
+        if reference.namespace and not reference.optional and reference.verb != "pulls-with"
+    ]
 
 
 def lacking(case: Case, is_set_up: bool = False, *, only_claims: bool = False) -> Assessment | None:

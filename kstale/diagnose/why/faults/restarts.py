@@ -19,6 +19,9 @@ SLOWEST_LOOP = 3600
 """A container that ends less often than this is not in a loop."""
 # The numbers of upstream's doBackOff.
 _STABLE_RUN, _SECOND_BACK_OFF, _LONGEST_BACK_OFF = 600, 20, 300
+_DOUBLINGS = 5
+_SLACK = 1.15
+"""The kubelet takes a little longer over each restart than its back-off."""
 _SHORTEST_RECOVERY = 20
 _TIME_TO_RESTART = 30
 # What a runtime reports for a container that it lost, as when its Node rebooted.
@@ -152,9 +155,29 @@ def crashed(pod: Case, container: Container, *, is_final: bool = False) -> Asses
         f"crashed in container {name} ({how})",
         Remedy(advice, (logs,)),
         quotes=[*quotes, *pod.tracer.log_of(pod.object)],
-        since=end.time if is_final and end else unready_since(pod),
+        since=end.time if is_final and end else _looping_since(pod, container),
         problem=pod.shared_problem("OOMKilled") if is_short_of_memory else (),
         lasting=is_final and (never_ends or not pod.object.owners),
+    )
+
+
+def _looping_since(pod: Case, container: Container) -> float | None:
+    """Return when a container began to crash.
+
+    With no readiness probe its Pod is ready for a moment after each restart, which hides that. So
+    an earlier time counts too, if the restarts are enough to fill all the time since.
+    """
+    end, restarts, unready = container.last_end, container.restarts, unready_since(pod)
+    if end is None or restarts < RESTARTS_OF_A_LOOP or (end.lasted or 0) > _STABLE_RUN:
+        return unready
+    first_pauses = sum(10 * 2**number for number in range(min(restarts, _DOUBLINGS)))
+    pauses = first_pauses + max(0, restarts - _DOUBLINGS) * _LONGEST_BACK_OFF
+    earliest = pod.now - _SLACK * (pauses + restarts * (end.lasted or 0))
+    back_offs = (event for event in pod.history if event.reason == "BackOff")
+    starts = [event.first_time for event in back_offs if event.may_be_about(container.name)]
+    starts += [pod.object.created] if pod.object.created and pod.age > SLOWEST_LOOP else []
+    return min(
+        filter(None, [unready, *(start for start in starts if start >= earliest)]), default=None
     )
 
 

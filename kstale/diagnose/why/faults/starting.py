@@ -30,6 +30,9 @@ _REPORTING_DELAY = 5
 _TIME_TO_REPORT = 60
 _DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 _SIDECAR_NAME = re.compile("sidecar|proxy|envoy|tunnel|-agent$|fluent|otel|^daprd$")
+# A server that says "no such path" or "not for you" has started, so it gets no more than its probes
+# allow. One that is still starting refuses the connection, or answers 5xx.
+_PROBE_IS_REJECTED = re.compile(r"^Readiness probe failed: HTTP .* statuscode: 40[0-5]\b")
 _LONGEST_IN_DOUBT = 6 * 3600
 _LONGEST_PULL = 1800
 
@@ -60,6 +63,8 @@ def unready(pod: Case, containers: Sequence[Container]) -> Assessment:
         return blocked(pod, Reason.NOT_READY, predicate, quotes)
     stepped = max([since, back, *_steps(pod, containers)])
     limit = _start_up_budget(pod, containers, pod.now - stepped)
+    if any(_PROBE_IS_REJECTED.search(quote.text) for quote in pod.warnings(["Unhealthy"])[:1]):
+        limit = min(limit, max(map(_probe_budget, containers), default=limit))
     if is_a_task and is_initialising:
         limit = max(limit, _LONGEST_IN_DOUBT)
     if pod.now - stepped > limit and not running and (pull := _pulling(pod)):

@@ -6,17 +6,17 @@ from kstale.controllers import finder
 from kstale.controllers.progress import pauses
 from kstale.diagnose.why import registry
 from kstale.diagnose.why.case import SETTLED, Assessment, Case, worst_of
-from kstale.diagnose.why.faults import workloads
+from kstale.diagnose.why.faults import references, workloads
 from kstale.diagnose.why.faults.runs import MOST_COUNTED, Schedule, schedule_of
 from kstale.diagnose.why.faults.unseen import hops_at_fault, paused
 from kstale.diagnose.why.rules.jobs import JOB_FAILED, has_ended
 from kstale.model import resources, statuses
 from kstale.model.controllers import CONTROLLER_MANAGER
 from kstale.model.documents import dig, whole_number
-from kstale.model.findings import Quote, Remedy, State
+from kstale.model.findings import Quote, Remedy, State, backdated
 from kstale.model.reasons import Reason
 from kstale.model.support.clock import format_duration, format_time, parse_time
-from kstale.model.support.wording import count
+from kstale.model.support.wording import count, listing
 
 # Many CronJobs fall due in the same second, and the controller-manager's client is throttled.
 _TIME_TO_START = 30
@@ -35,6 +35,9 @@ _BAD_SCHEDULE = ("UnknownTimeZone", "UnparseableSchedule", "InvalidSchedule")
             spec.startingDeadlineSeconds spec.failedJobsHistoryLimit
             spec.jobTemplate.spec.ttlSecondsAfterFinished
             status.active[].name status.lastScheduleTime status.lastSuccessfulTime
+            spec.jobTemplate.spec.activeDeadlineSeconds
+            spec.jobTemplate.spec.template.spec.containers[].volumeMounts[].name
+            spec.jobTemplate.spec.template.spec.initContainers[].volumeMounts[].name
         """
     },
     parts=[resources.JOBS],
@@ -52,8 +55,10 @@ def cron_job(case: Case) -> Assessment:
     )
     going = [run for run in runs if not has_ended(run)]
     ended = [run for run in runs if run not in going]
-    # A failure stands until a later run has succeeded.
-    jobs = worst_of(case.assess(run.object) for run in (*reversed(going), *ended[-1:]))
+    jobs, lacking = _by_jobs(case, going, ended), _lacking(case)
+    # What its template lacks is also why its Job does not start.
+    if lacking and not jobs.is_trouble:
+        return lacking
     predicate = "has a Job that does not succeed" if jobs.is_trouble else "is running a Job"
     if going and dig(case.spec, "concurrencyPolicy") == "Forbid":
         schedule, began = schedule_of(case.spec), going[0].object.created or case.now
@@ -63,6 +68,56 @@ def cron_job(case: Case) -> Assessment:
     own = case.waits_for(jobs, predicate)
     unseen = SETTLED if jobs.is_trouble else _without_success(case, runs, going)
     return worst_of([_by_schedule(case, runs), unseen, own])
+
+
+def _by_jobs(case: Case, going: Sequence[Case], ended: Sequence[Case]) -> Assessment:
+    """Judge the running Jobs and the last finished one, which stands until the template changes."""
+    parts = []
+    for run in (*reversed(going), *ended[-1:]):
+        found = case.assess(run.object)
+        # A Job from an earlier template matters only if it is still there to be stuck.
+        if not _is_of_an_earlier_template(case, run) or (found.is_trouble and run in going):
+            parts.append(found)
+        elif found.is_trouble:
+            case.note(
+                f"{case.label} has not run since it changed. Before that, {run.label} failed."
+            )
+    jobs = worst_of(parts)
+    if jobs.is_trouble and (began := _failing_since(case)):
+        return Assessment(jobs.state, tuple(backdated(cause, began) for cause in jobs.causes))
+    return jobs
+
+
+def _is_of_an_earlier_template(case: Case, run: Case) -> bool:
+    if case.spec_written <= (run.object.created or case.now):
+        return False
+    wanted = dig(case.spec, "jobTemplate.spec")
+    given = [key for key in wanted if key != "template"] if isinstance(wanted, dict) else []
+    fields = ("template.spec", "template.metadata.annotations", "activeDeadlineSeconds", *given)
+    return any(dig(wanted, field) != dig(run.spec, field) for field in fields)
+
+
+def _failing_since(case: Case) -> float | None:
+    """Return when the first of several runs in a row was due, none of which has succeeded."""
+    schedule, last = schedule_of(case.spec), parse_time(dig(case.status, "lastScheduleTime"))
+    succeeded = parse_time(dig(case.status, "lastSuccessfulTime"))
+    after = max(succeeded or 0, case.spec_written)
+    first = next(schedule.times_after(after), None) if schedule and after else None
+    return first if first and last and first < last else None
+
+
+def _lacking(case: Case) -> Assessment | None:
+    """Report what the template names and does not exist, which would stop the next run."""
+    pod_spec = dig(case.spec, "jobTemplate.spec.template.spec")
+    missing = references.absent_if_readable(
+        case, references.required_by(pod_spec, case.object.namespace)
+    )
+    if not missing:
+        return None
+    predicate = (
+        f"cannot start its next run without {listing(cause.object.label for cause in missing)}"
+    )
+    return case.assessed(State.BLOCKED, Reason.WAITING, predicate, below=missing)
 
 
 def _without_success(case: Case, runs: Sequence[Case], going: Sequence[Case]) -> Assessment:
@@ -75,6 +130,12 @@ def _without_success(case: Case, runs: Sequence[Case], going: Sequence[Case]) ->
     schedule, predicate = schedule_of(case.spec), ""
     if started is None or schedule is None or (succeeded or 0) >= started:
         return SETTLED
+    if (
+        not going
+        and case.spec_written > started + _TIME_TO_START
+        and case.document.metadata.generation > 1
+    ):
+        return SETTLED  # That run was of an earlier spec.
     if going and dig(case.spec, "concurrencyPolicy") == "Replace":
         after = max(succeeded or 0, case.spec_written)
         if len(schedule.due_between(after, started)) > _REPLACED_IN_A_ROW:

@@ -13,6 +13,7 @@ import msgspec
 
 from kstale.controllers.progress import specs
 from kstale.controllers.progress.pauses import Pause
+from kstale.diagnose.changes.rollouts import REVISION
 from kstale.diagnose.why import registry
 from kstale.diagnose.why.case import SETTLED, Assessment, Case, worst_of
 from kstale.diagnose.why.faults import refusals, starting, unseen, workloads
@@ -30,7 +31,6 @@ from kstale.model.support.wording import count
 
 DEADLINE_EXCEEDED = "DeadlineExceeded"
 ROLLOUT_DEADLOCK = "RolloutDeadlock"
-REVISION = "deployment.kubernetes.io/revision"
 _OLD_FIRST = '{"spec":{"strategy":{"rollingUpdate":{"maxSurge":0,"maxUnavailable":1}}}}'
 _RECREATE = '{"spec":{"strategy":{"type":"Recreate","rollingUpdate":null}}}'
 

@@ -76,7 +76,7 @@ def test_an_edit_is_told_only_if_it_came_just_before(edited, is_told):
     write = {"manager": "helm", "time": ago(edited), "fieldsV1": {"f:spec": {}}}
     top["metadata"]["managedFields"] = [write]
     (problem,) = problems_in(node(), top, *rest)
-    assert problem.change == ("deployment/web was edited by helm 40s before" if is_told else None)
+    assert problem.change == ("40s earlier, helm changed deployment/web" if is_told else None)
 
 
 @pytest.mark.parametrize(

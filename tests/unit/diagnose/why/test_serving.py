@@ -15,7 +15,7 @@ from tests.unit.diagnose.why.kubelet import (
     runs,
     waits,
 )
-from tests.unit.in_memory import ago, body, node
+from tests.unit.in_memory import body, node
 
 STARTING, UNREADY = ("progressing", "InProgress"), ("blocked", "NotReady")
 SLOW_PROBE = {"startupProbe": {"periodSeconds": 10, "failureThreshold": 180}}
@@ -80,15 +80,13 @@ def test_pods_that_stop_being_ready_are_an_outage_at_once():
     assert (problem.root.reason, problem.impact) == ("NotReady", "down")
 
 
-def test_a_fault_that_no_rule_knows_gets_its_warning_and_what_changed():
+def test_a_fault_that_no_rule_knows_gets_its_most_specific_warning():
     unready = pod(container(runs(MONTH), envFrom=[{"configMapRef": {"name": "app"}}]), since=60)
-    edit = {"manager": "kubectl-edit", "time": ago(65), "fieldsV1": {"f:data": {}}}
-    settings = body("ConfigMap", "app", meta={"managedFields": [edit]})
+    settings = body("ConfigMap", "app")
     said = [event(unready, "Unhealthy", "503", age=9), event(unready, "Late", "Back-off x", age=1)]
     quotes = root_of(unready, settings, *said, node()).quotes
     assert [(quote.source, quote.text) for quote in quotes] == [
         ("event Unhealthy", "503"),
-        ("5s before", "kubectl-edit changed configmap/app"),
     ]
 
 
