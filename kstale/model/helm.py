@@ -36,6 +36,10 @@ class Release(Shape, frozen=True):
     hooks: list[Hook] | None = None
     info: _Info = _Info()
 
+    @property
+    def is_deployed(self) -> bool:
+        return self.info.status in ("deployed", "")
+
 
 class Revision(NamedTuple):
     release: str

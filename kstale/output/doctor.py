@@ -4,6 +4,7 @@ import re
 import textwrap
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from kstale.model.gaps import counted
 from kstale.model.objects import IGNORE, Ref
@@ -12,7 +13,16 @@ from kstale.model.support.clock import format_duration
 from kstale.model.support.errors import Health
 from kstale.model.support.wording import count, ends_of, excerpt, listing
 from kstale.output.findings import show_undoing
-from kstale.output.page import STYLES, Page, Span, names_in, not_allowed, place_of, what_is_unread
+from kstale.output.page import (
+    STYLES,
+    Page,
+    Span,
+    forbidden_types,
+    names_in,
+    not_allowed,
+    place_of,
+    what_is_unread,
+)
 
 _WIDEST_NAME = 30
 _LEAST_SUMMARY = 40
@@ -105,6 +115,10 @@ def _show_the_rest(page: Page, report: doctor.DoctorReport) -> None:
         return
     refused = [check.check for check in report.items if check.is_forbidden]
     others = [check for check in report.items if not check.is_forbidden]
+    if refused or report.left_out:
+        others = [
+            replace(check, summary=check.without_caveats or check.summary) for check in others
+        ]
     unread = [gap for gap in gaps if not (refused and gap.reason in ("Forbidden", "NoEvidence"))]
     if report.problems:
         _sum_up_checks(page, report, others)
@@ -118,7 +132,7 @@ def _show_the_rest(page: Page, report: doctor.DoctorReport) -> None:
 
 
 def _for_want_of_rights(report: doctor.DoctorReport, checks: Sequence[str]) -> str:
-    types = listing(names_in([gap for gap in report.gaps if gap.reason == "Forbidden"]), 2)
+    types = listing(forbidden_types(report.gaps), 2)
     text = f"Not fully checked: {', '.join(checks)}. You may not list {types}"
     return text + ("." if report.ignores_forbidden else "; --ignore-forbidden accepts that.")
 

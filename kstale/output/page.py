@@ -154,9 +154,14 @@ def what_is_unread(gaps: Sequence[Gap]) -> str:
     return f"cannot read {'; '.join(parts)}"
 
 
+def forbidden_types(gaps: Sequence[Gap]) -> list[str]:
+    """Name what the user may not read. The shortest names, which are the best known, come first."""
+    return sorted(names_in([gap for gap in gaps if gap.reason == "Forbidden"]), key=len)
+
+
 def not_allowed(gaps: Sequence[Gap], ignores_forbidden: bool) -> str:
     """Return the clause of a verdict that names what --ignore-forbidden has left out."""
-    names = list(dict.fromkeys(gap.resource for gap in gaps if gap.reason == "Forbidden"))
+    names = forbidden_types(gaps)
     if not (ignores_forbidden and names):
         return ""
     where = "" if any(gap.namespace for gap in gaps) else " across the cluster"

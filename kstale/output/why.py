@@ -11,7 +11,7 @@ from kstale.model.support.clock import format_duration
 from kstale.model.support.commands import Commands
 from kstale.model.support.wording import count, excerpt, listing
 from kstale.output import finalizers, findings
-from kstale.output.page import STYLES, Page, Span, names_in, not_allowed
+from kstale.output.page import STYLES, Page, Span, forbidden_types, not_allowed
 
 _MOST_LINES = 8
 _MOST_NOTES = 6
@@ -167,7 +167,5 @@ def show_wait(page: Page, report: WaitReport) -> None:
     show_notes(page, [*absences, *report.notes])
     unread = [gap for gap in report.gaps if gap.reason != NOT_FOUND]
     page.gaps(unread if page.wide else counted(unread, ignores_forbidden=True))
-    refused = [gap for gap in unread if gap.reason == "Forbidden"]
-    if refused and not report.ignores_forbidden:
-        types = listing(names_in(refused))
+    if (types := listing(forbidden_types(unread))) and not report.ignores_forbidden:
         page.say(f"You may not read {types}; --ignore-forbidden accepts that.", "yellow")

@@ -48,8 +48,33 @@ def conda_prefix(packages):
     return prefix
 
 
+def _from_debian(package, name):
+    """One program of a Debian package, which is unpacked into the cache and not installed."""
+    folder = CACHE / f"debian-{package}"
+    with _lock(folder):
+        if not (folder / "complete").exists():
+            print(f"Fetching Debian's {package} into {CACHE}", file=sys.stderr)
+            shutil.rmtree(folder, ignore_errors=True)
+            (folder / "lists/partial").mkdir(parents=True)
+            apt = [
+                "apt-get",
+                "-qq",
+                f"-oDir::State::Lists={folder}/lists",
+                f"-oDir::Cache={folder}",
+            ]
+            apt.append("-oAPT::Sandbox::User=root")
+            subprocess.run([*apt, "update"], check=True)
+            subprocess.run([*apt, "download", package], check=True, cwd=folder)
+            subprocess.run(["dpkg-deb", "--extract", *folder.glob("*.deb"), folder], check=True)
+            (folder / "complete").touch()
+    return str(folder / "usr/bin" / name)
+
+
 @functools.cache
 def program(name):
+    if name == "promtool":
+        # conda-forge's Prometheus lacks it.
+        return shutil.which(name) or _from_debian("prometheus", name)
     if name == "helm4.3":
         folder = _built("helm", "Helm 4.3.3 (a few minutes)", ["-ldflags=-s -w", "tool"])
         return str(folder / "helm")
@@ -156,7 +181,7 @@ if __name__ == "__main__":
     controllers_program()
     if "--demo" not in sys.argv:
         operator_program()
-        for name in ("kubectl", "helm4.3", *_HELMS):
+        for name in ("kubectl", "promtool", "helm4.3", *_HELMS):
             program(name)
     if "--operators" in sys.argv:
         kro_program()

@@ -39,6 +39,9 @@ def find_some(invocation: Invocation, finder: TargetFinder, view: View) -> tuple
     """Find the targets. One that is missing or unreadable is a gap, or an error if all are."""
     found = finder.find(view)
     failures = [(f"{failure}: {gap.message}", gap) for failure, gap in found.unreadable]
+    if found.release and not found.release.is_deployed:
+        # That explains whatever it lacks, and is the answer.
+        return found, [gap for _, gap in failures]
     for position, absent in enumerate(found.missing):
         text = _absence(invocation, view, absent, suggests=position < _MOST_LOOKED_UP)
         failures.append((text, Gap(absent[0].name, absent[1][0], NOT_FOUND, text)))

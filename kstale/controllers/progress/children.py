@@ -129,8 +129,9 @@ def _of_pod(child: Child, pod: Pod) -> Child:
         return child._replace(has_ended=True, replicas=Replicas(0, 0, 0))
     # A kubelet also writes the status for changes that say nothing of readiness.
     turned = pod.readiness_changed or child.created
-    ready = int(pod.is_ready)
-    return _with_replicas(child._replace(changed=turned, turned=turned), Replicas(ready, ready, 1))
+    # Some operators call a Pod available as soon as it runs.
+    replicas = Replicas(int(pod.is_ready), int(pod.status.phase == "Running"), 1)
+    return _with_replicas(child._replace(changed=turned, turned=turned), replicas)
 
 
 def _of_custom(child: Child, summary: Summary) -> Child:

@@ -27,6 +27,7 @@ Role = tuple[Resource, str]
 """What a child is to its parent: its type, and for one of several, the pattern of its name."""
 
 _NOT_A_COUNT_OF_THE_READY = ("not", "un", "min", "max", "desired", "seconds", "generation")
+_IN_ANY_COUNT = {"ready", "available", "replica", "pod", "number", "count", "of"}
 _FRACTION = re.compile(r"([0-9]{1,6})/[0-9]{1,6}")
 _UNWELL = (Readiness.FAILED, Readiness.UNREADY, Readiness.BUSY)
 
@@ -74,10 +75,26 @@ class Family:
         """The parent's counts of what is ready or available, by their path in its status."""
         return dict(counts_in(self.status))
 
-    @functools.cached_property
-    def true_counts(self) -> set[int]:
-        """Every number that such a count could rightly have, whichever children it is about."""
-        return {number for total in self._totals for number in (total.ready, total.available)}
+    def true_counts(self, field: str) -> set[int]:
+        """Return every number that a count could rightly have, whichever children it is about."""
+        keepers = self._counted_by(field)
+        totals = _totals_of(keepers)
+        are_pods = any(keeper.resource == resources.PODS for keeper in keepers)
+        numbers = {total.ready for total in totals}
+        if not are_pods or statuses.has_word(field, "available"):
+            numbers |= {total.available for total in totals}
+        return numbers
+
+    def _counted_by(self, field: str) -> list[Child]:
+        """Return the children that a field names, as readyWorkers does, or else all of them."""
+        words = {word.removesuffix("s") for word in statuses.words_of(field)} - _IN_ANY_COUNT
+        prefix = self.parent.metadata.name
+        named = [
+            keeper
+            for keeper in (self.keepers if words else ())
+            if statuses.has_word(keeper.identity.name.removeprefix(prefix), *words)
+        ]
+        return named or self.keepers
 
     @functools.cached_property
     def roles(self) -> dict[Role, list[Child]]:
@@ -113,35 +130,35 @@ class Family:
             yield from self._missed_ends()
             yield from self._wrong_readiness()
 
-    @functools.cached_property
-    def _totals(self) -> list[Replicas]:
-        """The replicas of each workload, of each type of child, and of all the children."""
-        by_type = defaultdict(list)
-        for keeper in self.keepers:
-            by_type[keeper.resource].append(keeper)
-        singles = ([keeper] for keeper in self.keepers if keeper.resource != resources.PODS)
-        return [_sum_of(group) for group in (self.keepers, *by_type.values(), *singles)]
-
     def _wrong_counts(self) -> Iterator[Mismatch]:
         # A parent with other children may be counting those.
         if any(not child.resource.built_in for child in self.children):
             return
-        newest = max(self.keepers, key=lambda keeper: keeper.changed, default=None)
-        since = (
-            newest.changed if newest and self._lacks(newest.changed, or_same_second=True) else None
-        )
-        meant = {total.wanted for total in self._totals}
-        meant.add(whole_number(self.parent.spec.get("replicas")))
-        ready = self._totals[0].ready
         # Most operators leave out a count that is 0.
         for field, number in self.counts.items() or [("", 0)]:
-            if number in self.true_counts or not self._keeps_counting(number, ready, newest):
+            if number in self.true_counts(field):
                 continue
-            was_right = number > 0 and number in meant
+            keepers = self._counted_by(field)
+            newest = max(keepers, key=lambda keeper: keeper.changed, default=None)
+            ready = _sum_of(keepers).ready
+            if not self._keeps_counting(number, ready, newest):
+                continue
+            is_news = newest is not None and self._lacks(newest.changed, or_same_second=True)
+            since = newest.changed if newest and is_news else None
+            was_right = number > 0 and number in self._wanted_of(keepers)
             if since or (was_right and number > ready):
                 said = f"has {field}: {number}" if field else "counts nothing as ready"
-                text = f"{said}, but {self._ready_pods()}"
+                text = f"{said}, but {self._ready_pods(keepers)}"
                 yield Mismatch(Sort.COUNT, text, newest, since, field, was_right)
+
+    def _wanted_of(self, keepers: Sequence[Child]) -> set[int]:
+        """Return the numbers of Pods that these children, or the parent itself, ask for."""
+        wanted = {total.wanted for total in _totals_of(keepers)}
+        fields = self.status.items() if isinstance(self.status, dict) else ()
+        wanted |= {
+            whole_number(value) for key, value in fields if statuses.has_word(key, "desired")
+        }
+        return wanted | {whole_number(self.parent.spec.get("replicas"))}
 
     def _keeps_counting(self, published: int, ready: int, newest: Child | None) -> bool:
         """Tell whether the operator can be expected to correct a count.
@@ -155,11 +172,13 @@ class Family:
             return True
         return readiness is not Readiness.FAILED and published < ready
 
-    def _ready_pods(self) -> str:
-        ready = count(self._totals[0].ready, "ready Pod")
-        if len(self.keepers) == 1 and self.keepers[0].resource != resources.PODS:
-            return f"its {self.keepers[0].label} has {ready}"
-        return f"it has {ready}" if self.keepers else "it has no workload and no Pod"
+    def _ready_pods(self, keepers: Sequence[Child]) -> str:
+        ready = count(_sum_of(keepers).ready, "ready Pod")
+        if len(keepers) == 1 and keepers[0].resource != resources.PODS:
+            return f"its {keepers[0].label} has {ready}"
+        if len(keepers) < len(self.keepers):
+            return f"it has {ready} of that kind"
+        return f"it has {ready}" if keepers else "it has no workload and no Pod"
 
     def _missed_ends(self) -> Iterator[Mismatch]:
         if statuses.started_at(self.status) is None:
@@ -198,6 +217,20 @@ class Family:
         text = self.reading.text.lower()
         is_named = child.identity.name in text and child.identity.name != self.parent.metadata.name
         return is_named or any(kind in text for kind in kinds)
+
+
+def _totals_of(keepers: Sequence[Child]) -> list[Replicas]:
+    """Return the replicas of all these children, of each type, and of each workload or set of Pods.
+
+    Pods are one set if their names differ only in the last part.
+    """
+    by_type, by_name = defaultdict(list), defaultdict(list)
+    for keeper in keepers:
+        name = keeper.identity.name
+        stem = name.rpartition("-")[0] if keeper.resource == resources.PODS else name
+        by_type[keeper.resource].append(keeper)
+        by_name[keeper.resource, stem].append(keeper)
+    return [_sum_of(group) for group in (keepers, *by_type.values(), *by_name.values())]
 
 
 def _sum_of(keepers: Sequence[Child]) -> Replicas:

@@ -45,10 +45,14 @@ def missed_changes(view: View, search: Search, first: View | None = None) -> lis
     works = []
     for family in view.shared(_families, search):
         parent = family.parent
-        change = _by_its_status(view, first or view, search, family)
-        change = change or _by_its_set(view, search, family)
-        if change is None and (found := unhandled.get(parent.metadata.uid)):
-            change = ChildChange(found.resource, found.text, found.since, mark=found.since)
+        if found := unhandled.get(parent.metadata.uid):
+            # kopf keeps a record only of what it watches, so no allowance is due.
+            change: ChildChange | None = ChildChange(
+                found.resource, found.text, found.since, mark=found.since
+            )
+        else:
+            change = _by_its_status(view, first or view, search, family)
+            change = change or _by_its_set(view, search, family)
         if change and not parent.metadata.deletion_timestamp:
             target = parent.as_object(search.resource)
             if not _is_excused(view, target, change):

@@ -46,7 +46,9 @@ def check_lag(
         statuses = [row for row in report.items if row.evidence is Evidence.STATUS]
         if controllers := {row.name for row in statuses if not row.is_about_operator}:
             built_in = count(len(controllers), "built-in controller")
-            summary = f"no lag in {built_in} and {count(len(caches), 'cache')}"
+            summary = f"no lag in {built_in}" + (
+                f" and {count(len(caches), 'cache')}" if caches else ""
+            )
         if measured := {row.name for row in statuses if row.is_about_operator and row.decided}:
             summary += f", nor in {count(len(measured), 'operator')}"
         if unmeasured := len(report.unmeasured_operators):
@@ -78,10 +80,10 @@ def check_lag(
             else "no status or metric shows how the controller-manager does; "
             "doctor --probe tests it"
         )
-    summary = " ".join([sentence(summary), *report.caveats]) if report.caveats else summary
+    whole = " ".join([sentence(summary), *report.caveats]) if report.caveats else summary
     # Suggest `lag` on a dump only if it has findings. Otherwise suggest it on the live cluster.
     command = commands.kstale("lag", *words, live=not report.findings)
-    return Check("lag", report.health, summary, command)
+    return Check("lag", report.health, whole, command, without_caveats=summary)
 
 
 def check_deletions(report: FinalizersReport, command: str) -> Check:

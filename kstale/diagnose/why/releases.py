@@ -24,7 +24,7 @@ def unfinished_release(
 ) -> Answer | None:
     """Report a release that has failed or is still pending, and follow it to the hook at fault."""
     status, title = release.info.status, f"release {release.name} in {record.namespace}"
-    if status in ("deployed", ""):
+    if release.is_deployed:
         return None
     has_failed = status == "failed"
     text = f"revision {release.version} " + ("has failed" if has_failed else f"is {status}")

@@ -34,6 +34,8 @@ class Check:
     summary: str
     next: str
     context: str | None = None
+    without_caveats: str = field(default="", metadata=INTERNAL)
+    """The summary, for a page that says elsewhere what could not be read."""
     is_forbidden: bool = field(default=False, metadata=INTERNAL)
     """The user may not read all that it needs, and nothing else kept it from an answer."""
 

@@ -61,6 +61,16 @@ def two_roles(name, written, server, extra):
     ]
 
 
+def with_workers(name, written, workers, **status):
+    """A head Pod, and a worker Pod for each pair of readiness and last change."""
+    made = parent(name, written, **status)
+    pods = [
+        pod(made, "Running", changed, is_ready, suffix=f"-worker-{number}")
+        for number, (is_ready, changed) in enumerate(workers)
+    ]
+    return [made, pod(made, "Running", BORN, suffix="-head-x"), *pods]
+
+
 def paused(bodies):
     bodies[0]["metadata"]["annotations"] = {"cluster.x-k8s.io/paused": ""}
     return bodies
@@ -99,6 +109,17 @@ MISSED_CHILDREN = {
         "deployments",
     ),
     "a count of Pods": (with_pod(parent("w", 900, readyReplicas=1), "Running", 30, False), "pods"),
+    "a count of some of its Pods, which the total happens to equal": (
+        with_workers("w", 900, [(True, BORN), (False, 30)], readyWorkers=2),
+        "pods",
+    ),
+    "such a Pod that is gone": (
+        [
+            *with_workers("w", 900, [(True, BORN)], readyWorkers=2, desiredWorkers=2),
+            *with_workers("other", BORN, [(True, BORN)], readyWorkers=1),
+        ],
+        "pods",
+    ),
     "a run whose Pod has ended": (with_pod(run(), "Succeeded", 30), "pods"),
     "kopf's record of a Pod": (
         with_pod(by_kopf(parent("w", 900)), "Succeeded", 30, recorded="Running"),
@@ -125,6 +146,14 @@ NOT_MISSED = {
         *family("w", BORN, 30, 0, readyReplicas=1),
         *family("other", BORN, BORN - 20, 1, readyReplicas=1),
     ],
+    "it counts only some of its Pods": [
+        *with_workers("w", 30, [(True, 30), (True, 30)], readyMembers=2),
+        *with_workers("other", 30, [(True, 30), (False, 30)], readyMembers=1),
+        *with_workers("third", 30, [], readyMembers=1),
+    ],
+    "it calls a running Pod available": with_workers(
+        "w", 30, [(True, BORN), (False, 30)], readyWorkers=1, availableWorkers=2
+    ),
     "it counts something else": family("w", 900, 30, 1, readyShards=4),
     "it counts what is not ready": family("w", 900, 30, 0, notReadyReplicas=1, minReadySeconds=1),
     "it polls, and its turn has not come": [

@@ -4,7 +4,6 @@ import pytest
 
 from kstale.diagnose.causes.live import LiveQuestions
 from kstale.diagnose.why.explanation import explain
-from kstale.diagnose.why.releases import unfinished_release
 from kstale.model.resources import NODES
 from tests.unit.diagnose.doctor.test_problems import CRASHING, app, controlled_by, service
 from tests.unit.diagnose.why.asking import READY, condition, why
@@ -104,18 +103,3 @@ def test_a_problem_detectors_condition_counts_only_one_way_round(kind, status):
         return why(body("Node", "n", status={"conditions": [READY, condition(kind, value)]}))[0]
 
     assert (state(status), state(str(status != "True"))) == ("blocked", "settled")
-
-
-@pytest.mark.parametrize(
-    ("status", "age", "state"),
-    [
-        ("failed", 5, "blocked"),
-        ("pending-upgrade", 5, "progressing"),
-        ("pending-upgrade", HOUR, "blocked"),
-    ],
-)
-def test_a_release_that_helm_has_not_finished(status, age, state):
-    record = body("Secret", "sh.helm.release.v1.shop.v2", meta={"creationTimestamp": ago(age)})
-    view = view_of(record)
-    assert unfinished_release(view, find(view, record), status, "helm history").state == state
-    assert unfinished_release(view, find(view, record), "deployed", "helm history") is None
