@@ -240,6 +240,8 @@ def details_of(problem: doctor.Problem, *, everything: bool = False) -> str:
     sentences = []
     if problem.root.blamed and problem.root.blamed.namespace and not problem.affected:
         sentences.append(f"It is in namespace {problem.root.blamed.namespace}.")
+    if problem.harms_everything:
+        sentences.append("That can harm every workload.")
     for impact in doctor.Impact:
         own = [
             ref

@@ -5,7 +5,7 @@ import re
 from tests.manual.generate import ROOT
 from tests.manual.scenes import record_all
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"<!-- output: (?P<name>[\w-]+) -->\n```\n(?P<text>.*?)```", re.DOTALL)
 # Ages, counts, ports and the random endings of names.
 _VARYING = re.compile(r"\S*\d\S*|\S+-[bcdfghjklmnpqrstvwxz]{5}\b\S*|\S+-[a-f]{6}\b\S*")

@@ -1,4 +1,4 @@
-"""`make picture`: the picture in docs/lag-methods.md, from a real run in the sandbox."""
+"""`make picture`: the picture in docs/methods/lag.md, from a real run in the sandbox."""
 
 import io
 import re
@@ -46,7 +46,7 @@ def main():
         show("lag", "--metrics-url", controllers.url)
     svg = console.export_svg(title="kstale", code_format=SVG, unique_id="k")
     # rich leaves plain spaces in unstyled text, which viewers collapse.
-    (ROOT / "docs/picture.svg").write_text(
+    (ROOT / "docs/methods/picture.svg").write_text(
         re.sub(r"(?<=>)[^<>\n]+(?=</text>)", _unbreakable, svg), encoding="utf-8"
     )
 

@@ -16,7 +16,7 @@ from tests.sandbox.shop import Shop, empty
 from tests.sandbox.staging import Stage, name_of, owned_by, seconds_pass, timestamp
 from tests.sandbox.stores import Stores
 from tests.sandbox.terminal import PseudoTerminal
-from tests.sandbox.workloads import fail_pull, has_status, pods_of, running, workload
+from tests.sandbox.workloads import fail_pull, has_status, make_crash, pods_of, running, workload
 
 READY = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
 
@@ -48,6 +48,35 @@ def held_watch(plane, record):
         record("healthy", "lag", code=0)
         with shop.with_unseen_pods(plane):
             record("lag", "lag", code=1)
+
+
+def incident(plane, record):
+    """An edit that breaks an app, a blind controller-manager, and a preview that broke long ago."""
+    api = plane.api
+    payments, shop, previews = (Stage(api, name) for name in ("payments", "web", "previews"))
+    node, settings = payments.node(), payments.config_map("ledger", data={"DB_HOST": "db"})
+    reads_it = {"envFrom": [{"configMapRef": {"name": "ledger"}}]}
+    broken = [
+        running(payments, "ledger", node, container=reads_it),
+        running(previews, "pr-41", node),
+    ]
+    running(shop, "front", node, replicas=2)
+    seconds_pass(2)
+    api.patch(settings, {"data": {"DB_HOST": "bd"}}, "?fieldManager=kubectl-edit")
+    make_crash(api, pods_of(payments, "ledger")[0])
+    make_crash(api, preview := pods_of(previews, "pr-41")[0])
+    unready = {"type": "Ready", "status": "False", "lastTransitionTime": timestamp(30 * 86400)}
+    api.set_status(preview, conditions=[unready])
+    for made in broken:
+        has_status(api, made, lambda status: not status.get("readyReplicas"))
+    record("changed", "why deploy/ledger -n payments", code=1)
+    with plane.manager_watches.holding("pods"):
+        seconds_pass(1)
+        api.delete(pods_of(shop, "front", 2)[0], gracePeriodSeconds=0)
+        record("doctor", "doctor -A", code=1)
+    for stage in (payments, shop, previews):
+        empty(stage)
+    api.delete(node)
 
 
 def stale_operator(plane, record):
@@ -169,8 +198,6 @@ def route_syncs(plane, record):
 def example_snapshot(plane, record):
     shutil.copytree(EXAMPLE.parent, plane.folder / "examples")
     record("example", f"finalizers ns/legacy --from examples/{EXAMPLE.name}", code=1)
-    record("outage", f"why deploy/cart -n store --from examples/{EXAMPLE.name}", code=1)
-    record("doctor", f"doctor --from examples/{EXAMPLE.name}", code=1)
 
 
 # Each finds what those before it have left.
@@ -193,6 +220,7 @@ def record_all():
     with ControlPlane(holdable=True) as plane:
         alone = Recorder(plane)
         held_watch(plane, alone)
+        incident(plane, alone)
         stale_operator(plane, alone)
     with ControlPlane(stallable=["/pods"]) as plane:
         record = Recorder(plane)

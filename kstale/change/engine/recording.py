@@ -1,4 +1,4 @@
-"""The record of a run, one JSON object a line. docs/journal.md has the format.
+"""The record of a run, one JSON object a line. docs/methods/files.md has the format.
 
 Lines are only appended, and a write is announced before it is sent. So the journal of a run that
 was killed is shorter, but still true.

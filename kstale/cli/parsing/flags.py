@@ -9,7 +9,7 @@ import typer
 from kstale.model.support.errors import UsageError
 
 FORMATS = ("table", "wide", "json", "yaml")
-CONNECTION, SOURCES = "Connection", "Sources"
+CONNECTION, SOURCES = "Connection", "Metrics"
 
 AllNamespaces = Annotated[
     bool,

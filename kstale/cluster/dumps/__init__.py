@@ -1,1 +1,1 @@
-"""Reading a snapshot, or any other dump of a cluster. docs/dumps.md has the limits."""
+"""Reading a snapshot, or any other dump of a cluster. docs/methods/files.md has the limits."""

@@ -1,4 +1,4 @@
-"""The manifest of a snapshot. docs/dumps.md describes the format."""
+"""The manifest of a snapshot. docs/methods/files.md describes the format."""
 
 import msgspec
 

@@ -49,12 +49,12 @@ class History:
 
     def allowance(self, verb: Verb) -> float:
         """Return how long work may wait at the operator's own pace. 0 if that is at once."""
-        own = self.delays.get(verb, [0])
+        own = self.delays.get(verb, [])
         if len(own) >= _ENOUGH:
             return 0 if statistics.median_high(own) <= _AT_ONCE else 2 * max(own)
         # One or two late answers among prompt ones are more likely from a stall than a habit.
-        every = [delay for delays in self.delays.values() for delay in delays] or own
-        usual = min(statistics.median_high(every), max(own))
+        every = [delay for delays in self.delays.values() for delay in delays]
+        usual = min(statistics.median_high(every), max(own or every)) if every else 0
         return 0 if usual <= _AT_ONCE else 2 * usual
 
     def has_answered_since(self, moment: float) -> bool:

@@ -54,7 +54,9 @@ def test_one_declaration_reaches_why_doctor_and_the_snapshot(declare_a_rule):
 def test_the_recipe_in_the_manual_works(declare_a_rule):
     declare_a_rule()
     del registry._rules[WIDGETS]
-    (recipe,) = re.findall(r"```python\n(.*?)```", (DOCS / "architecture.md").read_text(), re.S)
+    (recipe,) = re.findall(
+        r"```python\n(.*?)```", (DOCS / "contributing/architecture.md").read_text(), re.S
+    )
     exec(recipe, {})
     assert why(BROKEN) == ("blocked", "NoGears")
 
@@ -93,7 +95,7 @@ def test_a_type_cannot_have_two_rules():
 
 
 def test_the_manual_explains_every_reason():
-    manual = "".join(page.read_text() for page in DOCS.glob("*.md"))
+    manual = "".join(page.read_text() for page in DOCS.rglob("*.md"))
     declared = {reason for rule in registry.all_rules().values() for reason in rule.reasons}
     assert not declared & set(Reason)
     assert [name for name in (*declared, *Reason) if name and f"`{name}`" not in manual] == []
