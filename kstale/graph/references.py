@@ -87,7 +87,9 @@ def mappings_at(value: Any, path: str) -> list[dict[str, Any]]:
     """Return the mappings at a dotted path, in which [] steps into each item of a list."""
     holders = mappings_in([value])
     for step in filter(None, path.split(".")):
-        below = [holder.get(step.removesuffix("[]")) for holder in holders]
+        key = step.removesuffix("[]")
+        if not (below := [holder[key] for holder in holders if key in holder]):
+            return []
         lists = below if step.endswith("[]") else [below]
         holders = [mapping for items in lists for mapping in mappings_in(items)]
     return holders

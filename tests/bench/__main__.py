@@ -16,6 +16,7 @@ from tests.bench.writes import on_distant_writes
 from tests.sandbox.plane import ControlPlane
 from tests.sandbox.tools import LATEST, LATEST_VERSION
 from tests.unit.crowds import CROWDS
+from tests.unit.outages import OUTAGES
 
 
 def scaling(rounds):
@@ -29,8 +30,16 @@ def scaling(rounds):
         compare({}, rounds, small, large, own_clock=True)
 
 
+def wide_outages(rounds):
+    for name, (_, size) in OUTAGES.items():
+        command = [sys.executable, "-m", "tests.bench.outages", name]
+        small, large = ({f"{name}: {n:,}": [*command, str(n)]} for n in (size // 10, size))
+        compare({}, rounds, small, large, own_clock=True)
+
+
 ALONE = {
     "scaling": scaling,
+    "outages": wide_outages,
     "dumps": on_dumps,
     "fleet": on_fleet,
     "writes": on_distant_writes,

@@ -25,7 +25,7 @@ from kstale.model.reasons import Reason
 from kstale.model.resources import NAMESPACES
 from kstale.model.support.clock import utc_now
 from kstale.model.support.errors import KstaleError
-from kstale.model.support.wording import nearest
+from kstale.model.support.spelling import Names
 from kstale.output import why
 from kstale.output.page import Page
 
@@ -93,7 +93,7 @@ def _absence(invocation: Invocation, view: View, wanted: Wanted, *, suggests: bo
     text = invocation.origin.absence_of(resource, namespace, name)
     optional = view.with_own_gaps()
     here = optional.maybe_objects(resource, namespace) if suggests else []
-    if close := nearest(name, (obj.name for obj in here)):
+    if close := Names(obj.name for obj in here).nearest(name):
         return f"{text}; did you mean {close}?"
     everywhere = optional.objects(resource) if suggests and namespace else []
     homes = (

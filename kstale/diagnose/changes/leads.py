@@ -145,7 +145,9 @@ def _related(view: View, involved: Sequence[Object]) -> dict[Object, str | None]
     own = [top for obj in involved for top in _with_controllers(view, obj)]
     related: dict[Object, str | None] = dict.fromkeys(_distinct(view, own))
     for obj in [obj for obj in related if obj.resource not in _SELECTING]:
-        for link in view.shared(Links).out_of(obj):
+        for link in (
+            view.shared(Links).out_of(obj) if obj.resource != resources.REPLICA_SETS else ()
+        ):
             related.setdefault(link.target, _RELATIONS.get(link.target.resource, ""))
         if (labels := _pod_labels(view, obj)) is not None and obj.namespace:
             for other, selector in view.shared(_changed_over_pods, obj.namespace):

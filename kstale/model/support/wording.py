@@ -1,6 +1,5 @@
 """Small helpers for messages."""
 
-import difflib
 from collections.abc import Iterable
 from urllib.parse import urlsplit
 
@@ -52,8 +51,3 @@ def ends_of(text: str, most: int = 300) -> str:
     """Shorten a text by cutting out its middle, since a Go error has its cause at the end."""
     line = " ".join(text.split())
     return line if len(line) <= most else f"{line[: most // 4]} ... {line[-most * 3 // 4 :]}"
-
-
-def nearest(name: str, others: Iterable[str]) -> str | None:
-    """Return the closest match for a mistyped name, if any is close."""
-    return next(iter(difflib.get_close_matches(name, others, n=1)), None)

@@ -8,6 +8,7 @@ from typing import Any
 from kstale.cluster.view import View
 from kstale.diagnose.why.case import Assessment, Case, worst_of
 from kstale.graph.references import (
+    MOUNTED_CLAIMS,
     POD_SPEC_FIELDS,
     Reference,
     ephemeral_claims,
@@ -21,8 +22,9 @@ from kstale.model.findings import Finding, Quote, Remedy, State
 from kstale.model.gaps import Gap
 from kstale.model.objects import Object
 from kstale.model.reasons import Reason
-from kstale.model.resources import CLAIMS, CONFIG_MAPS, PODS, SECRETS
-from kstale.model.support.wording import listing, nearest
+from kstale.model.resources import CLAIMS, CONFIG_MAPS, PODS, SECRETS, Resource
+from kstale.model.support.spelling import Names
+from kstale.model.support.wording import listing
 
 # The words of the kubelet's makeEnvironmentVariables.
 _NO_SUCH_KEY = re.compile(r"couldn't find key ([\w.-]+) in (Secret|ConfigMap) [\w-]+/([\w.-]+)")
@@ -52,8 +54,11 @@ def does_not_exist(view: View, reference: Reference) -> Finding:
     resource, optional = reference.resource, view.shared(View.with_own_gaps)
     served = view.resources.find(resource.group, resource.plural)
     ref = reference._replace(resource=served or resource).ref
-    others = optional.maybe_objects(served, reference.namespace) if served else []
-    close = nearest(ref.name, (obj.name for obj in others))
+    close = (
+        optional.shared(_names_of, served, reference.namespace).nearest(ref.name)
+        if served
+        else None
+    )
     kind = resource.plural if resource.built_in else resource.name
     return Finding(
         Reason.REFERENCE_MISSING,
@@ -66,20 +71,23 @@ def does_not_exist(view: View, reference: Reference) -> Finding:
     )
 
 
+def _names_of(view: View, resource: Resource, namespace: str | None) -> Names:
+    return Names(obj.name for obj in view.maybe_objects(resource, namespace))
+
+
 # The Secrets, ConfigMaps and claims that a Pod waits for.
 
 
-def needs_of(case: Case) -> list[Reference]:
+def needs_of(case: Case, *, only_claims: bool = False) -> list[Reference]:
     """Return every object that a Pod's spec names."""
-    pod = case.object
-    named = references_in(case.spec, POD_SPEC_FIELDS, pod.namespace)
+    pod, fields = case.object, [MOUNTED_CLAIMS] if only_claims else POD_SPEC_FIELDS
+    named = references_in(case.spec, fields, pod.namespace)
     return named + ephemeral_claims(pod.name, case.spec, pod.namespace)
 
 
 def claims_of(pod: Case) -> list[Case]:
     """Return those of a Pod's claims that exist and can be read."""
-    named = (reference for reference in needs_of(pod) if reference.resource == CLAIMS)
-    found = (look_up(pod.view, reference) for reference in named)
+    found = (look_up(pod.view, reference) for reference in needs_of(pod, only_claims=True))
     cases = (pod.case_of(claim) for claim in found if isinstance(claim, Object))
     return [claim for claim in cases if isinstance(claim, Case)]
 
@@ -133,7 +141,11 @@ def lacking(case: Case, is_set_up: bool = False, *, only_claims: bool = False) -
     `is_set_up` says that its volumes are mounted already. The scheduler needs `only_claims`.
     """
     types = (CLAIMS,) if only_claims else (CLAIMS, SECRETS, CONFIG_MAPS)
-    named = needs_of(case) if only_claims else _still_needed(case, is_set_up=is_set_up)
+    named = (
+        needs_of(case, only_claims=True)
+        if only_claims
+        else _still_needed(case, is_set_up=is_set_up)
+    )
     needed = [
         reference
         for reference in named

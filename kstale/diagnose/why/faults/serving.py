@@ -4,25 +4,24 @@ The rules for Services, Ingresses and routes all ask `serving`. Most of this fil
 that selects no Pod. That can be a typo, a fault of its workload, or quite deliberate.
 """
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
-from difflib import SequenceMatcher
-from typing import Any
+from typing import Any, NamedTuple
 
 from kstale.cluster.view import View
 from kstale.controllers.progress.rules import endpoints
 from kstale.diagnose.why.case import SETTLED, Assessment, Case, unreadable, worst_of
 from kstale.diagnose.why.faults import node_health, unseen
+from kstale.diagnose.why.faults.near_labels import NearLabels
 from kstale.graph import references
 from kstale.graph.declarations import POD_TEMPLATES
 from kstale.model import resources
-from kstale.model.documents import Document, dig, loosely
+from kstale.model.documents import Document, dig
 from kstale.model.findings import Quote, Remedy, State
-from kstale.model.gaps import Unreadable
+from kstale.model.gaps import Gap, Unreadable
 from kstale.model.objects import Object
 from kstale.model.pod_shapes import Pod
 from kstale.model.reasons import Reason
-from kstale.model.selectors import Selector
+from kstale.model.selectors import LabelIndex, Selector
 from kstale.model.support.wording import count, listing
 
 Labels = Mapping[str, str]
@@ -137,13 +136,13 @@ def selects_nothing(case: Case, wanted: Labels) -> Assessment:
     """Judge a Service whose selector, `wanted`, matches no running Pod."""
     target, selector = case.object, Selector(dict(wanted))
     failed_before = case.view.failed_questions
-    templates = _templates(case.view, target.namespace)
+    templates = case.optional.shared(_templates, target.namespace)
+    for gap in templates.gaps:
+        case.view.note(gap)
     # A migration Job often has the labels of its server. Only a headless Service is for Jobs.
     is_headless = dig(case.spec, "clusterIP") == "None"
-    lasting = [
-        (obj, labels) for obj, labels in templates if is_headless or obj.resource not in _RUNS
-    ]
-    if makers := [obj for obj, labels in lasting if selector.matches(labels)]:
+    matching = templates.workloads.matching(selector)
+    if makers := [obj for obj in matching if is_headless or obj.resource not in _RUNS]:
         worst = worst_of(case.assess(maker) for maker in makers)
         if worst.state is not State.SETTLED:
             return case.waits_for(worst, "has no Pod", down=True)
@@ -151,15 +150,14 @@ def selects_nothing(case: Case, wanted: Labels) -> Assessment:
         return SETTLED
     if case.view.is_partial(resources.PODS, target.namespace):
         case.view.objects(resources.PODS, target.namespace)  # That notes the gap.
-    pods = case.inventory.all(resources.PODS, Pod)
-    existing = [pod.metadata.labels or {} for pod in pods if pod.is_active]
-    near, score, pod_count = _nearest(wanted, existing)
+    existing = case.optional.shared(_near_labels, target.namespace)
+    near, score, pod_count = existing.nearest(wanted)
     predicate = f"selects {selector}, which no Pod has"
     if near and score > _NEAR:
         predicate += f" (nearest: {Selector(near)}, on {count(pod_count, 'Pod')})"
     show = case.view.commands.kubectl("get", "pods", "--show-labels", namespace=target.namespace)
     edit = case.kubectl("edit")
-    excuse = _excuse(case, wanted, existing, [labels for _, labels in templates], near, score)
+    excuse = _excuse(case, wanted, templates.keys, near, score)
     if score < _TYPO and (product := _operator_behind(case, wanted)):
         excuse = f"The operator of {product} makes such Pods, and may have none to make."
     if excuse or case.view.failed_questions > failed_before:
@@ -176,9 +174,7 @@ def makers_of(service: Case) -> list[Object]:
     """Return the workloads whose Pod template a Service selects."""
     selector = Selector(dig(service.spec, "selector"))
     templates = service.optional.shared(_templates, service.object.namespace)
-    return [
-        obj for obj, labels in templates if obj.resource not in _RUNS and selector.matches(labels)
-    ]
+    return [obj for obj in templates.workloads.matching(selector) if obj.resource not in _RUNS]
 
 
 def makers_with_ports(service: Case, names: Sequence[str]) -> list[Object]:
@@ -195,53 +191,35 @@ def makers_with_ports(service: Case, names: Sequence[str]) -> list[Object]:
     return found
 
 
-def _templates(view: View, namespace: str | None) -> list[tuple[Object, Labels]]:
-    """Return each workload of a namespace, with the labels of its Pod template."""
-    found = []
+class _Templates(NamedTuple):
+    """A namespace's workloads, by the labels of their Pod templates."""
+
+    workloads: LabelIndex[Object]
+    keys: frozenset[str]
+    gaps: list[Gap]
+
+
+def _templates(view: View, namespace: str | None) -> _Templates:
+    view, found = view.with_own_gaps(), list[tuple[Object, Labels]]()
     for resource in _MAKERS:
         by_uid = {obj.uid: obj for obj in view.maybe_objects(resource, namespace)}
         for document in view.maybe(resource, Document, namespace):
-            labels = dig(
-                {"spec": loosely(document.spec)}, f"{POD_TEMPLATES[resource]}.metadata.labels"
-            )
+            labels = dig(document.content, f"{POD_TEMPLATES[resource]}.metadata.labels")
             if (maker := by_uid.get(document.metadata.uid)) is not None and not maker.deleting:
                 found.append((maker, labels or {}))
-    return found
+    keys = frozenset(key for _, labels in found for key in labels)
+    return _Templates(LabelIndex(found), keys, view.gaps)
 
 
-def _nearest(wanted: Labels, existing: Sequence[Labels]) -> tuple[dict[str, str], float, int]:
-    """Find the Pod labels that are closest to a selector.
-
-    Return them, how close they are from 0 to 1, and how many Pods have them.
-    """
-    scores: dict[tuple[tuple[str, str], ...], float] = {}
-    pods = Counter[tuple[tuple[str, str], ...]]()
-    for pairs, number in Counter(tuple(labels.items()) for labels in existing).items():
-        if pairs:
-            best = [max((_likeness(one, pair), pair) for pair in pairs) for one in wanted.items()]
-            near = tuple(pair for likeness, pair in best if likeness)
-            scores[near] = sum(likeness for likeness, _ in best) / len(best)
-            pods[near] += number
-    near = max(scores, key=lambda score: (scores[score], pods[score]), default=())
-    return dict(near), scores.get(near, 0), pods[near]
-
-
-def _likeness(wanted: tuple[str, str], label: tuple[str, str]) -> float:
-    """Score two labels from 0 to 1. It is 0 unless their keys or their values are equal."""
-    for same, other in ((0, 1), (1, 0)):
-        if wanted[same] == label[same]:
-            matcher = SequenceMatcher(None, wanted[other], label[other])
-            # The quick one ignores order, and so forgives swapped letters.
-            alike = (matcher.ratio() + matcher.quick_ratio()) / 2
-            return 0.4 + 0.6 * alike
-    return 0
+def _near_labels(view: View, namespace: str | None) -> NearLabels:
+    pods = view.maybe(resources.PODS, Pod, namespace)
+    return NearLabels(pod.metadata.labels or {} for pod in pods if pod.is_active)
 
 
 def _excuse(
     case: Case,
     wanted: Labels,
-    existing: Sequence[Labels],
-    templates: Sequence[Labels],
+    template_keys: frozenset[str],
     near: Labels,
     score: float,
 ) -> str:
@@ -249,10 +227,8 @@ def _excuse(
     if case.object.owners:
         return f"It belongs to {case.object.owners[0].ref().label}, which may intend that."
     differing = [key for key in wanted if near.get(key) != wanted[key]]
-    is_set_at_run_time = all(
-        key in near and not any(key in labels for labels in templates) for key in differing
-    )
-    if templates and existing and len(differing) < len(wanted) and is_set_at_run_time:
+    is_set_at_run_time = all(key in near and key not in template_keys for key in differing)
+    if template_keys and len(differing) < len(wanted) and is_set_at_run_time:
         return "Its Pods set that label as they run, so none may have the role just now."
     if dig(case.spec, "clusterIP") == "None" and score < _TYPO:
         return "Monitoring charts make such Services for Pods that a managed cluster hides."

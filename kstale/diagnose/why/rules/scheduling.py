@@ -80,7 +80,11 @@ def unscheduled(pod: Case) -> Assessment:
         return pod.in_progress("is being scheduled", since=pod.object.created, limit=LONGEST_START)
     scheduler = dig(pod.spec, "schedulerName")
     component = SCHEDULER if scheduler in (None, "default-scheduler") else str(scheduler)
-    return unseen.next_step_due(pod, "is not scheduled", "unscheduled", component=component)
+    # With a claim, it may have become free to go only just now.
+    since = None if references.needs_of(pod, only_claims=True) else pod.object.created
+    return unseen.next_step_due(
+        pod, "is not scheduled", "unscheduled", component=component, since=since
+    )
 
 
 def _refused(pod: Case) -> Assessment:
