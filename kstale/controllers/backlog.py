@@ -40,6 +40,7 @@ _TIME_TO_START = 60
 # A clean-up may write nothing until it is done, so a deletion gets this many thresholds.
 _THRESHOLDS_FOR_A_DELETION = 2
 _FEW_NAMESPACES = 3
+FOR_ANOTHER = "it may be meant for another controller"
 
 
 class Waiting(NamedTuple):
@@ -190,7 +191,7 @@ def excuse_for(view: View, waiting: Waiting) -> str | None:
     if controller.is_broken or work.object.resource.built_in:
         return None
     history, now = history_of(view, work.object.resource), view.now()
-    allowance = work.child.allowance if work.child else history.allowance(work.verb)
+    allowance = history.allowance(work.verb) if work.child is None else work.child.allowance
     if allowance and now - (work.since or now) <= allowance:
         return "its operator usually takes that long"
     if controller.state is ControllerState.RUNNING and work.since:
@@ -206,7 +207,7 @@ def _doubt_about(view: View, waiting: Waiting, threshold: float) -> str | None:
     if controller.is_broken or controller.state is ControllerState.ABSENT:
         return None
     if work.verb is Verb.CREATED and routing.may_be_for_another(view, work.object):
-        return "it may be meant for another controller"
+        return FOR_ANOTHER
     is_young = not work.is_overdue(view.now(), _THRESHOLDS_FOR_A_DELETION * threshold)
     return "its clean-up may be under way" if work.verb is Verb.DELETED and is_young else None
 

@@ -8,6 +8,7 @@ from kstale.cluster.view import View
 from kstale.controllers.candidates import Question
 from kstale.controllers.identify import identify
 from kstale.controllers.progress import specs
+from kstale.controllers.progress.children import Children
 from kstale.graph.references import mappings_at
 from kstale.model.documents import Document, loosely
 from kstale.model.limits import NEW_FOR
@@ -39,7 +40,13 @@ def _is_awaited(view: View, resource: Resource) -> bool:
         if served.stored
         for summary in listing.read_widely(view, served, Summary)[0]
     )
-    return is_untouched and _may_show_a_status(view, resource)
+    return is_untouched and _may_show_a_status(view, resource) and not _has_children(view, resource)
+
+
+def _has_children(view: View, resource: Resource) -> bool:
+    """Tell whether the operator has made something for an object, which shows that it sees them."""
+    own = (summary.metadata for summary in listing.read_widely(view, resource, Summary)[0])
+    return any(view.shared(Children, one.namespace, ()).newest_of(one.uid) for one in own)
 
 
 def _may_show_a_status(view: View, resource: Resource) -> bool:

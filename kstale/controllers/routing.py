@@ -13,6 +13,7 @@ from kstale.model.objects import Object
 from kstale.model.statuses import has_word
 
 _ROUTING_WORDS = ("class", "controller", "parent", "shard")
+_OF_ITS_PODS = ("storage", "priority", "runtime", "uid")
 _MOST_COMPARED = 50
 
 
@@ -43,5 +44,9 @@ def _route_of(document: Document) -> str:
     settings = (spec if isinstance(spec, dict) else {}) | document.labels
     for word in _ROUTING_WORDS:
         settings |= document.annotations(f"*{word}*")
-    chosen = {key: value for key, value in settings.items() if has_word(key, *_ROUTING_WORDS)}
+    chosen = {
+        key: value
+        for key, value in settings.items()
+        if has_word(key, *_ROUTING_WORDS) and not has_word(key, *_OF_ITS_PODS)
+    }
     return json.dumps(chosen, sort_keys=True)

@@ -129,13 +129,18 @@ def headline(report: LagReport) -> str:
     where = _places(report, [row for row in others if row.decided])
     if report.gaps:
         return f"Found no lag in {where}{BUT_INCOMPLETE}: {_what_was_seen(others)}"
-    if any(row.evidence is Evidence.WORKQUEUE for row in others):
+    if any(row.evidence is Evidence.WORKQUEUE or _is_excused(row) for row in others):
         return f"Found no lag in {where}: {_what_was_seen(others)}"
     if age := _oldest_evidence(others):
         return f"Nothing waits for {where}, on evidence up to {format_duration(age)} old"
     several = len({row.component for row in others if row.decided}) > 1
     verb = "are" if several and (" and " in where or where.endswith("operators")) else "is"
     return f"{where} {verb} keeping up: {_what_was_seen(others)}"
+
+
+def _is_excused(row: Row) -> bool:
+    """Tell whether an operator is behind, which its usual pace may allow for a long time."""
+    return row.is_about_operator and row.status is Freshness.BEHIND
 
 
 def _oldest_evidence(rows: Sequence[Row]) -> int | None:
@@ -156,7 +161,8 @@ def _what_was_seen(rows: Sequence[Row]) -> str:
     fresh = Counter(_SEEN[row.evidence] for row in rows if row.status is Freshness.FRESH)
     parts = [count(number, *words) for words, number in fresh.items()]
     if behind := sum(row.status is Freshness.BEHIND for row in rows):
-        parts.append(f"{count(behind, 'is', 'are')} behind by less than the threshold")
+        limit = "it is allowed" if any(map(_is_excused, rows)) else "the threshold"
+        parts.append(f"{count(behind, 'is', 'are')} behind by less than {limit}")
     if idle := sum(row.status is Freshness.IDLE for row in rows):
         parts.append(f"{idle:,} had no write to be tested with")
     return listing(parts, len(parts))

@@ -123,10 +123,11 @@ def _items(view: View, cascade: Cascade, policy: delete.Policy) -> list[delete.P
             why = f"held by {holds.get(uid, waits)}"
         elif uid in containers and containers[uid].apply_set and uid not in targets:
             why = f"in the ApplySet of {containers[uid].label}"
+            why += ", which orphaning does not change" if policy is delete.Policy.ORPHAN else ""
         elif is_shielded and uid not in by_operator:
             why = "untouched until the blocked objects before it are gone"
         elif uid in targets:
-            why = NAMED
+            why = NAMED + _made_again(view, cascade, obj)
         elif uid in containers:
             why = f"goes with {containers[uid].label}"
             why += ", about a minute later" if containers[uid].resource == NODES else ""
@@ -134,7 +135,7 @@ def _items(view: View, cascade: Cascade, policy: delete.Policy) -> list[delete.P
             why = _by_owners(cascade, uid, eventually, final)
         certain = len(settled.fates[uid]) == 1 == len(final.fates[uid])
         if not certain and uid in by_operator:
-            why += "; goes only if the operator deletes the ApplySet's members"
+            why += "; if the operator deletes it" if uid in containers else ""
         elif not certain:
             others = " or ".join(
                 fate
@@ -158,6 +159,14 @@ def _items(view: View, cascade: Cascade, policy: delete.Policy) -> list[delete.P
             )
         )
     return sorted(items, key=lambda item: (item.step or len(items) + 1, item.object.order))
+
+
+def _made_again(view: View, cascade: Cascade, target: Object) -> str:
+    """Return a clause for a member of an operator's ApplySet whose parent stays."""
+    parent = view.index.set_parent_of(target)
+    if parent is None or parent.resource.built_in or parent.uid in cascade.objects:
+        return ""
+    return f"; the operator of {parent.label} may make it again"
 
 
 def _by_owners(cascade: Cascade, uid: str, fate: delete.Fate, final: Prediction) -> str:
@@ -185,6 +194,8 @@ def _steps(cascade: Cascade, final: Prediction, containers: Mapping[str, Object]
         owner = next((reference.uid for reference in obj.owners if reference.uid in ranks), None)
         if uid in containers and containers[uid].resource not in CONTAINERS:
             ranks[uid] = ranks.get(containers[uid].uid, 0) + 1
+        elif uid in containers and containers[uid].uid in containers:
+            ranks[uid] = ranks.get(containers[uid].uid, 0)  # Nothing goes before its set's parent.
         elif uid in containers:
             ranks[uid] = ranks.get(containers[uid].uid, 0) - (2 if obj.resource == PODS else 1)
         elif owner:

@@ -179,7 +179,8 @@ def _lost_controllers(dependencies: Dependencies) -> Iterator[Risk]:
     stranded = [*_losing_their_controller(dependencies), *_losing_their_maker(dependencies)]
     places = defaultdict(list)
     for survivor, _ in stranded:
-        places[survivor.resource, survivor.namespace].append(survivor)
+        top = _kept_by(view, survivor)
+        places[top.resource, top.namespace].append(top)
     fixes = {place: _delete_all(view, alike) for place, alike in places.items()}
     in_order = {}
     for place, alike in places.items():
@@ -188,9 +189,20 @@ def _lost_controllers(dependencies: Dependencies) -> Iterator[Risk]:
         first = [fixes[other] for other in fixes if other[0] in made] if made else []
         in_order[place] = (*first, fixes[place])
     for survivor, message in stranded:
-        own = (survivor.resource, survivor.namespace)
+        top = _kept_by(view, survivor)
+        own = (top.resource, top.namespace)
         harmful = survivor.resource in _NEVER_A_REMEDY
         yield Risk("ControllerLost", survivor.ref, message, () if harmful else in_order[own])
+
+
+def _kept_by(view: View, target: Object) -> Object:
+    """Return the topmost parent of an operator's ApplySets, which would make an object again."""
+    chain = [target]
+    while (parent := view.index.set_parent_of(chain[-1])) and parent not in chain:
+        if parent.resource.built_in:
+            break
+        chain.append(parent)
+    return chain[-1]
 
 
 def _losing_their_controller(dependencies: Dependencies) -> Iterator[tuple[Object, str]]:

@@ -79,6 +79,10 @@ class Children:
                 for parent in _parents_of(body):
                     self._by_parent[parent].append(_as_child(kind, body))
 
+    def newest_of(self, uid: str) -> Child | None:
+        """Return the child that was made last, of those that name this owner."""
+        return max(self._by_parent.get(uid, ()), key=lambda child: child.created, default=None)
+
     def of(self, parent: Summary) -> list[Child]:
         labels = parent.metadata.labels
         owned = self._by_parent.get(parent.metadata.uid, [])

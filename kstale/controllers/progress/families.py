@@ -28,6 +28,7 @@ Role = tuple[Resource, str]
 
 _NOT_A_COUNT_OF_THE_READY = ("not", "un", "min", "max", "desired", "seconds", "generation")
 _IN_ANY_COUNT = {"ready", "available", "replica", "pod", "number", "count", "of"}
+_PODS = ("instance", "member", "node", "worker", "server")
 _FRACTION = re.compile(r"([0-9]{1,6})/[0-9]{1,6}")
 _UNWELL = (Readiness.FAILED, Readiness.UNREADY, Readiness.BUSY)
 
@@ -120,7 +121,7 @@ class Family:
             and not metadata.deletion_timestamp
             and (observed is None or observed >= metadata.generation)
             and statuses.finished_at(status) is None
-            and not any(child.is_deleting for child in self.children)
+            and not any(child.is_deleting and child.is_up is not False for child in self.children)
         )
 
     def mismatches(self) -> Iterator[Mismatch]:
@@ -136,9 +137,10 @@ class Family:
             return
         # Most operators leave out a count that is 0.
         for field, number in self.counts.items() or [("", 0)]:
-            if number in self.true_counts(field):
-                continue
             keepers = self._counted_by(field)
+            is_of_pods = len(keepers) < len(self.keepers) or _may_be_of_pods(field)
+            if number in self.true_counts(field) or not is_of_pods:
+                continue
             newest = max(keepers, key=lambda keeper: keeper.changed, default=None)
             ready = _sum_of(keepers).ready
             if not self._keeps_counting(number, ready, newest):
@@ -147,7 +149,7 @@ class Family:
             since = newest.changed if newest and is_news else None
             was_right = number > 0 and number in self._wanted_of(keepers)
             if since or (was_right and number > ready):
-                said = f"has {field}: {number}" if field else "counts nothing as ready"
+                said = f"has {field}: {number}" if field else "reports no ready Pod"
                 text = f"{said}, but {self._ready_pods(keepers)}"
                 yield Mismatch(Sort.COUNT, text, newest, since, field, was_right)
 
@@ -181,7 +183,9 @@ class Family:
         return f"it has {ready}" if keepers else "it has no workload and no Pod"
 
     def _missed_ends(self) -> Iterator[Mismatch]:
-        if statuses.started_at(self.status) is None:
+        # What lasts can have a start time too, and a Job that only sets it up.
+        lasts = statuses.condition_named(self.status, "Ready").get("status") == "True"
+        if statuses.started_at(self.status) is None or lasts:
             return
         for role, alike in self.roles.items():
             last = max(alike, key=lambda child: child.turned)
@@ -217,6 +221,15 @@ class Family:
         text = self.reading.text.lower()
         is_named = child.identity.name in text and child.identity.name != self.parent.metadata.name
         return is_named or any(kind in text for kind in kinds)
+
+
+def _may_be_of_pods(field: str) -> bool:
+    """Tell whether a count may be of Pods. Much else can be available, such as updates or IPs."""
+    words = {word.removesuffix("s") for word in statuses.words_of(field.rpartition(".")[2])}
+    nouns = words - _IN_ANY_COUNT
+    return (
+        "available" not in words or not nouns or "replica" in words or not nouns.isdisjoint(_PODS)
+    )
 
 
 def _totals_of(keepers: Sequence[Child]) -> list[Replicas]:

@@ -11,9 +11,9 @@ from typing import NamedTuple
 from kstale.cluster import listing
 from kstale.cluster.view import View
 from kstale.controllers.progress import kopf_records, pauses
-from kstale.controllers.progress.activity import Activity
+from kstale.controllers.progress.activity import Activity, is_a_bystander
 from kstale.controllers.progress.children import Children
-from kstale.controllers.progress.families import Family
+from kstale.controllers.progress.families import Family, Sort
 from kstale.controllers.progress.habits import Habits
 from kstale.controllers.progress.work import ChildChange, Verb, Work
 from kstale.model import apply_sets
@@ -23,6 +23,9 @@ from kstale.model.objects import Object
 from kstale.model.resources import SECRETS, Resource
 from kstale.model.statuses import Readiness
 from kstale.model.summaries import Summary
+
+# Workflow engines often gather the ends of their Pods for 10 s before they write.
+_TIME_TO_END_A_RUN = 15
 
 
 class Search(NamedTuple):
@@ -122,13 +125,16 @@ def _by_its_status(view: View, first: View, search: Search, family: Family) -> C
             continue
         habits = habits_of(first, search)
         if watched := habits.watched_type(family, mismatch):
+            usual, allowance = habits.usual_delay(watched), habits.allowance(watched)
+            if mismatch.sort is Sort.END and usual is None:
+                allowance = _TIME_TO_END_A_RUN
             return ChildChange(
                 watched,
                 mismatch.text,
                 mismatch.since,
                 mark=family.counts.get(mismatch.field, family.written),
-                usual_delay=habits.usual_delay(watched),
-                allowance=habits.allowance(watched),
+                usual_delay=usual,
+                allowance=allowance,
                 last_followed=habits.last_followed(watched),
             )
     return None
@@ -192,4 +198,5 @@ def _is_excused(view: View, parent: Object, change: ChildChange) -> bool:
         return True
     since = change.since or max((write.written for write in document.writes), default=0)
     events = optional.shared(Activity).events(parent)
-    return any(event.type != "Normal" and event.time >= since for event in events)
+    own = (event for event in events if not is_a_bystander(event.reporter))
+    return any(event.type != "Normal" and event.time >= since for event in own)

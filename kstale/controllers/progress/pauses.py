@@ -8,6 +8,7 @@ from typing import Any
 
 from kstale.cluster.view import View
 from kstale.model import catalogue
+from kstale.model.catalogue.file_format import PauseMarker
 from kstale.model.documents import Document, dig, loosely, mappings_in
 from kstale.model.gaps import Gap
 from kstale.model.objects import Object, Ref
@@ -17,6 +18,7 @@ from kstale.model.support.commands import Commands
 _DEEPEST_OWNER = 5
 _CLUSTER_API = "cluster.x-k8s.io"
 _PAUSE_CONDITIONS = ("Paused", "ReconciliationPaused")
+_PAUSE_REASONS = ("ReconciliationPaused", "ReconciliationSuspended")
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,9 @@ def find_pause(
     if marked:
         return None  # A Paused condition would only echo that marker, which allows deletion.
     for condition in mappings_in(dig(loosely(document.status), "conditions")):
-        if condition.get("type") in _PAUSE_CONDITIONS and condition.get("status") == "True":
+        is_on = condition.get("type") in _PAUSE_CONDITIONS and condition.get("status") == "True"
+        is_why = condition.get("reason") in _PAUSE_REASONS and condition.get("type") == "Ready"
+        if is_on or is_why:
             ref = document.metadata.ref(resource)
             marker = f"something that its condition {condition['type']} reports"
             return _for_its_owner(view.commands, ref, marker)
@@ -63,6 +67,9 @@ def _marked(
 ) -> Iterator[Pause]:
     ref, matched = document.metadata.ref(resource), set[str]()
     for marker in catalogue.pauses():
+        if marker.values:
+            yield from _by_its_value(commands, resource, document, marker)
+            continue
         if marker.spec_field:
             # Skip built-in types: a Deployment's spec.paused stops rollouts, but not deletion.
             if not resource.built_in and dig(loosely(document.spec), marker.spec_field) is True:
@@ -90,6 +97,26 @@ def _marked(
             elif value.lower() != "false" or key == f"{_CLUSTER_API}/paused":
                 lift = commands.kubectl(verb, ref.label, f"{key}-", namespace=ref.namespace)
                 yield Pause(ref, f"the {noun} {key}", lift, holds_deletes=marker.holds_deletes)
+
+
+def _by_its_value(
+    commands: Commands, resource: Resource, document: Document, marker: PauseMarker
+) -> Iterator[Pause]:
+    """Find a setting that pauses only with some values, such as `reconcile: disabled`."""
+    ref, product = document.metadata.ref(resource), product_domain(resource.group) or resource.group
+    settings = {f"spec.{marker.spec_field}": dig(loosely(document.spec), marker.spec_field or "")}
+    if not marker.spec_field:
+        marks = document.annotations(marker.annotation) if marker.annotation else document.labels
+        # Another product's key, such as Flux's, is about what that product does to the object.
+        settings = {
+            key: value
+            for key, value in marks.items()
+            if fnmatchcase(key, marker.label or "*") and is_under(key.partition("/")[0], product)
+        }
+    for key, value in settings.items():
+        if value in marker.values and not resource.built_in:
+            pause = _for_its_owner(commands, ref, f"the setting {key}={value}")
+            yield replace(pause, holds_deletes=marker.holds_deletes)
 
 
 def _for_its_owner(commands: Commands, ref: Ref, marker: str) -> Pause:

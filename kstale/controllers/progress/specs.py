@@ -153,12 +153,17 @@ def _any_is_answered(view: View, resource: resources.Resource) -> bool:
 def is_blank(status: Any) -> bool:
     """Tell whether a status holds nothing that a controller has reported.
 
-    A CRD may default observedGeneration to -1, and kopf keeps notes there before it has a result.
+    A CRD may default observedGeneration to -1, or a condition to one from 1970. kopf keeps notes
+    there before it has a result.
     """
     if not isinstance(status, dict):
         return not status
     unset = whole_number(status.get("observedGeneration", 0), default=1) <= 0
-    return unset and status.keys() <= {"observedGeneration", "kopf"}
+    conditions = mappings_in(status.get("conditions"))
+    are_defaults = bool(conditions) and all(
+        str(condition.get("lastTransitionTime")).startswith("1970-") for condition in conditions
+    )
+    return unset and status.keys() <= {"observedGeneration", "kopf", *["conditions"] * are_defaults}
 
 
 def reports_generations(view: View, resource: resources.Resource) -> bool:

@@ -11,6 +11,7 @@ from typing import Any
 from kstale.cluster.view import View
 from kstale.controllers.progress import pauses
 from kstale.controllers.progress.activity import Action, Activity
+from kstale.controllers.progress.children import Children
 from kstale.controllers.progress.readiness import read_status
 from kstale.controllers.progress.specs import (
     handler_errors,
@@ -24,7 +25,7 @@ from kstale.controllers.progress.specs import (
 )
 from kstale.model.documents import Document, loosely
 from kstale.model.gaps import Gap
-from kstale.model.limits import ROUNDING, TIME_TO_ANSWER
+from kstale.model.limits import LONGEST_RETRY, ROUNDING, TIME_TO_ANSWER
 from kstale.model.objects import Object
 from kstale.model.resources import Resource
 from kstale.model.statuses import Readiness, condition_named, observed_generation
@@ -125,6 +126,10 @@ def work_on_spec(view: View, target: Object, document: Document) -> Work:
         response = _response(activity, target, readiness, actions, since)
         if_running = _response_if_running(document, readiness)
     is_new = has_seen_spec(target.resource, document) is None
+    if not (response or target.resource.built_in) and (
+        made := _child_made(view, target, since, is_new)
+    ):
+        response, actions = Readiness.BUSY, [*actions, made]
     return Work(
         target,
         Verb.CREATED if is_new else Verb.CHANGED,
@@ -136,6 +141,17 @@ def work_on_spec(view: View, target: Object, document: Document) -> Work:
         response,
         if_running,
     )
+
+
+def _child_made(view: View, target: Object, since: float, is_new: bool) -> Action | None:
+    """Return the making of a child, by which an operator shows that it is at work on a spec.
+
+    After an edit that counts only for a while, since it may just have replaced a lost child.
+    """
+    child = view.shared(Children, target.namespace, ()).newest_of(target.uid)
+    if child and (is_new or child.created > max(since, view.now() - LONGEST_RETRY)):
+        return Action(child.created, f"{child.label} was made for {target.label}")
+    return None
 
 
 def work_on_deletion(view: View, target: Object) -> Work | None:

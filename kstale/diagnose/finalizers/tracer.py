@@ -22,7 +22,7 @@ from kstale.diagnose.finalizers.rules import (
 from kstale.diagnose.finalizers.rules.controllers import NOT_REACHED, waiting_for_controller
 from kstale.diagnose.finalizers.rules.protections import held_by_users
 from kstale.graph import uses
-from kstale.graph.ownership import ForegroundCycles
+from kstale.graph.ownership import ForegroundCycles, Ownership
 from kstale.graph.references import Link
 from kstale.graph.storage import DataLoss, StorageLinks
 from kstale.model import catalogue, shapes
@@ -206,10 +206,20 @@ class DeletionTracer(Quoter):
 
     def _waiting(self, target: Object, key: str) -> list[Finding]:
         causes = waiting_for_controller(self, target, key)
-        if target.resource != NODES or not (undrained := pods.undrained_pods(self, target)):
-            return causes
-        return undrained + [
-            cause for cause in causes if cause.reason != REASONS[ControllerState.RUNNING]
+        others = [cause for cause in causes if cause.reason != REASONS[ControllerState.RUNNING]]
+        awaited = pods.undrained_pods(self, target) if target.resource == NODES else []
+        if target.apply_set and others != causes:
+            awaited = self._leaving_members(target)
+        return awaited + others if awaited else causes
+
+    def _leaving_members(self, parent: Object) -> list[Finding]:
+        """Return the members of an ApplySet that its operator has deleted, and now waits for."""
+        return [
+            self.held_by(
+                Reason.BLOCKING_DEPENDENT, member, f"its operator waits for {member.label}"
+            )
+            for member in Ownership(self._optional).members_of(parent)
+            if member.deleting
         ]
 
     def _why_untouched(self, target: Object) -> tuple[Finding, ...]:

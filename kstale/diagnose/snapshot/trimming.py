@@ -148,10 +148,11 @@ def _add_pauses_and_references(
     view: View, resource: Resource, document: Document, kept: dict[str, Any]
 ) -> None:
     spec, own = loosely(document.spec), kept.setdefault("spec", {})
-    for path in filter(None, (marker.spec_field for marker in catalogue.pauses())):
-        if dig(spec, path) is True:
+    for marker in catalogue.pauses():
+        value = dig(spec, path := marker.spec_field or "")
+        if path and (value is True or value in marker.values):
             *steps, last = path.split(".")
-            functools.reduce(lambda node, step: node.setdefault(step, {}), steps, own)[last] = True
+            functools.reduce(lambda node, step: node.setdefault(step, {}), steps, own)[last] = value
     # A field named `secret` can hold the secret itself, so only names of real objects are kept.
     references = [
         {"kind": reference.resource.kind, "namespace": reference.namespace, "name": reference.name}
@@ -170,9 +171,12 @@ def _annotations(resource: Resource, document: Document, kept: dict[str, Any]) -
         for key in allowed.ANNOTATIONS
         for annotation, value in document.annotations(key).items()
     }
-    for pattern in filter(None, (marker.annotation for marker in catalogue.pauses())):
-        for key, value in document.annotations(pattern).items():
-            annotations[key] = "false" if value.lower() == "false" else "true"
+    for marker in catalogue.pauses():
+        for key, value in document.annotations(marker.annotation or "").items():
+            if not marker.values:
+                annotations[key] = "false" if value.lower() == "false" else "true"
+            elif value in marker.values:
+                annotations[key] = value
     for name, state in kopf_handlers(document).items() if resource.kind not in _HOLD_DATA else ():
         if isinstance(state, dict):
             annotations[KOPF + name] = json.dumps(pick(state, tree_of(allowed.KOPF_PROGRESS)))

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from kstale.cluster.metrics.pods import PORTS, PodChoice
 from kstale.cluster.view import View
 from kstale.controllers import finder
-from kstale.controllers.backlog import Backlog, Waiting, find_ignored
+from kstale.controllers.backlog import FOR_ANOTHER, Backlog, Waiting, find_ignored
 from kstale.controllers.candidates import Question
 from kstale.controllers.identify import identify
 from kstale.controllers.progress import missed, specs
@@ -24,14 +24,15 @@ from kstale.lag.evidence.leases import check_operator_leases
 from kstale.lag.settings import SIDE_BY_SIDE
 from kstale.model.controllers import Controller
 from kstale.model.documents import Document
+from kstale.model.findings import Remedy
 from kstale.model.gaps import Gap
-from kstale.model.limits import ROUNDING
+from kstale.model.limits import NEW_FOR, ROUNDING
 from kstale.model.objects import Object, Ref
 from kstale.model.reports.lag import Evidence, Freshness, LagReport, Row
 from kstale.model.resources import Resource
 from kstale.model.summaries import Summary
 from kstale.model.support.parallel import in_parallel
-from kstale.model.support.wording import count, listing, sentence
+from kstale.model.support.wording import count, listing
 
 CUSTOM_STATUS = "custom resource status"
 # An answer that is older than this says nothing of the present.
@@ -255,10 +256,12 @@ def _excused_rows(view: View, backlog: Backlog) -> Iterator[tuple[_Key, Row]]:
     for (work, controller), excuse in backlog.excused:
         alike[_operator_of(controller, work.object.resource), work.watched].append((work, excuse))
     for (operator, watched), excused in alike.items():
-        work, excuse = excused[0]
-        row = _row(
-            operator, watched, Freshness.BEHIND, sentence(f"{work.describe(view.now())}; {excuse}")
-        )
+        work, excuse = min(excused, key=lambda one: one[1] != FOR_ANOTHER)
+        row = _row(operator, watched, Freshness.BEHIND, f"{work.describe(view.now())}; {excuse}.")
+        # Nothing shows whether it is stale. After a day, the object is taken to be another's.
+        if excuse == FOR_ANOTHER and not work.is_overdue(view.now(), NEW_FOR):
+            advice = "Edit an object that it has answered. If it misses that too, it is stale."
+            row = replace(row, status=Freshness.UNKNOWN, next=Remedy(advice))
         works = [work for work, _ in excused]
         yield (operator, watched, Evidence.STATUS), _with_waits(view, row, works, waited=0)
 

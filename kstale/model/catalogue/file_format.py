@@ -37,6 +37,8 @@ class PauseMarker(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     annotation: _Name | None = None
     label: _Name | None = None
     spec_field: _Name | None = None
+    values: tuple[str, ...] = ()
+    """If there are any, only these mean a pause, and a key must be of the object's own product."""
     holds_deletes: bool = True
     checked: Literal["source", "key", "no"] = "no"
 

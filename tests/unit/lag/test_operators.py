@@ -71,6 +71,21 @@ def with_workers(name, written, workers, **status):
     return [made, pod(made, "Running", BORN, suffix="-head-x"), *pods]
 
 
+def told(bodies, annotations=None, **spec):
+    bodies[0]["metadata"]["annotations"], bodies[0]["spec"] = annotations, spec
+    return bodies
+
+
+def lost_pod(**status):
+    return family("w", BORN - 21, 30, 0, **(status or {"readyReplicas": 1}))
+
+
+def suspended():
+    made, *rest = family("w", 900, 30, 2, is_ready=False, readyReplicas=1)
+    made["status"]["conditions"][0]["reason"] = "ReconciliationSuspended"
+    return [made, *rest, *COUNTED]
+
+
 def paused(bodies):
     bodies[0]["metadata"]["annotations"] = {"cluster.x-k8s.io/paused": ""}
     return bodies
@@ -78,6 +93,14 @@ def paused(bodies):
 
 MISSED_CHILDREN = {
     "a count that was right": (family("w", BORN - 21, 30, 0, readyReplicas=1), "deployments"),
+    "another product's setting": (
+        told(lost_pod(), {"flux.io/reconcile": "disabled"}),
+        "deployments",
+    ),
+    "a policy's warning": (
+        [*lost_pod(), event(READY_ONCE, "PolicyViolation", reportingComponent="kyverno")],
+        "deployments",
+    ),
     "a count in text": (family("w", BORN - 21, 30, 0, readyMembers="1/1"), "deployments"),
     "a nested count": (family("w", BORN - 21, 30, 0, server={"ready": 1}), "deployments"),
     "a recovery, where a sibling counts": (
@@ -182,11 +205,22 @@ NOT_MISSED = {
         *COUNTED,
     ],
     "it is paused": paused(family("w", BORN - 21, 30, 0, readyReplicas=1)),
+    "it is told not to reconcile": told(lost_pod(), {"acme.io/reconciliationLoop": "disabled"}),
+    "it is unmanaged": told(lost_pod(), managementState="Unmanaged"),
+    "it says that it is suspended": suspended(),
+    "something else is available": lost_pod(availableUpdates=1),
+    "what lasts has a start time": with_pod(
+        parent("w", BORN - 2, startTime=ago(BORN - 2)), "Succeeded", 30
+    ),
+    "it replaces Pods after an edit": with_pod(edited("w", 90), "Running", 3, born=3),
+    "it has made a new object's Pod": [*with_pod(new("w", 30), "Running", 29, born=29), SETTLED],
+    "it never writes a status": with_pod(new("w", 7200), "Running", 7100, born=7199),
     "it warns that it fails": [
         *family("w", 900, 30, 0, readyReplicas=1),
         event(READY_ONCE, "Failed"),
     ],
     "a step of a lasting object has ended": with_pod(parent("w", 900), "Succeeded", 30),
+    "a run whose Pod has only just ended": with_pod(run(), "Succeeded", 8),
     "a run that has ended": with_pod(run(completionTime=ago(40)), "Succeeded", 30),
     "kopf has handled it": with_pod(
         by_kopf(parent("w", 900)), "Succeeded", 30, recorded="Succeeded"
@@ -276,6 +310,34 @@ CAUSES = {
         "InformerStale",
         "cannot decode widget/w",
     ),
+    "a new object with a storage class": (
+        [new("w", 30, spec={"storageClassName": "fast"}), SETTLED, *OPERATOR],
+        None,
+        "InformerStale",
+        "only worker hangs",
+    ),
+    "a new object with a default condition": (
+        [
+            new(
+                "w",
+                30,
+                status={
+                    "conditions": [
+                        {
+                            "type": "Ready",
+                            "status": "Unknown",
+                            "lastTransitionTime": "1970-01-01T00:00:00Z",
+                        }
+                    ]
+                },
+            ),
+            SETTLED,
+            *OPERATOR,
+        ],
+        None,
+        "InformerStale",
+        "only worker hangs",
+    ),
     "a deletion": ([deleted("w", 90), *OPERATOR], None, "InformerStale", "its clean-up is slow"),
     "idle workers": (
         [edited("w", 30), *OPERATOR],
@@ -356,6 +418,13 @@ def test_each_cause_is_told_from_the_others_and_its_advice_ends(case):
 def test_an_operator_that_has_just_restarted_gets_time_to_start():
     report = measure_lag(view_of(edited("w", 300), *installation(started=20)), THRESHOLD)
     assert [row.status for row in report.items if row.evidence is Evidence.STATUS] == ["behind"]
+
+
+@pytest.mark.parametrize(("age", "status"), [(30, "unknown"), (2 * 86400, "behind")])
+def test_a_new_object_that_may_be_anothers_is_not_called_fresh(age, status):
+    bodies = [new("w", age, spec={"className": "b"}), parent("other", 10**6, born=10**6), *OPERATOR]
+    rows = measure_lag(view_of(*bodies), THRESHOLD).items
+    assert [row.status for row in rows if row.resource == "widgets"] == [status]
 
 
 def test_what_is_in_doubt_alone_counts_beside_an_edit():

@@ -250,7 +250,8 @@ def _silent_operator(
     return Finding(
         Reason.CONTROLLER_SILENT,
         blamed,
-        f"its controller runs ({evidence}) but does not act; {_cache_clause(checked)}",
+        f"the controller of {type_name} runs ({evidence}) but does not act; "
+        + _cache_clause(checked),
         Remedy(advice, controller.fix or (case.kubectl("describe"),)),
         problem=problem,
     )

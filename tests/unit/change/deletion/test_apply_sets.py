@@ -2,13 +2,15 @@
 
 import pytest
 
+from kstale.diagnose.causes.live import LiveQuestions
+from kstale.diagnose.finalizers.diagnosis import diagnose_named
 from kstale.diagnose.owners.trees import build_trees
 from kstale.model import apply_sets
 from kstale.model.reports.owners import Roots
 from kstale.model.resources import CONFIG_MAPS, Resource
 from tests.unit.change.deletion.test_waves import KEY, operator, planned, risks, waves
 from tests.unit.diagnose.why.asking import as_in_a_snapshot
-from tests.unit.in_memory import WIDGETS, body, find, view_of
+from tests.unit.in_memory import WIDGETS, ago, body, find, view_of
 
 KINDS = "ConfigMap,Deployment.apps"
 
@@ -68,6 +70,31 @@ def test_members_that_go_with_their_namespace_go_for_certain():
     others = [parent, member(parent, "ConfigMap", "settings"), operator(namespace="ops")]
     items = planned([body("Namespace", "shop")], *others).details.items
     assert all(item.certain for item in items) and len(items) == 3
+
+
+def test_a_member_is_told_that_it_may_be_made_again():
+    parent = parent_of_a_set(KEY)
+    (item,) = planned([member(parent, "ConfigMap", "c")], parent, operator()).details.items
+    assert "widget/w may make it again" in item.why
+
+
+def test_the_advice_deletes_a_members_parent_since_the_member_would_come_back():
+    parent = parent_of_a_set(KEY)
+    parent["metadata"]["annotations"][apply_sets.KINDS] = "Widget.acme.io"
+    inner = member(parent, "Widget", "inner")
+    inner["metadata"]["finalizers"] = [KEY]
+    found = planned([operator()], parent, inner).details.risks
+    assert {command.split()[3] for risk in found for command in risk.fix} == {"w"}
+
+
+def test_a_parent_that_is_stuck_leads_to_the_member_that_holds_it():
+    parent = parent_of_a_set(KEY)
+    parent["metadata"]["deletionTimestamp"] = ago(600)
+    held = member(parent, "ConfigMap", "c", deleted=600)
+    held["metadata"]["finalizers"] = ["example.com/hold"]
+    view = view_of(parent, held, operator())
+    (stuck,) = diagnose_named(view, [find(view, parent)], LiveQuestions()).items
+    assert [root.object.name for root in stuck.roots.values()] == ["c"]
 
 
 def drawn(view, root, *, up=False):
