@@ -52,6 +52,7 @@ def proxy_options(proxy: str | None, tls: Tls) -> dict[int, Any]:
         options[pycurl.PROXYPASSWORD] = unquote_to_bytes(parts.password or "")
     if parts.scheme == "https":
         options[pycurl.PROXY_CAINFO], options[pycurl.PROXY_CAPATH] = system_authorities()
+        options[pycurl.PROXY_CAINFO_BLOB] = tls.proxy_authorities()
         options[pycurl.PROXY_SSL_OPTIONS] = pycurl.SSLOPT_NATIVE_CA
         options[pycurl.PROXY_SSL_VERIFYPEER] = not tls.insecure
         options[pycurl.PROXY_SSL_VERIFYHOST] = 0 if tls.insecure else 2

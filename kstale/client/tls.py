@@ -2,13 +2,17 @@
 
 import base64
 import os
+import re
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import pycurl
 
 from kstale.model.support import files
 from kstale.model.support.errors import KstaleError
+
+_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----")
 
 
 class KeyPair(NamedTuple):
@@ -49,16 +53,57 @@ class Tls:
             pycurl.CAPATH: None,
         }
         if self.authority is not None:
-            # Add a newline, since libcurl would treat an empty blob as no CA being set.
-            options[pycurl.CAINFO_BLOB] = f"{self.authority}\n".encode()
+            options[pycurl.CAINFO_BLOB] = bundle_of(self.authority)
         elif not self.insecure:
             options[pycurl.CAINFO], options[pycurl.CAPATH] = system_authorities()
+            if named := _named_authorities():
+                options[pycurl.CAINFO_BLOB] = bundle_of(named, _system_bundle())
             options[pycurl.SSL_OPTIONS] = pycurl.SSLOPT_NATIVE_CA
         if self.key_pair:
             options[pycurl.SSLCERT_BLOB] = self.key_pair.chain.encode()
             options[pycurl.SSLKEY_BLOB] = self.key_pair.key.encode()
             options[pycurl.KEYPASSWD] = ""  # Or OpenSSL would prompt for a passphrase.
         return options
+
+    def proxy_authorities(self) -> bytes:
+        """Return the CAs for an HTTPS proxy: the cluster's, as in kubectl, and the system's."""
+        return bundle_of(self.authority or "", _named_authorities(), _system_bundle())
+
+
+def bundle_of(*texts: str) -> bytes:
+    """Join the certificates in some PEM texts. Like Go, leave out a block that cannot be parsed."""
+    blocks = [block for text in texts for block in _CERTIFICATE.findall(text)]
+    usable = blocks if len(blocks) == 1 else list(filter(_is_a_certificate, blocks))
+    # End with a newline, since libcurl would treat an empty blob as no CA being set.
+    return "\n".join([*usable, "\n"]).encode()
+
+
+def _is_a_certificate(block: str) -> bool:
+    import ssl
+
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=block)
+    except (ssl.SSLError, TypeError):
+        return False
+    return True
+
+
+def _named_authorities() -> str:
+    """Return the text of every file in SSL_CERT_DIR. OpenSSL reads only those with hashed names."""
+    folders = filter(None, os.environ.get("SSL_CERT_DIR", "").split(os.pathsep))
+    return "".join(_text_in(path) for folder in folders for path in Path(folder).glob("*"))
+
+
+def _system_bundle() -> str:
+    file, _ = system_authorities()
+    return _text_in(Path(os.fsdecode(file))) if file else ""
+
+
+def _text_in(path: Path) -> str:
+    try:
+        return path.read_text(encoding="latin-1")
+    except OSError:
+        return ""
 
 
 def system_authorities() -> tuple[bytes | None, bytes | None]:

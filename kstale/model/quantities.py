@@ -1,18 +1,22 @@
 """Sizes as Kubernetes writes them."""
 
-import re
 from decimal import Decimal
 
-_POWERS_OF_1000 = {"n": -3, "u": -2, "m": -1, "": 0, "k": 1, "M": 2, "G": 3, "T": 4, "P": 5, "E": 6}
-_FACTORS = {suffix: Decimal(1000) ** power for suffix, power in _POWERS_OF_1000.items()}
-_FACTORS |= {f"{letter}i": Decimal(1024) ** power for power, letter in enumerate("KMGTPE", start=1)}
-_QUANTITY = re.compile(r"([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:([eE][-+]?[0-9]{1,3})|([A-Za-z]*))")
+_MOST_DIGITS = 1000
 
 
 def quantity(text: str) -> Decimal:
-    """Parse a quantity, such as 10Gi, 500m or 1e-3, exactly. Anything else counts as 0."""
-    match = _QUANTITY.fullmatch(text)
-    if match is None:
+    """Parse a quantity, such as 10Gi, 500m or 1e-3, exactly. Anything else counts as 0.
+
+    The kubernetes package takes a quarter of a second to import. So a plain number does without
+    it, and a caller that only asks whether two are equal should compare their text first.
+    """
+    if text.isascii() and text.isdecimal():
+        return Decimal(text)
+    from kubernetes.utils import parse_quantity
+
+    try:
+        amount: Decimal = parse_quantity(text)
+    except ValueError:
         return Decimal(0)
-    number, exponent, suffix = match.groups("")
-    return Decimal(number + exponent) * _FACTORS.get(suffix, 0)
+    return amount if amount.is_finite() and abs(amount.adjusted()) < _MOST_DIGITS else Decimal(0)

@@ -171,6 +171,30 @@ def test_https_proxy_is_honoured(plane, whoami, monkeypatch):
     assert proxy.requests[0].path == "kubernetes.sandbox:443"
 
 
+def test_an_https_proxy_may_be_signed_by_the_clusters_authority(plane, whoami):
+    certificate = plane.authority.issue("proxy")
+    with Server(lambda exchange: exchange.tunnel(plane.port), certificate) as proxy:
+        assert whoami(plane.write_kubeconfig("k", proxy_url=proxy.url)) == "admin"
+
+
+def test_a_broken_block_in_a_bundle_is_passed_over(plane, whoami, tmp_path):
+    broken = "-----BEGIN CERTIFICATE-----\nbm90IG9uZQ==\n-----END CERTIFICATE-----\n"
+    (bundle := tmp_path / "bundle.crt").write_text(broken + plane.authority.certificate.read_text())
+    assert whoami(plane.write_kubeconfig("k", certificate_authority=str(bundle))) == "admin"
+
+
+def test_ssl_cert_dir_needs_no_hashed_names(plane, tmp_path):
+    (folder := tmp_path / "certificates").mkdir()
+    (folder / "cluster.pem").write_text(plane.authority.certificate.read_text())
+    run = Kstale(tmp_path, plane.write_kubeconfig("k", certificate_authority=None))
+    for words, command in (
+        (("get", "ns"), {"command": [program("kubectl")]}),
+        (("why", "ns/default"), {}),
+    ):
+        assert run(*words, **command).code != 0
+        assert run(*words, env={"SSL_CERT_DIR": str(folder)}, **command).code == 0
+
+
 def test_a_socks_proxy_is_honoured(plane, whoami):
     class Socks(socketserver.BaseRequestHandler):
         def handle(self):

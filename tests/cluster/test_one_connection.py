@@ -13,6 +13,7 @@ from kstale.model.failures import RequestError, TransportError
 from kstale.model.support.errors import KstaleError
 from kstale.model.support.parallel import in_parallel
 from tests.sandbox.http2 import Http2Server
+from tests.sandbox.pki import Authority
 from tests.sandbox.plane import ControlPlane
 from tests.sandbox.processes import eventually
 from tests.sandbox.relay import Relay
@@ -186,11 +187,12 @@ def test_a_proxy_gets_its_login_and_its_refusal_is_named(plane):
     assert proxy.requests[0].headers["Proxy-Authorization"] == "Basic YW5uOnBAc3M="
 
 
-def test_an_https_proxy_is_checked_and_used(plane, monkeypatch):
-    with Server(lambda exchange: exchange.tunnel(plane.port), plane.serving) as proxy:
+def test_an_https_proxy_is_checked_and_used(plane, monkeypatch, tmp_path):
+    other = Authority(tmp_path, "other")
+    with Server(lambda exchange: exchange.tunnel(plane.port), other.issue("proxy")) as proxy:
         with pytest.raises(TransportError, match="or of its proxy is not trusted"):
             client_of(plane, plane.url, proxy_url=proxy.url).request("GET", "/api")
-        monkeypatch.setenv("SSL_CERT_FILE", str(plane.authority.certificate))
+        monkeypatch.setenv("SSL_CERT_FILE", str(other.certificate))
         assert client_of(plane, plane.url, proxy_url=proxy.url).request("GET", "/readyz") == b"ok"
 
 

@@ -26,7 +26,7 @@ def test_sizes_compare_across_units():
         ("1E", "1e18"),
         ("1E+3", "1000"),
         ("2Ei", str(2**61)),
-        *((text, "0") for text in ("", ".", "1K", "1e", "Gi", "1 Gi", "None", "1e9999")),
+        *((text, "0") for text in ("", ".", "1ki", "1e", "Gi", "NaN", "None", "1e9999")),
     ],
 )
 def test_each_form_is_read_exactly(text, value):

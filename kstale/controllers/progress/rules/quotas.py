@@ -4,7 +4,6 @@ They follow upstream's resourcequota.syncResourceQuota and core.QuotaV1Pod.
 """
 
 from collections.abc import Iterator
-from decimal import Decimal
 from typing import Any
 
 from kstale.controllers.progress.comparison import Comparison, Disagreement, Duty
@@ -46,10 +45,11 @@ def used_pods(inventory: Inventory) -> Iterator[Comparison]:
     The API server raises the count and the controller lowers it, so only too high a count is wrong.
     """
     for quota in inventory.all(QUOTAS, _Quota):
-        used, owner = _numbers(quota.status.used), quota.metadata
+        used, owner = quota.status.used or {}, quota.metadata
         if "pods" not in used or quota.spec.scopes or quota.spec.scope_selector:
             continue
-        pods, published = inventory.pods_in(owner.namespace), int(used["pods"])
+        pods = inventory.pods_in(owner.namespace)
+        published = int(quantities.quantity(str(used["pods"])))
         actual, answered = sum(not pod.is_finished for pod in pods), owner.status_written
         disagreement = None
         if published > actual:
@@ -71,10 +71,10 @@ def used_pods(inventory: Inventory) -> Iterator[Comparison]:
 
 def limits(inventory: Inventory) -> Iterator[Comparison]:
     for quota in inventory.all(QUOTAS, _Quota):
-        owner, published = quota.metadata, _numbers(quota.status.hard)
-        wanted, disagreement = _numbers(quota.spec.hard), None
+        owner, published = quota.metadata, quota.status.hard or {}
+        wanted, disagreement = quota.spec.hard or {}, None
         if changed := sorted(
-            key for key in wanted | published if wanted.get(key) != published.get(key)
+            key for key in wanted | published if _differ(wanted.get(key), published.get(key))
         ):
             name = changed[0]
             spec, status = (
@@ -90,5 +90,7 @@ def limits(inventory: Inventory) -> Iterator[Comparison]:
         yield Comparison(SPEC, owner, figures, disagreement, owner.status_written)
 
 
-def _numbers(amounts: _Amounts | None) -> dict[str, Decimal]:
-    return {name: quantities.quantity(str(amount)) for name, amount in (amounts or {}).items()}
+def _differ(one: object, other: object) -> bool:
+    if one == other or None in (one, other):
+        return one != other
+    return quantities.quantity(str(one)) != quantities.quantity(str(other))

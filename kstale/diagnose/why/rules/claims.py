@@ -214,7 +214,9 @@ def _nothing_makes_it(case: Case) -> str | None:
 def _shortfall(spec: Any, status: Any) -> str | None:
     """Describe a bound claim that is smaller than it asks to be."""
     asked, granted = dig(spec, "resources.requests.storage"), dig(status, "capacity.storage")
-    if not (asked and granted) or quantities.quantity(granted) >= quantities.quantity(asked):
+    if not (asked and granted) or asked == granted:
+        return None
+    if quantities.quantity(granted) >= quantities.quantity(asked):
         return None
     return f"has {granted} of the {asked} that it asks for"
 
