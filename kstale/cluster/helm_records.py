@@ -71,7 +71,10 @@ def _records_of(cluster: Cluster, name: str) -> list[Object]:
         if revisions:
             return [revisions[number] for number in sorted(revisions)]
     if failures:
-        raise KstaleError(f"cannot read Helm's records: {failures[0].message}")
+        other_way = "\nChoose its objects with -l or -f instead." * (
+            failures[0].reason == "Forbidden"
+        )
+        raise KstaleError(f"cannot read Helm's records: {failures[0].message}{other_way}")
     raise NoRelease(
         f"there is no Helm release {name} in namespace {namespace} on {cluster.context}"
     )

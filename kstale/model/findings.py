@@ -151,6 +151,8 @@ class Finding:
     is_down: bool = False
     """What it is about serves nobody: it has no ready Pod, or no backend."""
     since: float | None = None
+    worse_since: float | None = None
+    """When it last spread, to another of the objects that it stands for or to all of them."""
 
     @property
     def key(self) -> Key:
@@ -275,10 +277,15 @@ def start_of(path: Path) -> float | None:
     return next((cause.since for cause in reversed(path) if cause.since), None)
 
 
+def last_turn_of(path: Path) -> float | None:
+    """Return when the fault on a path began, last spread, or reached the object at its top."""
+    return max((max(cause.since or 0, cause.worse_since or 0) for cause in path), default=0) or None
+
+
 def backdated(cause: Finding, began: float) -> Finding:
     """Return the same tree, with no fault in it dated later than this."""
     below = tuple(backdated(finding, began) for finding in cause.causes)
-    return replace(cause, causes=below, since=min(cause.since or began, began))
+    return replace(cause, causes=below, since=min(cause.since or began, began), worse_since=None)
 
 
 class State(StrEnum):

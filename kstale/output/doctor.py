@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from kstale.model.gaps import counted
+from kstale.model.limits import JUST_BEFORE
 from kstale.model.objects import IGNORE, Ref
 from kstale.model.reports import doctor
 from kstale.model.support.clock import format_duration
@@ -218,7 +219,14 @@ def _age_of(problem: doctor.Problem) -> str:
 
 def _in_brief(problem: doctor.Problem) -> str:
     home = problem.root.blamed.namespace if problem.root.blamed else None
-    return (f"[{home}] " if home else "") + problem.root.headline
+    text, label = problem.root.headline, problem.root.object.label
+    # A Pod's name takes half of a line, and says less than its workload's.
+    owners = [
+        ref for ref in problem.affected if problem.root.object.name.startswith(f"{ref.name}-")
+    ]
+    if problem.root.object.kind == "Pod" and owners and text.startswith(label):
+        text = f"{owners[0].name}'s Pod{text.removeprefix(label)}"
+    return (f"[{home}] " if home else "") + text
 
 
 def _show_problem(page: Page, problem: doctor.Problem) -> None:
@@ -251,7 +259,9 @@ def details_of(problem: doctor.Problem, *, everything: bool = False) -> str:
         if own:
             sentences.append(f"{impact.title()}{_listed(own, everything)}.")
     if problem.is_dated:
-        sentences.append(f"It began {_age_of(problem)} ago.")
+        worse = f", and spread {format_duration(max(1, problem.old_seconds))} ago"
+        has_spread = (problem.since_seconds or 0) - problem.old_seconds > JUST_BEFORE
+        sentences.append(f"It began {_age_of(problem)} ago{worse if has_spread else ''}.")
     elif problem.is_old:
         sentences.append(f"It is at least {format_duration(problem.old_seconds)} old.")
     else:

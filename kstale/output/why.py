@@ -142,6 +142,8 @@ def _verdict_of_wait(report: WaitReport) -> str:
             if absent
             else "not all could be read"
         )
+    elif report.result is Result.TIMEOUT and settled == total:
+        done = "all is settled now, but not yet for the whole soak"
     elif total == 1 and report.items[0].title:
         done = "Helm has not finished"
     verdict = {

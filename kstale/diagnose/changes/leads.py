@@ -18,7 +18,16 @@ from kstale.graph.graph import Links
 from kstale.graph.ownership import Ownership
 from kstale.model import resources
 from kstale.model.documents import Document, dig, loosely
-from kstale.model.findings import NO_REMEDY, Answer, Change, Path, Remedy, paths_to_faults, start_of
+from kstale.model.findings import (
+    NO_REMEDY,
+    Answer,
+    Change,
+    Path,
+    Remedy,
+    last_turn_of,
+    paths_to_faults,
+    start_of,
+)
 from kstale.model.limits import JUST_BEFORE, NEW_FOR, ROUNDING
 from kstale.model.objects import Labelled, ManagedFields, Object, managed_fields
 from kstale.model.selectors import Selector
@@ -67,9 +76,8 @@ def add_changes(view: View, answers: Iterable[Answer]) -> None:
     for answer in (answer for answer in answers if answer.is_trouble):
         found: dict[tuple[object, ...], Change] = {}
         for path in list(paths_to_faults(answer.causes))[:_MOST_PATHS]:
-            for change in changes_before(
-                view, objects_on(view, answer.object, path), start_of(path)
-            ):
+            involved = objects_on(view, answer.object, path)
+            for change in changes_before(view, involved, start_of(path), last_turn_of(path)):
                 found.setdefault((change.object, change.time, change.manager), change)
         answer.changes = tuple(sorted(found.values(), key=lambda change: -change.time))
 
@@ -80,11 +88,15 @@ def objects_on(view: View, victim: Object | None, path: Path) -> list[Object]:
     return list({obj.uid: obj for obj in (victim, *blamed) if obj}.values())
 
 
-def changes_before(view: View, involved: Sequence[Object], began: float | None) -> list[Change]:
+def changes_before(
+    view: View, involved: Sequence[Object], began: float | None, last_turn: float | None
+) -> list[Change]:
     """Return the edits made just before a fault began, nearest first.
 
-    If its start is unknown, return those of the last day.
+    If it got worse much later, at `last_turn`, return those before that. If its start is unknown,
+    return those of the last day.
     """
+    began = last_turn if began and last_turn and last_turn - began > JUST_BEFORE else began
     view = view.shared(View.with_own_gaps)
     first, last = (
         (began - JUST_BEFORE, began + ROUNDING) if began else (view.now() - NEW_FOR, math.inf)
@@ -130,7 +142,7 @@ def _change(view: View, edit: Edit, began: float | None) -> Change:
 
 def _undo(view: View, edit: Edit) -> Remedy:
     if edit.fields or edit.rollout:
-        return undoing.way_back(view, edit.object, edit.manager, edit.rollout)
+        return undoing.way_back(view, edit.object, edit.manager, edit.time, edit.rollout)
     return NO_REMEDY
 
 

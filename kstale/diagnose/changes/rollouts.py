@@ -49,8 +49,11 @@ class Difference(NamedTuple):
 @dataclass(frozen=True)
 class Rollout:
     time: float
-    previous: int
-    """The number of the revision before."""
+    way_back: int | None
+    """The revision to return to: the one that still serves, or else the one before. None after a
+    rollback."""
+    left_at: float
+    """When the revision after that one was made."""
     differences: tuple[Difference, ...]
     """Empty if a dump lacks the fields that differ."""
 
@@ -68,13 +71,14 @@ class Rollout:
             return f"restarted {label}"
         images_first = sorted(self.differences, key=lambda one: not one.path.endswith(".image"))
         changes = f", changing {listing(map(str, images_first))}" if images_first else ""
-        return f"rolled out {label}{changes}"
+        return f"rolled {'back' if self.way_back is None else 'out'} {label}{changes}"
 
 
 class _Revision(NamedTuple):
     number: int
     created: float
     template: Any
+    serves: bool
 
 
 class _ControllerRevision(Shape, frozen=True):
@@ -88,14 +92,17 @@ def last_rollout(view: View, workload: Object) -> Rollout | None:
     revisions = sorted(_revisions_of(view, workload), key=lambda revision: revision.number)
     if len(revisions) < 2:
         return None
-    previous, current = revisions[-2:]
-    time = current.created
+    *older, current = revisions
+    found = _differences(older[-1].template, current.template, "")
+    differences = tuple(difference for difference in found if difference.path != _HASH)
     # A return to an earlier template uses its old revision again, so only the edit dates that.
-    if current.created < previous.created:
-        found = view.body(workload.resource, Document, workload.namespace, workload.name)
-        time = specs.spec_written(workload, found) if isinstance(found, Document) else 0
-    differences = _differences(previous.template, current.template, "")
-    return Rollout(time, previous.number, tuple(one for one in differences if one.path != _HASH))
+    if current.created < older[-1].created:
+        document = view.body(workload.resource, Document, workload.namespace, workload.name)
+        time = specs.spec_written(workload, document) if isinstance(document, Document) else 0
+        return Rollout(time, None, time, differences)
+    good = next((revision for revision in reversed(older) if revision.serves), older[-1])
+    following = revisions[revisions.index(good) + 1]
+    return Rollout(current.created, good.number, following.created, differences)
 
 
 def _revisions_of(view: View, workload: Object) -> Iterator[_Revision]:
@@ -106,13 +113,19 @@ def _revisions_of(view: View, workload: Object) -> Iterator[_Revision]:
                 found.annotations(REVISION).get(REVISION) if isinstance(found, Document) else ""
             )
             if isinstance(found, Document) and number and number.isdecimal():
-                yield _Revision(int(number), part.created or 0, dig(found.content, "spec.template"))
+                template, serves = (
+                    dig(found.content, "spec.template"),
+                    dig(loosely(found.status), "readyReplicas"),
+                )
+                yield _Revision(int(number), part.created or 0, template, bool(serves))
     elif workload.resource in (resources.STATEFUL_SETS, resources.DAEMON_SETS):
+        own = view.body(workload.resource, Document, workload.namespace, workload.name)
+        serving = dig(loosely(own.status), "currentRevision") if isinstance(own, Document) else None
         for part in _parts(view, workload, resources.CONTROLLER_REVISIONS):
             stored = view.body(part.resource, _ControllerRevision, part.namespace, part.name)
             if isinstance(stored, _ControllerRevision):
                 template = dig(loosely(stored.data), "spec.template")
-                yield _Revision(stored.revision, part.created or 0, template)
+                yield _Revision(stored.revision, part.created or 0, template, part.name == serving)
 
 
 def _parts(view: View, workload: Object, resource: resources.Resource) -> list[Object]:

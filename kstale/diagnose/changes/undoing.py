@@ -8,6 +8,7 @@ from kstale.model import helm, resources
 from kstale.model.documents import Document, dig
 from kstale.model.findings import NO_REMEDY, Remedy
 from kstale.model.gaps import Gap
+from kstale.model.limits import ROUNDING
 from kstale.model.objects import Labelled, Object, managed_fields
 
 # The labels and field managers by which each program marks what it keeps in step with Git.
@@ -37,8 +38,12 @@ class Record(NamedTuple):
     object: Object
 
 
-def way_back(view: View, target: Object, manager: str | None, rollout: Rollout | None) -> Remedy:
+def way_back(
+    view: View, target: Object, manager: str | None, time: float, rollout: Rollout | None
+) -> Remedy:
     """Return the command that undoes an edit, or the reason why none would last."""
+    if rollout and (rollout.way_back is None or rollout.is_a_restart):
+        return NO_REMEDY
     if syncer := syncer_of(view, target):
         advice = f"{syncer} manages {target.label}, and would put back whatever you undo here."
         return Remedy(f"{advice} If that change is to blame, mend it in Git.")
@@ -46,10 +51,10 @@ def way_back(view: View, target: Object, manager: str | None, rollout: Rollout |
     if owner and rollout:
         return Remedy(f"{owner.ref().label} would put back a rollback of {target.label}.")
     if manager == "helm" and (release := release_of(view, target)):
-        return _helm_rollback(view, release)
-    if rollout is None or rollout.is_a_restart or _is_paused(view, target):
+        return _helm_rollback(view, release, rollout.left_at if rollout else time)
+    if rollout is None or _is_paused(view, target):
         return NO_REMEDY
-    words = ("rollout", "undo", target.label, f"--to-revision={rollout.previous}")
+    words = ("rollout", "undo", target.label, f"--to-revision={rollout.way_back}")
     command = view.commands.kubectl(*words, namespace=target.namespace)
     return Remedy("If that rollout is to blame, undo it:", (command,))
 
@@ -90,9 +95,11 @@ def _records_in(view: View, namespace: str) -> dict[str, list[Record]]:
     return {name: sorted(own, key=lambda record: record.number) for name, own in records.items()}
 
 
-def _helm_rollback(view: View, release: Release) -> Remedy:
-    """Offer the newest earlier revision that was deployed. Helm's default may have failed."""
-    for record in reversed(records_of(view, release)[:-1]):
+def _helm_rollback(view: View, release: Release, edited: float) -> Remedy:
+    """Offer the last revision that was deployed before the one that made an edit at this time."""
+    records = records_of(view, release)
+    until_then = [one for one in records if (one.object.created or 0) <= edited + ROUNDING]
+    for record in reversed(until_then[:-1]):
         found = _marks_of(view, record.object)
         if found and (found.metadata.labels or {}).get("status") in _ONCE_DEPLOYED:
             words = ("rollback", release.name, str(record.number))

@@ -17,6 +17,7 @@ from kstale.model.findings import (
     Finding,
     Path,
     State,
+    last_turn_of,
     outermost,
     paths_to_faults,
     start_of,
@@ -63,7 +64,7 @@ class Complaint:
     @property
     def suffers_since(self) -> float | None:
         """When the victim began to suffer. An old fault can have a new victim."""
-        return max((cause.since for cause in self.path if cause.since), default=self.since)
+        return last_turn_of(self.path) or self.since
 
 
 def of_answer(view: View, check: str, answer: Answer, *, is_short: bool = False) -> list[Complaint]:

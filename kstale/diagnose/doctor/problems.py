@@ -143,7 +143,7 @@ def problem_of(view: View, key: Key, members: Sequence[Complaint], permitted: Pe
     direct = main.root.fix[:1] if main.root.reason in _DIRECT and not view.is_frozen else ()
     fix = [command for command in direct if not permitted.missing_for(command)]
     age = _age_of(view, key, members)
-    changes = leads.changes_before(view, _involved(view, members), age.began)
+    changes = leads.changes_before(view, _involved(view, members), age.began, age.last_turn)
     return Problem(
         root=main.root,
         key=key,
@@ -172,6 +172,7 @@ def _involved(view: View, members: Sequence[Complaint]) -> list[Object]:
 
 class _Age(NamedTuple):
     began: float | None
+    last_turn: float | None
     since_seconds: int | None
     old_seconds: int
 
@@ -187,7 +188,7 @@ def _age_of(view: View, key: Key, members: Sequence[Complaint]) -> _Age:
         own = [complaint for complaint in dated if complaint.root.key == key] or dated
         began = min(complaint.since or 0 for complaint in own)
         latest = max(complaint.suffers_since or 0 for complaint in dated)
-        return _Age(began, seconds_since(began), seconds_since(latest))
+        return _Age(began, latest, seconds_since(began), seconds_since(latest))
     involved = _involved(view, members)
     edited = leads.last_edit_to(view, involved)
     # What is to blame may have been deleted a moment ago, and that leaves no write behind.
@@ -195,7 +196,7 @@ def _age_of(view: View, key: Key, members: Sequence[Complaint]) -> _Age:
     is_all_seen = is_all_there and len(members) <= _MOST_LOOKED_AT
     written = leads.last_write_to(view, involved) if is_all_seen else None
     return _Age(
-        None, seconds_since(edited) if edited else None, seconds_since(written or view.now())
+        None, None, seconds_since(edited) if edited else None, seconds_since(written or view.now())
     )
 
 

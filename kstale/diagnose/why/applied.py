@@ -1,8 +1,8 @@
 """Whether the objects in a manifest are in the cluster as the manifest has them.
 
 The server fills in defaults and webhooks rewrite objects, so a mere difference proves nothing. Two
-things do: an image with another tag, and a field that differs both from the object and from
-kubectl's record of its last apply. No value but a tag is shown, and a Secret is never compared.
+things do: an image with another tag or digest, and a field that differs both from the object and
+from kubectl's record of its last apply. No other value is shown, and no Secret is compared.
 """
 
 import re
@@ -25,7 +25,10 @@ from kstale.model.support.wording import listing
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _APPLIER = "kubectl-client-side-apply"
-_TAG = re.compile(r"[\w./:-]+:(\w[\w.-]*)(@\w+:\w+)?")
+_IMAGE = re.compile(r"[\w./:-]+?(:(?P<tag>\w[\w.-]*))?(@(?P<digest>\w+:\w+))?")
+_PLACEHOLDER = re.compile(r"\$|\{\{")
+# Readers of YAML disagree on whether such a key is a word or a boolean.
+_UNSURE_KEY = re.compile(r"\.(y|n|yes|no|on|off|true|false)(\.|\[|$)", re.IGNORECASE)
 _NULL = msgspec.Raw(b"null")
 _COMPARED = ("spec", "data", "rules")
 
@@ -82,21 +85,22 @@ def not_applied(view: View, target: Object, manifest: Manifest | None) -> Answer
 
 
 def _other_tags(target: Object, wanted: Mapping[str, Any], live: Any) -> Iterator[str]:
-    """Describe each container with another tag. Webhooks rewrite registries and add digests."""
+    """Describe each container with another tag or digest. Webhooks may rewrite the rest."""
     if target.resource not in (resources.PODS, *POD_TEMPLATES):
         return
     pod_spec = f"{POD_TEMPLATES.get(target.resource, '')}.spec"
 
-    def tags_in(content: Any) -> dict[str, str]:
+    def images_in(content: Any) -> dict[str, re.Match[str] | None]:
         paths = (f"{pod_spec}.{kind}[]" for kind in ("containers", "initContainers"))
         containers = (container for path in paths for container in mappings_at(content, path))
-        images = {str(one.get("name")): _TAG.fullmatch(str(one.get("image"))) for one in containers}
-        return {name: image[1] for name, image in images.items() if image}
+        return {str(one.get("name")): _IMAGE.fullmatch(str(one.get("image"))) for one in containers}
 
-    running = tags_in(live)
-    for name, tag in tags_in(wanted).items():
-        if running.get(name, tag) != tag:
-            yield f"container {name} has the tag {running[name]}, and not {tag}"
+    running = images_in(live)
+    for name, image in images_in(wanted).items():
+        other = running.get(name)
+        for part in ("tag", "digest"):
+            if image and other and image[part] and other[part] and image[part] != other[part]:
+                yield f"container {name} has the {part} {other[part]}, and not {image[part]}"
 
 
 def _fields_not_applied(wanted: Mapping[str, Any], found: _Content, live: Any) -> list[str]:
@@ -117,7 +121,11 @@ def _fields_not_applied(wanted: Mapping[str, Any], found: _Content, live: Any) -
         fields += (
             path for path, value in applied.items() if path not in asked and now.get(path) == value
         )
-    return fields
+    return [
+        path
+        for path in fields
+        if not (_UNSURE_KEY.search(path) or _PLACEHOLDER.search(asked.get(path, "")))
+    ]
 
 
 def _flat(value: Any, path: str = "") -> dict[str, str]:

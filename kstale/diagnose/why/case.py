@@ -131,6 +131,11 @@ class Case:
         """When its spec was last changed."""
         return specs.spec_written(self.object, self.document)
 
+    @property
+    def last_written(self) -> float | None:
+        """When anything last wrote to it. A fault in its own fields is at least that old."""
+        return max((write.written for write in self.document.writes), default=None) or None
+
     @functools.cached_property
     def history(self) -> list[shapes.Event]:
         """All of its Events, newest first. An old one can explain a fault, but proves none."""
@@ -359,7 +364,8 @@ def _for_all(causes: Sequence[Finding]) -> Finding:
     """Return the oldest of several equal causes, with a count of the others."""
     first = min(causes, key=lambda cause: cause.since or math.inf)
     by_object = {cause.object: cause.alike for cause in causes}
-    return replace(first, alike=len(by_object) - 1 + sum(by_object.values()))
+    latest = max(max(cause.since or 0, cause.worse_since or 0) for cause in causes) or None
+    return replace(first, alike=len(by_object) - 1 + sum(by_object.values()), worse_since=latest)
 
 
 def without_the_silent(parts: Iterable[Assessment]) -> list[Assessment]:

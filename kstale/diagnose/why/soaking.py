@@ -24,7 +24,7 @@ class Soak:
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
         self._settled_since: float | None = None
-        self._has_begun = False
+        self.has_begun = False
         self._restarts: dict[str, int] = {}
         """For each Pod's UID, its restarts when the soak began or when it was first seen."""
 
@@ -34,14 +34,14 @@ class Soak:
         if not is_settled:
             self._settled_since = None
             return False
-        self._has_begun = True
+        self.has_begun = self._seconds > 0
         self._settled_since = now if self._settled_since is None else self._settled_since
         return now - self._settled_since >= self._seconds
 
     def broken_by_a_restart(self, tracer: WhyTracer, answer: Answer) -> Answer | None:
         """Report a target with a Pod that has restarted since all first settled."""
         for pod, restarts in _restarts_under(tracer, answer.object) if self._seconds else ():
-            if not self._has_begun:
+            if not self.has_begun:
                 self._restarts[pod.uid] = restarts
             elif restarts > self._restarts.setdefault(pod.uid, restarts):
                 words = ("logs", pod.label, "--all-containers", "--previous", "--tail=50")

@@ -104,7 +104,8 @@ class Wait:
         for view in watched.readings(until=began + limits.timeout + limits.soak + _LAST_READING):
             found = self._judge(view, watched)
             tell(found.answers, clock.monotonic() - began)
-            is_over = clock.monotonic() - began > limits.timeout
+            allowed = limits.timeout + (limits.soak if self._soak.has_begun else 0)
+            is_over = clock.monotonic() - began > allowed
             result = self._result(found, is_over)
             if result is Result.SETTLED:
                 watched.forget()
@@ -133,7 +134,7 @@ class Wait:
                     or self._replaced(found.tracer, current)
                     or self._soak.broken_by_a_restart(found.tracer, answer)
                     or _existing(view, answer)
-                    or _idle(found.tracer, answer)
+                    or _idle(found.tracer, answer, is_soaking=self._soak.has_begun)
                 )
             else:
                 answer = own = _absent(target, current)
@@ -186,9 +187,10 @@ class Wait:
 
         def is_past_hope(answer: Answer) -> bool:
             waited = now - since.get((answer.object.uid, answer.is_trouble), now)
-            return waited >= self._limits.patience or not all(
-                cause.may_pass for cause in answer.causes
-            )
+            # What had settled gets no patience: it has not held.
+            is_lasting = not all(cause.may_pass for cause in answer.causes)
+            has_broken = self._soak.has_begun and answer.is_trouble
+            return waited >= self._limits.patience or is_lasting or has_broken
 
         unsettled = [answer for answer in found.answers if answer.state is not State.SETTLED]
         if any(answer.is_trouble and is_past_hope(answer) for answer in unsettled):
@@ -232,9 +234,13 @@ def _existing(view: View, answer: Answer) -> Answer | None:
     )
 
 
-def _idle(tracer: WhyTracer, answer: Answer) -> Answer | None:
-    """Call a suspended CronJob settled, since that is what its spec asks for."""
-    if answer.object.resource != CRON_JOBS or answer.state is not State.PAUSED:
+def _idle(tracer: WhyTracer, answer: Answer, *, is_soaking: bool) -> Answer | None:
+    """Call a CronJob settled if it is suspended, or starts a run during a soak."""
+    if answer.object.resource != CRON_JOBS:
+        return None
+    if is_soaking and answer.state is State.PROGRESSING:
+        return Answer(answer.object, State.SETTLED, ())
+    if answer.state is not State.PAUSED:
         return None
     tracer.notes.add(f"{answer.object.label} is suspended, so it starts no Job.")
     return Answer(answer.object, State.SETTLED, ())

@@ -16,7 +16,8 @@ from kstale.model.support.errors import UsageError
 
 _RFC_3339 = "%Y-%m-%dT%H:%M:%SZ"
 _SECONDS_PER = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
-_TERM = re.compile(r"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h)")
+_SECONDS_PER |= {"d": 24 * 3600}  # Go lacks it, but ages are printed so.
+_TERM = re.compile(r"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h|d)")
 # Longer waits overflow the timers of some platforms.
 _LONGEST = 365 * 24 * 3600
 

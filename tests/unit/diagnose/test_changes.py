@@ -178,6 +178,32 @@ def test_a_rollout_says_what_differs_and_how_to_undo_it():
     assert change.undo.commands == ("kubectl -n shop rollout undo deployment/web --to-revision=1",)
 
 
+def test_the_way_back_is_to_the_revision_that_still_serves():
+    top, current, unready, bad = rollout(*NEW_IMAGE)
+    good = json.loads(json.dumps(bad).replace("web-0", "web-good"))
+    good["metadata"]["annotations"], good["status"] = {REVISION: "0"}, {"readyReplicas": 1}
+    (change,) = answer_on([top, current, unready, bad, good]).changes
+    assert change.undo.commands[0].endswith("--to-revision=0")
+
+
+def test_a_rollback_is_not_undone():
+    top, current, unready, bad = rollout(*NEW_IMAGE, generation=1)
+    current["metadata"]["creationTimestamp"] = ago(2 * MONTH)
+    top["metadata"]["generation"] = top["status"]["observedGeneration"] = 3
+    (change,) = changes_in(top, current, unready, bad)
+    assert "rolled back deployment/web" in change.message and not change.undo.advice
+
+
+def test_helm_is_rolled_back_to_before_the_revision_that_is_blamed():
+    records = [
+        record(1, "superseded", MONTH),
+        record(2, "superseded", BEGAN + 21),
+        record(3, "deployed", 9),
+    ]
+    rolled, _ = changes_in(*rollout(*NEW_IMAGE, "helm", annotations=HELM), *records)
+    assert rolled.undo.commands == ("helm rollback shop 1 -n shop",)
+
+
 def test_a_restart_has_nothing_to_undo():
     restarted = template({"kubectl.kubernetes.io/restartedAt": "now"})
     (change,) = changes_in(*rollout(template(), restarted))

@@ -7,6 +7,7 @@ from typing import Any
 
 from kstale.cluster.view import View
 from kstale.diagnose.why.case import Assessment, Case, worst_of
+from kstale.diagnose.why.faults.containers import unready_since
 from kstale.graph.references import (
     MOUNTED_CLAIMS,
     POD_SPEC_FIELDS,
@@ -153,7 +154,7 @@ def lacking(case: Case, is_set_up: bool = False, *, only_claims: bool = False) -
     ]
     if missing := absent(case.view, needed):
         predicate = f"waits for {listing(cause.object.label for cause in missing)}"
-        since = case.object.created
+        since = unready_since(case)
         return case.assessed(State.BLOCKED, Reason.WAITING, predicate, below=missing, since=since)
     claims = (
         case.view.object(CLAIMS, reference.namespace, reference.name)
@@ -191,5 +192,5 @@ def lacking_a_key(case: Case, quote: Quote) -> Assessment | None:
         f"waits for {ref.label}",
         quotes=[quote],
         below=[cause],
-        since=case.object.created,
+        since=unready_since(case),
     )

@@ -112,7 +112,7 @@ def unbound(case: Case, *, is_wanted: bool = False) -> Assessment:
         _remedy(case, events, has_failed=bool(failures)),
         quotes=quotes,
         below=withheld or below or driver,
-        since=target.created,
+        since=case.last_written if phase == "Lost" else target.created,
     )
 
 

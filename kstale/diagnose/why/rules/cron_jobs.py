@@ -4,16 +4,19 @@ from collections.abc import Sequence
 
 from kstale.controllers import finder
 from kstale.controllers.progress import pauses
+from kstale.diagnose.changes import leads
 from kstale.diagnose.why import registry
 from kstale.diagnose.why.case import SETTLED, Assessment, Case, worst_of
 from kstale.diagnose.why.faults import references, workloads
 from kstale.diagnose.why.faults.runs import MOST_COUNTED, Schedule, schedule_of
 from kstale.diagnose.why.faults.unseen import hops_at_fault, paused
 from kstale.diagnose.why.rules.jobs import JOB_FAILED, has_ended
+from kstale.graph.references import look_up
 from kstale.model import resources, statuses
 from kstale.model.controllers import CONTROLLER_MANAGER
 from kstale.model.documents import dig, whole_number
 from kstale.model.findings import Quote, Remedy, State, backdated
+from kstale.model.objects import Object
 from kstale.model.reasons import Reason
 from kstale.model.support.clock import format_duration, format_time, parse_time
 from kstale.model.support.wording import count, listing
@@ -75,6 +78,8 @@ def _by_jobs(case: Case, going: Sequence[Case], ended: Sequence[Case]) -> Assess
     parts = []
     for run in (*reversed(going), *ended[-1:]):
         found = case.assess(run.object)
+        if found.state is State.SETTLED:
+            continue
         # A Job from an earlier template matters only if it is still there to be stuck.
         if not _is_of_an_earlier_template(case, run) or (found.is_trouble and run in going):
             parts.append(found)
@@ -89,12 +94,23 @@ def _by_jobs(case: Case, going: Sequence[Case], ended: Sequence[Case]) -> Assess
 
 
 def _is_of_an_earlier_template(case: Case, run: Case) -> bool:
-    if case.spec_written <= (run.object.created or case.now):
+    began = run.object.created or case.now
+    if has_ended(run) and _settings_written(case) > began:
+        return True
+    if case.spec_written <= began:
         return False
     wanted = dig(case.spec, "jobTemplate.spec")
     given = [key for key in wanted if key != "template"] if isinstance(wanted, dict) else []
     fields = ("template.spec", "template.metadata.annotations", "activeDeadlineSeconds", *given)
     return any(dig(wanted, field) != dig(run.spec, field) for field in fields)
+
+
+def _settings_written(case: Case) -> float:
+    """Return when a ConfigMap of its template was last edited. Secrets rotate, and do not count."""
+    pod_spec = dig(case.spec, "jobTemplate.spec.template.spec")
+    named = references.required_by(pod_spec, case.object.namespace)
+    found = (look_up(case.optional, one) for one in named if one.resource == resources.CONFIG_MAPS)
+    return leads.last_edit_to(case.view, [one for one in found if isinstance(one, Object)]) or 0
 
 
 def _failing_since(case: Case) -> float | None:

@@ -7,6 +7,7 @@ old one holds, and no old one may go until a new one is ready.
 import math
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -85,11 +86,27 @@ def deployment(case: Case) -> Assessment:
             down=down,
         )
     if worst.state is not State.SETTLED:
-        return case.waits_for(worst, so_far, down=down)
+        return _with_its_fall(case, case.waits_for(worst, so_far, down=down))
     rolled_out = updated == case.status_count("replicas") == wanted
     if rolled_out and case.status_count("availableReplicas") >= wanted and (current or not wanted):
         return SETTLED
     return workloads.step_due(case, so_far, ())
+
+
+def _with_its_fall(case: Case, found: Assessment) -> Assessment:
+    """Note when a Deployment that is down stopped being available, which can be after its fault.
+
+    A crash loop is left out, since it makes a Deployment available for a moment at each restart.
+    """
+    (cause,), available = found.causes, case.condition("Available")
+    if (
+        not cause.is_down
+        or available.get("status") != "False"
+        or Reason.CRASHING in cause.root_reasons
+    ):
+        return found
+    fell = parse_time(available.get("lastTransitionTime"))
+    return replace(found, causes=(replace(cause, worse_since=fell),))
 
 
 def _pause(case: Case) -> Assessment | None:

@@ -60,7 +60,7 @@ def _by_its_address(case: Case) -> Assessment | None:
         f"has no load balancer, {format_duration(age)} after it was made",
         case.describe(advice),
         quotes=warnings,
-        since=case.object.created,
+        since=case.last_written,
     )
 
 

@@ -116,7 +116,47 @@ def failing_hourly(last_success):
     return [top, body("Job", "sync-1", meta=meta, spec={}, status=failed)]
 
 
+def unready(name, since):
+    return kubelet.pod(kubelet.container(kubelet.runs(MONTH)), since=since, name=name)
+
+
+def without_its_secret(since):
+    state, last = kubelet.waits("CreateContainerConfigError"), kubelet.ended(since, DAY)
+    uses = {"envFrom": [{"secretRef": {"name": "gone"}}]}
+    return kubelet.deployment(kubelet.pod(kubelet.container(state, last, 1, **uses), since=since))
+
+
+def old(kind, written, **fields):
+    write = {"manager": "m", "time": ago(written), "fieldsV1": {"f:status": {}}}
+    return [
+        body(kind, "x", meta={"creationTimestamp": ago(MONTH), "managedFields": [write]}, **fields)
+    ]
+
+
+NO_BALANCER = {"spec": {"type": "LoadBalancer"}, "status": {"loadBalancer": {}}}
 AGES = {
+    "one Pod long ago, and the other just now": (
+        kubelet.deployment(unready("a", 9 * DAY), unready("b", 200)),
+        False,
+    ),
+    "both Pods long ago": (kubelet.deployment(unready("a", 9 * DAY), unready("b", 8 * DAY)), True),
+    "one Pod long ago, and the other has just gone": (
+        kubelet.deployment(
+            unready("a", 9 * DAY), conditions=[condition("Available", "False", age=99)]
+        ),
+        False,
+    ),
+    "an old Pod that has just restarted without its Secret": (without_its_secret(200), False),
+    "one that did so long ago": (without_its_secret(9 * DAY), True),
+    "an old Service that has just lost its load balancer": (
+        old("Service", 700, **NO_BALANCER),
+        False,
+    ),
+    "one that never had one": (old("Service", MONTH, **NO_BALANCER), True),
+    "an old claim that has just been lost": (
+        old("PersistentVolumeClaim", 60, spec={}, status={"phase": "Lost"}),
+        False,
+    ),
     "a Service whose endpoints went long ago": (lonely_service(9 * DAY), True),
     "an old Service whose endpoints have just gone": (lonely_service(60), False),
     "a Pod that has crashed all its life": (looping(8500, MONTH), True),

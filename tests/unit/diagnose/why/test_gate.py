@@ -86,12 +86,28 @@ def with_a_failed_run(made):
     return [made, body("Job", "report-1", meta=meta, spec=template(), status=status)]
 
 
+def settings(edited):
+    write = {"manager": "helm", "time": ago(edited), "fieldsV1": {"f:data": {}}}
+    return body(
+        "ConfigMap", "app", meta={"creationTimestamp": ago(9 * DAY), "managedFields": [write]}
+    )
+
+
+READS_SETTINGS = template(envFrom=[{"configMapRef": {"name": "app"}}])
 NEEDS_A_SECRET = template(envFrom=[{"secretRef": {"name": "token"}}])
 CRON_JOBS = {
     "its last run failed": (with_a_failed_run(cron_job(template())), "JobFailed"),
     "the fix has been deployed": (with_a_failed_run(cron_job(template("r.test/app:2"), 30)), None),
     "only its schedule has changed since": (
         with_a_failed_run(cron_job(template(), 30)),
+        "JobFailed",
+    ),
+    "its ConfigMap has been mended": (
+        [*with_a_failed_run(cron_job(READS_SETTINGS)), settings(30)],
+        None,
+    ),
+    "its ConfigMap is as it was": (
+        [*with_a_failed_run(cron_job(READS_SETTINGS)), settings(DAY)],
         "JobFailed",
     ),
     "its Secret is missing": ([cron_job(NEEDS_A_SECRET)], "ReferenceMissing"),
@@ -160,7 +176,13 @@ MANIFESTS = {
     "the same": (with_env("old"), deployed(with_env("old"), with_env("old")), None),
     "a mirror and a digest": (template(), deployed(template("mirror:5000/app:1@sha256:ab")), None),
     "a digest alone": (template(), deployed(template("r.test/app@sha256:ab")), None),
-    "a placeholder": (template("r.test/app:${TAG}"), deployed(template()), None),
+    "a placeholder": (template("r.test/app:${TAG}"), deployed(template(), template()), None),
+    "another digest": (
+        template("r.test/app@sha256:bb"),
+        deployed(template("r.test/app@sha256:aa")),
+        "not sha256:bb",
+    ),
+    "a key that may be a boolean": ({True: "a", "y": "b"}, deployed({}, {"true": "b"}), None),
     "a quantity that the server rewrote": (
         with_cpu(0.5),
         deployed(with_cpu("500m"), with_cpu(0.5)),
@@ -202,6 +224,27 @@ def test_a_crash_soon_after_it_is_ready_fails_only_a_soak(fake_clock):
 
 def test_a_soak_outlasts_the_timeout_and_forgives_earlier_restarts():
     report = wait_for(crashing_after(0), timeout=10, soak=30)
+    assert (*ending(report), report.waited_seconds) == ("settled", 30)
+
+
+def test_an_outage_with_no_restart_fails_a_soak():
+    def cluster(elapsed):
+        state = container(runs(HOUR), ready=not 10 <= elapsed < 50)
+        return kubelet.deployment(kubelet.pod(state, since=-10))
+
+    assert ending(wait_for(cluster, soak=60)) == ("failed", "NotReady")
+
+
+def test_a_cron_job_may_run_during_a_soak():
+    def cluster(elapsed):
+        made = cron_job(template())
+        meta = {"creationTimestamp": ago(-10), "ownerReferences": [owned_by(made, controller=True)]}
+        job = body("Job", "run", meta=meta, spec=template(), status={"active": 1, "ready": 1})
+        task = kubelet.healthy(age=-10)
+        task["metadata"]["ownerReferences"] = [owned_by(job, controller=True)]
+        return [made, job, task] if elapsed >= 10 else [made]
+
+    report = wait_for(cluster, soak=30)
     assert (*ending(report), report.waited_seconds) == ("settled", 30)
 
 
