@@ -8,7 +8,7 @@ from tests.cluster.reports import root
 from tests.sandbox.kubelet import Kubelet
 from tests.sandbox.operators import Operator
 from tests.sandbox.processes import eventually
-from tests.sandbox.staging import name_of, uid_of
+from tests.sandbox.staging import name_of, seconds_pass, uid_of
 
 PAUSED = "cluster.x-k8s.io/paused"
 
@@ -91,6 +91,7 @@ def test_stopped_partway_is_down_and_is_patched_once_its_finalizer_is_named(ksta
         is_dated = any(each["time"] > began or "subresource" in each for each in writes)
         return is_dated and "deletion protection" in str(now)
 
+    seconds_pass(1)  # Only a younger object with a status shows that the canary is left alone.
     widget = operator.widget("w", spec={"protected": True})
     api.delete(widget)
     eventually(has_moved)

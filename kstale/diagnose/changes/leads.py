@@ -113,6 +113,10 @@ def changes_before(
     ]
     for release in dict.fromkeys(undoing.release_of(view, obj) for obj in related):
         edits += (edit for edit in _upgrades_of(view, release) if first <= edit.time <= last)
+    if not (began or edits):
+        # With no date and no edit, that an object is new is the only lead.
+        tops = (obj for obj in involved if not obj.owners and first <= (obj.created or 0))
+        edits = [_creation_of(view, obj) for obj in dict.fromkeys(tops)]
     edits.sort(key=lambda edit: (-edit.time, edit.object.order))
     return [_change(view, edit, began) for edit in edits]
 
@@ -242,10 +246,15 @@ def _edits_of(view: View, target: Object) -> list[Edit]:
         predicate = f"changed {target.label}" + (f" ({listing(fields)})" if is_specific else "")
         edits.append(Edit(target, write.written, write.manager, predicate, fields))
     if writes and created and target.resource not in _ROUTINELY_MADE and not target.owners:
-        first = min(writes, key=lambda write: write.written)
-        maker = first.manager if first.written <= created + ROUNDING else None
-        edits.append(Edit(target, created, maker, f"created {target.label}"))
+        edits.append(_creation_of(view, target))
     return edits
+
+
+def _creation_of(view: View, target: Object) -> Edit:
+    created = target.created or 0
+    writes = (write for write in _writes_to(view, target) if _is_by_an_author(target, write))
+    maker = next((write.manager for write in writes if write.written <= created + ROUNDING), None)
+    return Edit(target, created, maker, f"created {target.label}")
 
 
 def _is_by_an_author(target: Object, write: ManagedFields) -> bool:

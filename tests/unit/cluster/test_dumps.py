@@ -205,7 +205,7 @@ sys.addaudithook(lambda event, _: event in forbidden and os._exit(99))
 import runpy
 runpy.run_module("kstale", run_name="__main__")"""
     result = kstale("doctor", "--from", EXAMPLE, command=(sys.executable, "-c", script))
-    assert result.code == 1 and "bucket-operator" in result.out, result.text
+    assert result.code == 1 and "example.com/hold" in result.out, result.text
 
 
 def test_a_snapshot_sends_to_the_live_cluster_for_a_probe(kstale):
