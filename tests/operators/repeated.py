@@ -22,6 +22,11 @@ from tests.sandbox.staging import Stage, name_of, seconds_pass, unique
 from tests.sandbox.stores import Stores
 
 HEALTHY_RUNS, STAGINGS, THRESHOLD = 100, 20, 5
+OPERATORS_TYPES = [
+    ("kro.run/v1alpha1", "webapps"),
+    ("kubernetes.dask.org/v1", "daskjobs"),
+    ("kubernetes.dask.org/v1", "daskclusters"),
+]
 TEMPERS = {
     "prompt": {},
     "slow": {"delay": 8},
@@ -136,7 +141,16 @@ def stagings(api, stage, kro, dask):
     ]
 
 
-def time_held_watches(kstale, user, makers):
+def remove_staged(api, stage):
+    """Delete what a staging has made, whose late answers would pass for the usual pace."""
+    for version, plural in OPERATORS_TYPES:
+        for made in api.call("GET", f"/apis/{version}/namespaces/{stage.name}/{plural}")["items"]:
+            if not name_of(made).startswith("first"):
+                api.delete(made)
+                api.wait_gone(made)
+
+
+def time_held_watches(kstale, user, makers, afterwards=lambda: None):
     in_time = 0
     for make in itertools.islice(itertools.cycle(makers), STAGINGS):
         operator, plural, change = make()
@@ -157,6 +171,7 @@ def time_held_watches(kstale, user, makers):
             flush=True,
         )
         eventually(lambda: kstale("lag").code == 0, "the end of the alarm")
+        afterwards()
     print(f"{in_time} of {STAGINGS} held watches were named within three thresholds")
     return in_time >= STAGINGS - 1
 
@@ -171,10 +186,12 @@ def main(parts):
             objects.web_app(stage, "first")
             objects.dask_job(stage, "first-job")
             objects.dask_cluster(stage, "first-cluster")
+            makers = stagings(plane.api, stage, kro, dask)
             checks = {
                 "held": lambda: time_held_watches(
-                    kstale, user, stagings(plane.api, stage, kro, dask)
+                    kstale, user, makers, lambda: remove_staged(plane.api, stage)
                 ),
+                "held-again": lambda: time_held_watches(kstale, user, makers),
                 "churn": lambda: count_false_alarms(plane, stage, kstale, user),
             }
             results = [checks[part]() for part in parts or checks]

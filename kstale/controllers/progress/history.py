@@ -54,7 +54,7 @@ class History:
             return 0 if statistics.median_high(own) <= _AT_ONCE else 2 * max(own)
         # One or two late answers among prompt ones are more likely from a stall than a habit.
         every = [delay for delays in self.delays.values() for delay in delays]
-        usual = min(statistics.median_high(every), max(own or every)) if every else 0
+        usual = min(statistics.median_low(every), max(own or every)) if every else 0
         return 0 if usual <= _AT_ONCE else 2 * usual
 
     def has_answered_since(self, moment: float) -> bool:
