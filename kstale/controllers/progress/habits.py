@@ -24,7 +24,7 @@ _LONGEST_POLL = 600
 _AT_ONCE = 3
 # One that polls is prompt by chance too, and the more often the busier its children are. So it
 # takes this many prompt reactions to outweigh a late one.
-_PROMPT_FOR_EACH_LATE, _ENOUGH = 7, 3
+_PROMPT_FOR_EACH_LATE = 7
 # A late reaction is only a part of the period.
 _TIMES_THE_SLOWEST, _SHORTEST_POLL = 3, 30
 
@@ -77,9 +77,7 @@ class Habits:
         """Return how long a change may wait at the operator's own pace. 0 if that is at once."""
         delays = self._delays[resource]
         late = [delay for delay in delays if delay > _AT_ONCE]
-        prompt = len(delays) - len(late)
-        # A single late one among prompt ones is more likely from an earlier stall.
-        if prompt >= _PROMPT_FOR_EACH_LATE * len(late) or (len(late) == 1 and prompt >= _ENOUGH):
+        if len(delays) - len(late) >= _PROMPT_FOR_EACH_LATE * len(late):
             return 0
         return max(_SHORTEST_POLL, _TIMES_THE_SLOWEST * max(late))
 

@@ -25,6 +25,8 @@ from kstale.model.support.clock import format_duration
 from kstale.model.support.commands import Commands
 from kstale.model.support.wording import listing, sentence
 
+_LONGEST_USUAL_POLL = 300
+
 
 class Cause(NamedTuple):
     reason: Reason
@@ -197,6 +199,8 @@ def _watch_is_stuck(stall: Stall, advice: _Advice) -> Cause:
         )
     watched = listing(dict.fromkeys(work.watched.plural for work in stall.works))
     conclusion = [f"{listing(signs)}, so its watch of {watched} is probably stuck"]
+    if oldest.child and oldest.since and not oldest.is_overdue(stall.now, _LONGEST_USUAL_POLL):
+        conclusion.append("If it only polls them, this ends by itself")
     rivals = []
     # A watch ends at an object that cannot be decoded, and every new list then fails on it.
     if oldest.verb in (Verb.CREATED, Verb.CHANGED):
