@@ -177,7 +177,7 @@ def _show_what_fits(page: Page, report: doctor.DoctorReport) -> None:
             room = (onto.width or _SCREEN_COLUMNS) - len(_INDENT)
             lead = Span(f"{problem.impact:<10}", _STYLES[problem.impact])
             age = f" ({_age_of(problem)})" if problem.is_dated else ""
-            onto.line(lead, _cut_at_a_word(_in_brief(problem), room - len(age)) + age)
+            onto.line(lead, _cut_at_a_word(_for_one_line(problem), room - len(age)) + age)
         if rest := Counter(problem.impact for problem in problems[full + brief :]):
             kinds = ", ".join(f"{number:,} {impact}" for impact, number in rest.items())
             onto.say(f"And {rest.total():,} more ({kinds}). -o wide has them all.")
@@ -219,14 +219,16 @@ def _age_of(problem: doctor.Problem) -> str:
 
 def _in_brief(problem: doctor.Problem) -> str:
     home = problem.root.blamed.namespace if problem.root.blamed else None
-    text, label = problem.root.headline, problem.root.object.label
-    # A Pod's name takes half of a line, and says less than its workload's.
-    owners = [
-        ref for ref in problem.affected if problem.root.object.name.startswith(f"{ref.name}-")
-    ]
-    if problem.root.object.kind == "Pod" and owners and text.startswith(label):
-        text = f"{owners[0].name}'s Pod{text.removeprefix(label)}"
-    return (f"[{home}] " if home else "") + text
+    return (f"[{home}] " if home else "") + problem.root.headline
+
+
+def _for_one_line(problem: doctor.Problem) -> str:
+    """Like `_in_brief`, but name a Pod by its workload, as its own name is long."""
+    text, blamed = _in_brief(problem), problem.root.object
+    owners = [ref for ref in problem.affected if blamed.name.startswith(f"{ref.name}-")]
+    if blamed.kind == "Pod" and owners:
+        return text.replace(blamed.label, f"{owners[0].name}'s Pod", 1)
+    return text
 
 
 def _show_problem(page: Page, problem: doctor.Problem) -> None:

@@ -103,7 +103,8 @@ def test_a_wait_tells_why_it_cannot_read(plane, kstale, stage):
         with running(kstale, "wait", "deploy/web", "--threshold=5m", "-s", proxy.url) as run:
             until(run.stderr, "deployment/web")
             proxy.status = 503
-            assert "HTTP 503" in until(run.stderr, "unknown")
+            # An outage that begins within a reading first shows as just one list that fails.
+            assert "unknown" in until(run.stderr, "HTTP 503")
 
 
 def test_a_client_certificate_that_is_renewed_on_disk_is_read_again(plane, tmp_path):
