@@ -9,12 +9,13 @@ import pytest
 from kstale.diagnose.causes.live import LiveQuestions
 from kstale.diagnose.why.explanation import explain
 from kstale.model.findings import roots_of
+from tests.cluster.reports import PATIENT
 from tests.manual.generate import ROOT
 from tests.sandbox.outages import FAULTS
 from tests.sandbox.plane import ControlPlane
 from tests.sandbox.running import BIN, Kstale
 from tests.sandbox.servers import ApiProxy
-from tests.sandbox.staging import Stage, seconds_pass
+from tests.sandbox.staging import Stage, seconds_pass, timestamp
 from tests.sandbox.terminal import PseudoTerminal, without_escapes
 from tests.sandbox.workloads import running
 from tests.unit.diagnose.doctor.asking import report_on
@@ -55,6 +56,9 @@ def reader(plane):
     return "--as", "on-call"
 
 
+# The tests that expect an all-clear come before those that stage faults.
+
+
 def test_green_is_reachable_without_secrets_or_metrics(plane, kstale, reader):
     calm = Stage(plane.api, "calm")
     running(calm, "web", calm.node(), replicas=2)
@@ -70,6 +74,23 @@ def test_green_is_reachable_without_secrets_or_metrics(plane, kstale, reader):
     blind = kstale.json("doctor", "-A", "--as", "nobody", "--ignore-forbidden")
     assert blind.code == 3 and "--probe" not in str(blind.items)
     assert {each["check"] for each in blind.items if each["status"] == "ok"} <= {"controllers"}
+
+
+def test_doctor_can_exit_0_without_metrics_and_says_when_and_where(plane, api, stage, tmp_path):
+    kstale = Kstale(tmp_path, plane.write_kubeconfig(stage.name, namespace=stage.name))
+    probed, skipped = (
+        kstale.json("doctor", "--probe", PATIENT),
+        kstale.json("doctor", "--skip", "lag"),
+    )
+    assert (probed.code, skipped.code) == (0, 0), probed.out
+    assert api.call("GET", f"/api/v1/namespaces/{stage.name}/pods")["items"] == []
+    report = skipped.report
+    assert (report["skipped"], report["server"]) == (["lag"], plane.url)
+    assert report["serverVersion"] == api.call("GET", "/version")["gitVersion"]
+    assert timestamp(120) < report["time"] <= timestamp()
+    assert {item["context"] for item in report["items"]} == {"sandbox"}
+    assert "without checking lag" in kstale("doctor", "--skip", "lag").out
+    assert kstale("doctor", "--skip", "lags").code == 2
 
 
 @pytest.fixture(scope="module")

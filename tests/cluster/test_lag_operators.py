@@ -6,11 +6,12 @@ import pytest
 
 from tests.cluster.reports import PATIENT, only_finding, stale_rows
 from tests.sandbox.kubelet import Kubelet
-from tests.sandbox.pod_runner import pods_in, running_pods, set_phase
+from tests.sandbox.pod_runner import running_pods, set_phase
 from tests.sandbox.running import read_until
 from tests.sandbox.servers import ApiProxy, serving
 from tests.sandbox.staging import Stage, name_of, seconds_pass
 from tests.sandbox.stores import Stores
+from tests.sandbox.workloads import has_status, pods_in
 
 SOON = "--threshold=1s"
 IDLE_QUEUE = 'workqueue_depth{name="stores"} 0\n'
@@ -34,13 +35,16 @@ def operator(plane, stage):
 def missed(api, stage, operator):
     """The Store's only Pod is not ready, and its operator has not seen that."""
     (pod,) = pods_in(api, stage.name)
+    child = operator.kept | {"apiVersion": "apps/v1", "kind": "Deployment"}
     operator.blind.add("deployments")
     seconds_pass(1)
     set_phase(api, pod, is_ready=False)
+    has_status(api, child, lambda status: not status.get("readyReplicas"))
     yield
     set_phase(api, pod)
+    # An operator that looked too soon would write the old count, and the next test would agree.
+    has_status(api, child, lambda status: status.get("readyReplicas") == 1)
     operator.blind.clear()
-    operator.await_count(operator.kept, 1)
 
 
 def test_a_reader_learns_which_types_were_compared(kstale, operator, as_reader):

@@ -13,7 +13,6 @@ from tests.sandbox.staging import (
     allow,
     name_of,
     owned_by,
-    timestamp,
     unique,
 )
 from tests.sandbox.workloads import make_ready, pods_of, report_container, workload
@@ -283,19 +282,3 @@ def test_what_cannot_be_read_is_never_settled(kstale, api, stage, node):
     result = kstale.json("why", "deploy/web", "--as", user)
     assert verdict(result) == (3, "unknown", "Unreadable")
     assert [gap["resource"] for gap in result.report["gaps"]] == ["pods"]
-
-
-def test_doctor_can_exit_0_without_metrics_and_says_when_and_where(plane, kstale, api, stage):
-    probed, skipped = (
-        kstale.json("doctor", "--probe", PATIENT),
-        kstale.json("doctor", "--skip", "lag"),
-    )
-    assert (probed.code, skipped.code) == (0, 0), probed.out
-    assert api.call("GET", f"/api/v1/namespaces/{stage.name}/pods")["items"] == []
-    report = skipped.report
-    assert (report["skipped"], report["server"]) == (["lag"], plane.url)
-    assert report["serverVersion"] == api.call("GET", "/version")["gitVersion"]
-    assert timestamp(120) < report["time"] <= timestamp()
-    assert {item["context"] for item in report["items"]} == {"sandbox"}
-    assert "without checking lag" in kstale("doctor", "--skip", "lag").out
-    assert kstale("doctor", "--skip", "lags").code == 2

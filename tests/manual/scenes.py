@@ -8,7 +8,7 @@ from tests.sandbox.fleet import fleet_kubeconfig
 from tests.sandbox.informers import Controllers
 from tests.sandbox.operators import Installation
 from tests.sandbox.plane import ControlPlane
-from tests.sandbox.pod_runner import pods_in, running_pods, set_phase
+from tests.sandbox.pod_runner import running_pods, set_phase
 from tests.sandbox.processes import eventually, free_port
 from tests.sandbox.products import Product
 from tests.sandbox.running import BIN, environment
@@ -16,7 +16,15 @@ from tests.sandbox.shop import Shop, empty
 from tests.sandbox.staging import Stage, name_of, owned_by, seconds_pass, timestamp
 from tests.sandbox.stores import Stores
 from tests.sandbox.terminal import PseudoTerminal
-from tests.sandbox.workloads import fail_pull, has_status, make_crash, pods_of, running, workload
+from tests.sandbox.workloads import (
+    fail_pull,
+    has_status,
+    make_crash,
+    pods_in,
+    pods_of,
+    running,
+    workload,
+)
 
 READY = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
 

@@ -4,11 +4,12 @@ import subprocess
 
 from tests.sandbox.api import path_of
 from tests.sandbox.kubelet import Kubelet
-from tests.sandbox.pod_runner import pods_in, set_phase
+from tests.sandbox.pod_runner import set_phase
 from tests.sandbox.processes import eventually, free_port
 from tests.sandbox.servers import HeldWatches
 from tests.sandbox.staging import Stage, name_of
 from tests.sandbox.tools import kro_chart, kro_program, program, python_prefix
+from tests.sandbox.workloads import pods_in
 
 # A Lease's holder begins with the host's name, which in a cluster is the Pod's.
 _AS_HOST = (

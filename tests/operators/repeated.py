@@ -7,25 +7,25 @@ import contextlib
 import itertools
 import random
 import sys
-import threading
 import time
 
 from tests.operators import objects
 from tests.operators.published import start_dask, start_kro
 from tests.sandbox.api import ApiFailure
 from tests.sandbox.plane import ControlPlane
-from tests.sandbox.pod_runner import pods_in, running_pods, set_phase
-from tests.sandbox.processes import eventually
+from tests.sandbox.pod_runner import running_pods, set_phase
+from tests.sandbox.processes import eventually, repeating
 from tests.sandbox.running import Kstale
 from tests.sandbox.shop import reader
 from tests.sandbox.staging import Stage, name_of, seconds_pass, unique
 from tests.sandbox.stores import Stores
+from tests.sandbox.workloads import pods_in
 
 HEALTHY_RUNS, STAGINGS, THRESHOLD = 100, 20, 5
 OPERATORS_TYPES = [
-    ("kro.run/v1alpha1", "webapps"),
-    ("kubernetes.dask.org/v1", "daskjobs"),
-    ("kubernetes.dask.org/v1", "daskclusters"),
+    (objects.KRO, "webapps"),
+    (objects.DASK, "daskjobs"),
+    (objects.DASK, "daskclusters"),
 ]
 TEMPERS = {
     "prompt": {},
@@ -38,7 +38,7 @@ TEMPERS = {
 @contextlib.contextmanager
 def churn(plane, stage):
     """Edits, new objects, deletions and Pods that flap, about three a second."""
-    api, chance, stop = plane.api, random.Random(0), threading.Event()
+    api, chance = plane.api, random.Random(0)
     with contextlib.ExitStack() as operators:
         scripts = [
             operators.enter_context(Stores(plane, stage, name, **temper))
@@ -73,19 +73,12 @@ def churn(plane, stage):
         def edit():
             api.patch(chance.choice([*stores, *apps]), {"spec": {"replicas": chance.randint(1, 3)}})
 
-        def run():
-            while not stop.wait(0.3):
-                with contextlib.suppress(ApiFailure):
-                    chance.choices([flap, recover, come_and_go, edit], [3, 3, 1, 2])[0]()
+        def step():
+            chance.choices([flap, recover, come_and_go, edit], [3, 3, 1, 2])[0]()
 
         seconds_pass(25)  # Each operator answers its first objects.
-        thread = threading.Thread(target=run, daemon=True)
-        thread.start()
-        try:
+        with repeating(step, 0.3, [ApiFailure]):
             yield
-        finally:
-            stop.set()
-            thread.join()
 
 
 def count_false_alarms(plane, stage, kstale, user):

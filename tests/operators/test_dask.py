@@ -5,9 +5,10 @@ import pytest
 from tests.operators.holding import check_named, held
 from tests.operators.objects import DASK, dask_cluster, dask_job
 from tests.operators.published import start_dask
-from tests.sandbox.pod_runner import pods_in, set_phase
+from tests.sandbox.pod_runner import set_phase
 from tests.sandbox.processes import eventually
 from tests.sandbox.staging import name_of, seconds_pass, unique
+from tests.sandbox.workloads import pods_in
 
 ONE_MORE_WORKER = {"spec": {"worker": {"replicas": 2}}}
 

@@ -5,9 +5,10 @@ import pytest
 from tests.operators.holding import alarm, check_named, held
 from tests.operators.objects import active_definition, graph_definition, web_app
 from tests.operators.published import start_kro
-from tests.sandbox.pod_runner import pods_in, set_phase
+from tests.sandbox.pod_runner import set_phase
 from tests.sandbox.processes import eventually
 from tests.sandbox.staging import name_of, uid_of, unique
+from tests.sandbox.workloads import pods_in
 
 
 @pytest.fixture(scope="module")

@@ -9,9 +9,9 @@ import threading
 
 from websocket import ABNF
 
-from tests.sandbox.api import path_of
 from tests.sandbox.servers import Server
 from tests.sandbox.staging import name_of, timestamp
+from tests.sandbox.workloads import bind
 
 _HANDSHAKE_SALT = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
 
@@ -30,9 +30,7 @@ class Kubelet(Server):
 
     def place(self, stage, pod, port=None):
         """Bind a Pod to a new Node of this kubelet."""
-        target = {"kind": "Node", "name": name_of(self.node(stage, control_plane=False))}
-        binding = {"apiVersion": "v1", "kind": "Binding", "metadata": {"name": name_of(pod)}}
-        stage.api.call("POST", f"{path_of(pod)}/binding", binding | {"target": target})
+        bind(stage.api, pod, self.node(stage, control_plane=False))
         self.ports[name_of(pod)] = port
 
     def _serve(self, exchange):

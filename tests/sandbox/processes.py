@@ -9,6 +9,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -46,6 +47,25 @@ def eventually(condition, what="a condition", timeout=60, ignoring=()):
         # A costly condition, such as a run of kstale, must leave the cores to the other tests.
         cost, waited = time.monotonic() - asked, time.monotonic() - began
         time.sleep(min(0.05 + 2 * cost + waited / 10, 3))
+
+
+@contextlib.contextmanager
+def repeating(step, every, ignoring=()):
+    """Call `step` again and again on another thread, until the block ends."""
+    stop = threading.Event()
+
+    def run():
+        while not stop.wait(every):
+            with contextlib.suppress(*ignoring):
+                step()
+
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
 
 
 @functools.cache

@@ -1,13 +1,12 @@
 """Workloads and what stands before them, with their Pods' statuses written as a kubelet would."""
 
 import contextlib
-import threading
 import time
 from email.utils import formatdate
 
 from tests.sandbox.api import ApiFailure, path_of
 from tests.sandbox.api_server import NOT_UP
-from tests.sandbox.processes import eventually
+from tests.sandbox.processes import eventually, repeating
 from tests.sandbox.servers import ApiProxy
 from tests.sandbox.staging import CONTAINERS, name_of, template, timestamp, uid_of
 
@@ -57,11 +56,14 @@ def autoscaler(stage, name, least=1):
     return stage.make("autoscaling/v2", "HorizontalPodAutoscaler", name, spec=spec)
 
 
+def pods_in(api, namespace, selector=""):
+    path = f"/api/v1/namespaces/{namespace}/pods?labelSelector={selector}"
+    return [{"apiVersion": "v1", "kind": "Pod"} | pod for pod in api.call("GET", path)["items"]]
+
+
 def pods_of(stage, name, count=1, placed=True):
     def listed():
-        path = f"/api/v1/namespaces/{stage.name}/pods?labelSelector=app={name}"
-        items = stage.api.call("GET", path)["items"]
-        found = [{"apiVersion": "v1", "kind": "Pod"} | each for each in items]
+        found = pods_in(stage.api, stage.name, f"app={name}")
         complete = len(found) == count and all("nodeName" in p["spec"] or not placed for p in found)
         return complete and found
 
@@ -115,29 +117,19 @@ def running(stage, name, node, replicas=1, **more):
     return made
 
 
-@contextlib.contextmanager
 def kubelet(stage, report=make_ready):
     """Reports on each new Pod of the namespace once, as soon as it is there."""
-    stop, seen = threading.Event(), set()
+    seen = set()
 
-    def run():
-        while not stop.wait(0.05):
-            with contextlib.suppress(*NOT_UP):
-                for pod in stage.api.call("GET", f"/api/v1/namespaces/{stage.name}/pods")["items"]:
-                    pod |= {"apiVersion": "v1", "kind": "Pod"}
-                    if "deletionTimestamp" in pod["metadata"]:
-                        stage.api.delete(pod, gracePeriodSeconds=0)
-                    elif uid_of(pod) not in seen:
-                        report(stage.api, pod)
-                        seen.add(uid_of(pod))
+    def tend():
+        for pod in pods_in(stage.api, stage.name):
+            if "deletionTimestamp" in pod["metadata"]:
+                stage.api.delete(pod, gracePeriodSeconds=0)
+            elif uid_of(pod) not in seen:
+                report(stage.api, pod)
+                seen.add(uid_of(pod))
 
-    thread = threading.Thread(target=run, daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join()
+    return repeating(tend, 0.05, NOT_UP)
 
 
 def has_status(api, body, wanted):
