@@ -5,6 +5,7 @@ It follows kubectl, which the tests use as the oracle. `client.py` is what the r
 
 import os
 
-# libcurl reads this variable on import, and would write TLS session keys to that file. Those keys
-# decrypt every credential that is sent.
-os.environ.pop("SSLKEYLOGFILE", None)
+# libcurl reads these variables by itself. With the first, it would write the keys that decrypt
+# every credential to a file. With the second, it would pose as a web browser.
+for _name in ("SSLKEYLOGFILE", "CURL_IMPERSONATE"):
+    os.environ.pop(_name, None)

@@ -2,29 +2,29 @@
 
 libcurl shares a connection only among the requests of one multi handle, and only one thread may
 touch that handle. So other threads queue functions for this thread to run, and read the responses
-from a queue. A socket pair (`_bell`) wakes the thread when there is work. See
-https://curl.se/libcurl/c/libcurl-multi.html.
+from a queue. See https://curl.se/libcurl/c/libcurl-multi.html.
+
+curl_cffi wraps the multi handle only for asyncio, so this file calls libcurl's functions (`lib`).
 """
 
 import contextlib
+import io
 import queue
-import selectors
-import socket
 import threading
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, cast
 
-import pycurl
+from curl_cffi import Curl, CurlECode, CurlError, CurlInfo, CurlMOpt, CurlOpt, ffi, lib
+from curl_cffi.curl import CURL_READFUNC_PAUSE, CURL_WRITEFUNC_PAUSE, CURLPAUSE_CONT
 
 from kstale.model.support.parallel import BETWEEN_SIGNALS
 
 # When this much of a response is unread, libcurl pauses it until the reader catches up.
 _MOST_UNREAD_BYTES = 4 * 1024 * 1024
-_SELECTOR_EVENTS = {
-    pycurl.POLL_IN: selectors.EVENT_READ,
-    pycurl.POLL_OUT: selectors.EVENT_WRITE,
-    pycurl.POLL_INOUT: selectors.EVENT_READ | selectors.EVENT_WRITE,
-}
+_ERROR_BYTES = 256
+_LONGEST_POLL_MILLISECONDS = 60_000
+SWITCHING_PROTOCOLS = 101
+Options = Mapping[CurlOpt, Any]
 
 
 class Ending(NamedTuple):
@@ -40,18 +40,30 @@ class Transfer:
     The queue gets b"" when the headers have arrived, then chunks of the body, and last an Ending.
     """
 
-    def __init__(self, curl: pycurl.Curl) -> None:
-        self.curl = curl
+    def __init__(self, options: Options) -> None:
+        self.handle = lib.curl_easy_init()
+        self.curl = Curl(handle=self.handle)
         self.status = 0
         self.headers: dict[str, str] = {}
         """The response headers, with names in lower case."""
         self.is_paused = False
+        self.unsent = b""
+        """For a WebSocket, the bytes that libcurl has yet to take."""
         self._news: queue.SimpleQueue[bytes | Ending] = queue.SimpleQueue()
-        self._header_lines: list[bytes] = []
+        self._head = io.BytesIO()
         self._untold: list[bytes] = []
         self._bytes_received = self._bytes_read = 0
-        curl.setopt(pycurl.HEADERFUNCTION, self._header_lines.append)
-        curl.setopt(pycurl.WRITEFUNCTION, self._take_body)
+        # libcurl copies texts, but keeps pointers to lists and buffers. So these must stay alive.
+        self._error = ffi.new("char[]", _ERROR_BYTES)
+        self._options = {**options, CurlOpt.ERRORBUFFER: self._error}
+        self.curl.setopt(CurlOpt.READFUNCTION, self._give_unsent)
+        for option, value in self._options.items():
+            self.curl.setopt(option, value)
+        self.curl.setopt(CurlOpt.HEADERDATA, self._head)
+        self.curl.setopt(CurlOpt.WRITEFUNCTION, self._take_body)
+
+    def number(self, info: CurlInfo) -> float:
+        return cast(float, self.curl.getinfo(info))
 
     def next_news(self, timeout: float) -> bytes | Ending:
         news = self._news.get(timeout=timeout)
@@ -59,87 +71,98 @@ class Transfer:
             self._bytes_read += len(news)
         return news
 
-    def tell(self, ending: Ending | None = None) -> None:
+    def tell(self) -> None:
         """Pass what has arrived so far to the reader.
 
         libcurl's callbacks only collect data, so that the reader is not woken for every small
         piece.
         """
-        if not self.status and any(line.isspace() for line in self._header_lines):
+        if not self.status and self._head.tell():
             self._read_head()
         if self._untold:
             self._news.put(b"".join(self._untold))
             self._untold.clear()
-        if ending is not None:
-            self._news.put(ending)
+
+    def end(self, code: int) -> None:
+        self.tell()
+        message = ffi.string(self._error) or ffi.string(lib.curl_easy_strerror(code))
+        self._news.put(Ending(code, message.decode(errors="replace")))
 
     def _read_head(self) -> None:
         """Set the status and headers, once those of the final response are complete.
 
-        A proxy's response to CONNECT, or a 1xx, has headers too, and comes before the real one.
+        A proxy's response to CONNECT, or a 100 Continue, has headers too, and comes first.
         """
         headers: dict[str, str] = {}
         is_whole = False
-        for line in self._header_lines:
+        for line in self._head.getvalue().splitlines():
             name, _, value = line.decode("latin-1").partition(":")
             if name.startswith("HTTP/"):
                 headers, is_whole = {}, False
             headers[name.lower()] = value.strip()
-            is_whole = is_whole or line.isspace()
-        if is_whole and (status := self.curl.getinfo(pycurl.RESPONSE_CODE)) >= 200:
+            is_whole = is_whole or not line
+        status = int(self.number(CurlInfo.RESPONSE_CODE)) if is_whole else 0
+        if status >= 200 or status == SWITCHING_PROTOCOLS:
             self.status, self.headers = status, headers
             self._news.put(b"")
+
+    def _give_unsent(self, most: int) -> bytes | int:
+        data, self.unsent = self.unsent[:most], self.unsent[most:]
+        return data or CURL_READFUNC_PAUSE
 
     def _take_body(self, data: bytes) -> int:
         if self._bytes_received - self._bytes_read > _MOST_UNREAD_BYTES:
             self.is_paused = True
-            return pycurl.WRITEFUNC_PAUSE
+            return CURL_WRITEFUNC_PAUSE
         self._bytes_received += len(data)
         self._untold.append(data)
         return len(data)
 
 
+def text_list(text: str) -> Any:
+    """Return a list of one text, for an option that curl_cffi does not convert by itself."""
+    return ffi.gc(lib.curl_slist_append(ffi.NULL, text.encode()), lib.curl_slist_free_all)
+
+
 class Multiplexer:
     def __init__(self, connections: int) -> None:
         self._orders: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self._running: dict[pycurl.Curl, Transfer] = {}
+        self._running: dict[Any, Transfer] = {}
         self._is_closing = False
-        self._bell, self._bell_push = socket.socketpair()
-        self._bell_push.setblocking(False)
-        self._selector = selectors.DefaultSelector()
-        self._selector.register(self._bell, selectors.EVENT_READ)
-        self._multi = pycurl.CurlMulti()
-        self._multi.setopt(pycurl.M_SOCKETFUNCTION, self._watch_socket)
-        self._multi.setopt(pycurl.M_TIMERFUNCTION, lambda _milliseconds: None)
-        self._multi.setopt(pycurl.M_MAXCONNECTS, connections)
+        # It is freed with this object, so that no thread can wake a handle that is gone.
+        self._multi = ffi.gc(lib.curl_multi_init(), lib.curl_multi_cleanup)
+        lib._curl_multi_setopt(self._multi, CurlMOpt.MAXCONNECTS, ffi.new("long*", connections))
         threading.Thread(target=self._run, daemon=True).start()
 
     def start(self, transfer: Transfer) -> None:
         def add() -> None:
-            self._running[transfer.curl] = transfer
-            self._multi.add_handle(transfer.curl)
+            self._running[transfer.handle] = transfer
+            lib.curl_multi_add_handle(self._multi, transfer.handle)
 
         self._order(add)
 
     def read(self, transfer: Transfer) -> bytes | Ending:
         """Wait for a transfer's next chunk or its Ending, resuming it if it was paused."""
-
-        def resume() -> None:
-            # If the request has failed meanwhile, its Ending says so.
-            with contextlib.suppress(pycurl.error):
-                transfer.curl.unpause()
-
         while True:
             if transfer.is_paused:
                 transfer.is_paused = False
-                self._order(resume)
+                self._order(lambda: transfer.curl.pause(CURLPAUSE_CONT))
             with contextlib.suppress(queue.Empty):
                 return transfer.next_news(timeout=BETWEEN_SIGNALS)
 
+    def send(self, transfer: Transfer, data: bytes) -> None:
+        """Send raw bytes on a connection that has become a WebSocket."""
+
+        def queue_and_resume() -> None:
+            transfer.unsent += data
+            transfer.curl.pause(CURLPAUSE_CONT)
+
+        self._order(queue_and_resume)
+
     def cancel(self, transfer: Transfer) -> None:
         def remove() -> None:
-            if self._running.pop(transfer.curl, None):
-                self._multi.remove_handle(transfer.curl)
+            if transfer.handle in self._running:
+                self._end(transfer.handle, CurlECode.ABORTED_BY_CALLBACK)
             transfer.curl.close()
 
         self._order(remove)
@@ -148,43 +171,31 @@ class Multiplexer:
         """Stop the thread and close its connections, once the running requests have ended."""
         self._order(lambda: setattr(self, "_is_closing", True))
 
-    def _order(self, order: Callable[[], None]) -> None:
+    def _order(self, order: Callable[[], Any]) -> None:
         self._orders.put(order)
-        # Ignore errors on the wake-up socket: if it is full, the thread is about to wake, and if it
-        # is closed, the thread has exited.
-        with contextlib.suppress(OSError):
-            self._bell_push.send(b"!")
+        lib.curl_multi_wakeup(self._multi)
 
     def _run(self) -> None:
         try:
             while self._running or not self._is_closing:
                 self._turn()
         finally:
-            for transfer in self._running.values():
-                transfer.tell(Ending(pycurl.E_FAILED_INIT, "libcurl has stopped"))
-            for resource in (self._multi, self._selector, self._bell, self._bell_push):
-                resource.close()
+            for handle in list(self._running):
+                self._end(handle, CurlECode.FAILED_INIT)
 
     def _turn(self) -> None:
-        milliseconds = self._multi.timeout()
-        for key, _ in self._selector.select(None if milliseconds < 0 else milliseconds / 1000):
-            if key.fileobj is self._bell:
-                self._bell.recv(4096)
-            else:
-                self._multi.socket_action(key.fd, 0)
+        lib.curl_multi_poll(self._multi, ffi.NULL, 0, _LONGEST_POLL_MILLISECONDS, ffi.NULL)
         while not self._orders.empty():
-            self._orders.get()()
-        if self._multi.timeout() == 0:
-            self._multi.socket_action(pycurl.SOCKET_TIMEOUT, 0)
-        _, succeeded, failed = self._multi.info_read()
-        for curl, code, message in [*((curl, 0, "") for curl in succeeded), *failed]:
-            self._multi.remove_handle(curl)
-            self._running.pop(curl).tell(Ending(code, message))
+            # An order fails if its request has failed meanwhile, and then the Ending says why.
+            with contextlib.suppress(CurlError):
+                self._orders.get()()
+        unused_count = ffi.new("int*")
+        lib.curl_multi_perform(self._multi, unused_count)
+        while finished := lib.curl_multi_info_read(self._multi, unused_count):
+            self._end(finished.easy_handle, finished.data.result)
         for transfer in self._running.values():
             transfer.tell()
 
-    def _watch_socket(self, what: int, descriptor: int, _multi: Any, _data: Any) -> None:
-        if descriptor in self._selector.get_map():
-            self._selector.unregister(descriptor)
-        if what in _SELECTOR_EVENTS:
-            self._selector.register(descriptor, _SELECTOR_EVENTS[what])
+    def _end(self, handle: Any, code: int) -> None:
+        lib.curl_multi_remove_handle(self._multi, handle)
+        self._running.pop(handle).end(code)

@@ -5,19 +5,25 @@ import os
 from typing import Any
 from urllib.parse import unquote_to_bytes, urlsplit
 
-import pycurl
+from curl_cffi import CurlOpt
 
-from kstale.client.tls import Tls, system_authorities
+from kstale.client.tls import NATIVE_AUTHORITIES, Tls, system_authorities
 from kstale.model.support.errors import KstaleError
 from kstale.model.support.wording import public_url
 
 _PORTS = {"http": 80, "https": 443, "socks5": 1080, "socks5h": 1080}
 
 
+def port_of(url: str) -> int:
+    """Return a URL's port, or its scheme's usual one. That is 0 for an unknown scheme."""
+    parts = urlsplit(url)
+    return parts.port or _PORTS.get(parts.scheme, 0)
+
+
 def proxy_from_environment(url: str) -> str | None:
     parts = urlsplit(url)
     host = (parts.hostname or "").lower()
-    port = parts.port or (443 if parts.scheme == "https" else 80)
+    port = port_of(url)
     proxy = _variable(f"{parts.scheme}_proxy")
     exceptions = [entry.strip().lower() for entry in _variable("no_proxy").split(",")]
     if (
@@ -29,33 +35,33 @@ def proxy_from_environment(url: str) -> str | None:
     return proxy if "://" in proxy else f"http://{proxy}"
 
 
-def proxy_options(proxy: str | None, tls: Tls) -> dict[int, Any]:
+def proxy_options(proxy: str | None, tls: Tls) -> dict[CurlOpt, Any]:
     """Return the libcurl options for using this proxy, or none.
 
     The empty defaults stop libcurl from reading the proxy variables, by rules that are not Go's.
     """
-    options: dict[int, Any] = {pycurl.PROXY: "", pycurl.NOPROXY: ""}
+    options: dict[CurlOpt, Any] = {CurlOpt.PROXY: "", CurlOpt.NOPROXY: ""}
     if not proxy:
         return options
     try:
         parts = urlsplit(proxy)
-        options[pycurl.PROXYPORT] = parts.port or _PORTS[parts.scheme]
+        options[CurlOpt.PROXYPORT] = parts.port or _PORTS[parts.scheme]
     except (ValueError, KeyError):
         raise KstaleError(
             f"the proxy {public_url(proxy)} is not an http(s) or socks5 URL"
         ) from None
     # Like Go, let a SOCKS proxy resolve names. The user name and password are kept out of the URL,
     # since errors may quote it.
-    options[pycurl.PROXY] = public_url(proxy).replace("socks5:", "socks5h:", 1).encode()
+    options[CurlOpt.PROXY] = public_url(proxy).replace("socks5:", "socks5h:", 1).encode()
     if parts.username:
-        options[pycurl.PROXYUSERNAME] = unquote_to_bytes(parts.username)
-        options[pycurl.PROXYPASSWORD] = unquote_to_bytes(parts.password or "")
+        options[CurlOpt.PROXYUSERNAME] = unquote_to_bytes(parts.username)
+        options[CurlOpt.PROXYPASSWORD] = unquote_to_bytes(parts.password or "")
     if parts.scheme == "https":
-        options[pycurl.PROXY_CAINFO], options[pycurl.PROXY_CAPATH] = system_authorities()
-        options[pycurl.PROXY_CAINFO_BLOB] = tls.proxy_authorities()
-        options[pycurl.PROXY_SSL_OPTIONS] = pycurl.SSLOPT_NATIVE_CA
-        options[pycurl.PROXY_SSL_VERIFYPEER] = not tls.insecure
-        options[pycurl.PROXY_SSL_VERIFYHOST] = 0 if tls.insecure else 2
+        options[CurlOpt.PROXY_CAINFO], options[CurlOpt.PROXY_CAPATH] = system_authorities()
+        options[CurlOpt.PROXY_CAINFO_BLOB] = tls.proxy_authorities()
+        options[CurlOpt.PROXY_SSL_OPTIONS] = NATIVE_AUTHORITIES
+        options[CurlOpt.PROXY_SSL_VERIFYPEER] = not tls.insecure
+        options[CurlOpt.PROXY_SSL_VERIFYHOST] = 0 if tls.insecure else 2
     return options
 
 

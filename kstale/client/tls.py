@@ -3,16 +3,25 @@
 import base64
 import os
 import re
+import ssl
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import pycurl
+from curl_cffi import CurlOpt, ffi
 
 from kstale.model.support import files
 from kstale.model.support.errors import KstaleError
 
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----")
+# Those that Go accepts. By default BoringSSL would refuse a server with a P-521 or Ed25519 key.
+_SIGNATURES = (
+    "ecdsa_secp256r1_sha256,ecdsa_secp384r1_sha384,ecdsa_secp521r1_sha512,ed25519,"
+    "rsa_pss_rsae_sha256,rsa_pss_rsae_sha384,rsa_pss_rsae_sha512,"
+    "rsa_pkcs1_sha256,rsa_pkcs1_sha384,rsa_pkcs1_sha512"
+)
+NATIVE_AUTHORITIES = 16
+"""libcurl's CURLSSLOPT_NATIVE_CA, which trusts the certificate store of Windows or macOS."""
 
 
 class KeyPair(NamedTuple):
@@ -45,24 +54,24 @@ class Tls:
     server_name: str | None = None
     """The name to expect in the server's certificate, if it is not the host in the URL."""
 
-    def options(self) -> dict[int, Any]:
-        options: dict[int, Any] = {
-            pycurl.SSL_VERIFYPEER: not self.insecure,
-            pycurl.SSL_VERIFYHOST: 2 if self.checks_name and not self.insecure else 0,
-            pycurl.CAINFO: None,
-            pycurl.CAPATH: None,
+    def options(self) -> dict[CurlOpt, Any]:
+        options: dict[CurlOpt, Any] = {
+            CurlOpt.SSL_VERIFYPEER: not self.insecure,
+            CurlOpt.SSL_VERIFYHOST: 2 if self.checks_name and not self.insecure else 0,
+            CurlOpt.SSL_SIG_HASH_ALGS: _SIGNATURES,
+            CurlOpt.CAINFO: ffi.NULL,
+            CurlOpt.CAPATH: ffi.NULL,
         }
         if self.authority is not None:
-            options[pycurl.CAINFO_BLOB] = bundle_of(self.authority)
+            options[CurlOpt.CAINFO_BLOB] = bundle_of(self.authority)
         elif not self.insecure:
-            options[pycurl.CAINFO], options[pycurl.CAPATH] = system_authorities()
+            options[CurlOpt.CAINFO], options[CurlOpt.CAPATH] = system_authorities()
             if named := _named_authorities():
-                options[pycurl.CAINFO_BLOB] = bundle_of(named, _system_bundle())
-            options[pycurl.SSL_OPTIONS] = pycurl.SSLOPT_NATIVE_CA
+                options[CurlOpt.CAINFO_BLOB] = bundle_of(named, _system_bundle())
+            options[CurlOpt.SSL_OPTIONS] = NATIVE_AUTHORITIES
         if self.key_pair:
-            options[pycurl.SSLCERT_BLOB] = self.key_pair.chain.encode()
-            options[pycurl.SSLKEY_BLOB] = self.key_pair.key.encode()
-            options[pycurl.KEYPASSWD] = ""  # Or OpenSSL would prompt for a passphrase.
+            options[CurlOpt.SSLCERT_BLOB] = self.key_pair.chain.encode()
+            options[CurlOpt.SSLKEY_BLOB] = self.key_pair.key.encode()
         return options
 
     def proxy_authorities(self) -> bytes:
@@ -79,8 +88,6 @@ def bundle_of(*texts: str) -> bytes:
 
 
 def _is_a_certificate(block: str) -> bool:
-    import ssl
-
     try:
         ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=block)
     except (ssl.SSLError, TypeError):
@@ -89,14 +96,14 @@ def _is_a_certificate(block: str) -> bool:
 
 
 def _named_authorities() -> str:
-    """Return the text of every file in SSL_CERT_DIR. OpenSSL reads only those with hashed names."""
+    """Return the text of every file in SSL_CERT_DIR. libcurl reads only those with hashed names."""
     folders = filter(None, os.environ.get("SSL_CERT_DIR", "").split(os.pathsep))
     return "".join(_text_in(path) for folder in folders for path in Path(folder).glob("*"))
 
 
 def _system_bundle() -> str:
-    file, _ = system_authorities()
-    return _text_in(Path(os.fsdecode(file))) if file else ""
+    file = ssl.get_default_verify_paths().cafile
+    return _text_in(Path(file)) if file else ""
 
 
 def _text_in(path: Path) -> str:
@@ -106,12 +113,10 @@ def _text_in(path: Path) -> str:
         return ""
 
 
-def system_authorities() -> tuple[bytes | None, bytes | None]:
-    """Return the system's CA bundle file and CA folder.
+def system_authorities() -> tuple[Any, Any]:
+    """Return the system's CA bundle file and CA folder, as values for libcurl's options.
 
     The libcurl in a wheel knows only the paths of the machine that built it.
     """
-    import ssl
-
     file, folder, *_ = ssl.get_default_verify_paths()
-    return os.fsencode(file) if file else None, os.fsencode(folder) if folder else None
+    return file or ffi.NULL, folder or ffi.NULL

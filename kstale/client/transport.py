@@ -8,9 +8,6 @@ import contextlib
 import io
 import itertools
 import math
-import os
-import re
-import socket
 import string
 import threading
 import zlib
@@ -19,41 +16,35 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-import pycurl
+from curl_cffi import CurlECode, CurlHttpVersion, CurlInfo, CurlOpt, CurlWsOption
 
 from kstale import __version__
-from kstale.client import proxies
-from kstale.client.multiplexer import Ending, Multiplexer, Transfer
+from kstale.client import curl_errors, host_names, proxies
+from kstale.client.multiplexer import Ending, Multiplexer, Options, Transfer, text_list
 from kstale.client.tls import Tls
 from kstale.model.failures import RequestError, TransportError
-from kstale.model.support.wording import excerpt, public_url
+from kstale.model.support.wording import public_url
 
 # This is also the number of HTTP/2 streams that an API server allows on one connection.
 MOST_AT_ONCE = 100
 MIB = 1024 * 1024
 _CHUNK = 256 * 1024
-_ALWAYS = {
-    pycurl.USERAGENT: f"kstale/{__version__}",
-    pycurl.CONNECTTIMEOUT: 10,
-    pycurl.NOSIGNAL: True,
-    pycurl.TCP_KEEPALIVE: True,
-    pycurl.PATH_AS_IS: True,
+_CONNECT_TIMEOUT = 10
+_ALWAYS: dict[CurlOpt, Any] = {
+    CurlOpt.USERAGENT: f"kstale/{__version__}",
+    CurlOpt.CONNECTTIMEOUT: _CONNECT_TIMEOUT,
+    CurlOpt.NOSIGNAL: True,
+    CurlOpt.TCP_KEEPALIVE: True,
+    CurlOpt.PATH_AS_IS: True,
     # Learn whether the first connection can be shared before opening another.
-    pycurl.PIPEWAIT: True,
+    CurlOpt.PIPEWAIT: True,
+    # This libcurl has a browser's flow control, in which three unread watches would use up the
+    # connection's window. These are: no server push, 1 MiB for a stream, and enough for them all.
+    CurlOpt.HTTP2_SETTINGS: f"2:0;4:{MIB}",
+    CurlOpt.HTTP2_WINDOW_UPDATE: 10 * MOST_AT_ONCE * MIB,
 }
 RequestLog = Callable[[str], None]
 Headers = Iterable[tuple[str, str]]
-
-
-_E_PROXY = 97  # pycurl has no name for it.
-_UNRESOLVED = (pycurl.E_COULDNT_RESOLVE_HOST, pycurl.E_COULDNT_RESOLVE_PROXY)
-_NOT_CONNECTED = (*_UNRESOLVED, pycurl.E_COULDNT_CONNECT, _E_PROXY)
-_BAD_SETTINGS = {
-    pycurl.E_SSL_CACERT_BADFILE: "the certificate authority holds no PEM certificate",
-    pycurl.E_SSL_CERTPROBLEM: "the client certificate and key are not a matching PEM pair",
-    # libcurl gives this code for a key that it cannot read.
-    pycurl.E_BAD_FUNCTION_ARGUMENT: "the client certificate and key are not a matching PEM pair",
-}
 
 
 @dataclass(frozen=True)
@@ -62,6 +53,8 @@ class Response:
     headers: Mapping[str, str]
     """The response headers, with names in lower case."""
     chunks: Iterator[bytes]
+    send: Callable[[bytes], None]
+    """Sends raw bytes, if the connection has become a WebSocket."""
 
     def read(self, limit: int) -> bytes:
         body = io.BytesIO()
@@ -94,7 +87,7 @@ class Transport:
         """
         self._lock = threading.Lock()
         self._multiplexer: Multiplexer | None = None
-        self._server_name, self._has_proxy = tls.server_name, bool(proxy)
+        self._server_name, self._proxy = tls.server_name, proxy
         self._options = _ALWAYS | tls.options() | proxies.proxy_options(proxy, tls)
         self._trace, self._on_answer = trace, on_answer
         self._slots = threading.BoundedSemaphore(at_once)
@@ -109,17 +102,28 @@ class Transport:
         body: bytes | None = None,
         *,
         shown_as: str | None = None,
-        through: socket.socket | None = None,
+        as_websocket: bool = False,
+        local_port: int | None = None,
     ) -> Iterator[Response]:
         """Send a request, and yield the response, whose body is streamed.
 
-        `through` is an already connected socket to send it on. `shown_as` is the URL for the trace.
+        With `as_websocket` it asks for an upgrade, and the body is the raw frames. With
+        `local_port` it connects to that port on loopback. `shown_as` is the URL for the trace.
         """
         # libcurl also speaks FTP and reads local files, and a redirect must not lead it to either.
         if urlsplit(url).scheme not in ("http", "https"):
             raise TransportError("InvalidURL", f"{public_url(url)} is not an http(s) URL")
-        extra = _write_options(method, body) | _socket_options(through)
-        transfer, outcome = Transfer(self.handle(url, headers, timeout, extra)), "failed"
+        options = {
+            **self._options,
+            **self._address_options(url, headers, timeout, local_port),
+            **_write_options(method, body),
+            CurlOpt.TIMEOUT_MS: math.ceil(timeout * 1000),
+        }
+        if as_websocket:
+            options[CurlOpt.URL] = options[CurlOpt.URL].replace("http", "ws", 1)
+            options[CurlOpt.WS_OPTIONS] = CurlWsOption.RAW_MODE
+            options[CurlOpt.UPLOAD] = True
+        transfer, outcome = Transfer(options), "failed"
         with self._slots:
             multiplexer = self._start(transfer)
             try:
@@ -128,32 +132,46 @@ class Transport:
                 outcome = str(transfer.status)
                 gzipped = transfer.headers.get("content-encoding", "").lower() in ("gzip", "x-gzip")
                 yield Response(
-                    transfer.status, transfer.headers, inflate(chunks) if gzipped else chunks
+                    transfer.status,
+                    transfer.headers,
+                    inflate(chunks) if gzipped else chunks,
+                    lambda data: multiplexer.send(transfer, data),
                 )
             finally:
                 multiplexer.cancel(transfer)
                 if self._trace:
                     self._trace(f"{method} {shown_as or public_url(url)} {outcome}")
 
-    def handle(
-        self, url: str, headers: Headers, timeout: float, extra: Mapping[int, Any]
-    ) -> pycurl.Curl:
-        """Return a libcurl handle that is set up for a request, without sending it."""
+    def _address_options(
+        self, url: str, headers: Headers, timeout: float, local_port: int | None
+    ) -> Options:
+        """Return the options that say where to connect, which name to expect, and what to ask."""
         lines = [f"{name}: {value}" if value.strip() else f"{name};" for name, value in headers]
-        options = {**self._options, **extra, pycurl.TIMEOUT_MS: math.ceil(timeout * 1000)}
+        options: dict[CurlOpt, Any] = {}
         parts = urlsplit(url)
-        if self._server_name and parts.scheme in ("https", "wss"):
+        if local_port:
+            options[CurlOpt.CONNECT_TO] = text_list(f"::127.0.0.1:{local_port}")
+        else:
+            options[CurlOpt.RESOLVE] = [self._resolved(url, timeout)]
+        if self._server_name and parts.scheme == "https":
             # libcurl verifies the host name in the URL. So put the expected name there, and still
             # connect to the original address.
-            options[pycurl.CONNECT_TO] = [f"::{_host(parts.hostname)}:{parts.port or 443}".encode()]
+            address = f"{_host(parts.hostname)}:{proxies.port_of(url)}"
+            options[CurlOpt.CONNECT_TO] = text_list(f"::{address}")
             lines.append(f"Host: {parts.netloc}")
             url = parts._replace(netloc=_host(self._server_name)).geturl()
-        options[pycurl.URL] = quote(url, safe=string.punctuation, errors="surrogateescape")
-        options[pycurl.HTTPHEADER] = [line.encode() for line in (*lines, "Expect:")]
-        curl = pycurl.Curl()
-        for option, value in options.items():
-            curl.setopt(option, value)
-        return curl
+        options[CurlOpt.URL] = quote(url, safe=string.punctuation, errors="surrogateescape")
+        options[CurlOpt.HTTPHEADER] = [line.encode() for line in (*lines, "Expect:")]
+        return options
+
+    def _resolved(self, url: str, timeout: float) -> str:
+        """Return the addresses of the proxy, or else of the server, in libcurl's form."""
+        first_hop = self._proxy or url
+        host = urlsplit(first_hop).hostname or ""
+        addresses = host_names.addresses_of(host, min(timeout, _CONNECT_TIMEOUT))
+        if not addresses:
+            raise curl_errors.not_connected(url, "no such host", has_proxy=bool(self._proxy))
+        return f"{_host(host)}:{proxies.port_of(first_hop)}:{','.join(map(_host, addresses))}"
 
     def close(self) -> None:
         """Close the connections once the running requests finish. Later requests open new ones."""
@@ -175,49 +193,37 @@ class Transport:
     ) -> Iterator[bytes]:
         while not isinstance(news := multiplexer.read(transfer), Ending):
             yield news
-        curl = transfer.curl
         # After a timeout, drop the connections: one may have died silently, and libcurl would go on
         # reusing it.
-        if news.code == pycurl.E_OPERATION_TIMEDOUT and multiplexer is self._multiplexer:
+        if news.code == CurlECode.OPERATION_TIMEDOUT and multiplexer is self._multiplexer:
             self.close()
         if news.code:
-            raise explain(curl, news, url, timeout, has_proxy=self._has_proxy)
-        if transfer.status < 300:
-            asked = curl.getinfo(pycurl.PRETRANSFER_TIME)
-            is_shared = curl.getinfo(pycurl.INFO_HTTP_VERSION) == pycurl.CURL_HTTP_VERSION_2_0
-            self._on_answer(curl.getinfo(pycurl.STARTTRANSFER_TIME) - asked, is_shared)
+            raise curl_errors.explain(transfer, news, url, timeout, has_proxy=bool(self._proxy))
+        if 200 <= transfer.status < 300:
+            asked = transfer.number(CurlInfo.PRETRANSFER_TIME)
+            is_shared = transfer.number(CurlInfo.HTTP_VERSION) == CurlHttpVersion.V2_0
+            self._on_answer(transfer.number(CurlInfo.STARTTRANSFER_TIME) - asked, is_shared)
 
 
 def _host(name: str | None) -> str:
     return f"[{name}]" if name and ":" in name else name or ""
 
 
-def _write_options(method: str, body: bytes | None) -> dict[int, Any]:
+def _write_options(method: str, body: bytes | None) -> Options:
     if method == "GET":
         return {}
     # When a reused connection dies with no response, libcurl resends the request, whatever its
-    # method (Curl_retry_request). The server may have applied a write by then, so abort the resend.
-    attempts = itertools.count()
-
-    def only_once(*_addresses: Any) -> int:
-        return pycurl.PREREQFUNC_ABORT if next(attempts) else pycurl.PREREQFUNC_OK
-
-    options = {
-        pycurl.CUSTOMREQUEST: method,
-        pycurl.PREREQFUNCTION: only_once,
+    # method (Curl_retry_request). The server may have applied a write by then. So the body is a
+    # stream that libcurl cannot rewind, and a write without one gets a new connection.
+    return {
+        CurlOpt.CUSTOMREQUEST: method,
+        CurlOpt.UPLOAD: True,
+        CurlOpt.READFUNCTION: io.BytesIO(body or b"").read,
+        CurlOpt.INFILESIZE_LARGE: len(body or b""),
+        CurlOpt.FRESH_CONNECT: not body,
         # Use HTTP/1.1: API servers send HTTP/2 GOAWAYs to spread their load, and each would fail
         # the writes in flight.
-        pycurl.HTTP_VERSION: pycurl.CURL_HTTP_VERSION_1_1,
-    }
-    return options if body is None else options | {pycurl.POSTFIELDS: body}
-
-
-def _socket_options(connected: socket.socket | None) -> dict[int, Any]:
-    if connected is None:
-        return {}
-    return {
-        pycurl.OPENSOCKETFUNCTION: lambda _purpose, _address: connected,
-        pycurl.SOCKOPTFUNCTION: lambda _descriptor, _purpose: pycurl.SOCKOPT_ALREADY_CONNECTED,
+        CurlOpt.HTTP_VERSION: CurlHttpVersion.V1_1,
     }
 
 
@@ -244,36 +250,3 @@ def inflate(chunks: Iterable[bytes]) -> Iterator[bytes]:
 
 def basic_authorization(username: str, password: str) -> str:
     return "Basic " + base64.b64encode(f"{username}:{password}".encode()).decode()
-
-
-# Turning libcurl's error codes into kstale's errors.
-#
-# The codes are listed at https://curl.se/libcurl/c/libcurl-errors.html.
-
-
-def explain(
-    curl: pycurl.Curl, ending: Ending, url: str, timeout: float, *, has_proxy: bool
-) -> TransportError:
-    code, said = ending.code, excerpt(ending.message)
-    host = urlsplit(public_url(url)).netloc
-    if code in _BAD_SETTINGS:
-        return TransportError("BadCertificate", f"{_BAD_SETTINGS[code]} ({said})")
-    if (refusal := curl.getinfo(pycurl.HTTP_CONNECTCODE)) >= 300:
-        return TransportError("Unreachable", f"the proxy did not connect to {host}: HTTP {refusal}")
-    if code in _NOT_CONNECTED:
-        errno = curl.getinfo(pycurl.OS_ERRNO)
-        cause = "no such host" if code in _UNRESOLVED else os.strerror(errno) if errno else said
-        lead = "the proxy did not connect" if has_proxy else "cannot connect"
-        return TransportError("Unreachable", f"{lead} to {host}: {cause.lower()}")
-    if code == pycurl.E_OPERATION_TIMEDOUT:
-        return TransportError("Timeout", f"{host} did not finish answering within {timeout:.3g}s")
-    if code == pycurl.E_PEER_FAILED_VERIFICATION:
-        reason = said.rpartition(": ")[2]
-        reason = f"name mismatch: {reason}" if "subject name" in reason else reason
-        owner = f"{host} or of its proxy" if has_proxy and not refusal else host
-        return TransportError("Untrusted", f"the certificate of {owner} is not trusted: {reason}")
-    if (alert := re.search(r"SSL routines::([\w /]+)", said)) and "eof" not in alert[1]:
-        return TransportError("TLSFailed", f"TLS with {host} failed: {alert[1]}")
-    if code == pycurl.E_URL_MALFORMAT:
-        return TransportError("InvalidURL", f"{public_url(url)} is not a valid URL")
-    return TransportError("ConnectionLost", f"the answer from {host} was cut off")

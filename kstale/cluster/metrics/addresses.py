@@ -8,7 +8,6 @@ from urllib.parse import unquote, urljoin, urlsplit
 from kstale.client import proxies
 from kstale.client.client import Client
 from kstale.client.credentials import Credential
-from kstale.client.portforward import Tunnel
 from kstale.client.tls import Tls
 from kstale.client.transport import Response, Transport, basic_authorization
 from kstale.cluster.metrics.samples import parse_scrape
@@ -117,6 +116,9 @@ class PodAddress:
         authentication: Authentication,
         schemes: tuple[str, ...] = ("https", "http"),
     ) -> None:
+        # The `kubernetes` package takes a quarter of a second to import.
+        from kstale.client.portforward import Tunnel
+
         self._client, self._authentication, self._schemes = client, authentication, schemes
         self._tunnel = Tunnel(client, namespace, pod, port)
         self._host, self._title = f"localhost:{port}", f"port {port} of pod/{pod}"
@@ -142,8 +144,8 @@ class PodAddress:
         url = f"{scheme}://{self._host}/metrics{suffix}"
         try:
             with (
-                self._tunnel.dial() as tunnel,
-                transport.open("GET", url, headers.items(), timeout, through=tunnel) as response,
+                self._tunnel.listening() as port,
+                transport.open("GET", url, headers.items(), timeout, local_port=port) as response,
             ):
                 return consume(_successful(response))
         except TransportError as error:
@@ -168,7 +170,7 @@ class ApiServerAddress:
 
 def _origin(url: str) -> tuple[str, str | None, int]:
     parts = urlsplit(url)
-    return parts.scheme, parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
+    return parts.scheme, parts.hostname, proxies.port_of(url)
 
 
 def _successful(response: Response) -> Response:

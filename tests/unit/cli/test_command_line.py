@@ -109,11 +109,13 @@ def test_a_wrong_command_line_exits_2_and_says_why(kstale, words, message):
     assert message in result.err and "hunter2" not in result.err
 
 
-@pytest.mark.parametrize(("word", "heavy"), [("--help", {"pycurl", "msgspec"}), ("doctor", set())])
+@pytest.mark.parametrize(
+    ("word", "heavy"), [("--help", {"curl_cffi", "ssl", "msgspec"}), ("doctor", set())]
+)
 def test_a_run_imports_only_what_it_needs(word, heavy):
     script = f"import sys, kstale.cli.main as m; m.run([{word!r}], 'kstale'); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert not {"ssl", "rich", "requests", "pydantic", *heavy} & {*loaded}
+    assert not {"kubernetes", "rich", "requests", "pydantic", *heavy} & {*loaded}
 
 
 def test_completion_gives_up_quietly_on_a_dead_cluster(kstale):
