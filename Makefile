@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: test test-operators test-operators-bounds test-unit test-latest lint demo sandbox bench bench-latest generate manual picture example
+.PHONY: test test-operators test-operators-bounds test-windows test-unit test-latest lint demo sandbox bench bench-latest generate manual picture example
 
 # The tests are compiled once, by a first collection, and not by each worker.
 test test-latest test-unit: export PYTHONDONTWRITEBYTECODE =
@@ -21,6 +21,9 @@ test-operators: $(INSTALLED)
 test-operators-bounds: $(INSTALLED)
 	$(BIN)/python -m tests.sandbox.tools --operators
 	$(BIN)/python -m tests.operators.repeated $(ARGS)
+
+test-windows: $(INSTALLED)
+	$(BIN)/pytest $(or $(ARGS),tests/windows/test_*.py)
 
 test-unit: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 2 --dist worksteal $(or $(ARGS),tests/unit)

@@ -22,8 +22,8 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 # `make test-latest` runs these.
 collect_ignore = [] if LATEST else ["cluster/test_lag_latest.py"]
-# `make test-operators` names this folder, which is then collected all the same.
-collect_ignore.append("operators")
+# Their make targets name these files, which are then collected all the same.
+collect_ignore += ["operators", "windows"]
 pytest_plugins = ["tests.sandbox.workers"]
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
 from kstale.client import kubeconfig
 from kstale.cluster.connection import Cluster, Feedback
@@ -22,7 +23,7 @@ from tests.sandbox.processes import eventually
 from tests.sandbox.relay import splice
 from tests.sandbox.running import Kstale
 from tests.sandbox.servers import ApiProxy, Server, serving
-from tests.sandbox.staging import timestamp
+from tests.sandbox.staging import Stage, allow, timestamp
 from tests.sandbox.tools import program
 
 REVIEW = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}
@@ -211,6 +212,62 @@ def test_a_socks_proxy_is_honoured(plane, whoami):
         settings = {"server": "https://localhost:1", "tls_server_name": "kubernetes.sandbox"}
         assert whoami(plane.write_kubeconfig("k", proxy_url=url, **settings)) == "admin"
         proxy.shutdown()
+
+
+@pytest.mark.parametrize(
+    "new_key",
+    [
+        lambda: rsa.generate_private_key(65537, 2048),
+        lambda: ec.generate_private_key(ec.SECP384R1()),
+        lambda: ec.generate_private_key(ec.SECP521R1()),
+        ed25519.Ed25519PrivateKey.generate,
+    ],
+    ids=["RSA", "P-384", "P-521", "Ed25519"],
+)
+def test_each_kind_of_key_serves_for_the_user_and_for_the_server(plane, whoami, new_key):
+    chain, key = plane.authority.issue("frank", key=new_key())
+    user = {"client-certificate": str(chain), "client-key": str(key)}
+    assert whoami(plane.write_kubeconfig("k", user=user)) == "frank"
+    with serving("{}", certificate=(chain, key)) as server:
+        client = connect(kubeconfig=str(plane.write_kubeconfig("k", server=server.url))).client
+        assert client.request("GET", "/") == b"{}"
+
+
+def test_a_name_is_looked_up_once_and_by_the_system(plane, monkeypatch):
+    asked, look_up = [], socket.getaddrinfo
+
+    def as_on_a_vpn(host, *others, **settings):
+        asked.append(host)
+        if host == "unknown.sandbox":
+            raise socket.gaierror
+        return look_up("127.0.0.1", *others, **settings)
+
+    monkeypatch.setattr(socket, "getaddrinfo", as_on_a_vpn)
+    path = plane.write_kubeconfig("k", server=f"https://kubernetes.sandbox:{plane.port}")
+    users = in_parallel(identity, [connect(kubeconfig=str(path))] * 16)
+    # Twice, if the run falls into two periods of the cache.
+    assert {user["username"] for user in users} == {"admin"} and len(asked) <= 2
+    path = plane.write_kubeconfig("k", server="https://unknown.sandbox")
+    with pytest.raises(KstaleError, match=r"cannot connect to unknown\.sandbox: no such host"):
+        identity(connect(kubeconfig=str(path)))
+
+
+def test_a_port_forward_has_every_setting_of_the_kubeconfig(plane, kstale, static_pod, tmp_path):
+    chain, key = plane.authority.issue("grace", "system:masters")
+    user = issuing(tmp_path, clientCertificateData=chain.read_text(), clientKeyData=key.read_text())
+    certificate = plane.authority.issue("proxy")
+    with (
+        Server(lambda exchange: exchange.tunnel(plane.port), certificate) as proxy,
+        serving("# nothing\n") as metrics,
+    ):
+        settings = {"server": "https://localhost:1", "tls_server_name": "kubernetes.sandbox"}
+        path = plane.write_kubeconfig("k", user=user, proxy_url=proxy.url, **settings)
+        words = ("lag", "--kubeconfig", path, "--pod", static_pod(metrics.port, mirror=False))
+        reader = Stage(plane.api).user([allow("get list", "pods")], everywhere=True)
+        refused = kstale(*words, "--as", reader)
+        assert not metrics.requests and "pods/portforward" in refused.text
+        kstale(*words, env={"TMPDIR": str(tmp_path / "no-such-folder")})
+    assert [request.route for request in metrics.requests] == ["/metrics"]
 
 
 def test_chain_expiry_and_name_are_still_checked(plane, tmp_path):

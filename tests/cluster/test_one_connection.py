@@ -131,6 +131,20 @@ def test_a_watch_that_nobody_reads_holds_up_nothing_and_loses_nothing(plane, sta
     assert (seen, relay.connections) == (set(names), 1)
 
 
+def test_many_unread_watches_do_not_use_up_the_connections_window(plane, stage):
+    in_parallel(lambda n: stage.config_map(f"c{n}", data={"a": "x" * (MIB // 2)}), range(16), 4)
+    path, client = f"/api/v1/namespaces/{stage.name}/configmaps", client_of(plane, plane.url, 60)
+
+    def with_open_watches(number):
+        if not number:
+            return len(json.loads(client.request("GET", path))["items"])
+        return client.exchange(
+            "GET", path, {"watch": "true"}, {}, lambda _: with_open_watches(number - 1), None, 1
+        )
+
+    assert with_open_watches(20) == 16
+
+
 def test_requests_in_flight_are_bounded(plane):
     def ask(_number):
         with pytest.raises(RequestError):

@@ -1,4 +1,7 @@
-"""Install packages from conda-forge: python conda.py PREFIX CACHE PACKAGE..."""
+"""Install packages from conda-forge: python conda.py PREFIX CACHE PLATFORM PACKAGE...
+
+An empty PLATFORM is this machine's.
+"""
 
 import asyncio
 import os
@@ -7,10 +10,15 @@ import sys
 import rattler
 
 
-async def install(prefix, cache, *packages):
-    system = rattler.VirtualPackage.detect()
-    records = await rattler.solve(["conda-forge"], packages, virtual_packages=system)
-    await rattler.install(records, prefix, cache_dir=cache, show_progress=sys.stderr.isatty())
+async def install(prefix, cache, platform, *packages):
+    target = rattler.Platform(platform) if platform else rattler.Platform.current()
+    system = [] if platform else rattler.VirtualPackage.detect()
+    records = await rattler.solve(
+        ["conda-forge"], packages, platforms=[target, "noarch"], virtual_packages=system
+    )
+    await rattler.install(
+        records, prefix, cache_dir=cache, platform=target, show_progress=sys.stderr.isatty()
+    )
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import ipaddress
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 from cryptography.x509.oid import NameOID
 
 
@@ -17,13 +17,13 @@ class Authority:
         extension = x509.BasicConstraints(ca=True, path_length=None)
         self.certificate, _ = self._write(name, self._name, self._key, extension, days=7)
 
-    def issue(self, name, group=None, hosts=("127.0.0.1", "kubernetes.sandbox"), days=7):
+    def issue(self, name, group=None, hosts=("127.0.0.1", "kubernetes.sandbox"), days=7, key=None):
         """The paths of a new certificate and its key."""
         names = [
             x509.IPAddress(ipaddress.ip_address(host)) if host[0].isdigit() else x509.DNSName(host)
             for host in hosts
         ]
-        key = ec.generate_private_key(ec.SECP256R1())
+        key = key or ec.generate_private_key(ec.SECP256R1())
         return self._write(
             name, _subject(name, group), key, x509.SubjectAlternativeName(names), days
         )
@@ -44,7 +44,11 @@ class Authority:
         pem = serialization.Encoding.PEM
         paths = self.folder / f"{name}.crt", self.folder / f"{name}.key"
         paths[0].write_bytes(certificate.public_bytes(pem))
-        key_format = serialization.PrivateFormat.TraditionalOpenSSL
+        formats, is_edwards = (
+            serialization.PrivateFormat,
+            isinstance(key, ed25519.Ed25519PrivateKey),
+        )
+        key_format = formats.PKCS8 if is_edwards else formats.TraditionalOpenSSL
         paths[1].write_bytes(key.private_bytes(pem, key_format, serialization.NoEncryption()))
         return paths
 

@@ -35,15 +35,17 @@ def _lock(path):
     return FileLock(f"{path}.lock")
 
 
-def conda_prefix(packages):
-    prefix = CACHE / f"programs-{_digest(spec.encode() for spec in packages)}"
-
+def conda_prefix(packages, platform=""):
+    """The folder with these packages, built for this machine or for `platform`."""
+    prefix = CACHE / f"programs{platform}-{_digest(spec.encode() for spec in packages)}"
     with _lock(prefix):
         if not (prefix / "complete").exists():
             print(f"Installing {', '.join(packages)} into {CACHE}", file=sys.stderr)
             shutil.rmtree(prefix, ignore_errors=True)
             installer = [sys.executable, "-P", Path(__file__).with_name("conda.py")]
-            subprocess.run([*installer, prefix, CACHE / "packages", *packages], check=True)
+            subprocess.run(
+                [*installer, prefix, CACHE / "packages", platform, *packages], check=True
+            )
             (prefix / "complete").touch()
     return prefix
 

@@ -1,0 +1,1 @@
+"""kstale on Windows Python, under Wine. `make test-windows` runs these."""
