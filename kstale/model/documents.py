@@ -8,6 +8,8 @@ import msgspec
 from kstale.model.decoding import Shape
 from kstale.model.objects import Identity, ManagedFields, OwnerReference, managed_fields
 
+CONTENT_FIELDS = ("spec", "data", "rules")
+"""The parts of a manifest that are compared with the live object."""
 _NULL = msgspec.Raw(b"null")
 
 

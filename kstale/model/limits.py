@@ -39,3 +39,6 @@ JUST_BEFORE = 15 * 60
 
 HISTORY_AFTER = 3600
 """A run that failed longer ago than this counts as history, and no longer as a problem."""
+
+AT_ONCE = 3
+"""An answer that took no longer than this came at once, as far as rounded timestamps show."""

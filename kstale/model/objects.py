@@ -4,7 +4,7 @@ import functools
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from sys import intern
 from typing import Any
@@ -327,6 +327,16 @@ class Index:
     def dependents(self, owner: Object) -> list[Object]:
         """Return the objects whose owner references have this object's UID, valid or not."""
         return self._dependents.get(owner.uid, [])
+
+    def controllers_of(self, child: Object) -> Iterator[Object]:
+        """Yield an object's controller, then that one's, and so on, as far as they are indexed."""
+        seen = {child.uid}
+        while uid := next((owner.uid for owner in child.owners if owner.controller), None):
+            if uid in seen or uid not in self.objects:
+                return
+            seen.add(uid)
+            child = self.objects[uid]
+            yield child
 
     def members(self, parent: Object) -> list[Object]:
         """Return the members of a parent's ApplySet, except those that are its dependents too."""

@@ -18,6 +18,7 @@ from kstale.model.shapes import ObjectStatus
 from kstale.model.support.clock import parse_time
 
 _START_UP_TAINTS = ("/uninitialized", "/unregistered", "/agent-not-ready")
+_CORDON_TAINT = "node.kubernetes.io/unschedulable"
 _REMOVAL_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted")
 
 
@@ -169,6 +170,9 @@ class _PodStatus(Status, frozen=True):
 
 class _Port(Shape, frozen=True):
     name: str = ""
+    container_port: int = 0
+    host_port: int = 0
+    protocol: str = "TCP"
 
 
 class _Container(Shape, frozen=True):
@@ -262,11 +266,18 @@ class Pod(Shape, frozen=True):
         ]
 
     @property
-    def port_names(self) -> list[str]:
+    def ports(self) -> list[_Port]:
         containers = (*(self.spec.containers or ()), *(self.spec.init_containers or ()))
-        return [
-            port.name for container in containers for port in container.ports or () if port.name
-        ]
+        return [port for container in containers for port in container.ports or ()]
+
+    @property
+    def port_names(self) -> list[str]:
+        return [port.name for port in self.ports if port.name]
+
+    @property
+    def host_ports(self) -> set[tuple[int, str]]:
+        """The ports that it takes on its Node, each with its protocol."""
+        return {(port.host_port, port.protocol) for port in self.ports if port.host_port}
 
     @property
     def is_being_changed(self) -> bool:
@@ -366,6 +377,7 @@ class Taint(Shape, frozen=True):
     key: str = ""
     value: str = ""
     effect: str = ""
+    time_added: str | None = None
 
 
 class _NodeSpec(Shape, frozen=True):
@@ -387,6 +399,11 @@ class Node(Shape, frozen=True):
     def is_cordoned(self) -> bool:
         """Whether a person has cordoned it, or an autoscaler is about to remove it."""
         return self.spec.unschedulable or any(map(self.has_taint, _REMOVAL_TAINTS))
+
+    @property
+    def cordoned_at(self) -> float | None:
+        taints = (taint for taint in self.spec.taints or () if taint.key == _CORDON_TAINT)
+        return parse_time(next((taint.time_added for taint in taints), None))
 
     @property
     def start_up_taints(self) -> list[str]:

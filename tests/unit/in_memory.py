@@ -21,6 +21,8 @@ THRESHOLD = 5
 WIDGETS = Resource("acme.io", "v1", "widgets", "Widget", namespaced=True, status_subresource=True)
 _OTHERS = [
     Resource("rds.aws.upbound.io", "v1", "instances", "Instance", namespaced=False),
+    Resource("acme.io", "v1", "issuers", "Issuer", namespaced=True),
+    Resource("acme.io", "v1", "clusterissuers", "ClusterIssuer", namespaced=False),
     Resource("kafka.strimzi.io", "v1", "kafkatopics", "KafkaTopic", namespaced=True),
     Resource("helm.toolkit.fluxcd.io", "v2", "helmreleases", "HelmRelease", namespaced=True),
     Resource("s3.services.k8s.aws", "v1", "buckets", "Bucket", namespaced=True),

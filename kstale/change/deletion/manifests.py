@@ -6,14 +6,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from kstale.model.documents import dig
+from kstale.model.documents import CONTENT_FIELDS, dig
 from kstale.model.support import files
 from kstale.model.support.errors import UsageError
 from kstale.model.support.text_documents import PlacedMapping, TextError, read_documents
 from kstale.model.support.wording import listing
 
 MOST_BYTES = 32 * 2**20
-_COMPARED = ("spec", "data", "rules")
 _ENDINGS = (".yaml", ".yml", ".json")
 
 
@@ -118,7 +117,7 @@ def _listed(value: dict[str, Any], line: int, origin: str) -> Listed:
         place=f"{origin}, line {line}",
         defines=defined if value["kind"] == "CustomResourceDefinition" else None,
         content={
-            key: value[key] for key in _COMPARED if key in value and value["kind"] != "Secret"
+            key: value[key] for key in CONTENT_FIELDS if key in value and value["kind"] != "Secret"
         },
     )
 

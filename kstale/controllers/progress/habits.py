@@ -12,6 +12,7 @@ from collections.abc import Iterable
 from kstale.controllers.progress.children import Child
 from kstale.controllers.progress.families import Family, Mismatch, Role, Sort
 from kstale.model import statuses
+from kstale.model.limits import AT_ONCE
 from kstale.model.resources import Resource
 
 # A change this soon after a parent's edit is seen by the reconcile of that edit, or by its retries.
@@ -20,8 +21,6 @@ _SAME_BURST = 10
 # A status that is usually written later than this is not written because of the child.
 _LONGEST_REACTION = 60
 _LONGEST_POLL = 600
-# An operator that takes no longer than this watches its children, as timestamps are rounded.
-_AT_ONCE = 3
 # One that polls is prompt by chance too, and the more often the busier its children are. So it
 # takes this many prompt reactions to outweigh a late one.
 _PROMPT_FOR_EACH_LATE = 7
@@ -76,7 +75,7 @@ class Habits:
     def allowance(self, resource: Resource) -> float:
         """Return how long a change may wait at the operator's own pace. 0 if that is at once."""
         delays = self._delays[resource]
-        late = [delay for delay in delays if delay > _AT_ONCE]
+        late = [delay for delay in delays if delay > AT_ONCE]
         if len(delays) - len(late) >= _PROMPT_FOR_EACH_LATE * len(late):
             return 0
         return max(_SHORTEST_POLL, _TIMES_THE_SLOWEST * max(late))
@@ -113,7 +112,7 @@ class Habits:
         if change < edited or not change:
             return  # The write is the answer to the edit, or came before any change.
         # An answer to an edit changes the child too, which is no sign of a prompt reaction.
-        is_an_answer = written - edited <= _AT_ONCE and (
+        is_an_answer = written - edited <= AT_ONCE and (
             edited > family.parent.created or not child.is_up
         )
         is_in_order = next(family.mismatches(), None) is None

@@ -10,14 +10,12 @@ from kstale.cluster.view import View
 from kstale.controllers.progress import specs
 from kstale.controllers.progress.work import Verb
 from kstale.model import statuses
-from kstale.model.limits import ROUNDING
+from kstale.model.limits import AT_ONCE, ROUNDING
 from kstale.model.objects import Identity
 from kstale.model.resources import Resource
 from kstale.model.summaries import Summary
 from kstale.model.support.clock import parse_time
 
-# An answer that takes no longer than this came at once, as timestamps are rounded.
-_AT_ONCE = 3
 # A write that came later than this after a change was not the first answer to it.
 _SLOWEST_ANSWER = 120
 _ENOUGH = 3
@@ -51,11 +49,11 @@ class History:
         """Return how long work may wait at the operator's own pace. 0 if that is at once."""
         own = self.delays.get(verb, [])
         if len(own) >= _ENOUGH:
-            return 0 if statistics.median_high(own) <= _AT_ONCE else 2 * max(own)
+            return 0 if statistics.median_high(own) <= AT_ONCE else 2 * max(own)
         # One or two late answers among prompt ones are more likely from a stall than a habit.
         every = [delay for delays in self.delays.values() for delay in delays]
         usual = min(statistics.median_low(every), max(own or every)) if every else 0
-        return 0 if usual <= _AT_ONCE else 2 * usual
+        return 0 if usual <= AT_ONCE else 2 * usual
 
     def has_answered_since(self, moment: float) -> bool:
         """Tell whether the operator has answered a change that was made after this time."""

@@ -14,7 +14,7 @@ from kstale.model.findings import Finding, Remedy
 from kstale.model.objects import Object
 from kstale.model.risks import Risk
 
-_ASK = "A selector may have left objects out of this dump. Ask the cluster before you change it:"
+_ASK = "The fix changes the cluster, and this dump may lack some objects. Ask the cluster for it:"
 
 
 def losses_under(data_loss: DataLoss, target: Object, *, thorough: bool) -> list[Risk]:

@@ -17,6 +17,7 @@ from kstale.graph.declarations import POD_TEMPLATES
 from kstale.graph.graph import Links
 from kstale.graph.ownership import Ownership
 from kstale.model import resources
+from kstale.model.controllers import CONTROL_PLANE
 from kstale.model.documents import Document, dig, loosely
 from kstale.model.findings import (
     NO_REMEDY,
@@ -35,7 +36,7 @@ from kstale.model.support.clock import format_duration
 from kstale.model.support.wording import listing
 
 # What these write follows from a fault or from someone else's edit.
-_KUBERNETES_ITSELF = ("kube-controller-manager", "kube-scheduler", "kubelet", "kube-apiserver")
+_KUBERNETES_ITSELF = (*CONTROL_PLANE, "kubelet")
 _SETTINGS = (resources.CONFIG_MAPS, resources.SECRETS)
 _RELATIONS = {
     **dict.fromkeys(_SETTINGS, ", which it reads"),
@@ -178,12 +179,10 @@ def _distinct(view: View, objects: Iterable[Object]) -> Iterable[Object]:
 
 
 def _with_controllers(view: View, target: Object) -> list[Object]:
-    chain = [target]
-    while reference := next((owner for owner in chain[-1].owners if owner.controller), None):
-        view.shared(Ownership).fetch_owners(chain[-1:])
-        owner = view.index.objects.get(reference.uid)
-        if owner is None or owner in chain:
-            break
+    ownership, chain = view.shared(Ownership), [target]
+    ownership.fetch_owners([target])
+    for owner in view.index.controllers_of(target):
+        ownership.fetch_owners([owner])
         chain.append(owner)
     return chain
 

@@ -26,7 +26,7 @@ def reason_on(view: View, target: Object) -> str | None:
     """Return the annotation's value on an object, on what owns it, or on its namespace."""
     holders, index = [target], view.index
     for holder in holders:
-        if holder.ignored_for not in (None, "false"):
+        if _is_ignored(holder):
             return holder.ignored_for
         above = [
             *(index.objects.get(owner.uid) for owner in holder.owners),
@@ -35,7 +35,11 @@ def reason_on(view: View, target: Object) -> str | None:
         holders += (owner for owner in above if owner and owner not in holders)
     optional = view.shared(View.with_own_gaps)
     home = optional.object(NAMESPACES, None, target.namespace) if target.namespace else None
-    return home.ignored_for if isinstance(home, Object) and home.ignored_for != "false" else None
+    return home.ignored_for if isinstance(home, Object) and _is_ignored(home) else None
+
+
+def _is_ignored(holder: Object) -> bool:
+    return holder.ignored_for not in (None, "false")
 
 
 def is_known(view: View, ref: Ref) -> bool:

@@ -7,6 +7,7 @@ one problem, with all that it affects.
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import takewhile
 from typing import NamedTuple
 
 from kstale.cluster.view import View
@@ -214,11 +215,5 @@ def _topmost(view: View, target: Object) -> Object:
     """Return the object's topmost controller. A Node does not count, though it owns static Pods."""
     if target.resource in (resources.SERVICES, resources.INGRESSES):
         return target
-    seen = {target.uid}
-    while reference := next((owner for owner in target.owners if owner.controller), None):
-        owner = view.index.objects.get(reference.uid)
-        if owner is None or owner.resource == resources.NODES or owner.uid in seen:
-            break
-        target = owner
-        seen.add(owner.uid)
-    return target
+    above = view.index.controllers_of(target)
+    return [target, *takewhile(lambda owner: owner.resource != resources.NODES, above)][-1]

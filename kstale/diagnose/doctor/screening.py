@@ -7,6 +7,7 @@ anything is wrong is for `why` to say.
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from kstale.cluster.view import View
 from kstale.controllers import finder
@@ -113,14 +114,8 @@ def _answerable(view: View, target: Object) -> Object:
 
     Only a workload's rule knows which of its Pods belong to an old revision or an old run.
     """
-    seen = {target.uid}
-    while reference := next((owner for owner in target.owners if owner.controller), None):
-        owner = view.index.objects.get(reference.uid)
-        if owner is None or owner.resource not in POD_TEMPLATES or owner.uid in seen:
-            break
-        target = owner
-        seen.add(owner.uid)
-    return target
+    above = view.index.controllers_of(target)
+    return [target, *takewhile(lambda owner: owner.resource in POD_TEMPLATES, above)][-1]
 
 
 def _unwell(

@@ -101,8 +101,9 @@ _POD_SPEC = [
         if "." in field.path
     ),
     *_words("volumes[].name volumes[].ephemeral containers[].name containers[].image"),
-    *_under("initContainers[]", "name image restartPolicy ports[].name"),
-    *_under("containers[].ports[]", "name containerPort hostPort"),
+    *_under("initContainers[]", "name image restartPolicy"),
+    *_under("initContainers[].ports[]", "name containerPort hostPort protocol"),
+    *_under("containers[].ports[]", "name containerPort hostPort protocol"),
     *_under("containers[].resources", "requests.* limits.*"),
     *_words("restartPolicy schedulerName schedulingGates[].name resourceClaims[].name"),
     *_words("terminationGracePeriodSeconds schedulingGroup.podGroupName"),
@@ -154,7 +155,7 @@ _BY_TYPE: dict[str, list[str]] = {
         for resource, path in POD_TEMPLATES.items()
     },
     "namespaces": ["spec.finalizers[]"],
-    "nodes": ["spec.unschedulable", *_under("spec.taints[]", "key value effect")],
+    "nodes": ["spec.unschedulable", *_under("spec.taints[]", "key value effect timeAdded")],
     "resourcequotas": [
         *_words("spec.hard.* spec.scopes[] spec.scopeSelector status.hard.* status.used.*"),
     ],

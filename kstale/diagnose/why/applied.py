@@ -15,9 +15,9 @@ from kstale.cluster.view import View
 from kstale.diagnose.changes import undoing
 from kstale.graph.declarations import POD_TEMPLATES
 from kstale.graph.references import mappings_at
-from kstale.model import resources
+from kstale.model import images, resources
 from kstale.model.decoding import Shape
-from kstale.model.documents import DocumentMetadata, loosely, mappings_in
+from kstale.model.documents import CONTENT_FIELDS, DocumentMetadata, loosely, mappings_in
 from kstale.model.findings import Answer, Finding, Remedy, State
 from kstale.model.objects import Object, managed_fields
 from kstale.model.reasons import Reason
@@ -25,12 +25,10 @@ from kstale.model.support.wording import listing
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _APPLIER = "kubectl-client-side-apply"
-_IMAGE = re.compile(r"[\w./:-]+?(:(?P<tag>\w[\w.-]*))?(@(?P<digest>\w+:\w+))?")
 _PLACEHOLDER = re.compile(r"\$|\{\{")
 # Readers of YAML disagree on whether such a key is a word or a boolean.
 _UNSURE_KEY = re.compile(r"\.(y|n|yes|no|on|off|true|false)(\.|\[|$)", re.IGNORECASE)
 _NULL = msgspec.Raw(b"null")
-_COMPARED = ("spec", "data", "rules")
 
 
 class Manifest(NamedTuple):
@@ -66,7 +64,7 @@ def not_applied(view: View, target: Object, manifest: Manifest | None) -> Answer
     found = optional.body(target.resource, _Content, target.namespace, target.name)
     if not isinstance(found, _Content):
         return None
-    live = {key: loosely(getattr(found, key)) for key in _COMPARED}
+    live = {key: loosely(getattr(found, key)) for key in CONTENT_FIELDS}
     if tags := list(_other_tags(target, manifest.content, live)):
         evidence = listing(tags, 2)
     elif fields := _fields_not_applied(manifest.content, found, live):
@@ -93,7 +91,10 @@ def _other_tags(target: Object, wanted: Mapping[str, Any], live: Any) -> Iterato
     def images_in(content: Any) -> dict[str, re.Match[str] | None]:
         paths = (f"{pod_spec}.{kind}[]" for kind in ("containers", "initContainers"))
         containers = (container for path in paths for container in mappings_at(content, path))
-        return {str(one.get("name")): _IMAGE.fullmatch(str(one.get("image"))) for one in containers}
+        return {
+            str(one.get("name")): images.REFERENCE.fullmatch(str(one.get("image")))
+            for one in containers
+        }
 
     running = images_in(live)
     for name, image in images_in(wanted).items():
@@ -109,7 +110,7 @@ def _fields_not_applied(wanted: Mapping[str, Any], found: _Content, live: Any) -
     if not isinstance(record, dict):
         return []
     asked, now = _flat(wanted), _flat(live)
-    applied = _flat({key: record[key] for key in _COMPARED if key in record})
+    applied = _flat({key: record[key] for key in CONTENT_FIELDS if key in record})
     fields = [
         path for path, value in asked.items() if value not in (applied.get(path), now.get(path))
     ]

@@ -22,7 +22,7 @@ from dataclasses import replace
 from kstale.controllers.progress import specs
 from kstale.diagnose.why import registry
 from kstale.diagnose.why.case import Assessment, Case, without_the_silent, worst_of
-from kstale.diagnose.why.faults import replacements, unseen, writers
+from kstale.diagnose.why.faults import references, replacements, unseen, writers
 from kstale.graph.graph import Links
 from kstale.model import resources
 from kstale.model.findings import Finding, State
@@ -78,7 +78,8 @@ def _explained(case: Case, cause: Finding) -> Finding:
     linked = [link.target for link in links if not link.optional][:_MOST_LINKS]
     quotes = [*cause.quotes, *case.best_warning(since=cause.since)]
     distinct = {quote.text: quote for quote in reversed(quotes)}
-    return replace(cause, quotes=tuple(reversed(distinct.values())), causes=_unwell(case, linked))
+    below = _unwell(case, linked) or references.in_the_wrong_scope(case, quotes)
+    return replace(cause, quotes=tuple(reversed(distinct.values())), causes=below)
 
 
 def _unwell(case: Case, linked: Sequence[Object]) -> tuple[Finding, ...]:

@@ -373,7 +373,7 @@ def test_lists_that_may_have_had_a_selector_earn_no_destructive_command(kstale, 
     dump = folder_of(kstale, bundle(EVERY, EVERY, folder="raw"))
     cause = root(kstale.json(command, "cm/held", "-n", "shop", "--from", dump).items[0])
     ask = "kstale finalizers configmap/held --context THE-DUMPED-CLUSTER -n shop"
-    assert (cause["fix"], "A selector may have" in cause["advice"]) == ([ask], True)
+    assert (cause["fix"], "this dump may lack" in cause["advice"]) == ([ask], True)
 
 
 def gaps_of_files(kstale, dump):

@@ -1,7 +1,7 @@
 """An object that is named in a spec, and does not exist or is not ready."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -24,11 +24,14 @@ from kstale.model.gaps import Gap
 from kstale.model.objects import Object
 from kstale.model.reasons import Reason
 from kstale.model.resources import CLAIMS, CONFIG_MAPS, PODS, SECRETS, Resource
+from kstale.model.support.errors import KstaleError
 from kstale.model.support.spelling import Names
 from kstale.model.support.wording import listing
 
 # The words of the kubelet's makeEnvironmentVariables.
 _NO_SUCH_KEY = re.compile(r"couldn't find key ([\w.-]+) in (Secret|ConfigMap) [\w-]+/([\w.-]+)")
+# The words of apimachinery's NewNotFound.
+_NOT_FOUND = re.compile(r'([\w.-]+) "([\w.-]+)" not found')
 
 
 def absent(view: View, references: Iterable[Reference]) -> list[Finding]:
@@ -70,6 +73,38 @@ def does_not_exist(view: View, reference: Reference) -> Finding:
             (view.commands.kubectl("get", kind, namespace=reference.namespace),),
         ),
     )
+
+
+def in_the_wrong_scope(case: Case, quotes: Sequence[Quote]) -> tuple[Finding, ...]:
+    """Explain a "not found" for an object that exists as the cluster-wide twin of its kind.
+
+    Many operators have such pairs, like Issuer and ClusterIssuer, and default to the first.
+    """
+    namespace, served = case.object.namespace, case.view.resources
+    for kind, name in (found for quote in quotes for found in _NOT_FOUND.findall(quote.text)):
+        try:
+            wanted = served.resolve(kind)
+        except KstaleError:
+            continue
+        twin = served.of_kind(wanted.api_version, f"Cluster{wanted.kind}")
+        if not (twin and namespace):
+            continue
+        other = case.optional.object(twin, None, name)
+        is_there_now = isinstance(case.optional.object(wanted, namespace, name), Object)
+        if isinstance(other, Object) and not is_there_now:
+            ref = Reference(wanted, namespace, name, "uses").ref
+            remedy = Remedy(
+                f"If that is the one that you mean, set the reference's kind to {twin.kind}. "
+                "To see what made the reference:",
+                (
+                    case.view.commands.kstale(
+                        "owners", "tree", case.label, "--up", namespace=namespace
+                    ),
+                ),
+            )
+            headline = f"{ref.label} was not found, but there is a {twin.kind} of that name"
+            return (Finding(Reason.REFERENCE_MISSING, ref, headline, remedy),)
+    return ()
 
 
 def _names_of(view: View, resource: Resource, namespace: str | None) -> Names:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from kstale.cluster.view import View
 from kstale.controllers.progress.rules import endpoints
 from kstale.diagnose.why.case import SETTLED, Assessment, Case, unreadable, worst_of
-from kstale.diagnose.why.faults import node_health, unseen
+from kstale.diagnose.why.faults import node_health, strangers, unseen
 from kstale.diagnose.why.faults.near_labels import NearLabels
 from kstale.graph import references
 from kstale.graph.declarations import POD_TEMPLATES
@@ -73,8 +73,8 @@ def _by_pods(case: Case, pods: Sequence[Pod], used: Sequence[dict[str, Any]]) ->
         unready = case.waits_for(worst, f"has {so_far}", down=True)
         unready = unready if unready.causes else case.too_early(f"has {so_far}")
         return worst_of([unready, ports]) if ports else unready
-    if ports:
-        return ports
+    if wrong := ports or strangers.among(case, ready, used):
+        return wrong
     slices = endpoints.wrong_slices(case.inventory, case.object)
     for found in slices:
         if stale := unseen.wrongly_published(case, found, f"has {found.object.label}, which "):

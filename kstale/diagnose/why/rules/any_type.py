@@ -101,7 +101,8 @@ def by_status(case: Case) -> Assessment:
     if own.state is parts.state is State.SETTLED:
         return children.overcounted(case) or own
     is_explained = own.state is State.BLOCKED and parts.is_trouble
-    waiting = case.waits_for(parts, "is not ready" if is_explained else "waits for what it owns")
+    relation = "depends on" if parts.state is State.UNKNOWN else "waits for"
+    waiting = case.waits_for(parts, "is not ready" if is_explained else f"{relation} what it owns")
     quotes = (
         tuple(quote for quote in unseen.controllers_words(case) if quote.text)
         if is_explained

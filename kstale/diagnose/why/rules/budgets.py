@@ -83,14 +83,14 @@ def _refusal(case: Case, budgets: Sequence[Object], pods: Sequence[Pod]) -> Asse
         return budget
     names = listing((f"pod/{pod.metadata.name}" for pod in pods), 1)
     edit = (budget.kubectl("edit"),)
-    allowed = budget.condition("DisruptionAllowed")
     predicate = f"in {budget.object.namespace} allows no disruption of {names}"
     remedy = Remedy("Add a replica, or relax the budget:", edit)
     below = unseen.miscounted(budget) or failing_budget(budget) or SETTLED
     healthy, needed = budget.status_count("currentHealthy"), budget.status_count("desiredHealthy")
     if len(budgets) > 1:
         others, below = listing(obj.label for obj in budgets[1:]), SETTLED
-        predicate += f", as {others} selects it too, and no Pod with two budgets can be evicted"
+        predicate = f"in {budget.object.namespace} and {others} both select {names}"
+        predicate += ", and no Pod with two budgets can be evicted"
         remedy = Remedy("Let only one of them select it:", edit)
     elif not below.causes and needed >= budget.status_count("expectedPods"):
         predicate += (
@@ -107,8 +107,16 @@ def _refusal(case: Case, budgets: Sequence[Object], pods: Sequence[Pod]) -> Asse
         predicate,
         remedy,
         below=below.causes,
-        since=parse_time(allowed.get("lastTransitionTime")),
+        since=_held_since(budget, pods),
     )
+
+
+def _held_since(budget: Case, pods: Sequence[Pod]) -> float | None:
+    """Return since when a budget has held up a drain. However old, it did no harm before that."""
+    nodes = (budget.optional.body(NODES, Node, None, pod.spec.node_name) for pod in pods)
+    cordons = [node.cordoned_at for node in nodes if isinstance(node, Node) and node.cordoned_at]
+    refusing = parse_time(budget.condition("DisruptionAllowed").get("lastTransitionTime"))
+    return max(min(cordons), refusing or 0) if cordons else None
 
 
 def selected_by(budget: Case) -> list[Pod]:

@@ -88,7 +88,7 @@ def _without_an_address(case: Case) -> Assessment:
             Reason.NO_ADDRESS,
             f"has had no address for {age}: {predicate}",
             Remedy(advice, look),
-            since=case.last_written,
+            since=case.last_written or case.spec_written,
             down=True,
         )
     advice = "Some controllers publish none. See whether one serves its class:"

@@ -145,7 +145,7 @@ def _obstacle(pod: Case, refusal: str) -> _Obstacle | None:
             advice = "Add a Node there, or move the data to a volume elsewhere."
             return _Obstacle(f"{tie}, and none that suits the Pod has that", advice)
     if open_nodes := [node for node in nodes if _is_open(wishes, node)]:
-        return _repelling_pods(pod, open_nodes)
+        return _holders_of_its_ports(pod, open_nodes) or _repelling_pods(pod, open_nodes)
     # Admission gives every Pod some tolerations, so one with none has had them cut from a dump.
     if wishes.tolerations is None and _beyond_taints(refusal):
         return None
@@ -209,6 +209,29 @@ def _fault_of(pod: Case, node: Node) -> Assessment:
     assessment = pod.tracer.in_passing(found) if isinstance(found, Object) else SETTLED
     own = tuple(cause for cause in assessment.causes if cause.reason != Reason.WAITING)
     return Assessment(State.BLOCKED, own) if assessment.state is State.BLOCKED and own else SETTLED
+
+
+def _holders_of_its_ports(pod: Case, nodes: Sequence[Node]) -> _Obstacle | None:
+    """Name the Pods that have a hostPort of this one, if every Node that it could have has one."""
+    own = msgspec.convert({"metadata": {}, "spec": pod.spec}, Pod)
+    if not own.host_ports:
+        return None
+    everywhere = pod.tracer.inventory(None)
+    inventory = everywhere if everywhere.has_pods else pod.inventory
+    holders: list[Pod] = []
+    for node in nodes:
+        tenants = inventory.pods_on(node.metadata.name) if inventory.has_pods else []
+        rivals = (one for one in tenants if not one.is_finished and one.host_ports & own.host_ports)
+        if (holder := next(rivals, None)) is None:
+            return None
+        holders.append(holder)
+    number, _ = min(holders[0].host_ports & own.host_ports)
+    names = listing(str(holder.metadata.ref(resources.PODS)) for holder in holders)
+    return _Obstacle(
+        f"on each Node that would do, its hostPort {number} is taken, by {names}",
+        "Free its hostPort, or add a Node.",
+        _lost_nodes(pod),
+    )
 
 
 def _repelling_pods(pod: Case, nodes: Sequence[Node]) -> _Obstacle | None:

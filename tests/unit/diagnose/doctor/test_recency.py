@@ -210,3 +210,20 @@ def test_a_developer_is_told_of_the_flag_and_then_gets_an_answer():
     lenient = report_on(*app("web"), ignores=True, **settings)
     assert lenient.health.value == "ok" and {"nodes", "apiservices"} <= set(lenient.left_out)
     assert not {check.check for check in lenient.items} & set(lenient.left_out)
+
+
+@pytest.mark.parametrize(("cordoned", "is_new"), [(600, True), (2 * DAY, False)])
+def test_a_drain_that_an_old_budget_holds_is_as_new_as_its_cordon(cordoned, is_new):
+    taint = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
+    draining = node("draining") | {
+        "spec": {"unschedulable": True, "taints": [taint | {"timeAdded": ago(cordoned)}]}
+    }
+    status = {"currentHealthy": 1, "desiredHealthy": 1, "expectedPods": 1, "observedGeneration": 1}
+    status["conditions"] = [condition("DisruptionAllowed", "False", age=MONTH)]
+    spec = {"minAvailable": 1, "selector": {"matchLabels": {"app": "web"}}}
+    budget = body(
+        "PodDisruptionBudget", "web-pdb", meta={"generation": 1}, spec=spec, status=status
+    )
+    report = report_on(draining, budget, *app("web", on="draining", age=MONTH), since=HOUR)
+    (problem,) = report.problems if is_new else report.set_aside
+    assert (problem.root.reason, problem.since_seconds) == ("BudgetBlocksDrain", cordoned)

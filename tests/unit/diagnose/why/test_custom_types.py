@@ -201,3 +201,16 @@ def test_no_status_is_too_odd_to_read(status):
     assert observed is None or (type(observed) is int and observed > 0)
     assert isinstance(read_status(WIDGETS, status, 5).text, str)
     assert why(widget(status), operator(1))[0] != "settled" or observed >= 5
+
+
+@pytest.mark.parametrize(
+    ("others", "reason"),
+    [
+        ([body("ClusterIssuer", "prod")], "ReferenceMissing"),
+        ([body("ClusterIssuer", "prod"), body("Issuer", "prod", meta={"uid": "1"})], "NotReady"),
+        ([body("ClusterIssuer", "staging")], "NotReady"),
+    ],
+)
+def test_what_was_not_found_is_looked_for_among_the_cluster_wide_twins(others, reason):
+    unready = condition("Ready", "False", "", 5, message='issuer.acme.io "prod" not found')
+    assert why(widget({"conditions": [unready]}), *others) == ("blocked", reason)

@@ -169,3 +169,21 @@ def test_a_device_that_no_node_offers_is_named(offered, words):
     worker["status"]["allocatable"] = {"cpu": "4", "a.test/gpu": offered}
     target = pending(containers=[{"resources": {"limits": {"a.test/gpu": "1"}}}])
     assert root_of(target, worker).headline.partition(": ")[2] == words
+
+
+@pytest.mark.parametrize(
+    ("port", "others", "is_named"),
+    [
+        ({"hostPort": 53}, [], True),
+        ({"hostPort": 53, "protocol": "UDP"}, [], False),
+        ({"hostPort": 54}, [], False),
+        ({"hostPort": 53}, [zoned("b1", "b")], False),
+    ],
+)
+def test_the_pod_that_holds_a_host_port_is_named_in_any_namespace(port, others, is_named):
+    holder = healthy("dns")
+    holder["metadata"]["namespace"] = "kube-system"
+    holder["spec"]["containers"][0]["ports"] = [port]
+    wanting = pending(containers=[{"name": "app", "ports": [{"hostPort": 53}]}])
+    headline = root_of(wanting, holder, WORKER, *others).headline
+    assert ("hostPort 53 is taken, by pod/dns in kube-system" in headline) == is_named

@@ -95,3 +95,25 @@ def test_a_target_port_that_no_container_declares_names_the_pod_and_its_ports():
 def test_a_settled_service_says_what_settles_it():
     assert answer_about(service(), *SERVING, node()).decided_by.text == "has 1 of its 1 Pod ready"
     assert "deployment/idle wants none now" in report_about(service(), IDLE).notes[0]
+
+
+def running(name, image, port=None):
+    made = pod(name)
+    ports = [{"containerPort": port}] if port else []
+    made["spec"]["containers"] = [{"name": "app", "image": image, "ports": ports}]
+    return made
+
+
+@pytest.mark.parametrize(
+    ("other", "spec", "expected"),
+    [
+        (running("other", "acme/worker:1"), {}, ("blocked", "PortMissing")),
+        (running("other", "acme/worker:1", 9090), {}, ("blocked", "PortMissing")),
+        (running("other", "acme/worker:1", 80), {}, ("settled",)),
+        (running("other", "mirror.test:5000/web:2"), {}, ("settled",)),
+        (running("other", "acme/worker:1"), {"clusterIP": "None"}, ("settled",)),
+        (running("other", "acme/worker:1"), {"port": 81}, ("settled",)),
+    ],
+)
+def test_a_selector_that_also_takes_another_programs_pods_is_a_fault(other, spec, expected):
+    assert why(service(**spec), running("web-0", "acme/web:1", 80), other, node()) == expected
