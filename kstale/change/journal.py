@@ -7,9 +7,11 @@ import re
 import tempfile
 import threading
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from kstale.cluster.connection import Cluster
 from kstale.model import secrecy
@@ -41,8 +43,7 @@ _REVIEW = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"
 # Reading what earlier runs did, from their journals and backups.
 
 
-@dataclass(frozen=True)
-class Backup:
+class Backup(Struct, frozen=True):
     ref: Ref
     body: dict[str, Any]
     path: Path

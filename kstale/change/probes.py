@@ -5,8 +5,9 @@ import secrets
 import threading
 import uuid
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from kstale.change.engine import requests
 from kstale.cluster.connection import Cluster
@@ -43,8 +44,7 @@ class _Leftover(Shape, frozen=True):
     metadata: _Metadata
 
 
-@dataclass(frozen=True)
-class Probe:
+class Probe(Struct, frozen=True):
     controller: str
     resource: resources.Resource
     spec: Manifest | None

@@ -3,8 +3,9 @@
 import functools
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+from msgspec import Struct
 
 from kstale.cli.parsing import values
 from kstale.cli.parsing.flags import SOURCE_FLAGS
@@ -33,8 +34,7 @@ class NotFound(NamedTuple):
     """False if it could not be read, and may exist."""
 
 
-@dataclass(frozen=True)
-class Origin:
+class Origin(Struct, frozen=True):
     view: Callable[[], View]
     """Makes a new reading."""
     commands: Commands

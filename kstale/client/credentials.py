@@ -8,9 +8,11 @@ import shutil
 import subprocess
 import sys
 import threading
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from kstale.client import transport
 from kstale.client.kubeconfig import AuthProviderEntry, Context, ExecEntry
@@ -18,6 +20,7 @@ from kstale.client.tls import KeyPair, load_pem
 from kstale.model.support import files
 from kstale.model.support.clock import clock, parse_time
 from kstale.model.support.errors import KstaleError
+from kstale.model.support.structs import holds_secrets
 from kstale.model.support.text_documents import TextError, read_yaml
 from kstale.model.support.wording import excerpt
 
@@ -34,10 +37,10 @@ _API_VERSIONS = ("kubectl.config.k8s.io/v1beta1", "kubectl.config.k8s.io/v1alpha
 _POLICY, _ALLOWLIST = "credentialPluginPolicy", "credentialPluginAllowlist"
 
 
-@dataclass(frozen=True, eq=False)
-class Credential:
-    authorization: str | None = field(default=None, repr=False)
-    key_pair: KeyPair | None = field(default=None, repr=False)
+@holds_secrets
+class Credential(Struct, frozen=True, eq=False):
+    authorization: str | None = None
+    key_pair: KeyPair | None = None
     expires: float | None = None
 
     @property

@@ -2,12 +2,12 @@
 
 import itertools
 import os
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
 from kstale.model.connection_options import ConnectionOptions
@@ -77,12 +77,11 @@ class ContextEntry(_Entry):
     namespace: str = ""
 
 
-@dataclass
-class Kubeconfig:
+class Kubeconfig(Struct):
     current_context: str = ""
-    clusters: dict[str, ClusterEntry] = field(default_factory=dict)
-    users: dict[str, UserEntry] = field(default_factory=dict)
-    contexts: dict[str, ContextEntry] = field(default_factory=dict)
+    clusters: dict[str, ClusterEntry] = {}
+    users: dict[str, UserEntry] = {}
+    contexts: dict[str, ContextEntry] = {}
 
 
 class _Named(_Entry):
@@ -174,8 +173,7 @@ def _anchored(entry: E, folder: Path) -> E:
 # Choosing the server, user and namespace from the kubeconfig, the flags and the pod.
 
 
-@dataclass(frozen=True)
-class Context:
+class Context(Struct, frozen=True):
     """A kubeconfig context, with the flags applied to it."""
 
     name: str | None

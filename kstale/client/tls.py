@@ -4,14 +4,15 @@ import base64
 import os
 import re
 import ssl
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from curl_cffi import CurlOpt, ffi
+from msgspec import Struct
 
 from kstale.model.support import files
 from kstale.model.support.errors import KstaleError
+from kstale.model.support.structs import holds_secrets
 
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----")
 # Those that Go accepts. By default BoringSSL would refuse a server with a P-521 or Ed25519 key.
@@ -39,8 +40,8 @@ def load_pem(data: str, path: str, what: str) -> str | None:
         raise KstaleError(f"the kubeconfig's {what} data is not base64-encoded PEM") from None
 
 
-@dataclass(frozen=True)
-class Tls:
+@holds_secrets
+class Tls(Struct, frozen=True):
     """The CA to trust and the client certificate to present.
 
     libcurl takes the key from memory, so it is never written to disk.
@@ -48,7 +49,7 @@ class Tls:
 
     authority: str | None = None
     """The CA certificate as PEM. Without it, the system's CAs are trusted."""
-    key_pair: KeyPair | None = field(default=None, repr=False)
+    key_pair: KeyPair | None = None
     insecure: bool = False
     checks_name: bool = True
     server_name: str | None = None

@@ -12,11 +12,11 @@ import string
 import threading
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote, urlsplit
 
 from curl_cffi import CurlECode, CurlHttpVersion, CurlInfo, CurlOpt, CurlWsOption
+from msgspec import Struct
 
 from kstale import __version__
 from kstale.client import curl_errors, host_names, proxies
@@ -47,8 +47,7 @@ RequestLog = Callable[[str], None]
 Headers = Iterable[tuple[str, str]]
 
 
-@dataclass(frozen=True)
-class Response:
+class Response(Struct, frozen=True):
     status: int
     headers: Mapping[str, str]
     """The response headers, with names in lower case."""

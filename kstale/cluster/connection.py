@@ -5,7 +5,8 @@ Most code needs only the Views that it creates. Code that measures or writes als
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from kstale.client import kubeconfig
 from kstale.client.client import Client, Query
@@ -33,8 +34,7 @@ def _ignore(_message: str) -> None:
     pass
 
 
-@dataclass(frozen=True)
-class Feedback:
+class Feedback(Struct, frozen=True):
     progress: Callable[[str], None] = _ignore
     notice: Callable[[str], None] = _ignore
     trace: RequestLog | None = None

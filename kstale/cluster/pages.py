@@ -1,10 +1,10 @@
 """Reading a list from the API server, page by page."""
 
 import re
-from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 import msgspec
+from msgspec import Struct
 
 from kstale.client.client import JSON, Client, Query
 from kstale.cluster import reader
@@ -39,8 +39,7 @@ class _Page(msgspec.Struct, Generic[T]):
     kind: str = ""
 
 
-@dataclass
-class Listing(Generic[T]):
+class Listing(Struct, Generic[T]):
     items: list[T]
     resource_version: str
     next_page: str | None = None

@@ -1,8 +1,7 @@
 """Reading etcd and the API server's watch cache separately, so that they can be compared."""
 
-from dataclasses import dataclass
-
 import msgspec
+from msgspec import Struct
 
 from kstale.client.client import Client, Query
 from kstale.cluster.connection import Cluster
@@ -41,8 +40,7 @@ def all_stored(cluster: Cluster, resource: Resource) -> Listing[Stamped]:
     return read_all_pages(cluster.client, resource, Stamped, None, None)
 
 
-@dataclass(frozen=True, eq=False)
-class CacheReader:
+class CacheReader(Struct, frozen=True, eq=False):
     """Reads the watch caches of whichever API server its client reaches."""
 
     client: Client
@@ -66,8 +64,7 @@ class CacheReader:
         return read_page(self.client, resource, Stamped, None, _FROM_THE_CACHE)
 
 
-@dataclass(frozen=True)
-class CacheReaders:
+class CacheReaders(Struct, frozen=True):
     pooled: CacheReader
     pinned: list[CacheReader]
     """Readers with a connection each, which a load balancer may send to any API server."""

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 
 import msgspec
+from msgspec import Struct
 
 from kstale.client.client import JSON, failure_of
 from kstale.client.transport import MIB, Response
@@ -31,14 +31,12 @@ class _Failure(msgspec.Struct):
     code: int = 500
 
 
-@dataclass(frozen=True)
-class WatchEvent:
+class WatchEvent(Struct, frozen=True):
     type: str
     metadata: Metadata
 
 
-@dataclass(frozen=True)
-class Ending:
+class Ending(Struct, frozen=True):
     """For a watch that the server closed: the seconds since it began, and since its last event."""
 
     lasted: float

@@ -6,8 +6,9 @@ What that means depends on the operator's state and pace, and is decided here fo
 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from kstale.cluster.view import View
 from kstale.controllers import finder, first_answers, routing
@@ -212,11 +213,10 @@ def _doubt_about(view: View, waiting: Waiting, threshold: float) -> str | None:
     return "its clean-up may be under way" if work.verb is Verb.DELETED and is_young else None
 
 
-@dataclass
-class Backlog:
-    ignored: list[Waiting] = field(default_factory=list)
+class Backlog(Struct):
+    ignored: list[Waiting] = []
     """The work that stayed unanswered for the whole threshold, oldest first."""
-    excused: list[tuple[Waiting, str]] = field(default_factory=list)
+    excused: list[tuple[Waiting, str]] = []
     """The work that waited as long, each with the reason why that is no fault."""
     waited: float = 0
     """How long they were seen to wait."""
@@ -224,7 +224,7 @@ class Backlog:
     """For each type, how many specs were observed only after a wait."""
     counted_for: float = 0
     """The seconds over which `late_answers` were counted."""
-    gaps: list[Gap] = field(default_factory=list)
+    gaps: list[Gap] = []
 
 
 def find_ignored(view: View, searches: Sequence[Search], threshold: float) -> Backlog:

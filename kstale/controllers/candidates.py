@@ -1,7 +1,8 @@
 """Every workload that could be the controller in question. `identify.py` then picks one."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from kstale.cluster.view import View
 from kstale.controllers.names import Likeness, Names, belong_together, has_name, is_helper, likeness
@@ -14,8 +15,7 @@ from kstale.model.objects import Object
 from kstale.model.resources import VOLUMES, Resource, is_under, product_domain
 
 
-@dataclass(frozen=True)
-class Candidate:
+class Candidate(Struct, frozen=True):
     workload: Workload
     why: str
     role: Role | None = None
@@ -195,8 +195,7 @@ def _by_name_alone(view: View, names: Names, has_leases: bool) -> list[Candidate
 # What is asked about a controller. Objects that ask the same share one answer.
 
 
-@dataclass(frozen=True)
-class Question:
+class Question(Struct, frozen=True):
     """Who removes this finalizer from this type, here? With no finalizer: who serves the type?"""
 
     resource: Resource

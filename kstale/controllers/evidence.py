@@ -6,8 +6,10 @@ and its Lease leave a doubt.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from typing import NamedTuple
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from kstale.cluster.view import View
 from kstale.controllers import candidates
@@ -29,8 +31,7 @@ from kstale.model.objects import Object
 from kstale.model.resources import Resource, is_under
 
 
-@dataclass(frozen=True)
-class Conduct:
+class Conduct(Struct, frozen=True):
     """What a controller has done, and has left undone."""
 
     last_action: Action | None = None
@@ -65,12 +66,11 @@ class Rival(NamedTuple):
     """Whether more than a shared account points to it, and it is not just a user of the type."""
 
 
-@dataclass(frozen=True)
-class Evidence:
+class Evidence(Struct, frozen=True):
     now: float
     question: candidates.Question
     found: Identification = field(default_factory=Identification)
-    leases: Mapping[Workload, Lease] = field(default_factory=dict)
+    leases: Mapping[Workload, Lease] = {}
     forbidden: frozenset[Workload] = frozenset()
     """The candidates that lack a right which they need."""
     conduct: Conduct = Conduct()

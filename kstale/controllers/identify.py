@@ -6,7 +6,9 @@ Those that no test tells apart are all kept. `-v` shows each step.
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from kstale.cluster.view import View
 from kstale.controllers import candidates
@@ -34,8 +36,7 @@ Test = tuple[str, Callable[[Candidate], int]]
 """A phrase that describes the winners, and the function that scores a candidate."""
 
 
-@dataclass(frozen=True)
-class Identification:
+class Identification(Struct, frozen=True):
     candidates: tuple[Candidate, ...] = ()
     """The workloads that could be the controller. There are several if no test separates them."""
     contenders: tuple[Candidate, ...] = ()

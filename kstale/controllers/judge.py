@@ -4,7 +4,7 @@ Nothing here reads the cluster, so tables can test every case. Pods and Leases a
 What the controller has done since can outweigh them, but only until it leaves later work undone.
 """
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from kstale.controllers.candidates import Candidate, Question
 from kstale.controllers.evidence import Conduct, Evidence

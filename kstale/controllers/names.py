@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from enum import IntEnum
 from fnmatch import fnmatchcase
+
+from msgspec import Struct
 
 from kstale.controllers.rights import Role
 from kstale.model.catalogue.file_format import Entry
@@ -119,8 +120,7 @@ def has_name(workload: Workload, patterns: Iterable[str]) -> bool:
     )
 
 
-@dataclass(frozen=True)
-class Names:
+class Names(Struct, frozen=True):
     """The names that a controller may go by, from the catalogue, field managers and its domain."""
 
     catalogued: tuple[str, ...] = ()

@@ -4,9 +4,10 @@ import functools
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
+
+from msgspec import Struct
 
 from kstale.cluster import listing
 from kstale.cluster.view import View
@@ -89,8 +90,7 @@ class Access(IntEnum):
     WRITES_STATUS = 6
 
 
-@dataclass(frozen=True, eq=False)
-class Role:
+class Role(Struct, frozen=True, eq=False, dict=True):
     ref: Ref
     labels: Mapping[str, str]
     rules: tuple[_Rule, ...]
@@ -141,8 +141,7 @@ class Role:
         )
 
 
-@dataclass(frozen=True)
-class Grant:
+class Grant(Struct, frozen=True):
     account: Account
     role: Role
     namespace: str | None

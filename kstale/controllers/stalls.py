@@ -1,8 +1,9 @@
 """What is known about an operator that leaves work undone. `lag` names the cause from this."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from kstale.cluster.view import View
 from kstale.controllers import backlog
@@ -41,8 +42,7 @@ class Queues(NamedTuple):
     """Whether its reads block until its cache has its own writes, which looks like a hang."""
 
 
-@dataclass(eq=False)
-class Stall:
+class Stall(Struct, eq=False):
     controller: Controller
     works: Sequence[Work]
     """Oldest first."""

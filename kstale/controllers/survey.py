@@ -1,6 +1,6 @@
 """`kstale controllers`: who serves each type, its state, and how much waits for it."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from kstale.cluster.view import View
 from kstale.controllers import finder

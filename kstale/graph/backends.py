@@ -3,7 +3,9 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from kstale.cluster import listing
 from kstale.cluster.view import View
@@ -170,8 +172,7 @@ def _converter(view: View, gap: Gap) -> tuple[Ref, shapes.Webhook] | None:
     return definition.metadata.ref(resources.DEFINITIONS), definition.spec.conversion.webhook
 
 
-@dataclass(frozen=True)
-class Admission:
+class Admission(Struct, frozen=True):
     """A request to match webhooks against. With no target, it is any in the namespace."""
 
     operation: str

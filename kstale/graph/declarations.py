@@ -4,10 +4,10 @@ import itertools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 
 from kstale.cluster.view import View
 from kstale.graph import references
@@ -42,8 +42,7 @@ _NAME = re.compile("[a-z0-9][-a-z0-9.]{0,252}")
 _BY_KIND = {resource.kind: resource for resource in _KEYS}
 
 
-@dataclass(frozen=True, eq=False)
-class Declaration:
+class Declaration(Struct, frozen=True, eq=False):
     source: resources.Resource
     targets: Collection[resources.Resource]
     """The types that it can link to. A search for links into any other type skips it."""

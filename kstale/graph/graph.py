@@ -5,7 +5,8 @@ Only the types that can have such a link are read.
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from kstale.cluster.view import View
 from kstale.graph.declarations import DECLARATIONS, Declaration, by_convention

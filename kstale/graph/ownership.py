@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from kstale.cluster.cache import Place
 from kstale.cluster.view import View
@@ -25,8 +26,7 @@ Cycle = dict[str, Object]
 """The objects in a cycle, by UID and sorted by name."""
 
 
-@dataclass(frozen=True, slots=True)
-class OwnerLink:
+class OwnerLink(Struct, frozen=True):
     reference: OwnerReference
     validity: Validity
     owner: Object | None

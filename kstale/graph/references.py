@@ -1,8 +1,10 @@
 """Fields in which one object names another."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from kstale.cluster.view import View
 from kstale.model import resources
@@ -48,8 +50,7 @@ def is_missing(view: View, reference: Reference) -> bool:
     return isinstance(look_up(view, reference), Missing)
 
 
-@dataclass(frozen=True)
-class NameField:
+class NameField(Struct, frozen=True):
     """A field that holds the name of another object.
 
     The sibling fields `namespace`, `group`, `kind` and `optional` are honoured if present.
@@ -145,8 +146,7 @@ POD_SPEC_FIELDS = (
 # A reference that is not an owner reference.
 
 
-@dataclass(frozen=True)
-class Link:
+class Link(Struct, frozen=True):
     """One object refers to another, other than as its owner."""
 
     source: Object

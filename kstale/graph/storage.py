@@ -6,7 +6,8 @@ Explanations and delete previews both use this.
 import functools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from kstale.cluster.view import View
 from kstale.graph.ownership import Ownership

@@ -1,6 +1,6 @@
 """Turning the measurements into the report, in one pass and with no I/O."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from kstale.cluster.view import View
 from kstale.controllers import finder

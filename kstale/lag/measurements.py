@@ -1,6 +1,6 @@
 """All that one round of `lag` has gathered. Deciding reads nothing else."""
 
-from dataclasses import dataclass, field
+from msgspec import Struct, field
 
 from kstale.controllers.progress.comparison import Duty
 from kstale.controllers.progress.outcomes import Outcome, Progress
@@ -12,19 +12,18 @@ from kstale.model.reports.lag import LagReport, Row
 from kstale.model.support.commands import Commands
 
 
-@dataclass
-class Measurements:
+class Measurements(Struct):
     report: LagReport
     """The rows, notes and gaps from each kind of evidence, before any cause is assigned."""
     commands: Commands
     now: float = 0
     threshold: float = 0
     progress: Progress = field(default_factory=Progress)
-    outcomes: dict[Row, Outcome] = field(default_factory=dict)
+    outcomes: dict[Row, Outcome] = {}
     """The outcome that each row about a built-in controller's status came from."""
-    operator_rates: dict[str, float] = field(default_factory=dict)
+    operator_rates: dict[str, float] = {}
     """For each custom type whose operator is late, how many objects it handles per second."""
-    stalls: dict[Row, Stall] = field(default_factory=dict)
+    stalls: dict[Row, Stall] = {}
     """For each stale row about an operator, all that is known about that operator."""
     lacks_manager: str | None = None
     """Why there may be no evidence on the controller-manager. None if the run is not about it."""
@@ -32,8 +31,8 @@ class Measurements:
 
     # These are gathered only when something is stale.
     strain: Strain = field(default_factory=Strain)
-    throttles: dict[str, Throttle] = field(default_factory=dict)
+    throttles: dict[str, Throttle] = {}
     """The throttled components, by name."""
-    gatekeepers: dict[Duty, list[Gatekeeper]] = field(default_factory=dict)
-    unlistable: list[Finding] = field(default_factory=list)
+    gatekeepers: dict[Duty, list[Gatekeeper]] = {}
+    unlistable: list[Finding] = []
     """The types that the server fails to list."""

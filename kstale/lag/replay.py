@@ -3,7 +3,8 @@
 The end of the file finds *fences*: resource versions that mark a point in time.
 """
 
-from dataclasses import dataclass, field, replace
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from kstale.cluster import watch_caches
 from kstale.cluster.connection import Cluster
@@ -21,8 +22,7 @@ _GAUGE_MODULUS = 10**15
 _VERBS = {"ADDED": "created", "MODIFIED": "changed", "DELETED": "deleted"}
 
 
-@dataclass(frozen=True, slots=True)
-class MissedWrite:
+class MissedWrite(Struct, frozen=True):
     version: int
     verb: str
     namespace: str | None
@@ -37,9 +37,8 @@ class MissedWrite:
         return f"{self.verb} {resource.kind.lower()}/{self.name}{place}"
 
 
-@dataclass
-class Replay:
-    writes: list[MissedWrite] = field(default_factory=list)
+class Replay(Struct):
+    writes: list[MissedWrite] = []
     """The writes up to the fence."""
     later: MissedWrite | None = None
     """The first write past the fence."""
@@ -134,8 +133,7 @@ def _to_write(event: WatchEvent, version: int) -> MissedWrite:
 # seen them all.
 
 
-@dataclass(frozen=True)
-class Fence:
+class Fence(Struct, frozen=True):
     version: int
     at: float
     """Every write up to the version was made by this time."""

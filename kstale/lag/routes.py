@@ -1,8 +1,10 @@
 """How often the cloud route controller syncs, and what the watch-based gate would change."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from itertools import pairwise
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from kstale.cluster.connection import Cluster
 from kstale.cluster.metrics.samples import ROUTE_SYNCS
@@ -32,8 +34,7 @@ _RESYNCS_PER_HOUR = 1 / 18
 _DEFAULT_PERIOD = 3600.0
 
 
-@dataclass(frozen=True)
-class Period:
+class Period(Struct, frozen=True):
     window: float | None = None
     since: float | None = None
     compare: float | None = None

@@ -1,6 +1,6 @@
 """The thresholds and other settings of a `lag` measurement."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from kstale.cluster.metrics.scrapes import InformerKey
 from kstale.model import resources
@@ -16,8 +16,7 @@ SIDE_BY_SIDE = 64
 DEEP_QUEUE = 100
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(Struct, frozen=True):
     threshold: float = TIME_TO_ANSWER
     window: float = 1.0
     filtered: tuple[str, ...] = ()

@@ -1,7 +1,8 @@
 """Waiting until caches have seen one object's current version."""
 
 import contextlib
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from kstale.cluster.connection import Cluster
 from kstale.cluster.metrics.scrapes import PARTIAL_ANSWER, Source, doubts_of

@@ -1,21 +1,22 @@
 """kubectl's connection flags."""
 
-from dataclasses import dataclass, field
+from msgspec import Struct
 
+from kstale.model.support.structs import holds_secrets
 from kstale.model.support.wording import public_url
 
 DEFAULT_TIMEOUT = 30.0
 
 
-@dataclass(frozen=True)
-class ConnectionOptions:
+@holds_secrets
+class ConnectionOptions(Struct, frozen=True):
     kubeconfig: str | None = None
     context: str | None = None
     cluster: str | None = None
     user: str | None = None
     namespace: str | None = None
-    server: str | None = field(default=None, repr=False)
-    token: str | None = field(default=None, repr=False)
+    server: str | None = None
+    token: str | None = None
     as_user: str | None = None
     as_groups: tuple[str, ...] = ()
     as_uid: str | None = None

@@ -1,9 +1,10 @@
 """A controller, the workload that it runs as, and the evidence of its state."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from kstale.model import resources
 from kstale.model.decoding import Shape
@@ -13,6 +14,7 @@ from kstale.model.objects import OwnerReference, Ref, managed_fields
 from kstale.model.reasons import Reason
 from kstale.model.support.clock import format_duration, parse_time
 from kstale.model.support.commands import Commands
+from kstale.model.support.structs import compared_without
 
 # The names of the control plane's programs.
 
@@ -55,8 +57,7 @@ REASONS = {
 # A controller's workload, the account that it runs as, and the Lease that it holds.
 
 
-@dataclass(frozen=True)
-class Lease:
+class Lease(Struct, frozen=True):
     ref: Ref
     holder: str
     created: float
@@ -89,18 +90,18 @@ class Transition(Shape, frozen=True):
     last_transition_time: str | None = None
 
 
-@dataclass(frozen=True)
-class Workload:
+@compared_without("metadata pod_labels images has_host_network transitions")
+class Workload(Struct, frozen=True):
     ref: Ref
     account: Account
     ready: int
     wanted: int
-    metadata: DocumentMetadata = field(compare=False)
-    pod_labels: Mapping[str, str] = field(compare=False)
-    images: Mapping[str, str] = field(compare=False)
+    metadata: DocumentMetadata
+    pod_labels: Mapping[str, str]
+    images: Mapping[str, str]
     """The name of each container's image, without registry and tag, by container."""
-    has_host_network: bool = field(default=False, compare=False)
-    transitions: tuple[Transition, ...] = field(default=(), compare=False)
+    has_host_network: bool = False
+    transitions: tuple[Transition, ...] = ()
 
     @property
     def created(self) -> float:
@@ -128,8 +129,7 @@ class Workload:
         return commands.kubectl(*verb, self.ref.label, namespace=self.ref.namespace)
 
 
-@dataclass(frozen=True)
-class Controller:
+class Controller(Struct, frozen=True):
     state: ControllerState
     evidence: tuple[str, ...]
     """First what decides the state, and then why the workload is taken for the controller."""

@@ -1,8 +1,9 @@
 """Failed requests."""
 
 import re
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from kstale.model.gaps import Gap
 from kstale.model.resources import Resource
@@ -49,8 +50,7 @@ class ApiError(RequestError):
         return self.code == 404 and named and kind in (resource.plural, resource.kind.lower())
 
 
-@dataclass(frozen=True)
-class Rejection:
+class Rejection(Struct, frozen=True):
     """Why a write, or its dry run, did not go through."""
 
     reason: str

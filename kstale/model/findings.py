@@ -9,16 +9,18 @@ which answers are told together, and `output/findings.py` draws them.
 
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import TypeVar
+
+from msgspec import Struct
+from msgspec.structs import force_setattr, replace
 
 from kstale.model import secrecy
 from kstale.model.objects import Object, Ref
 from kstale.model.reasons import LASTING, Reason
 from kstale.model.risks import Risk
 from kstale.model.support.clock import format_duration
-from kstale.model.support.fields import INTERNAL
+from kstale.model.support.structs import Internal
 from kstale.model.support.wording import listing
 
 _MOST_VOLUMES = 5
@@ -34,8 +36,7 @@ NO_OBJECT = Ref("", "", None, "", None)
 """What a finding blames when the fault is in a program that no object stands for."""
 
 
-@dataclass(frozen=True)
-class Removal:
+class Removal(Struct, frozen=True):
     """The offer to remove a finalizer by hand. It is no cure, and so is drawn apart from one."""
 
     advice: str
@@ -43,8 +44,7 @@ class Removal:
     command: str
 
 
-@dataclass(frozen=True)
-class Remedy:
+class Remedy(Struct, frozen=True):
     """A next step: a sentence of advice, and the commands that it introduces."""
 
     advice: str = ""
@@ -78,8 +78,7 @@ class Remedy:
 NO_REMEDY = Remedy()
 
 
-@dataclass(frozen=True)
-class Quote:
+class Quote(Struct, frozen=True):
     """A controller's own words about an object."""
 
     source: str
@@ -88,7 +87,7 @@ class Quote:
     age_seconds: int | None = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "text", secrecy.without_logins(self.text))
+        force_setattr(self, "text", secrecy.without_logins(self.text))
 
     @property
     def attribution(self) -> str:
@@ -97,8 +96,7 @@ class Quote:
         return f"{self.source}, {format_duration(self.age_seconds)} ago"
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(Struct, frozen=True):
     """An edit that came shortly before a fault. It is a lead, and need not be the cause."""
 
     object: Ref
@@ -110,8 +108,7 @@ class Change:
     undo: Remedy = NO_REMEDY
 
 
-@dataclass(frozen=True)
-class Objection:
+class Objection(Struct, frozen=True):
     """Why a finalizer should stay although it guards nothing that is known."""
 
     text: str
@@ -119,8 +116,7 @@ class Objection:
     """Otherwise naming the finalizer overrides it."""
 
 
-@dataclass(frozen=True, eq=False)
-class Finding:
+class Finding(Struct, frozen=True, eq=False, dict=True):
     reason: str
     object: Ref
     """What it blames."""
@@ -304,16 +300,15 @@ class State(StrEnum):
         return self not in (State.UNKNOWN, State.PROGRESSING, State.SETTLED)
 
 
-@dataclass
-class Answer:
+class Answer(Struct):
     """Where one object stands, and why."""
 
     object: Object
     state: State
     causes: tuple[Finding, ...]
     decided_by: Quote | None = None
-    changes: tuple[Change, ...] = field(default=(), kw_only=True)
-    title: str = field(default="", kw_only=True, metadata=INTERNAL)
+    changes: tuple[Change, ...] = ()
+    title: Internal[str] = ""
     """What to call it, if the object only stands for something else, such as a Helm release."""
 
     @property

@@ -4,8 +4,9 @@ Neither is None or false, so callers must tell them apart explicitly. mypy rejec
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import TypeVar
+
+from msgspec import Struct
 
 T = TypeVar("T")
 
@@ -18,8 +19,7 @@ NOT_FOUND = "NotFound"
 NOT_IN_DUMP = "NotInDump"
 
 
-@dataclass(frozen=True)
-class Gap:
+class Gap(Struct, frozen=True):
     """Something that could not be read, and is therefore unknown."""
 
     resource: str
@@ -28,7 +28,7 @@ class Gap:
     message: str
 
 
-class PartlyRead(Gap):
+class PartlyRead(Gap, frozen=True):
     """Some objects of the type were read, and there may be more."""
 
 
@@ -51,8 +51,7 @@ def counted(gaps: Iterable[Gap], ignores_forbidden: bool) -> list[Gap]:
     return [gap for gap in gaps if not (ignores_forbidden and gap.reason == "Forbidden")]
 
 
-@dataclass(frozen=True)
-class Missing:
+class Missing(Struct, frozen=True):
     """The API server said that the object does not exist."""
 
 

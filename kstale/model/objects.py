@@ -5,18 +5,18 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from sys import intern
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 
 from kstale.model import apply_sets
 from kstale.model.decoding import Shape, decode_json
 from kstale.model.failures import RequestError
 from kstale.model.resources import ENDPOINTS, Resource, group_of, qualified, short_type
 from kstale.model.support.clock import parse_time
-from kstale.model.support.fields import INTERNAL
+from kstale.model.support.structs import Internal, compared_without
 
 ORPHAN = "orphan"
 FOREGROUND = "foregroundDeletion"
@@ -28,14 +28,14 @@ DEFAULT_OBJECTS = ("configmap/kube-root-ca.crt", "serviceaccount/default")
 """The objects that Kubernetes puts in every namespace, as TYPE/NAME."""
 
 
-@dataclass(frozen=True)
-class Ref:
+@compared_without("has_unique_kind")
+class Ref(Struct, frozen=True):
     api_version: str
     kind: str
     namespace: str | None
     name: str
     uid: str | None
-    has_unique_kind: bool = field(default=False, compare=False, repr=False, metadata=INTERNAL)
+    has_unique_kind: Internal[bool] = False
 
     @property
     def label(self) -> str:

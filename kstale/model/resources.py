@@ -4,8 +4,10 @@ import difflib
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
 from urllib.parse import quote
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from kstale.model.gaps import EVERY_GROUP, NOT_IN_DUMP, Gap
 from kstale.model.support.errors import KstaleError, UsageError
@@ -39,23 +41,36 @@ _NO_PRODUCT = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Resource:
+class Resource(Struct, frozen=True):
     """A type at one version. Versions of one type are equal: they serve the same objects."""
 
     group: str
-    version: str = field(compare=False)
+    version: str
     plural: str
-    kind: str = field(compare=False)
-    namespaced: bool = field(compare=False)
-    verbs: frozenset[str] = field(default=_USUAL_VERBS, compare=False)
-    singular: str = field(default="", compare=False)
-    short_names: tuple[str, ...] = field(default=(), compare=False)
-    categories: tuple[str, ...] = field(default=(), compare=False)
-    status_subresource: bool = field(default=False, compare=False)
+    kind: str
+    namespaced: bool
+    verbs: frozenset[str] = _USUAL_VERBS
+    singular: str = ""
+    short_names: tuple[str, ...] = ()
+    categories: tuple[str, ...] = ()
+    status_subresource: bool = False
     """Only discovery sets this. Use `status_is_apart`, which also works for the constants below."""
-    has_unique_kind: bool = field(default=False, compare=False)
+    has_unique_kind: bool = False
     """Whether no other type in the cluster has this kind as a name. `Resources` sets it."""
+
+    def __eq__(self, other: object) -> bool:
+        """Tell whether the two are the same type, in whatever version."""
+        return (
+            isinstance(other, Resource)
+            and self.plural == other.plural
+            and self.group == other.group
+        )
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash((self.group, self.plural))
 
     @property
     def api_version(self) -> str:

@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from enum import StrEnum
 
+from msgspec import Struct
+
 from kstale.model.objects import Ref
-from kstale.model.support.fields import INTERNAL
+from kstale.model.support.structs import Internal, compared_without
 
 EXTERNAL_UNKNOWN = "ExternalUnknown"
 
@@ -28,16 +29,16 @@ _WORST_FIRST = (
 )
 
 
-@dataclass(frozen=True)
-class Risk:
+@compared_without("fix")
+class Risk(Struct, frozen=True):
     reason: str
     object: Ref
     """The object that is harmed."""
     message: str
     """What happens to it. Objects that are harmed in the same way have the same message."""
-    fix: tuple[str, ...] = field(default=(), compare=False)
+    fix: tuple[str, ...] = ()
     """Commands that avert it."""
-    is_certain: bool = field(default=True, metadata=INTERNAL)
+    is_certain: Internal[bool] = True
 
 
 class Extent(StrEnum):
@@ -51,14 +52,13 @@ class Extent(StrEnum):
     """Not the object itself, but any of its dependents whose types cannot be listed."""
 
 
-@dataclass(frozen=True)
-class Loss:
+class Loss(Struct, frozen=True):
     """Something that a delete removes, and that a plain restore does not bring back."""
 
     object: Ref
     message: str
     """What is lost. Objects that lose the same thing have the same message."""
-    extent: Extent = field(default=Extent.PART, metadata=INTERNAL)
+    extent: Internal[Extent] = Extent.PART
 
     @property
     def is_for_good(self) -> bool:

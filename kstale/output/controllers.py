@@ -1,7 +1,8 @@
 """The table view of `controllers`."""
 
 from collections import Counter
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from kstale.model.controllers import ControllerState
 from kstale.model.reports.controllers import ControllersReport, Serving

@@ -4,7 +4,8 @@ import re
 import textwrap
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from kstale.model.gaps import counted
 from kstale.model.limits import JUST_BEFORE

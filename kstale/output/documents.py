@@ -1,10 +1,9 @@
 """Reports as JSON and YAML.
 
-A report's dataclasses are published field by field. A finding has a different documented
+A report's records are published field by field. A finding has a different documented
 shape in each command, so `_published` picks their fields.
 """
 
-import dataclasses
 import functools
 import json
 from collections.abc import Iterator
@@ -20,6 +19,7 @@ from kstale.model.reports.finalizers import Stuck
 from kstale.model.reports.lag import LagFinding
 from kstale.model.reports.owners import BadReference
 from kstale.model.support.clock import format_time
+from kstale.model.support.structs import public_fields
 from kstale.model.support.text_documents import DEEPEST_YAML, dump_yaml
 
 # Past this depth indentation costs more than the content, and recursive encoders overflow.
@@ -52,7 +52,7 @@ def document(kind: str, context: str | None, report: Any) -> tuple[dict[str, Any
 
 
 def _published(value: Any) -> dict[str, Any]:
-    """Return what the JSON shows of a dataclass, by key. docs/output.md describes each shape."""
+    """Return what the JSON shows of a record, by key. docs/output.md describes each shape."""
     match value:
         case LagFinding():
             fields = _pick(value, "reason component message examples conclusion")
@@ -80,7 +80,7 @@ def _published(value: Any) -> dict[str, Any]:
             fields = _pick(value, "object manager") | {"time": format_time(value.time)}
             advice = {"advice": undo.advice, "fix": undo.commands, "fixForOthers": undo.for_others}
             return fields | _pick(value, "fields message") | advice
-    return _pick(value, _public_fields(value.__class__))
+    return _pick(value, " ".join(public_fields(value.__class__)))
 
 
 def _pick(value: object, names: str) -> dict[str, Any]:
@@ -90,12 +90,6 @@ def _pick(value: object, names: str) -> dict[str, Any]:
 @functools.cache
 def _with_camel_case(names: str) -> list[tuple[str, str]]:
     return [(name, name[0] + name.title().replace("_", "")[1:]) for name in names.split()]
-
-
-@functools.cache
-def _public_fields(kind: Any) -> str:
-    fields = dataclasses.fields(kind)
-    return " ".join(field.name for field in fields if not field.metadata.get("internal"))
 
 
 def to_json(kind: str, context: str | None, report: Any, *, one_line: bool = False) -> str:

@@ -2,7 +2,8 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from kstale.model import catalogue
 from kstale.model.findings import Finding, Removal, outermost, roots_of, walk

@@ -3,10 +3,10 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import jsonpath
+from msgspec import Struct
 
 from kstale.model.support.errors import KstaleError, UsageError
 from kstale.model.support.wording import printable
@@ -50,10 +50,9 @@ class Path:
             raise KstaleError("the report is nested too deeply for `..`; use -o json") from None
 
 
-@dataclass
-class _Range:
+class _Range(Struct):
     path: Path
-    body: list["str | Path | _Range"] = field(default_factory=list)
+    body: list["str | Path | _Range"] = []
 
 
 class Template:

@@ -2,8 +2,9 @@
 
 import json
 from collections import defaultdict
-from dataclasses import replace
 from datetime import UTC, datetime
+
+from msgspec.structs import replace
 
 from kstale.cluster.reader import MemoryReader
 from kstale.cluster.view import View

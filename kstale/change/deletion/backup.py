@@ -1,7 +1,8 @@
 """What a delete's backup will hold, and what it will lack."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from kstale.change.deletion.cascade import NOT_SERVED, why_not_served
 from kstale.change.deletion.losses import losses_of, worth_saving
@@ -21,8 +22,7 @@ NO_BACKUP_ADVICE = "To delete without a backup, pass --no-backup."
 _LASTING = ("Forbidden", NOT_SERVED, "Malformed", "TooDeep", "TooLarge")
 
 
-@dataclass(frozen=True)
-class BackupOptions:
+class BackupOptions(Struct, frozen=True):
     with_secrets: bool = False
     obstacle: str | None = None
     """Why the state folder cannot be written."""
@@ -59,9 +59,8 @@ def plan_backup(
 # will last, trying again is no use, so the preview names a loss.
 
 
-@dataclass
-class Unlisted:
-    losses: list[Loss] = field(default_factory=list)
+class Unlisted(Struct):
+    losses: list[Loss] = []
     obstacle: str | None = None
     """The first failure that may pass."""
 

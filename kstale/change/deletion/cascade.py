@@ -6,8 +6,9 @@ the parent of an ApplySet, and the finalizers that will keep an object from goin
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from kstale.change.deletion import collector
 from kstale.cluster.view import View
@@ -337,8 +338,7 @@ Criterion = Callable[[Labelled], str | None]
 """Says how an object has stopped being one of the targets, or None while it still is one."""
 
 
-@dataclass(frozen=True)
-class Targets:
+class Targets(Struct, frozen=True):
     objects: Sequence[Object]
     name: str | None = None
     """What to call them, if they were not named one by one and so have no order of their own."""

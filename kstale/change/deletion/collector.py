@@ -7,9 +7,10 @@ goes back, and finds the owners that are blocked. Each pass is linear.
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from kstale.model.objects import FOREGROUND, ORPHAN, Object
 from kstale.model.reports.delete import Fate, Policy
@@ -39,8 +40,7 @@ class Edge(NamedTuple):
     """Set where the reference's effect does not follow from its owner's fate."""
 
 
-@dataclass(frozen=True, slots=True)
-class Member:
+class Member(Struct, frozen=True):
     edges: Sequence[Edge] = ()
     own_policy: Policy = Policy.BACKGROUND
     """From an `orphan` or `foregroundDeletion` finalizer that it already has."""
@@ -48,11 +48,10 @@ class Member:
     collected: bool = True
 
 
-@dataclass
-class Prediction:
-    fates: dict[str, set[Fate]] = field(default_factory=dict)
-    ways: dict[str, set[Policy]] = field(default_factory=dict)
-    blocked_by: dict[str, str] = field(default_factory=dict)
+class Prediction(Struct):
+    fates: dict[str, set[Fate]] = {}
+    ways: dict[str, set[Policy]] = {}
+    blocked_by: dict[str, str] = {}
 
     def worst(self, uid: str) -> Fate:
         return min(self.fates[uid], key=_WORST_FIRST.index)

@@ -7,7 +7,8 @@ type, and the backends of the webhooks that see its last update.
 import functools
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from kstale.cluster.view import View
 from kstale.controllers import finder, links
@@ -23,8 +24,7 @@ from kstale.model.documents import Document, dig, loosely
 from kstale.model.objects import Object
 
 
-@dataclass(frozen=True)
-class Backend:
+class Backend(Struct, frozen=True):
     """A Service that goes, or loses all its Pods, while the API server calls it."""
 
     link: Link

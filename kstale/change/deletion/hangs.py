@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from kstale.change.deletion import cascade
 from kstale.change.deletion.dependencies import Dependencies
@@ -25,11 +26,10 @@ _TROUBLES = {
 }
 
 
-@dataclass
-class Outlook:
+class Outlook(Struct):
     cleared: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     """By UID, the finalizers whose controller is running."""
-    risks: list[Risk] = field(default_factory=list)
+    risks: list[Risk] = []
 
 
 def outlook_of(dependencies: Dependencies, targets: Sequence[Object]) -> Outlook:

@@ -2,13 +2,16 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from kstale.model.documents import CONTENT_FIELDS, dig
 from kstale.model.support import files
 from kstale.model.support.errors import UsageError
+from kstale.model.support.structs import compared_without, holds_secrets
 from kstale.model.support.text_documents import PlacedMapping, TextError, read_documents
 from kstale.model.support.wording import listing
 
@@ -16,8 +19,9 @@ MOST_BYTES = 32 * 2**20
 _ENDINGS = (".yaml", ".yml", ".json")
 
 
-@dataclass(frozen=True)
-class Listed:
+@compared_without("content")
+@holds_secrets
+class Listed(Struct, frozen=True):
     api_version: str
     kind: str
     namespace: str | None
@@ -27,7 +31,7 @@ class Listed:
     kept_by_helm: bool = False
     defines: tuple[str, str] | None = None
     """For a CRD, the group and kind."""
-    content: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    content: Mapping[str, Any] = {}
 
 
 def read_manifests(paths: Sequence[str], *, recursive: bool) -> list[Listed]:

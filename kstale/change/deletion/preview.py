@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from kstale.change.deletion import losses
 from kstale.change.deletion.cascade import Cascade, content_of, followers_of

@@ -6,8 +6,9 @@ goes before whatever it needs in order to go. Waves only reorder what would be d
 
 import functools
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from kstale.change.deletion.dependencies import Dependencies
 from kstale.model.objects import Object
@@ -17,15 +18,13 @@ from kstale.model.support.cycles import find_cycles
 _HOLDING = ("mounts", "binds", "claims", "retains", "stored-in")
 
 
-@dataclass(frozen=True)
-class Wave:
+class Wave(Struct, frozen=True):
     deletes: tuple[Object, ...]
     awaited: tuple[Object, ...]
     """What must be gone before the next wave is sent."""
 
 
-@dataclass(frozen=True)
-class Precedence:
+class Precedence(Struct, frozen=True):
     waves: list[Wave]
     """Those that come before the deletes that were asked for."""
     needs: Mapping[str, Sequence[Object]]

@@ -7,8 +7,10 @@ stopped it the first time stops it then too.
 
 import contextlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from kstale.change.engine.backups import Backups
 from kstale.change.engine.outcome import Options, Outcome, read_back
@@ -43,8 +45,7 @@ _AFTER_A_FAILURE = "a change that had to come first was not made"
 _LEAST_PAUSE, _PAUSE_PER_COST = 2.0, 4
 
 
-@dataclass(frozen=True)
-class Recheck:
+class Recheck(Struct, frozen=True):
     steps: list[Step]
     """Those to make: confirmed, and planned again."""
     settled: dict[StepId, StepResult]

@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, TypeVar
+
+from msgspec import Struct
 
 from kstale.change.engine.plan import Expectation, Plan, Result, StepId, StepResult
 from kstale.cluster.view import View
@@ -16,8 +17,7 @@ from kstale.model.support.clock import clock
 D = TypeVar("D")
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(Struct, frozen=True):
     command: Sequence[str]
     """The command line without credentials, for the journal."""
     dry_run: bool
@@ -29,14 +29,13 @@ class Options:
     """A sentence on how to go on when a backup fails, if the command has a way."""
 
 
-@dataclass
-class Remains:
+class Remains(Struct):
     """The objects that were not seen to go."""
 
-    present: dict[str, Object] = field(default_factory=dict)
+    present: dict[str, Object] = {}
     """As last read, by UID."""
-    unreadable: dict[str, Gap] = field(default_factory=dict)
-    spared: list[Object] = field(default_factory=list)
+    unreadable: dict[str, Gap] = {}
+    spared: list[Object] = []
     """Uncertain objects that nothing will delete any more."""
 
     def __contains__(self, uid: str) -> bool:
@@ -47,21 +46,20 @@ class Remains:
         return list(dict.fromkeys(self.unreadable.values()))
 
 
-@dataclass
-class Outcome(Generic[D]):
+class Outcome(Struct, Generic[D]):
     plan: Plan[D]
     """The one that was shown."""
-    decisions: list[Plan[D]] = field(default_factory=list)
+    decisions: list[Plan[D]] = []
     """The plans since the answer that found more to go."""
     fresh: Plan[D] | None = None
     """The one decided after the answer. None if the run ended before the prompt."""
-    results: dict[StepId, StepResult] = field(default_factory=dict)
+    results: dict[StepId, StepResult] = {}
     expected: Sequence[Expectation] = ()
     remains: Remains | None = None
     journal: Path | None = None
-    saved: set[str] = field(default_factory=set)
+    saved: set[str] = set()
     """The UIDs of those that have a backup."""
-    losses: dict[tuple[Ref, Extent], Loss] = field(default_factory=dict)
+    losses: dict[tuple[Ref, Extent], Loss] = {}
     """What no backup holds, in the order found."""
     edited: Sequence[Object] = ()
     """Those that changed after their first backup, and were saved again."""

@@ -6,10 +6,11 @@ before any later wave is sent.
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
+
+from msgspec import Struct
 
 from kstale.change.engine.writes import Create, Write
 from kstale.cluster.view import View
@@ -27,8 +28,7 @@ class StepId(NamedTuple):
     action: str
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(Struct, frozen=True):
     target: Object
     write: Write | Create
     needs: frozenset[StepId] = frozenset()
@@ -48,8 +48,7 @@ class Step:
         return StepId(self.target.uid, self.write.action)
 
 
-@dataclass(frozen=True)
-class Expectation:
+class Expectation(Struct, frozen=True):
     """An object that should go once the steps are done."""
 
     object: Object
@@ -57,21 +56,20 @@ class Expectation:
     container: Object | None = None
 
 
-@dataclass(frozen=True)
-class Plan(Generic[D_co]):
+class Plan(Struct, Generic[D_co], frozen=True):
     details: D_co
     """What the command shows. The executor does not look at it."""
     steps: tuple[Step, ...] = ()
     expected: tuple[Expectation, ...] = ()
     staying: tuple[Object, ...] = ()
     """Objects that are meant to remain. They are read back afterwards, but not waited for."""
-    refusals: Mapping[str, str] = field(default_factory=dict)
+    refusals: Mapping[str, str] = {}
     """Why an object has no step, or not every step, by UID."""
     refusal: str | None = None
     """Why there are no steps at all."""
     casualties: frozenset[Ref] = frozenset()
     """What goes and would be missed. It must not grow once the plan has been shown."""
-    gates: Mapping[int, Sequence[Object]] = field(default_factory=dict)
+    gates: Mapping[int, Sequence[Object]] = {}
     """By wave, the objects that must be gone before any later wave is sent."""
     rest: "Callable[[Collection[str]], Planner[D_co]] | None" = None
     """With gates: what decides again behind one, given the UIDs that have been written to."""
@@ -107,8 +105,7 @@ class Result(StrEnum):
     """It was confirmed, but fresh reads decided against it."""
 
 
-@dataclass(frozen=True)
-class StepResult:
+class StepResult(Struct, frozen=True):
     result: Result
     detail: str | None = None
     rejection: Rejection | None = None

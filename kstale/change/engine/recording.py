@@ -4,13 +4,11 @@ Lines are only appended, and a write is announced before it is sent. So the jour
 was killed is shorter, but still true.
 """
 
-import dataclasses
 import json
 import os
 import threading
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, cast
 
 from kstale import __version__
 from kstale.change.engine.outcome import Remains
@@ -22,8 +20,8 @@ from kstale.model.risks import Loss
 from kstale.model.support import files
 from kstale.model.support.clock import utc_now
 from kstale.model.support.errors import KstaleError
-from kstale.model.support.fields import INTERNAL
 from kstale.model.support.parallel import in_parallel
+from kstale.model.support.structs import public_fields
 
 
 class Journal:
@@ -54,9 +52,7 @@ class Journal:
         self._numbers = {step.id: number for number, step in enumerate(steps, start=1)}
         for step in steps:
             arguments = {
-                field.name: getattr(step.write, field.name)
-                for field in dataclasses.fields(cast(Any, step.write))
-                if field.metadata != INTERNAL
+                name: getattr(step.write, name) for name in public_fields(type(step.write))
             }
             self._add(
                 "step",

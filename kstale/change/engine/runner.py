@@ -1,10 +1,10 @@
 """Making a confirmed plan's writes: side by side, each after the steps that it needs."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from kstale.change.engine import outcome, requests
 from kstale.change.engine.backups import Backups, save_backup

@@ -1,8 +1,9 @@
 """The kinds of write that a plan's step can make."""
 
-from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from abc import abstractmethod
 from typing import Any, ClassVar
+
+from msgspec import Struct
 
 from kstale.change.deletion import collector
 from kstale.change.deletion.cascade import Criterion
@@ -13,7 +14,7 @@ from kstale.model.failures import RequestError
 from kstale.model.objects import Labelled, Object
 from kstale.model.reports.delete import Policy
 from kstale.model.support.errors import RefusedError
-from kstale.model.support.fields import INTERNAL
+from kstale.model.support.structs import Internal, compared_without
 
 _REPLACED = "it was replaced after the preview, and the new object was left alone"
 _OVERTAKEN = (
@@ -22,15 +23,14 @@ _OVERTAKEN = (
 )
 
 
-@dataclass(frozen=True)
-class Stored:
+class Stored(Struct, frozen=True):
     """An object as it was read just before a write."""
 
     object: Object
     body: bytes
 
 
-class Write(ABC):
+class Write(Struct, frozen=True):
     action: ClassVar[str]
     """Its name in the journal."""
     backs_up: ClassVar[bool]
@@ -57,8 +57,7 @@ class Write(ABC):
         return None
 
 
-@dataclass(frozen=True)
-class RemoveFinalizers(Write):
+class RemoveFinalizers(Write, frozen=True):
     action: ClassVar[str] = "removeFinalizers"
     backs_up: ClassVar[bool] = True
 
@@ -87,8 +86,7 @@ class RemoveFinalizers(Write):
         return isinstance(other, RemoveFinalizers) and set(other.keys) <= set(self.keys)
 
 
-@dataclass(frozen=True)
-class FinalizeNamespace(RemoveFinalizers):
+class FinalizeNamespace(RemoveFinalizers, frozen=True):
     """Removes finalizers from a Namespace's spec, which takes the subresource `finalize`."""
 
     action: ClassVar[str] = "finalizeNamespace"
@@ -102,8 +100,8 @@ class FinalizeNamespace(RemoveFinalizers):
         requests.finalize_namespace(client, current.object, body, kept, dry_run=dry_run)
 
 
-@dataclass(frozen=True)
-class Delete(Write):
+@compared_without("is_saved criterion")
+class Delete(Write, frozen=True):
     action: ClassVar[str] = "delete"
     backs_up: ClassVar[bool] = False
     if_never_still: ClassVar[str] = (
@@ -112,9 +110,9 @@ class Delete(Write):
     )
 
     policy: Policy
-    policy_chosen: bool = field(metadata=INTERNAL)
-    is_saved: bool = field(default=False, compare=False, metadata=INTERNAL)
-    criterion: Criterion | None = field(default=None, compare=False, metadata=INTERNAL)
+    policy_chosen: Internal[bool]
+    is_saved: Internal[bool] = False
+    criterion: Internal[Criterion | None] = None
     """What the object was chosen by, if not by its name."""
 
     def is_needed(self, planned: Object, current: Stored) -> bool:
@@ -158,8 +156,7 @@ class Delete(Write):
         return self == other
 
 
-@dataclass(frozen=True)
-class FreeVolume(Write):
+class FreeVolume(Write, frozen=True):
     """Removes the UID of a retained volume's old claim, so that a new claim can bind to it."""
 
     action: ClassVar[str] = "freeVolume"
@@ -189,15 +186,15 @@ class FreeVolume(Write):
         return self == other
 
 
-@dataclass(frozen=True)
-class Create:
+@compared_without("new_uids")
+class Create(Struct, frozen=True):
     """Creates an object. It is no `Write`, since there is nothing to read first."""
 
     action: ClassVar[str] = "create"
     backs_up: ClassVar[bool] = False
 
-    body: bytes = field(metadata=INTERNAL)
-    new_uids: dict[str, str] = field(metadata=INTERNAL, compare=False)
+    body: Internal[bytes]
+    new_uids: Internal[dict[str, str]]
     """By old UID. The steps of a plan share it, and each adds its own object."""
 
     def send(self, client: Client, target: Object, *, dry_run: bool) -> Object:

@@ -3,7 +3,9 @@
 import functools
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from kstale.change.deletion import collector
 from kstale.change.deletion.backup import NO_BACKUP_ADVICE, BackupOptions, plan_backup
@@ -39,8 +41,7 @@ from kstale.model.support.wording import count, listing, sentence
 Refusal = Plan[DeleteReport] | None
 
 
-@dataclass(frozen=True)
-class DeletePlanner:
+class DeletePlanner(Struct, frozen=True, dict=True):
     targets: Targets
     policy: Policy
     policy_chosen: bool

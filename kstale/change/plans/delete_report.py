@@ -1,7 +1,8 @@
 """What became of a delete."""
 
 from collections import defaultdict
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from kstale.change import journal
 from kstale.change.engine.outcome import Outcome, Remains

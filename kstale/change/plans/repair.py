@@ -7,7 +7,9 @@ Kubernetes clear the rest by itself.
 import functools
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from kstale.change.deletion import losses, preview
 from kstale.change.engine.outcome import Outcome
@@ -51,8 +53,7 @@ _LEADS = {
 }
 
 
-@dataclass(frozen=True)
-class RepairPlanner:
+class RepairPlanner(Struct, frozen=True):
     diagnosis: FinalizersReport
     consent: Consent
 

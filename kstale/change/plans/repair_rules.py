@@ -1,7 +1,8 @@
 """Deciding which of a stuck object's finalizers may be removed, and why the others may not."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from kstale.diagnose.causes.admission import REFUSAL_REASONS
 from kstale.model import catalogue
@@ -21,8 +22,7 @@ _NO_OBSTACLE_TO_PATCH = (
 )
 
 
-@dataclass(frozen=True)
-class Consent:
+class Consent(Struct, frozen=True):
     keys: Collection[str] = ()
     forced: str | None = None
     """The UID of the one object that --force applies to."""

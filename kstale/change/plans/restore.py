@@ -6,8 +6,9 @@ as a claim without its volume, is refused.
 
 import json
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from kstale.change.deletion.losses import WOULD_START_EMPTY, is_lifted_by_naming
 from kstale.change.engine.outcome import Outcome
@@ -26,8 +27,7 @@ from kstale.model.support.errors import Health
 from kstale.model.support.wording import listing
 
 
-@dataclass(frozen=True)
-class RestorePlanner:
+class RestorePlanner(Struct, frozen=True):
     run: str
     began: float | None
     """When that run did."""

@@ -4,7 +4,8 @@ import contextlib
 import functools
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from kstale.cli.commands.targets import Found, TargetFinder, Wanted
 from kstale.cli.invocation import Invocation

@@ -4,7 +4,8 @@ import contextlib
 import gc
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from kstale.cli.invocation import Invocation
 from kstale.cli.parsing import values
@@ -96,8 +97,7 @@ class Selection:
         return Health.UNKNOWN if self._not_found and health is Health.OK else health
 
 
-@dataclass
-class _Round:
+class _Round(Struct):
     report: FinalizersReport
     changes: list[tuple[Object, str]]
     """Each object whose state is new, with that state in words."""

@@ -1,6 +1,5 @@
 """`kstale doctor`."""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -9,7 +8,6 @@ from kstale.cli.commands import shared_flags
 from kstale.cli.parsing import flags
 from kstale.diagnose.doctor import CHECKS
 from kstale.model.support.clock import parse_duration
-from kstale.model.support.commands import Commands
 from kstale.model.support.errors import Health, KstaleError, UsageError
 
 if TYPE_CHECKING:
@@ -70,6 +68,8 @@ def doctor(
       # Every cluster, a line for each
       kstale doctor -A --all-contexts
     """
+    from msgspec.structs import replace
+
     from kstale.cli.commands.examining import (
         emit_doctor,
         examine_cluster,
@@ -80,6 +80,7 @@ def doctor(
     from kstale.cli.parsing.sources import source_options, source_words
     from kstale.diagnose.doctor.examination import Scope
     from kstale.lag.settings import Settings
+    from kstale.model.support.commands import Commands
     from kstale.output.doctor import show_doctor
 
     settings = Settings(parse_duration(threshold, "--threshold"))

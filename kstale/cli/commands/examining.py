@@ -3,8 +3,9 @@
 import functools
 import gc
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import NoReturn
+
+from msgspec.structs import replace
 
 from kstale.change.engine import runner
 from kstale.change.probes import Prober

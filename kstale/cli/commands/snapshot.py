@@ -1,6 +1,5 @@
 """`kstale snapshot`."""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -32,6 +31,8 @@ def snapshot(
       kstale doctor --from incident.tar.gz
     """
     from pathlib import Path
+
+    from msgspec.structs import replace
 
     from kstale.cli.commands.capture import capture
     from kstale.cli.parsing.sources import source_options

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from kstale.change.deletion.manifests import Listed, parse_manifest, read_manifests
 from kstale.cli.invocation import Invocation, NotFound
@@ -22,8 +24,7 @@ from kstale.model.support.wording import listing
 Wanted = tuple[Resource, tuple[str | None, str]]
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(Struct, frozen=True):
     words: Sequence[str]
     selector: str | None
     every: bool
@@ -80,21 +81,20 @@ class Choice:
         return [pair for kind in first.split(",") for pair in split_arguments([kind, *names])]
 
 
-@dataclass
-class Found:
-    objects: list[Object] = field(default_factory=list)
+class Found(Struct):
+    objects: list[Object] = []
     name: str | None = None
     """What to call them, where they were not named one by one."""
-    missing: list[Wanted] = field(default_factory=list)
-    unreadable: list[tuple[str, Gap]] = field(default_factory=list)
+    missing: list[Wanted] = []
+    unreadable: list[tuple[str, Gap]] = []
     """Each with what could not be done, such as "cannot list pods"."""
-    unserved: list[Listed] = field(default_factory=list)
+    unserved: list[Listed] = []
     """The server has no such kind."""
     release: Release | None = None
     release_records: Sequence[Object] = ()
     """Oldest first."""
-    kept_by_helm: list[Listed] = field(default_factory=list)
-    entries: dict[Wanted, Listed] = field(default_factory=dict)
+    kept_by_helm: list[Listed] = []
+    entries: dict[Wanted, Listed] = {}
     """Each object as its manifest has it."""
 
 

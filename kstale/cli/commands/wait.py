@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Annotated
 
 from kstale.cli.commands import shared_flags
 from kstale.cli.parsing import flags
-from kstale.model.gaps import counted
 from kstale.model.support.clock import clock, parse_duration
 from kstale.model.support.errors import Health, KstaleError
 
@@ -66,6 +65,7 @@ def wait(
     from kstale.cluster.mirror import Mirror
     from kstale.diagnose.why.waiting import Limits, Wait
     from kstale.lag.settings import Settings
+    from kstale.model.gaps import counted
     from kstale.model.reports.why import Result, WaitReport
     from kstale.output.why import show_wait
 

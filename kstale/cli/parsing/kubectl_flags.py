@@ -78,6 +78,7 @@ _BY_COMMAND = {
 }
 
 
+# A dataclass, so that --help need not import msgspec.
 @dataclass
 class CommandLine:
     command: Any

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from kstale.cli.parsing.flags import CONNECTION_FLAGS, choice
-from kstale.model.connection_options import ConnectionOptions
 from kstale.model.support.clock import parse_duration
 from kstale.model.support.errors import UsageError
+
+if TYPE_CHECKING:
+    from kstale.model.connection_options import ConnectionOptions
 
 TEMPLATES = ("jsonpath=", "custom-columns=")
 _EXAMPLES = {
@@ -63,7 +65,9 @@ def single_argument(words: Sequence[str]) -> tuple[str, str] | None:
 # From the connection flags to ConnectionOptions.
 
 
-def connection_options(flags: dict[str, Any], *, interactive: bool = True) -> ConnectionOptions:
+def connection_options(flags: dict[str, Any], *, interactive: bool = True) -> "ConnectionOptions":
+    from kstale.model.connection_options import ConnectionOptions
+
     given = {
         name: flags[name] for name in CONNECTION_FLAGS if flags.get(name) and name != "verbose"
     }

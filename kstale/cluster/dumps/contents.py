@@ -7,10 +7,11 @@ can show that an object does not exist.
 import re
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
 
 from kstale.cluster.dumps.files import DumpFile, DumpFiles, unreadable
 from kstale.cluster.dumps.parsing import Batch, Head, batches_in
@@ -72,8 +73,7 @@ WELL_KNOWN = [
 ]
 
 
-@dataclass(frozen=True)
-class Horizon:
+class Horizon(Struct, frozen=True):
     """When a list was taken: its resourceVersion, and the newest timestamp in its file."""
 
     resource_version: int | None

@@ -7,9 +7,10 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, cast
+
+from msgspec import Struct
 
 from kstale.model.gaps import Gap
 from kstale.model.support.errors import KstaleError
@@ -32,8 +33,7 @@ _DAMAGE = (
 )
 
 
-@dataclass(frozen=True)
-class DumpFile:
+class DumpFile(Struct, frozen=True):
     name: str
     path: str
     """The name, prefixed with those of any inner archives that hold the file."""

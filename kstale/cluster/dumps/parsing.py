@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
 import yaml
+from msgspec import Struct, field
 
 from kstale.cluster.dumps.files import DumpFile
 from kstale.model.decoding import Shape
@@ -42,12 +42,11 @@ class Head(Shape, frozen=True):
     items: list[msgspec.Raw] | None = None
 
 
-@dataclass
-class Batch:
+class Batch(Struct):
     """A list or a single object. A list's `head` has the type, which its items may leave out."""
 
     head: Head = field(default_factory=Head)
-    items: list[tuple[Head, bytes]] = field(default_factory=list)
+    items: list[tuple[Head, bytes]] = []
     malformed: int = 0
     is_list: bool = False
 

@@ -6,7 +6,8 @@ whole list that it would be in.
 
 import re
 from collections.abc import Callable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from kstale.cluster.dumps.contents import WELL_KNOWN, Contents, Kind, guessed
 from kstale.cluster.dumps.snapshot_format import EVERY_NAMESPACE

@@ -1,9 +1,10 @@
 """How to scrape a metrics address: a URL, a Pod's port, or a path on the API server."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
 from urllib.parse import unquote, urljoin, urlsplit
+
+from msgspec import Struct
 
 from kstale.client import proxies
 from kstale.client.client import Client
@@ -15,6 +16,7 @@ from kstale.cluster.metrics.scrapes import Scrape, scrape_of
 from kstale.model.failures import ApiError, RequestError, TransportError
 from kstale.model.support import files
 from kstale.model.support.errors import UsageError
+from kstale.model.support.structs import holds_secrets
 from kstale.model.support.wording import public_url
 
 T = TypeVar("T")
@@ -22,14 +24,14 @@ _HEADERS = {"Accept": "text/plain;version=0.0.4,*/*;q=0.1", "Accept-Encoding": "
 _REDIRECTS = 5
 
 
-@dataclass(frozen=True)
-class Authentication:
+@holds_secrets
+class Authentication(Struct, frozen=True):
     """The --metrics-* flags."""
 
     token_file: str | None = None
     authority_file: str | None = None
     insecure: bool = False
-    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    headers: Mapping[str, str] = {}
     use_kubeconfig: bool = False
 
     def credential(self, client: Client) -> Credential:
@@ -196,8 +198,7 @@ def _successful(response: Response) -> Response:
 # A source that is scraped directly.
 
 
-@dataclass(frozen=True)
-class Scraper:
+class Scraper(Struct, frozen=True):
     name: str
     client: Client
     address: Address

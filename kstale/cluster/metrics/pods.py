@@ -1,9 +1,10 @@
 """Finding the Pod and the port to scrape: one that --pod names, or the control plane's."""
 
 import re
-from dataclasses import dataclass, replace
 
 import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
 
 from kstale.cluster import listing
 from kstale.cluster.connection import Cluster
@@ -48,8 +49,7 @@ _ROLES = {"node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/mast
 _OPENSHIFT = ("openshift-kube-controller-manager", "kube-controller-manager=true")
 
 
-@dataclass(frozen=True)
-class PodChoice:
+class PodChoice(Struct, frozen=True):
     namespace: str
     resource: resources.Resource
     name: str

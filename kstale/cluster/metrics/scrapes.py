@@ -3,8 +3,9 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
+
+from msgspec import Struct
 
 from kstale.cluster.metrics import samples as names
 from kstale.cluster.metrics.samples import Sample, suffix_of
@@ -33,35 +34,34 @@ class SkipKey(NamedTuple):
     kind: str = ""
 
 
-@dataclass
-class Scrape:
+class Scrape(Struct):
     source: str
     at: float
     """When it was taken, by the API server's clock."""
     interval: float = 0
     """Seconds between Prometheus's scrapes. It is 0 for a source that kstale scrapes itself."""
-    store_versions: dict[InformerKey, int] = field(default_factory=dict)
-    queued: dict[InformerKey, int] = field(default_factory=dict)
-    batches: dict[InformerKey, int] = field(default_factory=dict)
-    skips: dict[SkipKey, int] = field(default_factory=dict)
-    gates: dict[str, bool] = field(default_factory=dict)
-    queue_depths: dict[str, int] = field(default_factory=dict)
-    longest_running: dict[str, float] = field(default_factory=dict)
-    queue_adds: dict[str, int] = field(default_factory=dict)
-    reconciles: dict[str, Counter[str]] = field(default_factory=dict)
+    store_versions: dict[InformerKey, int] = {}
+    queued: dict[InformerKey, int] = {}
+    batches: dict[InformerKey, int] = {}
+    skips: dict[SkipKey, int] = {}
+    gates: dict[str, bool] = {}
+    queue_depths: dict[str, int] = {}
+    longest_running: dict[str, float] = {}
+    queue_adds: dict[str, int] = {}
+    reconciles: dict[str, Counter[str]] = {}
     """Reconcile counts by controller-runtime controller (also its queue's name) and result."""
-    busy_workers: dict[str, int] = field(default_factory=dict)
-    workers: dict[str, int] = field(default_factory=dict)
-    elections: dict[str, bool] = field(default_factory=dict)
-    route_syncs: dict[str, int] = field(default_factory=dict)
+    busy_workers: dict[str, int] = {}
+    workers: dict[str, int] = {}
+    elections: dict[str, bool] = {}
+    route_syncs: dict[str, int] = {}
     """Route sync counts by trigger. The trigger is empty before 1.37."""
     route_failures: int | None = None
     """The number of failed route syncs. None before 1.37, which added the outcome label."""
-    totals: dict[tuple[str, str], float] = field(default_factory=dict)
+    totals: dict[tuple[str, str], float] = {}
     """Sums of the metrics in samples.STRAIN, by suffix and the value of the label named there."""
-    doubts: list[str] = field(default_factory=list)
+    doubts: list[str] = []
     """Why some of its series cannot be trusted. Those are left out."""
-    doubtful: set[InformerKey] = field(default_factory=set)
+    doubtful: set[InformerKey] = set()
     partial_because: str | None = None
     """The warning of a Prometheus that could answer only in part."""
     version: str | None = None

@@ -1,8 +1,9 @@
 """Turning the SOURCE flags into sources."""
 
 import re
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
+
+from msgspec import Struct, field
 
 from kstale.cluster.connection import Cluster
 from kstale.cluster.metrics import addresses
@@ -15,8 +16,7 @@ if TYPE_CHECKING:
     from kstale.cluster.metrics.prometheus import Prometheus
 
 
-@dataclass(frozen=True)
-class SourceOptions:
+class SourceOptions(Struct, frozen=True):
     urls: tuple[str, ...] = ()
     pods: tuple[str, ...] = ()
     prometheus: str | None = None
@@ -28,12 +28,11 @@ class SourceOptions:
         return bool(self.urls or self.pods or self.prometheus)
 
 
-@dataclass(frozen=True)
-class Sources:
+class Sources(Struct, frozen=True):
     members: list[Source]
     named: bool
     """Whether the user named them. If so a failure is a gap, and otherwise only a note."""
-    notes: list[str] = field(default_factory=list)
+    notes: list[str] = []
     prometheus: "Prometheus | None" = None
 
 

@@ -6,8 +6,9 @@ They show that a controller is alive, even one that runs outside the cluster.
 import re
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from kstale.cluster import listing
 from kstale.cluster.view import View
@@ -139,13 +140,12 @@ class Activity:
 # What a program has written is better evidence than what RBAC allows it to write.
 
 
-@dataclass
-class Writers:
-    newest: dict[tuple[str, str | None], Action] = field(default_factory=dict)
+class Writers(Struct):
+    newest: dict[tuple[str, str | None], Action] = {}
     """The newest write to a status, by manager and namespace."""
-    in_charge: set[str] = field(default_factory=set)
+    in_charge: set[str] = set()
     """The managers that set observedGeneration or a finalizer, which only a controller does."""
-    of_conditions: set[str] = field(default_factory=set)
+    of_conditions: set[str] = set()
     newest_answered: float = 0
     """When the youngest object that has a status was created."""
 

@@ -1,8 +1,9 @@
 """The result of comparing one status with the objects that it counts."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from kstale.model.controllers import CONTROLLER_MANAGER
 from kstale.model.limits import LONGEST_DUMP
@@ -15,8 +16,7 @@ from kstale.model.resources import Resource
 _DELETED_AT_ONCE = 5
 
 
-@dataclass(frozen=True)
-class Duty:
+class Duty(Struct, frozen=True):
     """One thing that one controller keeps up to date."""
 
     controller: str
@@ -49,8 +49,7 @@ class PodsLeft(NamedTuple):
     number: int
 
 
-@dataclass(frozen=True)
-class Disagreement:
+class Disagreement(Struct, frozen=True):
     """A way in which a status differs from the objects that it describes."""
 
     text: str
@@ -79,8 +78,7 @@ class Disagreement:
         return self.since is not None and now - self.since > threshold + LONGEST_DUMP
 
 
-@dataclass(frozen=True)
-class Comparison:
+class Comparison(Struct, frozen=True):
     """One status, compared at one reading. It has no `disagreement` if it is correct."""
 
     duty: Duty

@@ -10,9 +10,10 @@ import functools
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
+
+from msgspec import Struct
 
 from kstale.controllers.progress.children import Child, Replicas
 from kstale.controllers.progress.readiness import read_status
@@ -39,8 +40,7 @@ class Sort(Enum):
     END = auto()
 
 
-@dataclass(frozen=True)
-class Mismatch:
+class Mismatch(Struct, frozen=True):
     sort: Sort
     text: str
     """It completes a sentence that begins with the parent's name."""

@@ -6,7 +6,8 @@ unchanged. If both keep changing, it must last for three thresholds.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from kstale.cluster.view import View
 from kstale.controllers.progress.activity import Activity
@@ -46,8 +47,7 @@ PROBE_LABEL = "kstale/probe"
 Reading = dict[Duty, list[Comparison] | Gap]
 
 
-@dataclass
-class _Watched:
+class _Watched(Struct):
     latest: Comparison
     disagreement: Disagreement
     counts_from: float
@@ -59,7 +59,7 @@ class _Watched:
     is_blurred: bool = False
     """Whether its wait restarted because both sides changed, which proves nothing."""
     is_overdue: bool = False
-    steps: set[Hashable] = field(default_factory=set)
+    steps: set[Hashable] = set()
 
 
 class Follower:

@@ -2,8 +2,9 @@
 
 import math
 import statistics
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+from msgspec import Struct
 
 from kstale.cluster import listing
 from kstale.cluster.view import View
@@ -29,16 +30,15 @@ class Answered(NamedTuple):
     """When a controller last wrote to it, or 0 if nothing shows."""
 
 
-@dataclass
-class History:
-    answered: list[Answered] = field(default_factory=list)
+class History(Struct):
+    answered: list[Answered] = []
     newest_change: float = 0
     """The time of the newest creation or edit that has been answered."""
     oldest_untouched: float = math.inf
     """When the oldest object was made that has neither an answer nor a finalizer."""
-    unverifiable: set[str] = field(default_factory=set)
+    unverifiable: set[str] = set()
     """The UIDs of those edited since their last answer, whose status records no generation."""
-    delays: dict[Verb, list[float]] = field(default_factory=dict)
+    delays: dict[Verb, list[float]] = {}
     """How long the operator is seen to have taken, over each new object and over each edit."""
 
     @property

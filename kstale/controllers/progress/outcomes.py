@@ -1,6 +1,6 @@
 """What watching the statuses has shown, for each duty of each controller."""
 
-from dataclasses import dataclass, field
+from msgspec import Struct
 
 from kstale.controllers.progress.comparison import Comparison, Disagreement, Duty
 from kstale.model.gaps import Gap
@@ -10,8 +10,7 @@ from kstale.model.resources import BUDGETS, CLAIMS, ENDPOINT_SLICES, ENDPOINTS, 
 _SHARED = (QUOTAS, BUDGETS, CLAIMS, ENDPOINT_SLICES, ENDPOINTS)
 
 
-@dataclass(frozen=True)
-class Wait:
+class Wait(Struct, frozen=True):
     """A disagreement that lasted."""
 
     object: Ref
@@ -30,21 +29,20 @@ class Wait:
         return f"{self.object} {self.disagreement.text}"
 
 
-@dataclass
-class Outcome:
+class Outcome(Struct):
     duty: Duty
     compared: int = 0
     answered: float | None = None
     """When the controller last wrote any of these statuses."""
-    reflections: dict[str, float] = field(default_factory=dict)
+    reflections: dict[str, float] = {}
     """For each object that agrees, by UID, the newest change that the controller has seen."""
-    overdue: list[Wait] = field(default_factory=list)
+    overdue: list[Wait] = []
     """The disagreements that lasted for the whole threshold, longest first."""
-    doubtful: list[Wait] = field(default_factory=list)
+    doubtful: list[Wait] = []
     """The disagreements that lasted as long, but that a healthy controller can leave too."""
-    young: list[Wait] = field(default_factory=list)
+    young: list[Wait] = []
     """The disagreements that remain, but whose wait was restarted by a step or an edit."""
-    remaining: set[str] = field(default_factory=set)
+    remaining: set[str] = set()
     """The UIDs of all that still waited at the last reading."""
     late_answers: int = 0
     """How many were corrected only after a wait. A healthy controller takes milliseconds."""
@@ -54,16 +52,15 @@ class Outcome:
     """Why the waiting objects could not be read again."""
 
 
-@dataclass
-class Progress:
-    outcomes: dict[Duty, Outcome] = field(default_factory=dict)
+class Progress(Struct):
+    outcomes: dict[Duty, Outcome] = {}
     now: float = 0
     """The cluster's time at the end."""
     counted_for: float = 0
     """The seconds over which late answers were counted."""
-    admission_seconds: dict[str | None, float] = field(default_factory=dict)
+    admission_seconds: dict[str | None, float] = {}
     """For each namespace where a new Pod was slow to be admitted, the least time that took."""
-    unlisted: list[Gap] = field(default_factory=list)
+    unlisted: list[Gap] = []
     """The failed lists that kept a rule from comparing anything."""
     only_in: str | None = None
     """The namespace that some rules were limited to, as the user may not list the others."""

@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from kstale.cluster.view import View
 from kstale.model import catalogue
@@ -21,8 +23,7 @@ _PAUSE_CONDITIONS = ("Paused", "ReconciliationPaused")
 _PAUSE_REASONS = ("ReconciliationPaused", "ReconciliationSuspended")
 
 
-@dataclass(frozen=True)
-class Pause:
+class Pause(Struct, frozen=True):
     object: Ref
     """The object that has the pause marker."""
     marker: str

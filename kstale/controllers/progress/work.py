@@ -4,9 +4,10 @@ Waiting is no fault by itself. `controllers/` weighs it against the state of the
 """
 
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
+
+from msgspec import Struct
 
 from kstale.cluster.view import View
 from kstale.controllers.progress import pauses
@@ -43,8 +44,7 @@ class Verb(StrEnum):
     CHILD_CHANGED = "child changed"
 
 
-@dataclass(frozen=True)
-class ChildChange:
+class ChildChange(Struct, frozen=True):
     """A change to an object's children that its status does not reflect."""
 
     resource: Resource
@@ -63,8 +63,7 @@ class ChildChange:
     """The time of the newest change to such a child that the operator did follow."""
 
 
-@dataclass(frozen=True)
-class Work:
+class Work(Struct, frozen=True):
     object: Object
     verb: Verb
     since: float

@@ -7,7 +7,8 @@ itself, as a server-side dry run, and reads the refusal.
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from kstale.cluster.view import View
 from kstale.diagnose.causes.live import DryRun

@@ -5,7 +5,8 @@ Advice that would end in lost data gets a warning.
 
 import functools
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from kstale.cluster.view import View
 from kstale.graph.storage import DataLoss

@@ -5,8 +5,9 @@ and is called after a first tracing has shown that it is needed.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Protocol
+
+from msgspec import Struct
 
 from kstale.model.documents import Document
 from kstale.model.failures import Rejection
@@ -37,8 +38,7 @@ class WatchSpec(Protocol):
         """Watch an object for the threshold, or until `is_enough`. Return the versions seen."""
 
 
-@dataclass(frozen=True)
-class LiveQuestions:
+class LiveQuestions(Struct, frozen=True):
     dry_run: DryRun | None = None
     read_log: ReadLog | None = None
     measure_lag: Callable[[], LagReport] | None = None

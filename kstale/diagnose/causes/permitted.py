@@ -7,7 +7,8 @@ is asked once for each verb, type and namespace, and again by name only if it re
 import itertools
 import shlex
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from kstale.cluster.view import View
 from kstale.diagnose.causes.live import IsRefused

@@ -6,10 +6,10 @@ is named by its field, and its values are shown only for the fields in `_HARMLES
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec import Struct
 
 from kstale.cluster.view import View
 from kstale.controllers.progress import specs
@@ -46,8 +46,7 @@ class Difference(NamedTuple):
         return name
 
 
-@dataclass(frozen=True)
-class Rollout:
+class Rollout(Struct, frozen=True):
     time: float
     way_back: int | None
     """The revision to return to: the one that still serves, or else the one before. None after a

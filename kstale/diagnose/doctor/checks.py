@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from kstale.cluster.view import View
 from kstale.controllers import finder
@@ -196,8 +198,7 @@ def all_good(number: int, noun: str, state: str) -> str:
 # The `controllers` check: operators that do no work, or are gone while something waits.
 
 
-@dataclass(frozen=True)
-class Operators:
+class Operators(Struct, frozen=True):
     installed: list[tuple[Resource, Controller]]
     has_types: bool
     gaps: list[Gap]

@@ -1,7 +1,9 @@
 """Comparing `doctor`'s reports: those of several contexts, and those of successive runs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from kstale.model.gaps import THE_SERVER
 from kstale.model.reports.doctor import Changes, DoctorReport, FleetReport, Member, Problem
@@ -52,11 +54,10 @@ def combine(reports: Mapping[str, DoctorReport], skipped: tuple[str, ...]) -> Fl
 # Which problems have begun and ended from one run of `doctor` to the next.
 
 
-@dataclass
-class History:
-    _lasting: dict[tuple[str | None, tuple[str, ...]], Problem] = field(default_factory=dict)
-    _unknown: set[tuple[str | None, str]] = field(default_factory=set)
-    _failing: set[tuple[str, str]] = field(default_factory=set)
+class History(Struct):
+    _lasting: dict[tuple[str | None, tuple[str, ...]], Problem] = {}
+    _unknown: set[tuple[str | None, str]] = set()
+    _failing: set[tuple[str, str]] = set()
 
     def add(self, report: DoctorReport | FleetReport, time: str) -> Changes:
         found = {(problem.context, problem.key): problem for problem in report.problems}

@@ -5,7 +5,9 @@ The other commands answer about objects, and `doctor` reports causes. So each an
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from kstale.cluster.view import View
 from kstale.graph.declarations import POD_TEMPLATES
@@ -43,8 +45,7 @@ _SERVING = (
 )
 
 
-@dataclass(frozen=True, eq=False)
-class Complaint:
+class Complaint(Struct, frozen=True, eq=False):
     """One object's trouble from one root cause, as one check has found it."""
 
     check: str

@@ -5,8 +5,10 @@ and the answers are grouped into problems.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
 from typing import NamedTuple
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from kstale.cluster.view import View
 from kstale.diagnose.causes.live import LiveQuestions
@@ -45,8 +47,7 @@ _IN_A_NAMESPACE = ("progress", "finalizers", "owners")
 _FOR_WANT_OF_RIGHTS = ("Forbidden", "NoEvidence")
 
 
-@dataclass(frozen=True)
-class Scope:
+class Scope(Struct, frozen=True):
     namespace: str | None
     older_than: float
     threshold: float
@@ -64,8 +65,7 @@ class Scope:
         return check not in self.skipped
 
 
-@dataclass(frozen=True)
-class Consultants:
+class Consultants(Struct, frozen=True):
     """The questions that a View cannot answer, as functions that the command line supplies."""
 
     measure_lag: Callable[[View | None], LagReport]
@@ -74,8 +74,7 @@ class Consultants:
     find_throttled: FindThrottled = lambda _: {}
 
 
-@dataclass
-class _Results:
+class _Results(Struct):
     """What each check has read. A gap makes unknown only the check that met it."""
 
     lag: LagReport = field(default_factory=LagReport)

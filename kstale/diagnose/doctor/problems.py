@@ -6,9 +6,10 @@ one problem, with all that it affects.
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import takewhile
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from kstale.cluster.view import View
 from kstale.diagnose.causes.permitted import Permitted

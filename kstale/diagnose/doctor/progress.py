@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from kstale.cluster.view import View
 from kstale.diagnose.causes.live import LiveQuestions
@@ -23,23 +24,22 @@ from kstale.model.support.errors import Health
 from kstale.model.support.wording import BUT_INCOMPLETE, count, ends_of, listing
 
 
-@dataclass
-class Answers:
-    asked: dict[Object, str] = field(default_factory=dict)
+class Answers(Struct):
+    asked: dict[Object, str] = {}
     """Each with the check that picked it."""
-    complaints: list[Complaint] = field(default_factory=list)
+    complaints: list[Complaint] = []
     suspects: Suspects = field(default_factory=Suspects)
     states: Counter[State] = field(default_factory=Counter)
-    gaps: list[Gap] = field(default_factory=list)
-    unexplained: list[Object] = field(default_factory=list)
+    gaps: list[Gap] = []
+    unexplained: list[Object] = []
     """Workloads that lack ready Pods, for a reason that could not be read."""
-    unjudged: list[Ref] = field(default_factory=list)
+    unjudged: list[Ref] = []
     """The objects that `why` calls unknown although it could read all about them."""
-    starting: list[Object] = field(default_factory=list)
+    starting: list[Object] = []
     """What has no ready Pod yet, and is being worked on."""
     nodes: int = 0
     node_states: Counter[State] = field(default_factory=Counter)
-    node_gaps: list[Gap] = field(default_factory=list)
+    node_gaps: list[Gap] = []
 
 
 def pick(

@@ -6,8 +6,9 @@ anything is wrong is for `why` to say.
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from itertools import takewhile
+
+from msgspec import Struct
 
 from kstale.cluster.view import View
 from kstale.controllers import finder
@@ -28,14 +29,13 @@ from kstale.model.support.parallel import in_parallel
 _WITH_PODS = (*WORKLOADS, resources.REPLICATION_CONTROLLERS)
 
 
-@dataclass
-class Suspects:
-    objects: dict[str, Object] = field(default_factory=dict)
-    short_of_pods: set[str] = field(default_factory=set)
+class Suspects(Struct):
+    objects: dict[str, Object] = {}
+    short_of_pods: set[str] = set()
     """The UIDs of workloads that count fewer ready Pods than they want."""
-    past_failures: set[str] = field(default_factory=set)
+    past_failures: set[str] = set()
     """The UIDs of the failed runs that are old or superseded. Those are only counted."""
-    unjudged: list[Ref] = field(default_factory=list)
+    unjudged: list[Ref] = []
     """The objects whose status says too little, so that asking `why` would be of no use."""
     is_blind: bool = False
     """Neither Pods nor any workload could be listed."""

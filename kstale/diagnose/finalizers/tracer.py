@@ -5,7 +5,8 @@ holder in turn. A finalizer with no rule, or with no holder, waits for its contr
 """
 
 from collections.abc import Callable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from kstale.cluster.view import View
 from kstale.controllers import finder

@@ -2,7 +2,8 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from kstale.graph.graph import Links
 from kstale.graph.ownership import OwnerLink, Ownership

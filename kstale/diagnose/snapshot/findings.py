@@ -4,10 +4,10 @@ A snapshot cannot be watched or asked, so these are worked out while it is taken
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from kstale.cluster.dumps.snapshot_format import Manifest
 from kstale.cluster.view import View

@@ -8,10 +8,10 @@ import functools
 import json
 import re
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from kstale.cluster.view import View
 from kstale.controllers.progress import families, kopf_records

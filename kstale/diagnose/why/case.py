@@ -8,8 +8,10 @@ at the end of the class, such as `assessed`.
 import functools
 import math
 from collections.abc import Collection, Hashable, Iterable, Sequence
-from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from kstale.cluster.view import View
 from kstale.controllers.progress import specs
@@ -40,8 +42,7 @@ class Crash(NamedTuple):
     """Whether its last lines are in the log of its previous run."""
 
 
-@dataclass(frozen=True)
-class Assessment:
+class Assessment(Struct, frozen=True):
     state: State
     causes: tuple[Finding, ...] = ()
     decided_by: Quote | None = None
@@ -107,8 +108,7 @@ class Tracer(Trace, Protocol):
     def log_of(self, target: Object) -> list[Quote]: ...
 
 
-@dataclass(frozen=True, eq=False)
-class Case:
+class Case(Struct, frozen=True, eq=False, dict=True):
     tracer: Tracer
     object: Object
     document: documents.Document

@@ -6,8 +6,9 @@ asks what only a live cluster can tell (lag, logs and watches), and judges once 
 
 import functools
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from kstale.cluster.view import View
 from kstale.controllers import backlog

@@ -17,7 +17,8 @@ It is then explained by the object's links and its most specific warning.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from kstale.controllers.progress import specs
 from kstale.diagnose.why import registry

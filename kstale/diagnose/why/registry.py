@@ -12,7 +12,8 @@ import functools
 import importlib
 import pkgutil
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from kstale.diagnose.why.case import Assessment, Case
 from kstale.model.resources import Resource
@@ -22,8 +23,7 @@ Judge = Callable[[Case], Assessment]
 Suspect = Callable[[Resource, Summary], bool]
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(Struct, frozen=True):
     judge: Judge
     reads: Mapping[Resource, tuple[str, ...]]
     parts: tuple[Resource, ...]

@@ -4,8 +4,10 @@ This judges no object. It only knows which answers end a wait, and which get mor
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from kstale.cluster.view import View
 from kstale.controllers.progress import specs
@@ -44,22 +46,20 @@ class Readings(Protocol):
     def last_state_of(self, deleted: Object) -> Document | None: ...
 
 
-@dataclass(frozen=True)
-class Limits:
+class Limits(Struct, frozen=True):
     timeout: float
     patience: float
     threshold: float
     soak: float = 0
 
 
-@dataclass
-class _Round:
+class _Round(Struct):
     """What one reading shows."""
 
     tracer: WhyTracer
-    traced: list[Traced] = field(default_factory=list)
-    answers: list[Answer] = field(default_factory=list)
-    own: dict[str, Answer] = field(default_factory=dict)
+    traced: list[Traced] = []
+    answers: list[Answer] = []
+    own: dict[str, Answer] = {}
     """The answers that only a wait can give, by UID."""
 
 

@@ -1,8 +1,9 @@
 """Controllers that are held back by something outside them, so that a restart will not help."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from kstale.controllers.progress.rules import collector, quotas
 from kstale.lag.diagnosis import wording

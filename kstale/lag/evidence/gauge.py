@@ -1,7 +1,9 @@
 """Measuring how far one informer is behind, from its resource version gauge."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from kstale.cluster.connection import Cluster
 from kstale.cluster.metrics.scrapes import InformerKey, Scrape, restarted_between
@@ -32,8 +34,7 @@ def resource_of(resources: Resources, key: InformerKey) -> Resource | None:
     )
 
 
-@dataclass(frozen=True)
-class Verdict:
+class Verdict(Struct, frozen=True):
     status: Freshness
     unseen: int | None = None
     lag: float | None = None
@@ -46,8 +47,7 @@ class Verdict:
     """For a work queue that shows no fault: whether no write is seen to have reached it."""
 
 
-@dataclass(eq=False)
-class InformerTracker:
+class InformerTracker(Struct, eq=False):
     """The state of one informer's measurement.
 
     Call `fence` and `replay` first, and then `judge` for each later scrape.
@@ -57,7 +57,7 @@ class InformerTracker:
     resource: Resource | None
     first: Scrape
     settings: Settings
-    fences: list[Fence] = field(default_factory=list)
+    fences: list[Fence] = []
     """The fences of earlier rounds that the cache has not passed yet, and then this round's."""
     failure: str | None = None
     is_forbidden: bool = False

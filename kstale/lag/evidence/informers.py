@@ -5,8 +5,10 @@ version and the fence. Then it scrapes again for as long as any informer is behi
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
 from itertools import pairwise
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from kstale.cluster.connection import Cluster
 from kstale.cluster.metrics.scrapes import (
@@ -45,14 +47,13 @@ RISES_IN_A_ROW = 3
 DOUBTED_BY_SKIPS = (Freshness.FRESH, Freshness.IDLE)
 
 
-@dataclass
-class Observation:
+class Observation(Struct):
     first: dict[str, Scrape]
     last: dict[str, Scrape]
-    trackers: list[InformerTracker] = field(default_factory=list)
-    recent: dict[str, list[Scrape]] = field(default_factory=dict)
+    trackers: list[InformerTracker] = []
+    recent: dict[str, list[Scrape]] = {}
     """For each process, scrapes taken at intervals to see whether its skips keep rising."""
-    queues: list[Row] = field(default_factory=list)
+    queues: list[Row] = []
     failure: RequestError | None = None
     """The error, if a scrape failed after the first had worked."""
 

@@ -6,7 +6,9 @@ of their children. `controllers/backlog.py` finds what waits.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from kstale.cluster.metrics.pods import PORTS, PodChoice
 from kstale.cluster.view import View
@@ -45,12 +47,11 @@ Operator = Ref | str
 """An operator's workload or Lease. Where neither is in sight, the API group that it serves."""
 
 
-@dataclass
-class Operators:
+class Operators(Struct):
     report: LagReport = field(default_factory=LagReport)
-    rates: dict[str, float] = field(default_factory=dict)
+    rates: dict[str, float] = {}
     """For each type whose operator is late, how many objects it handles per second."""
-    stalls: dict[Row, Stall] = field(default_factory=dict)
+    stalls: dict[Row, Stall] = {}
     """For each stale row, all that is known about its operator."""
 
 
@@ -176,11 +177,10 @@ def _row(operator: Operator, watched: Resource, status: Freshness, note: str) ->
     return Row(name, name, watched.group, watched.plural, status, Evidence.STATUS, note=note)
 
 
-@dataclass
-class _Tally:
+class _Tally(Struct):
     """The objects whose answers show that an operator has seen the changes to one type."""
 
-    kinds: set[str] = field(default_factory=set)
+    kinds: set[str] = set()
     objects: int = 0
     last_answer: float = 0
     has_unverified_edit: bool = False

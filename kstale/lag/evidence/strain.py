@@ -2,8 +2,9 @@
 
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from kstale.cluster.metrics import samples
 from kstale.cluster.metrics.pods import API_SERVER_METRICS
@@ -26,8 +27,7 @@ _QUEUES = {
 }
 
 
-@dataclass(frozen=True)
-class Span:
+class Span(Struct, frozen=True):
     """Two scrapes of one process."""
 
     first: Scrape
@@ -61,10 +61,9 @@ class Span:
         return self.rise(samples.WEBHOOK_SECONDS, name) / calls if calls else None
 
 
-@dataclass
-class Strain:
+class Strain(Struct):
     api_server: Span | None = None
-    processes: list[Span] = field(default_factory=list)
+    processes: list[Span] = []
 
     def of_component(self, component: str) -> Span | None:
         """Return the scrapes of a component's leader.

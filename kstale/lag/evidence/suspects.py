@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from kstale.cluster.metrics import samples
 from kstale.cluster.view import View
@@ -44,8 +45,7 @@ _TINY_SHARE = 0.01
 _CRASH_LOOP = 10 * 60
 
 
-@dataclass(frozen=True)
-class Gatekeeper:
+class Gatekeeper(Struct, frozen=True):
     """A webhook that intercepts a write which a controller must make to do its work."""
 
     configuration: Ref
@@ -118,8 +118,7 @@ def why_unlistable(view: View, gap: Gap) -> Finding:
     )
 
 
-@dataclass(frozen=True)
-class Flow:
+class Flow(Struct, frozen=True):
     """A FlowSchema that matches a controller's requests, and its priority level."""
 
     schema: Ref
@@ -215,8 +214,7 @@ class Caller(NamedTuple):
         return subject.user is not None and subject.user.name in ("*", user)
 
 
-@dataclass(frozen=True)
-class Throttle:
+class Throttle(Struct, frozen=True):
     route: Flow
     proof: str | None
     """What the API server's metrics show. If None, the throttling is only likely."""

@@ -6,8 +6,10 @@ that of a quiet type never moves. So a cache that trails is judged by the object
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from kstale.cluster.cache import GAVE_UP, OutageCounter
 from kstale.cluster.connection import Cluster
@@ -46,8 +48,7 @@ _NOT_TESTABLE = {
 }
 
 
-@dataclass(frozen=True)
-class CacheVerdict:
+class CacheVerdict(Struct, frozen=True):
     row: Row
     position: int = 0
     """The lowest resource version of the cache, over all the connections."""

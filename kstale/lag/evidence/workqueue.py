@@ -7,7 +7,8 @@ reconciles are slow.
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from kstale.cluster.connection import Cluster
 from kstale.cluster.metrics.pods import API_SERVER_METRICS

@@ -1,16 +1,15 @@
 """What `controllers` found."""
 
-from dataclasses import dataclass, field
+from msgspec import Struct
 
 from kstale.model.controllers import Controller, ControllerState
 from kstale.model.gaps import Gap
 from kstale.model.objects import Object, Ref
 from kstale.model.support.errors import Health
-from kstale.model.support.fields import INTERNAL
+from kstale.model.support.structs import Internal
 
 
-@dataclass
-class Serving:
+class Serving(Struct):
     name: str
     object: Ref | None
     serves: list[str]
@@ -20,11 +19,11 @@ class Serving:
     fix: tuple[str, ...] = ()
     reason: str | None = None
     """The cause that `lag` gives, where it adds to the state."""
-    finding: str = field(default="", metadata=INTERNAL)
-    advice: str = field(default="Next:", metadata=INTERNAL)
-    controller: Controller | None = field(default=None, metadata=INTERNAL)
-    scaled_to_zero: bool = field(default=False, metadata=INTERNAL)
-    waiting_objects: dict[str, Object] = field(default_factory=dict, metadata=INTERNAL)
+    finding: Internal[str] = ""
+    advice: Internal[str] = "Next:"
+    controller: Internal[Controller | None] = None
+    scaled_to_zero: Internal[bool] = False
+    waiting_objects: Internal[dict[str, Object]] = {}
 
     @property
     def is_problem(self) -> bool:
@@ -35,11 +34,10 @@ class Serving:
         return self.state not in (ControllerState.RUNNING, ControllerState.UNKNOWN)
 
 
-@dataclass
-class ControllersReport:
-    items: list[Serving] = field(default_factory=list)
-    gaps: list[Gap] = field(default_factory=list)
-    has_unanswered_work: bool = field(default=False, metadata=INTERNAL)
+class ControllersReport(Struct):
+    items: list[Serving] = []
+    gaps: list[Gap] = []
+    has_unanswered_work: Internal[bool] = False
     """Whether something waits for an operator that runs, so that it takes `lag` to judge it."""
 
     @property

@@ -1,14 +1,15 @@
 """What `delete` foresees, and what then became of it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from enum import StrEnum
+
+from msgspec import Struct
 
 from kstale.model.gaps import Gap
 from kstale.model.objects import Object, Ref
 from kstale.model.reports.finalizers import Stuck
 from kstale.model.risks import Loss, Risk
-from kstale.model.support.fields import INTERNAL
+from kstale.model.support.structs import Internal
 
 
 class Policy(StrEnum):
@@ -26,8 +27,7 @@ class Fate(StrEnum):
     KEPT = "kept"
 
 
-@dataclass(frozen=True)
-class Uninstall:
+class Uninstall(Struct, frozen=True):
     """Helm's part of a delete. kstale deletes only what must go first, and leaves Helm the rest."""
 
     command: str
@@ -36,12 +36,11 @@ class Uninstall:
     """Where Helm keeps the release's revisions. It deletes them last."""
     hooks: Sequence[Ref] = ()
     """The pre-delete hooks."""
-    disowned: Mapping[Object, str] = field(default_factory=dict)
+    disowned: Mapping[Object, str] = {}
     """The manifest's objects that are no longer marked as the release's, each with the reason."""
 
 
-@dataclass(frozen=True, slots=True)
-class PreviewItem:
+class PreviewItem(Struct, frozen=True):
     object: Object
     outcome: Fate
     eventually: Fate
@@ -51,26 +50,24 @@ class PreviewItem:
     """Objects of a lower step are gone first."""
     clears: bool = False
     """It is blocked only by finalizers whose controller is running."""
-    surely_goes: bool = field(default=False, metadata=INTERNAL)
+    surely_goes: Internal[bool] = False
     """Whatever the collector's order of work, once the finalizers clear."""
-    container: Object | None = field(default=None, metadata=INTERNAL)
+    container: Internal[Object | None] = None
     """The object that it goes with, though no reference says so."""
-    wave: int = field(default=0, metadata=INTERNAL)
+    wave: Internal[int] = 0
     """The first that reaches it. What no wave reaches comes after the last."""
-    is_routine: bool = field(default=False, metadata=INTERNAL)
+    is_routine: Internal[bool] = False
     """Kubernetes made it, and nobody will miss it."""
 
 
-@dataclass(frozen=True)
-class Alternative:
+class Alternative(Struct, frozen=True):
     cascade: Policy
     deleted: int
     orphaned: int
     blocked: int
 
 
-@dataclass(frozen=True)
-class LateChange:
+class LateChange(Struct, frozen=True):
     """An object that goes, and is not as the preview showed it."""
 
     object: Object
@@ -79,43 +76,42 @@ class LateChange:
     saved: bool
 
 
-@dataclass
-class DeleteReport:
+class DeleteReport(Struct):
     cascade: Policy
     targets: Sequence[Object]
-    items: list[PreviewItem] = field(default_factory=list)
-    alternatives: list[Alternative] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    items: list[PreviewItem] = []
+    alternatives: list[Alternative] = []
+    warnings: list[str] = []
     result: str = "planned"
-    errors: list[str] = field(default_factory=list)
-    remaining: list[Stuck] = field(default_factory=list)
-    spared: list[Object] = field(default_factory=list)
+    errors: list[str] = []
+    remaining: list[Stuck] = []
+    spared: list[Object] = []
     """Uncertain objects that the collector let live."""
-    lost: list[Object] = field(default_factory=list)
+    lost: list[Object] = []
     """Objects that were to survive, and have gone all the same."""
     journal: str | None = None
-    gaps: list[Gap] = field(default_factory=list)
-    risks: list[Risk] = field(default_factory=list)
-    waves: list[list[Object]] = field(default_factory=list)
+    gaps: list[Gap] = []
+    risks: list[Risk] = []
+    waves: list[list[Object]] = []
     next: str | None = None
     """The command that finishes the job, where kstale does only a part of it."""
-    name: str | None = field(default=None, metadata=INTERNAL)
+    name: Internal[str | None] = None
     """What to call the targets, such as "the release shop"."""
     saved: int = 0
     """How many objects were backed up."""
     backup_obstacle: str | None = None
-    losses: list[Loss] = field(default_factory=list)
-    meanwhile: list[LateChange] = field(default_factory=list)
-    earlier_runs: list[str] = field(default_factory=list)
+    losses: list[Loss] = []
+    meanwhile: list[LateChange] = []
+    earlier_runs: list[str] = []
     """Those that began this delete, and have the backups of what they took."""
     resume: str | None = None
     """The command that goes on, where it stopped partway."""
-    late_losses: Sequence[Loss] = field(default=(), metadata=INTERNAL)
+    late_losses: Internal[Sequence[Loss]] = ()
     """Those that the preview did not show."""
-    saves: Sequence[Object] = field(default=(), metadata=INTERNAL)
-    unsaved_secrets: Sequence[Object] = field(default=(), metadata=INTERNAL)
-    uninstall: Uninstall | None = field(default=None, metadata=INTERNAL)
-    awaits_waves: bool = field(default=False, metadata=INTERNAL)
+    saves: Internal[Sequence[Object]] = ()
+    unsaved_secrets: Internal[Sequence[Object]] = ()
+    uninstall: Internal[Uninstall | None] = None
+    awaits_waves: Internal[bool] = False
 
     @property
     def doomed(self) -> list[PreviewItem]:

@@ -1,7 +1,8 @@
 """What `doctor` found."""
 
-from dataclasses import dataclass, field
 from enum import StrEnum
+
+from msgspec import Struct
 
 from kstale import __version__
 from kstale.model.findings import Change, Finding, Key
@@ -9,7 +10,7 @@ from kstale.model.gaps import Gap, counted
 from kstale.model.limits import NEW_FOR
 from kstale.model.objects import Ref
 from kstale.model.support.errors import Health
-from kstale.model.support.fields import INTERNAL
+from kstale.model.support.structs import Internal
 
 CONNECTION = "connection"
 """The one check of a context that could not be reached."""
@@ -27,21 +28,19 @@ class Impact(StrEnum):
         return list(Impact).index(self)
 
 
-@dataclass(frozen=True)
-class Check:
+class Check(Struct, frozen=True):
     check: str
     status: Health
     summary: str
     next: str
     context: str | None = None
-    without_caveats: str = field(default="", metadata=INTERNAL)
+    without_caveats: Internal[str] = ""
     """The summary, for a page that says elsewhere what could not be read."""
-    is_forbidden: bool = field(default=False, metadata=INTERNAL)
+    is_forbidden: Internal[bool] = False
     """The user may not read all that it needs, and nothing else kept it from an answer."""
 
 
-@dataclass
-class Problem:
+class Problem(Struct):
     """One root cause, with all that suffers from it."""
 
     root: Finding
@@ -87,8 +86,7 @@ class Problem:
         return (self.is_old, *harm, self.old_seconds, self.root.message)
 
 
-@dataclass
-class DoctorReport:
+class DoctorReport(Struct):
     namespace: str | None
     time: str
     """When the run began, by the cluster's clock."""
@@ -96,17 +94,17 @@ class DoctorReport:
     server_version: str | None = None
     kstale_version: str = __version__
     skipped: tuple[str, ...] = ()
-    left_out: list[str] = field(default_factory=list)
+    left_out: list[str] = []
     """The cluster-wide checks that the user may not make, under --ignore-forbidden."""
-    items: list[Check] = field(default_factory=list)
-    problems: list[Problem] = field(default_factory=list)
-    set_aside: list[Problem] = field(default_factory=list)
+    items: list[Check] = []
+    problems: list[Problem] = []
+    set_aside: list[Problem] = []
     """The problems that kstale/ignore or --since leaves out of the verdict."""
-    unjudged: list[Ref] = field(default_factory=list)
+    unjudged: list[Ref] = []
     """The objects whose status says too little to judge by. They do not change the exit code."""
-    gaps: list[Gap] = field(default_factory=list)
-    ignores_forbidden: bool = field(default=False, metadata=INTERNAL)
-    since: float | None = field(default=None, metadata=INTERNAL)
+    gaps: list[Gap] = []
+    ignores_forbidden: Internal[bool] = False
+    since: Internal[float | None] = None
     """The value of --since."""
 
     @property
@@ -117,8 +115,7 @@ class DoctorReport:
         )
 
 
-@dataclass(frozen=True)
-class Member:
+class Member(Struct, frozen=True):
     context: str
     status: Health
     namespace: str | None
@@ -126,11 +123,10 @@ class Member:
     server: str | None
     server_version: str | None
     gaps: list[Gap]
-    checks: list[Check] = field(metadata=INTERNAL)
+    checks: Internal[list[Check]]
 
 
-@dataclass
-class FleetReport:
+class FleetReport(Struct):
     contexts: list[Member]
     """Worst first."""
     items: list[Check]
@@ -139,15 +135,14 @@ class FleetReport:
     gaps: list[Gap]
     skipped: tuple[str, ...]
     kstale_version: str = __version__
-    ignores_forbidden: bool = field(default=False, metadata=INTERNAL)
+    ignores_forbidden: Internal[bool] = False
 
     @property
     def health(self) -> Health:
         return self.contexts[0].status
 
 
-@dataclass
-class Changes:
+class Changes(Struct):
     time: str
     began: list[Problem]
     ended: list[Problem]
@@ -156,5 +151,5 @@ class Changes:
     problems: list[Problem]
     """All that last."""
     gaps: list[Gap]
-    outages: list[Gap] | None = field(default=None, metadata=INTERNAL)
+    outages: Internal[list[Gap] | None] = None
     """The reads that fail for another reason than a lack of rights, if those have changed."""

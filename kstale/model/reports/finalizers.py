@@ -1,7 +1,8 @@
 """What is stuck, why, and what `finalizers --patch` has decided about it."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from kstale.model.documents import Document
 from kstale.model.findings import Answer, Finding, Quote, State, roots_of
@@ -10,24 +11,22 @@ from kstale.model.objects import Object
 from kstale.model.reports.lag import LagReport
 from kstale.model.risks import Loss, Risk
 from kstale.model.support.errors import Health
-from kstale.model.support.fields import INTERNAL
+from kstale.model.support.structs import Internal
 
 
-@dataclass
-class LiveAnswers:
-    refusals: dict[str, Finding] = field(default_factory=dict)
+class LiveAnswers(Struct):
+    refusals: dict[str, Finding] = {}
     """By UID, as are the logs."""
-    logs: dict[str, list[Quote]] = field(default_factory=dict)
+    logs: dict[str, list[Quote]] = {}
     lag: LagReport | None = None
     """It is measured only once something is ignored."""
-    versions: dict[str, Sequence[Document]] = field(default_factory=dict)
+    versions: dict[str, Sequence[Document]] = {}
     """What the objects that were watched went through, by UID."""
     writes_need_no_namespace: bool = False
     """From 1.37, what a vanished namespace left behind can be patched."""
 
 
-@dataclass(kw_only=True)
-class Stuck(Answer):
+class Stuck(Answer, kw_only=True):
     """The answer about an object that is being deleted, and what became of its repair."""
 
     state: State = State.DELETING
@@ -39,25 +38,24 @@ class Stuck(Answer):
     backup: str | None = None
 
 
-@dataclass
-class FinalizersReport:
+class FinalizersReport(Struct):
     namespace: str | None
     older_than_seconds: float
-    items: list[Stuck] = field(default_factory=list)
+    items: list[Stuck] = []
     younger: int = 0
-    older_than_namespace: list[Object] = field(default_factory=list)
+    older_than_namespace: list[Object] = []
     """No fault by itself: someone may have made the namespace again in order to get them back."""
-    risks: list[Risk] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    risks: list[Risk] = []
+    notes: list[str] = []
     journal: str | None = None
-    gaps: list[Gap] = field(default_factory=list)
-    named: bool = field(default=False, metadata=INTERNAL)
-    live: LiveAnswers = field(default_factory=LiveAnswers, metadata=INTERNAL)
-    scope_words: tuple[str, ...] = field(default=(), metadata=INTERNAL)
+    gaps: list[Gap] = []
+    named: Internal[bool] = False
+    live: Internal[LiveAnswers] = field(default_factory=LiveAnswers)
+    scope_words: Internal[tuple[str, ...]] = ()
     """The flags that select the same objects again, but for the namespace."""
-    is_blind: bool = field(default=False, metadata=INTERNAL)
+    is_blind: Internal[bool] = False
     """None of the types that it is about could be listed."""
-    ignores_forbidden: bool = field(default=False, metadata=INTERNAL)
+    ignores_forbidden: Internal[bool] = False
 
     @property
     def is_incomplete(self) -> bool:
@@ -75,8 +73,7 @@ class FinalizersReport:
 # What `finalizers --patch` has decided, as its plan shows it.
 
 
-@dataclass(frozen=True)
-class Aftermath:
+class Aftermath(Struct, frozen=True):
     deleted: tuple[Object, ...] = ()
     """What the collector then deletes."""
     risks: tuple[Risk, ...] = ()
@@ -86,18 +83,17 @@ class Aftermath:
         return [risk for risk in self.risks if risk.reason == "DataLoss"]
 
 
-@dataclass
-class Decision:
+class Decision(Struct):
     item: Stuck
-    remove: list[str] = field(default_factory=list)
-    finalize: list[str] = field(default_factory=list)
+    remove: list[str] = []
+    finalize: list[str] = []
     """Keys of a Namespace's spec."""
-    refusals: list[str] = field(default_factory=list)
-    better: list[Finding] = field(default_factory=list)
+    refusals: list[str] = []
+    better: list[Finding] = []
     """The root causes to fix instead."""
-    stranded: list[Object] = field(default_factory=list)
+    stranded: list[Object] = []
     aftermath: Aftermath = field(default_factory=Aftermath)
-    overridden: list[Finding] = field(default_factory=list)
+    overridden: list[Finding] = []
     """What would have stopped a removal, but for --force."""
 
     @property
@@ -114,8 +110,7 @@ class Decision:
             self.better += roots_of(tuple(causes)).values()
 
 
-@dataclass(frozen=True)
-class RepairPreview:
+class RepairPreview(Struct, frozen=True):
     decisions: Sequence[Decision]
     risks: Sequence[Risk]
     losses: Sequence[Loss]

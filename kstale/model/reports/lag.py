@@ -1,8 +1,10 @@
 """What `lag` found, and what `routes` measured."""
 
 import re
-from dataclasses import dataclass, field, replace
 from enum import StrEnum
+
+from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from kstale.model import controllers
 from kstale.model.findings import NO_OBJECT, Finding, Key, Remedy
@@ -10,7 +12,7 @@ from kstale.model.gaps import Gap
 from kstale.model.objects import Ref
 from kstale.model.resources import qualified
 from kstale.model.support.errors import Health
-from kstale.model.support.fields import INTERNAL
+from kstale.model.support.structs import Internal, compared_without
 
 WORKLOAD_STATUS = "workload status"
 """The source of the rows that built-in workloads give."""
@@ -41,8 +43,8 @@ class Evidence(StrEnum):
     STATUS = "status"
 
 
-@dataclass(frozen=True)
-class Row:
+@compared_without("is_forbidden is_untested controller")
+class Row(Struct, frozen=True):
     source: str
     name: str
     group: str
@@ -67,15 +69,13 @@ class Row:
     """How many objects a status row has held against what they count."""
     last_answer_seconds: int | None = None
     """How long ago its controller last published."""
-    is_forbidden: bool = field(default=False, compare=False, metadata=INTERNAL)
+    is_forbidden: Internal[bool] = False
     """It is unknown because the user may not list or watch its type."""
-    is_untested: bool = field(default=False, compare=False, metadata=INTERNAL)
+    is_untested: Internal[bool] = False
     """It is about a work queue that shows no fault, and that no write is seen to have reached."""
-    controller: controllers.Controller | None = field(
-        default=None, compare=False, metadata=INTERNAL
-    )
+    controller: Internal[controllers.Controller | None] = None
     """For a row about an operator or a Lease."""
-    next: Remedy | None = field(default=None, metadata=INTERNAL)
+    next: Internal[Remedy | None] = None
     """For a row whose evidence already says what to do."""
 
     @property
@@ -108,8 +108,7 @@ class Row:
         return self.status in (Freshness.FRESH, Freshness.BEHIND, Freshness.STALE)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class LagFinding(Finding):
+class LagFinding(Finding, frozen=True, eq=False, kw_only=True):
     """Why a program is behind, with the measurements that show it. Other commands quote it."""
 
     component: str
@@ -163,8 +162,7 @@ class LagFinding(Finding):
         return Finding(self.reason, self.blamed or target, self.headline, remedy, problem=self.key)
 
 
-@dataclass(frozen=True)
-class Skip:
+class Skip(Struct, frozen=True):
     source: str
     controller: str
     group: str
@@ -176,8 +174,7 @@ class Skip:
     history: tuple[int, ...] = ()
 
 
-@dataclass(frozen=True)
-class Process:
+class Process(Struct, frozen=True):
     source: str
     components: tuple[str, ...]
     version: str | None = None
@@ -192,16 +189,15 @@ class Process:
         return f"{name} ({details})" if details else name
 
 
-@dataclass
-class LagReport:
-    items: list[Row] = field(default_factory=list)
-    findings: list[LagFinding] = field(default_factory=list)
-    skips: list[Skip] = field(default_factory=list)
-    sources: list[Process] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    next: list[Remedy] = field(default_factory=list)
-    gaps: list[Gap] = field(default_factory=list)
-    caveats: list[str] = field(default_factory=list, metadata=INTERNAL)
+class LagReport(Struct):
+    items: list[Row] = []
+    findings: list[LagFinding] = []
+    skips: list[Skip] = []
+    sources: list[Process] = []
+    notes: list[str] = []
+    next: list[Remedy] = []
+    gaps: list[Gap] = []
+    caveats: Internal[list[str]] = []
     """The notes that are shown even beside a healthy verdict."""
 
     def not_tested(self, text: str) -> None:
@@ -217,7 +213,7 @@ class LagReport:
         return [row for row in self.having(Freshness.STALE) if row.follows_from is None]
 
     def absorb(self, other: "LagReport") -> None:
-        for name, values in vars(other).items():
+        for name, values in asdict(other).items():
             getattr(self, name).extend(values)
 
     def without_broken_operators(self) -> "LagReport":
@@ -288,8 +284,7 @@ class LagReport:
 # What `routes` measured.
 
 
-@dataclass(frozen=True)
-class RouteSyncs:
+class RouteSyncs(Struct, frozen=True):
     source: str
     mode: str
     syncs_total: int
@@ -307,8 +302,7 @@ class RouteSyncs:
     failures_total: int | None = None
 
 
-@dataclass
-class RoutesReport:
-    items: list[RouteSyncs] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    gaps: list[Gap] = field(default_factory=list)
+class RoutesReport(Struct):
+    items: list[RouteSyncs] = []
+    notes: list[str] = []
+    gaps: list[Gap] = []

@@ -1,20 +1,20 @@
 """What `owners tree` draws, and what `owners check` finds."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from enum import StrEnum
+
+from msgspec import Struct
 
 from kstale.model.findings import Finding
 from kstale.model.gaps import Gap, counted
 from kstale.model.objects import Object, Ref
 from kstale.model.support.errors import Health
-from kstale.model.support.fields import INTERNAL
+from kstale.model.support.structs import Internal
 
 OWNS = "owns"
 
 
-@dataclass(frozen=True)
-class Roots:
+class Roots(Struct, frozen=True):
     objects: Sequence[Object]
     selection: str | None = None
     """What was asked for, such as "pods". None for objects that were named one by one."""
@@ -22,8 +22,7 @@ class Roots:
     """Where a selection looked. None for everywhere."""
 
 
-@dataclass(slots=True)
-class TreeNode:
+class TreeNode(Struct):
     object: Ref
     status: str = ""
     ready: bool | None = None
@@ -47,17 +46,16 @@ class TreeNode:
     refers_to_parent: bool = False
     """The verb runs from it to its parent, and not the other way."""
     optional: bool = False
-    children: list["TreeNode"] = field(default_factory=list)
-    found: Object | None = field(default=None, metadata=INTERNAL)
+    children: list["TreeNode"] = []
+    found: Internal[Object | None] = None
 
 
-@dataclass
-class TreeReport:
+class TreeReport(Struct):
     namespace: str | None
     up: bool
     links: bool = False
-    items: list[TreeNode] = field(default_factory=list)
-    gaps: list[Gap] = field(default_factory=list)
+    items: list[TreeNode] = []
+    gaps: list[Gap] = []
 
     def walk(self) -> Iterator[tuple[TreeNode | None, TreeNode]]:
         """Each node with its parent, depth first."""
@@ -81,8 +79,7 @@ class Validity(StrEnum):
     UNREADABLE = "OwnerUnreadable"
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class BadReference(Finding):
+class BadReference(Finding, frozen=True, eq=False, kw_only=True):
     """An owner reference that is not valid. The finding's object is the child that has it."""
 
     owner: Ref
@@ -90,15 +87,14 @@ class BadReference(Finding):
     """What the garbage collector does with the child: deleted, leaked, none or unknown."""
 
 
-@dataclass
-class AuditReport:
+class AuditReport(Struct):
     namespace: str | None
     references: int
-    items: list[BadReference] = field(default_factory=list)
-    gaps: list[Gap] = field(default_factory=list)
-    is_blind: bool = field(default=False, metadata=INTERNAL)
+    items: list[BadReference] = []
+    gaps: list[Gap] = []
+    is_blind: Internal[bool] = False
     """No type could be listed."""
-    ignores_forbidden: bool = field(default=False, metadata=INTERNAL)
+    ignores_forbidden: Internal[bool] = False
 
     @property
     def bad(self) -> list[BadReference]:

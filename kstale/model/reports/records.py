@@ -1,16 +1,16 @@
 """The reports about what kstale stores: `history`, `restore` and `snapshot`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from kstale.model.gaps import Gap
 from kstale.model.objects import Ref
 from kstale.model.risks import Loss
-from kstale.model.support.fields import INTERNAL
+from kstale.model.support.structs import Internal
 
 
-@dataclass
-class Entry:
+class Entry(Struct):
     object: Ref
     action: str
     result: str
@@ -20,8 +20,7 @@ class Entry:
     """What was read back afterwards."""
 
 
-@dataclass
-class Run:
+class Run(Struct):
     run: str
     time: str | None
     context: str | None
@@ -29,50 +28,46 @@ class Run:
     user: str | None = None
     command: str | None = None
     ending: str | None = None
-    objects: list[Entry] = field(default_factory=list)
-    cluster_uid: str | None = field(default=None, metadata=INTERNAL)
-    has_journal: bool = field(default=False, metadata=INTERNAL)
+    objects: list[Entry] = []
+    cluster_uid: Internal[str | None] = None
+    has_journal: Internal[bool] = False
 
 
-@dataclass
-class HistoryReport:
-    items: list[Run] = field(default_factory=list)
-    gaps: list[Gap] = field(default_factory=list)
+class HistoryReport(Struct):
+    items: list[Run] = []
+    gaps: list[Gap] = []
 
 
-@dataclass
-class Restoring:
+class Restoring(Struct):
     object: Ref
     result: str
     detail: str | None = None
-    backup: str | None = field(default=None, metadata=INTERNAL)
-    has_settings: bool = field(default=False, metadata=INTERNAL)
+    backup: Internal[str | None] = None
+    has_settings: Internal[bool] = False
 
 
-@dataclass
-class RestoreReport:
+class RestoreReport(Struct):
     run: str
-    items: list[Restoring] = field(default_factory=list)
+    items: list[Restoring] = []
     journal: str | None = None
-    gaps: list[Gap] = field(default_factory=list)
+    gaps: list[Gap] = []
     losses: Sequence[Loss] = ()
     earlier_runs: Sequence[str] = ()
     """Those that began the same delete, and have the backups of what they took."""
-    freed_volumes: Sequence[Ref] = field(default=(), metadata=INTERNAL)
+    freed_volumes: Internal[Sequence[Ref]] = ()
     """The volumes that must first forget their old claim."""
-    is_rehearsed: bool = field(default=True, metadata=INTERNAL)
+    is_rehearsed: Internal[bool] = True
     """False if some objects get no dry run, as they need an earlier step."""
 
 
 # What `snapshot` has saved.
 
 
-@dataclass
-class SnapshotReport:
+class SnapshotReport(Struct):
     file: str
     namespace: str | None
     time: str
     objects: int
     types: int
-    items: list[None] = field(default_factory=list)
-    gaps: list[Gap] = field(default_factory=list)
+    items: list[None] = []
+    gaps: list[Gap] = []

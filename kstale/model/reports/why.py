@@ -1,26 +1,26 @@
 """What `why` found, and how a `wait` ended."""
 
-from dataclasses import dataclass, field
 from enum import StrEnum
+
+from msgspec import Struct
 
 from kstale.model.findings import Answer, State
 from kstale.model.gaps import Gap, counted
 from kstale.model.objects import Object
 from kstale.model.reports.finalizers import FinalizersReport
 from kstale.model.support.errors import Health
-from kstale.model.support.fields import INTERNAL
+from kstale.model.support.structs import Internal
 
 
-@dataclass
-class WhyReport:
-    items: list[Answer] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    next: list[str] = field(default_factory=list)
+class WhyReport(Struct):
+    items: list[Answer] = []
+    notes: list[str] = []
+    next: list[str] = []
     """The commands that look inside the namespaces that were asked about."""
-    gaps: list[Gap] = field(default_factory=list)
-    gone: list[Object] = field(default_factory=list, metadata=INTERNAL)
+    gaps: list[Gap] = []
+    gone: Internal[list[Object]] = []
     """They were deleted between two readings."""
-    deletion: FinalizersReport | None = field(default=None, metadata=INTERNAL)
+    deletion: Internal[FinalizersReport | None] = None
 
     @property
     def health(self) -> Health:
@@ -39,11 +39,10 @@ class Result(StrEnum):
     UNKNOWN = "unknown"
 
 
-@dataclass
 class WaitReport(WhyReport):
     result: Result = Result.SETTLED
     waited_seconds: float = 0
-    ignores_forbidden: bool = field(default=False, metadata=INTERNAL)
+    ignores_forbidden: Internal[bool] = False
 
     @property
     def health(self) -> Health:

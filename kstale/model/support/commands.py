@@ -1,7 +1,10 @@
 """Commands to suggest, quoted for a shell and aimed at the same cluster."""
 
 import shlex
-from dataclasses import dataclass, field
+
+from msgspec import Struct
+
+from kstale.model.support.structs import compared_without
 
 _IN_USE = ""
 _DESTRUCTIVE_VERBS = ("delete", "patch", "taint", "drain", "replace")
@@ -15,15 +18,15 @@ _HELM_FLAGS = {
 }
 
 
-@dataclass(frozen=True)
-class Commands:
+@compared_without("writes")
+class Commands(Struct, frozen=True):
     program: str = "kstale"
     connection: tuple[str, ...] = ()
     namespace: str = "default"
     dump: str | None = None
     """The dump being read. kstale commands that only read use it, and the rest its cluster."""
     is_namespace_typed: bool = False
-    writes: set[str] = field(default_factory=set, compare=False, repr=False)
+    writes: set[str] = set()
     """With a dump, the commands suggested so far that would change its cluster."""
 
     def kubectl(self, *words: str, namespace: str | None = None) -> str:

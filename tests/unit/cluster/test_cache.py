@@ -1,8 +1,7 @@
 """How much the View's cache asks for."""
 
-from dataclasses import replace
-
 import pytest
+from msgspec.structs import replace
 
 from kstale.cluster.cache import FEW_IN_A_ROW
 from kstale.diagnose.owners.trees import StatusBody

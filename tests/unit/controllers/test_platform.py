@@ -1,9 +1,9 @@
 """The smallest case of each mistake that real products invite. No name here is a product's."""
 
 import logging
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from kstale.controllers.backlog import all_waiting
 from kstale.controllers.finder import controller_of_finalizer, controller_of_type

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from kstale.cluster.view import View
 from kstale.controllers.progress.comparison import Comparison, Duty

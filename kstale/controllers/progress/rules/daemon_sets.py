@@ -4,7 +4,8 @@ They test two of the controller's caches: Pods and Nodes.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from kstale.controllers.progress.comparison import Comparison, Disagreement, Duty, Lookup
 from kstale.controllers.progress.inventory import Inventory

@@ -1,7 +1,8 @@
 """The rules for ReplicaSets, Deployments, StatefulSets and Jobs."""
 
 from collections.abc import Hashable, Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from kstale.controllers.progress.comparison import Comparison, Disagreement, Duty, PodsLeft
 from kstale.controllers.progress.inventory import Inventory

@@ -1,7 +1,8 @@
 """Namespaces and CRDs, which cannot go until their content has."""
 
 import re
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from kstale.diagnose.causes import admission
 from kstale.diagnose.finalizers.rules import Trace, unverified

@@ -1,7 +1,8 @@
 """Finalizers that wait for as long as something uses the object."""
 
 from collections.abc import Callable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from kstale.cluster.view import View
 from kstale.diagnose.causes import nodes

@@ -1,7 +1,8 @@
 """The containers of a Pod: what their statuses say, and whether the kubelet will restart them."""
 
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from kstale.diagnose.why.case import Assessment, Case
 from kstale.model.documents import dig, mappings_in, whole_number
@@ -11,8 +12,7 @@ from kstale.model.support.clock import parse_time
 _BY_A_SIGNAL = (137, 143)
 
 
-@dataclass(frozen=True)
-class End:
+class End(Struct, frozen=True):
     """How one run of a container ended."""
 
     exit_code: int | None
@@ -30,8 +30,7 @@ class End:
         return f"exit code {self.exit_code}{reason}"
 
 
-@dataclass(frozen=True)
-class Container:
+class Container(Struct, frozen=True):
     """One container's status, with its part of the Pod's spec."""
 
     status: Any

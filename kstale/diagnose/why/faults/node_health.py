@@ -5,7 +5,8 @@ kubelet that reports its Node as not ready is alive, and is believed about its P
 """
 
 import re
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from kstale.diagnose.causes import nodes
 from kstale.diagnose.why.case import Case

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from kstale.cluster.view import View
 from kstale.diagnose.why.case import Assessment, Case, worst_of

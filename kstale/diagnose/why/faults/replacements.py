@@ -6,7 +6,8 @@ failed Pods. A StatefulSet or a DaemonSet deletes them, and leaves only Events.
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from kstale.diagnose.causes.quotes import quote_event
 from kstale.diagnose.why.case import Assessment, Case, worst_of

@@ -3,10 +3,11 @@
 import itertools
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
 from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from msgspec import Struct
 
 from kstale.controllers.progress import readiness
 from kstale.diagnose.why.case import Assessment, Case
@@ -93,8 +94,7 @@ def _skipped(run: Case, owner: OwnerReference, began: float) -> int:
 # When a CronJob is due. Kubernetes reads a schedule as robfig/cron's ParseStandard does.
 
 
-@dataclass(frozen=True)
-class Schedule:
+class Schedule(Struct, frozen=True):
     text: str
     zone: tzinfo | None
     """Without one it is the controller-manager's, which is nearly always UTC."""

@@ -5,7 +5,8 @@ all well with what it owns?
 """
 
 import json
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from kstale.cluster.view import View
 from kstale.controllers import finder

@@ -1,8 +1,9 @@
 """The rule for a PersistentVolumeClaim."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from kstale.diagnose.causes.quotes import quote_event
 from kstale.diagnose.why import registry

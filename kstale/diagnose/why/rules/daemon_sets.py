@@ -1,9 +1,9 @@
 """The rule for a DaemonSet."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import msgspec
+from msgspec.structs import replace
 
 from kstale.controllers.progress.rules import daemon_sets
 from kstale.diagnose.why import registry

@@ -7,10 +7,10 @@ old one holds, and no old one may go until a new one is ready.
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from kstale.controllers.progress import specs
 from kstale.controllers.progress.pauses import Pause

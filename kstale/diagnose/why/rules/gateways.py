@@ -1,7 +1,8 @@
 """The rules for the Gateway API's Gateways and routes."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from kstale.diagnose.why import registry
 from kstale.diagnose.why.case import Assessment, Case, worst_of

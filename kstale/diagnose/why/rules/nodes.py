@@ -1,6 +1,6 @@
 """The rule for a Node."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from kstale.diagnose.causes.quotes import quote_reading
 from kstale.diagnose.why import registry

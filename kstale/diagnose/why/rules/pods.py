@@ -4,7 +4,7 @@ It follows the Pod's life: is it scheduled, is its Node alive, do its containers
 and do they become ready? `scheduling.py` has the first step, and `faults/` the others.
 """
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from kstale.diagnose.why import registry
 from kstale.diagnose.why.case import NO_LIMIT, SETTLED, Assessment, Case

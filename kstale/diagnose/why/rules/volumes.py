@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from kstale.diagnose.why import registry
 from kstale.diagnose.why.case import Assessment, Case

@@ -1,8 +1,7 @@
 """What `doctor` makes one problem of, and what it keeps quiet about."""
 
-from dataclasses import replace
-
 import pytest
+from msgspec.structs import replace
 
 from kstale.diagnose.doctor.examination import Consultants, Scope, examine
 from kstale.model.reports.lag import LagReport

@@ -1,10 +1,9 @@
 """Generations and conditions: what is ignored, has failed, or is neither."""
 
-from dataclasses import replace
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from kstale.controllers.backlog import all_waiting
 from kstale.controllers.progress.missed import Search

@@ -1,8 +1,7 @@
 """Whether an object is answered, in agreement and moving, where no rule knows of a fault."""
 
-from dataclasses import replace
-
 import pytest
+from msgspec.structs import replace
 
 from kstale.diagnose.causes.live import LiveQuestions
 from kstale.diagnose.why.explanation import explain

@@ -2,10 +2,10 @@
 
 import json
 import re
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from kstale.diagnose.snapshot import allowed, trimming
 from kstale.diagnose.why import registry

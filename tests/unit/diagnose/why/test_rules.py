@@ -1,8 +1,7 @@
 """The rules for Jobs, Pods, StatefulSets and claims."""
 
-from dataclasses import replace
-
 import pytest
+from msgspec.structs import replace
 
 from kstale.diagnose.causes.live import LiveQuestions
 from kstale.diagnose.why.explanation import explain
