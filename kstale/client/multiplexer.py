@@ -34,14 +34,28 @@ class Ending(NamedTuple):
     message: str
 
 
+class Template:
+    """The options that a Transport's requests share. Copying is quicker than setting them."""
+
+    def __init__(self, options: Options) -> None:
+        self._handle, self._lock = lib.curl_easy_init(), threading.Lock()
+        self._curl = Curl(handle=self._handle)
+        for option, value in options.items():
+            self._curl.setopt(option, value)
+
+    def new_handle(self) -> Any:
+        with self._lock:
+            return lib.curl_easy_duphandle(self._handle)
+
+
 class Transfer:
     """One request, and the queue through which its response reaches the reader.
 
     The queue gets b"" when the headers have arrived, then chunks of the body, and last an Ending.
     """
 
-    def __init__(self, options: Options) -> None:
-        self.handle = lib.curl_easy_init()
+    def __init__(self, template: Template, options: Options) -> None:
+        self.handle = template.new_handle()
         self.curl = Curl(handle=self.handle)
         self.status = 0
         self.headers: dict[str, str] = {}

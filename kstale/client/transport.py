@@ -20,7 +20,7 @@ from msgspec import Struct
 
 from kstale import __version__
 from kstale.client import curl_errors, host_names, proxies
-from kstale.client.multiplexer import Ending, Multiplexer, Options, Transfer, text_list
+from kstale.client.multiplexer import Ending, Multiplexer, Options, Template, Transfer, text_list
 from kstale.client.tls import Tls
 from kstale.model.failures import RequestError, TransportError
 from kstale.model.support.wording import public_url
@@ -87,7 +87,7 @@ class Transport:
         self._lock = threading.Lock()
         self._multiplexer: Multiplexer | None = None
         self._server_name, self._proxy = tls.server_name, proxy
-        self._options = _ALWAYS | tls.options() | proxies.proxy_options(proxy, tls)
+        self._template = Template(_ALWAYS | tls.options() | proxies.proxy_options(proxy, tls))
         self._trace, self._on_answer = trace, on_answer
         self._slots = threading.BoundedSemaphore(at_once)
 
@@ -113,7 +113,6 @@ class Transport:
         if urlsplit(url).scheme not in ("http", "https"):
             raise TransportError("InvalidURL", f"{public_url(url)} is not an http(s) URL")
         options = {
-            **self._options,
             **self._address_options(url, headers, timeout, local_port),
             **_write_options(method, body),
             CurlOpt.TIMEOUT_MS: math.ceil(timeout * 1000),
@@ -122,7 +121,7 @@ class Transport:
             options[CurlOpt.URL] = options[CurlOpt.URL].replace("http", "ws", 1)
             options[CurlOpt.WS_OPTIONS] = CurlWsOption.RAW_MODE
             options[CurlOpt.UPLOAD] = True
-        transfer, outcome = Transfer(options), "failed"
+        transfer, outcome = Transfer(self._template, options), "failed"
         with self._slots:
             multiplexer = self._start(transfer)
             try:

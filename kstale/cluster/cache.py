@@ -17,7 +17,7 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from kstale.cluster.reader import Reader
 from kstale.model.gaps import MISSING, NOT_IN_DUMP, Gap, Missing
-from kstale.model.objects import Identity, Index, Object, Partial, to_object
+from kstale.model.objects import Identity, Index, Object, Partial, Stamped, to_object
 from kstale.model.resources import Resource
 from kstale.model.support.parallel import Once, as_finished, in_parallel
 
@@ -91,6 +91,7 @@ class Cache:
         self._singles: dict[tuple[Resource, type], dict[Place, Any]] = {}
         self._scanned: dict[Scope, Gap | None] = {}
         self._scans_made = Counter[Resource]()
+        self._looked_for = Counter[Resource]()
         self._confirmed: dict[tuple[Resource, Place], Object | Missing | Gap] = {}
 
     # Bodies
@@ -128,6 +129,20 @@ class Cache:
         places: Collection[str | None] = namespaces if are_few else [None]
         in_parallel(lambda namespace: self._list(resource, shape, namespace), places)
 
+    def prefetch_each(self, resource: Resource, shape: type[B], places: Collection[Place]) -> None:
+        """Get these objects of one namespace side by side, or list them if that is cheaper."""
+        singles, lists = (
+            self._singles.setdefault((resource, shape), {}),
+            self._lists_of(resource, shape),
+        )
+        unread = [place for place in places if place not in singles and place[0] not in lists]
+        if len(unread) > _FEW_GETS_AT_ONCE:
+            self._list_with(resource, shape, unread[0][0])
+        elif None not in lists:
+            singles.update(
+                as_finished(lambda place: self._reader.get(resource, shape, *place), unread)
+            )
+
     def _list_with(
         self, resource: Resource, shape: type[B], namespace: str | None
     ) -> _Listing[B] | Gap:
@@ -147,7 +162,8 @@ class Cache:
         return self._lists_of(resource, shape).get(namespace, read)
 
     def _lists_of(self, resource: Resource, shape: type) -> Once[str | None, _Listing[Any] | Gap]:
-        return self._lists.setdefault((resource, shape), Once())
+        known = self._lists.get((resource, shape))
+        return self._lists.setdefault((resource, shape), Once()) if known is None else known
 
     # Metadata
 
@@ -155,14 +171,11 @@ class Cache:
         """Put these scopes in the index, side by side. Return the failures among them."""
         asked = dict.fromkeys((resource, resource.scope(place)) for resource, place in scopes)
         untried = [scope for scope in asked if self._is_untried(*scope)]
-        to_come = max(1, self.namespaces_to_come)
-        wide = (
-            resource
-            for resource, _ in untried
-            if self._scans_made[resource] + to_come > FEW_IN_A_ROW
-        )
-        self._fetch((resource, None) for resource in wide)
-        self._fetch(untried)
+        if untried:
+            to_come = max(1, self.namespaces_to_come)
+            wide = (kind for kind, _ in untried if self._scans_made[kind] + to_come > FEW_IN_A_ROW)
+            self._fetch((resource, None) for resource in wide)
+            self._fetch(untried)
         gaps = filter(None, (self._failure(*scope) for scope in asked))
         return sorted(gaps, key=lambda gap: (gap.resource, gap.namespace or ""))
 
@@ -185,6 +198,16 @@ class Cache:
             self._confirmed.update(((resource, place), answer) for place, answer in found.items())
             self.index.add(answer for answer in found.values() if isinstance(answer, Object))
         return {key: self._confirmed[key] for key in wanted}
+
+    def look_for(self, resource: Resource, place: Place) -> Object | Missing | Gap:
+        """Like `confirm` for one object. After many of those, one new list answers the rest."""
+        if (resource, place) not in self._confirmed:
+            self._looked_for[resource] += 1
+            if self._looked_for[resource] > _FEW_GETS_AT_ONCE:
+                listed = self._list_with(self._as_served(resource), Stamped, place[0])
+                if not isinstance(listed, Gap) and place not in listed.by_place:
+                    return MISSING
+        return self.confirm([(resource, place)])[resource, place]
 
     def _read_places(
         self, resource: Resource, places: Collection[Place]

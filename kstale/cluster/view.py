@@ -193,7 +193,7 @@ class View:
         namespace = namespace if resource.namespaced else None
         if (known := self.index.named(resource, namespace, name)) is not None:
             return known
-        return self.confirm([(resource, (namespace, name))])[resource, (namespace, name)]
+        return self._proven(self._cache.look_for(resource, (namespace, name)), resource, namespace)
 
     def confirm(
         self, wanted: Iterable[tuple[Resource, Place]]
@@ -243,6 +243,10 @@ class View:
     def prefetch(self, resource: Resource, shape: type[B], namespaces: Collection[str]) -> None:
         """List a type in these namespaces at once, for a caller that is about to ask for each."""
         self._cache.prefetch(resource, shape, namespaces)
+
+    def prefetch_each(self, resource: Resource, shape: type[B], places: Collection[Place]) -> None:
+        """Read these objects at once, for a caller that is about to ask for the `body` of each."""
+        self._cache.prefetch_each(resource, shape, places)
 
     def select(
         self, resource: Resource, shape: type[T], namespace: str | None, selector: str | None

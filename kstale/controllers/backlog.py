@@ -92,9 +92,11 @@ def _first_objects(view: View, search: Search) -> list[Work]:
     """Return the objects of a product that has an operator, and has never had an answer."""
     resource = search.resource
     listed = view.maybe(resource, Summary, search.namespace)
-    if not (listed and first_answers.awaits_its_first_status(view, resource)):
+    if not listed or specs.is_answered(listed[0]):
         return []
     if not first_answers.has_an_operator(view, resource):
+        return []
+    if not first_answers.awaits_its_first_status(view, resource):
         return []
     return [Work(summary.as_object(resource), Verb.CREATED, summary.created) for summary in listed]
 

@@ -43,6 +43,10 @@ def control_plane_component(view: View, name: str) -> Controller:
 
     An unreadable Lease is not a gap, since managed clusters and limited users often cannot see it.
     """
+    return view.shared(_component, name)
+
+
+def _component(view: View, name: str) -> Controller:
     body = view.with_own_gaps().body(LEASES, shapes.Lease, "kube-system", name)
     lease = lease_of(body) if isinstance(body, shapes.Lease) else None
     return judge_component(name, lease, view.now(), view.commands)

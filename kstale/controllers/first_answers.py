@@ -30,23 +30,29 @@ def awaits_its_first_status(view: View, resource: Resource) -> bool:
 
 
 def _is_awaited(view: View, resource: Resource) -> bool:
-    view = view.with_own_gaps()
+    view = view.shared(View.with_own_gaps)
     group = [served for served in view.resources.preferred if served.group == resource.group]
     group.sort(key=lambda served: served != resource)
-    is_untouched = all(
-        not (specs.is_answered(summary) or summary.metadata.finalizers)
-        and view.now() - summary.created <= NEW_FOR
-        for served in group
-        if served.stored
-        for summary in listing.read_widely(view, served, Summary)[0]
-    )
+    is_untouched = all(view.shared(_is_untouched, served) for served in group if served.stored)
     return is_untouched and _may_show_a_status(view, resource) and not _has_children(view, resource)
+
+
+def _is_untouched(view: View, resource: Resource) -> bool:
+    now = view.now()
+    return all(
+        not (specs.is_answered(summary) or summary.metadata.finalizers)
+        and now - summary.created <= NEW_FOR
+        for summary in listing.read_widely(view, resource, Summary)[0]
+    )
 
 
 def _has_children(view: View, resource: Resource) -> bool:
     """Tell whether the operator has made something for an object, which shows that it sees them."""
-    own = (summary.metadata for summary in listing.read_widely(view, resource, Summary)[0])
-    return any(view.shared(Children, one.namespace, ()).newest_of(one.uid) for one in own)
+    own = [summary.metadata for summary in listing.read_widely(view, resource, Summary)[0]]
+    places = {one.namespace for one in own}
+    place = places.pop() if len(places) == 1 else None
+    built_in_only = frozenset[Resource]()
+    return any(view.shared(Children, place, built_in_only).newest_of(one.uid) for one in own)
 
 
 def _may_show_a_status(view: View, resource: Resource) -> bool:

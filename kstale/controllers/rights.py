@@ -23,7 +23,7 @@ from kstale.model.resources import (
     ROLES,
     Resource,
 )
-from kstale.model.support.parallel import in_parallel
+from kstale.model.support.parallel import Once, in_parallel
 
 RBAC_TYPES = (CLUSTER_ROLES, ROLES, CLUSTER_ROLE_BINDINGS, ROLE_BINDINGS)
 _WRITES = {"update", "patch", "*"}
@@ -163,6 +163,7 @@ class Rights:
             shape: Any = _Binding if resource.kind.endswith("Binding") else _RoleBody
             return listing.read_widely(view, resource, shape)
 
+        self._roles_by_type = Once[Resource, list[Role]]()
         parts = in_parallel(read, RBAC_TYPES)
         self.saw_all = all(complete for _, complete in parts)
         roles = {
@@ -203,8 +204,11 @@ class Rights:
                 )
 
     def roles_for(self, resource: Resource) -> list[Role]:
-        roles = (*self._roles_by_group[resource.group], *self._roles_by_group["*"])
-        return [role for role in dict.fromkeys(roles) if role.access_to(resource)]
+        def find() -> list[Role]:
+            roles = (*self._roles_by_group[resource.group], *self._roles_by_group["*"])
+            return [role for role in dict.fromkeys(roles) if role.access_to(resource)]
+
+        return self._roles_by_type.get(resource, find)
 
     def grants_of(self, role: Role) -> list[Grant]:
         return self._grants[role]

@@ -90,7 +90,7 @@ def survey(view: View, only: Resource | None) -> ControllersReport:
     view.progress("Looking for controllers")
     custom = [resource for resource in types if not resource.built_in]
     changeable = [resource for resource in custom if specs.can_leave_specs_unseen(view, resource)]
-    child_types = tuple(changeable) if only is None else _types_beside(view, changeable)
+    child_types = frozenset(changeable if only is None else _types_beside(view, changeable))
     # Fetch these lists in parallel, so that the loops below find them cached.
     in_parallel(lambda resource: view.with_own_gaps().bodies(resource, Summary), changeable)
     if only is not None and only.name in _SERVED_BY_THE_MANAGER:

@@ -1,6 +1,7 @@
 """The resource types that a cluster serves, and how kubectl's names for them resolve."""
 
 import difflib
+import functools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -176,6 +177,7 @@ def _segment(text: str) -> str:
     return text.replace(".", "%252E") if text in (".", "..") else quote(text, safe="")
 
 
+@functools.lru_cache(maxsize=1024)
 def _is_built_in(group: str) -> bool:
     """Tell whether an API group is built into Kubernetes.
 
@@ -197,6 +199,7 @@ def qualified(name: str, group: str) -> str:
     return f"{name}.{group}" if group else name
 
 
+@functools.lru_cache(maxsize=1024)
 def is_custom(api_version: str) -> bool:
     """Tell whether an apiVersion, as in an owner reference, is that of a custom type."""
     return not _is_built_in(group_of(api_version))

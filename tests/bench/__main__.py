@@ -5,7 +5,7 @@ import time
 
 from tests.bench.apps import among_apps
 from tests.bench.beyond import on_dumps, on_fleet, on_snapshot
-from tests.bench.doctor import among_faults
+from tests.bench.doctor import among_faults, without_a_scheduler
 from tests.bench.filling import fill
 from tests.bench.lag import under_churn, with_statuses
 from tests.bench.measuring import compare
@@ -40,6 +40,7 @@ def wide_outages(rounds):
 ALONE = {
     "scaling": scaling,
     "outages": wide_outages,
+    "unplaced": without_a_scheduler,
     "dumps": on_dumps,
     "fleet": on_fleet,
     "writes": on_distant_writes,

@@ -3,9 +3,10 @@
 import subprocess
 
 from kstale.model.support.parallel import in_parallel
-from tests.bench.filling import NAMESPACES, add_deployment
+from tests.bench.filling import NAMESPACES, add_deployment, fill
 from tests.bench.lag import RELEASED, released_program
 from tests.bench.measuring import compare, kstale
+from tests.sandbox.plane import ControlPlane
 from tests.sandbox.running import Kstale, environment
 from tests.sandbox.staging import Stage
 from tests.sandbox.workloads import make_crash
@@ -35,3 +36,11 @@ def among_faults(plane, rounds):
         in_parallel(add, broken, workers=8)
         compare(env, rounds, before, {f"doctor, {broken.stop:,} broken": command})
         report()
+
+
+def without_a_scheduler(rounds):
+    """The big cluster, but none of its 20,000 Pods has a Node."""
+    with ControlPlane(manager=False) as plane:
+        fill(plane.api, are_pods_placed=False)
+        env = environment(plane.folder, plane.kubeconfig)
+        compare(env, rounds, kstale("finalizers -A"), kstale(_LINE, f"{_LINE} --skip lag"))

@@ -12,7 +12,7 @@ NAMESPACES = 50
 PAYLOAD = "x" * 2048
 
 
-def fill(api):
+def fill(api, are_pods_placed=True):
     stages = [Stage(api, f"bench-{number}") for number in range(NAMESPACES)]
     node = stages[0].node()
     definitions = [
@@ -27,8 +27,10 @@ def fill(api):
             for n in range(99)
         ]
         for n in range(400):
-            pod = stage.pod(f"pod-{n}", node, owners=[owned_by(owners[n % 20], block=True)])
-            make_ready(api, pod)
+            owner = owned_by(owners[n % 20], block=True)
+            pod = stage.pod(f"pod-{n}", node if are_pods_placed else None, owners=[owner])
+            if are_pods_placed:
+                make_ready(api, pod)
         for n in range(200):
             stage.make(
                 "v1",

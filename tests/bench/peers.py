@@ -82,5 +82,9 @@ def on_one_namespace(plane, rounds):
     compare(env, rounds, baseline, kstale(f"delete cm/root --dry-run -n {_NAMESPACE}"))
     tree, why = (kstale(f"{name} deploy/web -n {_NAMESPACE}") for name in ("owners tree", "why"))
     compare(env, rounds * 3, tree, why)
+    with Distance(plane.port, round_trip=0.05) as far:
+        (command,) = why.values()
+        distant = {"why, 50 ms away": [*command, "--server", far.url]}
+        compare(env, rounds * 5, why, distant)
     baseline = {"kubectl": [program("kubectl"), "get", "ns", "default"]}
     compare(env, rounds * 5, baseline, kstale("--help", "__complete fin"))

@@ -48,21 +48,8 @@ def why(
       kstale why -f app/
       kstale why --release shop
     """
-    from kstale.cli.commands.asking import (
-        find_some,
-        finish,
-        helms_answers,
-        manifests_of,
-        questions_for,
-    )
     from kstale.cli.commands.targets import Choice, TargetFinder
-    from kstale.diagnose.why.applied import with_manifests
-    from kstale.diagnose.why.explanation import explain
     from kstale.lag.settings import Settings
-    from kstale.model.findings import State
-    from kstale.output.markdown import why_markdown
-    from kstale.output.page import Page
-    from kstale.output.why import show_why
 
     seconds = Settings(parse_duration(threshold, "--threshold")).threshold
     choice = Choice.to_read(
@@ -77,6 +64,21 @@ def why(
     )
     invocation.require_live(logs=logs, release=release)
     finder = TargetFinder(invocation, choice)
+    invocation.connect_ahead()
+    from kstale.cli.commands.asking import (
+        find_some,
+        finish,
+        helms_answers,
+        manifests_of,
+        questions_for,
+    )
+    from kstale.diagnose.why.applied import with_manifests
+    from kstale.diagnose.why.explanation import explain
+    from kstale.model.findings import State
+    from kstale.output.markdown import why_markdown
+    from kstale.output.page import Page
+    from kstale.output.why import show_why
+
     live = questions_for(invocation, seconds, logs=logs)
     view = invocation.origin.view()
     found, gaps = find_some(invocation, finder, view)

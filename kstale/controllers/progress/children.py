@@ -63,9 +63,9 @@ class Children:
     It has those of the built-in types that run Pods, and of the given custom types.
     """
 
-    def __init__(self, view: View, namespace: str | None, custom: tuple[Resource, ...]) -> None:
+    def __init__(self, view: View, namespace: str | None, custom: frozenset[Resource]) -> None:
         view = view.with_own_gaps()
-        shapes = _SHAPES | dict.fromkeys(custom, Summary)
+        shapes = _SHAPES | dict.fromkeys(sorted(custom, key=lambda kind: kind.name), Summary)
         lists = in_parallel(lambda kind: view.bodies(kind, shapes[kind], namespace), shapes)
         self.unread = [
             kind

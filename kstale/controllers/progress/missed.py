@@ -34,7 +34,7 @@ class Search(NamedTuple):
     resource: Resource
     """The type of the parents."""
     namespace: str | None
-    child_types: tuple[Resource, ...] = ()
+    child_types: frozenset[Resource] = frozenset()
     """The custom types among which the parents may have children."""
 
 

@@ -147,7 +147,7 @@ def _child_made(view: View, target: Object, since: float, is_new: bool) -> Actio
 
     After an edit that counts only for a while, since it may just have replaced a lost child.
     """
-    child = view.shared(Children, target.namespace, ()).newest_of(target.uid)
+    child = view.shared(Children, target.namespace, frozenset[Resource]()).newest_of(target.uid)
     if child and (is_new or child.created > max(since, view.now() - LONGEST_RETRY)):
         return Action(child.created, f"{child.label} was made for {target.label}")
     return None

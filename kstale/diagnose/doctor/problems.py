@@ -88,7 +88,11 @@ def _same_causes(
         for complaint in complaints
         if complaint.check in ("apiservices", "webhooks") and _is_about_a_service(complaint)
     }
+    roots = {complaint.root.key for complaint in complaints}
     for complaint in complaints:
+        # One answer may have gone on below the point at which another has stopped.
+        passed = (cause.key for cause in complaint.path[:-1] if cause.key in roots)
+        same |= {key: complaint.root.key for key in passed if key not in same}
         controller = controllers.get(complaint.root.blamed)
         if controller and controller.object and complaint.root.reason in _OF_A_CONTROLLER:
             own = ("controller", str(controller.object))

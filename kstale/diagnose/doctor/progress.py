@@ -29,7 +29,7 @@ class Answers(Struct):
     """Each with the check that picked it."""
     complaints: list[Complaint] = []
     suspects: Suspects = field(default_factory=Suspects)
-    states: Counter[State] = field(default_factory=Counter)
+    paused: list[Object] = []
     gaps: list[Gap] = []
     unexplained: list[Object] = []
     """Workloads that lack ready Pods, for a reason that could not be read."""
@@ -100,9 +100,10 @@ def ask_why(view: View, found: Answers, threshold: float, live: LiveQuestions) -
             found.unjudged.append(answer.object.ref)
         if answer.state is State.PROGRESSING and any(cause.is_down for cause in answer.causes):
             found.starting.append(answer.object)
-        (found.node_states if answer.object.resource == resources.NODES else found.states)[
-            answer.state
-        ] += 1
+        if answer.object.resource == resources.NODES:
+            found.node_states[answer.state] += 1
+        elif answer.state is State.PAUSED:
+            found.paused.append(answer.object)
     found.unjudged += (ref for ref in found.suspects.unjudged if ref.uid not in checks)
     found.gaps += report.gaps
     found.node_gaps += report.gaps if found.node_states[State.UNKNOWN] else []
@@ -159,8 +160,8 @@ def check_progress(
         parts.append(f"could not judge {count(len(unjudged), 'object')}: {names}")
     if answers.starting:
         parts.append(f"still starting, with no ready Pod: {listing(map(str, answers.starting), 2)}")
-    if paused := answers.states[State.PAUSED]:
-        parts.append(f"{count(paused, 'is', 'are')} paused")
+    if paused := answers.paused:
+        parts.append(f"{count(len(paused), 'is', 'are')} paused: {listing(map(str, paused), 2)}")
     if past := len(answers.suspects.past_failures):
         parts.append(
             f"left out {count(past, 'run')} that failed over an hour ago, or before another"

@@ -92,7 +92,8 @@ def _with_missed_changes(
 ) -> list[Object]:
     """Return the custom objects whose status lacks a change to their children."""
     types = tuple(resource for resource in types if can_leave_specs_unseen(view, resource))
-    searches = (Search(resource, namespace, types) for resource in types)
+    child_types = frozenset(types)
+    searches = (Search(resource, namespace, child_types) for resource in types)
     uids = (work.object.uid for search in searches for work in missed_changes(view, search))
     return list(filter(None, map(view.index.objects.get, uids)))
 

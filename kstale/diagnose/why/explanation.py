@@ -18,9 +18,9 @@ from kstale.controllers.progress.work import Patience
 from kstale.diagnose.causes import advice, quotes
 from kstale.diagnose.causes.live import LiveQuestions, ReadLog, WatchSpec
 from kstale.diagnose.finalizers import diagnosis
-from kstale.diagnose.why import registry
 from kstale.diagnose.why.case import Assessment, Case
 from kstale.diagnose.why.faults import writers
+from kstale.diagnose.why.reading_ahead import read_ahead
 from kstale.diagnose.why.tracer import WhyTracer
 from kstale.lag.answers import findings_for
 from kstale.model.documents import dig
@@ -63,8 +63,8 @@ def explain(
             for obj in pending:
                 del traced[obj.uid]
             pending = _read_again(reading, pending, report)
-        _read_ahead(reading, pending)
         tracer = WhyTracer(reading, patience, findings)
+        read_ahead(tracer, pending)
         traced |= {obj.uid: Traced(obj, tracer) for obj in pending}
         pending = [obj for obj in pending if _is_undecided(tracer, obj)]
         if not pending:
@@ -72,16 +72,6 @@ def explain(
     return completed(
         [traced[target.uid] for target in targets if target.uid in traced], live, report
     )
-
-
-def _read_ahead(view: View, targets: Sequence[Object]) -> None:
-    """List side by side the types that the targets' rules will go on to."""
-    staying = [target for target in targets if not target.deleting]
-    parts = {part for target in staying for part in registry.rule_for(target.resource).parts}
-    namespaces = {target.namespace for target in staying}
-    # For several namespaces the cache decides, as the rules ask, whether one wide list is cheaper.
-    if len(namespaces) == 1:
-        view.with_own_gaps().load(parts, *namespaces)
 
 
 def _is_undecided(tracer: WhyTracer, target: Object) -> bool:

@@ -129,13 +129,13 @@ def _searches(view: View, types: Sequence[Resource], report: LagReport) -> list[
     if unread:
         names = listing(sorted(kind.name for kind in unread))
         report.not_tested(f"The objects of {names} could not be read everywhere.")
-    whole = tuple(kind for kind in types if kind not in unread)
-    local = tuple(
+    whole = frozenset(types).difference(unread)
+    local = frozenset(
         kind for kind, gap in unread.items() if gap.reason == "Forbidden" and kind.namespaced
     )
     return [
-        *(Search(kind, None, whole) for kind in whole),
-        *(Search(kind, view.commands.namespace, local) for kind in local),
+        *(Search(kind, None, whole) for kind in types if kind in whole),
+        *(Search(kind, view.commands.namespace, local) for kind in types if kind in local),
     ]
 
 

@@ -104,6 +104,7 @@ class Once(Generic[T, R]):
 
     def __init__(self) -> None:
         self._futures: dict[T, Future[R]] = {}
+        self._values: dict[T, R] = {}
 
     def __contains__(self, key: T) -> bool:
         """Tell whether the work for this key has begun."""
@@ -113,10 +114,12 @@ class Once(Generic[T, R]):
         return len(self._futures)
 
     def get(self, key: T, work: Callable[[], R]) -> R:
+        if key in self._values:
+            return self._values[key]
         mine: Future[R] = Future()
         if self._futures.setdefault(key, mine) is mine:
             try:
                 mine.set_result(work())
             except Exception as error:
                 mine.set_exception(error)
-        return self._futures[key].result()
+        return self._values.setdefault(key, self._futures[key].result())

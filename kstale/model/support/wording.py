@@ -50,4 +50,8 @@ def public_url(url: str) -> str:
 def ends_of(text: str, most: int = 300) -> str:
     """Shorten a text by cutting out its middle, since a Go error has its cause at the end."""
     line = " ".join(text.split())
-    return line if len(line) <= most else f"{line[: most // 4]} ... {line[-most * 3 // 4 :]}"
+    if len(line) <= most:
+        return line
+    start, end = line[: most // 4], line[-most * 3 // 4 :]
+    # Cut between words, unless one word fills the part.
+    return f"{start.rpartition(' ')[0] or start} ... {end.partition(' ')[2] or end}"

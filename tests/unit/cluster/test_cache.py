@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from kstale.cluster.cache import FEW_IN_A_ROW
 from kstale.diagnose.owners.trees import StatusBody
 from kstale.model.documents import Document
-from kstale.model.gaps import Gap, Unreadable
+from kstale.model.gaps import MISSING, Gap, Unreadable
 from kstale.model.resources import CONFIG_MAPS
 from tests.unit.in_memory import WIDGETS, body, view_of
 
@@ -64,3 +64,12 @@ def test_an_object_has_its_type_as_discovery_describes_it():
     as_a_constant = replace(WIDGETS, status_subresource=False)
     found = view_of(body("Widget", "w")).object(as_a_constant, "shop", "w")
     assert found.resource.status_subresource
+
+
+def test_many_missing_objects_take_one_list_and_not_a_request_each():
+    view = view_of(body("ConfigMap", "there"))
+    asked, get, gets = recording(view), view._reader.get, []
+    view._reader.get = lambda *arguments: gets.append(arguments) or get(*arguments)
+    assert {view.object(CONFIG_MAPS, "shop", f"lost-{n}") for n in range(100)} == {MISSING}
+    assert view.object(CONFIG_MAPS, "shop", "there").name == "there"
+    assert (asked, len(gets)) == (["shop"], 11)

@@ -3,6 +3,7 @@
 Each names the upstream function that it follows, in 1.34 and 1.37.
 """
 
+import functools
 from typing import NamedTuple
 
 from kstale.controllers.progress.comparison import Comparison, Duty
@@ -69,14 +70,20 @@ def readers_of(watched: Resource, component: str) -> list[str]:
 
 def disagreement_on(inventory: Inventory, resource: Resource, uid: str) -> Comparison | None:
     """Return the first certain miscount in an object's status. Failed lists give none."""
-    for rule in RULES:
-        duty = rule.duty
-        # `why` has its own, fuller rules for a workload's unobserved spec and for an unscheduled
-        # Pod.
-        has_own_rule = duty.is_about_spec and duty not in (budgets.SPEC, quotas.SPEC)
-        if duty.subject != resource or duty.answers_by_deleting or has_own_rule:
-            continue
+    for rule in _counting_rules(resource):
         found = inventory.results_of(rule.compare).get(uid)
         if found and found.disagreement and not found.disagreement.may_be_innocent:
             return found
     return None
+
+
+@functools.cache
+def _counting_rules(resource: Resource) -> list[Rule]:
+    own = (rule for rule in RULES if rule.duty.subject == resource)
+    # `why` has its own, fuller rules for a workload's unobserved spec and for an unscheduled Pod.
+    return [
+        rule
+        for rule in own
+        if not rule.duty.answers_by_deleting
+        and (not rule.duty.is_about_spec or rule.duty in (budgets.SPEC, quotas.SPEC))
+    ]

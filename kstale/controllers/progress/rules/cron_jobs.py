@@ -38,9 +38,11 @@ def active_jobs(inventory: Inventory) -> Iterator[Comparison]:
     }
     for cron_job in busy:
         owner, names = cron_job.metadata, tuple(job.name for job in cron_job.status.active)
-        if inventory.view.is_partial(JOBS, owner.namespace):
+        is_whole = not inventory.view.is_partial(JOBS, owner.namespace)
+        known = [name for name in names if is_whole or (owner.namespace, name) in jobs]
+        if not known:
             continue
-        wrong = (_misstated(owner, name, jobs.get((owner.namespace, name))) for name in names)
+        wrong = (_misstated(owner, name, jobs.get((owner.namespace, name))) for name in known)
         first = next(filter(None, wrong), None)
         yield Comparison(ACTIVE_JOBS, owner, names, first, owner.status_written)
 

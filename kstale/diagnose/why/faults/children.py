@@ -80,7 +80,7 @@ def missed_change(case: Case) -> Assessment | None:
     custom = {
         child.resource for child in view.index.children(target) if not child.resource.built_in
     }
-    search = Search(target.resource, target.namespace, tuple(sorted(custom, key=str)))
+    search = Search(target.resource, target.namespace, frozenset(custom))
     waiting = view.shared(_missed_by_parent, search).get(target.uid)
     if waiting is None or (change := waiting.work.child) is None:
         return _member_not_dumped(case) if view.is_frozen else None

@@ -88,7 +88,7 @@ def _by_pods(case: Case, pods: Sequence[Pod], used: Sequence[dict[str, Any]]) ->
 
 
 def _objects(case: Case, pods: Sequence[Pod]) -> list[Object]:
-    case.view.objects(resources.PODS, pods[0].metadata.namespace)
+    case.view.load([resources.PODS], pods[0].metadata.namespace)
     known = case.view.index.objects
     return [known[pod.metadata.uid] for pod in pods if pod.metadata.uid in known]
 
@@ -149,7 +149,7 @@ def selects_nothing(case: Case, wanted: Labels) -> Assessment:
         case.note(f"{case.label} has no Pod, as {makers[0].label} wants none now.")
         return SETTLED
     if case.view.is_partial(resources.PODS, target.namespace):
-        case.view.objects(resources.PODS, target.namespace)  # That notes the gap.
+        case.view.load([resources.PODS], target.namespace)  # That notes the gap.
     existing = case.optional.shared(_near_labels, target.namespace)
     near, score, pod_count = existing.nearest(wanted)
     predicate = f"selects {selector}, which no Pod has"

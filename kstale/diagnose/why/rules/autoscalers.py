@@ -56,7 +56,7 @@ def autoscaler(case: Case) -> Assessment:
     if active.get("reason") == "ScalingDisabled":
         case.note(f"{case.label} is off for as long as its target is scaled to zero.")
     elif active.get("status") == "False":
-        return _without_metrics(case, active, scaled)
+        return _without_metrics(case, active, scaled, _strangers(case, target))
     elif not active:
         return _unanswered(case)
     elif behind := _outside_its_bounds(case) or _miscounted(case, target):
@@ -156,12 +156,23 @@ def _unanswered(case: Case) -> Assessment:
     return unseen.next_step_due(case, "has never been looked at", "unanswered", since=written)
 
 
-def _without_metrics(case: Case, active: Condition, scaled: Assessment) -> Assessment:
+def _without_metrics(
+    case: Case, active: Condition, scaled: Assessment, strangers: list[str]
+) -> Assessment:
     predicate, said = "cannot get its metrics", str(active.get("message"))
     if active.get("reason") not in METRICS_GROUPS:
         return _cannot(case, "cannot work out a size", active, [])
     if below := _missing_api(case, METRICS_GROUPS.get(str(active.get("reason")), "")):
         return _cannot(case, predicate, active, below)
+    # One Pod of another workload, with no request or no metrics, is enough to spoil the average.
+    is_unnamed = "missing request for" in said and " of Pod " not in said
+    if strangers and (is_unnamed or any(name.removeprefix("pod/") in said for name in strangers)):
+        predicate += (
+            f", and its target's selector also matches another workload's {listing(strangers, 2)}"
+        )
+        return _cannot(
+            case, predicate, active, [], "Change the labels of that workload's Pods. For more:"
+        )
     if "missing request for" in said:
         advice = (
             "A target in percent needs a request on every container. Set it in the template, or in "

@@ -106,13 +106,14 @@ def unbound(case: Case, *, is_wanted: bool = False) -> Assessment:
     is_late = case.now - began > _LONGEST_PROVISIONING
     if not (has_failed or is_late or (driver and case.is_overdue("no driver", began))):
         return case.too_early(f"{predicate} yet", quotes)
+    unfit = volumes.nearest_free_volume(case) if _nothing_makes_it(case) else []
     return case.assessed(
         State.BLOCKED,
         CLAIM_UNBOUND,
         predicate,
         _remedy(case, events, has_failed=bool(failures)),
         quotes=quotes,
-        below=withheld or below or driver,
+        below=withheld or below or driver or unfit,
         since=case.last_written if phase == "Lost" else target.created,
     )
 

@@ -156,7 +156,7 @@ def _so_far(case: Case, revisions: Sequence[Case], worst: Assessment) -> tuple[s
 
 def _pods_of(case: Case, revisions: Sequence[Case]) -> list[Object]:
     for revision in revisions[:1]:
-        case.view.objects(resources.PODS, revision.object.namespace)
+        case.view.load([resources.PODS], revision.object.namespace)
     owned = (pod for revision in revisions for pod in case.view.index.dependents(revision.object))
     return [obj for obj in owned if obj.resource == resources.PODS]
 

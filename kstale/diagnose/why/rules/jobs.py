@@ -91,7 +91,7 @@ def _true_condition(case: Case, kind: str) -> Condition:
 
 
 def _failed(case: Case, failure: Condition) -> Assessment:
-    case.optional.objects(resources.PODS, case.object.namespace)
+    case.optional.load([resources.PODS], case.object.namespace)
     owned = [
         dependent
         for dependent in case.view.index.dependents(case.object)

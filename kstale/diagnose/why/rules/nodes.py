@@ -6,14 +6,16 @@ from kstale.diagnose.causes.quotes import quote_reading
 from kstale.diagnose.why import registry
 from kstale.diagnose.why.case import SETTLED, Assessment, Case, worst_of
 from kstale.diagnose.why.faults import node_health
-from kstale.diagnose.why.rules import budgets
+from kstale.diagnose.why.rules import budgets, scheduling
+from kstale.graph.references import mappings_at
+from kstale.model.documents import Document
 from kstale.model.findings import Finding, Remedy, State
 from kstale.model.gaps import Unreadable
 from kstale.model.limits import LONGEST_START
 from kstale.model.objects import Object
 from kstale.model.pod_shapes import Node
 from kstale.model.reasons import Reason
-from kstale.model.resources import NODES, PODS
+from kstale.model.resources import DAEMON_SETS, NODES, PODS
 from kstale.model.statuses import Readiness, Tone, conditions_of, has_word, reading_of, tone_of
 from kstale.model.support.clock import parse_time
 from kstale.model.support.wording import count
@@ -36,7 +38,11 @@ def looks_unwell(node: Node) -> bool:
     return not node.ready or node.is_cordoned or complains or bool(node.start_up_taints)
 
 
-@registry.rule(NODES, reads={NODES: "spec.unschedulable"}, suspect=registry.never)
+@registry.rule(
+    NODES,
+    reads={NODES: "spec.unschedulable", DAEMON_SETS: "spec.template.spec.volumes[].hostPath.path"},
+    suspect=registry.never,
+)
 def node(case: Case) -> Assessment:
     """Judge a Node by its conditions and, if it is cordoned, by whether it can be drained."""
     name = case.object.name
@@ -47,7 +53,8 @@ def node(case: Case) -> Assessment:
     waits = (
         [_not_set_up(case, key) for key in body.start_up_taints] if isinstance(body, Node) else []
     )
-    worst = worst_of([*_complaints(case), *waits, _drain(case) if is_cordoned else SETTLED])
+    waits += [_drain(case), _with_every_other(case)] if is_cordoned else []
+    worst = worst_of([*_complaints(case), *waits])
     if worst.state is not State.SETTLED:
         return worst
     ready = reading_of(Readiness.READY, case.condition("Ready"))
@@ -66,7 +73,53 @@ def _not_ready(case: Case, problem: Finding) -> Assessment:
             (case.view.commands.kstale("delete", case.label, namespace=None),),
         )
         return case.assessed(State.PAUSED, Reason.PAUSED, "is drained, and switched off", remedy)
-    return Assessment(State.BLOCKED, (replace(problem, found=case.object),))
+    agents = _broken_network_agents(case) if problem.quotes else ()
+    return Assessment(State.BLOCKED, (replace(problem, found=case.object, causes=agents),))
+
+
+def _broken_network_agents(case: Case) -> tuple[Finding, ...]:
+    """Return the faults of the DaemonSets that should give a Node its network plugin.
+
+    Whatever the product, such an agent mounts the Node's folder of CNI settings or programs.
+    """
+    if "NetworkReady=false" not in str(case.condition("Ready").get("message")):
+        return ()
+    found = []
+    for listed in case.optional.maybe(DAEMON_SETS, Document):
+        folders = mappings_at(listed.content, "spec.template.spec.volumes[].hostPath")
+        if any("cni" in str(folder.get("path")).split("/") for folder in folders):
+            agent = case.optional.object(
+                DAEMON_SETS, listed.metadata.namespace, listed.metadata.name
+            )
+            found += [case.tracer.in_passing(agent)] if isinstance(agent, Object) else []
+    causes = worst_of(agent for agent in found if agent.state is State.BLOCKED).causes
+    # An agent that only suffers from its Node explains nothing.
+    return tuple(cause for cause in causes if cause.root_reasons != {Reason.NODE_NOT_READY})
+
+
+def _with_every_other(case: Case) -> Assessment:
+    """Report that all the Nodes are cordoned, if Pods wait for one."""
+    nodes, everywhere = case.optional.maybe(NODES, Node), case.tracer.inventory(None)
+    if not (nodes and all(node.is_cordoned for node in nodes) and everywhere.has_pods):
+        return SETTLED
+    refusals = (
+        pod.status.condition("PodScheduled") for pod in everywhere.pods_on("") if pod.is_active
+    )
+    waiting = [refusal for refusal in refusals if refusal and refusal.reason == "Unschedulable"]
+    if not waiting:
+        return SETTLED
+    so_many = count(len(waiting), "Pod waits", "Pods wait")
+    uncordon = case.view.commands.kubectl("uncordon", case.object.name)
+    return case.assessed(
+        State.BLOCKED,
+        Reason.UNSCHEDULABLE,
+        f"is cordoned, no other Node is open, and {so_many} for one",
+        Remedy("If the work on it is done:", (uncordon,)),
+        since=min(
+            filter(None, (parse_time(one.last_transition_time) for one in waiting)), default=None
+        ),
+        problem=scheduling.cordon_problem(nodes),
+    )
 
 
 def _not_set_up(case: Case, taint: str) -> Assessment:

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from kstale.diagnose.why.case import SETTLED, Assessment, Case, worst_of
 from kstale.diagnose.why.faults import node_health, references, unseen
@@ -52,6 +53,7 @@ class _Obstacle(NamedTuple):
     text: str
     advice: str
     below: Sequence[Finding] = ()
+    problem: tuple[str, ...] = ()
 
 
 def unscheduled(pod: Case) -> Assessment:
@@ -98,6 +100,8 @@ def _refused(pod: Case) -> Assessment:
     quote, advice = pod.quote(scheduled), remedy_for(str(scheduled.get("message")))
     if scheduled.get("reason") == "SchedulerError":
         advice = "The scheduler has met an error, and tries again. If that lasts, see its log."
+    # What follows "preemption:" is nearly always the same, and would crowd out the reason.
+    quote = replace(quote, text=quote.text.partition(" preemption:")[0].rstrip(","))
     obstacle = _obstacle(pod, quote.text) or _Obstacle("", advice, _lost_nodes(pod))
     look = (pod.kubectl("describe"), pod.view.commands.kubectl("get", "nodes"))
     return pod.assessed(
@@ -107,7 +111,7 @@ def _refused(pod: Case) -> Assessment:
         Remedy(f"{obstacle.advice} To compare it with the Nodes:", look),
         quotes=[quote],
         below=obstacle.below,
-        problem=_shortage(quote.text),
+        problem=obstacle.problem or _shortage(quote.text),
         since=pod.object.created,
     )
 
@@ -122,7 +126,10 @@ def _obstacle(pod: Case, refusal: str) -> _Obstacle | None:
             held.causes if held and held.is_trouble else (),
         )
     every = pod.optional.bodies(resources.NODES, Node)
-    if isinstance(every, Gap) or not every or pod.view.is_partial(resources.NODES):
+    if isinstance(every, Gap) or not every:
+        return None
+    # A dump may lack some Nodes, unless it has as many as the scheduler has counted.
+    if pod.view.is_partial(resources.NODES) and f"/{len(every)} nodes" not in refusal:
         return None
     try:
         wishes = msgspec.convert(pod.spec, Placement)
@@ -198,16 +205,24 @@ def _closed_nodes(pod: Case, wishes: Placement, nodes: Sequence[Node], tie: str)
     text = f"it does not tolerate the taint {listing(taints)}, on {names}"
     faults = worst_of(_fault_of(pod, node) for node in usual[:_MOST_NODES]).causes
     advice = "No other Node would do. Add one that does, or let the Pod tolerate that taint."
+    problem: tuple[str, ...] = ()
     if all(node.is_cordoned for node in usual):
-        advice = "Uncordon a Node that suits it, or add one."
-    return _Obstacle(f"{tie}; {text}" if tie else text, advice, faults)
+        text = f"each Node that would do is cordoned: {names}"
+        advice, problem = "Uncordon a Node that suits it, or add one.", cordon_problem(usual)
+    return _Obstacle(f"{tie}; {text}" if tie else text, advice, faults, problem)
+
+
+def cordon_problem(nodes: Sequence[Node]) -> tuple[str, ...]:
+    """Return the key by which all that waits for these cordoned Nodes is one problem."""
+    return (Reason.UNSCHEDULABLE, "cordoned", *sorted(node.metadata.name for node in nodes))
 
 
 def _fault_of(pod: Case, node: Node) -> Assessment:
     """Return what is wrong with a Node, unless it is only cordoned, joining or leaving."""
     found = pod.optional.object(resources.NODES, None, node.metadata.name)
     assessment = pod.tracer.in_passing(found) if isinstance(found, Object) else SETTLED
-    own = tuple(cause for cause in assessment.causes if cause.reason != Reason.WAITING)
+    of_a_cordon = (Reason.WAITING, Reason.UNSCHEDULABLE)
+    own = tuple(cause for cause in assessment.causes if cause.reason not in of_a_cordon)
     return Assessment(State.BLOCKED, own) if assessment.state is State.BLOCKED and own else SETTLED
 
 

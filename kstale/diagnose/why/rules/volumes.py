@@ -93,6 +93,25 @@ def volume_withheld(claim: Case, name: str) -> list[Finding]:
     return because(VOLUME_RESERVED, predicate, remedy)
 
 
+def nearest_free_volume(claim: Case) -> list[Finding]:
+    """Explain why the closest free volume of a claim's class does not suit it."""
+    own_class = dig(claim.spec, "storageClassName") or ""
+    free = [
+        (list(_misfits(volume.spec, claim)), volume.metadata.ref(VOLUMES))
+        for volume in claim.optional.maybe(VOLUMES, PersistentVolume)
+        if volume.status.phase == "Available" and volume.spec.claim_ref is None
+        if volume.spec.storage_class_name == own_class
+    ]
+    misfits, ref = min(free, key=lambda one: len(one[0]), default=([], None))
+    if not (misfits and ref):
+        return []
+    remedy = Remedy(
+        "Add a volume that fits, or replace the claim with one that this volume fits:",
+        (claim.view.commands.kubectl("get", "persistentvolumes"),),
+    )
+    return [Finding(VOLUME_UNFIT, ref, f"{ref.label} is free, but {'; it '.join(misfits)}", remedy)]
+
+
 def _is_reserved_for(holder: Identity, claim: Object) -> bool:
     """Tell whether a claimRef means this claim, as upstream's IsVolumeBoundToClaim does."""
     has_its_name = (holder.namespace, holder.name) == (claim.namespace, claim.name)

@@ -2,8 +2,9 @@
 
 import pytest
 
-from tests.unit.diagnose.why.asking import condition, why
-from tests.unit.in_memory import ago, body
+from tests.unit.diagnose.doctor.test_problems import app
+from tests.unit.diagnose.why.asking import condition, root_of, why
+from tests.unit.in_memory import ago, body, node
 
 TARGET = body("Deployment", "web", spec={"replicas": 0})
 ABLE, ACTIVE = condition("AbleToScale", "True"), condition("ScalingActive", "True")
@@ -51,3 +52,17 @@ def test_an_autoscaler_is_judged_by_its_conditions(bodies, expected):
 
 def test_a_missing_target_is_the_cause():
     assert why(autoscaler(ABLE, ACTIVE)) == ("blocked", "ReferenceMissing")
+
+
+@pytest.mark.parametrize(
+    ("message", "is_named"),
+    [
+        ("missing request for cpu in container a of Pod other-1-0", True),
+        ("missing request for cpu", True),
+        ("missing request for cpu in container a of Pod web-1-0", False),
+    ],
+)
+def test_another_workloads_pod_that_spoils_the_metrics_is_named(message, is_named):
+    web, other = app("web", spec={"selector": {}}), app("other")
+    headline = root_of(without_metrics(message), METRICS, *web, *other, node()).headline
+    assert ("also matches another workload's pod/other-1-0" in headline) == is_named

@@ -49,3 +49,14 @@ EMPTY = daemon_set(present=0, ready=0, updated=0)
 )
 def test_a_daemon_set_is_judged_by_its_pods(bodies, expected):
     assert why(*bodies, node()) == expected
+
+
+@pytest.mark.parametrize(
+    ("folder", "reason"), [("/etc/cni/net.d", "CreateRefused"), ("/proc", "NodeNotReady")]
+)
+def test_a_node_without_a_network_is_followed_to_its_broken_network_agent(folder, reason):
+    agent, lacking = daemon_set(present=0, ready=0, updated=0), node(ready="False")
+    agent["spec"]["template"]["spec"] = {"volumes": [{"hostPath": {"path": folder}}]}
+    lacking["status"]["conditions"][0]["message"] = "NetworkReady=false"
+    refused = event(agent, "FailedCreate", "refused")
+    assert why(lacking, agent, refused) == ("blocked", reason)

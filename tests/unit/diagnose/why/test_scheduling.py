@@ -187,3 +187,28 @@ def test_the_pod_that_holds_a_host_port_is_named_in_any_namespace(port, others, 
     wanting = pending(containers=[{"name": "app", "ports": [{"hostPort": 53}]}])
     headline = root_of(wanting, holder, WORKER, *others).headline
     assert ("hostPort 53 is taken, by pod/dns in kube-system" in headline) == is_named
+
+
+@pytest.mark.parametrize(
+    ("others", "expected"),
+    [
+        ([pending()], ("blocked", "Unschedulable")),
+        ([], ("settled",)),
+        ([pending(), zoned("b1", "b")], ("settled",)),
+    ],
+)
+def test_the_last_open_node_is_blamed_if_it_is_cordoned_and_pods_wait(others, expected):
+    assert (
+        why(zoned("worker", "a", "True", "node.kubernetes.io/unschedulable"), *others) == expected
+    )
+
+
+def test_all_that_waits_for_a_cordoned_node_is_one_problem():
+    second = pending()
+    second["metadata"] |= {"name": "q", "uid": "q"}
+    cordoned = zoned("worker", "a", "True", "node.kubernetes.io/unschedulable")
+    (problem,) = problems_in(cordoned, pending(), second)
+    assert (problem.root.object.name, {ref.name for ref in problem.affected}) == (
+        "worker",
+        {"p", "q"},
+    )

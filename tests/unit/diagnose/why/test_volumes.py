@@ -117,3 +117,20 @@ def test_a_claim_that_says_bound_is_not_settled_once_its_volume_is_gone():
     view = view_of(bound)
     (answer,) = explain(view, [find(view, bound)], THRESHOLD, LiveQuestions()).items
     assert answer.state == "ignored" and "disk, which is gone" in answer.causes[0].message
+
+
+@pytest.mark.parametrize(
+    ("free", "words"),
+    [
+        (
+            volume("Available", None, storageClassName=""),
+            "is free, but does not offer ReadWriteMany",
+        ),
+        (volume("Available", None), "persistentvolumeclaim/data is not bound"),
+        (volume("Bound", storageClassName=""), "persistentvolumeclaim/data is not bound"),
+    ],
+)
+def test_a_claim_that_nothing_provisions_is_compared_with_the_free_volumes(free, words):
+    shared = claim(volumeName=None, storageClassName="", accessModes=["ReadWriteMany"])
+    failed = event(shared, "FailedBinding", kind="Normal")
+    assert words in root_cause(shared, failed, free).headline
