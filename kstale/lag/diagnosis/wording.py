@@ -86,7 +86,13 @@ def examples(rows: Sequence[Row], measured: Measurements) -> list[str]:
         delay = format_duration(max(1, child.usual_delay))
         sentences.append(f"Its operator usually follows a {child.resource.kind} within {delay}.")
     if more := len(waits) + len(works) - 1:
-        sentences.append(f"{count(more, 'more object waits', 'more objects wait')} too.")
+        are_counts = all(wait.disagreement.truth_at for wait in waits)
+        if are_counts and all(work.child for work in works):
+            sentences.append(
+                f"{count(more, 'more object has', 'more objects have')} a wrong status."
+            )
+        else:
+            sentences.append(f"{count(more, 'more object waits', 'more objects wait')} for it too.")
     return sentences
 
 
