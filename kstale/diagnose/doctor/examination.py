@@ -117,7 +117,7 @@ def examine(view: View, scope: Scope, consultants: Consultants) -> DoctorReport:
         in_parallel(lambda task: task(), tasks)
     found.lag = lag()
     live = replace(consultants.live, measure_lag=lag if scope.wants("lag") else None)
-    ask_why(view, found.answers, scope.threshold, live)
+    ask_why(view, found.answers, scope.threshold, live, found.lag)
     _sum_up(view, scope, found, consultants, report)
     report.items.sort(key=lambda check: (check.status.rank, CHECKS.index(check.check)))
     report.gaps = list(dict.fromkeys(report.gaps))

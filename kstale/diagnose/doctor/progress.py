@@ -19,6 +19,7 @@ from kstale.model.findings import State
 from kstale.model.gaps import Gap, counted
 from kstale.model.objects import Object, Ref
 from kstale.model.reports.doctor import Check, Problem
+from kstale.model.reports.lag import LagReport
 from kstale.model.support.commands import Commands
 from kstale.model.support.errors import Health
 from kstale.model.support.wording import BUT_INCOMPLETE, count, ends_of, listing
@@ -80,12 +81,16 @@ def pick(
     return found
 
 
-def ask_why(view: View, found: Answers, threshold: float, live: LiveQuestions) -> None:
+def ask_why(
+    view: View, found: Answers, threshold: float, live: LiveQuestions, lag: LagReport
+) -> None:
     """Ask about all the chosen objects in one call, so that the threshold is waited out once."""
     view.progress("Tracing causes")
     checks = {target.uid: check for target, check in found.asked.items()}
     targets = sorted(found.asked, key=lambda obj: obj.order)
-    report = explanation.explain(view.with_own_gaps(), targets, threshold, live)
+    report = explanation.explain(
+        view.with_own_gaps(), targets, threshold, live, lag if lag.findings else None
+    )
     for answer in report.items:
         check, is_short = (
             checks[answer.object.uid],

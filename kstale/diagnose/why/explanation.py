@@ -51,11 +51,12 @@ def explain(
     targets: Sequence[Object],
     threshold: float,
     live: LiveQuestions,
+    lag: LagReport | None = None,
 ) -> WhyReport:
-    """Say where each target stands, and why."""
+    """Say where each target stands, and why. If `lag` is known, passing it saves judging twice."""
     patience, report = Patience(threshold), WhyReport()
     # A dump cannot be read twice, so there a miscount counts only if `lag` has shown it to last.
-    findings = LiveAnswers(lag=live.measure_lag() if view.is_frozen and live.measure_lag else None)
+    findings = LiveAnswers(lag=live.measure_lag() if view.is_frozen and live.measure_lag else lag)
     traced: dict[str, Traced] = {}
     pending = list(targets)
     for reading in patience.readings(view, "Waiting for a controller"):
@@ -89,7 +90,8 @@ def completed(traced: Sequence[Traced], live: LiveQuestions, report: WhyReport) 
     """Ask the questions that need a live cluster, and fill in the report."""
     staying = [judged for judged in traced if not judged.object.deleting]
     findings = _live_findings(staying, live, report)
-    if findings.lag or findings.logs or findings.versions:
+    is_lag_new = any(judged.tracer.lag is not findings.lag for judged in staying)
+    if is_lag_new or findings.logs or findings.versions:
         again = {tracer: tracer.again(findings) for tracer in {judged.tracer for judged in staying}}
         staying = [Traced(judged.object, again[judged.tracer]) for judged in staying]
     answers = {judged.object.uid: _answer(judged, report) for judged in staying}
@@ -136,8 +138,8 @@ def _blame_stale_operators(
 
 def _answer(traced: Traced, report: WhyReport) -> Answer:
     target, tracer = traced
-    found, case = tracer.assess(target), tracer.case_of(target)
-    if found.state is State.SETTLED and isinstance(case, Case):
+    found = tracer.assess(target)
+    if found.state is State.SETTLED and isinstance(case := tracer.case_of(target), Case):
         report.notes += _idle_pause(tracer.view, case)
     if target.resource == NAMESPACES:
         report.next.append(tracer.view.commands.kstale("doctor", namespace=target.name))

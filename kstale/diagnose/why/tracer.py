@@ -55,6 +55,8 @@ class WhyTracer(DeletionTracer):
             case = self.case_of(target)
             found = outcomes.verdict_on(case) if isinstance(case, Case) else case
             self._depth -= 1
+            if not self._depth:
+                self._cases.clear()  # In a wide outage, the decoded objects would fill the memory.
             if self.view.failed_questions > failed_before:
                 found = _in_doubt(target, found)
             if self._waits_met > waits_before:

@@ -54,6 +54,7 @@ RULES = (
 COUNTED = frozenset(rule.duty.subject for rule in RULES)
 
 
+@functools.cache
 def watched_for(resource: Resource) -> tuple[Resource, ...]:
     """Return the types that a type's controller must see to keep its status up to date."""
     duties = (rule.duty for rule in RULES if not rule.duty.answers_by_deleting)

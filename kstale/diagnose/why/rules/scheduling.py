@@ -70,10 +70,10 @@ def unscheduled(pod: Case) -> Assessment:
             since=pod.object.created,
         )
     is_refused = pod.condition("PodScheduled").get("status") == "False"
-    lack = references.lacking(pod, only_claims=True)
+    has_claims = bool(references.needs_of(pod, only_claims=True))
+    lack = references.lacking(pod, only_claims=True) if has_claims else None
     # A claim that binds late can be unbound just because no Node was found for its Pod.
-    is_due = any(claims.is_being_provided(claim) for claim in references.claims_of(pod))
-    if lack and (lack.is_trouble or is_due):
+    if lack and (lack.is_trouble or any(map(claims.is_being_provided, references.claims_of(pod)))):
         return lack
     if is_refused:
         return _without_a_volume(pod) or _refused(pod)
@@ -83,7 +83,7 @@ def unscheduled(pod: Case) -> Assessment:
     scheduler = dig(pod.spec, "schedulerName")
     component = SCHEDULER if scheduler in (None, "default-scheduler") else str(scheduler)
     # With a claim, it may have become free to go only just now.
-    since = None if references.needs_of(pod, only_claims=True) else pod.object.created
+    since = None if has_claims else pod.object.created
     return unseen.next_step_due(
         pod, "is not scheduled", "unscheduled", component=component, since=since
     )
