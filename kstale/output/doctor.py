@@ -1,9 +1,8 @@
 """The table view of `doctor`: each problem with what it affects, on one screen."""
 
 import re
-import textwrap
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -13,7 +12,7 @@ from kstale.model.objects import IGNORE, Ref
 from kstale.model.reports import doctor
 from kstale.model.support.clock import format_duration
 from kstale.model.support.errors import Health
-from kstale.model.support.wording import count, ends_of, excerpt, listing
+from kstale.model.support.wording import count, cut_at_a_word, ends_of, excerpt, listing
 from kstale.output.findings import show_undoing
 from kstale.output.page import (
     STYLES,
@@ -26,9 +25,8 @@ from kstale.output.page import (
     what_is_unread,
 )
 
-_WIDEST_NAME = 30
-_LEAST_SUMMARY = 40
 _SCREEN_ROWS, _SCREEN_COLUMNS = 23, 80
+_LONGEST_LABEL = 36
 _INDENT = " " * 10
 # Every refusal begins so, and a shortened one should keep what comes next.
 _PREAMBLE = re.compile(r'^(Error creating: )?\S+ "[^"]*" is forbidden: ')
@@ -55,7 +53,7 @@ def verdict_of(report: doctor.DoctorReport) -> str:
         verdict += f", but could not judge {count(len(report.unjudged), 'object')}"
     elif not report.set_aside:
         verdict = f"Nothing is wrong in {scope}"
-    verdict += _set_aside(report.set_aside)
+    verdict += set_aside_clause(report.set_aside)
     verdict += f", without checking {listing(report.skipped, 8)}" if report.skipped else ""
     verdict += not_allowed(report.gaps, report.ignores_forbidden)
     verdict += f", and the checks {listing(report.left_out, 8)}" if report.left_out else ""
@@ -75,7 +73,7 @@ def _tally(problems: Sequence[doctor.Problem]) -> str:
     )
 
 
-def _set_aside(problems: Sequence[doctor.Problem]) -> str:
+def set_aside_clause(problems: Sequence[doctor.Problem]) -> str:
     """Return the clause of a verdict that counts what was set aside, for each kind of reason."""
     kinds = Counter((problem.set_aside_for or "").partition(":")[0] for problem in problems)
     parts = (
@@ -178,7 +176,7 @@ def _show_what_fits(page: Page, report: doctor.DoctorReport) -> None:
             room = (onto.width or _SCREEN_COLUMNS) - len(_INDENT)
             lead = Span(f"{problem.impact:<10}", _STYLES[problem.impact])
             age = f" ({_age_of(problem)})" if problem.is_dated else ""
-            onto.line(lead, _cut_at_a_word(_for_one_line(problem), room - len(age)) + age)
+            onto.line(lead, cut_at_a_word(_for_one_line(problem), room - len(age)) + age)
         if rest := Counter(problem.impact for problem in problems[full + brief :]):
             kinds = ", ".join(f"{number:,} {impact}" for impact, number in rest.items())
             onto.say(f"And {rest.total():,} more ({kinds}). -o wide has them all.")
@@ -224,12 +222,13 @@ def _in_brief(problem: doctor.Problem) -> str:
 
 
 def _for_one_line(problem: doctor.Problem) -> str:
-    """Like `_in_brief`, but name a Pod by its workload, as its own name is long."""
+    """Like `_in_brief`, but leave room for the fault: shorten a name, or give a Pod's workload."""
     text, blamed = _in_brief(problem), problem.root.object
     owners = [ref for ref in problem.affected if blamed.name.startswith(f"{ref.name}-")]
+    short = excerpt(blamed.label, _LONGEST_LABEL)
     if blamed.kind == "Pod" and owners:
-        return text.replace(blamed.label, f"{owners[0].name}'s Pod", 1)
-    return text
+        short = f"{owners[0].name}'s Pod"
+    return text.replace(blamed.label, short, 1)
 
 
 def _show_problem(page: Page, problem: doctor.Problem) -> None:
@@ -302,53 +301,3 @@ def show_changes(page: Page, changes: doctor.Changes, *, names_contexts: bool) -
     ):
         word, style = ("unknown", "yellow") if changes.outages else ("checked", "green")
         line(word, style, None, what_is_unread(changes.outages))
-
-
-def fleet_verdict(report: doctor.FleetReport) -> str:
-    states = Counter(member.status for member in report.contexts)
-    total = count(len(report.contexts), "context")
-    verdict = f"Nothing is wrong in {total}"
-    if states[Health.PROBLEM]:
-        verdict = f"Found a problem in {states[Health.PROBLEM]} of {total}"
-    elif states[Health.UNKNOWN]:
-        verdict = f"Could not fully check {states[Health.UNKNOWN]} of {total}, and saw no problem"
-    elif report.set_aside:
-        verdict = f"Found no other problem in {total}"
-    verdict += _set_aside(report.set_aside)
-    verdict += f", without checking {listing(report.skipped, 8)}" if report.skipped else ""
-    verdict += not_allowed(report.gaps, report.ignores_forbidden)
-    is_whole = not any(member.namespace for member in report.contexts)
-    return verdict + ("" if is_whole else ". Each was checked in one namespace; use -A for all")
-
-
-def show_fleet(page: Page, report: doctor.FleetReport, alone: Callable[[str], str]) -> None:
-    """Show a line for each context. `alone` returns the command that checks just one."""
-    page.say(fleet_verdict(report), f"bold {STYLES[report.health]}")
-    page.blank()
-    width = min(max(len(member.context) for member in report.contexts), _WIDEST_NAME) + 2
-    for member in report.contexts:
-        worst, *others = member.checks
-        text = "" if member.status is Health.OK else f"{worst.check}: {worst.summary}"
-        if alike := [check.check for check in others if check.status is worst.status and text]:
-            text += f" (also {listing(alike)})"
-        lead = f"{member.status.value:<9}{member.context + '  ':<{width}}"
-        room = (
-            max((page.width or 0) - len(lead), _LEAST_SUMMARY)
-            if page.rows.width and not page.wide
-            else 10_000
-        )
-        page.rows.line(
-            Span(lead if text else lead.rstrip(), STYLES[member.status]), _cut_at_a_word(text, room)
-        )
-    if report.health is not Health.OK:
-        page.blank()
-        page.say("To see the worst in full:")
-        page.command(alone(report.contexts[0].context))
-
-
-def _cut_at_a_word(text: str, room: int) -> str:
-    """Shorten a text to fit. A long name is cut in the middle of its word, and not dropped."""
-    cut = "".join(
-        textwrap.wrap(text, room, max_lines=1, placeholder=" ...", break_on_hyphens=False)
-    )
-    return cut if len(cut) > room / 2 else excerpt(text, room)

@@ -30,6 +30,7 @@ from kstale.model.support.errors import Health, KstaleError, UsageError
 from kstale.model.support.parallel import as_finished
 from kstale.model.support.wording import count, listing
 from kstale.output import doctor, documents, markdown
+from kstale.output.fleet import fleet_verdict, show_fleet
 from kstale.output.page import Page
 
 SIDE_BY_SIDE = 10
@@ -142,7 +143,7 @@ def check_fleet(
             "doctor", *everywhere, *skips, *age, namespace=reports[name].namespace
         )
 
-    emit_doctor(invocation, fleet, None, lambda page: doctor.show_fleet(page, fleet, alone))
+    emit_doctor(invocation, fleet, None, lambda page: show_fleet(page, fleet, alone))
     return fleet.health
 
 
@@ -210,11 +211,7 @@ def emit_doctor(
 
 
 def _verdict(report: Report) -> str:
-    return (
-        doctor.verdict_of(report)
-        if isinstance(report, DoctorReport)
-        else doctor.fleet_verdict(report)
-    )
+    return doctor.verdict_of(report) if isinstance(report, DoctorReport) else fleet_verdict(report)
 
 
 def watch_doctor(

@@ -68,9 +68,8 @@ def history_of(view: View, resource: Resource) -> History:
 def _read(view: View, resource: Resource) -> History:
     history = History()
     for summary in listing.read_widely(view.with_own_gaps(), resource, Summary)[0]:
-        status = summary.status
-        if summary.is_handled_by_kopf or not specs.is_blank(status):
-            _add_answer(history, resource, summary, status)
+        if specs.is_answered(summary):
+            _add_answer(history, resource, summary, summary.status)
         elif not summary.metadata.finalizers:
             history.oldest_untouched = min(summary.created, history.oldest_untouched)
     return history

@@ -22,6 +22,7 @@ from kstale.diagnose.doctor.progress import (
     check_nodes,
     check_progress,
     pick,
+    so_many_set_aside,
     summary_of,
 )
 from kstale.diagnose.finalizers import diagnosis
@@ -41,7 +42,6 @@ from kstale.model.rights import Right
 from kstale.model.support.clock import format_duration, format_time
 from kstale.model.support.errors import Health
 from kstale.model.support.parallel import Once, in_parallel
-from kstale.model.support.wording import count
 
 _IN_A_NAMESPACE = ("progress", "finalizers", "owners")
 _FOR_WANT_OF_RIGHTS = ("Forbidden", "NoEvidence")
@@ -262,7 +262,7 @@ def _after_setting_aside(line: _Summed, own: Sequence[Problem], scope: Scope) ->
     kept = [problem for problem in distinct if problem.set_aside_for is None]
     if line.check.status is not Health.PROBLEM or len(kept) == len(distinct):
         return line.check
-    aside = f"{count(len(distinct) - len(kept), 'problem is', 'problems are')} set aside"
+    aside = so_many_set_aside(len(distinct) - len(kept))
     if kept:
         return replace(line.check, summary=f"{summary_of(kept)}; {aside}")
     is_unknown = bool(counted(line.gaps, scope.ignores_forbidden))

@@ -123,7 +123,7 @@ def check_nodes(
     if passing := answers.node_states[State.PROGRESSING] + answers.node_states[State.PAUSED]:
         summary = f"{passing} of {count(answers.nodes, 'Node')} are joining, draining or leaving"
     if aside := sum(problem.check == "nodes" for problem in set_aside):
-        summary = f"{count(aside, 'problem is', 'problems are')} set aside"
+        summary = so_many_set_aside(aside)
     if answers.node_gaps:
         summary = "some could not be read"
     status = Health.of(problem=False, unknown=bool(answers.node_gaps))
@@ -155,7 +155,7 @@ def check_progress(
             f"{count(number, 'object suffers', 'objects suffer')} from the fault under {check}"
         )
     if aside := sum("progress" in problem.checks for problem in set_aside):
-        parts.append(f"{count(aside, 'problem is', 'problems are')} set aside")
+        parts.append(so_many_set_aside(aside))
     if answers.unexplained:
         parts.append(
             f"could not see why Pods are not ready in {listing(map(str, answers.unexplained), 2)}"
@@ -188,3 +188,7 @@ def summary_of(problems: Sequence[Problem]) -> str:
         )
     more = f"; and {count(len(others), 'more cause')}" if others else ""
     return victim + ends_of(first.root.message, 300) + more
+
+
+def so_many_set_aside(number: int) -> str:
+    return f"{count(number, 'problem is', 'problems are')} set aside"

@@ -1,5 +1,6 @@
 """Small helpers for messages."""
 
+import textwrap
 from collections.abc import Iterable
 from urllib.parse import urlsplit
 
@@ -55,3 +56,11 @@ def ends_of(text: str, most: int = 300) -> str:
     start, end = line[: most // 4], line[-most * 3 // 4 :]
     # Cut between words, unless one word fills the part.
     return f"{start.rpartition(' ')[0] or start} ... {end.partition(' ')[2] or end}"
+
+
+def cut_at_a_word(text: str, room: int) -> str:
+    """Shorten a text to fit. A long name is cut in the middle of its word, and not dropped."""
+    cut = "".join(
+        textwrap.wrap(text, room, max_lines=1, placeholder=" ...", break_on_hyphens=False)
+    )
+    return cut if len(cut) > room / 2 else excerpt(text, room)
