@@ -4,6 +4,7 @@ import base64
 import contextlib
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -162,6 +163,8 @@ class Credentials:
         key = load_pem(user.client_key_data, user.client_key, "client key")
         if chain and not key:
             raise KstaleError("the user has a client certificate but no client key")
+        if key and re.search("ENCRYPTED PRIVATE KEY|Proc-Type: 4,ENCRYPTED", key):
+            raise KstaleError("the client key is encrypted, which kubectl does not accept either")
         return KeyPair(chain, key) if chain and key else None
 
     def _run_plugin(self, plugin: ExecEntry) -> Credential:

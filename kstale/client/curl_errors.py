@@ -8,9 +8,9 @@ import re
 import sys
 from urllib.parse import urlsplit
 
-from curl_cffi import CurlECode, CurlInfo
+from curl_cffi import CurlECode
 
-from kstale.client.multiplexer import Ending, Transfer
+from kstale.client.multiplexer import Ending
 from kstale.model.failures import TransportError
 from kstale.model.support.wording import excerpt, public_url
 
@@ -24,19 +24,18 @@ _BAD_SETTINGS: dict[int, str] = {
 }
 
 
-def explain(
-    transfer: Transfer, ending: Ending, url: str, timeout: float, *, has_proxy: bool
-) -> TransportError:
+def explain(ending: Ending, url: str, timeout: float, *, has_proxy: bool) -> TransportError:
     code, said = ending.code, excerpt(ending.message)
     host = urlsplit(public_url(url)).netloc
     if code in _BAD_SETTINGS:
         return TransportError("BadCertificate", f"{_BAD_SETTINGS[code]} ({said})")
-    if (refusal := transfer.number(CurlInfo.HTTP_CONNECTCODE)) >= 300:
+    if (refusal := ending.proxy_status) >= 300:
         return TransportError("Unreachable", f"the proxy did not connect to {host}: HTTP {refusal}")
     if code in _NOT_CONNECTED:
-        errno = int(transfer.number(CurlInfo.OS_ERRNO))
+        errno = ending.system_error
         cause = "no such host" if code in _UNRESOLVED else _system_error(errno) if errno else said
-        return not_connected(url, cause.lower(), has_proxy=has_proxy)
+        lead = "the proxy did not connect" if has_proxy else "cannot connect"
+        return TransportError("Unreachable", f"{lead} to {host}: {cause.lower()}")
     if code == CurlECode.OPERATION_TIMEDOUT:
         return TransportError("Timeout", f"{host} did not finish answering within {timeout:.3g}s")
     if code == CurlECode.PEER_FAILED_VERIFICATION:
@@ -48,13 +47,11 @@ def explain(
         reason = alert[1].replace("_", " ").lower()
         return TransportError("TLSFailed", f"TLS with {host} failed: {reason}")
     if code == CurlECode.URL_MALFORMAT:
-        return TransportError("InvalidURL", f"{public_url(url)} is not a valid URL")
+        return TransportError(
+            "InvalidURL",
+            f"{public_url(url)} is not a valid URL, or its tls-server-name is not a host name",
+        )
     return TransportError("ConnectionLost", f"the answer from {host} was cut off")
-
-
-def not_connected(url: str, cause: str, *, has_proxy: bool) -> TransportError:
-    lead = "the proxy did not connect" if has_proxy else "cannot connect"
-    return TransportError("Unreachable", f"{lead} to {urlsplit(public_url(url)).netloc}: {cause}")
 
 
 def _system_error(number: int) -> str:

@@ -14,7 +14,17 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, cast
 
-from curl_cffi import Curl, CurlECode, CurlError, CurlInfo, CurlMOpt, CurlOpt, ffi, lib
+from curl_cffi import (
+    Curl,
+    CurlECode,
+    CurlError,
+    CurlHttpVersion,
+    CurlInfo,
+    CurlMOpt,
+    CurlOpt,
+    ffi,
+    lib,
+)
 from curl_cffi.curl import CURL_READFUNC_PAUSE, CURL_WRITEFUNC_PAUSE, CURLPAUSE_CONT
 
 from kstale.model.support.parallel import BETWEEN_SIGNALS
@@ -28,10 +38,18 @@ Options = Mapping[CurlOpt, Any]
 
 
 class Ending(NamedTuple):
-    """How libcurl finished a request. The code is 0 if it went well."""
+    """How libcurl finished a request. The code is 0 if it went well.
+
+    It has all that the reader needs, since only libcurl's thread may touch the request's handle.
+    """
 
     code: int
     message: str
+    system_error: int
+    proxy_status: int
+    """The proxy's answer to CONNECT, or 0."""
+    seconds_to_first_byte: float
+    is_http_2: bool
 
 
 class Template:
@@ -76,7 +94,7 @@ class Transfer:
         self.curl.setopt(CurlOpt.HEADERDATA, self._head)
         self.curl.setopt(CurlOpt.WRITEFUNCTION, self._take_body)
 
-    def number(self, info: CurlInfo) -> float:
+    def _number(self, info: CurlInfo) -> float:
         return cast(float, self.curl.getinfo(info))
 
     def next_news(self, timeout: float) -> bytes | Ending:
@@ -100,7 +118,16 @@ class Transfer:
     def end(self, code: int) -> None:
         self.tell()
         message = ffi.string(self._error) or ffi.string(lib.curl_easy_strerror(code))
-        self._news.put(Ending(code, message.decode(errors="replace")))
+        asked = self._number(CurlInfo.PRETRANSFER_TIME)
+        ending = Ending(
+            code,
+            message.decode(errors="replace"),
+            system_error=int(self._number(CurlInfo.OS_ERRNO)),
+            proxy_status=int(self._number(CurlInfo.HTTP_CONNECTCODE)),
+            seconds_to_first_byte=self._number(CurlInfo.STARTTRANSFER_TIME) - asked,
+            is_http_2=self._number(CurlInfo.HTTP_VERSION) == CurlHttpVersion.V2_0,
+        )
+        self._news.put(ending)
 
     def _read_head(self) -> None:
         """Set the status and headers, once those of the final response are complete.
@@ -115,7 +142,7 @@ class Transfer:
                 headers, is_whole = {}, False
             headers[name.lower()] = value.strip()
             is_whole = is_whole or not line
-        status = int(self.number(CurlInfo.RESPONSE_CODE)) if is_whole else 0
+        status = int(self._number(CurlInfo.RESPONSE_CODE)) if is_whole else 0
         if status >= 200 or status == SWITCHING_PROTOCOLS:
             self.status, self.headers = status, headers
             self._news.put(b"")

@@ -13,9 +13,9 @@ import threading
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
-from curl_cffi import CurlECode, CurlHttpVersion, CurlInfo, CurlOpt, CurlWsOption
+from curl_cffi import CurlECode, CurlHttpVersion, CurlOpt, CurlWsOption
 from msgspec import Struct
 
 from kstale import __version__
@@ -165,10 +165,12 @@ class Transport:
     def _resolved(self, url: str, timeout: float) -> str:
         """Return the addresses of the proxy, or else of the server, in libcurl's form."""
         first_hop = self._proxy or url
-        host = urlsplit(first_hop).hostname or ""
+        host = unquote(urlsplit(first_hop).hostname or "")
         addresses = host_names.addresses_of(host, min(timeout, _CONNECT_TIMEOUT))
         if not addresses:
-            raise curl_errors.not_connected(url, "no such host", has_proxy=bool(self._proxy))
+            hop = ("the proxy " if self._proxy else "") + urlsplit(public_url(first_hop)).netloc
+            raise TransportError("Unreachable", f"cannot connect to {hop}: no such host")
+        host = host.partition("%")[0]  # libcurl keeps an IPv6 address's zone apart.
         return f"{_host(host)}:{proxies.port_of(first_hop)}:{','.join(map(_host, addresses))}"
 
     def close(self) -> None:
@@ -195,12 +197,11 @@ class Transport:
         # reusing it.
         if news.code == CurlECode.OPERATION_TIMEDOUT and multiplexer is self._multiplexer:
             self.close()
-        if news.code:
-            raise curl_errors.explain(transfer, news, url, timeout, has_proxy=bool(self._proxy))
+        # Over plain HTTP, libcurl sees no fault in an answer that ends amid its headers.
+        if news.code or not transfer.status:
+            raise curl_errors.explain(news, url, timeout, has_proxy=bool(self._proxy))
         if 200 <= transfer.status < 300:
-            asked = transfer.number(CurlInfo.PRETRANSFER_TIME)
-            is_shared = transfer.number(CurlInfo.HTTP_VERSION) == CurlHttpVersion.V2_0
-            self._on_answer(transfer.number(CurlInfo.STARTTRANSFER_TIME) - asked, is_shared)
+            self._on_answer(news.seconds_to_first_byte, news.is_http_2)
 
 
 def _host(name: str | None) -> str:

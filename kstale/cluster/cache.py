@@ -200,7 +200,7 @@ class Cache:
         return {key: self._confirmed[key] for key in wanted}
 
     def look_for(self, resource: Resource, place: Place) -> Object | Missing | Gap:
-        """Like `confirm` for one object. After many of those, one new list answers the rest."""
+        """Like `confirm` for one object. After many, one list made after the scan serves."""
         if (resource, place) not in self._confirmed:
             self._looked_for[resource] += 1
             if self._looked_for[resource] > _FEW_GETS_AT_ONCE:

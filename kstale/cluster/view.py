@@ -189,7 +189,10 @@ class View:
     def object(
         self, resource: Resource, namespace: str | None, name: str
     ) -> Object | Missing | Gap:
-        """Return an object's metadata. If the scan lacks it, ask the server: it may be newer."""
+        """Return an object's metadata. If the scan lacks it, ask the server: it may be newer.
+
+        Like every answer of a View, this one is of the moment at which it was read.
+        """
         namespace = namespace if resource.namespaced else None
         if (known := self.index.named(resource, namespace, name)) is not None:
             return known

@@ -18,7 +18,7 @@ from kstale.model.shapes import ObjectStatus
 from kstale.model.support.clock import parse_time
 
 _START_UP_TAINTS = ("/uninitialized", "/unregistered", "/agent-not-ready")
-_CORDON_TAINT = "node.kubernetes.io/unschedulable"
+CORDON_TAINT = "node.kubernetes.io/unschedulable"
 _REMOVAL_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted")
 
 
@@ -173,6 +173,7 @@ class _Port(Shape, frozen=True):
     container_port: int = 0
     host_port: int = 0
     protocol: str = "TCP"
+    host_ip: str = msgspec.field(default="", name="hostIP")
 
 
 class _Container(Shape, frozen=True):
@@ -276,8 +277,17 @@ class Pod(Shape, frozen=True):
 
     @property
     def host_ports(self) -> set[tuple[int, str]]:
-        """The ports that it takes on its Node, each with its protocol."""
-        return {(port.host_port, port.protocol) for port in self.ports if port.host_port}
+        """The ports that it takes on every address of its Node, each with its protocol."""
+        taken = (port for port in self.ports if port.host_port and not port.host_ip)
+        return {(port.host_port, port.protocol) for port in taken}
+
+    @property
+    def workload(self) -> tuple[str, str]:
+        """The kind of its controller, and that one's name without a Deployment's revision."""
+        owner, labels = self.metadata.owner, self.metadata.labels or {}
+        if owner is None:
+            return "Pod", self.metadata.name
+        return owner.kind, owner.name.removesuffix(f"-{labels.get('pod-template-hash')}")
 
     @property
     def is_being_changed(self) -> bool:
@@ -402,8 +412,12 @@ class Node(Shape, frozen=True):
 
     @property
     def cordoned_at(self) -> float | None:
-        taints = (taint for taint in self.spec.taints or () if taint.key == _CORDON_TAINT)
-        return parse_time(next((taint.time_added for taint in taints), None))
+        """When it was cordoned. If no taint says, the last edit of its spec is the latest time."""
+        taints = (taint for taint in self.spec.taints or () if taint.key == CORDON_TAINT)
+        edits = (
+            one for one in self.metadata.managed_fields or () if one.fields_v1.spec is not None
+        )
+        return parse_time(next((taint.time_added for taint in taints), None)) or _latest(edits)
 
     @property
     def start_up_taints(self) -> list[str]:

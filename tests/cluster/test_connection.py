@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
 from kstale.client import kubeconfig
@@ -231,6 +232,17 @@ def test_each_kind_of_key_serves_for_the_user_and_for_the_server(plane, whoami, 
     with serving("{}", certificate=(chain, key)) as server:
         client = connect(kubeconfig=str(plane.write_kubeconfig("k", server=server.url))).client
         assert client.request("GET", "/") == b"{}"
+
+
+def test_an_encrypted_key_is_named_as_such(plane):
+    chain, key = plane.authority.issue("heidi")
+    private = serialization.load_pem_private_key(key.read_bytes(), None)
+    locked = serialization.BestAvailableEncryption(b"hunter2")
+    pem, form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
+    key.write_bytes(private.private_bytes(pem, form, locked))
+    user = {"client-certificate": str(chain), "client-key": str(key)}
+    with pytest.raises(KstaleError, match="key is encrypted"):
+        identity(connect(kubeconfig=str(plane.write_kubeconfig("k", user=user))))
 
 
 def test_a_name_is_looked_up_once_and_by_the_system(plane, monkeypatch):

@@ -80,6 +80,15 @@ def test_a_write_is_sent_once_and_left_in_doubt(plane, fault, method, body):
     assert [request.path for request in server.requests] == ["/first", "/risky", "/next"]
 
 
+def test_a_plain_answer_that_ends_amid_its_headers_is_no_success(plane):
+    def serve(exchange):
+        exchange.wfile.write(b"HTTP/1.1 500 Failure\r\nContent-Ty")
+        exchange.close_connection = True
+
+    with Server(serve) as server, pytest.raises(TransportError, match="cut off"):
+        client_of(plane, server.url).request("DELETE", "/risky", body={})
+
+
 def test_a_connection_that_has_gone_silent_is_given_up(plane):
     def choose(stream):
         return "ignore" if stream.connection == server.streams[0].connection else "answer"

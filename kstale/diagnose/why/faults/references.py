@@ -21,7 +21,7 @@ from kstale.graph.references import (
 )
 from kstale.model.documents import dig
 from kstale.model.findings import Finding, Quote, Remedy, State
-from kstale.model.gaps import Gap
+from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import Object
 from kstale.model.reasons import Reason
 from kstale.model.resources import CLAIMS, CONFIG_MAPS, PODS, SECRETS, Resource
@@ -31,8 +31,8 @@ from kstale.model.support.wording import listing
 
 # The words of the kubelet's makeEnvironmentVariables.
 _NO_SUCH_KEY = re.compile(r"couldn't find key ([\w.-]+) in (Secret|ConfigMap) [\w-]+/([\w.-]+)")
-# The words of apimachinery's NewNotFound.
-_NOT_FOUND = re.compile(r'([\w.-]+) "([\w.-]+)" not found')
+# The words of apimachinery's NewNotFound, for a type that has an API group.
+_NOT_FOUND = re.compile(r'(\w+\.[\w.-]+) "([\w.-]+)" not found')
 
 
 def absent(view: View, references: Iterable[Reference]) -> list[Finding]:
@@ -91,8 +91,10 @@ def in_the_wrong_scope(case: Case, quotes: Sequence[Quote]) -> tuple[Finding, ..
         if not (twin and namespace):
             continue
         other = case.optional.object(twin, None, name)
-        is_there_now = isinstance(case.optional.object(wanted, namespace, name), Object)
-        if isinstance(other, Object) and not is_there_now:
+        own = case.optional.object(wanted, namespace, name)
+        # A dump seldom proves that something is absent. There the controller's word has to do.
+        is_absent = isinstance(own, Missing) or (isinstance(own, Gap) and case.view.is_frozen)
+        if isinstance(other, Object) and is_absent:
             ref = Reference(wanted, namespace, name, "uses").ref
             remedy = Remedy(
                 f"If that is the one that you mean, set the reference's kind to {twin.kind}. "

@@ -2,7 +2,7 @@
 
 Those Pods are ready, so they get their share of the requests, and refuse it. A Pod need not declare
 the ports that it listens on, so that alone is no evidence. It counts only where other Pods of the
-Service do declare the port, and the two do not run the same image.
+Service do declare the port, and the two have neither their workload nor their image in common.
 """
 
 from collections.abc import Sequence
@@ -27,18 +27,30 @@ def among(
     # A headless Service only lists addresses, and its clients choose among them.
     if dig(service.spec, "clusterIP") == "None":
         return None
-    for number in (port.get("targetPort") or port.get("port") for port in ports):
+    every = [_target_of(port) for port in mappings_at(service.spec, "ports[]")]
+    for number in map(_target_of, ports):
         servers = [pod for pod in ready if _declares(pod, number)]
-        if not 0 < len(servers) < len(ready):
-            continue
-        silent = [pod for pod in ready if not _declares(pod, number)]
-        if strangers := _with_other_images(service, servers[0], silent, number):
+        # A rollout that adds a port has old Pods without it for a while.
+        own = {pod.workload for pod in servers}
+        silent = [
+            pod
+            for pod in ready
+            if pod.workload not in own and not any(_declares(pod, other) for other in every)
+        ]
+        strangers = (
+            _with_other_images(service, servers[0], silent, number) if servers and silent else []
+        )
+        if strangers:
             return _reported(service, strangers, len(ready), number)
     return None
 
 
+def _target_of(port: dict[str, Any]) -> object:
+    return port.get("targetPort") or port.get("port")
+
+
 def _declares(pod: Pod, number: object) -> bool:
-    return any(port.container_port == number for port in pod.ports)
+    return any(number in (port.container_port, port.name) for port in pod.ports)
 
 
 def _with_other_images(service: Case, server: Pod, pods: list[Pod], number: object) -> list[Pod]:
@@ -48,14 +60,14 @@ def _with_other_images(service: Case, server: Pod, pods: list[Pod], number: obje
         for container in _containers_of(service, server)
         if any(port.get("containerPort") == number for port in mappings_at(container, "ports[]"))
     }
-    # The Pods of one controller are alike, so read only one of each.
-    examples = {pod.metadata.owner or pod.metadata.uid: pod for pod in pods}
+    # The Pods of one workload are alike, so read only one of each.
+    examples = {pod.workload: pod for pod in pods}
     others = set()
     for maker, example in examples.items():
         own = {images.name_of(str(one.get("image"))) for one in _containers_of(service, example)}
         if serving and own and own.isdisjoint(serving):
             others.add(maker)
-    return [pod for pod in pods if (pod.metadata.owner or pod.metadata.uid) in others]
+    return [pod for pod in pods if pod.workload in others]
 
 
 def _containers_of(service: Case, pod: Pod) -> list[dict[str, Any]]:
@@ -76,4 +88,5 @@ def _reported(service: Case, strangers: list[Pod], ready: int, number: object) -
             "Add a label to its selector that only its own Pods have:",
             (show, service.kubectl("edit")),
         ),
+        since=max(service.spec_written, min(pod.metadata.created for pod in strangers)) or None,
     )

@@ -59,6 +59,7 @@ def _is_unbound_or_resizing(_resource: resources.Resource, summary: Summary) -> 
         resources.CLAIMS: """
             spec.volumeName spec.storageClassName spec.volumeAttributesClassName spec.volumeMode
             spec.accessModes[] spec.resources.requests.storage status.capacity.storage
+            spec.selector?
         """,
         resources.VOLUMES: """
             spec.storageClassName spec.volumeAttributesClassName spec.volumeMode

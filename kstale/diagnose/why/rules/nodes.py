@@ -98,14 +98,17 @@ def _broken_network_agents(case: Case) -> tuple[Finding, ...]:
 
 
 def _with_every_other(case: Case) -> Assessment:
-    """Report that all the Nodes are cordoned, if Pods wait for one."""
+    """Report that all the Nodes are cordoned, if Pods wait that this one would suit."""
     nodes, everywhere = case.optional.maybe(NODES, Node), case.tracer.inventory(None)
     if not (nodes and all(node.is_cordoned for node in nodes) and everywhere.has_pods):
         return SETTLED
-    refusals = (
-        pod.status.condition("PodScheduled") for pod in everywhere.pods_on("") if pod.is_active
-    )
-    waiting = [refusal for refusal in refusals if refusal and refusal.reason == "Unschedulable"]
+    own = [node for node in nodes if node.metadata.uid == case.object.uid]
+    waiting = [
+        pod
+        for pod in everywhere.pods_on("")
+        if pod.is_active and pod.status.condition("PodScheduled")
+        if any(scheduling.waits_only_for_a_cordon(case, pod, node) for node in own)
+    ]
     if not waiting:
         return SETTLED
     so_many = count(len(waiting), "Pod waits", "Pods wait")
@@ -115,9 +118,7 @@ def _with_every_other(case: Case) -> Assessment:
         Reason.UNSCHEDULABLE,
         f"is cordoned, no other Node is open, and {so_many} for one",
         Remedy("If the work on it is done:", (uncordon,)),
-        since=min(
-            filter(None, (parse_time(one.last_transition_time) for one in waiting)), default=None
-        ),
+        since=max(own[0].cordoned_at or 0, min(pod.metadata.created for pod in waiting)) or None,
         problem=scheduling.cordon_problem(nodes),
     )
 

@@ -23,7 +23,7 @@ from kstale.model.findings import Finding, Remedy, State
 from kstale.model.gaps import Gap
 from kstale.model.limits import LONGEST_START
 from kstale.model.objects import Object
-from kstale.model.pod_shapes import Node, Placement, Pod
+from kstale.model.pod_shapes import CORDON_TAINT, Node, Placement, Pod
 from kstale.model.reasons import Reason
 from kstale.model.selectors import Selector
 from kstale.model.support.wording import listing
@@ -131,12 +131,9 @@ def _obstacle(pod: Case, refusal: str) -> _Obstacle | None:
     # A dump may lack some Nodes, unless it has as many as the scheduler has counted.
     if pod.view.is_partial(resources.NODES) and f"/{len(every)} nodes" not in refusal:
         return None
-    try:
-        wishes = msgspec.convert(pod.spec, Placement)
-    except msgspec.ValidationError:
-        return None
-    nodes = placement.selected_nodes(wishes, every)
-    if nodes is None:
+    wishes = _wishes_in(pod.spec)
+    nodes = placement.selected_nodes(wishes, every) if wishes is not None else None
+    if wishes is None or nodes is None:
         return None
     if not nodes:
         advice = "Label a Node, or change which Nodes it asks for."
@@ -210,6 +207,23 @@ def _closed_nodes(pod: Case, wishes: Placement, nodes: Sequence[Node], tie: str)
         text = f"each Node that would do is cordoned: {names}"
         advice, problem = "Uncordon a Node that suits it, or add one.", cordon_problem(usual)
     return _Obstacle(f"{tie}; {text}" if tie else text, advice, faults, problem)
+
+
+def waits_only_for_a_cordon(case: Case, pod: Pod, node: Node) -> bool:
+    """Tell whether a cordoned Node has the labels that a Pod asks for, and no taint against it."""
+    metadata = pod.metadata
+    document = case.optional.body(resources.PODS, Document, metadata.namespace, metadata.name)
+    wishes = _wishes_in(loosely(document.spec)) if isinstance(document, Document) else None
+    if wishes is None or not placement.selected_nodes(wishes, [node]):
+        return False
+    return all(taint.key == CORDON_TAINT for taint in placement.untolerated(wishes, node))
+
+
+def _wishes_in(pod_spec: object) -> Placement | None:
+    try:
+        return msgspec.convert(pod_spec, Placement)
+    except msgspec.ValidationError:
+        return None
 
 
 def cordon_problem(nodes: Sequence[Node]) -> tuple[str, ...]:

@@ -95,6 +95,8 @@ def volume_withheld(claim: Case, name: str) -> list[Finding]:
 
 def nearest_free_volume(claim: Case) -> list[Finding]:
     """Explain why the closest free volume of a claim's class does not suit it."""
+    if dig(claim.spec, "selector") is not None:
+        return []  # That may rule out any of them.
     own_class = dig(claim.spec, "storageClassName") or ""
     free = [
         (list(_misfits(volume.spec, claim)), volume.metadata.ref(VOLUMES))

@@ -213,3 +213,9 @@ def test_no_status_is_too_odd_to_read(status):
 def test_what_was_not_found_is_looked_for_among_the_cluster_wide_twins(others, reason):
     unready = condition("Ready", "False", "", 5, message='issuer.acme.io "prod" not found')
     assert why(widget({"conditions": [unready]}), *others) == ("blocked", reason)
+
+
+def test_words_that_only_look_like_a_type_are_not_looked_for():
+    unready = condition("Ready", "False", "", 5, message='database role "admin" not found')
+    bodies = [widget({"conditions": [unready]}), body("ClusterRole", "admin")]
+    assert why(*bodies) == ("blocked", "NotReady")

@@ -176,6 +176,7 @@ def test_a_device_that_no_node_offers_is_named(offered, words):
     [
         ({"hostPort": 53}, [], True),
         ({"hostPort": 53, "protocol": "UDP"}, [], False),
+        ({"hostPort": 53, "hostIP": "192.0.2.1"}, [], False),
         ({"hostPort": 54}, [], False),
         ({"hostPort": 53}, [zoned("b1", "b")], False),
     ],
@@ -194,6 +195,7 @@ def test_the_pod_that_holds_a_host_port_is_named_in_any_namespace(port, others, 
     [
         ([pending()], ("blocked", "Unschedulable")),
         ([], ("settled",)),
+        ([pending(nodeSelector={"gpu": "yes"})], ("settled",)),
         ([pending(), zoned("b1", "b")], ("settled",)),
     ],
 )

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.sandbox.staging import owned_by
 from tests.unit.diagnose.why.asking import (
     READY,
     answer_about,
@@ -11,7 +12,7 @@ from tests.unit.diagnose.why.asking import (
     root_of,
     why,
 )
-from tests.unit.in_memory import ago, body, node
+from tests.unit.in_memory import NOW, ago, body, node
 
 CRASHING = {"name": "app", "restartCount": 9, "state": {"waiting": {"reason": "CrashLoopBackOff"}}}
 
@@ -117,3 +118,18 @@ def running(name, image, port=None):
 )
 def test_a_selector_that_also_takes_another_programs_pods_is_a_fault(other, spec, expected):
     assert why(service(**spec), running("web-0", "acme/web:1", 80), other, node()) == expected
+
+
+def test_the_old_pods_of_a_rollout_that_adds_a_port_are_no_strangers():
+    pods = [running("web-0", "acme/distroless:1", 80), running("web-1", "acme/web:1")]
+    for revision, one in zip("ab", pods, strict=True):
+        owner = owned_by(body("ReplicaSet", f"web-{revision}"), controller=True)
+        one["metadata"]["ownerReferences"] = [owner]
+        one["metadata"]["labels"]["pod-template-hash"] = revision
+    assert why(service(), *pods, node()) == ("settled",)
+
+
+def test_a_stranger_dates_from_when_it_came():
+    other = running("other", "acme/worker:1")
+    other["metadata"]["creationTimestamp"] = ago(60)
+    assert root_of(service(), running("web-0", "acme/web:1", 80), other, node()).since == NOW - 60
