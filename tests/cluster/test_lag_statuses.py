@@ -196,14 +196,19 @@ def test_what_a_healthy_controller_leaves_wrong_is_no_alarm(kstale, api, stage, 
     api.delete(shop.nodes.pop())
     # Nor of a taint that lets its Pod stay.
     api.patch(shop.nodes[0], {"spec": {"taints": [{"key": "upkeep", "effect": "NoSchedule"}]}})
-    # The quota counts a create before it fails.
     stage.pod("twice")
-    with pytest.raises(Exception, match="AlreadyExists"):
-        stage.pod("twice")
-    result = kstale.json("lag", SOON, *as_reader)
-    assert api.get(shop.agent)["status"]["desiredNumberScheduled"] == 2
-    assert int(api.get(shop.quota)["status"]["used"]["pods"]) > len(shop.pods())
-    assert (result.code, stale_rows(result)) == (0, set())
+
+    def is_quiet_beside_a_wrong_quota():
+        # The quota counts a create before it fails.
+        with pytest.raises(Exception, match="AlreadyExists"):
+            stage.pod("twice")
+        result = kstale.json("lag", SOON, *as_reader)
+        assert api.get(shop.agent)["status"]["desiredNumberScheduled"] == 2
+        assert (result.code, stale_rows(result)) == (0, set())
+        return int(api.get(shop.quota)["status"]["used"]["pods"]) > len(shop.pods())
+
+    # Its controller may happen to recount during the run, which then has not met that case.
+    eventually(is_quiet_beside_a_wrong_quota)
 
 
 def test_a_snapshot_tells_what_it_recorded(plane, kstale, shop):
