@@ -92,6 +92,7 @@ def _first_objects(view: View, search: Search) -> list[Work]:
     """Return the objects of a product that has an operator, and has never had an answer."""
     resource = search.resource
     listed = view.maybe(resource, Summary, search.namespace)
+    # One answered object settles it, and saves the search for the operator.
     if not listed or specs.is_answered(listed[0]):
         return []
     if not first_answers.has_an_operator(view, resource):

@@ -94,3 +94,9 @@ def only_finding(result):
     (finding,) = result.report["findings"]
     assert result.code == 1
     return finding
+
+
+def ending(result):
+    """The exit code of `wait`, its result, and the reason at the root of each chain."""
+    reasons = [root(item)["reason"] for item in result.items if item["causes"]]
+    return result.code, result.report["result"], *reasons

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.cluster.reports import PATIENT, root
+from tests.cluster.reports import PATIENT, ending
 from tests.sandbox.plane import ControlPlane
 from tests.sandbox.staging import name_of, seconds_pass, timestamp, uid_of, unique
 from tests.sandbox.workloads import (
@@ -13,6 +13,7 @@ from tests.sandbox.workloads import (
     kubelet,
     later,
     make_crash,
+    make_fail,
     pods_of,
     running,
     workload,
@@ -26,11 +27,6 @@ AT_ONCE = ("--patience=0s", PATIENT)
 def plane():
     with ControlPlane(leader_election=False) as made:
         yield made
-
-
-def ending(result):
-    reasons = [root(item)["reason"] for item in result.items if item["causes"]]
-    return result.code, result.report["result"], *reasons
 
 
 def test_a_suspended_cron_job_and_its_unbound_claim_pass(kstale, stage):
@@ -54,13 +50,9 @@ def test_a_cron_job_fails_until_its_secret_exists(kstale, stage):
 
 
 def test_the_fix_for_a_failed_run_passes(plane, kstale, api, stage, worker):
-    def exits_with_1(api, pod):
-        state = {"terminated": {"exitCode": 1, "reason": "Error"}}
-        api.set_status(pod, phase="Failed", containerStatuses=[container_status(state=state)])
-
     report = cron_job(stage, "report", YEARLY, {"nodeName": name_of(worker)})
     api.patch(report, {"spec": {"jobTemplate": {"spec": {"backoffLimit": 0}}}})
-    with kubelet(stage, exits_with_1):
+    with kubelet(stage, make_fail):
         plane.kubectl("-n", stage.name, "create", "job", "run", "--from=cronjob/report")
         run = report | {"kind": "Job", "metadata": {"name": "run", "namespace": stage.name}}
         has_status(api, run, lambda status: "'Failed'" in str(status.get("conditions")))

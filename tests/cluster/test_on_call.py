@@ -20,6 +20,7 @@ from tests.sandbox.workloads import (
     job_spec,
     kubelet,
     make_crash,
+    make_fail,
     make_ready,
     pods_of,
     running,
@@ -122,14 +123,10 @@ def test_a_bad_upgrade_is_rolled_back_with_helm(kstale, stage, worker, chart):
 
 
 def test_a_failed_hook_names_its_job_and_its_cause(kstale, stage, worker, chart):
-    def exits_with_1(api, pod):
-        state = {"terminated": {"exitCode": 1, "reason": "Error"}}
-        api.set_status(pod, phase="Failed", containerStatuses=[container_status(state=state)])
-
     metadata = {"name": "migrate", "annotations": {"helm.sh/hook": "pre-install"}}
     spec = job_spec("migrate", {"backoffLimit": 0}, nodeName=name_of(worker))
     hook = {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}
-    with kubelet(stage, exits_with_1), pytest.raises(AssertionError):
+    with kubelet(stage, make_fail), pytest.raises(AssertionError):
         chart(hook, deployment(worker, 1))
     result = kstale.json("wait", "--release=shop")
     (item,) = result.items

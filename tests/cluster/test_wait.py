@@ -6,7 +6,7 @@ import threading
 import pytest
 import yaml
 
-from tests.cluster.reports import PATIENT, root
+from tests.cluster.reports import PATIENT, ending, root
 from tests.sandbox.plane import ControlPlane
 from tests.sandbox.processes import eventually
 from tests.sandbox.products import Product
@@ -41,11 +41,6 @@ def started(kstale, *words, until="progressing"):
     child = kstale.start("wait", *words, *JSON)
     read_until(child.stderr, lambda line: until in line)
     return child
-
-
-def ending(result):
-    reasons = [root(each)["reason"] for each in result.items if each["causes"]]
-    return result.code, result.report["result"], *reasons
 
 
 def starting(stage, worker, name="web", replicas=1):

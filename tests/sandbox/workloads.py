@@ -102,6 +102,11 @@ def make_crash(api, pod, restarts=5):
     )
 
 
+def make_fail(api, pod):
+    state = {"terminated": {"exitCode": 1, "reason": "Error"}}
+    api.set_status(pod, phase="Failed", containerStatuses=[container_status(state=state)])
+
+
 def fail_pull(api, pod, answer="not found"):
     image = pod["spec"]["containers"][0]["image"]
     waiting = {"reason": "ErrImagePull", "message": f'failed to pull "{image}": {answer}'}
