@@ -5,7 +5,7 @@ What that means depends on the operator's state and pace, and is decided here fo
 """
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct, field
@@ -105,7 +105,7 @@ def _first_objects(view: View, search: Search) -> list[Work]:
 def _deletions(view: View, search: Search) -> Iterator[Work]:
     """Yield the deletions that wait for the type's own operator, with no sign of a clean-up.
 
-    Any other is for `finalizers` to explain, and so is one that has been stuck for over a day.
+    Any other is for `finalizers` to explain.
     """
     optional = view.shared(View.with_own_gaps)
     for summary in view.maybe(search.resource, Summary, search.namespace):
@@ -113,9 +113,7 @@ def _deletions(view: View, search: Search) -> Iterator[Work]:
             continue
         target = summary.as_object(search.resource)
         keys = catalogue.third_party_keys(target)
-        if view.now() - target.deletion_began > NEW_FOR or not any(
-            is_for_own_controller(optional, target, key) for key in keys
-        ):
+        if not any(is_for_own_controller(optional, target, key) for key in keys):
             continue
         work = work_on_deletion(optional, target)
         document = optional.shared(activity.Activity).document(target)
@@ -146,8 +144,10 @@ def is_left_alone(view: View, waiting: Waiting) -> bool:
     # Once its operator is turned off, nobody expects an object's status to be kept up to date.
     if controller.state is ControllerState.ABSENT or controller.scaled_to_zero:
         return True
-    if work.verb is Verb.CHILD_CHANGED or controller.is_broken:
+    if work.verb is Verb.CHILD_CHANGED:
         return False
+    if controller.is_broken:
+        return work.is_overdue(view.now(), NEW_FOR)  # That is for `finalizers` to explain.
     # It has seen the deletion if it has answered a later change, or has listed everything since.
     has_moved_on = history_of(view, work.object.resource).has_answered_since(work.since)
     return has_moved_on or started_at(view, controller) > work.since
@@ -189,15 +189,23 @@ def started_at(view: View, controller: Controller) -> float:
     return min((pod.created for pod in pods if pod.ready), default=0)
 
 
-def excuse_for(view: View, waiting: Waiting) -> str | None:
-    """Return why work may wait for longer than the threshold with a healthy operator, or None."""
+def excuse_for(view: View, waiting: Waiting, ahead: float = 0) -> str | None:
+    """Return why work may wait for longer than the threshold with a healthy operator, or None.
+
+    The excuse must still hold `ahead` seconds from now.
+    """
     work, controller = waiting
     if controller.is_broken or work.object.resource.built_in:
         return None
-    history, now = history_of(view, work.object.resource), view.now()
-    allowance = history.allowance(work.verb) if work.child is None else work.child.allowance
-    if allowance and now - (work.since or now) <= allowance:
-        return "its operator usually takes that long"
+    now = view.now() + ahead
+    if work.verb is Verb.DELETED and work.is_overdue(now, NEW_FOR):
+        return "after a day that says little about its cache, so ask `kstale finalizers`"
+    if work.child:
+        allowance = work.child.allowance
+    else:
+        allowance = missed.pace_of(view, work.object.resource).allowance(work.verb)
+    if work.since and now - work.since < allowance.seconds:
+        return allowance.reason
     if controller.state is ControllerState.RUNNING and work.since:
         started = started_at(view, controller)
         if work.since < started - ROUNDING and now - started <= _TIME_TO_START:
@@ -238,13 +246,10 @@ def find_ignored(view: View, searches: Sequence[Search], threshold: float) -> Ba
     backlog, patience = Backlog(), Patience(threshold)
     in_parallel(lambda search: view.bodies(search.resource, Summary, search.namespace), searches)
     waiting = [waiter for search in searches for waiter in all_waiting(view, search)]
-    # What is excused by its timestamp need not be watched.
-    optional, waits = view.shared(View.with_own_gaps), dict[Hashable, Work]()
-    for waiter in waiting:
-        if excuse := excuse_for(optional, waiter):
-            backlog.excused.append((waiter, excuse))
-        else:
-            waits[patience.wait_of(waiter.work)] = waiter.work
+    # What will still be excused after the threshold need not be watched.
+    optional, ahead = view.shared(View.with_own_gaps), 0 if view.is_frozen else threshold
+    unexcused = _without_excused(optional, waiting, ahead, backlog)
+    waits = {patience.wait_of(waiter.work): waiter.work for waiter in unexcused}
     lasting: list[Work] = []
     for reading in patience.readings(view, "Waiting for changes to be observed"):
         if reading is not view:
@@ -263,8 +268,19 @@ def find_ignored(view: View, searches: Sequence[Search], threshold: float) -> Ba
         backlog.waited = patience.waited
         backlog.gaps += reading.gaps
     # A controller may have begun to work on them meanwhile.
-    _sort_out(reading, _unattended(reading, lasting), threshold, backlog)
+    ahead = reading.now() - view.now()
+    unexcused = _without_excused(optional, _unattended(reading, lasting), ahead, backlog)
+    _sort_out(reading, unexcused, threshold, backlog)
     return backlog
+
+
+def _without_excused(
+    view: View, waiting: Sequence[Waiting], ahead: float, backlog: Backlog
+) -> list[Waiting]:
+    """Add the work that has an excuse to a backlog, and return the rest."""
+    excuses = [(waiter, excuse_for(view, waiter, ahead)) for waiter in waiting]
+    backlog.excused += ((waiter, excuse) for waiter, excuse in excuses if excuse)
+    return [waiter for waiter, excuse in excuses if not excuse]
 
 
 def is_proven(view: View, work: Work, threshold: float) -> bool:

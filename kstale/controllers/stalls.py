@@ -7,6 +7,8 @@ from msgspec import Struct
 
 from kstale.cluster.view import View
 from kstale.controllers import backlog
+from kstale.controllers.candidates import Question
+from kstale.controllers.identify import identify
 from kstale.controllers.progress.history import history_of
 from kstale.controllers.progress.work import Work
 from kstale.controllers.rights import Grant, Rights
@@ -60,6 +62,8 @@ class Stall(Struct, eq=False):
     """A right without which it cannot do this work."""
     unwatchable: Sequence[MissingRight] = ()
     """The other types that it has to do with and may not list. It may or may not watch them."""
+    confined_to: Sequence[str] = ()
+    """The namespaces in which it has rights to the type, if the oldest work is in another."""
     queues: Queues | None = None
     """Filled in later, by whoever can reach its metrics."""
 
@@ -76,7 +80,8 @@ def stall_of(view: View, controller: Controller, works: Sequence[Work]) -> Stall
 
     oldest = {work.watched: work for work in reversed(works)}.values()
     last_answer = max(history.last_answer for history in histories.values())
-    grants = _grants_of(view, controller)
+    grants, first = _grants_of(view, controller), works[0].object
+    served = view.shared(identify, Question(first.resource)).namespaces
     return Stall(
         controller,
         works,
@@ -87,6 +92,7 @@ def stall_of(view: View, controller: Controller, works: Sequence[Work]) -> Stall
         restarted=started if began and started > began + ROUNDING else None,
         missing=next((right for work in oldest for right in _lacks_for(grants, work)), None),
         unwatchable=list(_unwatchable(view, grants, works[0])),
+        confined_to=() if first.namespace in served else served,
     )
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import force_setattr
 
-from kstale.model import apply_sets
+from kstale.model import apply_sets, statuses
 from kstale.model.decoding import Shape
 from kstale.model.documents import loosely
 from kstale.model.objects import LAST_HANDLED, Identity, Object, OwnerReference, is_a_tool
@@ -106,6 +106,12 @@ class Summary(Shape, frozen=True):
             if not (write.is_to_spec or is_a_tool(write.manager))
         )
         return sorted(_times(others))
+
+    @property
+    def transitions(self) -> list[float]:
+        """When each of its conditions last changed, by the clock of whoever wrote it."""
+        texts = (one.get("lastTransitionTime") for one in statuses.conditions_of(self.status))
+        return [time for text in texts if (time := parse_time(str(text)))]
 
     @property
     def is_handled_by_kopf(self) -> bool:

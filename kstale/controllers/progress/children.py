@@ -41,6 +41,8 @@ class Child(NamedTuple):
     resource: Resource
     identity: Identity
     created: float
+    edited: float
+    """When something other than its status was last written, or 0."""
     changed: float
     """When its status last changed."""
     turned: float
@@ -104,9 +106,12 @@ def _parents_of(body: Any) -> Iterator[str]:
 def _as_child(resource: Resource, body: Pod | Workload | DaemonSet | Summary) -> Child:
     metadata = body.metadata
     created = parse_time(metadata.creation_timestamp) or 0
-    written = body.status_written if isinstance(body, Summary) else body.metadata.status_written
+    if isinstance(body, Summary):
+        edited, written = body.edited, body.status_written
+    else:
+        edited, written = body.metadata.last_edited or 0, body.metadata.status_written
     changed, is_deleting = written or created, metadata.deletion_timestamp is not None
-    child = Child(resource, metadata, created, changed, changed, is_deleting=is_deleting)
+    child = Child(resource, metadata, created, edited, changed, changed, is_deleting=is_deleting)
     if isinstance(body, Summary):
         return _of_custom(child, body)
     if isinstance(body, Pod):

@@ -6,13 +6,14 @@ children's, or a status that was written just after a child changed.
 """
 
 import statistics
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from kstale.controllers.progress.children import Child
 from kstale.controllers.progress.families import Family, Mismatch, Role, Sort
+from kstale.controllers.progress.work import Allowance
 from kstale.model import statuses
-from kstale.model.limits import AT_ONCE
+from kstale.model.limits import AT_ONCE, ROUNDING
 from kstale.model.resources import Resource
 
 # A change this soon after a parent's edit is seen by the reconcile of that edit, or by its retries.
@@ -26,6 +27,9 @@ _LONGEST_POLL = 600
 _PROMPT_FOR_EACH_LATE = 7
 # A late reaction is only a part of the period.
 _TIMES_THE_SLOWEST, _SHORTEST_POLL = 3, 30
+# Fewer prompt reactions than this may be luck, so the operator gets a few seconds more.
+_ENOUGH, _IF_BARELY_KNOWN = 3, 10
+_MAY_POLL = "its operator may only poll"
 
 
 class Habits:
@@ -38,8 +42,13 @@ class Habits:
         self._counted: dict[str, set[Resource]] = defaultdict(set)
         self._guessed: set[str] = set()
         self._miscounted: set[str] = set()
+        self._reacted_at: dict[Resource, float] = {}
+        self._in_rounds = Counter[Resource]()
+        """How many statuses were written together with others, and not just after a change."""
+        families = [family for family in families if family.children]
+        self._written_at = Counter(family.written for family in families)
         for family in families:
-            if family.written is not None and family.children:
+            if family.written is not None:
                 self._learn_delays(family, family.written)
                 self._learn_counts(family, family.written)
 
@@ -72,13 +81,24 @@ class Habits:
         delays = self._delays[resource]
         return statistics.median_low(delays) if delays else None
 
-    def allowance(self, resource: Resource) -> float:
-        """Return how long a change may wait at the operator's own pace. 0 if that is at once."""
+    def allowance(self, resource: Resource, *, has_moved_on: bool) -> Allowance:
+        """Return how long a change to such a child may wait, if the operator is healthy.
+
+        Only one that is shown to watch them gets no time. One that `has_moved_on` to other
+        children since the change may have a timer for each object.
+        """
         delays = self._delays[resource]
         late = [delay for delay in delays if delay > AT_ONCE]
-        if len(delays) - len(late) >= _PROMPT_FOR_EACH_LATE * len(late):
-            return 0
-        return max(_SHORTEST_POLL, _TIMES_THE_SLOWEST * max(late))
+        signs_of_polling = len(late) + self._in_rounds[resource]
+        if len(delays) - len(late) < _PROMPT_FOR_EACH_LATE * signs_of_polling:
+            return Allowance(max(_SHORTEST_POLL, _TIMES_THE_SLOWEST * max(late, default=0)))
+        if has_moved_on or not delays:
+            return Allowance(_SHORTEST_POLL, _MAY_POLL)
+        return Allowance(_IF_BARELY_KNOWN if len(delays) < _ENOUGH else 0, _MAY_POLL)
+
+    def last_reaction(self, resource: Resource) -> float:
+        """Return when the operator last brought a status in line with a child of this type."""
+        return self._reacted_at.get(resource, 0)
 
     def last_followed(self, resource: Resource) -> float:
         """Return the time of the newest change to such a child that the operator reacted to."""
@@ -109,19 +129,29 @@ class Habits:
             ),
             key=lambda candidate: candidate[0],
         )
+        is_in_order = next(family.mismatches(), None) is None
+        if written - edited > AT_ONCE:
+            self._note_own_write(child.resource, written, change if is_in_order else None)
         if change < edited or not change:
             return  # The write is the answer to the edit, or came before any change.
         # An answer to an edit changes the child too, which is no sign of a prompt reaction.
         is_an_answer = written - edited <= AT_ONCE and (
             edited > family.parent.created or not child.is_up
         )
-        is_in_order = next(family.mismatches(), None) is None
         if written - change <= _LONGEST_POLL and is_in_order and not is_an_answer:
             self._delays[child.resource].append(written - change)
         if change - max(edited, child.created) > _SAME_BURST:
             self._reactions[role].append(written - change)
             if written - change <= _LONGEST_REACTION:
                 self._followed_at[child.resource] = max(change, self.last_followed(child.resource))
+
+    def _note_own_write(self, resource: Resource, written: float, change: float | None) -> None:
+        """Note a write that no edit asked for. Without a `change`, its cause is no longer seen."""
+        if change is not None:
+            self._reacted_at[resource] = max(written, self.last_reaction(resource))
+        # An operator that polls writes many statuses in one second, some of them late.
+        if self._written_at[written] > 1 and (change is None or written - change > ROUNDING):
+            self._in_rounds[resource] += 1
 
     def _learn_counts(self, family: Family, written: float) -> None:
         if not (family.keepers and family.is_comparable):

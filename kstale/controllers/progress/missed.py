@@ -13,9 +13,10 @@ from kstale.cluster.view import View
 from kstale.controllers.progress import kopf_records, pauses
 from kstale.controllers.progress.activity import Activity, is_a_bystander
 from kstale.controllers.progress.children import Children
-from kstale.controllers.progress.families import Family, Sort
+from kstale.controllers.progress.families import Family, Mismatch, Sort
 from kstale.controllers.progress.habits import Habits
-from kstale.controllers.progress.work import ChildChange, Verb, Work
+from kstale.controllers.progress.pace import Pace
+from kstale.controllers.progress.work import Allowance, ChildChange, Verb, Work
 from kstale.model import apply_sets
 from kstale.model.documents import Document
 from kstale.model.gaps import Gap
@@ -94,6 +95,19 @@ def habits_of(view: View, search: Search) -> Habits:
     return view.shared(_learn, view.shared(_widened, search))
 
 
+def pace_of(view: View, resource: Resource) -> Pace:
+    """Learn an operator's pace from all the objects of a type that the user may read."""
+    return view.shared(_learn_pace, resource)
+
+
+def _learn_pace(view: View, resource: Resource) -> Pace:
+    parents, _ = listing.read_widely(view.with_own_gaps(), resource, Summary)
+    places = {parent.metadata.namespace for parent in parents}
+    return Pace(
+        view.shared(_families, Search(resource, places.pop() if len(places) == 1 else None))
+    )
+
+
 def _widened(view: View, search: Search) -> Search:
     """Return the narrowest search that covers all the parents, or else the one that was given."""
     if search.namespace is None:
@@ -125,19 +139,28 @@ def _by_its_status(view: View, first: View, search: Search, family: Family) -> C
             continue
         habits = habits_of(first, search)
         if watched := habits.watched_type(family, mismatch):
-            usual, allowance = habits.usual_delay(watched), habits.allowance(watched)
-            if mismatch.sort is Sort.END and usual is None:
-                allowance = _TIME_TO_END_A_RUN
+            # A later reading may show that the operator has reacted meanwhile.
+            learned = (habits, view.shared(_learn, search))
+            reacted = max(one.last_reaction(watched) for one in learned)
+            has_moved_on = mismatch.since is not None and reacted > mismatch.since
             return ChildChange(
                 watched,
                 mismatch.text,
                 mismatch.since,
                 mark=family.counts.get(mismatch.field, family.written),
-                usual_delay=usual,
-                allowance=allowance,
+                usual_delay=habits.usual_delay(watched),
+                allowance=_allowance(habits, watched, mismatch, has_moved_on),
                 last_followed=habits.last_followed(watched),
             )
     return None
+
+
+def _allowance(
+    habits: Habits, watched: Resource, mismatch: Mismatch, has_moved_on: bool
+) -> Allowance:
+    if mismatch.sort is Sort.END and habits.usual_delay(watched) is None:
+        return Allowance(_TIME_TO_END_A_RUN, "its operator may be about to end the run")
+    return habits.allowance(watched, has_moved_on=has_moved_on)
 
 
 def _by_its_set(view: View, search: Search, family: Family) -> ChildChange | None:

@@ -5,7 +5,7 @@ Waiting is no fault by itself. `controllers/` weighs it against the state of the
 
 from collections.abc import Hashable, Iterator
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
@@ -44,6 +44,13 @@ class Verb(StrEnum):
     CHILD_CHANGED = "child changed"
 
 
+class Allowance(NamedTuple):
+    """How long work may wait with a healthy operator, whatever the threshold, and why."""
+
+    seconds: float = 0
+    reason: str = "its operator usually takes that long"
+
+
 class ChildChange(Struct, frozen=True):
     """A change to an object's children that its status does not reflect."""
 
@@ -57,8 +64,7 @@ class ChildChange(Struct, frozen=True):
     """It changes when the operator answers."""
     usual_delay: float | None = None
     """How long the operator usually takes to follow such a child, if that is known."""
-    allowance: float = 0
-    """How long the change may wait at that pace."""
+    allowance: Allowance = Allowance()
     last_followed: float = 0
     """The time of the newest change to such a child that the operator did follow."""
 

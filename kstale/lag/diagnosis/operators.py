@@ -2,7 +2,7 @@
 
 What waits, and what it has answered since, tells the causes apart:
 
-- It lacks a right that the work needs.
+- It lacks a right that the work needs, or serves only other namespaces.
 - It has never answered, or not since it restarted: its cache never synced.
 - It has answered later changes, or its metrics show a reconcile that does not end: a stuck worker.
 - Nothing later has been answered either: its watch of that type is stuck.
@@ -74,6 +74,8 @@ def cause_of(stall: Stall, threshold: float, commands: Commands) -> Cause:
         return _lacks_a_right(stall.missing, advice)
     if stall.controller.state is not ControllerState.RUNNING:
         return _not_running(stall, advice)
+    if stall.confined_to:
+        return _serves_elsewhere(stall, advice)
     if queues and queues.longest_running > threshold:
         return _hangs(stall, queues.longest_running, advice)
     has_done_nothing = not (stall.has_worked_since or stall.has_answered_later)
@@ -92,10 +94,16 @@ class _Advice:
         self._oldest = stall.works[0].object
 
     def read_log(self, text: str) -> Remedy:
+        return self._on_its_workload(text, "logs", "--all-containers", "--tail=50")
+
+    def see_settings(self, text: str) -> Remedy:
+        return self._on_its_workload(text, "describe")
+
+    def _on_its_workload(self, text: str, verb: str, *flags: str) -> Remedy:
         if self._workload is None:
             return Remedy(f"{text}.")
-        words = ("logs", self._workload.ref.label, "--all-containers", "--tail=50")
-        command = self._commands.kubectl(*words, namespace=self._workload.ref.namespace)
+        ref = self._workload.ref
+        command = self._commands.kubectl(verb, ref.label, *flags, namespace=ref.namespace)
         return Remedy(f"{text}:", (command,))
 
     def restart(self, text: str) -> Remedy:
@@ -132,6 +140,17 @@ def _lacks_a_right(right: MissingRight, advice: _Advice) -> Cause:
     return Cause(Reason.CONTROLLER_FORBIDDEN, [f"its account may not {right}{place}"], [step])
 
 
+def _serves_elsewhere(stall: Stall, advice: _Advice) -> Cause:
+    oldest = stall.works[0].object
+    rights = f"its rights to {oldest.resource.plural} are only in {listing(stall.confined_to)}"
+    step = advice.see_settings(
+        f"A restart will not help. Let it serve {oldest.namespace}, or move {oldest.label}. "
+        "To see how it is set up"
+    )
+    conclusion = f"{rights}, so it does not serve {oldest.namespace}"
+    return Cause(Reason.CONTROLLER_FORBIDDEN, [conclusion], [step])
+
+
 def _hangs(stall: Stall, seconds: float, advice: _Advice) -> Cause:
     conclusion = f"its metrics show a reconcile that has run for {format_duration(seconds)}"
     if stall.queues and stall.queues.waits_for_its_writes:
@@ -156,7 +175,9 @@ def _never_synced(stall: Stall, advice: _Advice) -> Cause:
     causes = f"Either {right}, or it cannot decode an object, such as {stall.works[0].object}"
     conclusion = [f"{sign}, so its cache has probably never synced", causes]
     if not stall.has_answered_any:
-        conclusion.append("It is no fault if this type needs no status")
+        conclusion.append(
+            "It may also watch only other namespaces, or write no status for this type"
+        )
     step = advice.read_log('A restart will not help. Its log says which, after "failed to list"')
     return Cause(Reason.CACHE_NOT_SYNCED, conclusion, [step])
 

@@ -11,6 +11,7 @@ from kstale.diagnose.why.explanation import explain
 from kstale.model.findings import walk
 from kstale.model.reports.lag import Evidence
 from kstale.model.resources import DEPLOYMENTS, SECRETS
+from tests.unit.controllers.parts import wrote
 from tests.unit.diagnose.why.asking import as_in_a_snapshot, event
 from tests.unit.in_memory import THRESHOLD, WIDGETS, ago, body, find, view_of
 from tests.unit.lag.families import (
@@ -35,6 +36,9 @@ SETTLED = parent("other", BORN)
 # Its Deployment came back long after it was made, and its status followed a second later.
 FOLLOWED = family("other", written=499, changed=500, ready=1)
 COUNTED = family("other", written=BORN - 21, changed=BORN - 20, ready=1, readyReplicas=1)
+WATCHED = [
+    one for age in (300, 400, 500) for one in family(f"at-{age}", age, age, 1, readyReplicas=1)
+]
 READY_ONCE = parent("w", BORN - 21)
 
 
@@ -93,6 +97,10 @@ def paused(bodies):
 
 MISSED_CHILDREN = {
     "a count that was right": (family("w", BORN - 21, 30, 0, readyReplicas=1), "deployments"),
+    "a recent change, where it is shown to watch": (
+        [*family("w", 900, 7, 0, readyReplicas=1), *WATCHED],
+        "deployments",
+    ),
     "another product's setting": (
         told(lost_pod(), {"flux.io/reconcile": "disabled"}),
         "deployments",
@@ -188,6 +196,17 @@ NOT_MISSED = {
         *family("other", 495, 500, 1, readyReplicas=1),
         *family("third", 499, 500, 1, readyReplicas=1),
         *family("fourth", 499, 500, 1, readyReplicas=1),
+    ],
+    "nothing shows how quickly it follows": family("w", BORN - 21, 20, 0, readyReplicas=1),
+    "it was prompt once": [*family("w", BORN - 21, 4, 0, readyReplicas=1), *WATCHED[:2]],
+    "it has written two statuses in one second": [
+        *family("w", 300, 20, 0, readyReplicas=1),
+        *WATCHED,
+    ],
+    "it has a timer for each object": [
+        *family("w", 900, 20, 0, readyReplicas=1),
+        *family("other", 10, 10, 1, readyReplicas=1),
+        *WATCHED,
     ],
     "it writes at regular times, whatever happens": [
         *family("w", 40, 30, 0),
@@ -287,6 +306,14 @@ def test_a_missed_change_to_a_child(case):
 @pytest.mark.parametrize("case", NOT_MISSED)
 def test_what_a_healthy_operator_leaves_is_no_alarm(case):
     assert reasons_everywhere([*NOT_MISSED[case], *OPERATOR]) == []
+
+
+def confined_to_its_namespace():
+    *others, binding, workload, lease = installation()
+    local = body("RoleBinding", "op", namespace="ops")
+    local |= {key: binding[key] for key in ("roleRef", "subjects")}
+    workload["metadata"]["name"] = "acme-operator"
+    return [*others, local, workload, lease]
 
 
 LOST_POD = family("w", BORN - 21, 30, 0, readyReplicas=1)
@@ -394,6 +421,12 @@ CAUSES = {
         "ControllerForbidden",
         "watch widgets",
     ),
+    "it serves only its own namespace": (
+        [new("w", 90), *confined_to_its_namespace()],
+        None,
+        "ControllerForbidden",
+        "only in ops",
+    ),
     "no right to the status": (
         [edited("w", 30), *installation(types="widgets")],
         None,
@@ -427,6 +460,15 @@ def test_a_new_object_that_may_be_anothers_is_not_called_fresh(age, status):
     assert [row.status for row in rows if row.resource == "widgets"] == [status]
 
 
+def test_a_deletion_that_has_waited_for_days_is_neither_an_alarm_nor_fresh():
+    old = deleted("w", 2 * 86400)
+    old["metadata"]["creationTimestamp"] = ago(10**6)
+    old["metadata"]["managedFields"] = [wrote("op", 10**6, "status.conditions")]
+    report = measure_lag(view_of(old, *installation(started=10**6)), THRESHOLD)
+    (row,) = (row for row in report.items if row.resource == "widgets")
+    assert (row.status, report.findings) == ("behind", []) and "finalizers" in row.note
+
+
 def test_what_is_in_doubt_alone_counts_beside_an_edit():
     bodies = [edited("w", 30), new("x", 20, spec={"className": "b"}), deleted("y", 7), *OPERATOR]
     (finding,) = measure_lag(view_of(*bodies), THRESHOLD).findings
@@ -436,7 +478,7 @@ def test_what_is_in_doubt_alone_counts_beside_an_edit():
 def test_a_change_that_is_followed_within_the_threshold_is_no_alarm(fake_clock):
     def reading():
         count = 1 if fake_clock.elapsed < THRESHOLD - 1 else 0
-        view = view_of(*family("w", BORN - 21, 1, 0, readyReplicas=count), *OPERATOR)
+        view = view_of(*family("w", BORN - 21, 1, 0, readyReplicas=count), *WATCHED, *OPERATOR)
         view.fresh = reading
         return view
 
