@@ -96,6 +96,10 @@ class Quote(Struct, frozen=True):
         return f"{self.source}, {format_duration(self.age_seconds)} ago"
 
 
+class Remark(Quote, frozen=True):
+    """Evidence in kstale's own words, which is shown without quotation marks."""
+
+
 class Change(Struct, frozen=True):
     """An edit that came shortly before a fault. It is a lead, and need not be the cause."""
 

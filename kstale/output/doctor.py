@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from kstale.model.findings import Remark
 from kstale.model.gaps import counted
 from kstale.model.limits import JUST_BEFORE
 from kstale.model.objects import IGNORE, Ref
@@ -51,14 +52,21 @@ def verdict_of(report: doctor.DoctorReport) -> str:
         verdict += ", but could not check everything"
     elif report.unjudged:
         verdict += f", but could not judge {count(len(report.unjudged), 'object')}"
-    elif not report.set_aside:
+    elif not (report.set_aside or report.paused):
         verdict = f"Nothing is wrong in {scope}"
+    if report.paused and report.health is not Health.PROBLEM:
+        verdict += f"; {_held_back(report.paused)}"
     verdict += set_aside_clause(report.set_aside)
     verdict += f", without checking {listing(report.skipped, 8)}" if report.skipped else ""
     verdict += not_allowed(report.gaps, report.ignores_forbidden)
     verdict += f", and the checks {listing(report.left_out, 8)}" if report.left_out else ""
     is_restricted = any(gap.reason == "Forbidden" and not gap.namespace for gap in report.gaps)
     return verdict + ("; use -A for all" if report.namespace and not is_restricted else "")
+
+
+def _held_back(paused: Sequence[Ref]) -> str:
+    names = listing(map(str, paused), 2)
+    return f"{names} {'is' if len(paused) == 1 else 'are'} paused, so a change waits"
 
 
 def _tally(problems: Sequence[doctor.Problem]) -> str:
@@ -125,7 +133,12 @@ def _show_the_rest(page: Page, report: doctor.DoctorReport) -> None:
         if unread:
             page.say(f"Could not read {listing(names_in(unread), 2)}.", "yellow")
     else:
-        _show_checks(page, others)
+        # The row of `progress` stays, as it names what is paused or could not be judged.
+        undumped = [one for one in others if one.is_undumped and one.check != "progress"]
+        _show_checks(page, [check for check in others if check not in undumped])
+        if undumped:
+            names = ", ".join(check.check for check in undumped)
+            page.say(f"The dump has too little to check {names}.", "yellow")
         page.gaps(unread)
     if refused:
         page.say(_for_want_of_rights(report, refused), "yellow")
@@ -150,12 +163,14 @@ def _sum_up_checks(page: Page, report: doctor.DoctorReport, checks: Sequence[doc
     if report.unjudged:
         unjudged = count(len(report.unjudged), "object")
         page.say(f"Could not judge {unjudged} (see -o wide).", "yellow")
+    if report.paused:
+        page.say(f"{_held_back(report.paused)}.", "yellow")
 
 
 def _show_checks(page: Page, checks: Sequence[doctor.Check]) -> None:
     for item in checks:
         page.rows.say(item.summary, STYLES[item.status], f"{item.status.value:<9}{item.check:<13}")
-        if item.status is not Health.OK or page.wide:
+        if item.status is not Health.OK or item.has_more or page.wide:
             page.command(item.next)
             page.blank()
 
@@ -236,9 +251,12 @@ def _show_problem(page: Page, problem: doctor.Problem) -> None:
     text = problem.root.headline if page.wide else ends_of(problem.root.headline, 200)
     page.say(text, _STYLES[problem.impact], f"{problem.impact:<10}")
     for quote in problem.root.quotes[: None if page.wide else 1]:
-        lead = f"{quote.source}: " if page.wide or " " not in quote.text else ""
         said = quote.text if page.wide else ends_of(_PREAMBLE.sub("", quote.text), 130)
-        page.say(f'{lead}"{said}"', "yellow", _INDENT)
+        if isinstance(quote, Remark):
+            page.say(f"{quote.source}: {said}", "yellow", _INDENT)
+        else:
+            lead = f"{quote.source}: " if page.wide or " " not in quote.text else ""
+            page.say(f'{lead}"{said}"', "yellow", _INDENT)
     page.say(details_of(problem, everything=page.wide), "", _INDENT)
     for command in problem.fix[: None if page.wide else 1]:
         page.command(command)

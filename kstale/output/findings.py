@@ -204,7 +204,8 @@ def show_quotes(page: Page, quotes: Sequence[findings.Quote], indent: str) -> No
         if (quote.source, text) in shown and not page.wide:
             continue
         shown.add((quote.source, text))
-        page.say(f'{quote.attribution}: "{text}"', "yellow", indent, indent + "  ")
+        said = text if isinstance(quote, findings.Remark) else f'"{text}"'
+        page.say(f"{quote.attribution}: {said}", "yellow", indent, indent + "  ")
 
 
 def _gist(quote: findings.Quote) -> str:

@@ -163,6 +163,7 @@ def _sum_up(
 
     answers, commands = found.answers, view.commands
     answers.unjudged = [ref for ref in answers.unjudged if not known.is_known(view, ref)]
+    answers.paused = [one for one in answers.paused if not known.is_known(view, one.ref)]
     lines = []
     for line in summed:
         own = [*(one for one in heard if one.check == line.check.check), *line.rests_on]
@@ -181,11 +182,13 @@ def _sum_up(
             scope.ignores_forbidden,
         )
         lines.append((check, answers.gaps))
-        report.unjudged = answers.unjudged
-    _add_checks(lines, report)
+        report.unjudged, report.paused = answers.unjudged, [one.ref for one in answers.paused]
+    _add_checks(lines, report, is_a_dump=view.is_frozen)
 
 
-def _add_checks(lines: Sequence[tuple[Check, Sequence[Gap]]], report: DoctorReport) -> None:
+def _add_checks(
+    lines: Sequence[tuple[Check, Sequence[Gap]]], report: DoctorReport, *, is_a_dump: bool
+) -> None:
     """Add the checks. --ignore-forbidden leaves out the cluster-wide ones that were refused."""
     is_restricted = any(gap.reason == "Forbidden" for _, gaps in lines for gap in gaps)
     can_leave_out = report.ignores_forbidden and any(
@@ -198,7 +201,8 @@ def _add_checks(lines: Sequence[tuple[Check, Sequence[Gap]]], report: DoctorRepo
             report.left_out.append(check.check)
             report.gaps += (gap for gap in gaps if gap.reason == "Forbidden")
         else:
-            report.items.append(replace(check, is_forbidden=is_refused))
+            is_undumped = is_a_dump and check.status is Health.UNKNOWN and not is_refused
+            report.items.append(replace(check, is_forbidden=is_refused, is_undumped=is_undumped))
             report.gaps += gaps
 
 

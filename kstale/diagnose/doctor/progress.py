@@ -172,10 +172,11 @@ def check_progress(
             f"left out {count(past, 'run')} that failed over an hour ago, or before another"
         )
     command = commands.kstale("owners", "tree", *(() if namespace else ("-A",)))
-    if unjudged:
-        command = commands.kstale("why", unjudged[0].label, namespace=unjudged[0].namespace)
+    if first := next(iter([*(one.ref for one in paused), *unjudged]), None):
+        command = commands.kstale("why", first.label, namespace=first.namespace)
     status = Health.of(problem=bool(own), unknown=is_unsure)
-    return Check("progress", status, "; ".join(parts), own[0].fix[-1] if own else command)
+    command = own[0].fix[-1] if own else command
+    return Check("progress", status, "; ".join(parts), command, has_more=bool(paused))
 
 
 def summary_of(problems: Sequence[Problem]) -> str:

@@ -38,6 +38,10 @@ class Check(Struct, frozen=True):
     """The summary, for a page that says elsewhere what could not be read."""
     is_forbidden: Internal[bool] = False
     """The user may not read all that it needs, and nothing else kept it from an answer."""
+    has_more: Internal[bool] = False
+    """Even if it is ok, its command explains something that it has named."""
+    is_undumped: Internal[bool] = False
+    """A dump lacks what it needs."""
 
 
 class Problem(Struct):
@@ -102,6 +106,8 @@ class DoctorReport(Struct):
     """The problems that kstale/ignore or --since leaves out of the verdict."""
     unjudged: list[Ref] = []
     """The objects whose status says too little to judge by. They do not change the exit code."""
+    paused: list[Ref] = []
+    """The objects that hold back a change on purpose. They do not change the exit code either."""
     gaps: list[Gap] = []
     ignores_forbidden: Internal[bool] = False
     since: Internal[float | None] = None

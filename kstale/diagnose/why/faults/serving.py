@@ -16,7 +16,7 @@ from kstale.graph import references
 from kstale.graph.declarations import POD_TEMPLATES
 from kstale.model import resources
 from kstale.model.documents import Document, dig
-from kstale.model.findings import Quote, Remedy, State
+from kstale.model.findings import Remark, Remedy, State
 from kstale.model.gaps import Gap, Unreadable
 from kstale.model.objects import Object
 from kstale.model.pod_shapes import Pod
@@ -50,9 +50,9 @@ def serving(case: Case, ports: Sequence[dict[str, Any]]) -> Assessment:
 def _without_a_selector(case: Case) -> Assessment:
     """Judge a Service whose endpoints are not Kubernetes' to work out."""
     if dig(case.spec, "type") == "ExternalName":
-        return Assessment(State.SETTLED, decided_by=Quote("its type", "it is only a DNS name"))
+        return Assessment(State.SETTLED, decided_by=Remark("its type", "it is only a DNS name"))
     if ready := endpoints.count_ready(case.inventory, case.object):
-        quote = Quote("its EndpointSlices", f"have {count(ready, 'ready endpoint')}")
+        quote = Remark("its EndpointSlices", f"have {count(ready, 'ready endpoint')}")
         return Assessment(State.SETTLED, decided_by=quote)
     predicate = "has no selector, so kstale cannot tell what is behind it"
     return case.assessed(State.UNKNOWN, Reason.NO_STATUS, predicate)
@@ -84,7 +84,7 @@ def _by_pods(case: Case, pods: Sequence[Pod], used: Sequence[dict[str, Any]]) ->
         return unseen.next_step_due(case, f"has {so_far}, but no EndpointSlice", "no slice")
     if len(ready) < len(pods):
         case.note(f"{case.label} serves with only {so_far}.")
-    return Assessment(State.SETTLED, decided_by=Quote("its selector", f"has {so_far}"))
+    return Assessment(State.SETTLED, decided_by=Remark("its selector", f"has {so_far}"))
 
 
 def _objects(case: Case, pods: Sequence[Pod]) -> list[Object]:

@@ -14,7 +14,7 @@ from kstale.diagnose.causes import quotes
 from kstale.diagnose.why.case import Assessment, Case
 from kstale.model import shapes
 from kstale.model.documents import Document, dig, loosely
-from kstale.model.findings import Quote, Remedy, State
+from kstale.model.findings import Quote, Remark, Remedy, State
 from kstale.model.objects import ManagedFields, Object
 from kstale.model.reasons import Reason
 from kstale.model.resources import AUTOSCALERS, DAEMON_SETS, DEPLOYMENTS, STATEFUL_SETS, Resource
@@ -181,7 +181,7 @@ def _watched(case: Case, undoing: Undoing) -> Assessment:
         else _named(case, writer)
         for writer in undoing.writers
     )
-    quote = Quote("seen just now", f"{one} set it to {first}, and {other} back to {second}")
+    quote = Remark("seen just now", f"{one} set it to {first}, and {other} back to {second}")
     return _fight(case, undoing.field, (one, other), quote, None)
 
 

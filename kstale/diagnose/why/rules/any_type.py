@@ -18,7 +18,7 @@ from kstale.diagnose.why.faults import children, runs, unanswered, unseen, worki
 from kstale.diagnose.why.registry import ANY_TYPE, rule
 from kstale.model import resources, secrecy
 from kstale.model.documents import Document, dig
-from kstale.model.findings import NO_REMEDY, Finding, Quote, Remedy, State
+from kstale.model.findings import NO_REMEDY, Finding, Quote, Remark, Remedy, State
 from kstale.model.gaps import Gap
 from kstale.model.objects import LAST_HANDLED
 from kstale.model.reasons import Reason
@@ -184,7 +184,7 @@ def _unclear(
         quotes = [Quote("status", json.dumps(secrecy.without_secrets(case.status))), *quotes]
     remedy = case.describe(advice)
     if reason == Reason.NO_STATUS and not below and specs.has_none_by_nature(case.view, resource):
-        quote = Quote("its type", "has no status, so it only has to exist")
+        quote = Remark("its type", "has no status, so it only has to exist")
         return Assessment(State.SETTLED, decided_by=quote)
     if reason == Reason.NO_STATUS and resource.built_in:
         remedy = NO_REMEDY

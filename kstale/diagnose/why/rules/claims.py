@@ -14,7 +14,7 @@ from kstale.graph.references import Reference, is_missing
 from kstale.model import quantities, resources
 from kstale.model.decoding import Shape
 from kstale.model.documents import dig
-from kstale.model.findings import Finding, Quote, Remedy, State
+from kstale.model.findings import Finding, Quote, Remark, Remedy, State
 from kstale.model.objects import Identity
 from kstale.model.reasons import Reason
 from kstale.model.shapes import Event
@@ -136,7 +136,7 @@ def _before_its_pod(case: Case, quotes: list[Quote]) -> Assessment:
     inventory, target = case.inventory, case.object
     users = inventory.users_of_claim(target.namespace, target.name) if inventory.has_pods else None
     if users == []:
-        quote = Quote("its class", "binds it when a Pod first uses it, and none does yet")
+        quote = Remark("its class", "binds it when a Pod first uses it, and none does yet")
         return Assessment(State.SETTLED, decided_by=quote)
     # The scheduler marks the claim before it gives the Pod a Node.
     placed = [pod for pod in users or () if pod.spec.node_name]

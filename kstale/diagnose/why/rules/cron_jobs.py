@@ -15,7 +15,7 @@ from kstale.graph.references import look_up
 from kstale.model import resources, statuses
 from kstale.model.controllers import CONTROLLER_MANAGER
 from kstale.model.documents import dig, whole_number
-from kstale.model.findings import Quote, Remedy, State, backdated
+from kstale.model.findings import Remark, Remedy, State, backdated
 from kstale.model.objects import Object
 from kstale.model.reasons import Reason
 from kstale.model.support.clock import format_duration, format_time, parse_time
@@ -197,7 +197,7 @@ def _by_schedule(case: Case, runs: Sequence[Case]) -> Assessment:
     upcoming = next(schedule.times_after(case.now), None)
     then = f"is next due at {format_time(upcoming)}" if upcoming else "is never due"
     before = f"last started {format_duration(case.now - last)} ago" if last else "has not run yet"
-    quote = Quote(f"schedule {schedule.text}", f"it {before}, and {then}")
+    quote = Remark(f"schedule {schedule.text}", f"it {before}, and {then}")
     return Assessment(State.SETTLED, decided_by=quote)
 
 

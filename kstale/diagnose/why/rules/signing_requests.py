@@ -4,7 +4,7 @@ from kstale.cluster.view import View
 from kstale.diagnose.why import registry
 from kstale.diagnose.why.case import Assessment, Case
 from kstale.model.documents import dig
-from kstale.model.findings import Quote, Remedy, State
+from kstale.model.findings import Remark, Remedy, State
 from kstale.model.gaps import Missing
 from kstale.model.limits import LONGEST_START
 from kstale.model.reasons import Reason
@@ -31,7 +31,7 @@ _OF_A_KUBELET = {
 def signing_request(case: Case) -> Assessment:
     """Judge a request by whether it has had its answer. A denial is an answer too."""
     if dig(case.status, "certificate"):
-        return Assessment(State.SETTLED, decided_by=Quote("status.certificate", "is issued"))
+        return Assessment(State.SETTLED, decided_by=Remark("status.certificate", "is issued"))
     if denied := case.condition("Denied"):
         return Assessment(State.SETTLED, decided_by=case.quote(denied))
     if failed := case.condition("Failed"):
@@ -48,7 +48,7 @@ def signing_request(case: Case) -> Assessment:
         remedy = Remedy("That may be for a person to do. To see the requests:", look)
         return case.assessed(State.PAUSED, Reason.PAUSED, "waits to be approved", remedy)
     if excuse := _no_longer_needed(case):
-        return Assessment(State.SETTLED, decided_by=Quote("it is not needed", excuse))
+        return Assessment(State.SETTLED, decided_by=Remark("it is not needed", excuse))
     if case.age < LONGEST_START:
         return case.too_early("waits to be approved")
     return case.assessed(

@@ -9,7 +9,7 @@ from kstale.diagnose.why.faults.working import LONGEST_WORK
 from kstale.graph.references import POD_SPEC_FIELDS, mappings_at, references_in
 from kstale.model import resources
 from kstale.model.documents import dig, whole_number
-from kstale.model.findings import Finding, Quote, Remedy, State, roots_of
+from kstale.model.findings import Finding, Remark, Remedy, State, roots_of
 from kstale.model.reasons import Reason
 from kstale.model.support.wording import count
 
@@ -126,7 +126,7 @@ def _member(case: Case, pod: Case) -> Assessment:
         OLD_REVISION,
         "is of an old revision, and a StatefulSet never replaces a Pod that is not ready",
         Remedy(advice, (*logs, delete)),
-        quotes=[Quote("its fault", roots[0].headline)],
+        quotes=[Remark("its fault", roots[0].headline)],
         since=found.causes[0].since,
         lasting=True,
     )

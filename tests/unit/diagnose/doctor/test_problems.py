@@ -151,3 +151,15 @@ def test_a_registry_that_is_down_is_one_problem_and_two_typos_are_two(answer, nu
         return app(name, ready=False, container={"image": f"r.test/{name}", "state": waiting})
 
     assert len(problems_in(node(), *pulling("cart"), *pulling("orders"))) == number
+
+
+def test_a_change_that_a_pause_holds_back_is_named_and_is_no_problem():
+    top, *rest = app("web", spec={"paused": True})
+    top["status"]["updatedReplicas"] = 0
+    report = report_on(node(), top, *rest)
+    page = Page(200)
+    show_doctor(page, report)
+    lines = ["".join(span.text for span in line) for line in page.lines]
+    assert (report.health.value, [ref.name for ref in report.paused]) == ("ok", ["web"])
+    assert "deployment/web in shop is paused" in lines[0] and "Nothing is wrong" not in lines[0]
+    assert "  kstale why deployment/web -n shop" in lines
