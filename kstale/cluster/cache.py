@@ -123,6 +123,11 @@ class Cache:
             return found
         return list(found.by_namespace.get(namespace, ()) if namespace else found.items)
 
+    def whole_list(self, resource: Resource, shape: type[B]) -> Sequence[B] | Gap:
+        """Return the list of all namespaces, just as the reader gave it."""
+        found = self._list(resource, shape, None)
+        return found if isinstance(found, Gap) else found.items
+
     def prefetch(self, resource: Resource, shape: type[B], namespaces: Collection[str]) -> None:
         """List these namespaces side by side, or all namespaces if that is cheaper."""
         are_few = resource.namespaced and len(namespaces) <= _FEW_LISTS_AT_ONCE

@@ -107,7 +107,10 @@ class LiveReader:
         selector: str | None = None,
     ) -> Sequence[T] | Gap:
         def read() -> Sequence[T]:
-            return read_all_pages(self._client, resource, shape, namespace, selector).items
+            pages = read_all_pages(self._client, resource, shape, namespace, selector)
+            listed = reader.Listed(pages.items)
+            listed.version = pages.resource_version
+            return listed
 
         found = self._read(resource, namespace, read)
         return [] if isinstance(found, Missing) else found

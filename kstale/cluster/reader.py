@@ -74,6 +74,12 @@ class Reader(Protocol):
     ) -> Sequence[T] | Gap: ...
 
 
+class Listed(list[T]):
+    """The objects of a live list, with the version of the cluster at which it was made."""
+
+    version = ""
+
+
 def decoded_as(shape: type[Any]) -> Any:
     """Return the type to decode JSON into, for a caller that asked for `shape`."""
     return Partial if shape is Object else shape

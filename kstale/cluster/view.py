@@ -17,7 +17,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import Any, TypeVar, TypeVarTuple, cast
 
 from kstale.cluster.cache import B, Cache, Place
-from kstale.cluster.reader import Reader
+from kstale.cluster.reader import Listed, Reader
 from kstale.model.gaps import MISSING, Gap, Missing, required
 from kstale.model.objects import Object, Partial
 from kstale.model.resources import Resource, Resources
@@ -233,6 +233,11 @@ class View:
         """Return a type's objects in this shape, for a caller that handles a Gap itself."""
         found = self._cache.listed(resource, shape, namespace)
         return self._with_doubt_noted(found, resource, namespace)
+
+    def versioned(self, resource: Resource, shape: type[B]) -> Listed[B] | None:
+        """Return all of a type's objects with their list's version, or None if there is none."""
+        found = self._cache.whole_list(resource, shape)
+        return found if isinstance(found, Listed) else None
 
     def need(self, resource: Resource, shape: type[B], namespace: str | None = None) -> list[B]:
         """Return a list that the caller cannot do without. Raises Unreadable if there is none."""

@@ -61,7 +61,11 @@ def controllers_serving(
     `only_installed` saves those by leaving both out.
     """
     if types:
-        view.shared(Workloads), view.shared(Rights)  # Build these once, before the threads.
+        # Threads would each work out what they share, so that comes first: the indexes, and the
+        # search by name, which is the same for the types of one API group.
+        view.shared(Workloads), view.shared(Rights), catalogue.built_in()
+        one_of_each = {resource.group: Question(resource) for resource in types}
+        in_parallel(lambda question: view.shared(identify, question), one_of_each.values())
     found = in_parallel(lambda resource: view.shared(identify, Question(resource)), types)
     places: Sequence[str | None]
     controllers = []

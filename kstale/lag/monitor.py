@@ -141,6 +141,7 @@ class Gatherer:
                 tasks = [functools.partial(self._check_operators, own)]
         else:
             tasks.append(self._read_metrics)
+        self._caches.with_custom_objects = self._first_reading
         for part in in_parallel(lambda task: task(), tasks):
             report.absorb(part)
         return report

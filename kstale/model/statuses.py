@@ -62,8 +62,12 @@ class Reading(NamedTuple):
 
 def conditions_of(status: Any) -> list[Condition]:
     """Return a status's conditions, including those per parent on a Gateway API route."""
-    holders = [status, *mappings_in(dig(status, "parents"))]
-    return [mapping for holder in holders for mapping in mappings_in(dig(holder, "conditions"))]
+    if not isinstance(status, dict):
+        return []
+    conditions = mappings_in(status.get("conditions"))
+    for parent in mappings_in(status.get("parents")):
+        conditions += mappings_in(parent.get("conditions"))
+    return conditions
 
 
 def condition_named(status: Any, kind: str) -> Condition:
@@ -78,10 +82,11 @@ def observed_generation(resource: Resource, status: Any) -> int | None:
     Some operators record it only on success, and others only in conditions, so the highest counts.
     A string, 0 and -1 are ignored, as each means something else in some product.
     """
-    if not (status and resource.status_is_apart) or resource.name in _MISLEADING:
+    if not (isinstance(status, dict) and resource.status_is_apart) or resource.name in _MISLEADING:
         return None
-    holders = [status, *conditions_of(status)]
-    highest = max(whole_number(dig(holder, "observedGeneration")) for holder in holders)
+    highest = whole_number(status.get("observedGeneration"))
+    for condition in conditions_of(status):
+        highest = max(highest, whole_number(condition.get("observedGeneration")))
     return highest if highest > 0 else None
 
 

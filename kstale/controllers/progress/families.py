@@ -58,9 +58,12 @@ class Mismatch(Struct, frozen=True):
 class Family:
     def __init__(self, resource: Resource, parent: Summary, children: Sequence[Child]) -> None:
         self.resource, self.parent, self.children = resource, parent, children
-        self.written = parent.status_written
         self.keepers = [child for child in children if child.replicas]
         """The children that are Pods, or keep Pods running."""
+
+    @functools.cached_property
+    def written(self) -> float | None:
+        return self.parent.status_written
 
     @property
     def status(self) -> Any:
@@ -124,12 +127,12 @@ class Family:
             and not any(child.is_deleting and child.is_up is not False for child in self.children)
         )
 
-    def mismatches(self) -> Iterator[Mismatch]:
-        """Yield what the children contradict, the strongest evidence first."""
-        if (self.children or self.counts) and self.is_comparable:
-            yield from self._wrong_counts()
-            yield from self._missed_ends()
-            yield from self._wrong_readiness()
+    @functools.cached_property
+    def mismatches(self) -> list[Mismatch]:
+        """What the children contradict, the strongest evidence first."""
+        if not ((self.children or self.counts) and self.is_comparable):
+            return []
+        return [*self._wrong_counts(), *self._missed_ends(), *self._wrong_readiness()]
 
     def _wrong_counts(self) -> Iterator[Mismatch]:
         # A parent with other children may be counting those.

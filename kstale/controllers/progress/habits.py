@@ -129,7 +129,7 @@ class Habits:
             ),
             key=lambda candidate: candidate[0],
         )
-        is_in_order = next(family.mismatches(), None) is None
+        is_in_order = not family.mismatches
         if written - edited > AT_ONCE:
             self._note_own_write(child.resource, written, change if is_in_order else None)
         if change < edited or not change:

@@ -46,8 +46,11 @@ def missed_changes(view: View, search: Search, first: View | None = None) -> lis
     the `first` reading. A type that cannot be read gives no evidence, and no gap.
     """
     unhandled = {found.parent_uid: found for found in _records(view, search).unhandled}
-    works = []
-    for family in view.shared(_families, search):
+    families, works = view.shared(_families, search), []
+    # Most types have no children anywhere, and so nothing that a status could follow.
+    is_whole = search.namespace is None and first in (None, view)
+    may_follow = not is_whole or any(family.children for family in families)
+    for family in families:
         parent = family.parent
         if found := unhandled.get(parent.metadata.uid):
             # kopf keeps a record only of what it watches, so no allowance is due.
@@ -55,7 +58,7 @@ def missed_changes(view: View, search: Search, first: View | None = None) -> lis
                 found.resource, found.text, found.since, mark=found.since
             )
         else:
-            change = _by_its_status(view, first or view, search, family)
+            change = _by_its_status(view, first or view, search, family) if may_follow else None
             change = change or _by_its_set(view, search, family)
         if change and not parent.metadata.deletion_timestamp:
             target = parent.as_object(search.resource)
@@ -133,7 +136,7 @@ def _families(view: View, search: Search) -> list[Family]:
 
 
 def _by_its_status(view: View, first: View, search: Search, family: Family) -> ChildChange | None:
-    for mismatch in family.mismatches():
+    for mismatch in family.mismatches:
         # A count may be of children that could not be read. Then it takes a change to the others.
         if mismatch.since is None and unread_child_types(view, search):
             continue

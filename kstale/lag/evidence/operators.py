@@ -83,13 +83,13 @@ def check_operators(
 ) -> Operators:
     """Compare the objects of these types, and check their operators' Leases."""
     view, optional, found = view.with_own_gaps(), view.with_own_gaps(), Operators()
-    searches = _searches(view, _types_with_answers(view, custom, is_empty), found.report)
     installed = finder.controllers_serving(optional, custom, only_installed=True)
     # Check the Leases first: after the wait below, those in this View would look older than they
     # are.
     found.report.absorb(
         check_operator_leases(optional, [controller for _, controller in installed], threshold)
     )
+    searches = _searches(view, _types_with_answers(view, custom, is_empty), found.report)
     backlog = find_ignored(view, searches, threshold)
     found.rates = {
         resource.name: answers / backlog.counted_for

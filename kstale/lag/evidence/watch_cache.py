@@ -27,6 +27,7 @@ from kstale.model.gaps import Gap
 from kstale.model.limits import ROUNDING
 from kstale.model.objects import Object, Stamped
 from kstale.model.reports.lag import Evidence, Freshness, LagReport, Row
+from kstale.model.summaries import Summary
 from kstale.model.support.clock import clock, parse_time
 from kstale.model.support.parallel import Once, as_finished
 from kstale.model.support.wording import listing, sentence
@@ -92,6 +93,8 @@ class WatchCaches:
         self.findings: dict[resources.Resource, CacheVerdict] = {}
         self.probes: dict[resources.Resource, Object] = {}
         """The probe objects. A deleted one is in neither list, so only its version shows a miss."""
+        self.with_custom_objects: View | None = None
+        """A new View that will list the custom objects anyway. Those lists then serve as fences."""
 
     def close(self) -> None:
         self._readers.close()
@@ -121,12 +124,21 @@ class WatchCaches:
         if self._outages.is_down:
             raise RequestError("Skipped", GAVE_UP)
         try:
-            fence = take_fence(self._cluster, resource)
+            fence = self._fence_from_its_list(resource) or take_fence(self._cluster, resource)
         except RequestError as error:
             self._outages.record(error.reason)
             raise
         self._outages.record(None)
         return fence
+
+    def _fence_from_its_list(self, resource: resources.Resource) -> Fence | None:
+        view = self.with_custom_objects
+        if view is None or resource.built_in or not resource.status_subresource:
+            return None
+        listed = view.versioned(resource, Summary)
+        if listed is None:
+            return None
+        return Fence(version_number(listed.version), self._cluster.now(), empty=not listed)
 
     def _check(self, resource: resources.Resource, thorough: bool) -> CacheVerdict:
         try:

@@ -7,6 +7,7 @@ This is the clock of the machine that kstale runs on. To compare with a timestam
 `view.now()`, which is the API server's.
 """
 
+import functools
 import re
 import threading
 import time
@@ -73,6 +74,7 @@ def format_duration(seconds: float) -> str:
     return f"{hours}h" if hours < 48 else f"{hours // 24}d"
 
 
+@functools.lru_cache(maxsize=4096)
 def parse_time(text: str | None) -> float | None:
     """Parse an RFC 3339 time into seconds since the epoch, or None if missing or invalid."""
     try:
