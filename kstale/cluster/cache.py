@@ -15,9 +15,9 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, Generic, Protocol, TypeVar
 
-from kstale.cluster.reader import Reader
+from kstale.cluster.reader import Listed, Reader, WithObject
 from kstale.model.gaps import MISSING, NOT_IN_DUMP, Gap, Missing
-from kstale.model.objects import Identity, Index, Object, Partial, Stamped, to_object
+from kstale.model.objects import Identity, Index, Object, Stamped
 from kstale.model.resources import Resource
 from kstale.model.support.parallel import Once, as_finished, in_parallel
 
@@ -64,8 +64,14 @@ B = TypeVar("B", bound=Body)
 class _Listing(Generic[B]):
     """The result of one list, with lookups that are built when they are first needed."""
 
-    def __init__(self, items: Sequence[B]) -> None:
+    def __init__(
+        self, items: Sequence[B], version: str = "", objects: Sequence[Object] = ()
+    ) -> None:
         self.items = items
+        self.version = version
+        """The version of the cluster at which it was made, if that is known."""
+        self.objects = objects
+        """The same items as Objects, if a scan is expected to need those."""
 
     @functools.cached_property
     def by_place(self) -> dict[Place, B]:
@@ -84,8 +90,8 @@ class Cache:
         self._reader = reader
         self._progress = progress
         self.index = Index()
-        self.expected_shapes: dict[Resource, type[Partial]] = {}
-        """The types whose bodies will be asked for, so that a scan can fetch those too."""
+        self.expected_shapes: dict[tuple[Resource, bool], type[Any]] = {}
+        """The bodies that will be asked for, by type and by whether that is in all namespaces."""
         self.namespaces_to_come = 0
         self._lists: dict[tuple[Resource, type], Once[str | None, _Listing[Any] | Gap]] = {}
         self._singles: dict[tuple[Resource, type], dict[Place, Any]] = {}
@@ -97,7 +103,7 @@ class Cache:
     # Bodies
 
     def share_lists_of(self, other: "Cache") -> None:
-        self._lists = other._lists
+        self._lists, self.expected_shapes = other._lists, other.expected_shapes
 
     def one(
         self, resource: Resource, shape: type[B], namespace: str | None, name: str
@@ -106,8 +112,10 @@ class Cache:
         singles: dict[Place, B | Missing | Gap] = self._singles.setdefault((resource, shape), {})
         place, lists = (namespace, name), self._lists_of(resource, shape)
         if place not in singles:
-            is_listed = namespace in lists or (
-                None in lists and not isinstance(self._list(resource, shape, None), Gap)
+            # Where a list has failed, each object may still be readable by itself.
+            is_listed = any(
+                scope in lists and not isinstance(self._list(resource, shape, scope), Gap)
+                for scope in (namespace, None)
             )
             if is_listed or len(singles) >= FEW_IN_A_ROW:
                 found = self._list_with(resource, shape, namespace)
@@ -123,10 +131,10 @@ class Cache:
             return found
         return list(found.by_namespace.get(namespace, ()) if namespace else found.items)
 
-    def whole_list(self, resource: Resource, shape: type[B]) -> Sequence[B] | Gap:
-        """Return the list of all namespaces, just as the reader gave it."""
+    def version_of(self, resource: Resource, shape: type[B]) -> str:
+        """Return the version of the list of all namespaces, or "" if there is none."""
         found = self._list(resource, shape, None)
-        return found if isinstance(found, Gap) else found.items
+        return "" if isinstance(found, Gap) else found.version
 
     def prefetch(self, resource: Resource, shape: type[B], namespaces: Collection[str]) -> None:
         """List these namespaces side by side, or all namespaces if that is cheaper."""
@@ -160,11 +168,21 @@ class Cache:
         return self._list(resource, shape, namespace)
 
     def _list(self, resource: Resource, shape: type[B], namespace: str | None) -> _Listing[B] | Gap:
-        def read() -> _Listing[B] | Gap:
-            found = self._reader.list(resource, shape, namespace)
-            return found if isinstance(found, Gap) else _Listing(found)
+        lists = self._lists_of(resource, shape)
+        return lists.get(namespace, lambda: self._read_list(resource, shape, namespace))
 
-        return self._lists_of(resource, shape).get(namespace, read)
+    def _read_list(
+        self, resource: Resource, shape: type[B], namespace: str | None
+    ) -> _Listing[B] | Gap:
+        is_for_a_scan = self.expected_shapes.get((resource, namespace is None)) is shape
+        asked: Any = WithObject[shape] if is_for_a_scan else shape  # type: ignore[valid-type]
+        found: Sequence[Any] | Gap = self._reader.list(resource, asked, namespace)
+        if isinstance(found, Gap):
+            return found
+        version = found.version if isinstance(found, Listed) else ""
+        if is_for_a_scan:
+            return _Listing([body for body, _ in found], version, [obj for _, obj in found])
+        return _Listing(found, version)
 
     def _lists_of(self, resource: Resource, shape: type) -> Once[str | None, _Listing[Any] | Gap]:
         known = self._lists.get((resource, shape))
@@ -278,12 +296,10 @@ class Cache:
     def _list_metadata(self, resource: Resource, namespace: str | None) -> Sequence[Object] | Gap:
         """List a scope's metadata. If its bodies are expected too, one request gives both."""
         resource = self._as_served(resource)
-        if namespace and (shape := self.expected_shapes.get(resource)):
-            found = self._reader.list(resource, shape, namespace)
-            # A failure is not remembered, since each object may still be readable by itself.
+        if shape := self.expected_shapes.get((resource, namespace is None)):
+            found = self._list(resource, shape, namespace)
             if not isinstance(found, Gap):
-                self._lists_of(resource, shape).get(namespace, lambda: _Listing(found))
-                return [to_object(resource, body.metadata) for body in found]
+                return found.objects
             if found.reason not in _FAILURES_OF_A_BODY:
                 return found
         return self._reader.list(resource, Object, namespace)

@@ -108,9 +108,7 @@ class LiveReader:
     ) -> Sequence[T] | Gap:
         def read() -> Sequence[T]:
             pages = read_all_pages(self._client, resource, shape, namespace, selector)
-            listed = reader.Listed(pages.items)
-            listed.version = pages.resource_version
-            return listed
+            return reader.Listed.at(pages.resource_version, pages.items)
 
         found = self._read(resource, namespace, read)
         return [] if isinstance(found, Missing) else found

@@ -1,18 +1,20 @@
 """Reading a list from the API server, page by page."""
 
+import functools
 import re
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 from msgspec import Struct
 
 from kstale.client.client import JSON, Client, Query
 from kstale.cluster import reader
-from kstale.model.decoding import Shape
+from kstale.model.decoding import Shape, decode_json
 from kstale.model.failures import ApiError, RequestError
 from kstale.model.objects import Labelled, Object, Stamped
 from kstale.model.resources import SECRETS, Resource
 from kstale.model.support.clock import clock
+from kstale.model.support.parallel import in_background
 
 PAGE_SIZE = 500
 # Each page is a round trip, so pages of metadata grow for as long as the server makes them quickly.
@@ -32,11 +34,22 @@ class _ListMetadata(Shape, frozen=True):
     next_page: str | None = msgspec.field(default=None, name="continue")
 
 
-class _Page(msgspec.Struct, Generic[T]):
+class _Head(msgspec.Struct):
     # Required, so that some other JSON document is not taken for an empty list.
     metadata: _ListMetadata
-    items: list[T] | None = None
     kind: str = ""
+
+
+class _Items(msgspec.Struct, Generic[T]):
+    items: list[T] | None = None
+
+
+class _Page(NamedTuple):
+    """A page whose items have yet to be decoded."""
+
+    metadata: _ListMetadata
+    data: bytes
+    seconds: float
 
 
 class Listing(Struct, Generic[T]):
@@ -52,41 +65,61 @@ def is_metadata_only(resource: Resource, shape: type[Any]) -> bool:
 def read_page(
     client: Client, resource: Resource, shape: type[T], namespace: str | None, query: Query
 ) -> Listing[T]:
-    accept = METADATA_LIST if is_metadata_only(resource, shape) else JSON
-    page_shape: Any = _Page[reader.decoded_as(shape)]  # type: ignore[misc]
-    page = client.get(resource.path(namespace), page_shape, query, accept)
-    if page.kind == "Status":
-        raise RequestError("Malformed", "the server sent a Status in place of the list")
-    items = [reader.finished(resource, shape, item) for item in page.items or ()]
+    page = _fetch(client, resource, shape, namespace, query)
+    items = _items_of(page, resource, shape)
     return Listing(items, page.metadata.resource_version, page.metadata.next_page)
 
 
 def read_all_pages(
     client: Client, resource: Resource, shape: type[T], namespace: str | None, selector: str | None
 ) -> Listing[T]:
+    """Read a whole list. Each page is decoded while the server makes the next."""
+
+    def fetch(size: int, token: str | None) -> _Page:
+        query = {"limit": size, "labelSelector": selector, "continue": token}
+        return _fetch(client, resource, shape, namespace, query)
+
     items: list[T] = []
     tokens: set[str] = set()
-    token, restarts, size = None, 0, PAGE_SIZE
-    while True:
-        query = {"limit": size, "labelSelector": selector, "continue": token}
-        started = clock.monotonic()
-        try:
-            page = read_page(client, resource, shape, namespace, query)
-        except ApiError as error:
-            if error.code != 410 or token is None or restarts == _RESTARTS:
-                raise
-            # Start over. The continue token that the 410 offers would give an inconsistent list.
-            items, tokens, token, restarts = [], set(), None, restarts + 1
-            continue
-        items += page.items
-        token = page.next_page
-        if not token:
-            return Listing(items, page.resource_version)
+    restarts, size = 0, PAGE_SIZE
+    page = fetch(size, None)
+    while token := page.metadata.next_page:
         if token in tokens or len(tokens) >= _MOST_PAGES:
             raise RequestError("Malformed", "the server's pages do not end")
         tokens.add(token)
-        if is_metadata_only(resource, shape) and clock.monotonic() - started < _QUICK_PAGE:
+        if is_metadata_only(resource, shape) and page.seconds < _QUICK_PAGE:
             size = min(2 * size, _LARGEST_PAGE)
+        next_page = in_background(functools.partial(fetch, size, token))
+        items += _items_of(page, resource, shape)
+        try:
+            page = next_page()
+        except ApiError as error:
+            if error.code != 410 or restarts == _RESTARTS:
+                raise
+            # Start over. The continue token that the 410 offers would give an inconsistent list.
+            items, tokens, restarts = [], set(), restarts + 1
+            page = fetch(size, None)
+    return Listing(items + _items_of(page, resource, shape), page.metadata.resource_version)
+
+
+def _fetch(
+    client: Client, resource: Resource, shape: type[Any], namespace: str | None, query: Query
+) -> _Page:
+    accept, started = (
+        METADATA_LIST if is_metadata_only(resource, shape) else JSON,
+        clock.monotonic(),
+    )
+    data = client.request("GET", resource.path(namespace), query, accept=accept)
+    head = decode_json(data, _Head)
+    if head.kind == "Status":
+        raise RequestError("Malformed", "the server sent a Status in place of the list")
+    return _Page(head.metadata, data, clock.monotonic() - started)
+
+
+def _items_of(page: _Page, resource: Resource, shape: type[T]) -> list[T]:
+    items_shape: Any = _Items[reader.decoded_as(shape)]  # type: ignore[misc]
+    items = decode_json(page.data, items_shape).items
+    return [reader.finished(resource, shape, item) for item in items or ()]
 
 
 def named(name: str) -> dict[str, str]:

@@ -1,7 +1,9 @@
 """The Reader protocol, through which a View reads a live cluster or a dump."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol, TypeVar, cast
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Generic, Protocol, TypeVar, cast, get_args, get_origin
+
+import msgspec
 
 from kstale.model import decoding, selectors
 from kstale.model.documents import Document
@@ -79,14 +81,30 @@ class Listed(list[T]):
 
     version = ""
 
+    @classmethod
+    def at(cls, version: str, items: Iterable[T]) -> "Listed[T]":
+        listed = cls(items)
+        listed.version = version
+        return listed
+
+
+class WithObject(Generic[T]):
+    """A shape that gives each item twice: as `WithObject[Pod]`, a pair of a Pod and its Object."""
+
 
 def decoded_as(shape: type[Any]) -> Any:
     """Return the type to decode JSON into, for a caller that asked for `shape`."""
+    if get_origin(shape) is WithObject:
+        return msgspec.Raw
     return Partial if shape is Object else shape
 
 
 def finished(resource: Resource, shape: type[T], decoded: Any) -> T:
     """Convert a value of the type that `decoded_as` gave into the `shape` that was asked for."""
+    if isinstance(decoded, msgspec.Raw):
+        (inner,) = get_args(shape)
+        metadata = decoding.decode_json(decoded, Partial).metadata
+        return cast(T, (decoding.decode_json(decoded, inner), to_object(resource, metadata)))
     return cast(T, to_object(resource, decoded.metadata) if shape is Object else decoded)
 
 

@@ -17,9 +17,9 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import Any, TypeVar, TypeVarTuple, cast
 
 from kstale.cluster.cache import B, Cache, Place
-from kstale.cluster.reader import Listed, Reader
+from kstale.cluster.reader import Reader
 from kstale.model.gaps import MISSING, Gap, Missing, required
-from kstale.model.objects import Object, Partial
+from kstale.model.objects import Object
 from kstale.model.resources import Resource, Resources
 from kstale.model.support.commands import Commands
 
@@ -137,9 +137,15 @@ class View:
             self._scanned[namespace, cluster_scoped] = undiscovered + self.load(types, namespace)
         return self._scanned[namespace, cluster_scoped]
 
-    def expect_bodies(self, resources: Iterable[Resource], shape: type[Partial]) -> None:
-        """Have a scan of a namespace fetch these types in this shape, which saves a second list."""
-        self._cache.expected_shapes.update(dict.fromkeys(resources, shape))
+    def expect_bodies(
+        self, resources: Iterable[Resource], shape: type[B], *, everywhere: bool = False
+    ) -> None:
+        """Have a scan fetch these types in this shape, which saves a second list of each.
+
+        It holds for the scans of single namespaces, or with `everywhere` for a scan of all.
+        """
+        keys = ((resource, everywhere) for resource in resources)
+        self._cache.expected_shapes.update(dict.fromkeys(keys, shape))
 
     def expect_scans(self, namespaces: int) -> None:
         """Say how many namespaces are about to be scanned, so that one wide scan can serve them."""
@@ -234,10 +240,9 @@ class View:
         found = self._cache.listed(resource, shape, namespace)
         return self._with_doubt_noted(found, resource, namespace)
 
-    def versioned(self, resource: Resource, shape: type[B]) -> Listed[B] | None:
-        """Return all of a type's objects with their list's version, or None if there is none."""
-        found = self._cache.whole_list(resource, shape)
-        return found if isinstance(found, Listed) else None
+    def version_of(self, resource: Resource, shape: type[B]) -> str:
+        """Return the version of the cluster at which a whole type was listed, or "" if unknown."""
+        return self._cache.version_of(resource, shape)
 
     def need(self, resource: Resource, shape: type[B], namespace: str | None = None) -> list[B]:
         """Return a list that the caller cannot do without. Raises Unreadable if there is none."""

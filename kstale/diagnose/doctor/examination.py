@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from kstale.cluster.view import View
 from kstale.diagnose.causes.live import LiveQuestions
 from kstale.diagnose.causes.permitted import Permitted
-from kstale.diagnose.doctor import CHECKS, checks, complaints, known, problems
+from kstale.diagnose.doctor import CHECKS, checks, complaints, known, problems, screening
 from kstale.diagnose.doctor.checks import Operators, check_controllers, find_operators
 from kstale.diagnose.doctor.complaints import Complaint
 from kstale.diagnose.doctor.progress import (
@@ -93,6 +93,8 @@ def examine(view: View, scope: Scope, consultants: Consultants) -> DoctorReport:
     _ = view.resources
     report = DoctorReport(scope.namespace, format_time(view.now()), skipped=scope.skipped)
     report.ignores_forbidden, report.since = scope.ignores_forbidden, scope.since
+    if scope.wants("progress"):
+        screening.expect_its_lists(view, scope.namespace)
     found, once = _Results(), Once[None, LagReport]()
 
     def measure() -> LagReport:

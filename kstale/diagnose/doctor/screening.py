@@ -50,6 +50,15 @@ def unwell_nodes(view: View) -> tuple[list[Object], int]:
     return [node for node in known if node.uid in unwell and not node.deleting], len(listed)
 
 
+def expect_its_lists(view: View, namespace: str | None) -> None:
+    """Have the scan fetch the longest lists that `screen` will need, so that each is made once."""
+    custom = (kind for kind in view.resources.preferred if not kind.built_in)
+    view.expect_bodies(
+        [kind for kind in custom if kind.status_subresource], Summary, everywhere=not namespace
+    )
+    view.expect_bodies([resources.PODS], Pod, everywhere=not namespace)
+
+
 def screen(view: View, namespace: str | None) -> Suspects:
     """Find what looks unwell in a namespace, or with None in the whole cluster."""
     types = _types_to_screen(view, namespace)

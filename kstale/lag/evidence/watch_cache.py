@@ -135,10 +135,10 @@ class WatchCaches:
         view = self.with_custom_objects
         if view is None or resource.built_in or not resource.status_subresource:
             return None
-        listed = view.versioned(resource, Summary)
-        if listed is None:
+        if not (version := view.version_of(resource, Summary)):
             return None
-        return Fence(version_number(listed.version), self._cluster.now(), empty=not listed)
+        is_empty = not view.need(resource, Summary)
+        return Fence(version_number(version), self._cluster.now(), is_empty)
 
     def _check(self, resource: resources.Resource, thorough: bool) -> CacheVerdict:
         try:

@@ -7,6 +7,7 @@ from kstale.cluster.cache import FEW_IN_A_ROW
 from kstale.diagnose.owners.trees import StatusBody
 from kstale.model.documents import Document
 from kstale.model.gaps import MISSING, Gap, Unreadable
+from kstale.model.objects import Object
 from kstale.model.resources import CONFIG_MAPS
 from tests.unit.in_memory import WIDGETS, body, view_of
 
@@ -53,11 +54,20 @@ def test_an_object_can_be_read_though_the_bodies_of_its_type_cannot_be_listed():
     view = view_of(body("Widget", "w"))
     list_them, too_large = view._reader.list, Gap(WIDGETS.name, "shop", "TooLarge", "")
     view._reader.list = lambda r, shape, *rest: (
-        too_large if shape is StatusBody else list_them(r, shape, *rest)
+        too_large if shape is not Object else list_them(r, shape, *rest)
     )
     view.expect_bodies([WIDGETS], StatusBody)
     assert view.load([WIDGETS], "shop") == []
     assert isinstance(view.body(WIDGETS, StatusBody, "shop", "w"), StatusBody)
+
+
+def test_one_list_serves_a_scan_and_the_bodies_that_another_thread_asks_for():
+    view = view_of(body("Widget", "w"))
+    asked = recording(view)
+    view.expect_bodies([WIDGETS], Document, everywhere=True)
+    (document,) = view.for_another_thread().need(WIDGETS, Document)
+    (found,) = view.objects(WIDGETS)
+    assert (document.metadata.name, found.name, asked) == ("w", "w", [None])
 
 
 def test_an_object_has_its_type_as_discovery_describes_it():
