@@ -164,7 +164,9 @@ class Gatherer:
             report.absorb(self._reader.read([self._api_server]))
         if by_its_work:
             self._cluster.feedback.progress("Looking for the cause")
-            measured.strain = self._meter.finish()
+            # Rates take a while to measure, and explain only what was seen to wait.
+            needs_rates = has_probed or measured.progress.was_watched or bool(self._first)
+            measured.strain = self._meter.finish(only_if_throttling=not needs_rates)
             self._add_queues(measured)
             measured.unlistable = [suspects.why_unlistable(view, gap) for gap in unlistable]
             measured.gatekeepers = suspects.gatekeepers(view, measured.progress)

@@ -2,6 +2,7 @@
 
 from kstale.model.support.parallel import in_parallel
 from tests.bench.measuring import compare, kstale
+from tests.bench.peers import bare_loop, reads_of_lag, stored_types
 from tests.sandbox.api import Api, ApiFailure
 from tests.sandbox.operators import RBAC
 from tests.sandbox.plane import ControlPlane
@@ -26,7 +27,8 @@ def measure(plane, rounds):
         f"\nlag compares {compared:,} objects, and has {len(report['findings'])} findings", end=""
     )
     env = environment(plane.folder, plane.kubeconfig)
-    compare(env, rounds * 3, kstale("finalizers -A"), kstale("lag"))
+    floor = {"bare loop for lag": bare_loop(plane, reads_of_lag(stored_types(plane)))}
+    compare(env, rounds * 3, kstale("finalizers -A"), kstale("lag") | floor)
 
 
 def fill_with_operators(plane):

@@ -6,6 +6,7 @@ import sys
 
 from kstale.cluster.connection import Cluster, Feedback
 from kstale.model.connection_options import ConnectionOptions
+from kstale.model.resources import PODS
 from tests.bench.lag import released_program
 from tests.bench.measuring import compare, kstale
 from tests.sandbox.distance import Distance
@@ -35,12 +36,28 @@ def kubectl_get(types, *scope):
     return [program("kubectl"), "get", ",".join(each.name for each in types), *scope, "-o", "json"]
 
 
+def bare_loop(plane, paths):
+    connection = [plane.url, plane.authority.certificate, plane.tokens["admin"]]
+    return [sys.executable, "-m", "tests.bench.bare_loop", *connection, *paths]
+
+
+def reads_of_lag(types):
+    """Every Pod and custom object in full, and then the position of each watch cache."""
+    whole = [f"{kind.path()}#whole" for kind in types if kind == PODS or not kind.built_in]
+    query = "limit=1&resourceVersion=1&resourceVersionMatch=NotOlderThan"
+    return [*whole, *(f"{kind.path()}?{query}" for kind in types)]
+
+
 def on_whole_cluster(plane, rounds):
     env, types = environment(plane.folder, plane.kubeconfig), stored_types(plane)
-    connection = [plane.url, plane.authority.certificate, plane.tokens["admin"]]
-    bare = [sys.executable, "-m", "tests.bench.bare_loop", *connection, *(r.path() for r in types)]
+    rest = [kind.path() for kind in types if kind.built_in and kind != PODS]
+    baselines = {
+        "kubectl": kubectl_get(types, "-A"),
+        "bare loop": bare_loop(plane, [kind.path() for kind in types]),
+        "bare loop for doctor": bare_loop(plane, [*reads_of_lag(types), *rest]),
+    }
     scans = kstale("finalizers -A --older-than=0s", "doctor -A --older-than=0s")
-    compare(env, rounds, {"kubectl": kubectl_get(types, "-A"), "bare loop": bare}, scans)
+    compare(env, rounds, baselines, scans)
     for line, command in scans.items():
         trace = subprocess.run([*command, "-v"], env=env, capture_output=True, text=True).stderr
         print(f"{line}: {sum(each.startswith(_VERBS) for each in trace.splitlines())} requests")

@@ -30,6 +30,8 @@ class Duty(Struct, frozen=True):
     counts_own_writes: bool = False
     """Whether the count can change even with a stale cache, by adding in its own writes."""
     answers_by_deleting: bool = False
+    is_of_one_list: bool = False
+    """Whether an object alone shows that it waits, and since when, so that one reading is proof."""
 
     @property
     def is_about_spec(self) -> bool:

@@ -31,6 +31,7 @@ _MOST_THRESHOLDS = 3
 # A controller that is seen working gets this long to finish something, so that its rate can be
 # measured.
 _LONGEST_FOR_A_RATE = 20.0
+_LONG_SILENCE = 60.0
 # Most controllers have this many workers. Under a rate limit they finish together, so answers come
 # in bursts.
 WORKERS = 5
@@ -98,7 +99,7 @@ class Follower:
         self._asked, self._took = asked, self._began - asked
         self._remembered = dict(self._memory)
         self._memory.clear()
-        for comparison in disagreeing:
+        for comparison in self._without_the_proven(disagreeing):
             if found := comparison.disagreement:
                 self._watched[comparison.key] = _Watched(
                     comparison,
@@ -120,6 +121,23 @@ class Follower:
             self._progress.outcomes[duty].remaining.add(uid)
         self._progress.now = self._view.now()
         return self._progress
+
+    def _without_the_proven(self, disagreeing: Sequence[Comparison]) -> list[Comparison]:
+        """Record as overdue what needs no second reading, and return the rest.
+
+        That takes a controller which has long answered nothing, as one that works may only be slow.
+        """
+        progress = self._progress
+        long_ago = progress.now - self._threshold - _LONG_SILENCE
+        for comparison in disagreeing:
+            duty, found = comparison.duty, comparison.disagreement
+            outcome = progress.outcomes[duty]
+            is_silent = duty.is_of_one_list and (outcome.answered or 0) < long_ago
+            if is_silent and found and found.since and found.since < long_ago:
+                outcome.overdue.append(Wait.of(comparison, progress.now - found.since - ROUNDING))
+                outcome.remaining.add(comparison.metadata.uid)
+                self._at_fault.add(duty.controller)
+        return [one for one in disagreeing if not progress.outcomes[one.duty].overdue]
 
     def _end_of(self, thresholds: int) -> float:
         batching = max(duty.batching for duty, _ in self._watched)
@@ -144,6 +162,7 @@ class Follower:
         clock.sleep(min(rest, until - clock.monotonic() + 0.01))
         self._pause = min(2 * self._pause, _LONGEST_PAUSE)
         before, self._asked = self._asked, clock.monotonic()
+        self._progress.was_watched = True
 
         duties = {duty for duty, _ in self._watched}
         places = sorted(

@@ -56,6 +56,8 @@ class Progress(Struct):
     outcomes: dict[Duty, Outcome] = {}
     now: float = 0
     """The cluster's time at the end."""
+    was_watched: bool = False
+    """Whether anything was read a second time."""
     counted_for: float = 0
     """The seconds over which late answers were counted."""
     admission_seconds: dict[str | None, float] = {}

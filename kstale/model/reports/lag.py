@@ -1,5 +1,6 @@
 """What `lag` found, and what `routes` measured."""
 
+import functools
 import re
 from enum import StrEnum
 
@@ -157,9 +158,14 @@ class LagFinding(Finding, frozen=True, eq=False, kw_only=True):
 
     def as_cause_of(self, target: Ref) -> Finding:
         """Return it as one line of a tree that explains why `target` waits."""
+        return replace(self._as_a_cause, object=self.blamed or target)
+
+    @functools.cached_property
+    def _as_a_cause(self) -> Finding:
+        """What all its lines share. In a wide outage, there is one for each of many Pods."""
         remedy = self.whole_remedy
         remedy = replace(remedy, advice=" ".join([*self.conclusion, remedy.advice]))
-        return Finding(self.reason, self.blamed or target, self.headline, remedy, problem=self.key)
+        return Finding(self.reason, self.object, self.headline, remedy, problem=self.key)
 
 
 class Skip(Struct, frozen=True):

@@ -36,7 +36,7 @@ def test_a_healthy_operator_raises_no_alarm(temper, fake_clock):
         ("widgets", CALM, 6),
         ("deployments", CALM, 6),
         # Children that change every few seconds keep each wait too young to rule out a poll.
-        ("deployments", BUSY, 5),
+        ("deployments", BUSY, 4),
     ],
 )
 def test_a_held_watch_is_named_under_churn(held, every, least, fake_clock):

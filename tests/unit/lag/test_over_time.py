@@ -16,7 +16,7 @@ from kstale.lag.measurements import Measurements
 from kstale.model.resources import REPLICA_SETS
 from tests.unit.controllers.parts import bound, deployment, lease, widget, wrote
 from tests.unit.controllers.progress.test_rules import pod, publisher
-from tests.unit.in_memory import NOW, THRESHOLD, WIDGETS, view_of
+from tests.unit.in_memory import NOW, THRESHOLD, WIDGETS, ago, body, view_of
 
 MANAGER = "kube-controller-manager"
 
@@ -143,3 +143,24 @@ def test_an_operator_that_works_through_a_backlog_is_slow_and_not_silent(
     (finding,) = (finding for finding in lag(cluster).findings if finding.component == "op")
     assert finding.reason == reason
     assert ("left take about" in " ".join(finding.conclusion)) == bool(answers_a_second)
+
+
+def unplaced(name, age, refused=None):
+    """A Pod with no Node. `refused` is how long ago the scheduler said that it fits nowhere."""
+    word = {"type": "PodScheduled", "status": "False", "lastTransitionTime": ago(refused or 0)}
+    status = {"phase": "Pending", "conditions": [word] if refused else []}
+    return body("Pod", name, meta={"creationTimestamp": ago(age)}, spec={}, status=status)
+
+
+@pytest.mark.parametrize(
+    ("pods", "is_watched"),
+    [
+        ([unplaced("old", 600)], False),
+        ([unplaced("old", 600), unplaced("new", 1), unplaced("told", 900, refused=900)], False),
+        ([unplaced("recent", 30)], True),
+        ([unplaced("old", 600), unplaced("told", 900, refused=10)], True),
+    ],
+)
+def test_only_a_long_silent_scheduler_is_stale_at_one_reading(lag, fake_clock, pods, is_watched):
+    assert [row[:2] for row in stale(lag(lambda _: pods))] == [("scheduler", "pods")]
+    assert (fake_clock.elapsed > THRESHOLD) == is_watched

@@ -9,7 +9,7 @@ from kstale.model.pod_shapes import Pod
 from kstale.model.resources import PODS
 from kstale.model.support.clock import parse_time
 
-NEW_PODS = Duty("scheduler", PODS, PODS, SCHEDULER)
+NEW_PODS = Duty("scheduler", PODS, PODS, SCHEDULER, is_of_one_list=True)
 
 
 def new_pods(inventory: Inventory) -> Iterator[Comparison]:
