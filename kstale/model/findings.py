@@ -150,6 +150,8 @@ class Finding(Struct, frozen=True, eq=False, dict=True):
     """Its controller can replace whatever is at fault below it."""
     is_down: bool = False
     """What it is about serves nobody: it has no ready Pod, or no backend."""
+    is_a_lead: bool = False
+    """It shows a sign of a fault, but no proof. `doctor` names it, and counts no problem."""
     since: float | None = None
     worse_since: float | None = None
     """When it last spread, to another of the objects that it stands for or to all of them."""

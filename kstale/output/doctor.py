@@ -27,7 +27,7 @@ from kstale.output.page import (
 )
 
 _SCREEN_ROWS, _SCREEN_COLUMNS = 23, 80
-_LONGEST_LABEL = 36
+_LONGEST_LABEL, _LONGEST_HEADLINE = 36, 350
 _INDENT = " " * 10
 # Every refusal begins so, and a shortened one should keep what comes next.
 _PREAMBLE = re.compile(r'^(Error creating: )?\S+ "[^"]*" is forbidden: ')
@@ -52,10 +52,10 @@ def verdict_of(report: doctor.DoctorReport) -> str:
         verdict += ", but could not check everything"
     elif report.unjudged:
         verdict += f", but could not judge {count(len(report.unjudged), 'object')}"
-    elif not (report.set_aside or report.paused):
+    elif not (report.set_aside or _worth_a_look(report)):
         verdict = f"Nothing is wrong in {scope}"
-    if report.paused and report.health is not Health.PROBLEM:
-        verdict += f"; {_held_back(report.paused)}"
+    if _worth_a_look(report) and report.health is not Health.PROBLEM:
+        verdict += f"; {_worth_a_look(report)}"
     verdict += set_aside_clause(report.set_aside)
     verdict += f", without checking {listing(report.skipped, 8)}" if report.skipped else ""
     verdict += not_allowed(report.gaps, report.ignores_forbidden)
@@ -64,9 +64,15 @@ def verdict_of(report: doctor.DoctorReport) -> str:
     return verdict + ("; use -A for all" if report.namespace and not is_restricted else "")
 
 
-def _held_back(paused: Sequence[Ref]) -> str:
-    names = listing(map(str, paused), 2)
-    return f"{names} {'is' if len(paused) == 1 else 'are'} paused, so a change waits"
+def _worth_a_look(report: doctor.DoctorReport) -> str:
+    """Name what is no problem, and yet not well."""
+    clauses = []
+    if report.in_doubt:
+        clauses.append(f"{listing(map(str, report.in_doubt), 2)} may be at fault")
+    if paused := report.paused:
+        verb = "is" if len(paused) == 1 else "are"
+        clauses.append(f"{listing(map(str, paused), 2)} {verb} paused, so a change waits")
+    return "; ".join(clauses)
 
 
 def _tally(problems: Sequence[doctor.Problem]) -> str:
@@ -163,8 +169,8 @@ def _sum_up_checks(page: Page, report: doctor.DoctorReport, checks: Sequence[doc
     if report.unjudged:
         unjudged = count(len(report.unjudged), "object")
         page.say(f"Could not judge {unjudged} (see -o wide).", "yellow")
-    if report.paused:
-        page.say(f"{_held_back(report.paused)}.", "yellow")
+    if clause := _worth_a_look(report):
+        page.say(f"Also: {clause}.", "yellow")
 
 
 def _show_checks(page: Page, checks: Sequence[doctor.Check]) -> None:
@@ -248,7 +254,7 @@ def _for_one_line(problem: doctor.Problem) -> str:
 
 def _show_problem(page: Page, problem: doctor.Problem) -> None:
     page.blank()
-    text = problem.root.headline if page.wide else ends_of(problem.root.headline, 200)
+    text = problem.root.headline if page.wide else ends_of(problem.root.headline, _LONGEST_HEADLINE)
     page.say(text, _STYLES[problem.impact], f"{problem.impact:<10}")
     for quote in problem.root.quotes[: None if page.wide else 1]:
         said = quote.text if page.wide else ends_of(_PREAMBLE.sub("", quote.text), 130)

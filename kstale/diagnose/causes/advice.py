@@ -15,7 +15,7 @@ from kstale.model.findings import Finding, Remedy
 from kstale.model.objects import Object
 from kstale.model.risks import Risk
 
-_ASK = "The fix changes the cluster, and this dump may lack some objects. Ask the cluster for it:"
+_ASK = "This dump may lack some objects, so ask the cluster before you change it:"
 
 
 def losses_under(data_loss: DataLoss, target: Object, *, thorough: bool) -> list[Risk]:
@@ -51,8 +51,10 @@ def with_safe_advice(
     @functools.cache
     def made_safe(cause: Finding) -> Finding:
         remedy = cause.remedy
-        if remedy.removal or not view.commands.writes.isdisjoint(remedy.commands):
-            remedy = Remedy(_ASK, (ask,))
+        if remedy.removal:
+            remedy = Remedy(f"The fix removes a finalizer. {_ASK}", (ask,))
+        elif not view.commands.writes.isdisjoint(remedy.commands):
+            remedy = Remedy(f"{remedy.advice.rstrip(':.')}. {_ASK}", (ask,))
         return replace(cause, remedy=remedy, causes=tuple(map(made_safe, cause.causes)))
 
     return tuple(map(made_safe, causes))

@@ -3,6 +3,7 @@
 from kstale.cluster.view import View
 from kstale.model.findings import Finding, Remedy
 from kstale.model.gaps import Gap, Missing
+from kstale.model.limits import ROUNDING
 from kstale.model.objects import Ref
 from kstale.model.pod_shapes import Node
 from kstale.model.reasons import Reason
@@ -33,6 +34,8 @@ def node_problem(view: View, name: str) -> Finding | None:
     since = parse_time(ready.last_transition_time) if ready else None
     state = "became NotReady" if ready and ready.status == "False" else "stopped reporting"
     when = f" {format_duration(view.now() - since)} ago" if since else ""
+    if since and since <= node.metadata.created + ROUNDING:
+        state = "has not been ready since it joined"
     advice = (
         "Removing a finalizer will not fix this. Forcing the delete can leave two copies "
         "running. Only if the Node is powered off:"

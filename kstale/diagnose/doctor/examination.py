@@ -166,6 +166,7 @@ def _sum_up(
     answers, commands = found.answers, view.commands
     answers.unjudged = [ref for ref in answers.unjudged if not known.is_known(view, ref)]
     answers.paused = [one for one in answers.paused if not known.is_known(view, one.ref)]
+    answers.leads = [one for one in answers.leads if not known.is_known(view, one.object)]
     lines = []
     for line in summed:
         own = [*(one for one in heard if one.check == line.check.check), *line.rests_on]
@@ -185,6 +186,7 @@ def _sum_up(
         )
         lines.append((check, answers.gaps))
         report.unjudged, report.paused = answers.unjudged, [one.ref for one in answers.paused]
+        report.in_doubt = list(dict.fromkeys(lead.object for lead in answers.leads))
     _add_checks(lines, report, is_a_dump=view.is_frozen)
 
 

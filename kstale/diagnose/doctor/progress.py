@@ -15,7 +15,7 @@ from kstale.diagnose.why.case import Assessment
 from kstale.graph import backends
 from kstale.model import resources
 from kstale.model.controllers import Controller
-from kstale.model.findings import State
+from kstale.model.findings import Answer, Finding, State, walk
 from kstale.model.gaps import Gap, counted
 from kstale.model.objects import Object, Ref
 from kstale.model.reports.doctor import Check, Problem
@@ -36,6 +36,8 @@ class Answers(Struct):
     """Workloads that lack ready Pods, for a reason that could not be read."""
     unjudged: list[Ref] = []
     """The objects that `why` calls unknown although it could read all about them."""
+    leads: list[Finding] = []
+    """What may be a fault: `why` has a doubt that it cannot prove, or the work takes long."""
     starting: list[Object] = []
     """What has no ready Pod yet, and is being worked on."""
     nodes: int = 0
@@ -103,6 +105,7 @@ def ask_why(
             answer.state is State.UNKNOWN and not Assessment(answer.state, answer.causes).is_unread
         ):
             found.unjudged.append(answer.object.ref)
+        found.leads += _leads_in(answer)
         if answer.state is State.PROGRESSING and any(cause.is_down for cause in answer.causes):
             found.starting.append(answer.object)
         if answer.object.resource == resources.NODES:
@@ -112,6 +115,13 @@ def ask_why(
     found.unjudged += (ref for ref in found.suspects.unjudged if ref.uid not in checks)
     found.gaps += report.gaps
     found.node_gaps += report.gaps if found.node_states[State.UNKNOWN] else []
+
+
+def _leads_in(answer: Answer) -> list[Finding]:
+    """Return the finding that keeps an answer from being an all-clear, though it is no problem."""
+    if answer.state not in (State.UNKNOWN, State.PROGRESSING):
+        return []
+    return [cause for cause in walk(answer.causes) if cause.is_a_lead][:1]
 
 
 def check_nodes(
@@ -156,6 +166,9 @@ def check_progress(
         )
     if aside := sum("progress" in problem.checks for problem in set_aside):
         parts.append(so_many_set_aside(aside))
+    if leads := answers.leads:
+        more = f", and {count(len(leads) - 1, 'more doubt')}" if leads[1:] else ""
+        parts.append(f"but {leads[0].headline}{more}")
     if answers.unexplained:
         parts.append(
             f"could not see why Pods are not ready in {listing(map(str, answers.unexplained), 2)}"
@@ -172,11 +185,12 @@ def check_progress(
             f"left out {count(past, 'run')} that failed over an hour ago, or before another"
         )
     command = commands.kstale("owners", "tree", *(() if namespace else ("-A",)))
-    if first := next(iter([*(one.ref for one in paused), *unjudged]), None):
+    named = [*(lead.object for lead in leads), *(one.ref for one in paused)]
+    if first := next(iter([*named, *unjudged]), None):
         command = commands.kstale("why", first.label, namespace=first.namespace)
     status = Health.of(problem=bool(own), unknown=is_unsure)
     command = own[0].fix[-1] if own else command
-    return Check("progress", status, "; ".join(parts), command, has_more=bool(paused))
+    return Check("progress", status, "; ".join(parts), command, has_more=bool(named))
 
 
 def summary_of(problems: Sequence[Problem]) -> str:

@@ -31,6 +31,7 @@ ANNOTATIONS = (
     IGNORE,
     "argocd.argoproj.io/tracking-id",
     "deployment.kubernetes.io/revision",
+    "ingress.kubernetes.io/backends",
     "karpenter.sh/do-not-disrupt",
     "karpenter.sh/do-not-evict",
     "kubectl.kubernetes.io/default-container",

@@ -57,6 +57,10 @@ class Assessment(Struct, frozen=True):
         """Whether a read failed, as opposed to a status that says nothing."""
         return any(Reason.UNREADABLE in cause.root_reasons for cause in self.causes)
 
+    def as_lead(self) -> "Assessment":
+        """Return the same assessment, marked as a sign of a fault that `doctor` should name."""
+        return replace(self, causes=tuple(replace(cause, is_a_lead=True) for cause in self.causes))
+
     def as_outage(self) -> "Assessment":
         """Return the same assessment, marked as serving nobody."""
         return replace(self, causes=tuple(replace(cause, is_down=True) for cause in self.causes))

@@ -106,8 +106,10 @@ class DoctorReport(Struct):
     """The problems that kstale/ignore or --since leaves out of the verdict."""
     unjudged: list[Ref] = []
     """The objects whose status says too little to judge by. They do not change the exit code."""
+    in_doubt: list[Ref] = []
+    """The objects that show a sign of a fault, but no proof. The same holds for them."""
     paused: list[Ref] = []
-    """The objects that hold back a change on purpose. They do not change the exit code either."""
+    """The objects that hold back a change on purpose. The same holds for them."""
     gaps: list[Gap] = []
     ignores_forbidden: Internal[bool] = False
     since: Internal[float | None] = None

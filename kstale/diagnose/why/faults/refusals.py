@@ -21,6 +21,7 @@ from kstale.model.limits import LONGEST_RETRY
 from kstale.model.objects import Object
 from kstale.model.reasons import Reason
 from kstale.model.resources import ACCOUNTS, PRIORITY_CLASSES, QUOTAS, RUNTIME_CLASSES
+from kstale.model.support.wording import listing
 
 _MISSING = {
     PRIORITY_CLASSES: r"no PriorityClass with name ([\w.-]+) was found",
@@ -34,6 +35,21 @@ def is_a_lost_race(quote: Quote) -> bool:
     Pods that are made at the same time compete to update their quota.
     """
     return "the object has been modified; please apply your changes" in quote.text
+
+
+def _for_a_missing_account(case: Case, name: str) -> Remedy:
+    """Advise on a missing ServiceAccount. One of its name elsewhere may have the rights for it."""
+    commands, namespace = case.view.commands, case.object.namespace
+    accounts = case.optional.maybe_objects(ACCOUNTS) if name != "default" else []
+    if homes := [str(account.namespace) for account in accounts if account.name == name]:
+        advice = (
+            f"There is one in {listing(homes)}. If that was meant, move it and its bindings here, "
+            "as a new one would have no rights. To see the bindings:"
+        )
+        words = ("get", "rolebindings,clusterrolebindings", "-o", "wide")
+        return Remedy(advice, (commands.kubectl(*words, namespace=homes[0]),))
+    create = commands.kubectl("create", "serviceaccount", name, namespace=namespace)
+    return Remedy("Create the ServiceAccount, or name another:", (create,))
 
 
 def refusal(case: Case, predicate: str, quote: Quote) -> Assessment:
@@ -55,8 +71,7 @@ def refusal(case: Case, predicate: str, quote: Quote) -> Assessment:
         if isinstance(made := case.optional.object(ACCOUNTS, namespace, account[1]), Object):
             return _retrying(case, "has its ServiceAccount now", quote, made.created)
         reason = Reason.REFERENCE_MISSING
-        create = commands.kubectl("create", "serviceaccount", account[1], namespace=namespace)
-        remedy = Remedy("Create the ServiceAccount, or name another:", (create,))
+        remedy = _for_a_missing_account(case, account[1])
         problem = (reason, f"serviceaccount/{account[1]} in {namespace}")
     named = ((kind, re.search(words, quote.text)) for kind, words in _MISSING.items())
     classes = [Reference(kind, None, found[1], "uses") for kind, found in named if found]

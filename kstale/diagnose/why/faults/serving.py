@@ -52,7 +52,7 @@ def _without_a_selector(case: Case) -> Assessment:
     if dig(case.spec, "type") == "ExternalName":
         return Assessment(State.SETTLED, decided_by=Remark("its type", "it is only a DNS name"))
     if ready := endpoints.count_ready(case.inventory, case.object):
-        quote = Remark("its EndpointSlices", f"have {count(ready, 'ready endpoint')}")
+        quote = Remark("its EndpointSlices", count(ready, "ready endpoint"))
         return Assessment(State.SETTLED, decided_by=quote)
     predicate = "has no selector, so kstale cannot tell what is behind it"
     return case.assessed(State.UNKNOWN, Reason.NO_STATUS, predicate)
@@ -84,7 +84,9 @@ def _by_pods(case: Case, pods: Sequence[Pod], used: Sequence[dict[str, Any]]) ->
         return unseen.next_step_due(case, f"has {so_far}, but no EndpointSlice", "no slice")
     if len(ready) < len(pods):
         case.note(f"{case.label} serves with only {so_far}.")
-    return Assessment(State.SETTLED, decided_by=Remark("its selector", f"has {so_far}"))
+    return Assessment(
+        State.SETTLED, decided_by=Remark("its Pods", f"{len(ready)} of {len(pods)} ready")
+    )
 
 
 def _objects(case: Case, pods: Sequence[Pod]) -> list[Object]:
@@ -162,7 +164,8 @@ def selects_nothing(case: Case, wanted: Labels) -> Assessment:
         excuse = f"The operator of {product} makes such Pods, and may have none to make."
     if excuse or case.view.failed_questions > failed_before:
         remedy = Remedy(f"{excuse} To see the labels that there are:".strip(), (show,))
-        return case.assessed(State.UNKNOWN, Reason.STATUS_UNCLEAR, predicate, remedy)
+        doubt = case.assessed(State.UNKNOWN, Reason.STATUS_UNCLEAR, predicate, remedy)
+        return doubt if excuse else doubt.as_lead()
     # A manifest often has a Service before its workload.
     if not case.is_overdue("selects nothing", target.created):
         return case.too_early(f"selects {selector}, which no Pod has yet")

@@ -35,9 +35,10 @@ def at_work(case: Case, reading: Reading, quotes: list[Quote], details: Remedy) 
     since = _last_step(case, reading)
     limit = _limit_of(case, age=case.now - since)
     if case.now - since <= limit.seconds:
-        return case.in_progress(
-            "is being worked on", since=since, limit=limit.seconds, quotes=quotes
-        )
+        took = case.now - since
+        if took <= LONGEST_START or not limit.is_a_guess:
+            return case.too_early("is being worked on", quotes)
+        return case.too_early(_has_said_so_for(took), quotes).as_lead()
     if reading.since is None:
         # A phase has no time, but it cannot have changed after the last write to the status.
         writes = [write.written for write in case.document.writes if write.is_to_status]
@@ -45,7 +46,7 @@ def at_work(case: Case, reading: Reading, quotes: list[Quote], details: Remedy) 
         if case.now - since <= limit.seconds or not (writes or case.age < _STILL_NEW):
             predicate = "says that it is being worked on, and nothing shows since when"
             return _in_doubt(case, predicate, quotes, details)
-    predicate = f"has said for {format_duration(case.now - since)} that it is being worked on"
+    predicate = _has_said_so_for(case.now - since)
     if limit.usual is not None:
         predicate += f", where others took about {format_duration(max(1, limit.usual))}"
     if limit.is_a_guess and _may_be_queued(case):
@@ -53,6 +54,10 @@ def at_work(case: Case, reading: Reading, quotes: list[Quote], details: Remedy) 
     return case.assessed(
         State.BLOCKED, Reason.STALLED, predicate, details, quotes=quotes, since=since
     )
+
+
+def _has_said_so_for(seconds: float) -> str:
+    return f"has said for {format_duration(seconds)} that it is being worked on"
 
 
 class _Limit(NamedTuple):
@@ -91,7 +96,8 @@ def _may_be_queued(case: Case) -> bool:
 
 def _in_doubt(case: Case, predicate: str, quotes: list[Quote], details: Remedy) -> Assessment:
     remedy = Remedy("That may be a slow task, or a stuck one. For more:", details.commands)
-    return case.assessed(State.UNKNOWN, Reason.STATUS_UNCLEAR, predicate, remedy, quotes=quotes)
+    found = case.assessed(State.UNKNOWN, Reason.STATUS_UNCLEAR, predicate, remedy, quotes=quotes)
+    return found.as_lead()
 
 
 def last_sign(case: Case, work: Work) -> float:

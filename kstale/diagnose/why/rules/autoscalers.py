@@ -52,7 +52,9 @@ def autoscaler(case: Case) -> Assessment:
     if fights := [
         cause for cause in walk(scaled.causes) if cause.reason == Reason.WRITERS_CONFLICT
     ]:
-        return case.assessed(State.BLOCKED, Reason.WAITING, "keeps being undone", below=fights)
+        return case.assessed(
+            State.BLOCKED, Reason.WAITING, "scales, but that keeps being undone", below=fights
+        )
     if active.get("reason") == "ScalingDisabled":
         case.note(f"{case.label} is off for as long as its target is scaled to zero.")
     elif active.get("status") == "False":

@@ -108,6 +108,10 @@ def unbound(case: Case, *, is_wanted: bool = False) -> Assessment:
     if not (has_failed or is_late or (driver and case.is_overdue("no driver", began))):
         return case.too_early(f"{predicate} yet", quotes)
     unfit = volumes.nearest_free_volume(case) if _nothing_makes_it(case) else []
+    # Kubernetes fills in the default class as soon as there is one.
+    is_untried = all(event.reason == "FailedBinding" for event in events)
+    if name is None and is_untried and phase != "Lost" and not volume_name:
+        predicate += ": it names no class, and there is no default StorageClass"
     return case.assessed(
         State.BLOCKED,
         CLAIM_UNBOUND,
@@ -206,9 +210,8 @@ def _nothing_makes_it(case: Case) -> str | None:
     name, by_hand = dig(case.spec, "storageClassName"), "Create a PersistentVolume that fits it"
     if dig(case.spec, "volumeName"):
         return None
-    # Kubernetes fills in the default class as soon as there is one.
     if name is None:
-        return "It names no class, and there is no default StorageClass. Mark one, or add a volume:"
+        return "Make a class the default, after installing its provisioner. Or add a volume:"
     if (found := _class_of(case)) and found.provisioner == "kubernetes.io/no-provisioner":
         return f"{by_hand}, as its class {name} makes none:"
     return None if name else f"{by_hand}, as it asks for one without a class:"

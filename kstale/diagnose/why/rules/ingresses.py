@@ -1,5 +1,7 @@
 """The rule for an Ingress."""
 
+import re
+
 from kstale.controllers.progress import activity
 from kstale.diagnose.why import registry
 from kstale.diagnose.why.case import Assessment, Case, worst_of
@@ -9,13 +11,16 @@ from kstale.model import resources
 from kstale.model.documents import Document, dig, loosely, mappings_in
 from kstale.model.findings import Quote, Remedy, State
 from kstale.model.gaps import Gap
+from kstale.model.limits import LONGEST_START
 from kstale.model.reasons import Reason
+from kstale.model.statuses import Tone, tone_of
 from kstale.model.support.clock import format_duration
 from kstale.model.support.wording import listing
 
 # A controller publishes an address, and an issuer a certificate, within a few minutes.
 TIME_TO_SET_UP = 300
 _CLASS_ANNOTATION = "kubernetes.io/ingress.class"
+_BACKENDS = "ingress.kubernetes.io/backends"
 _IS_THE_DEFAULT = "ingressclass.kubernetes.io/is-default-class"
 
 
@@ -52,7 +57,10 @@ def ingress(case: Case) -> Assessment:
     worst = worst_of(parts)
     if worst.is_trouble or worst.state is State.PROGRESSING:
         return worst
-    own = backends.refused_change(case) if addresses else _without_an_address(case)
+    if addresses:
+        own = backends.refused_change(case) or _fails_its_health_check(case)
+    else:
+        own = _without_an_address(case)
     if own or worst.causes:
         return worst_of([worst, own] if own else [worst])
     return Assessment(State.SETTLED, decided_by=Quote("status.loadBalancer", listing(addresses)))
@@ -67,6 +75,28 @@ def without_a_certificate(case: Case, missing: Assessment) -> Assessment:
     is_being_issued = is_young and case.document.annotations("*issuer")
     state = State.PROGRESSING if is_being_issued else backends.missing_for_now(case, []).state
     return case.waits_for(Assessment(state, missing.causes), "lacks a certificate")
+
+
+def _fails_its_health_check(case: Case) -> Assessment | None:
+    """Doubt an Ingress whose controller calls a backend unhealthy, though its Pods are ready.
+
+    An Ingress has no conditions, so that is in an annotation. It can be ten minutes out of date.
+    """
+    report = case.document.annotations(_BACKENDS).get(_BACKENDS, "")
+    if tone_of(" ".join(re.findall(r':\s*"(\w+)"', report))) not in (Tone.BAD, Tone.UNMET):
+        return None
+    quotes = [Quote(f"annotation {_BACKENDS}", report)]
+    predicate = "has ready Pods, but its load balancer last found a backend unhealthy"
+    if case.now - case.spec_written <= LONGEST_START:
+        return case.too_early(predicate, quotes)
+    advice = (
+        "Its health check may ask for another path or port than the Pods serve. "
+        "If they have only just recovered, this passes. For more:"
+    )
+    doubt = case.assessed(
+        State.UNKNOWN, Reason.STATUS_UNCLEAR, predicate, case.describe(advice), quotes=quotes
+    )
+    return doubt.as_lead()
 
 
 def _without_an_address(case: Case) -> Assessment:
@@ -95,7 +125,8 @@ def _without_an_address(case: Case) -> Assessment:
     if not _class_of(case.document):
         advice = "It names no class, so it may be that no controller takes it. To see the classes:"
     predicate = "has not been given an address by any controller"
-    return case.assessed(State.UNKNOWN, Reason.STATUS_UNCLEAR, predicate, Remedy(advice, look))
+    doubt = case.assessed(State.UNKNOWN, Reason.STATUS_UNCLEAR, predicate, Remedy(advice, look))
+    return doubt if _class_of(case.document) else doubt.as_lead()
 
 
 def _class_of(ingress: Document) -> str:

@@ -137,7 +137,7 @@ def _obstacle(pod: Case, refusal: str) -> _Obstacle | None:
         return None
     if not nodes:
         advice = "Label a Node, or change which Nodes it asks for."
-        return _Obstacle(f"no Node has {placement.demands_of(wishes)}", advice)
+        return _Obstacle(f"no Node has the labels {placement.demands_of(wishes)}", advice)
     if device := _unoffered_device(pod):
         advice = "Run the device plugin that offers it, on a Node that has the hardware."
         return _Obstacle(f"no Node offers {device}", advice)

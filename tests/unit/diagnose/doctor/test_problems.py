@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from kstale.diagnose.doctor.examination import Consultants, Scope, examine
 from kstale.model.reports.lag import LagReport
 from kstale.model.resources import PODS, Resources
-from kstale.output.doctor import show_doctor
+from kstale.output.doctor import show_doctor, verdict_of
 from kstale.output.page import Page
 from tests.sandbox.staging import owned_by
 from tests.unit.diagnose.doctor.asking import problems_in, report_on
@@ -163,3 +163,11 @@ def test_a_change_that_a_pause_holds_back_is_named_and_is_no_problem():
     assert (report.health.value, [ref.name for ref in report.paused]) == ("ok", ["web"])
     assert "deployment/web in shop is paused" in lines[0] and "Nothing is wrong" not in lines[0]
     assert "  kstale why deployment/web -n shop" in lines
+
+
+@pytest.mark.parametrize(("age", "names"), [(300, []), (1500, ["w"])])
+def test_work_that_takes_long_is_named_before_it_is_a_problem(age, names):
+    busy = condition("Ready", "False", "Creating", age=age)
+    report = report_on(widget({"observedGeneration": 5, "conditions": [busy]}))
+    assert (report.problems, [ref.name for ref in report.in_doubt]) == ([], names)
+    assert ("may be at fault" in verdict_of(report)) == bool(names)

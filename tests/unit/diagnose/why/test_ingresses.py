@@ -1,7 +1,10 @@
 """The rule for an Ingress."""
 
+import json
+
 import pytest
 
+from tests.unit.diagnose.doctor.asking import report_on
 from tests.unit.diagnose.why.asking import root_of, why
 from tests.unit.diagnose.why.test_services import SERVING, pod, service
 from tests.unit.in_memory import ago, body, node
@@ -39,3 +42,21 @@ def test_an_ingress_is_followed_to_its_service_its_port_and_its_pods(bodies, exp
 )
 def test_a_wrong_backend_is_shown_beside_what_there_is(wrong, words):
     assert root_of(wrong, *BACKEND, node()).message == words
+
+
+@pytest.mark.parametrize(
+    ("health", "age", "state"),
+    [
+        ("HEALTHY", 3600, "settled"),
+        ("Unknown", 3600, "settled"),
+        ("UNHEALTHY", 60, "progressing"),
+        ("UNHEALTHY", 3600, "unknown"),
+    ],
+)
+def test_what_its_load_balancer_says_of_its_backends_counts(health, age, state):
+    site = ingress(age=age)
+    report = json.dumps({"k8s-error-pages-80": "HEALTHY", "k8s-web-80": health})
+    site["metadata"]["annotations"] = {"ingress.kubernetes.io/backends": report}
+    assert why(site, *BACKEND, node())[0] == state
+    in_doubt = report_on(site, *BACKEND, node()).in_doubt
+    assert [ref.name for ref in in_doubt] == (["site"] if state == "unknown" else [])

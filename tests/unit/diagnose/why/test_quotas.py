@@ -60,3 +60,14 @@ def test_a_lost_race_for_a_quota_is_no_refusal():
     failure = condition("ReplicaFailure", "True", "FailedCreate", age=1, message=LOST_RACE)
     web = body("ReplicaSet", "web", spec={"replicas": 1}, status={"conditions": [failure]})
     assert why(web) == ("progressing", "InProgress")
+
+
+@pytest.mark.parametrize(("homes", "verb"), [([], "create serviceaccount"), (["other"], "get")])
+def test_a_missing_account_is_not_made_anew_if_its_rights_may_be_elsewhere(homes, verb):
+    said = 'pods "web-" is forbidden: serviceaccount "web" not found'
+    failure = condition("ReplicaFailure", "True", "FailedCreate", message=said)
+    status = {"observedGeneration": 1, "conditions": [failure]}
+    replicas = body("ReplicaSet", "rs", meta={"generation": 1}, spec={"replicas": 1}, status=status)
+    accounts = [body("ServiceAccount", "web", namespace=home) for home in homes]
+    (command,) = root_of(replicas, *accounts).fix
+    assert f" {verb} " in command

@@ -94,7 +94,7 @@ def test_a_target_port_that_no_container_declares_names_the_pod_and_its_ports():
 
 
 def test_a_settled_service_says_what_settles_it():
-    assert answer_about(service(), *SERVING, node()).decided_by.text == "has 1 of its 1 Pod ready"
+    assert answer_about(service(), *SERVING, node()).decided_by.text == "1 of 1 ready"
     assert "deployment/idle wants none now" in report_about(service(), IDLE).notes[0]
 
 
