@@ -65,7 +65,7 @@ class _Listing(Generic[B]):
     """The result of one list, with lookups that are built when they are first needed."""
 
     def __init__(
-        self, items: Sequence[B], version: str = "", objects: Sequence[Object] = ()
+        self, items: Sequence[B], version: str = "", objects: Sequence[Object] | None = None
     ) -> None:
         self.items = items
         self.version = version
@@ -298,11 +298,18 @@ class Cache:
         resource = self._as_served(resource)
         if shape := self.expected_shapes.get((resource, namespace is None)):
             found = self._list(resource, shape, namespace)
-            if not isinstance(found, Gap):
+            if not isinstance(found, Gap) and found.objects is not None:
                 return found.objects
-            if found.reason not in _FAILURES_OF_A_BODY:
+            if isinstance(found, Gap) and not _may_spare_the_metadata(found):
                 return found
         return self._reader.list(resource, Object, namespace)
+
+
+def _may_spare_the_metadata(failure: Gap) -> bool:
+    """Tell whether a list's metadata may be readable, though its bodies were not."""
+    # A list of all namespaces can be too much for the server in many ways.
+    is_wide = failure.namespace is None and failure.reason not in _DIFFERS_BY_NAMESPACE
+    return is_wide or failure.reason in _FAILURES_OF_A_BODY
 
 
 def _interleaved(scopes: list[Scope]) -> list[Scope]:

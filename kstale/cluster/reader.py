@@ -101,7 +101,7 @@ def decoded_as(shape: type[Any]) -> Any:
 
 def finished(resource: Resource, shape: type[T], decoded: Any) -> T:
     """Convert a value of the type that `decoded_as` gave into the `shape` that was asked for."""
-    if isinstance(decoded, msgspec.Raw):
+    if isinstance(decoded, msgspec.Raw) and get_origin(shape) is WithObject:
         (inner,) = get_args(shape)
         metadata = decoding.decode_json(decoded, Partial).metadata
         return cast(T, (decoding.decode_json(decoded, inner), to_object(resource, metadata)))

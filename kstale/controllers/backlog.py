@@ -199,12 +199,12 @@ def excuse_for(view: View, waiting: Waiting, ahead: float = 0) -> str | None:
         return None
     now = view.now() + ahead
     if work.verb is Verb.DELETED and work.is_overdue(now, NEW_FOR):
-        return "after a day that says little about its cache, so ask `kstale finalizers`"
+        return "that is over a day ago, so `kstale finalizers` is the one to ask"
     if work.child:
         allowance = work.child.allowance
     else:
         allowance = missed.pace_of(view, work.object.resource).allowance(work.verb)
-    if work.since and now - work.since < allowance.seconds:
+    if now - (work.since or now) < allowance.seconds:
         return allowance.reason
     if controller.state is ControllerState.RUNNING and work.since:
         started = started_at(view, controller)
@@ -268,8 +268,7 @@ def find_ignored(view: View, searches: Sequence[Search], threshold: float) -> Ba
         backlog.waited = patience.waited
         backlog.gaps += reading.gaps
     # A controller may have begun to work on them meanwhile.
-    ahead = reading.now() - view.now()
-    unexcused = _without_excused(optional, _unattended(reading, lasting), ahead, backlog)
+    unexcused = _without_excused(optional, _unattended(reading, lasting), 0, backlog)
     _sort_out(reading, unexcused, threshold, backlog)
     return backlog
 

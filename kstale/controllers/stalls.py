@@ -11,10 +11,10 @@ from kstale.controllers.candidates import Question
 from kstale.controllers.identify import identify
 from kstale.controllers.progress.history import history_of
 from kstale.controllers.progress.work import Work
-from kstale.controllers.rights import Grant, Rights
+from kstale.controllers.rights import RBAC_TYPES, Grant, Rights
 from kstale.model.controllers import Controller
 from kstale.model.limits import ROUNDING
-from kstale.model.objects import Ref
+from kstale.model.objects import Object, Ref
 from kstale.model.resources import EVENTS, LEASES, SECRETS, Resource
 
 _TO_FOLLOW = ("list", "watch")
@@ -80,8 +80,7 @@ def stall_of(view: View, controller: Controller, works: Sequence[Work]) -> Stall
 
     oldest = {work.watched: work for work in reversed(works)}.values()
     last_answer = max(history.last_answer for history in histories.values())
-    grants, first = _grants_of(view, controller), works[0].object
-    served = view.shared(identify, Question(first.resource)).namespaces
+    grants = _grants_of(view, controller)
     return Stall(
         controller,
         works,
@@ -92,8 +91,20 @@ def stall_of(view: View, controller: Controller, works: Sequence[Work]) -> Stall
         restarted=started if began and started > began + ROUNDING else None,
         missing=next((right for work in oldest for right in _lacks_for(grants, work)), None),
         unwatchable=list(_unwatchable(view, grants, works[0])),
-        confined_to=() if first.namespace in served else served,
+        confined_to=_confined_to(view, works[0].object),
     )
+
+
+def _confined_to(view: View, waiting: Object) -> Sequence[str]:
+    """Return the namespaces to which RBAC limits an operator, if this object is in another."""
+    places = view.shared(identify, Question(waiting.resource)).namespaces
+    answered = history_of(view, waiting.resource).answered
+    served = {None, *places, *(one.identity.namespace for one in answered)}
+    # Few dumps prove a list whole, so there it has to do that they hold each type.
+    is_all_read = view.shared(Rights).saw_all or (
+        view.is_frozen and not any(view.cannot_list(kind, None) for kind in RBAC_TYPES)
+    )
+    return places if is_all_read and waiting.namespace not in served else ()
 
 
 def _grants_of(view: View, controller: Controller) -> list[Grant]:

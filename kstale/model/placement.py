@@ -1,4 +1,4 @@
-"""Which Nodes a Pod may run on, by its selector, its node affinity and its tolerations.
+"""The shape of a Node, and which Nodes a Pod may run on: selectors, affinity and taints.
 
 The DaemonSet controller and the scheduler both begin with these tests.
 """
@@ -10,11 +10,76 @@ import msgspec
 
 from kstale.model.decoding import Shape
 from kstale.model.documents import dig
-from kstale.model.pod_shapes import Node, Placement, Taint, Toleration
+from kstale.model.pod_shapes import Metadata, last_time_of
 from kstale.model.selectors import Requirement
+from kstale.model.shapes import ObjectStatus
+from kstale.model.support.clock import parse_time
 
 _KNOWN_OPERATORS = {"", "Equal", "In", "NotIn", "Exists", "DoesNotExist"}
 _REQUIRED = "nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms"
+_START_UP_TAINTS = ("/uninitialized", "/unregistered", "/agent-not-ready")
+CORDON_TAINT = "node.kubernetes.io/unschedulable"
+_REMOVAL_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted")
+
+
+class Taint(Shape, frozen=True):
+    key: str = ""
+    value: str = ""
+    effect: str = ""
+    time_added: str | None = None
+
+
+class _NodeSpec(Shape, frozen=True):
+    unschedulable: bool = False
+    taints: tuple[Taint, ...] | None = None
+
+
+class Node(Shape, frozen=True):
+    metadata: Metadata
+    spec: _NodeSpec = _NodeSpec()
+    status: ObjectStatus = ObjectStatus()
+
+    @property
+    def ready(self) -> bool:
+        condition = self.status.condition("Ready")
+        return condition is not None and condition.status == "True"
+
+    @property
+    def is_cordoned(self) -> bool:
+        """Whether a person has cordoned it, or an autoscaler is about to remove it."""
+        return self.spec.unschedulable or any(map(self.has_taint, _REMOVAL_TAINTS))
+
+    @property
+    def cordoned_at(self) -> float | None:
+        """When it was cordoned. If no taint says, the last edit of its spec is the latest time."""
+        taints = (taint for taint in self.spec.taints or () if taint.key == CORDON_TAINT)
+        edits = (
+            one for one in self.metadata.managed_fields or () if one.fields_v1.spec is not None
+        )
+        return parse_time(next((taint.time_added for taint in taints), None)) or last_time_of(edits)
+
+    @property
+    def start_up_taints(self) -> list[str]:
+        """The taints that a Node joins with, and that some program must then remove."""
+        keys = (taint.key for taint in self.spec.taints or ())
+        return [key for key in keys if key.endswith(_START_UP_TAINTS)]
+
+    def has_taint(self, key: str) -> bool:
+        return any(taint.key == key for taint in self.spec.taints or ())
+
+
+class Toleration(Taint, frozen=True):
+    operator: str = ""
+
+
+class Placement(Shape, frozen=True):
+    """The part of a Pod's spec that says which Nodes it may run on."""
+
+    node_name: str = ""
+    node_selector: dict[str, str] | None = None
+    affinity: dict[str, Any] | None = None
+    tolerations: tuple[Toleration, ...] | None = None
+    host_network: bool = False
 
 
 class Term(Shape, frozen=True):

@@ -1,12 +1,11 @@
-"""The shapes of Pods, of the Nodes that they run on, and of the workloads that count them.
+"""The shapes of Pods, and of the workloads that count them.
 
 A large cluster has tens of thousands of Pods, and `lag` and `doctor` hold them all. So a Pod drops
 what is not needed as soon as it is decoded, and Pods share the parts that they have in common.
 """
 
 import functools
-from collections.abc import Hashable, Iterable
-from typing import Any
+from collections.abc import Hashable, Iterable, Mapping
 
 import msgspec
 from msgspec.structs import force_setattr
@@ -14,12 +13,7 @@ from msgspec.structs import force_setattr
 from kstale.model.decoding import Shape
 from kstale.model.objects import Stamp
 from kstale.model.selectors import Selector
-from kstale.model.shapes import ObjectStatus
 from kstale.model.support.clock import parse_time
-
-_START_UP_TAINTS = ("/uninitialized", "/unregistered", "/agent-not-ready")
-CORDON_TAINT = "node.kubernetes.io/unschedulable"
-_REMOVAL_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted")
 
 
 class _Present(Shape, frozen=True):
@@ -77,13 +71,13 @@ class Metadata(Stamp, frozen=True):
 
     @property
     def status_written(self) -> float | None:
-        return _latest(
+        return last_time_of(
             write for write in self.managed_fields or () if write.subresource == "status"
         )
 
     @property
     def last_edited(self) -> float | None:
-        return _latest(write for write in self.managed_fields or () if not write.subresource)
+        return last_time_of(write for write in self.managed_fields or () if not write.subresource)
 
     @property
     def unseen_spec_written(self) -> float | None:
@@ -96,11 +90,11 @@ class Metadata(Stamp, frozen=True):
         if not all(write.time for write in edits):
             return None
         # An entry from before the last status write is about a spec that was already observed.
-        written = _latest(edits)
+        written = last_time_of(edits)
         return written if written and written > (self.status_written or 0) else None
 
 
-def _latest(writes: Iterable[Write]) -> float | None:
+def last_time_of(writes: Iterable[Write]) -> float | None:
     return parse_time(max((write.time or "" for write in writes), default=None))
 
 
@@ -223,6 +217,11 @@ def _shared_labels(pairs: tuple[tuple[str, str], ...]) -> dict[str, str]:
     return dict(pairs)
 
 
+def without_revision(owner_name: str, pod_labels: Mapping[str, str]) -> str:
+    """Return the name of a Pod's controller. For a Deployment's ReplicaSet, drop the hash."""
+    return owner_name.removesuffix(f"-{pod_labels.get('pod-template-hash')}")
+
+
 class Pod(Shape, frozen=True):
     metadata: Metadata
     spec: _PodSpec = _PodSpec()
@@ -284,10 +283,10 @@ class Pod(Shape, frozen=True):
     @property
     def workload(self) -> tuple[str, str]:
         """The kind of its controller, and that one's name without a Deployment's revision."""
-        owner, labels = self.metadata.owner, self.metadata.labels or {}
+        owner = self.metadata.owner
         if owner is None:
             return "Pod", self.metadata.name
-        return owner.kind, owner.name.removesuffix(f"-{labels.get('pod-template-hash')}")
+        return owner.kind, without_revision(owner.name, self.metadata.labels or {})
 
     @property
     def is_being_changed(self) -> bool:
@@ -381,63 +380,3 @@ class Workload(Publisher, frozen=True):
 
     spec: _WorkloadSpec = _WorkloadSpec()
     status: WorkloadStatus = WorkloadStatus()
-
-
-class Taint(Shape, frozen=True):
-    key: str = ""
-    value: str = ""
-    effect: str = ""
-    time_added: str | None = None
-
-
-class _NodeSpec(Shape, frozen=True):
-    unschedulable: bool = False
-    taints: tuple[Taint, ...] | None = None
-
-
-class Node(Shape, frozen=True):
-    metadata: Metadata
-    spec: _NodeSpec = _NodeSpec()
-    status: ObjectStatus = ObjectStatus()
-
-    @property
-    def ready(self) -> bool:
-        condition = self.status.condition("Ready")
-        return condition is not None and condition.status == "True"
-
-    @property
-    def is_cordoned(self) -> bool:
-        """Whether a person has cordoned it, or an autoscaler is about to remove it."""
-        return self.spec.unschedulable or any(map(self.has_taint, _REMOVAL_TAINTS))
-
-    @property
-    def cordoned_at(self) -> float | None:
-        """When it was cordoned. If no taint says, the last edit of its spec is the latest time."""
-        taints = (taint for taint in self.spec.taints or () if taint.key == CORDON_TAINT)
-        edits = (
-            one for one in self.metadata.managed_fields or () if one.fields_v1.spec is not None
-        )
-        return parse_time(next((taint.time_added for taint in taints), None)) or _latest(edits)
-
-    @property
-    def start_up_taints(self) -> list[str]:
-        """The taints that a Node joins with, and that some program must then remove."""
-        keys = (taint.key for taint in self.spec.taints or ())
-        return [key for key in keys if key.endswith(_START_UP_TAINTS)]
-
-    def has_taint(self, key: str) -> bool:
-        return any(taint.key == key for taint in self.spec.taints or ())
-
-
-class Toleration(Taint, frozen=True):
-    operator: str = ""
-
-
-class Placement(Shape, frozen=True):
-    """The part of a Pod's spec that says which Nodes it may run on."""
-
-    node_name: str = ""
-    node_selector: dict[str, str] | None = None
-    affinity: dict[str, Any] | None = None
-    tolerations: tuple[Toleration, ...] | None = None
-    host_network: bool = False

@@ -1,8 +1,8 @@
 """One class for each built-in kind, with the fields that kstale reads of it.
 
 A list is decoded straight into such a *shape*, which skips every other field. The View caches by
-shape, so code that uses the same one also shares the request. Pods, Nodes and workloads are in
-`pod_shapes.py`.
+shape, so code that uses the same one also shares the request. Pods and workloads are in
+`pod_shapes.py`, and Nodes in `placement.py`.
 """
 
 from kstale.model.decoding import Shape

@@ -54,12 +54,12 @@ def verdict_of(report: doctor.DoctorReport) -> str:
         verdict += f", but could not judge {count(len(report.unjudged), 'object')}"
     elif not (report.set_aside or _worth_a_look(report)):
         verdict = f"Nothing is wrong in {scope}"
-    if _worth_a_look(report) and report.health is not Health.PROBLEM:
-        verdict += f"; {_worth_a_look(report)}"
     verdict += set_aside_clause(report.set_aside)
     verdict += f", without checking {listing(report.skipped, 8)}" if report.skipped else ""
     verdict += not_allowed(report.gaps, report.ignores_forbidden)
     verdict += f", and the checks {listing(report.left_out, 8)}" if report.left_out else ""
+    if _worth_a_look(report) and report.health is not Health.PROBLEM:
+        verdict += f"; {_worth_a_look(report)}"
     is_restricted = any(gap.reason == "Forbidden" and not gap.namespace for gap in report.gaps)
     return verdict + ("; use -A for all" if report.namespace and not is_restricted else "")
 
@@ -68,7 +68,7 @@ def _worth_a_look(report: doctor.DoctorReport) -> str:
     """Name what is no problem, and yet not well."""
     clauses = []
     if report.in_doubt:
-        clauses.append(f"{listing(map(str, report.in_doubt), 2)} may be at fault")
+        clauses.append(f"{listing(map(str, report.in_doubt), 2)} may not be well")
     if paused := report.paused:
         verb = "is" if len(paused) == 1 else "are"
         clauses.append(f"{listing(map(str, paused), 2)} {verb} paused, so a change waits")

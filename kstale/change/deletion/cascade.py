@@ -21,7 +21,8 @@ from kstale.model.controllers import ControllerState
 from kstale.model.documents import Document, loosely
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import FOREGROUND, ORPHAN, Labelled, Object
-from kstale.model.pod_shapes import Node, Pod
+from kstale.model.placement import Node
+from kstale.model.pod_shapes import Pod
 from kstale.model.reports.delete import Fate, Policy, Uninstall
 from kstale.model.reports.owners import Validity
 from kstale.model.selectors import Selector

@@ -89,7 +89,7 @@ class DumpReader(MemoryReader):
             # A bundle of one namespace lists only that Namespace, so look for the standard ones.
             return (kind, None) in whole and namespaces.keys() >= _IN_EVERY_CLUSTER
         if namespace or not resource.namespaced:
-            return (kind, namespace) in whole or kind in self._contents.spanning
+            return (kind, namespace) in whole
         places = self._held.get(resource, {})
         if not (places and self._is_whole(NAMESPACES, None)):
             return False
@@ -112,9 +112,7 @@ class DumpReader(MemoryReader):
 
     def _gap_in_dump(self, resource: Resource, namespace: str | None) -> Gap | None:
         places = self._held.get(resource, {})
-        if (namespace in places if namespace else places) or _kind(
-            resource
-        ) in self._contents.spanning:
+        if namespace in places if namespace else places:
             return None
         return Gap(resource.name, namespace, NOT_IN_DUMP, _LACKS)
 

@@ -20,8 +20,9 @@ from kstale.model.gaps import Gap, Unreadable
 from kstale.model.limits import LATE, ROUNDING
 from kstale.model.objects import Object
 from kstale.model.pod_shapes import Pod
-from kstale.model.resources import DAEMON_SETS, PODS, STATEFUL_SETS
-from kstale.model.support.clock import clock
+from kstale.model.resources import DAEMON_SETS, LEASES, PODS, STATEFUL_SETS
+from kstale.model.shapes import Lease
+from kstale.model.support.clock import clock, parse_time
 from kstale.model.support.parallel import in_parallel
 from kstale.model.support.wording import count
 
@@ -125,7 +126,7 @@ class Follower:
     def _without_the_proven(self, disagreeing: Sequence[Comparison]) -> list[Comparison]:
         """Record as overdue what needs no second reading, and return the rest.
 
-        That takes a controller which has long answered nothing, as one that works may only be slow.
+        That takes a controller which has long answered nothing, and has not just started.
         """
         progress = self._progress
         long_ago = progress.now - self._threshold - _LONG_SILENCE
@@ -133,7 +134,9 @@ class Follower:
             duty, found = comparison.duty, comparison.disagreement
             outcome = progress.outcomes[duty]
             is_silent = duty.is_of_one_list and (outcome.answered or 0) < long_ago
-            if is_silent and found and found.since and found.since < long_ago:
+            if not (is_silent and found and found.since and found.since < long_ago):
+                continue
+            if self._view.shared(_leader_since, duty.component) < long_ago:
                 outcome.overdue.append(Wait.of(comparison, progress.now - found.since - ROUNDING))
                 outcome.remaining.add(comparison.metadata.uid)
                 self._at_fault.add(duty.controller)
@@ -311,6 +314,12 @@ class Follower:
             has_queue and is_recent
         )
         return bool(is_at_work) and outcome.late_answers <= WORKERS
+
+
+def _leader_since(view: View, component: str) -> float:
+    """Return when a component last took its Lease, or 0 if nothing shows."""
+    lease = view.with_own_gaps().body(LEASES, Lease, "kube-system", component)
+    return (parse_time(lease.spec.acquire_time) or 0) if isinstance(lease, Lease) else 0
 
 
 # Running the rules on one reading of the cluster.

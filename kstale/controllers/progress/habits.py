@@ -81,18 +81,22 @@ class Habits:
         delays = self._delays[resource]
         return statistics.median_low(delays) if delays else None
 
-    def allowance(self, resource: Resource, *, has_moved_on: bool) -> Allowance:
+    def allowance(self, resource: Resource, since: float | None, last_reaction: float) -> Allowance:
         """Return how long a change to such a child may wait, if the operator is healthy.
 
-        Only one that is shown to watch them gets no time. One that `has_moved_on` to other
-        children since the change may have a timer for each object.
+        Only one that is shown to watch them gets no time. One that has reacted to another child
+        `since` the change may have a timer for each object.
         """
         delays = self._delays[resource]
         late = [delay for delay in delays if delay > AT_ONCE]
-        signs_of_polling = len(late) + self._in_rounds[resource]
+        # A change with no date never outlasts an allowance, so for that only sure signs count.
+        signs_of_polling = len(late) + (self._in_rounds[resource] if since else 0)
         if len(delays) - len(late) < _PROMPT_FOR_EACH_LATE * signs_of_polling:
-            return Allowance(max(_SHORTEST_POLL, _TIMES_THE_SLOWEST * max(late, default=0)))
-        if has_moved_on or not delays:
+            seconds = max(_SHORTEST_POLL, _TIMES_THE_SLOWEST * max(late, default=0))
+            return Allowance(seconds) if late else Allowance(seconds, _MAY_POLL)
+        if since is None:
+            return Allowance()
+        if last_reaction > since or not delays:
             return Allowance(_SHORTEST_POLL, _MAY_POLL)
         return Allowance(_IF_BARELY_KNOWN if len(delays) < _ENOUGH else 0, _MAY_POLL)
 

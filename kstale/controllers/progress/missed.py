@@ -13,7 +13,7 @@ from kstale.cluster.view import View
 from kstale.controllers.progress import kopf_records, pauses
 from kstale.controllers.progress.activity import Activity, is_a_bystander
 from kstale.controllers.progress.children import Children
-from kstale.controllers.progress.families import Family, Mismatch, Sort
+from kstale.controllers.progress.families import Family, Sort
 from kstale.controllers.progress.habits import Habits
 from kstale.controllers.progress.pace import Pace
 from kstale.controllers.progress.work import Allowance, ChildChange, Verb, Work
@@ -145,25 +145,20 @@ def _by_its_status(view: View, first: View, search: Search, family: Family) -> C
             # A later reading may show that the operator has reacted meanwhile.
             learned = (habits, view.shared(_learn, search))
             reacted = max(one.last_reaction(watched) for one in learned)
-            has_moved_on = mismatch.since is not None and reacted > mismatch.since
+            usual = habits.usual_delay(watched)
+            allowance = habits.allowance(watched, mismatch.since, reacted)
+            if mismatch.sort is Sort.END and usual is None:
+                allowance = Allowance(_TIME_TO_END_A_RUN, "its operator may be about to end it")
             return ChildChange(
                 watched,
                 mismatch.text,
                 mismatch.since,
                 mark=family.counts.get(mismatch.field, family.written),
-                usual_delay=habits.usual_delay(watched),
-                allowance=_allowance(habits, watched, mismatch, has_moved_on),
+                usual_delay=usual,
+                allowance=allowance,
                 last_followed=habits.last_followed(watched),
             )
     return None
-
-
-def _allowance(
-    habits: Habits, watched: Resource, mismatch: Mismatch, has_moved_on: bool
-) -> Allowance:
-    if mismatch.sort is Sort.END and habits.usual_delay(watched) is None:
-        return Allowance(_TIME_TO_END_A_RUN, "its operator may be about to end the run")
-    return habits.allowance(watched, has_moved_on=has_moved_on)
 
 
 def _by_its_set(view: View, search: Search, family: Family) -> ChildChange | None:

@@ -37,7 +37,8 @@ class Pace:
             every = [delay for delays in self._delays.values() for delay in delays]
             usual = min(statistics.median_low(every), max(own or every)) if every else 0
         # An edit that joins another in the queue seems to be answered sooner than it was.
-        usual = max(usual, statistics.median_low(self._times_to_start or [0]))
+        if len(self._times_to_start) >= _ENOUGH:
+            usual = max(usual, statistics.median_low(self._times_to_start))
         return Allowance(2 * usual if usual > AT_ONCE else 0)
 
     def _learn(self, family: Family) -> None:

@@ -54,7 +54,9 @@ def with_safe_advice(
         if remedy.removal:
             remedy = Remedy(f"The fix removes a finalizer. {_ASK}", (ask,))
         elif not view.commands.writes.isdisjoint(remedy.commands):
-            remedy = Remedy(f"{remedy.advice.rstrip(':.')}. {_ASK}", (ask,))
+            # The last of several sentences only leads into the command.
+            idea = remedy.advice.rpartition(". ")[0] or remedy.advice.rstrip(":.")
+            remedy = Remedy(f"{idea}. {_ASK}", (ask,))
         return replace(cause, remedy=remedy, causes=tuple(map(made_safe, cause.causes)))
 
     return tuple(map(made_safe, causes))

@@ -5,7 +5,7 @@ from kstale.model.findings import Finding, Remedy
 from kstale.model.gaps import Gap, Missing
 from kstale.model.limits import ROUNDING
 from kstale.model.objects import Ref
-from kstale.model.pod_shapes import Node
+from kstale.model.placement import Node
 from kstale.model.reasons import Reason
 from kstale.model.resources import NODES
 from kstale.model.support.clock import format_duration, parse_time

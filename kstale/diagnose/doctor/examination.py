@@ -185,7 +185,7 @@ def _sum_up(
             scope.ignores_forbidden,
         )
         lines.append((check, answers.gaps))
-        report.unjudged, report.paused = answers.unjudged, [one.ref for one in answers.paused]
+        report.unjudged, report.paused = answers.unjudged, [one.ref for one in answers.held_back]
         report.in_doubt = list(dict.fromkeys(lead.object for lead in answers.leads))
     _add_checks(lines, report, is_a_dump=view.is_frozen)
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from msgspec import Struct, field
 
 from kstale.cluster.view import View
+from kstale.controllers.progress.specs import WORKLOADS
 from kstale.diagnose.causes.live import LiveQuestions
 from kstale.diagnose.doctor.checks import all_good
 from kstale.diagnose.doctor.complaints import Complaint, of_answer
@@ -43,6 +44,13 @@ class Answers(Struct):
     nodes: int = 0
     node_states: Counter[State] = field(default_factory=Counter)
     node_gaps: list[Gap] = []
+
+    @property
+    def held_back(self) -> list[Object]:
+        """Those of the paused that leave a change undone, unlike a suspended Job or CronJob."""
+        return [
+            one for one in self.paused if one.resource in WORKLOADS or not one.resource.built_in
+        ]
 
 
 def pick(
@@ -167,8 +175,8 @@ def check_progress(
     if aside := sum("progress" in problem.checks for problem in set_aside):
         parts.append(so_many_set_aside(aside))
     if leads := answers.leads:
-        more = f", and {count(len(leads) - 1, 'more doubt')}" if leads[1:] else ""
-        parts.append(f"but {leads[0].headline}{more}")
+        more = f", and {len(leads) - 1:,} more" if leads[1:] else ""
+        parts.append(f"in doubt: {leads[0].headline}{more}")
     if answers.unexplained:
         parts.append(
             f"could not see why Pods are not ready in {listing(map(str, answers.unexplained), 2)}"
@@ -185,7 +193,7 @@ def check_progress(
             f"left out {count(past, 'run')} that failed over an hour ago, or before another"
         )
     command = commands.kstale("owners", "tree", *(() if namespace else ("-A",)))
-    named = [*(lead.object for lead in leads), *(one.ref for one in paused)]
+    named = [*(lead.object for lead in leads), *(one.ref for one in answers.held_back)]
     if first := next(iter([*named, *unjudged]), None):
         command = commands.kstale("why", first.label, namespace=first.namespace)
     status = Health.of(problem=bool(own), unknown=is_unsure)

@@ -22,7 +22,8 @@ from kstale.model import resources, statuses
 from kstale.model.gaps import Gap
 from kstale.model.limits import HISTORY_AFTER
 from kstale.model.objects import Object, Ref
-from kstale.model.pod_shapes import Node, Pod
+from kstale.model.placement import Node
+from kstale.model.pod_shapes import Pod
 from kstale.model.summaries import Summary
 from kstale.model.support.parallel import in_parallel
 

@@ -40,6 +40,7 @@ ANNOTATIONS = (
     "kubernetes.io/service-account.uid",
     "ingressclass.kubernetes.io/is-default-class",
     "meta.helm.sh/release-*",
+    "volume.beta.kubernetes.io/storage-class",
     "volume.kubernetes.io/selected-node",
     "volume.kubernetes.io/storage-provisioner",
     "cert-manager.io/*issuer",

@@ -25,6 +25,7 @@ from kstale.model.controllers import Controller
 from kstale.model.findings import NO_REMEDY, Finding, Quote, Remedy, State, group_alike
 from kstale.model.limits import LONGEST_RETRY
 from kstale.model.objects import Object
+from kstale.model.pod_shapes import without_revision
 from kstale.model.reasons import Reason
 from kstale.model.reports.lag import LagReport
 from kstale.model.resources import PODS
@@ -327,8 +328,8 @@ class Case(Struct, frozen=True, eq=False, dict=True):
         owner = next((owner for owner in self.object.owners if owner.controller), None)
         if self.object.resource != PODS or owner is None:
             return ()
-        revision = self.document.labels.get("pod-template-hash")
-        return reason, f"{self.object.namespace}/{owner.name.removesuffix(f'-{revision}')}"
+        workload = without_revision(owner.name, self.document.labels)
+        return reason, f"{self.object.namespace}/{workload}"
 
 
 # Where an object stands: its state, and the causes that explain it.

@@ -16,7 +16,7 @@ from kstale.diagnose.why.tracer import WhyTracer
 from kstale.graph.ownership import Ownership
 from kstale.model.documents import Document
 from kstale.model.objects import Object, by_type
-from kstale.model.pod_shapes import Node
+from kstale.model.placement import Node
 from kstale.model.resources import NODES, PODS
 from kstale.model.support.parallel import in_parallel
 

@@ -147,7 +147,7 @@ def _serves_elsewhere(stall: Stall, advice: _Advice) -> Cause:
         f"A restart will not help. Let it serve {oldest.namespace}, or move {oldest.label}. "
         "To see how it is set up"
     )
-    conclusion = f"{rights}, so it does not serve {oldest.namespace}"
+    conclusion = f"{rights}, so it probably does not serve {oldest.namespace}"
     return Cause(Reason.CONTROLLER_FORBIDDEN, [conclusion], [step])
 
 

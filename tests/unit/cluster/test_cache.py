@@ -1,11 +1,12 @@
 """How much the View's cache asks for."""
 
+import msgspec
 import pytest
 from msgspec.structs import replace
 
 from kstale.cluster.cache import FEW_IN_A_ROW
 from kstale.diagnose.owners.trees import StatusBody
-from kstale.model.documents import Document
+from kstale.model.documents import Document, loosely
 from kstale.model.gaps import MISSING, Gap, Unreadable
 from kstale.model.objects import Object
 from kstale.model.resources import CONFIG_MAPS
@@ -68,6 +69,21 @@ def test_one_list_serves_a_scan_and_the_bodies_that_another_thread_asks_for():
     (document,) = view.for_another_thread().need(WIDGETS, Document)
     (found,) = view.objects(WIDGETS)
     assert (document.metadata.name, found.name, asked) == ("w", "w", [None])
+
+
+def test_a_scan_goes_on_where_the_bodies_of_all_namespaces_are_too_much():
+    view = view_of(body("Widget", "w"))
+    list_them, timeout = view._reader.list, Gap(WIDGETS.name, None, "Timeout", "")
+    view._reader.list = lambda r, shape, *rest: (
+        list_them(r, shape, *rest) if shape is Object else timeout
+    )
+    view.expect_bodies([WIDGETS], Document, everywhere=True)
+    assert [found.name for found in view.objects(WIDGETS)] == ["w"]
+
+
+def test_a_list_can_be_had_undecoded():
+    (raw,) = view_of(body("Widget", "w")).select(WIDGETS, msgspec.Raw, "shop", None)
+    assert loosely(raw)["metadata"]["name"] == "w"
 
 
 def test_an_object_has_its_type_as_discovery_describes_it():

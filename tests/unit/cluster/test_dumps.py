@@ -15,11 +15,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kstale.cluster.dumps import files
-from kstale.cluster.dumps.reader import DumpReader
 from kstale.controllers.finder import SEARCHED_TYPES
 from kstale.diagnose.snapshot.trimming import pick, tree_of
 from kstale.model.gaps import Gap
-from kstale.model.objects import Object
 from kstale.model.resources import EVENTS, NAMESPACES, NODES, PODS
 from tests.cluster.reports import root
 from tests.sandbox.broken import EXAMPLE
@@ -425,11 +423,3 @@ def test_what_a_bundle_has_copied_from_a_pod_is_no_gap(kstale, collected, is_pac
 
 def test_an_empty_tar_holds_nothing(kstale):
     assert gaps_of_files(kstale, folder_of(kstale, {"a.tar": bytes(1024), "b.json": AS_LIST})) == []
-
-
-def test_a_list_that_spans_namespaces_is_whole_in_those_where_it_has_nothing(tmp_path):
-    items = [{"metadata": {"name": "a", "namespace": place}} for place in ("one", "two")]
-    listed = {"apiVersion": "v1", "kind": "PodList", "metadata": {"resourceVersion": "9"}}
-    (tmp_path / "pods.json").write_text(json.dumps(listed | {"items": items}))
-    dump = DumpReader(str(tmp_path / "pods.json"), lambda _: None)
-    assert (dump.list(PODS, Object, "three"), dump.doubt(PODS, "three")) == ([], None)

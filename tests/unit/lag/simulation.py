@@ -73,7 +73,7 @@ class Simulation:
             widgets = self._moments[int(time * _STEPS_A_SECOND)]
             bodies = (body for widget in widgets for body in self._bodies_of(widget))
             view = view_of(*bodies, *families.installation(), now=NOW + time)
-            view.fresh = reading
+            view.fresh, view.now = reading, lambda: NOW + start + fake_clock.elapsed - began
             return view
 
         return reading()

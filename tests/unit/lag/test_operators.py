@@ -198,6 +198,10 @@ NOT_MISSED = {
         *family("fourth", 499, 500, 1, readyReplicas=1),
     ],
     "nothing shows how quickly it follows": family("w", BORN - 21, 20, 0, readyReplicas=1),
+    "it polls, and a Pod is gone": [
+        *with_workers("w", 900, [(True, BORN)], readyWorkers=2, desiredWorkers=2),
+        *with_workers("other", 455, [(True, 500)], readyWorkers=1),
+    ],
     "it was prompt once": [*family("w", BORN - 21, 4, 0, readyReplicas=1), *WATCHED[:2]],
     "it has written two statuses in one second": [
         *family("w", 300, 20, 0, readyReplicas=1),
@@ -333,6 +337,23 @@ CAUSES = {
     ),
     "an edit, after one earlier stall": (
         [edited("w", 8), parent("late", 480, edited=500), SETTLED, parent("too", BORN), *OPERATOR],
+        None,
+        "InformerStale",
+        "cannot decode widget/w",
+    ),
+    "an edit, after one child that was made late": (
+        [
+            edited("w", 200),
+            *(parent(f"p{age}", age, edited=age) for age in (500, 600, 700)),
+            deployment(parent("p500", 500), 1, 500, born=BORN - 110),
+            *OPERATOR,
+        ],
+        None,
+        "InformerStale",
+        "cannot decode widget/w",
+    ),
+    "it has answered where it seems to have no rights": (
+        [edited("w", 30), SETTLED, *confined_to_its_namespace()],
         None,
         "InformerStale",
         "cannot decode widget/w",

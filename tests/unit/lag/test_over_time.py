@@ -164,3 +164,10 @@ def unplaced(name, age, refused=None):
 def test_only_a_long_silent_scheduler_is_stale_at_one_reading(lag, fake_clock, pods, is_watched):
     assert [row[:2] for row in stale(lag(lambda _: pods))] == [("scheduler", "pods")]
     assert (fake_clock.elapsed > THRESHOLD) == is_watched
+
+
+def test_a_scheduler_that_has_just_started_gets_the_threshold_to_catch_up(lag):
+    taken = lease("node", 0, "kube-scheduler", "kube-system")
+    taken["spec"]["acquireTime"] = ago(1)
+    report = lag(lambda elapsed: [taken, unplaced("old", 600, refused=1 if elapsed else None)])
+    assert stale(report) == set()

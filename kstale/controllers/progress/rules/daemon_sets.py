@@ -12,7 +12,8 @@ from kstale.controllers.progress.inventory import Inventory
 from kstale.controllers.progress.rules import counting
 from kstale.model import placement
 from kstale.model.decoding import Shape
-from kstale.model.pod_shapes import Node, Placement, Pod, Publisher, Taint
+from kstale.model.placement import Node, Placement, Taint
+from kstale.model.pod_shapes import Pod, Publisher
 from kstale.model.resources import DAEMON_SETS, NODES, PODS
 from kstale.model.selectors import Selector
 from kstale.model.support.wording import count

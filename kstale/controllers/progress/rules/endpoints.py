@@ -16,7 +16,8 @@ from kstale.model import shapes
 from kstale.model.decoding import Shape
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import Identity, Object
-from kstale.model.pod_shapes import Metadata, Node, Pod, Publisher
+from kstale.model.placement import Node
+from kstale.model.pod_shapes import Metadata, Pod, Publisher
 from kstale.model.resources import ENDPOINT_SLICES, ENDPOINTS, NODES, PODS, SERVICES
 from kstale.model.selectors import Selector
 

@@ -9,7 +9,8 @@ from kstale.model.documents import Document, dig, loosely
 from kstale.model.findings import Finding, Remedy
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import Object
-from kstale.model.pod_shapes import Node, Pod
+from kstale.model.placement import Node
+from kstale.model.pod_shapes import Pod
 from kstale.model.reasons import Reason
 from kstale.model.resources import BUDGETS, NODES, PODS
 

@@ -12,7 +12,8 @@ from kstale.diagnose.causes import nodes
 from kstale.diagnose.why.case import Case
 from kstale.model.findings import Finding, Quote, Remedy
 from kstale.model.gaps import Gap, Unreadable
-from kstale.model.pod_shapes import Node, Pod
+from kstale.model.placement import Node
+from kstale.model.pod_shapes import Pod
 from kstale.model.reasons import Reason
 from kstale.model.resources import NODES
 from kstale.model.shapes import Condition

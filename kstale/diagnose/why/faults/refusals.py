@@ -38,18 +38,16 @@ def is_a_lost_race(quote: Quote) -> bool:
 
 
 def _for_a_missing_account(case: Case, name: str) -> Remedy:
-    """Advise on a missing ServiceAccount. One of its name elsewhere may have the rights for it."""
+    """Advise on a missing ServiceAccount. Its bindings may name one in another namespace."""
     commands, namespace = case.view.commands, case.object.namespace
+    advice = "Create the ServiceAccount, or name another:"
     accounts = case.optional.maybe_objects(ACCOUNTS) if name != "default" else []
     if homes := [str(account.namespace) for account in accounts if account.name == name]:
-        advice = (
-            f"There is one in {listing(homes)}. If that was meant, move it and its bindings here, "
-            "as a new one would have no rights. To see the bindings:"
-        )
-        words = ("get", "rolebindings,clusterrolebindings", "-o", "wide")
-        return Remedy(advice, (commands.kubectl(*words, namespace=homes[0]),))
-    create = commands.kubectl("create", "serviceaccount", name, namespace=namespace)
-    return Remedy("Create the ServiceAccount, or name another:", (create,))
+        warning = f"There is one in {listing(homes)}, whose rights a new one here will not have."
+        advice = f"{warning} {advice}"
+    return Remedy(
+        advice, (commands.kubectl("create", "serviceaccount", name, namespace=namespace),)
+    )
 
 
 def refusal(case: Case, predicate: str, quote: Quote) -> Assessment:

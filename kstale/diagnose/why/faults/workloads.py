@@ -9,6 +9,7 @@ from kstale.diagnose.why.faults.refusals import is_a_lost_race, refusal
 from kstale.model import statuses
 from kstale.model.documents import dig, whole_number
 from kstale.model.findings import Remedy, State
+from kstale.model.gaps import PartlyRead
 from kstale.model.objects import Object
 from kstale.model.reasons import Reason
 from kstale.model.resources import DAEMON_SETS, DEPLOYMENTS, STATEFUL_SETS, Resource
@@ -107,8 +108,8 @@ def left_to_the_user(case: Case, updated: int) -> Assessment:
 
 def parts_of(owner: Case, resource: Resource) -> list[Case] | Assessment:
     """Return what an object owns of one type, or an Assessment if that cannot be read."""
-    owner.view.load([resource], owner.object.namespace)
-    if owner.view.cannot_list(resource, owner.object.namespace):
+    gaps = owner.view.load([resource], owner.object.namespace)
+    if not all(isinstance(gap, PartlyRead) for gap in gaps):
         return unreadable(owner.object, f"the {resource.plural} of {owner.label}")
     owned = [
         dependent

@@ -112,6 +112,9 @@ def by_status(case: Case) -> Assessment:
     # An operator may be about to change what it owns, and so to clear any fault of that.
     causes = tuple(replace(cause, quotes=quotes, may_be_cured=True) for cause in waiting.causes)
     waiting = replace(waiting, causes=causes)
+    # What could not be read must not hide what its own status says.
+    if (own.state, parts.state) == (State.PROGRESSING, State.UNKNOWN):
+        return Assessment(State.UNKNOWN, (*own.causes, *waiting.causes))
     return waiting if is_explained else worst_of([own, waiting])
 
 

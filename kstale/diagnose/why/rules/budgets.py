@@ -17,7 +17,8 @@ from kstale.model.documents import dig
 from kstale.model.findings import Quote, Remedy, State
 from kstale.model.gaps import Unreadable
 from kstale.model.objects import Object
-from kstale.model.pod_shapes import Node, Pod
+from kstale.model.placement import Node
+from kstale.model.pod_shapes import Pod
 from kstale.model.reasons import Reason
 from kstale.model.resources import BUDGETS, NODES, PODS
 from kstale.model.support.clock import parse_time

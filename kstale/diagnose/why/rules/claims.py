@@ -13,8 +13,9 @@ from kstale.diagnose.why.rules import volumes
 from kstale.graph.references import Reference, is_missing
 from kstale.model import quantities, resources
 from kstale.model.decoding import Shape
-from kstale.model.documents import dig
+from kstale.model.documents import Document, dig
 from kstale.model.findings import Finding, Quote, Remark, Remedy, State
+from kstale.model.gaps import Gap
 from kstale.model.objects import Identity
 from kstale.model.reasons import Reason
 from kstale.model.shapes import Event
@@ -26,6 +27,8 @@ CLAIM_UNBOUND = "ClaimUnbound"
 # A cloud disk is made in well under this.
 _LONGEST_PROVISIONING = 300
 _LONGEST_RESIZE = 3600
+_OLD_CLASS = "volume.beta.kubernetes.io/storage-class"
+_IS_THE_DEFAULT = "storageclass.kubernetes.io/is-default-class"
 _SELECTED_NODE = "volume.kubernetes.io/selected-node"
 _PROVISIONER = "volume.kubernetes.io/storage-provisioner"
 _DRIVERS = resources.Resource("storage.k8s.io", "v1", "csidrivers", "CSIDriver", namespaced=False)
@@ -108,9 +111,7 @@ def unbound(case: Case, *, is_wanted: bool = False) -> Assessment:
     if not (has_failed or is_late or (driver and case.is_overdue("no driver", began))):
         return case.too_early(f"{predicate} yet", quotes)
     unfit = volumes.nearest_free_volume(case) if _nothing_makes_it(case) else []
-    # Kubernetes fills in the default class as soon as there is one.
-    is_untried = all(event.reason == "FailedBinding" for event in events)
-    if name is None and is_untried and phase != "Lost" and not volume_name:
+    if phase != "Lost" and not volume_name and _has_no_class(case):
         predicate += ": it names no class, and there is no default StorageClass"
     return case.assessed(
         State.BLOCKED,
@@ -205,10 +206,22 @@ def _class_of(claim: Case) -> _StorageClass | None:
     return found if isinstance(found, _StorageClass) else None
 
 
+def _has_no_class(claim: Case) -> bool:
+    """Tell whether a claim names no class, and no default one is there to be filled in."""
+    if dig(claim.spec, "storageClassName") is not None or claim.document.annotations(_OLD_CLASS):
+        return False
+    classes = claim.optional.bodies(resources.STORAGE_CLASSES, Document)
+    if isinstance(classes, Gap):
+        return any(event.reason == "FailedBinding" for event in claim.events)
+    return not any("true" in one.annotations(_IS_THE_DEFAULT).values() for one in classes)
+
+
 def _nothing_makes_it(case: Case) -> str | None:
     """Return the advice for a claim that no provisioner will ever serve, or None."""
     name, by_hand = dig(case.spec, "storageClassName"), "Create a PersistentVolume that fits it"
     if dig(case.spec, "volumeName"):
+        return None
+    if name is None and not _has_no_class(case):
         return None
     if name is None:
         return "Make a class the default, after installing its provisioner. Or add a volume:"

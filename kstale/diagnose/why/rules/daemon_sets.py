@@ -13,7 +13,7 @@ from kstale.model import resources
 from kstale.model.documents import dig
 from kstale.model.findings import State
 from kstale.model.gaps import Unreadable
-from kstale.model.pod_shapes import Node, Placement
+from kstale.model.placement import Node, Placement
 from kstale.model.support.wording import count, listing
 
 

@@ -13,7 +13,7 @@ from kstale.model.findings import Finding, Remedy, State
 from kstale.model.gaps import Unreadable
 from kstale.model.limits import LONGEST_START
 from kstale.model.objects import Object
-from kstale.model.pod_shapes import Node
+from kstale.model.placement import Node
 from kstale.model.reasons import Reason
 from kstale.model.resources import DAEMON_SETS, NODES, PODS
 from kstale.model.statuses import Readiness, Tone, conditions_of, has_word, reading_of, tone_of

@@ -23,7 +23,8 @@ from kstale.model.findings import Finding, Remedy, State
 from kstale.model.gaps import Gap
 from kstale.model.limits import LONGEST_START
 from kstale.model.objects import Object
-from kstale.model.pod_shapes import CORDON_TAINT, Node, Placement, Pod
+from kstale.model.placement import CORDON_TAINT, Node, Placement
+from kstale.model.pod_shapes import Pod
 from kstale.model.reasons import Reason
 from kstale.model.selectors import Selector
 from kstale.model.support.wording import listing
@@ -137,7 +138,7 @@ def _obstacle(pod: Case, refusal: str) -> _Obstacle | None:
         return None
     if not nodes:
         advice = "Label a Node, or change which Nodes it asks for."
-        return _Obstacle(f"no Node has the labels {placement.demands_of(wishes)}", advice)
+        return _Obstacle(f"no Node matches {placement.demands_of(wishes)}", advice)
     if device := _unoffered_device(pod):
         advice = "Run the device plugin that offers it, on a Node that has the hardware."
         return _Obstacle(f"no Node offers {device}", advice)

@@ -170,4 +170,4 @@ def test_work_that_takes_long_is_named_before_it_is_a_problem(age, names):
     busy = condition("Ready", "False", "Creating", age=age)
     report = report_on(widget({"observedGeneration": 5, "conditions": [busy]}))
     assert (report.problems, [ref.name for ref in report.in_doubt]) == ([], names)
-    assert ("may be at fault" in verdict_of(report)) == bool(names)
+    assert ("may not be well" in verdict_of(report)) == bool(names)

@@ -62,12 +62,13 @@ def test_a_lost_race_for_a_quota_is_no_refusal():
     assert why(web) == ("progressing", "InProgress")
 
 
-@pytest.mark.parametrize(("homes", "verb"), [([], "create serviceaccount"), (["other"], "get")])
-def test_a_missing_account_is_not_made_anew_if_its_rights_may_be_elsewhere(homes, verb):
+@pytest.mark.parametrize("homes", [[], ["other"]])
+def test_the_advice_for_a_missing_account_says_if_its_rights_may_be_elsewhere(homes):
     said = 'pods "web-" is forbidden: serviceaccount "web" not found'
     failure = condition("ReplicaFailure", "True", "FailedCreate", message=said)
     status = {"observedGeneration": 1, "conditions": [failure]}
     replicas = body("ReplicaSet", "rs", meta={"generation": 1}, spec={"replicas": 1}, status=status)
     accounts = [body("ServiceAccount", "web", namespace=home) for home in homes]
-    (command,) = root_of(replicas, *accounts).fix
-    assert f" {verb} " in command
+    root = root_of(replicas, *accounts)
+    assert root.fix == ("kubectl -n shop create serviceaccount web",)
+    assert ("There is one in other" in root.advice) == bool(homes)

@@ -49,7 +49,7 @@ OLD["metadata"]["labels"] = {"app": "web"}
 @pytest.mark.parametrize(
     ("bodies", "words"),
     [
-        ([pending(nodeSelector={"disk": "ssd"})], "no Node has the labels disk=ssd"),
+        ([pending(nodeSelector={"disk": "ssd"})], "no Node matches disk=ssd"),
         ([pending(**USES_DATA), *bound()], "persistentvolume/disk needs a Node with zone in (b)"),
         (
             [pending(**USES_DATA), *bound(), zoned("b1", "b", "True", "gpu")],

@@ -15,6 +15,9 @@ ITS_VOLUME = body("PersistentVolume", "disk", spec={"claimRef": {"uid": "data"}}
 OTHER = body("PersistentVolumeClaim", "other")
 
 
+OLD_CLASS = "volume.beta.kubernetes.io/storage-class"
+
+
 def claim(status=None, **spec):
     spec = BOTH | {"volumeName": "disk", "resources": {"requests": {"storage": "2Gi"}}} | spec
     meta, status = {"creationTimestamp": ago(0)}, status or {"phase": "Pending"}
@@ -134,3 +137,15 @@ def test_a_claim_that_nothing_provisions_is_compared_with_the_free_volumes(free,
     shared = claim(volumeName=None, storageClassName="", accessModes=["ReadWriteMany"])
     failed = event(shared, "FailedBinding", kind="Normal")
     assert words in root_cause(shared, failed, free).headline
+
+
+@pytest.mark.parametrize(
+    ("is_default", "own", "is_said"),
+    [("false", {}, True), ("true", {}, False), ("false", {OLD_CLASS: "fast"}, False)],
+)
+def test_no_default_class_is_named_only_if_that_is_what_a_claim_lacks(is_default, own, is_said):
+    lone = claim(volumeName=None, storageClassName=None)
+    lone["metadata"] |= {"creationTimestamp": ago(3600), "annotations": own}
+    marks = {"annotations": {"storageclass.kubernetes.io/is-default-class": is_default}}
+    (cause,) = answer_about(lone, body("StorageClass", "fast", meta=marks)).causes
+    assert ("no default StorageClass" in cause.headline) == is_said
