@@ -4,6 +4,7 @@
 What that means depends on the operator's state and pace, and is decided here for every command.
 """
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -40,6 +41,7 @@ from kstale.model.support.parallel import in_parallel
 _TIME_TO_START = 60
 # A clean-up may write nothing until it is done, so a deletion gets this many thresholds.
 _THRESHOLDS_FOR_A_DELETION = 2
+_LONGEST_EXCUSE_TO_OUTWAIT = 10
 _FEW_NAMESPACES = 3
 FOR_ANOTHER = "it may be meant for another controller"
 
@@ -189,27 +191,30 @@ def started_at(view: View, controller: Controller) -> float:
     return min((pod.created for pod in pods if pod.ready), default=0)
 
 
-def excuse_for(view: View, waiting: Waiting, ahead: float = 0) -> str | None:
-    """Return why work may wait for longer than the threshold with a healthy operator, or None.
+class Excuse(NamedTuple):
+    reason: str
+    seconds_left: float
 
-    The excuse must still hold `ahead` seconds from now.
-    """
+
+def excuse_for(view: View, waiting: Waiting) -> Excuse | None:
+    """Return why work may wait for longer than the threshold with a healthy operator, or None."""
     work, controller = waiting
     if controller.is_broken or work.object.resource.built_in:
         return None
-    now = view.now() + ahead
+    now = view.now()
     if work.verb is Verb.DELETED and work.is_overdue(now, NEW_FOR):
-        return "that is over a day ago, so `kstale finalizers` is the one to ask"
+        return Excuse("that is over a day ago, so `kstale finalizers` is the one to ask", math.inf)
     if work.child:
         allowance = work.child.allowance
     else:
         allowance = missed.pace_of(view, work.object.resource).allowance(work.verb)
-    if now - (work.since or now) < allowance.seconds:
-        return allowance.reason
+    ends = work.since + allowance.seconds if work.since else math.inf
+    if allowance.seconds and now < ends:
+        return Excuse(allowance.reason, ends - now)
     if controller.state is ControllerState.RUNNING and work.since:
         started = started_at(view, controller)
         if work.since < started - ROUNDING and now - started <= _TIME_TO_START:
-            return "its operator has only just started"
+            return Excuse("its operator has only just started", started + _TIME_TO_START - now)
     return None
 
 
@@ -243,13 +248,14 @@ def find_ignored(view: View, searches: Sequence[Search], threshold: float) -> Ba
 
     A live cluster is read repeatedly. Only a dump is judged by its timestamps.
     """
-    backlog, patience = Backlog(), Patience(threshold)
+    backlog, optional = Backlog(), view.shared(View.with_own_gaps)
     in_parallel(lambda search: view.bodies(search.resource, Summary, search.namespace), searches)
     waiting = [waiter for search in searches for waiter in all_waiting(view, search)]
-    # What will still be excused after the threshold need not be watched.
-    optional, ahead = view.shared(View.with_own_gaps), 0 if view.is_frozen else threshold
-    unexcused = _without_excused(optional, waiting, ahead, backlog)
-    waits = {patience.wait_of(waiter.work): waiter.work for waiter in unexcused}
+    # An excuse that ends soon is waited out, so that one run gives the answer.
+    soon = 0 if view.is_frozen else max(threshold, _LONGEST_EXCUSE_TO_OUTWAIT)
+    unexcused = _without_excused(optional, waiting, soon, backlog)
+    patience = Patience(max(threshold, min((left for _, left in unexcused), default=0)))
+    waits = {patience.wait_of(waiter.work): waiter.work for waiter, _ in unexcused}
     lasting: list[Work] = []
     for reading in patience.readings(view, "Waiting for changes to be observed"):
         if reading is not view:
@@ -269,17 +275,25 @@ def find_ignored(view: View, searches: Sequence[Search], threshold: float) -> Ba
         backlog.gaps += reading.gaps
     # A controller may have begun to work on them meanwhile.
     unexcused = _without_excused(optional, _unattended(reading, lasting), 0, backlog)
-    _sort_out(reading, unexcused, threshold, backlog)
+    _sort_out(reading, [waiter for waiter, _ in unexcused], threshold, backlog)
     return backlog
 
 
 def _without_excused(
-    view: View, waiting: Sequence[Waiting], ahead: float, backlog: Backlog
-) -> list[Waiting]:
-    """Add the work that has an excuse to a backlog, and return the rest."""
-    excuses = [(waiter, excuse_for(view, waiter, ahead)) for waiter in waiting]
-    backlog.excused += ((waiter, excuse) for waiter, excuse in excuses if excuse)
-    return [waiter for waiter, excuse in excuses if not excuse]
+    view: View, waiting: Sequence[Waiting], within: float, backlog: Backlog
+) -> list[tuple[Waiting, float]]:
+    """Return the work that will have no excuse `within` some seconds, and how many are left.
+
+    The rest is added to the backlog.
+    """
+    unexcused = []
+    for waiter in waiting:
+        excuse = excuse_for(view, waiter)
+        if excuse and excuse.seconds_left > within:
+            backlog.excused.append((waiter, excuse.reason))
+        else:
+            unexcused.append((waiter, excuse.seconds_left if excuse else 0))
+    return unexcused
 
 
 def is_proven(view: View, work: Work, threshold: float) -> bool:

@@ -103,6 +103,7 @@ class Condition(Shape, frozen=True):
     status: str = ""
     reason: str = ""
     last_transition_time: str | None = None
+    last_update_time: str | None = None
 
 
 class Status(Shape, frozen=True):

@@ -44,7 +44,7 @@ def test_a_claim_with_no_class_where_none_is_the_default(kstale, stage):
     database(stage)
     result = why(kstale, "sts/db", PATIENT)
     assert verdict(result) == (1, "blocked", "ClaimUnbound")
-    assert "no default StorageClass" in root(result.items[0])["advice"]
+    assert "no default StorageClass" in root(result.items[0])["message"]
 
 
 def test_a_class_that_makes_no_volumes(kstale, stage):

@@ -53,6 +53,8 @@ class Child(NamedTuple):
     is_deleting: bool = False
     replicas: Replicas | None = None
     """For a Pod, or a workload that keeps Pods running."""
+    rolled_out: float = 0
+    """For a Deployment, when its last rollout ended, or 0."""
 
     @property
     def label(self) -> str:
@@ -124,6 +126,8 @@ def _as_child(resource: Resource, body: Pod | Workload | DaemonSet | Summary) ->
         return child._replace(has_ended=status.is_true("Complete") or status.is_true("Failed"))
     if available := status.condition("Available"):
         child = child._replace(turned=parse_time(available.last_transition_time) or changed)
+    if (rollout := status.condition("Progressing")) and rollout.reason == "NewReplicaSetAvailable":
+        child = child._replace(rolled_out=parse_time(rollout.last_update_time) or 0)
     replicas = Replicas(status.ready_replicas, status.available_replicas, body.spec.replicas)
     return _with_replicas(child, replicas)
 

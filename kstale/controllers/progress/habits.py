@@ -43,6 +43,8 @@ class Habits:
         self._guessed: set[str] = set()
         self._miscounted: set[str] = set()
         self._reacted_at: dict[Resource, float] = {}
+        self._was_once_prompt: set[Resource] = set()
+        """It answered the end of a first rollout at once, which shows even after later changes."""
         self._in_rounds = Counter[Resource]()
         """How many statuses were written together with others, and not just after a change."""
         families = [family for family in families if family.children]
@@ -96,7 +98,7 @@ class Habits:
             return Allowance(seconds) if late else Allowance(seconds, _MAY_POLL)
         if since is None:
             return Allowance()
-        if last_reaction > since or not delays:
+        if last_reaction > since or not (delays or resource in self._was_once_prompt):
             return Allowance(_SHORTEST_POLL, _MAY_POLL)
         return Allowance(_IF_BARELY_KNOWN if len(delays) < _ENOUGH else 0, _MAY_POLL)
 
@@ -135,7 +137,9 @@ class Habits:
         )
         is_in_order = not family.mismatches
         if written - edited > AT_ONCE:
-            self._note_own_write(child.resource, written, change if is_in_order else None)
+            self._note_own_write(family, written, child.resource, change if is_in_order else None)
+        if edited == family.parent.created and 0 <= written - _last_rollout(family) <= AT_ONCE:
+            self._was_once_prompt.add(child.resource)
         if change < edited or not change:
             return  # The write is the answer to the edit, or came before any change.
         # An answer to an edit changes the child too, which is no sign of a prompt reaction.
@@ -149,12 +153,17 @@ class Habits:
             if written - change <= _LONGEST_REACTION:
                 self._followed_at[child.resource] = max(change, self.last_followed(child.resource))
 
-    def _note_own_write(self, resource: Resource, written: float, change: float | None) -> None:
+    def _note_own_write(
+        self, family: Family, written: float, resource: Resource, change: float | None
+    ) -> None:
         """Note a write that no edit asked for. Without a `change`, its cause is no longer seen."""
         if change is not None:
             self._reacted_at[resource] = max(written, self.last_reaction(resource))
-        # An operator that polls writes many statuses in one second, some of them late.
-        if self._written_at[written] > 1 and (change is None or written - change > ROUNDING):
+        # An operator that polls writes many statuses in one second, some of them late. Any operator
+        # does so for objects that were made together.
+        is_prompt = change is not None and written - change <= ROUNDING
+        is_new = written - family.parent.created <= _SAME_BURST
+        if self._written_at[written] > 1 and not (is_prompt or is_new):
             self._in_rounds[resource] += 1
 
     def _learn_counts(self, family: Family, written: float) -> None:
@@ -178,6 +187,10 @@ def _last_change_by(child: Child, moment: float) -> float:
     has_news = child.is_up is not None or child.has_ended or child.replicas is not None
     times = (time for time in (child.turned, child.changed) if time <= moment)
     return max(times, default=0) if has_news and child.turned <= moment else 0
+
+
+def _last_rollout(family: Family) -> float:
+    return max(child.rolled_out for child in family.children)
 
 
 def _is_meant(family: Family, number: int) -> bool:

@@ -34,7 +34,7 @@ def node_problem(view: View, name: str) -> Finding | None:
     since = parse_time(ready.last_transition_time) if ready else None
     state = "became NotReady" if ready and ready.status == "False" else "stopped reporting"
     when = f" {format_duration(view.now() - since)} ago" if since else ""
-    if since and since <= node.metadata.created + ROUNDING:
+    if since and abs(since - node.metadata.created) <= ROUNDING:
         state = "has not been ready since it joined"
     advice = (
         "Removing a finalizer will not fix this. Forcing the delete can leave two copies "

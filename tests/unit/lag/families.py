@@ -93,6 +93,12 @@ def deployment(owner, ready, changed, wanted=1, born=BORN, suffix=""):
     return body("Deployment", name, meta=meta, spec={"replicas": wanted}, status=status)
 
 
+def rolled_out(child, age):
+    """Add to a Deployment when its rollout ended."""
+    ended = {"reason": "NewReplicaSetAvailable", "lastUpdateTime": ago(age)}
+    child["status"]["conditions"].append(condition("Progressing", True, BORN) | ended)
+
+
 def pod(owner, phase, changed, is_ready=True, born=BORN, suffix="-0", recorded=None):
     """`recorded` is the phase that kopf last handled."""
     name, is_ready = owner["metadata"]["name"] + suffix, is_ready and phase == "Running"

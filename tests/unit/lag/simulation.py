@@ -42,6 +42,7 @@ class _Widget:
     # Its Deployment, and the time at which a Pod that is not ready will be.
     made: float = 0
     applied: float = 0
+    rolled_out: float = 0
     wanted: int = 0
     ready: int = 0
     changed: float = 0
@@ -101,6 +102,8 @@ class Simulation:
             if (ready > 0) != (widget.ready > 0):
                 widget.turned = now
             widget.ready, widget.changed = ready, now
+            if ready == widget.wanted and not widget.rolled_out:
+                widget.rolled_out = now
 
     def _reconcile(self, widget, now):
         temper, before = self._temper, (widget.observed, widget.count)
@@ -142,4 +145,6 @@ class Simulation:
         )
         child["metadata"]["managedFields"].append(wrote("op", -widget.applied, "spec"))
         child["status"]["conditions"][0]["lastTransitionTime"] = ago(-widget.turned)
+        if widget.rolled_out:
+            families.rolled_out(child, -widget.rolled_out)
         return [parent, child]

@@ -13,7 +13,7 @@ from kstale.model.reports.lag import Evidence
 from kstale.model.resources import DEPLOYMENTS, SECRETS
 from tests.unit.controllers.parts import wrote
 from tests.unit.diagnose.why.asking import as_in_a_snapshot, event
-from tests.unit.in_memory import THRESHOLD, WIDGETS, ago, body, find, view_of
+from tests.unit.in_memory import NOW, THRESHOLD, WIDGETS, ago, body, find, view_of
 from tests.unit.lag.families import (
     BORN,
     by_kopf,
@@ -26,6 +26,7 @@ from tests.unit.lag.families import (
     new,
     parent,
     pod,
+    rolled_out,
     with_apply_set,
 )
 from tests.unit.lag.measuring import ask_controllers, measure_lag
@@ -494,6 +495,22 @@ def test_what_is_in_doubt_alone_counts_beside_an_edit():
     bodies = [edited("w", 30), new("x", 20, spec={"className": "b"}), deleted("y", 7), *OPERATOR]
     (finding,) = measure_lag(view_of(*bodies), THRESHOLD).findings
     assert finding.waiting == 3
+
+
+@pytest.mark.parametrize("others", [0, 1])
+def test_one_run_names_a_fresh_miss_among_objects_that_were_made_together(fake_clock, others):
+    def made(name, ready, changed):
+        owner, child = family(name, BORN - 5, changed, ready, readyReplicas=1)
+        rolled_out(child, BORN - 5)
+        return [owner, child]
+
+    def reading():
+        view = view_of(*made("a", 0, 1), *made("b", others, BORN - 5 if others else 1), *OPERATOR)
+        view.fresh, view.now = reading, lambda: NOW + fake_clock.elapsed
+        return view
+
+    assert stale_types(measure_lag(reading(), THRESHOLD)) == [("op", "deployments")]
+    assert THRESHOLD < fake_clock.elapsed < 2 * THRESHOLD
 
 
 def test_a_change_that_is_followed_within_the_threshold_is_no_alarm(fake_clock):

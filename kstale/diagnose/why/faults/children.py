@@ -85,7 +85,7 @@ def missed_change(case: Case) -> Assessment | None:
     if waiting is None or (change := waiting.work.child) is None:
         return _member_not_dumped(case) if view.is_frozen else None
     if excuse := backlog.excuse_for(view, waiting):
-        return case.too_early(f"{change.text}, and {excuse}")
+        return case.too_early(f"{change.text}, and {excuse.reason}")
     if view.is_frozen and not _is_shown_to_last(case, waiting.work):
         predicate = f"{change.text}, and the dump does not show for how long"
         return case.assessed(State.UNKNOWN, Reason.STATUS_UNCLEAR, predicate, case.describe())

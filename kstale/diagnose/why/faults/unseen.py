@@ -65,7 +65,7 @@ def spec_not_seen(case: Case) -> Assessment:
     since = specs.unseen_since(target, case.document)
     wish = f"its controller to see generation {generation}"
     if excuse := backlog.excuse_for(case.optional, waiting):
-        predicate = f"waits for {wish}, and {excuse}"
+        predicate = f"waits for {wish}, and {excuse.reason}"
         return case.assessed(State.PROGRESSING, Reason.JUST_CHANGED, predicate)
     # Removing a field leaves no time, so the date of a later generation can be too early.
     is_sure = generation <= 1 or controller.is_broken

@@ -42,6 +42,7 @@ _RECREATE = '{"spec":{"strategy":{"type":"Recreate","rollingUpdate":null}}}'
         resources.DEPLOYMENTS: """
             spec.replicas spec.paused spec.minReadySeconds spec.strategy.type
             spec.strategy.rollingUpdate.maxSurge spec.strategy.rollingUpdate.maxUnavailable
+            status.conditions[].lastUpdateTime
         """
     },
     parts=[resources.REPLICA_SETS, resources.PODS],
