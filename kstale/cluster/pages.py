@@ -105,10 +105,8 @@ def read_all_pages(
 def _fetch(
     client: Client, resource: Resource, shape: type[Any], namespace: str | None, query: Query
 ) -> _Page:
-    accept, started = (
-        METADATA_LIST if is_metadata_only(resource, shape) else JSON,
-        clock.monotonic(),
-    )
+    accept = METADATA_LIST if is_metadata_only(resource, shape) else JSON
+    started = clock.monotonic()
     data = client.request("GET", resource.path(namespace), query, accept=accept)
     head = decode_json(data, _Head)
     if head.kind == "Status":

@@ -7,6 +7,7 @@ import pytest
 from tests.cluster.reports import PATIENT, only_finding, stale_rows
 from tests.sandbox.kubelet import Kubelet
 from tests.sandbox.pod_runner import running_pods, set_phase
+from tests.sandbox.processes import eventually
 from tests.sandbox.running import read_until
 from tests.sandbox.servers import ApiProxy, serving
 from tests.sandbox.staging import Stage, name_of, seconds_pass
@@ -32,7 +33,7 @@ def operator(plane, stage):
 
 
 @pytest.fixture
-def missed(api, stage, operator):
+def missed(api, stage, operator, kstale):
     """The Store's only Pod is not ready, and its operator has not seen that."""
     (pod,) = pods_in(api, stage.name)
     child = operator.kept | {"apiVersion": "apps/v1", "kind": "Deployment"}
@@ -40,6 +41,8 @@ def missed(api, stage, operator):
     seconds_pass(1)
     set_phase(api, pod, is_ready=False)
     has_status(api, child, lambda status: not status.get("readyReplicas"))
+    # On a busy machine the operator may have looked slow, and then it gets more time.
+    eventually(lambda: stale_rows(kstale.json("lag", SOON)), "the miss to be seen", timeout=120)
     yield
     set_phase(api, pod)
     # An operator that looked too soon would write the old count, and the next test would agree.

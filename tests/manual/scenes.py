@@ -11,7 +11,7 @@ from tests.sandbox.plane import ControlPlane
 from tests.sandbox.pod_runner import running_pods, set_phase
 from tests.sandbox.processes import eventually, free_port
 from tests.sandbox.products import Product
-from tests.sandbox.running import BIN, environment
+from tests.sandbox.running import BIN, Kstale, environment
 from tests.sandbox.shop import Shop, empty
 from tests.sandbox.staging import Stage, name_of, owned_by, seconds_pass, timestamp
 from tests.sandbox.stores import Stores
@@ -95,7 +95,8 @@ def stale_operator(plane, record):
         seconds_pass(1)
         for pod in pods_in(plane.api, stage.name):
             set_phase(plane.api, pod, is_ready=False)
-        seconds_pass(2)
+        kstale = Kstale(plane.folder, plane.kubeconfig)
+        eventually(lambda: kstale("lag").code == 1, "the miss to be seen", timeout=120)
         record("operator", "lag", code=1)
 
 

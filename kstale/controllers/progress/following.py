@@ -32,6 +32,7 @@ _MOST_THRESHOLDS = 3
 # A controller that is seen working gets this long to finish something, so that its rate can be
 # measured.
 _LONGEST_FOR_A_RATE = 20.0
+# A controller that has answered nothing for this long is not just slow.
 _LONG_SILENCE = 60.0
 # Most controllers have this many workers. Under a rate limit they finish together, so answers come
 # in bursts.
