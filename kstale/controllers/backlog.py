@@ -225,8 +225,13 @@ def _doubt_about(view: View, waiting: Waiting, threshold: float) -> str | None:
         return None
     if work.verb is Verb.CREATED and routing.may_be_for_another(view, work.object):
         return FOR_ANOTHER
-    is_young = not work.is_overdue(view.now(), _THRESHOLDS_FOR_A_DELETION * threshold)
-    return "its clean-up may be under way" if work.verb is Verb.DELETED and is_young else None
+    return "its clean-up may be under way" if _left_to_clean_up(view, work, threshold) else None
+
+
+def _left_to_clean_up(view: View, work: Work, threshold: float) -> float:
+    """Return for how many more seconds a deletion may go on in silence. 0 for other work."""
+    ends = work.since + _THRESHOLDS_FOR_A_DELETION * threshold
+    return max(0, ends - view.now()) if work.verb is Verb.DELETED else 0
 
 
 class Backlog(Struct):
@@ -254,7 +259,8 @@ def find_ignored(view: View, searches: Sequence[Search], threshold: float) -> Ba
     # An excuse that ends soon is waited out, so that one run gives the answer.
     soon = 0 if view.is_frozen else max(threshold, _LONGEST_EXCUSE_TO_OUTWAIT)
     unexcused = _without_excused(optional, waiting, soon, backlog)
-    patience = Patience(max(threshold, min((left for _, left in unexcused), default=0)))
+    lefts = (max(left, _left_to_clean_up(view, one.work, threshold)) for one, left in unexcused)
+    patience = Patience(max(threshold, min(lefts, default=0)))
     waits = {patience.wait_of(waiter.work): waiter.work for waiter, _ in unexcused}
     lasting: list[Work] = []
     for reading in patience.readings(view, "Waiting for changes to be observed"):

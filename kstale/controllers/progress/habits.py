@@ -5,6 +5,7 @@ says which, so it is learned from the families that are in order: a count that e
 children's, or a status that was written just after a child changed.
 """
 
+import math
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -27,8 +28,9 @@ _LONGEST_POLL = 600
 _PROMPT_FOR_EACH_LATE = 7
 # A late reaction is only a part of the period.
 _TIMES_THE_SLOWEST, _SHORTEST_POLL = 3, 30
-# Fewer prompt reactions than this may be luck, so the operator gets a few seconds more.
-_ENOUGH, _IF_BARELY_KNOWN = 3, 10
+# Fewer reactions within a second than this may be luck. The operator then gets some seconds, by
+# its quickest: the slower that was, the likelier it is to have been a poll.
+_ENOUGH, _IF_SURELY_PROMPT, _IF_FAIRLY_PROMPT = 3, 10, 25
 _MAY_POLL = "its operator may only poll"
 
 
@@ -43,8 +45,8 @@ class Habits:
         self._guessed: set[str] = set()
         self._miscounted: set[str] = set()
         self._reacted_at: dict[Resource, float] = {}
-        self._was_once_prompt: set[Resource] = set()
-        """It answered the end of a first rollout at once, which shows even after later changes."""
+        self._after_a_rollout: dict[Resource, float] = {}
+        """Its quickest answer to the end of a first rollout, which later changes do not hide."""
         self._in_rounds = Counter[Resource]()
         """How many statuses were written together with others, and not just after a change."""
         families = [family for family in families if family.children]
@@ -98,9 +100,16 @@ class Habits:
             return Allowance(seconds) if late else Allowance(seconds, _MAY_POLL)
         if since is None:
             return Allowance()
-        if last_reaction > since or not (delays or resource in self._was_once_prompt):
+        if last_reaction > since:
             return Allowance(_SHORTEST_POLL, _MAY_POLL)
-        return Allowance(_IF_BARELY_KNOWN if len(delays) < _ENOUGH else 0, _MAY_POLL)
+        if sum(delay <= ROUNDING for delay in delays) >= _ENOUGH:
+            return Allowance()
+        quickest = min([*delays, self._after_a_rollout.get(resource, math.inf)])
+        if quickest > AT_ONCE:
+            return Allowance(_SHORTEST_POLL, _MAY_POLL)
+        return Allowance(
+            _IF_SURELY_PROMPT if quickest <= ROUNDING else _IF_FAIRLY_PROMPT, _MAY_POLL
+        )
 
     def last_reaction(self, resource: Resource) -> float:
         """Return when the operator last brought a status in line with a child of this type."""
@@ -138,8 +147,10 @@ class Habits:
         is_in_order = not family.mismatches
         if written - edited > AT_ONCE:
             self._note_own_write(family, written, child.resource, change if is_in_order else None)
-        if edited == family.parent.created and 0 <= written - _last_rollout(family) <= AT_ONCE:
-            self._was_once_prompt.add(child.resource)
+        rolled_out = max(one.rolled_out for one in family.children)
+        if edited == family.parent.created and 0 < rolled_out <= written:
+            known = self._after_a_rollout.get(child.resource, math.inf)
+            self._after_a_rollout[child.resource] = min(known, written - rolled_out)
         if change < edited or not change:
             return  # The write is the answer to the edit, or came before any change.
         # An answer to an edit changes the child too, which is no sign of a prompt reaction.
@@ -187,10 +198,6 @@ def _last_change_by(child: Child, moment: float) -> float:
     has_news = child.is_up is not None or child.has_ended or child.replicas is not None
     times = (time for time in (child.turned, child.changed) if time <= moment)
     return max(times, default=0) if has_news and child.turned <= moment else 0
-
-
-def _last_rollout(family: Family) -> float:
-    return max(child.rolled_out for child in family.children)
 
 
 def _is_meant(family: Family, number: int) -> bool:

@@ -203,6 +203,10 @@ NOT_MISSED = {
         *with_workers("w", 900, [(True, BORN)], readyWorkers=2, desiredWorkers=2),
         *with_workers("other", 455, [(True, 500)], readyWorkers=1),
     ],
+    "it was once fairly prompt, as a poll can be": [
+        *family("w", 900, 18, 0, readyReplicas=1),
+        *family("other", 497, 500, 1, readyReplicas=1),
+    ],
     "it was prompt once": [*family("w", BORN - 21, 4, 0, readyReplicas=1), *WATCHED[:2]],
     "it has written two statuses in one second": [
         *family("w", 300, 20, 0, readyReplicas=1),
