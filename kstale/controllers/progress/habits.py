@@ -168,7 +168,8 @@ class Habits:
         self, family: Family, written: float, resource: Resource, change: float | None
     ) -> None:
         """Note a write that no edit asked for. Without a `change`, its cause is no longer seen."""
-        if change is not None:
+        edited = max(family.parent.created, family.parent.edited)
+        if change is not None and written - edited > _SAME_BURST:
             self._reacted_at[resource] = max(written, self.last_reaction(resource))
         # An operator that polls writes many statuses in one second, some of them late. Any operator
         # does so for objects that were made together.

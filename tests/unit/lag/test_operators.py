@@ -102,6 +102,13 @@ MISSED_CHILDREN = {
         [*family("w", 900, 7, 0, readyReplicas=1), *WATCHED],
         "deployments",
     ),
+    "a sibling's child that was followed only in the course of an edit": (
+        [
+            *family("w", 900, 29, 0, readyReplicas=1),
+            *family("other", 25, 27, 1, edited=31, readyReplicas=1),
+        ],
+        "deployments",
+    ),
     "another product's setting": (
         told(lost_pod(), {"flux.io/reconcile": "disabled"}),
         "deployments",
