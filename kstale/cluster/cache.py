@@ -300,12 +300,12 @@ class Cache:
             found = self._list(resource, shape, namespace)
             if not isinstance(found, Gap) and found.objects is not None:
                 return found.objects
-            if isinstance(found, Gap) and not _may_spare_the_metadata(found):
+            if isinstance(found, Gap) and not _metadata_may_be_readable(found):
                 return found
         return self._reader.list(resource, Object, namespace)
 
 
-def _may_spare_the_metadata(failure: Gap) -> bool:
+def _metadata_may_be_readable(failure: Gap) -> bool:
     """Tell whether a list's metadata may be readable, though its bodies were not."""
     # A list of all namespaces can be too much for the server in many ways.
     is_wide = failure.namespace is None and failure.reason not in _DIFFERS_BY_NAMESPACE

@@ -45,3 +45,9 @@ def read_widely(view: View, resource: Resource, shape: type[B]) -> tuple[list[B]
     if everywhere.reason not in ("Forbidden", NOT_IN_DUMP) or not resource.namespaced:
         return [], False
     return view.with_own_gaps().maybe(resource, shape, view.commands.namespace), False
+
+
+def narrowest_scope(bodies: Sequence[B]) -> str | None:
+    """Return the one namespace that all these objects are in, or None for all namespaces."""
+    places = {body.metadata.namespace for body in bodies}
+    return places.pop() if len(places) == 1 else None

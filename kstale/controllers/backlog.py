@@ -259,8 +259,11 @@ def find_ignored(view: View, searches: Sequence[Search], threshold: float) -> Ba
     # An excuse that ends soon is waited out, so that one run gives the answer.
     soon = 0 if view.is_frozen else max(threshold, _LONGEST_EXCUSE_TO_OUTWAIT)
     unexcused = _without_excused(optional, waiting, soon, backlog)
-    lefts = (max(left, _left_to_clean_up(view, one.work, threshold)) for one, left in unexcused)
-    patience = Patience(max(threshold, min(lefts, default=0)))
+    until_due = (
+        max(excused_for, _left_to_clean_up(view, waiter.work, threshold))
+        for waiter, excused_for in unexcused
+    )
+    patience = Patience(max(threshold, min(until_due, default=0)))
     waits = {patience.wait_of(waiter.work): waiter.work for waiter, _ in unexcused}
     lasting: list[Work] = []
     for reading in patience.readings(view, "Waiting for changes to be observed"):
@@ -288,9 +291,9 @@ def find_ignored(view: View, searches: Sequence[Search], threshold: float) -> Ba
 def _without_excused(
     view: View, waiting: Sequence[Waiting], within: float, backlog: Backlog
 ) -> list[tuple[Waiting, float]]:
-    """Return the work that will have no excuse `within` some seconds, and how many are left.
+    """Return the work whose excuse, if it has one, ends `within` so many seconds.
 
-    The rest is added to the backlog.
+    Each comes with the seconds until then. Work that is excused for longer goes into the backlog.
     """
     unexcused = []
     for waiter in waiting:

@@ -48,11 +48,12 @@ def _is_untouched(view: View, resource: Resource) -> bool:
 
 def _has_children(view: View, resource: Resource) -> bool:
     """Tell whether the operator has made something for an object, which shows that it sees them."""
-    own = [summary.metadata for summary in listing.read_widely(view, resource, Summary)[0]]
-    places = {one.namespace for one in own}
-    place = places.pop() if len(places) == 1 else None
-    built_in_only = frozenset[Resource]()
-    return any(view.shared(Children, place, built_in_only).newest_of(one.uid) for one in own)
+    parents, _ = listing.read_widely(view, resource, Summary)
+    place, built_in_only = listing.narrowest_scope(parents), frozenset[Resource]()
+    return any(
+        view.shared(Children, place, built_in_only).newest_of(parent.metadata.uid)
+        for parent in parents
+    )
 
 
 def _may_show_a_status(view: View, resource: Resource) -> bool:

@@ -100,7 +100,7 @@ def _confined_to(view: View, waiting: Object) -> Sequence[str]:
     places = view.shared(identify, Question(waiting.resource)).namespaces
     answered = history_of(view, waiting.resource).answered
     served = {None, *places, *(one.identity.namespace for one in answered)}
-    # Few dumps prove a list whole, so there it has to do that they hold each type.
+    # A dump can seldom prove that a list is whole, so there any list of each RBAC type is enough.
     is_all_read = view.shared(Rights).saw_all or (
         view.is_frozen and not any(view.cannot_list(kind, None) for kind in RBAC_TYPES)
     )

@@ -28,8 +28,8 @@ _LONGEST_POLL = 600
 _PROMPT_FOR_EACH_LATE = 7
 # A late reaction is only a part of the period.
 _TIMES_THE_SLOWEST, _SHORTEST_POLL = 3, 30
-# Fewer reactions within a second than this may be luck. The operator then gets some seconds, by
-# its quickest: the slower that was, the likelier it is to have been a poll.
+# It takes three reactions within a second to show that an operator watches. With fewer, a change
+# may wait 10 s if one was that quick, and 25 s if the quickest took 2 or 3 s.
 _ENOUGH, _IF_SURELY_PROMPT, _IF_FAIRLY_PROMPT = 3, 10, 25
 _MAY_POLL = "its operator may only poll"
 
@@ -88,8 +88,8 @@ class Habits:
     def allowance(self, resource: Resource, since: float | None, last_reaction: float) -> Allowance:
         """Return how long a change to such a child may wait, if the operator is healthy.
 
-        Only one that is shown to watch them gets no time. One that has reacted to another child
-        `since` the change may have a timer for each object.
+        `since` is the time of the change. A `last_reaction` to another child after that shows that
+        the watch works, so the operator may poll each object on a timer of its own.
         """
         delays = self._delays[resource]
         late = [delay for delay in delays if delay > AT_ONCE]
@@ -167,7 +167,10 @@ class Habits:
     def _note_own_write(
         self, family: Family, written: float, resource: Resource, change: float | None
     ) -> None:
-        """Note a write that no edit asked for. Without a `change`, its cause is no longer seen."""
+        """Note a status that was not written in answer to an edit.
+
+        `change` is when the child changed before that, or None if a later change has hidden it.
+        """
         edited = max(family.parent.created, family.parent.edited)
         if change is not None and written - edited > _SAME_BURST:
             self._reacted_at[resource] = max(written, self.last_reaction(resource))

@@ -105,9 +105,7 @@ def pace_of(view: View, resource: Resource) -> Pace:
 
 def _learn_pace(view: View, resource: Resource) -> Pace:
     parents, _ = listing.read_widely(view.with_own_gaps(), resource, Summary)
-    places = {parent.metadata.namespace for parent in parents}
-    place = places.pop() if len(places) == 1 else None
-    return Pace(view.shared(_families, Search(resource, place)))
+    return Pace(view.shared(_families, Search(resource, listing.narrowest_scope(parents))))
 
 
 def _widened(view: View, search: Search) -> Search:

@@ -39,7 +39,7 @@ class Check(Struct, frozen=True):
     is_forbidden: Internal[bool] = False
     """The user may not read all that it needs, and nothing else kept it from an answer."""
     has_more: Internal[bool] = False
-    """Even if it is ok, its command explains something that it has named."""
+    """Show its command even if it is ok, as its summary names an object worth a look."""
     is_undumped: Internal[bool] = False
     """A dump lacks what it needs."""
 
@@ -107,9 +107,9 @@ class DoctorReport(Struct):
     unjudged: list[Ref] = []
     """The objects whose status says too little to judge by. They do not change the exit code."""
     in_doubt: list[Ref] = []
-    """The objects that show a sign of a fault, but no proof. The same holds for them."""
+    """The objects that show a sign of a fault, but no proof. The exit code ignores them."""
     paused: list[Ref] = []
-    """The objects that hold back a change on purpose. The same holds for them."""
+    """The objects that hold back a change on purpose. The exit code ignores them."""
     gaps: list[Gap] = []
     ignores_forbidden: Internal[bool] = False
     since: Internal[float | None] = None

@@ -162,7 +162,7 @@ class LagFinding(Finding, frozen=True, eq=False, kw_only=True):
 
     @functools.cached_property
     def _as_a_cause(self) -> Finding:
-        """What all its lines share. In a wide outage, there is one for each of many Pods."""
+        """The line for `as_cause_of`. It is built once, as thousands of Pods may quote it."""
         remedy = self.whole_remedy
         remedy = replace(remedy, advice=" ".join([*self.conclusion, remedy.advice]))
         return Finding(self.reason, self.object, self.headline, remedy, problem=self.key)

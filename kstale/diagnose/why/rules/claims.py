@@ -221,10 +221,9 @@ def _nothing_makes_it(case: Case) -> str | None:
     name, by_hand = dig(case.spec, "storageClassName"), "Create a PersistentVolume that fits it"
     if dig(case.spec, "volumeName"):
         return None
-    if name is None and not _has_no_class(case):
-        return None
     if name is None:
-        return "Make a class the default, after installing its provisioner. Or add a volume:"
+        advice = "Make a class the default, after installing its provisioner. Or add a volume:"
+        return advice if _has_no_class(case) else None
     if (found := _class_of(case)) and found.provisioner == "kubernetes.io/no-provisioner":
         return f"{by_hand}, as its class {name} makes none:"
     return None if name else f"{by_hand}, as it asks for one without a class:"

@@ -1,7 +1,5 @@
 """The rule for an Ingress."""
 
-import re
-
 from kstale.controllers.progress import activity
 from kstale.diagnose.why import registry
 from kstale.diagnose.why.case import Assessment, Case, worst_of
@@ -83,7 +81,9 @@ def _fails_its_health_check(case: Case) -> Assessment | None:
     An Ingress has no conditions, so that is in an annotation. It can be ten minutes out of date.
     """
     report = case.document.annotations(_BACKENDS).get(_BACKENDS, "")
-    if tone_of(" ".join(re.findall(r':\s*"(\w+)"', report))) not in (Tone.BAD, Tone.UNMET):
+    by_backend = loosely(report)
+    states = map(str, by_backend.values()) if isinstance(by_backend, dict) else ()
+    if tone_of(" ".join(filter(str.isidentifier, states))) not in (Tone.BAD, Tone.UNMET):
         return None
     quotes = [Quote(f"annotation {_BACKENDS}", report)]
     predicate = "has ready Pods, but its load balancer last found a backend unhealthy"
