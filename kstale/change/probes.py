@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from kstale.change.engine import requests
 from kstale.cluster.connection import Cluster
-from kstale.controllers.progress.following import PROBE_LABEL
+from kstale.controllers.progress.readings import PROBE_LABEL
 from kstale.model import resources
 from kstale.model.decoding import Shape
 from kstale.model.failures import Rejection, RequestError

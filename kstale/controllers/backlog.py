@@ -1,221 +1,35 @@
-"""Finding the work that waits for an operator, and the part of it that is being ignored.
+"""Finding the work that an operator ignores: it stays unanswered for the whole threshold.
 
-`progress/` reports what the objects show: new objects, edits, deletions, and changes to children.
-What that means depends on the operator's state and pace, and is decided here for every command.
+`unattended.py` says what waits on one reading. This reads again until each wait has ended or has
+lasted, and sets aside those that have an innocent reason.
 """
 
-import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 from msgspec import Struct, field
 
 from kstale.cluster.view import View
-from kstale.controllers import finder, first_answers, routing
-from kstale.controllers.candidates import Question
-from kstale.controllers.evidence import is_for_own_controller
-from kstale.controllers.identify import identify
-from kstale.controllers.progress import activity, missed, specs
-from kstale.controllers.progress.history import history_of
+from kstale.controllers import routing, unattended
 from kstale.controllers.progress.missed import Search
 from kstale.controllers.progress.work import (
     Patience,
     Verb,
     Work,
-    unseen_specs,
-    work_on_deletion,
 )
-from kstale.controllers.workloads import Workloads
-from kstale.model import catalogue
-from kstale.model.controllers import Controller, ControllerState
-from kstale.model.documents import Document
+from kstale.controllers.unattended import Waiting
+from kstale.model.controllers import ControllerState
 from kstale.model.gaps import Gap
-from kstale.model.limits import LATE, LONGEST_RETRY, NEW_FOR, ROUNDING
+from kstale.model.limits import LATE
 from kstale.model.resources import Resource
-from kstale.model.statuses import Readiness
 from kstale.model.summaries import Summary
 from kstale.model.support.parallel import in_parallel
 
-# An operator that has just started may be waiting for its Lease, or filling its caches.
-_TIME_TO_START = 60
 # A clean-up may write nothing until it is done, so a deletion gets this many thresholds.
 _THRESHOLDS_FOR_A_DELETION = 2
 _LONGEST_EXCUSE_TO_OUTWAIT = 10
 _FEW_NAMESPACES = 3
 FOR_ANOTHER = "it may be meant for another controller"
-
-
-class Waiting(NamedTuple):
-    work: Work
-    controller: Controller
-
-    @property
-    def response(self) -> Readiness | None:
-        """FAILED or BUSY if the controller is working on it, though the spec is unobserved."""
-        if self.controller.is_broken:
-            return None
-        runs = self.controller.state is ControllerState.RUNNING
-        return (self.work.response_if_running if runs else None) or self.work.response
-
-
-def waiting_for(view: View, work: Work) -> Waiting:
-    return Waiting(
-        work, finder.controller_of_type(view, work.object.resource, work.object.namespace)
-    )
-
-
-def all_waiting(view: View, search: Search) -> list[Waiting]:
-    """Return all the work on a type's objects that nothing is seen to attend to, however recent.
-
-    Only failures to read the type itself are recorded as gaps in `view`.
-    """
-    return _unattended(view, _work_in(view, search))
-
-
-def missed_changes(view: View, search: Search) -> list[Waiting]:
-    """Return just that part of `all_waiting` which is about the objects' children."""
-    return _unattended(view, missed.missed_changes(view, search))
-
-
-def _work_in(view: View, search: Search, first: View | None = None) -> list[Work]:
-    resource, namespace, _ = search
-    if resource.built_in:
-        return unseen_specs(view, resource, namespace)
-    return [
-        *unseen_specs(view, resource, namespace),
-        *_first_objects(view, search),
-        *_deletions(view, search),
-        *missed.missed_changes(view, search, first),
-    ]
-
-
-def _first_objects(view: View, search: Search) -> list[Work]:
-    """Return the objects of a product that has an operator, and has never had an answer."""
-    resource = search.resource
-    listed = view.maybe(resource, Summary, search.namespace)
-    # One answered object settles it, and saves the search for the operator.
-    if not listed or specs.is_answered(listed[0]):
-        return []
-    if not first_answers.has_an_operator(view, resource):
-        return []
-    if not first_answers.awaits_its_first_status(view, resource):
-        return []
-    return [Work(summary.as_object(resource), Verb.CREATED, summary.created) for summary in listed]
-
-
-def _deletions(view: View, search: Search) -> Iterator[Work]:
-    """Yield the deletions that wait for the type's own operator, with no sign of a clean-up.
-
-    Any other is for `finalizers` to explain.
-    """
-    optional = view.shared(View.with_own_gaps)
-    for summary in view.maybe(search.resource, Summary, search.namespace):
-        if not summary.metadata.deletion_timestamp:
-            continue
-        target = summary.as_object(search.resource)
-        keys = catalogue.third_party_keys(target)
-        if not any(is_for_own_controller(optional, target, key) for key in keys):
-            continue
-        work = work_on_deletion(optional, target)
-        document = optional.shared(activity.Activity).document(target)
-        if work is None or work.actions or not isinstance(document, Document):
-            continue
-        is_at_work = target.uid in view.shared(missed.with_leaving_children, search)
-        if not (is_at_work or specs.kopf_handlers(document)):
-            yield work
-
-
-def _unattended(view: View, works: Sequence[Work]) -> list[Waiting]:
-    optional = view.shared(View.with_own_gaps)
-    waiting = (waiting_for(optional, work) for work in works)
-    return [
-        waiter
-        for waiter in waiting
-        if waiter.response is None and not is_left_alone(optional, waiter)
-    ]
-
-
-def is_left_alone(view: View, waiting: Waiting) -> bool:
-    """Tell whether no answer is due, as the controller has skipped the work on purpose."""
-    work, controller = waiting
-    if work.verb is Verb.CREATED:
-        return _is_passed_over(view, waiting)
-    if work.verb is Verb.CHANGED:
-        return False
-    # Once its operator is turned off, nobody expects an object's status to be kept up to date.
-    if controller.state is ControllerState.ABSENT or controller.scaled_to_zero:
-        return True
-    if work.verb is Verb.CHILD_CHANGED:
-        return False
-    if controller.is_broken:
-        return work.is_overdue(view.now(), NEW_FOR)  # That is for `finalizers` to explain.
-    # It has seen the deletion if it has answered a later change, or has listed everything since.
-    has_moved_on = history_of(view, work.object.resource).has_answered_since(work.since)
-    return has_moved_on or started_at(view, controller) > work.since
-
-
-def _is_passed_over(view: View, waiting: Waiting) -> bool:
-    """Tell whether a controller has skipped a new object on purpose, as with a static one."""
-    work, controller = waiting
-    resource = work.object.resource
-    if work.object.finalizers and controller.state is ControllerState.RUNNING:
-        return True  # The controller has most likely seen it, and has no status to write.
-    writers = activity.writers_of(view, resource)
-    last_write = max((write.time for write in writers.writes_in([None])), default=0)
-    later = work.since + ROUNDING
-    # If the controller has died since, count the wait only up to its last write.
-    waited_until = last_write if controller.is_broken else view.now()
-    has_answered_others = writers.newest_answered >= later or (
-        last_write >= later and work.is_overdue(waited_until, LONGEST_RETRY)
-    )
-    if not (
-        resource.built_in or controller.is_broken or controller.state is ControllerState.ABSENT
-    ):
-        history = history_of(view, resource)
-        has_answered_others |= history.has_answered_since(work.since)
-        # Where no object records a generation, one with no status may be the rule.
-        has_skipped_some = history.has_answered_since(history.oldest_untouched)
-        has_answered_others |= has_skipped_some and not specs.reports_generations(view, resource)
-    # With an operator in each namespace, the other objects may be another one's.
-    operators = view.shared(identify, Question(resource)).namespaces
-    return has_answered_others and len(operators) <= 1
-
-
-def started_at(view: View, controller: Controller) -> float:
-    """Return when an operator last took its Lease, or its Pods were made. 0 if nothing shows."""
-    if controller.lease and controller.lease.acquired:
-        return controller.lease.acquired
-    workload = controller.workload
-    pods = view.shared(View.with_own_gaps).shared(Workloads).pods_of(workload) if workload else []
-    return min((pod.created for pod in pods if pod.ready), default=0)
-
-
-class Excuse(NamedTuple):
-    reason: str
-    seconds_left: float
-
-
-def excuse_for(view: View, waiting: Waiting) -> Excuse | None:
-    """Return why work may wait for longer than the threshold with a healthy operator, or None."""
-    work, controller = waiting
-    if controller.is_broken or work.object.resource.built_in:
-        return None
-    now = view.now()
-    if work.verb is Verb.DELETED and work.is_overdue(now, NEW_FOR):
-        return Excuse("that is over a day ago, so `kstale finalizers` is the one to ask", math.inf)
-    if work.child:
-        allowance = work.child.allowance
-    else:
-        allowance = missed.pace_of(view, work.object.resource).allowance(work.verb)
-    ends = work.since + allowance.seconds if work.since else math.inf
-    if allowance.seconds and now < ends:
-        return Excuse(allowance.reason, ends - now)
-    if controller.state is ControllerState.RUNNING and work.since:
-        started = started_at(view, controller)
-        if work.since < started - ROUNDING and now - started <= _TIME_TO_START:
-            return Excuse("its operator has only just started", started + _TIME_TO_START - now)
-    return None
 
 
 def _doubt_about(view: View, waiting: Waiting, threshold: float) -> str | None:
@@ -255,7 +69,7 @@ def find_ignored(view: View, searches: Sequence[Search], threshold: float) -> Ba
     """
     backlog, optional = Backlog(), view.shared(View.with_own_gaps)
     in_parallel(lambda search: view.bodies(search.resource, Summary, search.namespace), searches)
-    waiting = [waiter for search in searches for waiter in all_waiting(view, search)]
+    waiting = [waiter for search in searches for waiter in unattended.all_waiting(view, search)]
     # An excuse that ends soon is waited out, so that one run gives the answer.
     soon = 0 if view.is_frozen else max(threshold, _LONGEST_EXCUSE_TO_OUTWAIT)
     unexcused = _without_excused(optional, waiting, soon, backlog)
@@ -269,7 +83,7 @@ def find_ignored(view: View, searches: Sequence[Search], threshold: float) -> Ba
     for reading in patience.readings(view, "Waiting for changes to be observed"):
         if reading is not view:
             again = _narrowed(searches, list(waits.values()))
-            works = (work for search in again for work in _work_in(reading, search, view))
+            works = (work for search in again for work in unattended.work_in(reading, search, view))
             still = {patience.wait_of(work): work for work in works}
             if backlog.waited > LATE:
                 ended = [work for wait, work in waits.items() if wait not in still]
@@ -283,7 +97,7 @@ def find_ignored(view: View, searches: Sequence[Search], threshold: float) -> Ba
         backlog.waited = patience.waited
         backlog.gaps += reading.gaps
     # A controller may have begun to work on them meanwhile.
-    unexcused = _without_excused(optional, _unattended(reading, lasting), 0, backlog)
+    unexcused = _without_excused(optional, unattended.among(reading, lasting), 0, backlog)
     _sort_out(reading, [waiter for waiter, _ in unexcused], threshold, backlog)
     return backlog
 
@@ -297,7 +111,7 @@ def _without_excused(
     """
     unexcused = []
     for waiter in waiting:
-        excuse = excuse_for(view, waiter)
+        excuse = unattended.excuse_for(view, waiter)
         if excuse and excuse.seconds_left > within:
             backlog.excused.append((waiter, excuse.reason))
         else:

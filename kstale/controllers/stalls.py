@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from kstale.cluster.view import View
-from kstale.controllers import backlog
+from kstale.controllers import unattended
 from kstale.controllers.candidates import Question
 from kstale.controllers.identify import identify
 from kstale.controllers.progress.history import history_of
@@ -71,7 +71,7 @@ class Stall(Struct, eq=False):
 def stall_of(view: View, controller: Controller, works: Sequence[Work]) -> Stall:
     """Gather what the cluster shows of an operator that ignores this work."""
     histories = {work.object.resource: history_of(view, work.object.resource) for work in works}
-    began, started = works[0].since, backlog.started_at(view, controller)
+    began, started = works[0].since, unattended.started_at(view, controller)
 
     def has_moved_on(work: Work) -> bool:
         if work.child:

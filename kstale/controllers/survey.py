@@ -4,9 +4,9 @@ from msgspec.structs import replace
 
 from kstale.cluster.view import View
 from kstale.controllers import finder
-from kstale.controllers.backlog import all_waiting
 from kstale.controllers.progress import specs
 from kstale.controllers.progress.missed import Search
+from kstale.controllers.unattended import all_waiting
 from kstale.model import catalogue
 from kstale.model.controllers import CONTROLLER_MANAGER, Controller, ControllerState
 from kstale.model.objects import Object

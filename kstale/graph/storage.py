@@ -13,6 +13,7 @@ from kstale.cluster.view import View
 from kstale.graph.ownership import Ownership
 from kstale.graph.references import Link
 from kstale.model import resources, shapes
+from kstale.model.documents import Document
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import Object, Ref
 from kstale.model.pod_shapes import Pod
@@ -21,6 +22,11 @@ from kstale.model.risks import Risk
 _MAY_BE_AT_RISK = "data may be at risk"
 _ERASING = ("Delete", "Recycle")
 RETAIN = '{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}'
+_IS_THE_DEFAULT = "storageclass.kubernetes.io/is-default-class"
+
+
+def is_default_class(storage_class: Document) -> bool:
+    return "true" in storage_class.annotations(_IS_THE_DEFAULT).values()
 
 
 class StorageLinks:

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from kstale.cluster.view import View
 from kstale.controllers import finder
-from kstale.controllers.progress import following
+from kstale.controllers.progress import readings
 from kstale.lag import advice, diagnosis
 from kstale.lag.evidence import leases, operators, status, watch_cache, workqueue
 from kstale.lag.measurements import Measurements
@@ -102,7 +102,7 @@ def lag_in_dump(view: View, threshold: float) -> LagReport:
     The report is never an all-clear: the dump may be partial, and its lists are from different
     moments.
     """
-    progress = following.proven_in_dump(view, threshold)
+    progress = readings.proven_in_dump(view, threshold)
     rows = status.status_rows(progress, has_unlistable_type=False)
     outcomes = {row: outcome for row, outcome in rows.items() if row.status is Freshness.STALE}
     leaders = leases.check_control_plane_leases(view, threshold + LONGEST_DUMP)

@@ -11,14 +11,13 @@ from kstale.controllers import finder
 from kstale.controllers.links import STORED_IN, objects_in_the_care_of
 from kstale.graph.made_types import types_made_by
 from kstale.graph.references import Link
-from kstale.graph.storage import DataLoss
+from kstale.graph.storage import DataLoss, is_default_class
 from kstale.model import catalogue, resources
 from kstale.model.documents import Document
 from kstale.model.objects import Object, Ref
 from kstale.model.risks import Risk, group_risks
 from kstale.model.support.wording import count, listing
 
-_DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 _MOST_NAMES = 3
 # To delete these does more harm than a finalizer that is left on them.
 _NEVER_A_REMEDY = (
@@ -150,7 +149,7 @@ def _default_classes(dependencies: Dependencies) -> Iterator[Risk]:
     defaults = [
         document.metadata
         for document in dependencies.view.maybe(resources.STORAGE_CLASSES, Document)
-        if document.annotations(_DEFAULT_CLASS).get(_DEFAULT_CLASS) == "true"
+        if is_default_class(document)
     ]
     if all(metadata.uid in doomed for metadata in defaults):
         message = "is the default class, so new claims that rely on it will stay Pending"

@@ -5,25 +5,23 @@ every reading for the whole threshold has shown it, while the owner or the count
 unchanged. If both keep changing, it must last for three thresholds.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 from msgspec import Struct
 
 from kstale.cluster.view import View
-from kstale.controllers.progress.activity import Activity
+from kstale.controllers.progress import readings
 from kstale.controllers.progress.comparison import Comparison, Disagreement, Duty
 from kstale.controllers.progress.inventory import Inventory
 from kstale.controllers.progress.outcomes import Outcome, Progress, Wait
-from kstale.controllers.progress.rules import RULES, Rule
+from kstale.controllers.progress.rules import RULES
 from kstale.graph import backends
-from kstale.model.gaps import Gap, Unreadable
+from kstale.model.gaps import Gap
 from kstale.model.limits import LATE, ROUNDING
-from kstale.model.objects import Object
 from kstale.model.pod_shapes import Pod
-from kstale.model.resources import DAEMON_SETS, LEASES, PODS, STATEFUL_SETS
+from kstale.model.resources import LEASES, PODS
 from kstale.model.shapes import Lease
 from kstale.model.support.clock import clock, parse_time
-from kstale.model.support.parallel import in_parallel
 from kstale.model.support.wording import count
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 1.0
@@ -43,11 +41,6 @@ _LONGEST_ADMISSION = 60.0
 Key = tuple[Duty, str]
 Memory = dict[Key, tuple[Hashable, float]]
 """For each overdue status of the last round: its values, and since when it has waited."""
-
-
-PROBE_LABEL = "kstale/probe"
-"""Objects with this label are kstale's probes. They are timed separately, and not compared."""
-Reading = dict[Duty, list[Comparison] | Gap]
 
 
 class _Watched(Struct):
@@ -94,7 +87,7 @@ class Follower:
         as `first` to reuse its lists for the first reading.
         """
         asked = clock.monotonic()
-        self._progress, disagreeing = first_reading(first or self._view.fresh())
+        self._progress, disagreeing = readings.first_reading(first or self._view.fresh())
         # Time from the end of the first reading to the start of a later one, so that slow reads
         # never count as waiting.
         self._began = clock.monotonic()
@@ -174,7 +167,8 @@ class Follower:
         )
         inventory = Inventory(self._view.fresh(), places)
         current: dict[Key, Comparison] = {}
-        for duty, found in read(inventory, [rule for rule in RULES if rule.duty in duties]).items():
+        rules = [rule for rule in RULES if rule.duty in duties]
+        for duty, found in readings.read(inventory, rules).items():
             outcome = self._progress.outcomes[duty]
             if isinstance(found, Gap):
                 outcome.failure = found
@@ -184,7 +178,7 @@ class Follower:
                     if watched_key[0] != duty
                 }
             else:
-                note_answers(outcome, found)
+                readings.note_answers(outcome, found)
                 current |= {comparison.key: comparison for comparison in found}
         for key, watched in list(self._watched.items()):
             self._time_admissions(inventory, watched, before)
@@ -280,7 +274,7 @@ class Follower:
                 wait = Wait.of(watched.latest, max(self._asked - watched.counts_from, 0))
                 self._progress.outcomes[duty].young.append(wait)
         for outcome in self._progress.outcomes.values():
-            outcome.overdue = without_refusals(self._view, outcome)
+            outcome.overdue = readings.without_refusals(self._view, outcome)
             for waits in (outcome.overdue, outcome.doubtful, outcome.young):
                 waits.sort(key=lambda wait: (-wait.seconds, str(wait.object)))
 
@@ -321,89 +315,3 @@ def _leader_since(view: View, component: str) -> float:
     """Return when a component last took its Lease, or 0 if nothing shows."""
     lease = view.with_own_gaps().body(LEASES, Lease, "kube-system", component)
     return (parse_time(lease.spec.acquire_time) or 0) if isinstance(lease, Lease) else 0
-
-
-# Running the rules on one reading of the cluster.
-
-
-def read(inventory: Inventory, rules: Sequence[Rule]) -> Reading:
-    """Run the rules in parallel, so that their lists are from nearly the same moment."""
-
-    def compare(rule: Rule) -> list[Comparison] | Gap:
-        try:
-            found = rule.compare(inventory)
-            return [
-                comparison
-                for comparison in found
-                if PROBE_LABEL not in (comparison.metadata.labels or {})
-            ]
-        except Unreadable as unlisted:
-            return unlisted.gap
-
-    found = in_parallel(compare, rules, len(rules))
-    return {rule.duty: comparisons for rule, comparisons in zip(rules, found, strict=True)}
-
-
-def first_reading(view: View) -> tuple[Progress, list[Comparison]]:
-    """Run all the rules once, and return what was compared and all that disagrees.
-
-    A rule that may not list all namespaces falls back on the current one.
-    """
-    reading, progress = read(Inventory(view), RULES), Progress(now=view.now())
-    refused = [rule for rule in RULES if _is_forbidden(reading[rule.duty])]
-    here = read(Inventory(view, [view.commands.namespace]), refused)
-    if not all(isinstance(found, Gap) for found in here.values()):
-        progress.only_in = view.commands.namespace
-    disagreeing: list[Comparison] = []
-    for duty, found in (reading | here).items():
-        if isinstance(found, Gap):
-            progress.unlisted.append(found)
-        elif found:
-            progress.outcomes[duty] = Outcome(duty, compared=len(found))
-            note_answers(progress.outcomes[duty], found)
-            disagreeing += (comparison for comparison in found if comparison.disagreement)
-    return progress, disagreeing
-
-
-def note_answers(outcome: Outcome, comparisons: Iterable[Comparison]) -> None:
-    for comparison in comparisons:
-        if comparison.answered:
-            outcome.answered = max(comparison.answered, outcome.answered or 0)
-        if comparison.reflects:
-            outcome.reflections[comparison.metadata.uid] = comparison.reflects
-
-
-def proven_in_dump(view: View, threshold: float) -> Progress:
-    """Compare the statuses in a dump. Only timestamps can prove one overdue there."""
-    progress, disagreeing = first_reading(view)
-    for comparison in disagreeing:
-        found = comparison.disagreement
-        if found and found.since and found.is_proven_in_dump(progress.now, threshold):
-            progress.outcomes[comparison.duty].overdue.append(
-                Wait.of(comparison, progress.now - found.since)
-            )
-    for outcome in progress.outcomes.values():
-        outcome.overdue.sort(key=lambda wait: -wait.seconds)
-        outcome.overdue = without_refusals(view, outcome)
-    return progress
-
-
-def without_refusals(view: View, outcome: Outcome) -> list[Wait]:
-    """Return the overdue waits, except those that a FailedCreate Event explains.
-
-    A controller whose Pods are rejected can fail before it records the generation.
-    """
-    activity = view.with_own_gaps().shared(Activity)
-
-    def is_refused(wait: Wait) -> bool:
-        ref, since = wait.object, wait.disagreement.since
-        target = Object(outcome.duty.subject, ref.namespace, ref.name, ref.uid or "")
-        return activity.was_refused_since(target, since or view.now() - wait.seconds)
-
-    if not outcome.duty.is_about_spec or outcome.duty.subject not in (STATEFUL_SETS, DAEMON_SETS):
-        return outcome.overdue
-    return [wait for wait in outcome.overdue if not is_refused(wait)]
-
-
-def _is_forbidden(found: list[Comparison] | Gap) -> bool:
-    return isinstance(found, Gap) and found.reason == "Forbidden"

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from kstale.cluster.view import View
-from kstale.controllers import backlog
+from kstale.controllers import unattended
 from kstale.controllers.progress.missed import Search
 from kstale.controllers.progress.pauses import Pause, pause_of_changes
 from kstale.controllers.progress.work import Patience
@@ -122,7 +122,7 @@ def _blame_stale_operators(
         is_unexplained = any(cause.reason == Reason.CONTROLLER_RUNNING for cause in item.causes)
         if target.resource.built_in or not (is_unexplained and live.measure_lag):
             continue
-        waiting = optional.shared(backlog.all_waiting, Search(target.resource, target.namespace))
+        waiting = optional.shared(unattended.all_waiting, Search(target.resource, target.namespace))
         for work, operator in waiting:
             if work.object.uid == target.uid:
                 lag = lag or live.measure_lag()

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from kstale.cluster.metrics.pods import PORTS, PodChoice
 from kstale.cluster.view import View
 from kstale.controllers import finder
-from kstale.controllers.backlog import FOR_ANOTHER, Backlog, Waiting, find_ignored
+from kstale.controllers.backlog import FOR_ANOTHER, Backlog, find_ignored
 from kstale.controllers.candidates import Question
 from kstale.controllers.identify import identify
 from kstale.controllers.progress import missed, specs
@@ -21,6 +21,7 @@ from kstale.controllers.progress.history import Answered, history_of
 from kstale.controllers.progress.missed import Search
 from kstale.controllers.progress.work import Verb, Work
 from kstale.controllers.stalls import Stall, stall_of
+from kstale.controllers.unattended import Waiting
 from kstale.graph.ownership import Ownership
 from kstale.lag.evidence.leases import check_operator_leases
 from kstale.lag.settings import SIDE_BY_SIDE

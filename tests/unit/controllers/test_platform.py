@@ -5,10 +5,10 @@ import logging
 import pytest
 from msgspec.structs import replace
 
-from kstale.controllers.backlog import all_waiting
 from kstale.controllers.finder import controller_of_finalizer, controller_of_type
 from kstale.controllers.progress.missed import Search
 from kstale.controllers.survey import survey
+from kstale.controllers.unattended import all_waiting
 from kstale.model.resources import Resources
 from tests.unit.controllers.parts import answered, bound, deployment, idle, lease, widget
 from tests.unit.in_memory import SERVED, WIDGETS, ago, body, find, stuck, view_of

@@ -7,7 +7,7 @@ replicas than it has ready Pods. If its operator has missed the child's change, 
 from collections.abc import Iterator
 
 from kstale.cluster.view import View
-from kstale.controllers import backlog, finder
+from kstale.controllers import backlog, finder, unattended
 from kstale.controllers.progress.missed import Search
 from kstale.controllers.progress.work import Work
 from kstale.diagnose.why import registry
@@ -84,7 +84,7 @@ def missed_change(case: Case) -> Assessment | None:
     waiting = view.shared(_missed_by_parent, search).get(target.uid)
     if waiting is None or (change := waiting.work.child) is None:
         return _member_not_dumped(case) if view.is_frozen else None
-    if excuse := backlog.excuse_for(view, waiting):
+    if excuse := unattended.excuse_for(view, waiting):
         return case.too_early(f"{change.text}, and {excuse.reason}")
     if view.is_frozen and not _is_shown_to_last(case, waiting.work):
         predicate = f"{change.text}, and the dump does not show for how long"
@@ -111,8 +111,8 @@ def _member_not_dumped(case: Case) -> Assessment | None:
     return case.assessed(State.UNKNOWN, Reason.STATUS_UNCLEAR, predicate, remedy)
 
 
-def _missed_by_parent(view: View, search: Search) -> dict[str, backlog.Waiting]:
-    return {waiter.work.object.uid: waiter for waiter in backlog.missed_changes(view, search)}
+def _missed_by_parent(view: View, search: Search) -> dict[str, unattended.Waiting]:
+    return {waiter.work.object.uid: waiter for waiter in unattended.missed_changes(view, search)}
 
 
 def _is_shown_to_last(case: Case, work: Work) -> bool:

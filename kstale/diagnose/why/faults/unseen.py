@@ -7,7 +7,7 @@ the controller runs at all.
 
 from collections.abc import Hashable
 
-from kstale.controllers import backlog, finder
+from kstale.controllers import finder, unattended
 from kstale.controllers.progress import readiness, specs
 from kstale.controllers.progress.comparison import Comparison
 from kstale.controllers.progress.pauses import Pause
@@ -34,7 +34,7 @@ _REMEDIES = {
 def spec_not_seen(case: Case) -> Assessment:
     """Judge an object whose controller has not yet observed its current spec."""
     target, generation = case.object, case.document.metadata.generation
-    waiting = backlog.waiting_for(case.view, work_on_spec(case.view, target, case.document))
+    waiting = unattended.waiting_for(case.view, work_on_spec(case.view, target, case.document))
     work, controller = waiting
     if waiting.response is not None:
         lead, quotes = f"has not reached generation {generation}", controllers_words(case)
@@ -56,7 +56,7 @@ def spec_not_seen(case: Case) -> Assessment:
             Remedy("For more of what its controller says:", commands_for_details(case, controller)),
             quotes=quotes,
         )
-    if backlog.is_left_alone(case.view, waiting):
+    if unattended.is_left_alone(case.view, waiting):
         advice = "It may need no status, or be meant for another controller. To see its spec:"
         remedy = case.describe(advice)
         predicate = "has no status to judge by, and its controller has passed it over"
@@ -64,7 +64,7 @@ def spec_not_seen(case: Case) -> Assessment:
         return case.assessed(State.UNKNOWN, Reason.NO_STATUS, predicate, remedy, below=broken)
     since = specs.unseen_since(target, case.document)
     wish = f"its controller to see generation {generation}"
-    if excuse := backlog.excuse_for(case.optional, waiting):
+    if excuse := unattended.excuse_for(case.optional, waiting):
         predicate = f"waits for {wish}, and {excuse.reason}"
         return case.assessed(State.PROGRESSING, Reason.JUST_CHANGED, predicate)
     # Removing a field leaves no time, so the date of a later generation can be too early.

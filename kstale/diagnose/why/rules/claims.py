@@ -10,6 +10,7 @@ from kstale.diagnose.why import registry
 from kstale.diagnose.why.case import NO_LIMIT, SETTLED, Assessment, Case
 from kstale.diagnose.why.faults import references
 from kstale.diagnose.why.rules import volumes
+from kstale.graph import storage
 from kstale.graph.references import Reference, is_missing
 from kstale.model import quantities, resources
 from kstale.model.decoding import Shape
@@ -28,7 +29,6 @@ CLAIM_UNBOUND = "ClaimUnbound"
 _LONGEST_PROVISIONING = 300
 _LONGEST_RESIZE = 3600
 _OLD_CLASS = "volume.beta.kubernetes.io/storage-class"
-_IS_THE_DEFAULT = "storageclass.kubernetes.io/is-default-class"
 _SELECTED_NODE = "volume.kubernetes.io/selected-node"
 _PROVISIONER = "volume.kubernetes.io/storage-provisioner"
 _DRIVERS = resources.Resource("storage.k8s.io", "v1", "csidrivers", "CSIDriver", namespaced=False)
@@ -213,7 +213,7 @@ def _has_no_class(claim: Case) -> bool:
     classes = claim.optional.bodies(resources.STORAGE_CLASSES, Document)
     if isinstance(classes, Gap):
         return any(event.reason == "FailedBinding" for event in claim.events)
-    return not any("true" in one.annotations(_IS_THE_DEFAULT).values() for one in classes)
+    return not any(map(storage.is_default_class, classes))
 
 
 def _nothing_makes_it(case: Case) -> str | None:

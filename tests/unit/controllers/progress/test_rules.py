@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kstale.controllers.progress.following import first_reading
+from kstale.controllers.progress.readings import first_reading
 from kstale.model.selectors import Selector, parse_selector
 from tests.sandbox.staging import owned_by
 from tests.unit.in_memory import NOW, ago, body, view_of

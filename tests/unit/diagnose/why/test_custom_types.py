@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from kstale.controllers.backlog import all_waiting
 from kstale.controllers.progress.missed import Search
 from kstale.controllers.progress.readiness import read_status
+from kstale.controllers.unattended import all_waiting
 from kstale.model.resources import NAMESPACES, Resource, Resources
 from kstale.model.statuses import observed_generation
 from tests.sandbox.staging import owned_by
