@@ -8,8 +8,7 @@ import re
 import sys
 from urllib.parse import urlsplit
 
-from curl_cffi import CurlECode
-
+from kstale.client.libcurl import CurlECode
 from kstale.client.multiplexer import Ending
 from kstale.model.failures import TransportError
 from kstale.model.support.wording import excerpt, public_url

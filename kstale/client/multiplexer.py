@@ -8,13 +8,17 @@ curl_cffi wraps the multi handle only for asyncio, so this file calls libcurl's 
 """
 
 import contextlib
+import functools
 import io
 import queue
 import threading
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, cast
 
-from curl_cffi import (
+from kstale.client.libcurl import (
+    CURL_READFUNC_PAUSE,
+    CURL_WRITEFUNC_PAUSE,
+    CURLPAUSE_CONT,
     Curl,
     CurlECode,
     CurlError,
@@ -25,8 +29,6 @@ from curl_cffi import (
     ffi,
     lib,
 )
-from curl_cffi.curl import CURL_READFUNC_PAUSE, CURL_WRITEFUNC_PAUSE, CURLPAUSE_CONT
-
 from kstale.model.support.parallel import BETWEEN_SIGNALS
 
 # When this much of a response is unread, libcurl pauses it until the reader catches up.
@@ -35,6 +37,7 @@ _ERROR_BYTES = 256
 _LONGEST_POLL_MILLISECONDS = 60_000
 SWITCHING_PROTOCOLS = 101
 Options = Mapping[CurlOpt, Any]
+"""libcurl's options. One that takes a list of texts is given as a tuple."""
 
 
 class Ending(NamedTuple):
@@ -43,13 +46,13 @@ class Ending(NamedTuple):
     It has all that the reader needs, since only libcurl's thread may touch the request's handle.
     """
 
-    code: int
-    message: str
-    system_error: int
-    proxy_status: int
-    """The proxy's answer to CONNECT, or 0."""
     seconds_to_first_byte: float
     is_http_2: bool
+    code: int = 0
+    message: str = ""
+    system_error: int = 0
+    proxy_status: int = 0
+    """The proxy's answer to CONNECT, or 0."""
 
 
 class Template:
@@ -67,17 +70,22 @@ class Template:
 
 
 class Transfer:
-    """One request, and the queue through which its response reaches the reader.
+    """A request's handle, and the queue through which its response reaches the reader.
 
     The queue gets b"" when the headers have arrived, then chunks of the body, and last an Ending.
+
+    One that `has_succeeded` can be prepared for another request. That saves half of the calls into
+    libcurl, and each call hands Python's global lock to another thread.
     """
 
-    def __init__(self, template: Template, options: Options) -> None:
+    def __init__(self, template: Template) -> None:
         self.handle = template.new_handle()
         self.curl = Curl(handle=self.handle)
         self.status = 0
         self.headers: dict[str, str] = {}
         """The response headers, with names in lower case."""
+        self.has_succeeded = False
+        """Whether the reader has had the whole response."""
         self.is_paused = False
         self.unsent = b""
         """For a WebSocket, the bytes that libcurl has yet to take."""
@@ -87,12 +95,24 @@ class Transfer:
         self._bytes_received = self._bytes_read = 0
         # libcurl copies texts, but keeps pointers to lists and buffers. So these must stay alive.
         self._error = ffi.new("char[]", _ERROR_BYTES)
-        self._options = {**options, CurlOpt.ERRORBUFFER: self._error}
+        self._lists: dict[CurlOpt, Any] = {}
+        self.curl.setopt(CurlOpt.ERRORBUFFER, self._error)
         self.curl.setopt(CurlOpt.READFUNCTION, self._give_unsent)
-        for option, value in self._options.items():
-            self.curl.setopt(option, value)
         self.curl.setopt(CurlOpt.HEADERDATA, self._head)
         self.curl.setopt(CurlOpt.WRITEFUNCTION, self._take_body)
+
+    def prepare(self, options: Options) -> None:
+        """Forget the last response, and set the next request's options. Any others stay."""
+        self.status, self.headers, self.has_succeeded = 0, {}, False
+        self._head.seek(0)
+        self._head.truncate()
+        for option, value in options.items():
+            if isinstance(value, tuple):
+                # curl_cffi would add these to the last request's list.
+                self._lists[option] = _text_list(value)
+                lib._curl_easy_setopt(self.handle, option, self._lists[option])
+            else:
+                self.curl.setopt(option, value)
 
     def _number(self, info: CurlInfo) -> float:
         return cast(float, self.curl.getinfo(info))
@@ -101,6 +121,8 @@ class Transfer:
         news = self._news.get(timeout=timeout)
         if isinstance(news, bytes):
             self._bytes_read += len(news)
+        else:
+            self.has_succeeded = not news.code
         return news
 
     def tell(self) -> None:
@@ -116,17 +138,20 @@ class Transfer:
             self._untold.clear()
 
     def end(self, code: int) -> None:
-        self.tell()
-        message = ffi.string(self._error) or ffi.string(lib.curl_easy_strerror(code))
         asked = self._number(CurlInfo.PRETRANSFER_TIME)
         ending = Ending(
-            code,
-            message.decode(errors="replace"),
-            system_error=int(self._number(CurlInfo.OS_ERRNO)),
-            proxy_status=int(self._number(CurlInfo.HTTP_CONNECTCODE)),
             seconds_to_first_byte=self._number(CurlInfo.STARTTRANSFER_TIME) - asked,
             is_http_2=self._number(CurlInfo.HTTP_VERSION) == CurlHttpVersion.V2_0,
         )
+        if code:
+            message = ffi.string(self._error) or ffi.string(lib.curl_easy_strerror(code))
+            ending = ending._replace(
+                code=code,
+                message=message.decode(errors="replace"),
+                system_error=int(self._number(CurlInfo.OS_ERRNO)),
+                proxy_status=int(self._number(CurlInfo.HTTP_CONNECTCODE)),
+            )
+        self.tell()
         self._news.put(ending)
 
     def _read_head(self) -> None:
@@ -160,9 +185,13 @@ class Transfer:
         return len(data)
 
 
-def text_list(text: str) -> Any:
-    """Return a list of one text, for an option that curl_cffi does not convert by itself."""
-    return ffi.gc(lib.curl_slist_append(ffi.NULL, text.encode()), lib.curl_slist_free_all)
+@functools.lru_cache(maxsize=64)
+def _text_list(texts: tuple[str, ...]) -> Any:
+    """Return these texts as a list of libcurl's. It only reads one, so requests can share it."""
+    linked = ffi.NULL
+    for text in texts:
+        linked = lib.curl_slist_append(linked, text.encode())
+    return ffi.gc(linked, lib.curl_slist_free_all)
 
 
 class Multiplexer:

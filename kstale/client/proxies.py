@@ -5,8 +5,7 @@ import os
 from typing import Any
 from urllib.parse import unquote_to_bytes, urlsplit
 
-from curl_cffi import CurlOpt
-
+from kstale.client.libcurl import CurlOpt
 from kstale.client.tls import NATIVE_AUTHORITIES, Tls, system_authorities
 from kstale.model.support.errors import KstaleError
 from kstale.model.support.wording import public_url

@@ -7,9 +7,9 @@ import ssl
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from curl_cffi import CurlOpt, ffi
 from msgspec import Struct
 
+from kstale.client.libcurl import CurlOpt, ffi
 from kstale.model.support import files
 from kstale.model.support.errors import KstaleError
 from kstale.model.support.structs import holds_secrets

@@ -11,16 +11,17 @@ import math
 import string
 import threading
 import zlib
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
-from curl_cffi import CurlECode, CurlHttpVersion, CurlOpt, CurlWsOption
 from msgspec import Struct
 
 from kstale import __version__
 from kstale.client import curl_errors, host_names, proxies
-from kstale.client.multiplexer import Ending, Multiplexer, Options, Template, Transfer, text_list
+from kstale.client.libcurl import CurlECode, CurlHttpVersion, CurlOpt, CurlWsOption
+from kstale.client.multiplexer import Ending, Multiplexer, Options, Template, Transfer
 from kstale.client.tls import Tls
 from kstale.model.failures import RequestError, TransportError
 from kstale.model.support.wording import public_url
@@ -90,6 +91,8 @@ class Transport:
         self._template = Template(_ALWAYS | tls.options() | proxies.proxy_options(proxy, tls))
         self._trace, self._on_answer = trace, on_answer
         self._slots = threading.BoundedSemaphore(at_once)
+        self._spares: dict[frozenset[CurlOpt], list[Transfer]] = defaultdict(list)
+        """The transfers that can be used again, by the options that each request must set anew."""
 
     @contextlib.contextmanager
     def open(
@@ -121,8 +124,8 @@ class Transport:
             options[CurlOpt.URL] = options[CurlOpt.URL].replace("http", "ws", 1)
             options[CurlOpt.WS_OPTIONS] = CurlWsOption.RAW_MODE
             options[CurlOpt.UPLOAD] = True
-        transfer, outcome = Transfer(self._template, options), "failed"
         with self._slots:
+            transfer, outcome = self._transfer_for(options), "failed"
             multiplexer = self._start(transfer)
             try:
                 received = self._receive(multiplexer, transfer, url, timeout)
@@ -136,9 +139,20 @@ class Transport:
                     lambda data: multiplexer.send(transfer, data),
                 )
             finally:
-                multiplexer.cancel(transfer)
+                if transfer.has_succeeded and method == "GET" and not as_websocket:
+                    self._spares[frozenset(options)].append(transfer)
+                else:
+                    multiplexer.cancel(transfer)
                 if self._trace:
                     self._trace(f"{method} {shown_as or public_url(url)} {outcome}")
+
+    def _transfer_for(self, options: Options) -> Transfer:
+        try:
+            transfer = self._spares[frozenset(options)].pop()
+        except IndexError:
+            transfer = Transfer(self._template)
+        transfer.prepare(options)
+        return transfer
 
     def _address_options(
         self, url: str, headers: Headers, timeout: float, local_port: int | None
@@ -148,18 +162,18 @@ class Transport:
         options: dict[CurlOpt, Any] = {}
         parts = urlsplit(url)
         if local_port:
-            options[CurlOpt.CONNECT_TO] = text_list(f"::127.0.0.1:{local_port}")
+            options[CurlOpt.CONNECT_TO] = (f"::127.0.0.1:{local_port}",)
         else:
-            options[CurlOpt.RESOLVE] = [self._resolved(url, timeout)]
+            options[CurlOpt.RESOLVE] = (self._resolved(url, timeout),)
         if self._server_name and parts.scheme == "https":
             # libcurl verifies the host name in the URL. So put the expected name there, and still
             # connect to the original address.
             address = f"{_host(parts.hostname)}:{proxies.port_of(url)}"
-            options[CurlOpt.CONNECT_TO] = text_list(f"::{address}")
+            options[CurlOpt.CONNECT_TO] = (f"::{address}",)
             lines.append(f"Host: {parts.netloc}")
             url = parts._replace(netloc=_host(self._server_name)).geturl()
         options[CurlOpt.URL] = quote(url, safe=string.punctuation, errors="surrogateescape")
-        options[CurlOpt.HTTPHEADER] = [line.encode() for line in (*lines, "Expect:")]
+        options[CurlOpt.HTTPHEADER] = (*lines, "Expect:")
         return options
 
     def _resolved(self, url: str, timeout: float) -> str:

@@ -80,8 +80,10 @@ class _Tally:
 def survey(view: View, only: Resource | None) -> ControllersReport:
     tally = _Tally()
     if only is None:
-        view.scan(None)
         types = finder.custom_types(view)
+        with_a_status = (resource for resource in types if resource.status_subresource)
+        view.expect_bodies(with_a_status, Summary, everywhere=True)
+        view.scan(None)
         objects = list(view.index.objects.values())
     else:
         types, objects = [only], view.maybe_objects(only)
