@@ -69,7 +69,7 @@ def _add_control_plane(
         name: finder.control_plane_component(view, name) for name in (CONTROLLER_MANAGER, SCHEDULER)
     }
     if not (view.is_frozen or any(controller.has_stopped for controller in components.values())):
-        progress = Follower(view.fresh(), _FIRST_LOOK).follow(for_the_cause=False)
+        progress = Follower(view.fresh(), _FIRST_LOOK).follow(view, for_the_cause=False)
         if not any(outcome.overdue or outcome.doubtful for outcome in progress.outcomes.values()):
             return
     lag = measure()

@@ -197,13 +197,13 @@ class Family:
                 yield Mismatch(Sort.END, text, last, last.turned, role=role)
 
     def _wrong_readiness(self) -> Iterator[Mismatch]:
-        readiness = self.reading.readiness
         are_all_up = all(child.is_up or child.has_ended for child in self.children)
         for role, alike in self.roles.items():
             running = [child for child in alike if not child.has_ended]
             last = max(running, key=lambda child: child.turned, default=None)
             if last is None or not self._lacks(last.turned):
                 continue
+            readiness = self.reading.readiness
             if readiness is Readiness.READY and all(child.is_up is False for child in running):
                 text = f"says that it is ready, but its {last.label} is not"
             elif readiness in _UNWELL and are_all_up and self._blames(last):

@@ -121,6 +121,8 @@ def ask_why(
         elif answer.state is State.PAUSED:
             found.paused.append(answer.object)
     found.unjudged += (ref for ref in found.suspects.unjudged if ref.uid not in checks)
+    in_doubt = {lead.object for lead in found.leads}
+    found.unjudged = [ref for ref in found.unjudged if ref not in in_doubt]
     found.gaps += report.gaps
     found.node_gaps += report.gaps if found.node_states[State.UNKNOWN] else []
 

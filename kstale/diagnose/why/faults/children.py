@@ -18,6 +18,7 @@ from kstale.graph.ownership import Ownership
 from kstale.model import resources
 from kstale.model.documents import dig
 from kstale.model.findings import Remedy, State
+from kstale.model.gaps import Gap
 from kstale.model.limits import HISTORY_AFTER, LONGEST_DUMP
 from kstale.model.objects import Object
 from kstale.model.reasons import Reason
@@ -37,26 +38,12 @@ _KEEP_PODS = (
 def owned(case: Case) -> Assessment:
     """Return the worst state among the objects that this one owns, or has in its ApplySet."""
     view, target = case.view, case.object
-    # Only a type with a status can give a reason.
-    types = [
-        resource
-        for resource in view.resources.preferred
-        if resource.stored
-        and resource.status_subresource
-        and (resource.namespaced or not target.namespace)
-    ]
-    gaps = view.load(types, target.namespace)
-    # A dump may not say which built-in types have a status. Those with a rule do.
-    with_a_rule = [
-        resource
-        for resource in view.resources.preferred
-        if resource.built_in and resource.namespaced and not resource.status_subresource
-        if resource in registry.all_rules()
-    ]
-    case.optional.load(with_a_rule, target.namespace)
-    types += with_a_rule
-    for namespace in target.apply_set.other_namespaces if target.apply_set else ():
-        gaps += view.load(types, namespace)
+    elsewhere = target.apply_set.other_namespaces if target.apply_set else ()
+    places = (target.namespace, *elsewhere)
+    gaps = [gap for place in places for gap in view.shared(_load_parts, place)]
+    for gap in gaps:
+        view.note(gap)
+    types = view.shared(_types_of_parts, target.namespace is not None)
     parts = [child for child in view.index.children(target) if child.resource in types]
     newest = {part.resource: part for part in sorted(parts, key=lambda part: part.created or 0)}
     assessments = [
@@ -69,6 +56,28 @@ def owned(case: Case) -> Assessment:
         types_missed = listing(gap.resource for gap in gaps)
         told.append(unreadable(target, f"{types_missed}, of which it may own some"))
     return worst_of(told)
+
+
+def _types_of_parts(view: View, only_namespaced: bool) -> dict[resources.Resource, None]:
+    """Return the types whose objects can give a reason, which takes a status.
+
+    A dump may not say which built-in types have one. Those with a rule do.
+    """
+    return dict.fromkeys(
+        kind
+        for kind in view.resources.preferred
+        if kind.namespaced or not only_namespaced
+        if (kind.stored and kind.status_subresource)
+        or (kind.built_in and kind.namespaced and kind in registry.all_rules())
+    )
+
+
+def _load_parts(view: View, namespace: str | None) -> list[Gap]:
+    """Scan a namespace for what its objects may own, and return the failures that matter."""
+    types = view.shared(_types_of_parts, namespace is not None)
+    gaps = view.load((kind for kind in types if kind.status_subresource), namespace)
+    view.with_own_gaps().load((kind for kind in types if not kind.status_subresource), namespace)
+    return gaps
 
 
 def missed_change(case: Case) -> Assessment | None:

@@ -58,5 +58,6 @@ def test_what_its_load_balancer_says_of_its_backends_counts(health, age, state):
     report = json.dumps({"k8s-error-pages-80": "HEALTHY", "k8s-web-80": health})
     site["metadata"]["annotations"] = {"ingress.kubernetes.io/backends": report}
     assert why(site, *BACKEND, node())[0] == state
-    in_doubt = report_on(site, *BACKEND, node()).in_doubt
-    assert [ref.name for ref in in_doubt] == (["site"] if state == "unknown" else [])
+    report = report_on(site, *BACKEND, node())
+    assert [ref.name for ref in report.in_doubt] == (["site"] if state == "unknown" else [])
+    assert report.unjudged == []
