@@ -11,6 +11,7 @@ from msgspec import Struct, field
 
 from kstale.cluster.view import View
 from kstale.controllers import routing, unattended
+from kstale.controllers.confinement import confinement_of
 from kstale.controllers.progress.missed import Search
 from kstale.controllers.progress.work import (
     Patience,
@@ -38,7 +39,8 @@ def _doubt_about(view: View, waiting: Waiting, threshold: float) -> str | None:
     if controller.is_broken or controller.state is ControllerState.ABSENT:
         return None
     if work.verb is Verb.CREATED and routing.may_be_for_another(view, work.object):
-        return FOR_ANOTHER
+        # RBAC may show that no other controller has rights to it either.
+        return None if confinement_of(view, work.object, controller) else FOR_ANOTHER
     return "its clean-up may be under way" if _left_to_clean_up(view, work, threshold) else None
 
 

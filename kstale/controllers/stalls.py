@@ -7,14 +7,13 @@ from msgspec import Struct
 
 from kstale.cluster.view import View
 from kstale.controllers import unattended
-from kstale.controllers.candidates import Question
-from kstale.controllers.identify import identify
+from kstale.controllers.confinement import Confinement, confinement_of
 from kstale.controllers.progress.history import history_of
 from kstale.controllers.progress.work import Work
-from kstale.controllers.rights import RBAC_TYPES, Grant, Rights
+from kstale.controllers.rights import Grant, Rights
 from kstale.model.controllers import Controller
 from kstale.model.limits import ROUNDING
-from kstale.model.objects import Object, Ref
+from kstale.model.objects import Ref
 from kstale.model.resources import EVENTS, LEASES, SECRETS, Resource
 
 _TO_FOLLOW = ("list", "watch")
@@ -62,8 +61,8 @@ class Stall(Struct, eq=False):
     """A right without which it cannot do this work."""
     unwatchable: Sequence[MissingRight] = ()
     """The other types that it has to do with and may not list. It may or may not watch them."""
-    confined_to: Sequence[str] = ()
-    """The namespaces in which it has rights to the type, if the oldest work is in another."""
+    confinement: Confinement | None = None
+    """Set if the oldest work is in a namespace that it does not serve."""
     queues: Queues | None = None
     """Filled in later, by whoever can reach its metrics."""
 
@@ -91,20 +90,8 @@ def stall_of(view: View, controller: Controller, works: Sequence[Work]) -> Stall
         restarted=started if began and started > began + ROUNDING else None,
         missing=next((right for work in oldest for right in _lacks_for(grants, work)), None),
         unwatchable=list(_unwatchable(view, grants, works[0])),
-        confined_to=_confined_to(view, works[0].object),
+        confinement=confinement_of(view, works[0].object, controller),
     )
-
-
-def _confined_to(view: View, waiting: Object) -> Sequence[str]:
-    """Return the namespaces to which RBAC limits an operator, if this object is in another."""
-    places = view.shared(identify, Question(waiting.resource)).namespaces
-    answered = history_of(view, waiting.resource).answered
-    served = {None, *places, *(one.identity.namespace for one in answered)}
-    # A dump can seldom prove that a list is whole, so there any list of each RBAC type is enough.
-    is_all_read = view.shared(Rights).saw_all or (
-        view.is_frozen and not any(view.cannot_list(kind, None) for kind in RBAC_TYPES)
-    )
-    return places if is_all_read and waiting.namespace not in served else ()
 
 
 def _grants_of(view: View, controller: Controller) -> list[Grant]:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from kstale.cluster.view import View
 from kstale.controllers import finder, first_answers
 from kstale.controllers.candidates import Question
+from kstale.controllers.confinement import confinement_of
 from kstale.controllers.evidence import is_for_own_controller
 from kstale.controllers.identify import identify
 from kstale.controllers.progress import activity, missed, specs
@@ -48,9 +49,13 @@ class Waiting(NamedTuple):
 
 
 def waiting_for(view: View, work: Work) -> Waiting:
-    return Waiting(
-        work, finder.controller_of_type(view, work.object.resource, work.object.namespace)
-    )
+    """Pair work with its controller. A new object may have only one that serves elsewhere."""
+    target = work.object
+    controller = finder.controller_of_type(view, target.resource, target.namespace)
+    has_none = work.verb is Verb.CREATED and controller.state is ControllerState.ABSENT
+    if has_none and (confined := confinement_of(view, target, controller)):
+        controller = finder.controller_of_type(view, target.resource, confined.namespaces[0])
+    return Waiting(work, controller)
 
 
 def all_waiting(view: View, search: Search) -> list[Waiting]:

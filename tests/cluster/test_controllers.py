@@ -1,15 +1,16 @@
 """A controller's state, from its Pods, its Lease and its writes, with stand-in operators."""
 
-from tests.cluster.reports import patched, root
+from tests.cluster.reports import findings, patched, root, verdict
 from tests.sandbox.faults import (
     ADMISSION,
     webhook_for,
 )
-from tests.sandbox.operators import Installation, nonsense
+from tests.sandbox.operators import RBAC, Installation, nonsense
 from tests.sandbox.processes import eventually
 from tests.sandbox.staging import (
     allow,
     name_of,
+    seconds_pass,
     uid_of,
 )
 
@@ -40,6 +41,23 @@ def test_a_running_controller_that_leaves_a_change_unseen_is_stale(kstale, api, 
     assert state_of(kstale, installed) == (1, "stale")
     api.set_status(widget, observedGeneration=2)
     assert state_of(kstale, installed) == (0, "running")
+
+
+def test_an_operator_whose_rights_end_at_its_namespace_is_not_told_to_restart(
+    kstale, api, stage, installed
+):
+    local = {key: installed.binding[key] for key in ("roleRef", "subjects")}
+    installed.home.make(f"{RBAC}/v1", "RoleBinding", "local", **local)
+    api.delete(installed.binding)
+    api.set_status(installed.home.custom(installed.definition, "own"), observedGeneration=1)
+    seconds_pass(1)
+    widget = stage.custom(installed.definition, "w")
+    why = kstale.json("why", f"{installed.type}/w", "--threshold=1s")
+    lag = kstale.json("lag", "--threshold=1s")
+    api.delete(widget)
+    assert verdict(why) == (1, "ignored", "ControllerForbidden")
+    assert ("ControllerForbidden", name_of(installed.deployment)) in findings(lag)
+    assert f"only in {installed.home.name}" in why.out and "rollout restart" not in why.out
 
 
 def test_neither_a_sibling_nor_a_webhook_nor_a_holder_of_everything_stands_in(

@@ -156,6 +156,23 @@ def test_several_objects_share_one_telling_of_their_cause(kstale, stage, worker,
     assert [kstale("why", *w).code for w in (["deploy", "-l", "team=b"], ["sts"])] == [3, 0]
 
 
+def test_doctor_names_what_is_no_problem_and_yet_not_well(plane, kstale, api, stage, worker):
+    web = running(stage, "web", worker)
+    service(stage, "web")
+    site = ingress(stage, "site", "web")
+    api.set_status(site, loadBalancer={"ingress": [{"ip": "192.0.2.1"}]})
+    health = {"ingress.kubernetes.io/backends": '{"k8s-web-80": "UNHEALTHY"}'}
+    api.patch(site, {"metadata": {"annotations": health}})
+    api.patch(web, {"spec": {"paused": True, "template": {"metadata": {"labels": {"v": "2"}}}}})
+    has_status(api, web, lambda status: not status.get("updatedReplicas"))
+    with later(plane, 1800) as flags:
+        explained = kstale.json("why", "ing/site", *flags)
+        doctor = kstale.json("doctor", "--skip=lag,controllers,nodes,webhooks", *flags)
+    assert verdict(explained) == (3, "unknown", "StatusUnclear")
+    named = {key: [ref["name"] for ref in doctor.report[key]] for key in ("paused", "inDoubt")}
+    assert (doctor.code, named) == (0, {"paused": ["web"], "inDoubt": ["site"]})
+
+
 def test_a_live_namespace_points_to_doctor(kstale, stage):
     result = kstale.json("why", f"ns/{stage.name}")
     (command,) = result.report["next"]

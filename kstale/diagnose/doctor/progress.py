@@ -121,8 +121,6 @@ def ask_why(
         elif answer.state is State.PAUSED:
             found.paused.append(answer.object)
     found.unjudged += (ref for ref in found.suspects.unjudged if ref.uid not in checks)
-    in_doubt = {lead.object for lead in found.leads}
-    found.unjudged = [ref for ref in found.unjudged if ref not in in_doubt]
     found.gaps += report.gaps
     found.node_gaps += report.gaps if found.node_states[State.UNKNOWN] else []
 
@@ -183,7 +181,8 @@ def check_progress(
         parts.append(
             f"could not see why Pods are not ready in {listing(map(str, answers.unexplained), 2)}"
         )
-    if unjudged := answers.unjudged:
+    in_doubt = {lead.object for lead in leads}
+    if unjudged := [ref for ref in answers.unjudged if ref not in in_doubt]:
         names = listing(map(str, unjudged), 2)
         parts.append(f"could not judge {count(len(unjudged), 'object')}: {names}")
     if answers.starting:

@@ -74,8 +74,9 @@ def cause_of(stall: Stall, threshold: float, commands: Commands) -> Cause:
         return _lacks_a_right(stall.missing, advice)
     if stall.controller.state is not ControllerState.RUNNING:
         return _not_running(stall, advice)
-    if stall.confined_to:
-        return _serves_elsewhere(stall, advice)
+    if stall.confinement:
+        step = stall.confinement.remedy(commands)
+        return Cause(Reason.CONTROLLER_FORBIDDEN, [str(stall.confinement)], [step])
     if queues and queues.longest_running > threshold:
         return _hangs(stall, queues.longest_running, advice)
     has_done_nothing = not (stall.has_worked_since or stall.has_answered_later)
@@ -94,17 +95,11 @@ class _Advice:
         self._oldest = stall.works[0].object
 
     def read_log(self, text: str) -> Remedy:
-        return self._on_its_workload(text, "logs", "--all-containers", "--tail=50")
-
-    def see_settings(self, text: str) -> Remedy:
-        return self._on_its_workload(text, "describe")
-
-    def _on_its_workload(self, text: str, verb: str, *flags: str) -> Remedy:
         if self._workload is None:
             return Remedy(f"{text}.")
         ref = self._workload.ref
-        command = self._commands.kubectl(verb, ref.label, *flags, namespace=ref.namespace)
-        return Remedy(f"{text}:", (command,))
+        words = ("logs", ref.label, "--all-containers", "--tail=50")
+        return Remedy(f"{text}:", (self._commands.kubectl(*words, namespace=ref.namespace),))
 
     def restart(self, text: str) -> Remedy:
         if self._workload is None:
@@ -138,17 +133,6 @@ def _lacks_a_right(right: MissingRight, advice: _Advice) -> Cause:
     name = "/".join(filter(None, [right.resource.plural, right.subresource]))
     step = advice.edit_role(f"A restart will not help. Let it {verb} {name}", right)
     return Cause(Reason.CONTROLLER_FORBIDDEN, [f"its account may not {right}{place}"], [step])
-
-
-def _serves_elsewhere(stall: Stall, advice: _Advice) -> Cause:
-    oldest = stall.works[0].object
-    rights = f"its rights to {oldest.resource.plural} are only in {listing(stall.confined_to)}"
-    step = advice.see_settings(
-        f"A restart will not help. Let it serve {oldest.namespace}, or move {oldest.label}. "
-        "To see how it is set up"
-    )
-    conclusion = f"{rights}, so it probably does not serve {oldest.namespace}"
-    return Cause(Reason.CONTROLLER_FORBIDDEN, [conclusion], [step])
 
 
 def _hangs(stall: Stall, seconds: float, advice: _Advice) -> Cause:

@@ -6,19 +6,17 @@ answered. `unseen.py` covers the types whose other objects record a generation, 
 
 from kstale.cluster.view import View
 from kstale.controllers import finder
-from kstale.controllers.candidates import Question
+from kstale.controllers.confinement import confinement_of
 from kstale.controllers.first_answers import awaits_its_first_status, has_an_operator
-from kstale.controllers.identify import identify
 from kstale.controllers.progress import specs
 from kstale.diagnose.why.case import Assessment, Case
 from kstale.diagnose.why.faults import unseen
 from kstale.model.controllers import Controller, ControllerState
-from kstale.model.findings import Finding, Remedy, State
+from kstale.model.findings import Finding, State
 from kstale.model.limits import NEW_FOR
 from kstale.model.reasons import Reason
 from kstale.model.resources import Resource
 from kstale.model.summaries import Summary
-from kstale.model.support import wording
 from kstale.model.support.clock import format_duration
 
 # A dump cannot be read again, and may have been taken while the operator was starting.
@@ -69,19 +67,14 @@ def _shut_out(case: Case, controller: Controller) -> Finding | None:
     target = case.object
     if controller.state is ControllerState.FORBIDDEN:
         return unseen.broken_controller(target, controller)
-    found = case.optional.shared(identify, Question(target.resource))
-    if controller.state is ControllerState.RUNNING or not (found.namespaces and found.candidates):
+    if (confinement := confinement_of(case.optional, target, controller)) is None:
         return None
-    if target.namespace in found.namespaces:
-        return None
-    operator, places = found.candidates[0].workload.ref, wording.listing(found.namespaces)
-    survey = case.view.commands.kstale("controllers", target.resource.name)
     return Finding(
         Reason.CONTROLLER_FORBIDDEN,
-        operator,
-        f"{operator} may write {target.resource.name} only in {places}",
-        Remedy("Move the object there, or let the operator serve this namespace too:", (survey,)),
-        problem=("controller", str(operator), str(target.namespace)),
+        confinement.operator,
+        str(confinement),
+        confinement.remedy(case.view.commands),
+        problem=("controller", str(confinement.operator), str(target.namespace)),
     )
 
 

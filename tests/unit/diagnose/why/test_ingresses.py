@@ -60,4 +60,4 @@ def test_what_its_load_balancer_says_of_its_backends_counts(health, age, state):
     assert why(site, *BACKEND, node())[0] == state
     report = report_on(site, *BACKEND, node())
     assert [ref.name for ref in report.in_doubt] == (["site"] if state == "unknown" else [])
-    assert report.unjudged == []
+    assert not any("could not judge" in check.summary for check in report.items)
