@@ -11,6 +11,7 @@ from tests.bench.lag import under_churn, with_statuses
 from tests.bench.measuring import compare
 from tests.bench.operators import with_operators
 from tests.bench.peers import beside_plugins, on_one_namespace, on_whole_cluster, without_http_2
+from tests.bench.releases import beside_the_last_release
 from tests.bench.verdicts import time_to_a_verdict
 from tests.bench.writes import on_distant_writes
 from tests.sandbox.plane import ControlPlane
@@ -54,6 +55,7 @@ ON_THE_BIG_CLUSTER = {
     "plugins": beside_plugins,
     "cluster": on_whole_cluster,
     "namespace": on_one_namespace,
+    "release": beside_the_last_release,
     "http1": without_http_2,
     "snapshot": on_snapshot,
     "doctor": among_faults,

@@ -1,15 +1,12 @@
 """`lag` with a controller-manager's statuses in place: its cost, and its false alarms."""
 
-import io
-import subprocess
 import sys
-import tarfile
 from collections import Counter
 
 from kstale.model.support.parallel import in_parallel
 from tests.bench.measuring import compare
+from tests.bench.releases import unpack
 from tests.cluster.reports import stale_rows
-from tests.manual.generate import ROOT
 from tests.sandbox.api import ApiFailure
 from tests.sandbox.churn import Churn
 from tests.sandbox.informers import Controllers
@@ -27,7 +24,7 @@ _NAMESPACES, _DEPLOYMENTS, _REPLICAS = 50, 20, 20
 def under_churn(_rounds):
     with ControlPlane() as plane, plane.scheduler(leader_election=True):
         stage, kstale = Stage(plane.api), Kstale(plane.folder, plane.kubeconfig)
-        user = reader(stage)
+        user, kstale.is_hurried = reader(stage), False
         with Shop(stage) as shop, Churn(shop, seed=0) as churn:
             results = [kstale.json("lag", "--as", user) for _ in range(_RUNS_UNDER_CHURN)]
             by_doctor = [
@@ -77,11 +74,7 @@ def _fill(stage, node):
 
 def released_program(folder):
     """The last release without this evidence, from git, on today's libraries."""
-    archive = subprocess.run(
-        ["git", "archive", RELEASED, "kstale"], cwd=ROOT, capture_output=True, check=True
-    )
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(folder / "released", filter="data")
+    unpack(RELEASED, folder / "released")
     # The name tells `compare` to accept kstale's exit codes.
     script = folder / "released" / "bin" / "kstale"
     script.parent.mkdir(exist_ok=True)
