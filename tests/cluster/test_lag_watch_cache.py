@@ -42,6 +42,12 @@ def balancer(plane):
         yield relay
 
 
+@pytest.fixture
+def kstale(kstale):
+    kstale.is_hurried = False
+    return kstale
+
+
 @pytest.fixture(autouse=True)
 def leave_no_workload(stage):
     yield

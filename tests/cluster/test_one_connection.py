@@ -9,7 +9,7 @@ import pytest
 from kstale.client.transport import MIB, MOST_AT_ONCE
 from kstale.cluster.connection import Cluster, Feedback
 from kstale.model.connection_options import ConnectionOptions
-from kstale.model.failures import RequestError, TransportError
+from kstale.model.failures import ApiError, RequestError, TransportError
 from kstale.model.support.errors import KstaleError
 from kstale.model.support.parallel import in_parallel
 from tests.sandbox.http2 import Http2Server
@@ -43,11 +43,36 @@ def failing_once(plane, fault):
 
 
 def test_a_scan_takes_one_connection_and_the_check_of_caches_takes_more(plane, kstale):
+    kstale.is_hurried = False
     with Relay(plane.port) as relay:
         assert kstale("finalizers", "-A", "-s", relay.url).code == 0
         assert relay.connections == 1
         kstale("lag", "--threshold=1s", "-s", relay.url)
         assert relay.connections > 3
+
+
+def test_no_request_inherits_from_the_one_before(plane):
+    def echo(exchange):
+        said = [exchange.command, exchange.path, exchange.headers.get_all("Accept")]
+        said += [exchange.headers["Content-Type"], exchange.body.decode()]
+        is_refused = exchange.path.endswith("7")
+        exchange.reply(403 if is_refused else 200, json.dumps(said))
+
+    def ask(number):
+        method, body = ("POST", number) if number % 5 == 0 else ("GET", None)
+        path, accept = f"/{number}", f"text/{number % 3}"
+        sent = ["application/json", str(number)] if method == "POST" else [None, ""]
+        try:
+            answer = client.request(method, path, body=body, accept=accept)
+        except ApiError as error:
+            assert (error.code, number % 10) == (403, 7)
+        else:
+            assert json.loads(answer) == [method, path, [accept], *sent] and number % 10 != 7
+
+    with Server(echo, plane.serving) as server:
+        client = client_of(plane, server.url)
+        in_parallel(ask, range(200), workers=4)
+    assert len(server.requests) == 200
 
 
 @pytest.mark.parametrize("fault", FAULTS)

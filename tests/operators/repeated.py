@@ -173,6 +173,7 @@ def main(parts):
     with ControlPlane() as plane:
         stage = Stage(plane.api, "apps")
         kstale, user = Kstale(plane.folder, plane.kubeconfig), reader(stage)
+        kstale.is_hurried = False
         kro, dask = start_kro(plane), start_dask(plane)
         with running_pods(stage):
             objects.active_definition(plane.api, "WebApp")

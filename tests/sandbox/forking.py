@@ -30,7 +30,8 @@ class Fork:
     """A run of kstale, with the part of Popen's interface that the tests use.
 
     `streams` are the descriptors of its stdin, stdout and stderr. If the last two are left out,
-    they are pipes. If it `is_hurried`, `--patch` does not wait for an unseen controller to show up.
+    they are pipes. If it `is_hurried`, `--patch` does not wait for an unseen controller to show up,
+    and `lag` opens one connection in search of further API servers, in place of eight.
     """
 
     def __init__(self, argv, environment, folder, *streams, has_terminal=False, is_hurried=False):
@@ -109,6 +110,7 @@ def _serve():
     from kstale.change.plans import repair
     from kstale.cli import app
     from kstale.cli.main import main
+    from kstale.lag.evidence import watch_cache
 
     for module in pkgutil.walk_packages(kstale.__path__, "kstale."):
         if module.name not in _LEFT_OUT:
@@ -148,7 +150,7 @@ def _serve():
             for own in (requests, woken, wake, line, *lines.values()):
                 own.close()
             if request.pop("is_hurried"):
-                repair.TIME_TO_SHOW_UP = 0
+                repair.TIME_TO_SHOW_UP, watch_cache.CONNECTIONS = 0, 1
             _take_over(streams, **request)
             main()
         for stream in streams:

@@ -63,7 +63,7 @@ class Kstale:
     def __init__(self, home, kubeconfig=None):
         self.home = home
         self.is_hurried = True
-        """Every staged deletion is young, so each `--patch` would otherwise wait for 15 s."""
+        """See `Fork`. Every staged deletion is young, and most tests have one API server."""
         self.env = environment(home, kubeconfig)
 
     def __call__(self, *words, env=None, command=None):

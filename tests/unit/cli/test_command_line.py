@@ -115,7 +115,7 @@ def test_a_wrong_command_line_exits_2_and_says_why(kstale, words, message):
 def test_a_run_imports_only_what_it_needs(word, heavy):
     script = f"import sys, kstale.cli.main as m; m.run([{word!r}], 'kstale'); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert not {"kubernetes", "rich", "requests", "pydantic", *heavy} & {*loaded}
+    assert not {"kubernetes", "rich", "requests", "pydantic", "asyncio", *heavy} & {*loaded}
 
 
 def test_completion_gives_up_quietly_on_a_dead_cluster(kstale):
