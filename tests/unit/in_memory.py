@@ -39,7 +39,7 @@ _NAMED_BY_RULES = [
     if resource not in (registry.ANY_TYPE, *_KNOWN)
 ]
 SERVED = Resources(
-    dict.fromkeys([*_KNOWN, *RBAC_TYPES, *_NAMED_BY_RULES, GATEWAY_CLASSES, WIDGETS, *_OTHERS])
+    dict.fromkeys([*_KNOWN, *RBAC_TYPES, GATEWAY_CLASSES, WIDGETS, *_OTHERS, *_NAMED_BY_RULES])
 )
 
 
@@ -50,8 +50,13 @@ def ago(seconds):
 def body(
     kind, name, *finalizers, deleted=None, grace=0, owners=(), namespace="shop", meta=None, **fields
 ):
-    """`deleted` is how many seconds ago its deletionTimestamp was."""
-    resource = next((each for each in SERVED.preferred if each.kind == kind), None)
+    """`deleted` is how many seconds ago its deletionTimestamp was.
+
+    `kind` may end in its API group, as in Issuer.acme.io. Without one, the types of this file come
+    before those of a rule, so that a new rule changes no other test.
+    """
+    named = (one for one in SERVED.preferred if kind in (one.kind, f"{one.kind}.{one.group}"))
+    resource = next(named, None)
     assert resource, f"{kind} is not served: name it in a rule's `reads`, or add it to _OTHERS"
     metadata = {
         "name": name,
@@ -64,7 +69,7 @@ def body(
     }
     return {
         "apiVersion": resource.api_version,
-        "kind": kind,
+        "kind": resource.kind,
         "metadata": metadata | (meta or {}),
         **fields,
     }

@@ -9,11 +9,12 @@ enough. So every verdict answers these questions, and a type's rule supplies the
 3. Is it **serving**? As many are ready as are wanted: `faults/workloads.py`, `faults/starting.py`.
 4. Is it **steady**? Nothing keeps restarting, being replaced or being undone: `faults/restarts.py`,
    `faults/replacements.py` and `faults/writers.py`.
-5. Is it **moving**? A rule can say "in progress" only through `Case.in_progress`, which wants the
-   time of the last step, and a limit.
+5. Is it **moving**? `Case.in_progress` takes the time of the last step and a limit, and reports a
+   stall once the limit has passed. A rule that times the wait itself answers `Case.too_early`.
 
-`verdict_on` asks those that need no rule. A fault that no rule knows still fails one of the five.
-It is then explained by the object's links and its most specific warning.
+`verdict_on` runs the checks that several types share, and the type's rule asks the rest. If a rule
+can only say that the object is unready, failed or stalled, `_explained` adds its most specific
+warning, and the faults of the objects that it refers to.
 """
 
 from collections.abc import Sequence
@@ -65,15 +66,28 @@ def _by_its_rule(case: Case) -> Assessment:
     resource = case.object.resource
     rule, general = registry.rule_for(resource), registry.rule_for(registry.ANY_TYPE)
     own = rule.judge(case)
-    # A rule for a custom type only adds to what its status, its pause and its parts can show.
-    if not (own.is_trouble or resource.built_in or rule is general):
-        return worst_of([own, *without_the_silent([general.judge(case)])])
-    return own
+    if resource.built_in or rule is general or (own.is_trouble and rule.reads_the_status):
+        return own
+    # A rule for a custom type only adds to what its status, its pause and its parts show.
+    shown = general.judge(case)
+    symptoms = [cause for cause in shown.causes if _is_a_symptom(case, cause)]
+    if own.is_trouble and symptoms and len(symptoms) == len(shown.causes):
+        # The rule has found why the status is bad, so the status is only quoted.
+        first, *others = own.causes
+        said = (quote for symptom in symptoms for quote in symptom.quotes)
+        quotes = list(dict.fromkeys([*first.quotes, *said]))
+        return replace(own, causes=(first.quoting(quotes), *others))
+    return worst_of([own, *without_the_silent([shown])])
+
+
+def _is_a_symptom(case: Case, cause: Finding) -> bool:
+    """Tell whether a finding says only that this object is unwell, and not why."""
+    return cause.reason in _SYMPTOMS and not cause.causes and cause.object.uid == case.object.uid
 
 
 def _explained(case: Case, cause: Finding) -> Finding:
-    """Add to a mere symptom all the leads that the cluster has."""
-    if cause.reason not in _SYMPTOMS or cause.causes or cause.object.uid != case.object.uid:
+    """Add a warning and the faults of linked objects to a finding that does not say why."""
+    if not _is_a_symptom(case, cause):
         return cause
     links = case.optional.shared(Links).out_of(case.object)
     linked = [link.target for link in links if not link.optional][:_MOST_LINKS]

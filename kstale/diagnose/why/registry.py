@@ -29,6 +29,7 @@ class Rule(Struct, frozen=True):
     parts: tuple[Resource, ...]
     suspect: Suspect | None
     reasons: tuple[str, ...]
+    reads_the_status: bool
 
 
 ANY_TYPE = Resource("", "", "every custom type", "", namespaced=True)
@@ -43,13 +44,15 @@ def rule(
     parts: Iterable[Resource] = (),
     suspect: Suspect | None = None,
     reasons: Iterable[str] = (),
+    reads_the_status: bool = False,
 ) -> Callable[[Judge], Judge]:
     """Make the decorated function the rule for these types.
 
     `reads` has, for each type that the rule looks at, the fields that it needs. They are dotted
-    paths with spaces between them, in which `[]` follows a list and `*` is any key. End a path with
-    `?` to keep only whether it is set, as for a certificate. Metadata and the usual status fields,
-    such as conditions, need no mention.
+    paths with spaces between them, in which `[]` follows a list and `*` is any key. A path must end
+    at a text, a number or a boolean, so name each field of a mapping. End a path with `?` to keep
+    only whether it is set, as for a certificate. Metadata and the usual status fields, such as
+    conditions, need no mention.
 
     `parts` are the types that such an object owns, and that the rule nearly always goes on to. They
     are listed side by side before it runs, and not one after the other.
@@ -59,6 +62,9 @@ def rule(
     whole status, but only the short fields of the spec. `jobs.py` has an example.
 
     `reasons` are the reasons that this file adds to the shared ones in `model/reasons.py`.
+
+    A custom type is also judged by `any_type.by_status`, and both answers count. A rule that calls
+    that itself passes `reads_the_status`, so that a fault which it returns is the whole answer.
     """
 
     def register(judge: Judge) -> Judge:
@@ -66,7 +72,9 @@ def rule(
         for resource in types:
             if resource in _rules:
                 raise ValueError(f"{resource.name} has two rules")
-            _rules[resource] = Rule(judge, fields, tuple(parts), suspect, tuple(reasons))
+            _rules[resource] = Rule(
+                judge, fields, tuple(parts), suspect, tuple(reasons), reads_the_status
+            )
         return judge
 
     return register

@@ -27,7 +27,7 @@ from kstale.model.reasons import Reason
 _OF_A_MISSING_OBJECT = ("BackendNotFound", "InvalidCertificateRef", "PortNotFound")
 
 
-@registry.rule(GATEWAYS, reads={GATEWAYS: "spec.gatewayClassName"})
+@registry.rule(GATEWAYS, reads={GATEWAYS: "spec.gatewayClassName"}, reads_the_status=True)
 def gateway(case: Case) -> Assessment:
     """Judge a Gateway by whether its class and certificates exist, and then by its status."""
     content, parts = {"spec": case.spec}, []
@@ -42,7 +42,9 @@ def gateway(case: Case) -> Assessment:
     return _with_its_status(case, parts, explains_status=bool(parts))
 
 
-@registry.rule(*ROUTES, reads=dict.fromkeys(ROUTES, "spec.rules[].backendRefs[].port"))
+@registry.rule(
+    *ROUTES, reads=dict.fromkeys(ROUTES, "spec.rules[].backendRefs[].port"), reads_the_status=True
+)
 def route(case: Case) -> Assessment:
     """Judge a route by its Gateways and backends, and then by its status."""
     parents = references_in({"spec": case.spec}, [ROUTE_PARENTS], case.object.namespace)

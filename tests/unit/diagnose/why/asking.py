@@ -41,8 +41,11 @@ def event(target, reason, message="", kind="Warning", age=10, **fields):
 def answer_about(target, *others):
     """What `why` says of the target. `doctor`, and `why` on a snapshot, must say the same."""
     answer = _ask_why(target, *others)
-    from_a_snapshot = _ask_why(*as_in_a_snapshot(target, *others))
-    assert _in_short(from_a_snapshot) == _in_short(answer), "a rule's `reads` lacks a field"
+    kept = list(as_in_a_snapshot(target, *others))
+    assert _in_short(_ask_why(*kept)) == _in_short(answer), (
+        f"a rule's `reads` lacks a field. A snapshot keeps only these specs: "
+        f"{ {body['metadata']['name']: body.get('spec') for body in kept} }"
+    )
     _check_doctor(answer, target, *others)
     if answer.is_trouble:
         garbled = _ask_why(*with_nonsense([target, *others], random.Random(str(target))))

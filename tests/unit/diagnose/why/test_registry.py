@@ -2,6 +2,7 @@
 
 import json
 import re
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -14,8 +15,8 @@ from kstale.model.documents import dig
 from kstale.model.findings import State
 from kstale.model.reasons import Reason
 from kstale.model.resources import JOBS
-from tests.unit.diagnose.why.asking import why
-from tests.unit.in_memory import WIDGETS, body, view_of
+from tests.unit.diagnose.why.asking import READY, answer_about, condition, why, widget
+from tests.unit.in_memory import WIDGETS, body, operator, view_of
 
 DOCS = Path(__file__).parents[4] / "docs"
 
@@ -26,7 +27,7 @@ def declare_a_rule():
 
     def declare(**declaration):
         @registry.rule(WIDGETS, **declaration)
-        def widget(case):
+        def by_its_gears(case):
             if dig(case.spec, "gears") == 0:
                 return case.assessed(State.BLOCKED, "NoGears", "has no gears", case.describe())
             return SETTLED
@@ -54,11 +55,17 @@ def test_one_declaration_reaches_why_doctor_and_the_snapshot(declare_a_rule):
 def test_the_recipe_in_the_manual_works(declare_a_rule):
     declare_a_rule()
     del registry._rules[WIDGETS]
-    (recipe,) = re.findall(
-        r"```python\n(.*?)```", (DOCS / "contributing/architecture.md").read_text(), re.S
-    )
+    manual = (DOCS / "contributing/architecture.md").read_text()
+    recipe, its_test = map(textwrap.dedent, re.findall(r"```python\n(.*?)```", manual, re.S))
     exec(recipe, {})
     assert why(BROKEN) == ("blocked", "NoGears")
+    exec(its_test, defined := {})
+    defined["test_a_widget_needs_its_issuer"]()
+    failing = body("Issuer.acme.io", "ca", status={"phase": "Failed"})
+    assert why(body("Widget", "w", spec={"issuer": {"name": "ca"}}), failing) == (
+        "blocked",
+        "ReportsFailure",
+    )
 
 
 def test_a_rule_can_keep_just_the_presence_of_a_field(declare_a_rule):
@@ -74,6 +81,28 @@ def test_a_rule_can_keep_just_the_presence_of_a_field(declare_a_rule):
 def test_a_rule_hides_nothing_that_the_status_reports(declare_a_rule, status, expected):
     declare_a_rule(reads={WIDGETS: "spec.gears"})
     assert why(body("Widget", "w", spec={"gears": 3}, status=status)) == expected
+
+
+@pytest.mark.parametrize(
+    ("annotations", "expected"),
+    [
+        ({}, ("ignored", "ControllerDown", "NoGears")),
+        ({"cluster.x-k8s.io/paused": ""}, ("blocked", "NoGears", "Paused")),
+    ],
+)
+def test_a_rules_fault_hides_no_other(declare_a_rule, annotations, expected):
+    declare_a_rule(reads={WIDGETS: "spec.gears"})
+    status = {"observedGeneration": 4, "conditions": [READY]}
+    unseen = widget(status, spec={"gears": 0}, annotations=annotations)
+    assert why(unseen, operator(ready=0)) == expected
+
+
+def test_a_rules_fault_explains_a_bad_status_and_quotes_it(declare_a_rule):
+    declare_a_rule(reads={WIDGETS: "spec.gears"})
+    jammed = condition("Ready", "False", "Jammed", message="it does not turn")
+    broken = widget({"observedGeneration": 5, "conditions": [jammed]}, spec={"gears": 0})
+    (cause,) = answer_about(broken).causes
+    assert (cause.reason, cause.quotes[0].text) == ("NoGears", "it does not turn")
 
 
 def test_the_tables_catch_a_field_that_is_not_declared(declare_a_rule):
