@@ -1,6 +1,7 @@
 """Reaching the API server: kubeconfig, credentials, TLS, proxies and HTTP.
 
-It follows kubectl, which the tests use as the oracle. `client.py` is what the rest of kstale uses.
+It behaves as kubectl does, and the tests compare the two. Requests to the API server go through
+`Client`, in `client.py`. A scrape of metrics at another address uses `transport.py` directly.
 """
 
 import os

@@ -131,7 +131,11 @@ def is_proven(view: View, work: Work, threshold: float) -> bool:
 
 
 def _sort_out(view: View, waiting: Sequence[Waiting], threshold: float, backlog: Backlog) -> None:
-    """Add lasting work to a backlog. What is in doubt counts only beside something that is not."""
+    """File each piece of work in the backlog, as ignored or as excused.
+
+    Work that may have an innocent reason is excused, unless the same operator surely ignores other
+    work on the same type.
+    """
     optional = view.shared(View.with_own_gaps)
     doubts = [(waiter, _doubt_about(optional, waiter, threshold)) for waiter in waiting]
     unserved = {
@@ -161,7 +165,7 @@ def _narrowed(searches: Sequence[Search], works: Sequence[Work]) -> list[Search]
 
 
 def _answered(view: View, ended: Sequence[Work]) -> Counter[Resource]:
-    """Count the observed specs by type, leaving out those that went with their object."""
+    """Count by type the specs that have been observed. Objects that were deleted do not count."""
     answers = Counter[Resource]()
     for work in (work for work in ended if work.verb in (Verb.CREATED, Verb.CHANGED)):
         target = work.object

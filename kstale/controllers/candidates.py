@@ -1,4 +1,4 @@
-"""Every workload that could be the controller in question. `identify.py` then picks one."""
+"""Finding every workload that could be a controller. `identify.py` then keeps the likeliest."""
 
 from collections.abc import Iterator
 

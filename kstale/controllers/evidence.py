@@ -36,7 +36,11 @@ class Conduct(Struct, frozen=True):
 
     last_action: Action | None = None
     unanswered: tuple[Work, ...] = ()
-    """The work that it has not acted on. Only the newest of each sort is kept."""
+    """The work that it has not acted on.
+
+    Only the newest is kept, of work that has the same verb and is alike in whether it is overdue
+    and whether it is several generations behind.
+    """
     next_retry: float = 0
 
     def including(
@@ -63,7 +67,7 @@ class Conduct(Struct, frozen=True):
 class Rival(NamedTuple):
     workload: Workload
     is_likely: bool
-    """Whether more than a shared account points to it, and it is not just a user of the type."""
+    """False if it only shares the controller's ServiceAccount, or seems only to use the type."""
 
 
 class Evidence(Struct, frozen=True):

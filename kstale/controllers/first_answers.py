@@ -23,8 +23,9 @@ def has_an_operator(view: View, resource: Resource) -> bool:
 def awaits_its_first_status(view: View, resource: Resource) -> bool:
     """Tell whether a product is newly in use, and has shown no sign of work.
 
-    Some types have a status subresource that is never written. They give themselves away by old
-    objects, by a sibling type that does get answers, or by columns that show none of the status.
+    Some types have a status subresource that is never written. So this is False if any object in
+    the API group is over a day old, or has a status or a finalizer. It is also False if one of this
+    type has a child, or if the CRD has printer columns for the spec and none for the status.
     """
     return resource.status_subresource and view.shared(_is_awaited, resource)
 

@@ -53,7 +53,7 @@ class Identification(Struct, frozen=True):
     is_catalogued: bool = False
     """Whether the catalogue names a candidate."""
     is_the_writer: bool = False
-    """Whether a candidate has the very name under which the type's statuses are written."""
+    """Whether, of several, a chosen one is named like the field manager of the type's statuses."""
     namespaces: tuple[str, ...] = ()
     """If every operator of the type is confined to certain namespaces, those namespaces."""
 

@@ -49,7 +49,10 @@ class Waiting(NamedTuple):
 
 
 def waiting_for(view: View, work: Work) -> Waiting:
-    """Pair work with its controller. A new object may have only one that serves elsewhere."""
+    """Pair work with its controller.
+
+    If a new object's namespace has no controller, use the one that serves other namespaces.
+    """
     target = work.object
     controller = finder.controller_of_type(view, target.resource, target.namespace)
     has_none = work.verb is Verb.CREATED and controller.state is ControllerState.ABSENT
@@ -85,7 +88,7 @@ def work_in(view: View, search: Search, first: View | None = None) -> list[Work]
 
 
 def _first_objects(view: View, search: Search) -> list[Work]:
-    """Return the objects of a product that has an operator, and has never had an answer."""
+    """Return a type's objects as new work, if its operator has answered none in the API group."""
     resource = search.resource
     listed = view.maybe(resource, Summary, search.namespace)
     # One answered object settles it, and saves the search for the operator.
@@ -169,7 +172,7 @@ def _is_passed_over(view: View, waiting: Waiting) -> bool:
     ):
         history = history_of(view, resource)
         has_answered_others |= history.has_answered_since(work.since)
-        # Where no object records a generation, one with no status may be the rule.
+        # If no object of the type has an observedGeneration, having no status may be normal.
         has_skipped_some = history.has_answered_since(history.oldest_untouched)
         has_answered_others |= has_skipped_some and not specs.reports_generations(view, resource)
     # With an operator in each namespace, the other objects may be another one's.

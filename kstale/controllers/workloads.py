@@ -19,9 +19,9 @@ from kstale.model.support.parallel import in_parallel
 
 WORKLOAD_TYPES = (resources.DEPLOYMENTS, resources.STATEFUL_SETS, resources.DAEMON_SETS)
 ANY_ACCOUNT = "*"
-# What follows a workload's name in a Lease's holderIdentity: its Pod's suffix, and then the leader
-# election's own. Kubernetes' random suffixes have no vowels, which tells them from a word of a
-# longer name.
+# A Lease's holderIdentity is a workload's name, its Pod's suffix, and then a suffix that leader
+# election adds. This matches what follows the name. A Pod's random suffix has no vowels, so it is
+# not confused with the rest of a longer workload name.
 _POD_SUFFIX = re.compile(r"(-[bcdfghj-np-tv-xz0-9]+){0,2}($|[_.]|-external-)")
 
 

@@ -1,4 +1,7 @@
-"""Turning the measurements into the report, in one pass and with no I/O."""
+"""Turning the measurements into the report.
+
+`decide` reads nothing from the cluster. The functions at the end measure a dump, and then call it.
+"""
 
 from msgspec.structs import replace
 

@@ -48,7 +48,7 @@ class Child(NamedTuple):
     turned: float
     """When it last came up, went down or ended."""
     is_up: bool | None = None
-    """Whether all of it is ready, or none. It is None for anything in between."""
+    """True if all of it is ready, and False if none is. None if it is in between, or unknown."""
     has_ended: bool = False
     is_deleting: bool = False
     replicas: Replicas | None = None

@@ -51,7 +51,7 @@ class Mismatch(Struct, frozen=True):
     field: str = ""
     """For a count, its path in the status. It is empty if the status has no count at all."""
     was_right: bool = False
-    """For a count, whether it is the number that the children were meant to have."""
+    """For a count, whether it equals the replicas wanted, and so was probably true once."""
     role: Role | None = None
 
 
@@ -168,7 +168,7 @@ class Family:
     def _keeps_counting(self, published: int, ready: int, newest: Child | None) -> bool:
         """Tell whether the operator can be expected to correct a count.
 
-        One that is held up by something else may return before it gets to its counts.
+        If the parent is unwell for another reason, its reconcile may stop before it updates counts.
         """
         readiness = self.reading.readiness
         if readiness not in _UNWELL:
@@ -186,7 +186,8 @@ class Family:
         return f"it has {ready}" if keepers else "it has no workload and no Pod"
 
     def _missed_ends(self) -> Iterator[Mismatch]:
-        # What lasts can have a start time too, and a Job that only sets it up.
+        # A long-running object can also have a start time, and a finished Job that only set it up.
+        # So an object that is Ready is not taken for a one-off run.
         lasts = statuses.condition_named(self.status, "Ready").get("status") == "True"
         if statuses.started_at(self.status) is None or lasts:
             return

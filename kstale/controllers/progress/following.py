@@ -120,7 +120,8 @@ class Follower:
     def _without_the_proven(self, disagreeing: Sequence[Comparison]) -> list[Comparison]:
         """Record as overdue what needs no second reading, and return the rest.
 
-        That takes a controller which has long answered nothing, and has not just started.
+        One reading is enough if the object shows by itself that it has waited a minute past the
+        threshold, and in that time its controller has written no such status and had no new leader.
         """
         progress = self._progress
         long_ago = progress.now - self._threshold - _LONG_SILENCE
@@ -223,8 +224,8 @@ class Follower:
             watched.worked = clock.monotonic()
         if is_at_work or (watched.owner_moved and watched.inputs_moved):
             watched.counts_from = clock.monotonic()
-            # New Pods do not clear this: a controller with a stale cache creates them too when the
-            # spec changes.
+            # A new Pod does not prove a fresh cache, since a controller with a stale Pod cache also
+            # creates Pods when the spec changes. So `is_blurred` ignores new Pods.
             watched.is_blurred = watched.owner_moved and watched.inputs_moved
             watched.owner_moved = watched.inputs_moved = False
         watched.latest, watched.disagreement = now, found

@@ -1,8 +1,8 @@
 """Whether an operator follows the children of a type's objects, and how quickly.
 
-Some operators watch their children, some poll them, and some never look at them again. Nothing
-says which, so it is learned from the families that are in order: a count that equals the
-children's, or a status that was written just after a child changed.
+Some operators watch their children, some poll them, and some never look at them again. No API says
+which, so this learns it from the objects. The signs are a count in a parent's status that matches
+its children, and a status that was written just after a child changed.
 """
 
 import math
@@ -23,10 +23,11 @@ _SAME_BURST = 10
 # A status that is usually written later than this is not written because of the child.
 _LONGEST_REACTION = 60
 _LONGEST_POLL = 600
-# One that polls is prompt by chance too, and the more often the busier its children are. So it
-# takes this many prompt reactions to outweigh a late one.
+# An operator that polls sometimes reacts at once by chance, especially if its children change
+# often. So it takes this many prompt reactions to outweigh a late one.
 _PROMPT_FOR_EACH_LATE = 7
-# A late reaction is only a part of the period.
+# The slowest reaction seen may be much shorter than the polling period, so allow three times as
+# long, and at least 30 s.
 _TIMES_THE_SLOWEST, _SHORTEST_POLL = 3, 30
 # It takes three reactions within a second to show that an operator watches. With fewer, a change
 # may wait 10 s if one was that quick, and 25 s if the quickest took 2 or 3 s.
@@ -46,7 +47,10 @@ class Habits:
         self._miscounted: set[str] = set()
         self._reacted_at: dict[Resource, float] = {}
         self._after_a_rollout: dict[Resource, float] = {}
-        """Its quickest answer to the end of a first rollout, which later changes do not hide."""
+        """The shortest delay from the end of a Deployment's rollout to its parent's status write.
+
+        Only parents that were never edited count.
+        """
         self._in_rounds = Counter[Resource]()
         """How many statuses were written together with others, and not just after a change."""
         families = [family for family in families if family.children]
@@ -93,7 +97,8 @@ class Habits:
         """
         delays = self._delays[resource]
         late = [delay for delay in delays if delay > AT_ONCE]
-        # A change with no date never outlasts an allowance, so for that only sure signs count.
+        # Any allowance would excuse a change with no timestamp for ever. So for such a change only
+        # late reactions count as signs of polling, and statuses written in batches do not.
         signs_of_polling = len(late) + (self._in_rounds[resource] if since else 0)
         if len(delays) - len(late) < _PROMPT_FOR_EACH_LATE * signs_of_polling:
             seconds = max(_SHORTEST_POLL, _TIMES_THE_SLOWEST * max(late, default=0))
@@ -186,8 +191,8 @@ class Habits:
             return
         for field, number in family.counts.items():
             if number not in family.true_counts(field):
-                # A count that was wrong when it was written is about something else, unless it is
-                # the number that the operator has asked for and last saw.
+                # If the count was already wrong when it was written, the field counts something
+                # else. That does not follow if the count equals the number of replicas wanted.
                 is_old_news = any(keeper.changed >= written for keeper in family.keepers)
                 if not is_old_news and not _is_meant(family, number):
                     self._miscounted.add(field)

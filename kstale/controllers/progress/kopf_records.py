@@ -1,7 +1,8 @@
 """The changes to a child that a kopf operator has not handled.
 
 kopf writes into every object that it handles a copy of the fields that its handlers watch. On a
-child, that copy is a record of what the operator last saw. So it needs no guess at habits.
+child, that copy records what the operator last saw. So unlike `habits.py`, this does not have to
+guess whether the operator watches its children.
 """
 
 from collections import defaultdict
@@ -108,7 +109,10 @@ def read_records(view: View, resource: Resource, namespaces: Sequence[str]) -> R
 
 
 def _unhandled_among(kind: Resource, alike: Sequence[tuple[str, _Handled]]) -> Iterator[Unhandled]:
-    """Yield the unhandled among children that have the same role, some of which kopf handles."""
+    """Yield the children whose latest change kopf has not handled.
+
+    `alike` are children whose names follow one pattern. kopf has handled at least one of them.
+    """
     lapses = [(uid, child, _lapse_of(child)) for uid, child in alike]
     # If it has handled a later change, its watch works, and a filter has left this one out.
     newest = max((child.changed for _, child, lapse in lapses if not lapse), default=0)

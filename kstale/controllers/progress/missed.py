@@ -134,7 +134,8 @@ def _families(view: View, search: Search) -> list[Family]:
 
 def _by_its_status(view: View, first: View, search: Search, family: Family) -> ChildChange | None:
     for mismatch in family.mismatches:
-        # A count may be of children that could not be read. Then it takes a change to the others.
+        # The status may count children that could not be read. So if any could not, a mismatch
+        # counts only if a child that was read has changed since the status was written.
         if mismatch.since is None and unread_child_types(view, search):
             continue
         habits = habits_of(first, search)

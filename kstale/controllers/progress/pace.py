@@ -23,7 +23,7 @@ class Pace:
     def __init__(self, families: Iterable[Family]) -> None:
         self._delays: dict[Verb, list[float]] = {Verb.CREATED: [], Verb.CHANGED: []}
         self._times_to_start: list[float] = []
-        """The delays over new objects that have children, which date the answer exactly."""
+        """How long the first answer took, for objects with a child, whose creation dates it."""
         for family in families:
             self._learn(family)
 
@@ -36,7 +36,8 @@ class Pace:
             # One or two late answers among prompt ones are more likely from a stall than a habit.
             every = [delay for delays in self._delays.values() for delay in delays]
             usual = min(statistics.median_low(every), max(own or every)) if every else 0
-        # An edit that joins another in the queue seems to be answered sooner than it was.
+        # An edit to an object that is already queued gets an early answer, which understates the
+        # delay. So allow at least as long as new objects usually took.
         if len(self._times_to_start) >= _ENOUGH:
             usual = max(usual, statistics.median_low(self._times_to_start))
         return Allowance(2 * usual if usual > AT_ONCE else 0)

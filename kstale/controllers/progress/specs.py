@@ -26,7 +26,7 @@ WORKLOADS = (
 """The built-in types that record the generation as soon as their controller sees it."""
 
 
-# A dump without discovery does not say so of these.
+# These built-in types have a status, though a dump without discovery does not show that.
 _KNOWN_TO_HAVE_ONE = (
     resources.API_SERVICES,
     resources.ATTACHMENTS,
@@ -57,8 +57,8 @@ def has_seen_spec(resource: resources.Resource, document: Document) -> bool | No
     status, generation = loosely(document.status), document.metadata.generation
     if is_blank(status):
         return None
-    # Some products write the number as text. Any other text may be a hash, and proves nothing.
-    # A dump may not show that the type has a status subresource, but an equal number does.
+    # An observedGeneration that equals the generation is proof, even if it is a string, or if a
+    # dump does not show the type's status subresource. Any other string may be a hash.
     if generation and str(dig(status, "observedGeneration")) == str(generation):
         return True
     reading = readiness.read_status(resource, status, generation)
@@ -190,7 +190,7 @@ def has_none_by_nature(view: View, resource: resources.Resource) -> bool:
         return False
     if resource.built_in or not view.is_frozen:
         return resource not in _KNOWN_TO_HAVE_ONE
-    # A dump without the type's definition may just lack the news of its status subresource.
+    # A dump needs the type's CRD to show that the type has no status subresource.
     definition = view.with_own_gaps().body(resources.DEFINITIONS, Document, None, resource.name)
     return isinstance(definition, Document)
 

@@ -59,7 +59,7 @@ class Assessment(Struct, frozen=True):
         return any(Reason.UNREADABLE in cause.root_reasons for cause in self.causes)
 
     def as_lead(self) -> "Assessment":
-        """Return the same assessment, marked as a sign of a fault that `doctor` should name."""
+        """Return the same assessment, marked as a *lead*: a possible fault that `doctor` names."""
         return replace(self, causes=tuple(replace(cause, is_a_lead=True) for cause in self.causes))
 
     def as_outage(self) -> "Assessment":
@@ -95,7 +95,8 @@ class Tracer(Trace, Protocol):
     def in_passing(self, other: Object) -> Assessment:
         """Assess an object that only adds detail, such as the Service of a webhook.
 
-        A failed read is no gap there, and that object's own leads are not followed.
+        A read that fails meanwhile does not make the report incomplete. This goes only one level
+        deep: within such an assessment, a further `in_passing` returns SETTLED.
         """
 
     def versions_of(self, target: Object) -> Sequence[documents.Document]:
@@ -174,7 +175,8 @@ class Case(Struct, frozen=True, eq=False, dict=True):
     ) -> list[Quote]:
         """Quote the newest of its `warnings` that says why, or else the newest, if it has any.
 
-        Some are given only once, so any that came `since` the fault began counts, however old.
+        Some Events are never repeated. Pass the time that the fault began as `since`, and every
+        Event from then on counts, however old it is.
         """
         earliest = min(since or self.now, self.now - LONGEST_RETRY)
         quotes = (
@@ -303,7 +305,7 @@ class Case(Struct, frozen=True, eq=False, dict=True):
         """Answer that it is on its way, or that it has stalled if its next step is overdue.
 
         `since` is the time of its last step, and `limit` the seconds that the next may take.
-        Where nothing dates the last step, the last change of its spec does.
+        If `since` is None, the wait is counted from the last change to its spec.
         """
         since = since or self.spec_written or self.now
         if self.now - since <= limit:
@@ -318,7 +320,10 @@ class Case(Struct, frozen=True, eq=False, dict=True):
         return self.assessed(State.PROGRESSING, Reason.IN_PROGRESS, predicate, quotes=quotes)
 
     def waits_for(self, part: Assessment, predicate: str, *, down: bool = False) -> Assessment:
-        """Answer that it is in the same state as something that it depends on, for that cause."""
+        """Answer that it waits for `part`, and give it that part's state and causes.
+
+        If the part is settled, this returns SETTLED. If the part is unknown, so is this object.
+        """
         if part.state is State.SETTLED:
             return SETTLED
         return self.assessed(part.state, Reason.WAITING, predicate, below=part.causes, down=down)

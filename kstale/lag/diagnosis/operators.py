@@ -7,7 +7,8 @@ What waits, and what it has answered since, tells the causes apart:
 - It has answered later changes, or its metrics show a reconcile that does not end: a stuck worker.
 - Nothing later has been answered either: its watch of that type is stuck.
 
-Where two causes fit, both are named, and its log decides. No advice leads back to kstale.
+If two causes fit, the finding names both, and tells the user to read the operator's log. The advice
+is never to run another kstale command.
 """
 
 from collections.abc import Iterator, Sequence

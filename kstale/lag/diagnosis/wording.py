@@ -38,7 +38,7 @@ def types_of(rows: Sequence[Row], measured: Measurements) -> tuple[str, ...]:
 
 
 def own_types_of(rows: Sequence[Row], measured: Measurements) -> tuple[str, ...]:
-    """Like `types_of` but without Pods, as one controller's fault spares their other readers."""
+    """Like `types_of` but without Pods, since the other controllers of Pods are not affected."""
     return tuple(name for name in types_of(rows, measured) if name != PODS.name)
 
 

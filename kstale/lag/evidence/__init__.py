@@ -1,5 +1,5 @@
 """One file for each kind of evidence about lag.
 
-Each makes its rows without regard to the others. `monitor.py` calls them, and `diagnosis/` names
-the causes.
+Most of them make rows. `strain.py`, `suspects.py` and `operator_metrics.py` only gather facts about
+what is already stale. `monitor.py` runs the checks, and `diagnosis/` names the causes.
 """

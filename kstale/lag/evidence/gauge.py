@@ -44,7 +44,7 @@ class Verdict(Struct, frozen=True):
     settled: bool = True
     """False while a later reading could change it."""
     is_untested: bool = False
-    """For a work queue that shows no fault: whether no write is seen to have reached it."""
+    """True for a work queue that shows no fault, but that no write was seen to reach."""
 
 
 class InformerTracker(Struct, eq=False):

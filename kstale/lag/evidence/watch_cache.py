@@ -1,7 +1,8 @@
 """Whether the API server's watch cache of a type holds everything that etcd does.
 
-A cache's *position* is its resource version. A trailing position proves nothing: with an old etcd,
-that of a quiet type never moves. So a cache that trails is judged by the objects it holds.
+A cache's *position* is its resource version. With an old etcd, it advances only when an object of
+that type is written, so a low position proves nothing. If the position is behind, this compares
+the objects in the cache with those in etcd.
 """
 
 from collections import defaultdict

@@ -159,8 +159,9 @@ def _unasked(workload: Case, reasons: Sequence[str]) -> list[Event]:
 def _of_deleted_failures(workload: Case) -> list[Event]:
     """Return the Events about Pods that were deleted for having ended.
 
-    Newer StatefulSet controllers say only that they deleted a Pod. That counts if neither a rollout
-    nor a change of size can be why. A write through `scale` leaves no time, and so always can.
+    Newer StatefulSet controllers say only that they deleted a Pod. Such an Event counts only if it
+    came well after the last change to the spec. A write through `scale` has no timestamp, so none
+    counts if the StatefulSet has such a write.
     """
     if events := _unasked(workload, _OF_A_DELETED_FAILURE):
         return events

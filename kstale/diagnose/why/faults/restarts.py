@@ -122,7 +122,7 @@ def _was_held_back(pod: Case, container: Container) -> bool:
         return True
     started = current.began if current else container.running_since
     if previous and previous.time and started and previous.reason not in _LOST:
-        # A pause that is longer than so few restarts can earn was no back-off.
+        # The back-off doubles with each restart. A longer pause than that had some other cause.
         longest = min(_LONGEST_BACK_OFF, 10 * 2.0 ** min(container.restarts - 2, 9))
         return _SECOND_BACK_OFF - 2 <= started - previous.time <= longest + _TIME_TO_RESTART
     return bool(pod.warnings(["BackOff"], container=container.name))

@@ -44,7 +44,7 @@ def _is_in_doubt(view: View, resource: Resource, namespace: str | None) -> bool:
 
 
 def never_answered(case: Case) -> Assessment | None:
-    """Report a new object with no status, if its operator cannot answer it, or never has any."""
+    """Report a new object with no status, if its operator lacks rights or has never written one."""
     target, resource = case.object, case.object.resource
     if not resource.status_subresource or case.age > NEW_FOR or target.finalizers:
         return None

@@ -67,7 +67,8 @@ def spec_not_seen(case: Case) -> Assessment:
     if excuse := unattended.excuse_for(case.optional, waiting):
         predicate = f"waits for {wish}, and {excuse.reason}"
         return case.assessed(State.PROGRESSING, Reason.JUST_CHANGED, predicate)
-    # Removing a field leaves no time, so the date of a later generation can be too early.
+    # Removing a field leaves no timestamp in managedFields. So after the first generation,
+    # `work.since` can be earlier than the real edit.
     is_sure = generation <= 1 or controller.is_broken
     if not case.is_overdue(case.tracer.patience.wait_of(work), work.since if is_sure else None):
         return case.assessed(State.PROGRESSING, Reason.JUST_CHANGED, f"waits for {wish}")
@@ -86,7 +87,7 @@ def spec_not_seen(case: Case) -> Assessment:
 def miscounted(case: Case) -> Assessment | None:
     """Report a status that disagrees with the objects that it counts.
 
-    The tracer asks this before any rule, since nothing else in such a status can be trusted.
+    `verdict_on` asks this before any rule, since nothing else in such a status can be trusted.
     """
     found = case.tracer.disagreement_on(case.object)
     return wrongly_published(case, found) if found else None
@@ -160,7 +161,8 @@ def hops_at_fault(
     if not (target.resource.built_in or controller.is_broken):
         case.tracer.waits.append((target, controller))
         causes = [cause.quoting(case.tracer.log_of(target)) for cause in causes]
-    # A stalled cache is a second fault. The other findings are why it does no work.
+    # A stale watch cache does not explain a broken controller, so report both. Any other finding
+    # of `lag` already says why the controller does no work.
     if controller.is_broken and all(
         finding.reason == Reason.WATCH_CACHE_STALE for finding in findings
     ):

@@ -103,7 +103,8 @@ def _in_doubt(case: Case, predicate: str, quotes: list[Quote], details: Remedy) 
 def last_sign(case: Case, work: Work) -> float:
     """Return when a controller last acted on a spec that it has yet to record.
 
-    Writes and Events need not be steps forward, so after half a day they count no longer.
+    A stuck controller can keep writing and sending Events. So once the spec has waited for 12
+    hours, this ignores them, and returns the time that the spec changed.
     """
     is_plausible = case.now - work.since < _LONGEST_OF_ALL
     return max([work.since, *(action.time for action in work.actions if is_plausible)])

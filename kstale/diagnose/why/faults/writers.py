@@ -75,7 +75,8 @@ def _by_events(case: Case, quiet_for: float) -> Assessment | None:
             continue
         last = rescales[0]
         period = (last.time - last.first_time) / max(1, last.repeats - 1)
-        # Past a burst, a repeated Event is written only every 5 minutes, so the object dates it.
+        # After a burst, a repeated Event is updated only every 5 minutes. So use the object's last
+        # write, and not the Event's time, to tell whether the fight goes on.
         goes_on = quiet_for < max(3 * period, _SLOWEST_WATCHED)
         others = [
             event
