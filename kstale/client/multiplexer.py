@@ -102,7 +102,10 @@ class Transfer:
         self.curl.setopt(CurlOpt.WRITEFUNCTION, self._take_body)
 
     def prepare(self, options: Options) -> None:
-        """Forget the last response, and set the next request's options. Any others stay."""
+        """Forget the last response, and set the next request's options.
+
+        libcurl keeps every earlier option, so each request on one Transfer must set the same ones.
+        """
         self.status, self.headers, self.has_succeeded = 0, {}, False
         self._head.seek(0)
         self._head.truncate()

@@ -11,7 +11,6 @@ from msgspec import Struct, field
 
 from kstale.cluster.view import View
 from kstale.controllers import routing, unattended
-from kstale.controllers.confinement import confinement_of
 from kstale.controllers.progress.missed import Search
 from kstale.controllers.progress.work import (
     Patience,
@@ -30,6 +29,8 @@ from kstale.model.support.parallel import in_parallel
 _THRESHOLDS_FOR_A_DELETION = 2
 _LONGEST_EXCUSE_TO_OUTWAIT = 10
 _FEW_NAMESPACES = 3
+# Where no operator in sight has rights to a new object, one out of sight gets this long to answer.
+_TIME_FOR_ANOTHER = 120
 FOR_ANOTHER = "it may be meant for another controller"
 
 
@@ -39,8 +40,9 @@ def _doubt_about(view: View, waiting: Waiting, threshold: float) -> str | None:
     if controller.is_broken or controller.state is ControllerState.ABSENT:
         return None
     if work.verb is Verb.CREATED and routing.may_be_for_another(view, work.object):
-        # RBAC may show that no other controller has rights to it either.
-        return None if confinement_of(view, work.object, controller) else FOR_ANOTHER
+        has_had_its_time = work.is_overdue(view.now(), _TIME_FOR_ANOTHER)
+        is_unserved = has_had_its_time and unattended.is_new_and_unserved(view, work)
+        return None if is_unserved else FOR_ANOTHER
     return "its clean-up may be under way" if _left_to_clean_up(view, work, threshold) else None
 
 
@@ -99,7 +101,9 @@ def find_ignored(view: View, searches: Sequence[Search], threshold: float) -> Ba
         backlog.waited = patience.waited
         backlog.gaps += reading.gaps
     # A controller may have begun to work on them meanwhile.
-    unexcused = _without_excused(optional, unattended.among(reading, lasting), 0, backlog)
+    unexcused = _without_excused(
+        optional, unattended.due_and_unattended(reading, lasting), 0, backlog
+    )
     _sort_out(reading, [waiter for waiter, _ in unexcused], threshold, backlog)
     return backlog
 

@@ -7,8 +7,7 @@ from kstale.cluster.view import View
 from kstale.controllers.candidates import Question
 from kstale.controllers.identify import identify
 from kstale.controllers.progress.history import history_of
-from kstale.controllers.rights import RBAC_TYPES, Rights
-from kstale.model.controllers import Controller, ControllerState
+from kstale.controllers.rights import RBAC_TYPES, Access, Rights
 from kstale.model.findings import Remedy
 from kstale.model.objects import Object, Ref
 from kstale.model.support.commands import Commands
@@ -16,44 +15,50 @@ from kstale.model.support.wording import listing
 
 
 class Confinement(NamedTuple):
-    """An object that waits in a namespace where its type's operator has no rights to it."""
-
-    waiting: Object
-    operator: Ref
+    target: Object
+    """An object in a namespace where no operator of its type has rights to it."""
+    operators: Sequence[Ref]
     namespaces: Sequence[str]
-    """Where the operator does have them."""
+    """Where they do have rights."""
 
     def __str__(self) -> str:
-        waiting, places = self.waiting, listing(self.namespaces)
-        rights = f"{self.operator} may write {waiting.resource.plural} only in {places}"
-        return f"{rights}, so it probably does not serve {waiting.namespace}"
+        target, (first, *others) = self.target, self.operators
+        who = f"the {len(self.operators)} operators" if others else f"the operator, {first},"
+        rights = f"{who} may write {target.resource.plural} only in {listing(self.namespaces)}"
+        return f"{rights}, so probably nothing serves {target.namespace}"
 
     def remedy(self, commands: Commands) -> Remedy:
-        waiting, operator = self.waiting, self.operator
+        target, (first, *others) = self.target, self.operators
+        mend = "Install one in" if others else "Let it serve"
         return Remedy(
-            f"A restart will not help. Let it serve {waiting.namespace}, or move {waiting.label}. "
-            "To see how it is set up:",
-            (commands.kubectl("describe", operator.label, namespace=operator.namespace),),
+            f"A restart will not help. {mend} {target.namespace}, or move {target.label}. "
+            f"To see how {'one' if others else 'it'} is set up:",
+            (commands.kubectl("describe", first.label, namespace=first.namespace),),
         )
 
 
-def confinement_of(view: View, waiting: Object, controller: Controller) -> Confinement | None:
-    """Tell whether RBAC keeps a type's operator out of this object's namespace.
+def confinement_of(view: View, target: Object) -> Confinement | None:
+    """Return the operators whose rights to an object's type stop short of its namespace.
 
-    `controller` is the one for the object's namespace. If there are traces of one that has been
-    removed from there, that is the better explanation.
+    Return None if that is not shown: some RBAC could not be read, an object in that namespace has
+    been answered, or a binding is left over from an operator that was removed from there.
     """
-    found = view.shared(identify, Question(waiting.resource))
-    was_removed = controller.state is ControllerState.ABSENT and controller.evidence
-    if controller.is_broken or was_removed or not (found.namespaces and found.candidates):
+    resource = target.resource
+    if resource.built_in or target.namespace is None:
         return None
-    answered = history_of(view, waiting.resource).answered
-    served = {None, *found.namespaces, *(one.identity.namespace for one in answered)}
+    found = view.shared(identify, Question(resource))
+    if not (found.namespaces and found.candidates) or target.namespace in found.namespaces:
+        return None
+    if any(
+        one.identity.namespace == target.namespace for one in history_of(view, resource).answered
+    ):
+        return None
     # A dump can seldom prove that a list is whole, so there any list of each RBAC type is enough.
     is_all_read = view.shared(Rights).saw_all or (
         view.is_frozen and not any(view.cannot_list(kind, None) for kind in RBAC_TYPES)
     )
-    if waiting.namespace in served or not is_all_read:
+    if not is_all_read or view.shared(identify, Question(resource, target.namespace)).abandoned:
         return None
-    operator = controller.workload or found.candidates[0].workload
-    return Confinement(waiting, operator.ref, found.namespaces)
+    entitled = (one for one in found.contenders if one.access >= Access.WRITES_GROUP)
+    operators = dict.fromkeys(one.workload.ref for one in (*found.candidates, *entitled))
+    return Confinement(target, list(operators), found.namespaces)

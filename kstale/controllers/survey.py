@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from kstale.cluster.view import View
 from kstale.controllers import finder
+from kstale.controllers.confinement import confinement_of
 from kstale.controllers.progress import specs
 from kstale.controllers.progress.missed import Search
 from kstale.controllers.unattended import all_waiting
@@ -104,7 +105,8 @@ def survey(view: View, only: Resource | None) -> ControllersReport:
     report = ControllersReport()
     for resource in changeable:
         for work, controller in all_waiting(view, Search(resource, None, child_types)):
-            report.has_unanswered_work |= controller.state in _MAY_RUN
+            is_confined = confinement_of(view.shared(View.with_own_gaps), work.object) is not None
+            report.has_unanswered_work |= controller.state in _MAY_RUN or is_confined
             is_due = work.since and work.is_overdue(view.now())
             if controller.is_broken or is_due:
                 tally.add(controller, resource, resource.group, waiting=work.object)

@@ -49,16 +49,8 @@ class Waiting(NamedTuple):
 
 
 def waiting_for(view: View, work: Work) -> Waiting:
-    """Pair work with its controller.
-
-    If a new object's namespace has no controller, use the one that serves other namespaces.
-    """
     target = work.object
-    controller = finder.controller_of_type(view, target.resource, target.namespace)
-    has_none = work.verb is Verb.CREATED and controller.state is ControllerState.ABSENT
-    if has_none and (confined := confinement_of(view, target, controller)):
-        controller = finder.controller_of_type(view, target.resource, confined.namespaces[0])
-    return Waiting(work, controller)
+    return Waiting(work, finder.controller_of_type(view, target.resource, target.namespace))
 
 
 def all_waiting(view: View, search: Search) -> list[Waiting]:
@@ -66,12 +58,12 @@ def all_waiting(view: View, search: Search) -> list[Waiting]:
 
     Only failures to read the type itself are recorded as gaps in `view`.
     """
-    return among(view, work_in(view, search))
+    return due_and_unattended(view, work_in(view, search))
 
 
 def missed_changes(view: View, search: Search) -> list[Waiting]:
     """Return just that part of `all_waiting` which is about the objects' children."""
-    return among(view, missed.missed_changes(view, search))
+    return due_and_unattended(view, missed.missed_changes(view, search))
 
 
 def work_in(view: View, search: Search, first: View | None = None) -> list[Work]:
@@ -123,7 +115,7 @@ def _deletions(view: View, search: Search) -> Iterator[Work]:
             yield work
 
 
-def among(view: View, works: Sequence[Work]) -> list[Waiting]:
+def due_and_unattended(view: View, works: Sequence[Work]) -> list[Waiting]:
     """Return the part of this work that is due, and that nothing is seen to attend to."""
     optional = view.shared(View.with_own_gaps)
     waiting = (waiting_for(optional, work) for work in works)
@@ -159,6 +151,8 @@ def _is_passed_over(view: View, waiting: Waiting) -> bool:
     resource = work.object.resource
     if work.object.finalizers and controller.state is ControllerState.RUNNING:
         return True  # The controller has most likely seen it, and has no status to write.
+    if is_new_and_unserved(view, work):
+        return False
     writers = activity.writers_of(view, resource)
     last_write = max((write.time for write in writers.writes_in([None])), default=0)
     later = work.since + ROUNDING
@@ -178,6 +172,11 @@ def _is_passed_over(view: View, waiting: Waiting) -> bool:
     # With an operator in each namespace, the other objects may be another one's.
     operators = view.shared(identify, Question(resource)).namespaces
     return has_answered_others and len(operators) <= 1
+
+
+def is_new_and_unserved(view: View, work: Work) -> bool:
+    """Tell whether an object was made within a day, where no operator has rights to it."""
+    return not work.is_overdue(view.now(), NEW_FOR) and bool(confinement_of(view, work.object))
 
 
 def started_at(view: View, controller: Controller) -> float:

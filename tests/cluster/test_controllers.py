@@ -56,7 +56,7 @@ def test_an_operator_whose_rights_end_at_its_namespace_is_not_told_to_restart(
     lag = kstale.json("lag", "--threshold=1s")
     api.delete(widget)
     assert verdict(why) == (1, "ignored", "ControllerForbidden")
-    assert ("ControllerForbidden", name_of(installed.deployment)) in findings(lag)
+    assert ("ControllerForbidden", installed.group) in findings(lag)
     assert f"only in {installed.home.name}" in why.out and "rollout restart" not in why.out
 
 

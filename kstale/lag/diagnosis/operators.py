@@ -20,6 +20,7 @@ from kstale.lag.diagnosis import wording
 from kstale.lag.measurements import Measurements
 from kstale.model.controllers import REASONS, ControllerState
 from kstale.model.findings import NO_OBJECT, Remedy
+from kstale.model.objects import Ref
 from kstale.model.reasons import Reason
 from kstale.model.reports.lag import LagFinding, Row
 from kstale.model.support.clock import format_duration
@@ -49,11 +50,16 @@ def stalled_operators(stale: Sequence[Row], measured: Measurements) -> Iterator[
             conclusion=tuple(map(sentence, cause.conclusion)),
             remedy=cause.steps[0],
             further_steps=tuple(cause.steps[1:]),
-            object=stall.controller.object or NO_OBJECT,
+            object=_blamed(stall),
             resources=wording.types_of(rows, measured),
             waiting=wording.number_waiting(rows, measured),
             rows=tuple(rows),
         )
+
+
+def _blamed(stall: Stall) -> Ref:
+    serves_elsewhere = stall.confinement.operators[0] if stall.confinement else None
+    return stall.controller.object or serves_elsewhere or NO_OBJECT
 
 
 def _headline(stall: Stall, reason: Reason, rows: Sequence[Row]) -> str:
@@ -73,11 +79,11 @@ def cause_of(stall: Stall, threshold: float, commands: Commands) -> Cause:
     advice, queues = _Advice(stall, commands), stall.queues
     if stall.missing and not stall.controller.is_broken:
         return _lacks_a_right(stall.missing, advice)
-    if stall.controller.state is not ControllerState.RUNNING:
-        return _not_running(stall, advice)
     if stall.confinement:
         step = stall.confinement.remedy(commands)
         return Cause(Reason.CONTROLLER_FORBIDDEN, [str(stall.confinement)], [step])
+    if stall.controller.state is not ControllerState.RUNNING:
+        return _not_running(stall, advice)
     if queues and queues.longest_running > threshold:
         return _hangs(stall, queues.longest_running, advice)
     has_done_nothing = not (stall.has_worked_since or stall.has_answered_later)

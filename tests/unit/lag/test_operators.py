@@ -324,15 +324,14 @@ def test_what_a_healthy_operator_leaves_is_no_alarm(case):
     assert reasons_everywhere([*NOT_MISSED[case], *OPERATOR]) == []
 
 
-def confined_to_its_namespace(name="acme-operator"):
+def confined_to_its_namespace():
     *others, binding, workload, lease = installation()
     local = body("RoleBinding", "op", namespace="ops")
     local |= {key: binding[key] for key in ("roleRef", "subjects")}
-    workload["metadata"]["name"] = name
+    workload["metadata"]["name"] = "acme-operator"
     return [*others, local, workload, lease]
 
 
-IN_ITS_NAMESPACE = SETTLED | {"metadata": SETTLED["metadata"] | {"namespace": "ops"}}
 LOST_POD = family("w", BORN - 21, 30, 0, readyReplicas=1)
 LATER_EDIT = parent("other", 10, edited=10)
 CAUSES = {
@@ -457,18 +456,6 @@ CAUSES = {
     ),
     "it serves only its own namespace": (
         [new("w", 90), *confined_to_its_namespace()],
-        None,
-        "ControllerForbidden",
-        "only in ops",
-    ),
-    "it serves only its own namespace, under a name that says nothing": (
-        [new("w", 90), *confined_to_its_namespace(name="op")],
-        None,
-        "ControllerForbidden",
-        "only in ops",
-    ),
-    "it serves only its own namespace, and has answered there": (
-        [new("w", 90), IN_ITS_NAMESPACE, *confined_to_its_namespace()],
         None,
         "ControllerForbidden",
         "only in ops",

@@ -59,7 +59,7 @@ def owned(case: Case) -> Assessment:
 
 
 def _types_of_parts(view: View, only_namespaced: bool) -> dict[resources.Resource, None]:
-    """Return the types whose objects can give a reason, which takes a status.
+    """Return the types that have a status, as an ordered set. No other can explain a fault.
 
     A dump may not say which built-in types have one. Those with a rule do.
     """

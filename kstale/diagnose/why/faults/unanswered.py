@@ -6,7 +6,6 @@ answered. `unseen.py` covers the types whose other objects record a generation, 
 
 from kstale.cluster.view import View
 from kstale.controllers import finder
-from kstale.controllers.confinement import confinement_of
 from kstale.controllers.first_answers import awaits_its_first_status, has_an_operator
 from kstale.controllers.progress import specs
 from kstale.diagnose.why.case import Assessment, Case
@@ -67,15 +66,7 @@ def _shut_out(case: Case, controller: Controller) -> Finding | None:
     target = case.object
     if controller.state is ControllerState.FORBIDDEN:
         return unseen.broken_controller(target, controller)
-    if (confinement := confinement_of(case.optional, target, controller)) is None:
-        return None
-    return Finding(
-        Reason.CONTROLLER_FORBIDDEN,
-        confinement.operator,
-        str(confinement),
-        confinement.remedy(case.view.commands),
-        problem=("controller", str(confinement.operator), str(target.namespace)),
-    )
+    return unseen.serves_elsewhere(case, target, controller)
 
 
 def _never_at_work(case: Case, controller: Controller) -> Finding | None:

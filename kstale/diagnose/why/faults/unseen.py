@@ -8,6 +8,7 @@ the controller runs at all.
 from collections.abc import Hashable
 
 from kstale.controllers import finder, unattended
+from kstale.controllers.confinement import confinement_of
 from kstale.controllers.progress import readiness, specs
 from kstale.controllers.progress.comparison import Comparison
 from kstale.controllers.progress.pauses import Pause
@@ -174,6 +175,8 @@ def hops_at_fault(
     )
     if target.resource.built_in:
         return [_silent_component(case, target, controller, component, checked=checked)]
+    if confined := serves_elsewhere(case, target, controller):
+        return [confined]
     silent = _silent_operator(case, target, controller, checked=checked)
     return [silent.quoting(case.tracer.log_of(target))]
 
@@ -195,6 +198,16 @@ def broken_controller(
     problem = ("controller", component if target.resource.built_in else str(blamed))
     remedy = Remedy(advice, controller.fix)
     return Finding(REASONS[controller.state], blamed, message, remedy, problem=problem)
+
+
+def serves_elsewhere(case: Case, target: Object, controller: Controller) -> Finding | None:
+    """Report that a type's operators have rights to it only in other namespaces."""
+    confinement = None if controller.is_broken else confinement_of(case.optional, target)
+    if confinement is None:
+        return None
+    operator, remedy = confinement.operators[0], confinement.remedy(case.view.commands)
+    problem = ("controller", str(operator), str(target.namespace))
+    return Finding(Reason.CONTROLLER_FORBIDDEN, operator, str(confinement), remedy, problem=problem)
 
 
 def _cache_clause(checked: bool) -> str:
