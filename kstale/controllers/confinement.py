@@ -10,6 +10,7 @@ from kstale.controllers.progress.history import history_of
 from kstale.controllers.rights import RBAC_TYPES, Access, Rights
 from kstale.model.findings import Remedy
 from kstale.model.objects import Object, Ref
+from kstale.model.resources import Resource
 from kstale.model.support.commands import Commands
 from kstale.model.support.wording import listing
 
@@ -43,22 +44,23 @@ def confinement_of(view: View, target: Object) -> Confinement | None:
     Return None if that is not shown: some RBAC could not be read, an object in that namespace has
     been answered, or a binding is left over from an operator that was removed from there.
     """
-    resource = target.resource
-    if resource.built_in or target.namespace is None:
+    resource, namespace = target.resource, target.namespace
+    if resource.built_in or namespace is None or not view.shared(_is_left_out, resource, namespace):
         return None
     found = view.shared(identify, Question(resource))
-    if not (found.namespaces and found.candidates) or target.namespace in found.namespaces:
-        return None
-    if any(
-        one.identity.namespace == target.namespace for one in history_of(view, resource).answered
-    ):
-        return None
+    entitled = (one for one in found.contenders if one.access >= Access.WRITES_GROUP)
+    operators = dict.fromkeys(one.workload.ref for one in (*found.candidates, *entitled))
+    return Confinement(target, list(operators), found.namespaces)
+
+
+def _is_left_out(view: View, resource: Resource, namespace: str) -> bool:
+    found = view.shared(identify, Question(resource))
+    if not (found.namespaces and found.candidates) or namespace in found.namespaces:
+        return False
+    if any(one.identity.namespace == namespace for one in history_of(view, resource).answered):
+        return False
     # A dump can seldom prove that a list is whole, so there any list of each RBAC type is enough.
     is_all_read = view.shared(Rights).saw_all or (
         view.is_frozen and not any(view.cannot_list(kind, None) for kind in RBAC_TYPES)
     )
-    if not is_all_read or view.shared(identify, Question(resource, target.namespace)).abandoned:
-        return None
-    entitled = (one for one in found.contenders if one.access >= Access.WRITES_GROUP)
-    operators = dict.fromkeys(one.workload.ref for one in (*found.candidates, *entitled))
-    return Confinement(target, list(operators), found.namespaces)
+    return is_all_read and not view.shared(identify, Question(resource, namespace)).abandoned
