@@ -358,8 +358,10 @@ def _show_other_operators(page: Page, report: LagReport) -> None:
 
 def _show_unmeasured(page: Page, report: LagReport) -> None:
     by_note: dict[str | None, list[str]] = {}
+    in_the_table = {row for row in _notable(report) if not needs_no_row(row, report)}
     for row in report.unmeasured_operators:
-        by_note.setdefault(row.note, []).append(row.name)
+        if row not in in_the_table:
+            by_note.setdefault(row.note, []).append(row.name)
     for note, names in by_note.items():
         page.say(f"Not measured: {listing(names, len(names) if page.wide else 3)}. {note}", "dim")
 

@@ -59,3 +59,8 @@ def test_an_operator_that_was_not_measured_is_named():
     assert "Not measured: quiet. There has been nothing to answer." in table_of(*rows)
     check = check_lag(report_of(*rows), Commands(), (), lambda: True, False)
     assert check.status.value == "ok" and "1 operator could not be measured" in check.summary
+
+
+def test_an_operator_in_doubt_is_explained_once():
+    table = table_of(compared("op", 3, "unknown", "It may be meant for another controller."))
+    assert table.count("It may be meant for another controller.") == 1
