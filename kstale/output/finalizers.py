@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from kstale.model import catalogue
-from kstale.model.findings import Finding, Removal, outermost, roots_of, walk
+from kstale.model.answers import outermost
+from kstale.model.findings import Finding, Removal, roots_of, walk
 from kstale.model.objects import Object
 from kstale.model.reports.finalizers import FinalizersReport, Stuck
 from kstale.model.support.clock import format_duration

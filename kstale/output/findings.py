@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 from kstale.model import findings
+from kstale.model.answers import Answer, State, group_by_root, outermost
 from kstale.model.documents import loosely
 from kstale.model.reasons import Reason
 from kstale.model.reports.finalizers import Stuck
@@ -19,13 +20,13 @@ from kstale.model.support.wording import count, ends_of, listing
 from kstale.output.page import STYLES, Page, branches
 
 _VERDICTS = {
-    findings.State.SETTLED: "{} is settled: it is up to date, and nothing reports trouble",
-    findings.State.PROGRESSING: "{} is progressing",
-    findings.State.BLOCKED: "{} is blocked",
-    findings.State.PAUSED: "{} is paused",
-    findings.State.IGNORED: "{} is being ignored",
-    findings.State.UNKNOWN: "The state of {} is unknown",
-    findings.State.DELETING: "{} is being deleted",
+    State.SETTLED: "{} is settled: it is up to date, and nothing reports trouble",
+    State.PROGRESSING: "{} is progressing",
+    State.BLOCKED: "{} is blocked",
+    State.PAUSED: "{} is paused",
+    State.IGNORED: "{} is being ignored",
+    State.UNKNOWN: "The state of {} is unknown",
+    State.DELETING: "{} is being deleted",
 }
 _MOST_PROBLEMS = 8
 _MOST_BRANCHES = 6
@@ -43,11 +44,9 @@ Widen = Callable[[findings.Finding], findings.Finding]
 """Makes a root's fix cover every object that has this root."""
 
 
-def show_problems(
-    page: Page, answers: Sequence[findings.Answer], widen: Widen = lambda root: root
-) -> None:
+def show_problems(page: Page, answers: Sequence[Answer], widen: Widen = lambda root: root) -> None:
     """Draw one tree for each problem, and name the other objects that have it."""
-    problems = findings.group_by_root(answers)
+    problems = group_by_root(answers)
     shown = problems
     if len(problems) > _MOST_PROBLEMS and not page.wide:
         shown = varied(problems, lambda members: members[0].causes, _MOST_PROBLEMS)
@@ -70,7 +69,7 @@ def show_problems(
         page.say(f"Also in trouble: {names_of(page, rest)}. See -o wide.", "red")
 
 
-def show_answer(page: Page, answer: findings.Answer) -> None:
+def show_answer(page: Page, answer: Answer) -> None:
     """Draw one answer in any state, with its fixes."""
     _show_tree(page, answer)
     _show_changes(page, answer.changes)
@@ -112,24 +111,22 @@ def show_deletions(
     page: Page, deletions: Sequence[Stuck], widen: Widen = lambda root: root
 ) -> None:
     """Draw what holds these deletions, and name those that nothing holds."""
-    show_problems(page, findings.outermost([stuck for stuck in deletions if stuck.causes]), widen)
+    show_problems(page, outermost([stuck for stuck in deletions if stuck.causes]), widen)
     if leaving := [str(stuck.object) for stuck in deletions if not stuck.causes]:
         page.blank()
         page.say(f"Still on the way out: {listing(leaving)}.")
 
 
-def names_of(page: Page, answers: Sequence[findings.Answer], home: str | None = None) -> str:
+def names_of(page: Page, answers: Sequence[Answer], home: str | None = None) -> str:
     """List the answers' objects. Their namespace is left out if they are all in `home`."""
     is_local = all(answer.object.namespace == home for answer in answers)
     names = (answer.object.label if is_local else str(answer.object) for answer in answers)
     return listing(names, len(answers) if page.wide else 4 if is_local else 2)
 
 
-def _show_tree(page: Page, answer: findings.Answer) -> list[findings.Finding]:
+def _show_tree(page: Page, answer: Answer) -> list[findings.Finding]:
     """Draw a verdict with the findings below it. Return every finding that a line stands for."""
-    color = STYLES[
-        Health.of(problem=answer.is_trouble, unknown=answer.state is findings.State.UNKNOWN)
-    ]
+    color = STYLES[Health.of(problem=answer.is_trouble, unknown=answer.state is State.UNKNOWN)]
     quotes = (answer.decided_by,) if answer.decided_by else ()
     top = findings.Finding(
         Reason.NONE, answer.object.ref, _verdict(answer), causes=answer.causes, quotes=quotes
@@ -150,7 +147,7 @@ def _show_tree(page: Page, answer: findings.Answer) -> list[findings.Finding]:
     return drawn
 
 
-def _verdict(answer: findings.Answer) -> str:
+def _verdict(answer: Answer) -> str:
     if isinstance(answer, Stuck):
         if answer.deleting_seconds is None:
             return f"{answer.object} is left over"
@@ -160,7 +157,7 @@ def _verdict(answer: findings.Answer) -> str:
         return f"{answer.object} has been deleting for {age}"
     verdict = _VERDICTS[answer.state].format(answer.title or answer.object)
     is_lasting = not all(cause.may_pass for cause in answer.causes)
-    if answer.is_trouble and is_lasting and answer.state is not findings.State.DELETING:
+    if answer.is_trouble and is_lasting and answer.state is not State.DELETING:
         verdict += ", and that will not pass by itself"
     return verdict
 

@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from kstale.model.findings import Answer, State, roots_of
+from kstale.model.answers import Answer, State
+from kstale.model.findings import roots_of
 from kstale.model.gaps import NOT_FOUND, counted
 from kstale.model.reasons import Reason
 from kstale.model.reports.why import Result, WaitReport, WhyReport

@@ -19,7 +19,8 @@ from kstale.diagnose.changes import leads
 from kstale.diagnose.why import releases
 from kstale.diagnose.why.applied import Manifest
 from kstale.diagnose.why.explanation import explain
-from kstale.model.findings import Answer, State, walk
+from kstale.model.answers import Answer, State
+from kstale.model.findings import walk
 from kstale.model.gaps import NOT_FOUND, Gap, Missing
 from kstale.model.objects import Object
 from kstale.model.reasons import Reason

@@ -74,7 +74,7 @@ def why(
     )
     from kstale.diagnose.why.applied import with_manifests
     from kstale.diagnose.why.explanation import explain
-    from kstale.model.findings import State
+    from kstale.model.answers import State
     from kstale.output.markdown import why_markdown
     from kstale.output.page import Page
     from kstale.output.why import show_why

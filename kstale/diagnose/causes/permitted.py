@@ -13,7 +13,8 @@ from msgspec.structs import replace
 from kstale.cluster.view import View
 from kstale.diagnose.causes.live import IsRefused
 from kstale.model import resources
-from kstale.model.findings import Answer, Finding, Remedy
+from kstale.model.answers import Answer
+from kstale.model.findings import Finding, Remedy
 from kstale.model.rights import Right
 from kstale.model.support.errors import KstaleError
 

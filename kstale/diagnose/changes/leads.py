@@ -17,11 +17,11 @@ from kstale.graph.declarations import POD_TEMPLATES
 from kstale.graph.graph import Links
 from kstale.graph.ownership import Ownership
 from kstale.model import resources
+from kstale.model.answers import Answer
 from kstale.model.controllers import CONTROL_PLANE
 from kstale.model.documents import Document, dig, loosely
 from kstale.model.findings import (
     NO_REMEDY,
-    Answer,
     Change,
     Path,
     Remedy,

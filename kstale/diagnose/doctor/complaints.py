@@ -12,18 +12,9 @@ from msgspec.structs import replace
 from kstale.cluster.view import View
 from kstale.graph.declarations import POD_TEMPLATES
 from kstale.model import resources
+from kstale.model.answers import Answer, State, outermost
 from kstale.model.controllers import REASONS, Controller, ControllerState
-from kstale.model.findings import (
-    NO_OBJECT,
-    Answer,
-    Finding,
-    Path,
-    State,
-    last_turn_of,
-    outermost,
-    paths_to_faults,
-    start_of,
-)
+from kstale.model.findings import NO_OBJECT, Finding, Path, last_turn_of, paths_to_faults, start_of
 from kstale.model.objects import Object
 from kstale.model.reasons import Reason
 from kstale.model.reports.doctor import Impact

@@ -15,8 +15,9 @@ from kstale.diagnose.why import explanation
 from kstale.diagnose.why.case import Assessment
 from kstale.graph import backends
 from kstale.model import resources
+from kstale.model.answers import Answer, State
 from kstale.model.controllers import Controller
-from kstale.model.findings import Answer, Finding, State, walk
+from kstale.model.findings import Finding, walk
 from kstale.model.gaps import Gap, counted
 from kstale.model.objects import Object, Ref
 from kstale.model.reports.doctor import Check, Problem

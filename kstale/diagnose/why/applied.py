@@ -16,9 +16,10 @@ from kstale.diagnose.changes import undoing
 from kstale.graph.declarations import POD_TEMPLATES
 from kstale.graph.references import mappings_at
 from kstale.model import images, resources
+from kstale.model.answers import Answer, State
 from kstale.model.decoding import Shape
 from kstale.model.documents import CONTENT_FIELDS, DocumentMetadata, loosely, mappings_in
-from kstale.model.findings import Answer, Finding, Remedy, State
+from kstale.model.findings import Finding, Remedy
 from kstale.model.objects import Object, managed_fields
 from kstale.model.reasons import Reason
 from kstale.model.support.wording import listing

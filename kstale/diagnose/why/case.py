@@ -21,8 +21,9 @@ from kstale.controllers.progress.work import Patience
 from kstale.diagnose.causes import quotes as quoting
 from kstale.diagnose.finalizers.rules import Trace
 from kstale.model import documents, shapes, statuses
+from kstale.model.answers import State
 from kstale.model.controllers import Controller
-from kstale.model.findings import NO_REMEDY, Finding, Quote, Remedy, State, group_alike
+from kstale.model.findings import NO_REMEDY, Finding, Quote, Remedy, group_alike
 from kstale.model.limits import LONGEST_RETRY
 from kstale.model.objects import Object
 from kstale.model.pod_shapes import without_revision

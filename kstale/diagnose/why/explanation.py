@@ -23,8 +23,9 @@ from kstale.diagnose.why.faults import writers
 from kstale.diagnose.why.reading_ahead import read_ahead
 from kstale.diagnose.why.tracer import WhyTracer
 from kstale.lag.answers import findings_for
+from kstale.model.answers import Answer, State
 from kstale.model.documents import dig
-from kstale.model.findings import Answer, State, walk
+from kstale.model.findings import walk
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import Object
 from kstale.model.reasons import Reason

@@ -27,7 +27,8 @@ from kstale.diagnose.why.case import Assessment, Case, without_the_silent, worst
 from kstale.diagnose.why.faults import references, replacements, unseen, writers
 from kstale.graph.graph import Links
 from kstale.model import resources
-from kstale.model.findings import Finding, State
+from kstale.model.answers import State
+from kstale.model.findings import Finding
 from kstale.model.objects import Object
 from kstale.model.reasons import Reason
 

@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 
 from kstale.cluster.view import View
 from kstale.model import resources
-from kstale.model.findings import Answer, Finding, Remedy, State
+from kstale.model.answers import Answer, State
+from kstale.model.findings import Finding, Remedy
 from kstale.model.helm import Hook, Release
 from kstale.model.objects import Object, Ref
 from kstale.model.reasons import Reason

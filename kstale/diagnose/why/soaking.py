@@ -10,7 +10,8 @@ from kstale.diagnose.why.tracer import WhyTracer
 from kstale.graph.declarations import POD_TEMPLATES
 from kstale.graph.ownership import Ownership
 from kstale.model import resources
-from kstale.model.findings import Answer, Finding, Remedy, State
+from kstale.model.answers import Answer, State
+from kstale.model.findings import Finding, Remedy
 from kstale.model.objects import Object
 from kstale.model.pod_shapes import Pod
 from kstale.model.reasons import Reason

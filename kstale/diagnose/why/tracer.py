@@ -16,8 +16,9 @@ from kstale.controllers.progress.work import Patience
 from kstale.diagnose.finalizers.tracer import DeletionTracer
 from kstale.diagnose.why import outcomes
 from kstale.diagnose.why.case import SETTLED, Assessment, Case, Crash, unreadable
+from kstale.model.answers import State
 from kstale.model.documents import Document, loosely
-from kstale.model.findings import Finding, State
+from kstale.model.findings import Finding
 from kstale.model.gaps import Gap, Missing
 from kstale.model.limits import ROUNDING, TIME_TO_GO
 from kstale.model.objects import Object

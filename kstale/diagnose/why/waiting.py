@@ -20,8 +20,9 @@ from kstale.diagnose.why.soaking import Soak
 from kstale.diagnose.why.tracer import WhyTracer
 from kstale.graph.declarations import POD_TEMPLATES
 from kstale.model import statuses
+from kstale.model.answers import Answer, State
 from kstale.model.documents import Document, dig, loosely
-from kstale.model.findings import Answer, Finding, Remedy, State
+from kstale.model.findings import Finding, Remedy
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import Object
 from kstale.model.reasons import Reason

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct, field
 
+from kstale.model.answers import Answer, State
 from kstale.model.documents import Document
-from kstale.model.findings import Answer, Finding, Quote, State, roots_of
+from kstale.model.findings import Finding, Quote, roots_of
 from kstale.model.gaps import Gap, counted
 from kstale.model.objects import Object
 from kstale.model.reports.lag import LagReport

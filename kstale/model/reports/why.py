@@ -4,7 +4,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from kstale.model.findings import Answer, State
+from kstale.model.answers import Answer, State
 from kstale.model.gaps import Gap, counted
 from kstale.model.objects import Object
 from kstale.model.reports.finalizers import FinalizersReport

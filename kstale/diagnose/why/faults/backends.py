@@ -15,8 +15,9 @@ from kstale.diagnose.why.case import (
 from kstale.diagnose.why.faults import references
 from kstale.diagnose.why.faults.serving import serving
 from kstale.graph.references import NameField, Reference, look_up, mappings_at
+from kstale.model.answers import State
 from kstale.model.documents import dig, mappings_in
-from kstale.model.findings import Finding, Quote, Remedy, State, deepened, roots_of
+from kstale.model.findings import Finding, Quote, Remedy, deepened, roots_of
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import Object
 from kstale.model.reasons import Reason

@@ -16,8 +16,9 @@ from kstale.diagnose.why.faults import unseen, workloads
 from kstale.graph.declarations import POD_TEMPLATES
 from kstale.graph.ownership import Ownership
 from kstale.model import resources
+from kstale.model.answers import State
 from kstale.model.documents import dig
-from kstale.model.findings import Remedy, State
+from kstale.model.findings import Remedy
 from kstale.model.gaps import Gap
 from kstale.model.limits import HISTORY_AFTER, LONGEST_DUMP
 from kstale.model.objects import Object

@@ -5,8 +5,9 @@ from typing import Any
 from msgspec import Struct
 
 from kstale.diagnose.why.case import Assessment, Case
+from kstale.model.answers import State
 from kstale.model.documents import dig, mappings_in, whole_number
-from kstale.model.findings import Quote, State
+from kstale.model.findings import Quote
 from kstale.model.support.clock import parse_time
 
 _BY_A_SIGNAL = (137, 143)

@@ -5,7 +5,8 @@ import re
 from kstale.diagnose.why.case import Assessment, Case
 from kstale.diagnose.why.faults import references
 from kstale.diagnose.why.faults.containers import Container, unready_since
-from kstale.model.findings import Quote, State
+from kstale.model.answers import State
+from kstale.model.findings import Quote
 from kstale.model.limits import LONGEST_START
 from kstale.model.reasons import Reason
 

@@ -19,8 +19,9 @@ from kstale.graph.references import (
     mappings_at,
     references_in,
 )
+from kstale.model.answers import State
 from kstale.model.documents import dig
-from kstale.model.findings import Finding, Quote, Remedy, State
+from kstale.model.findings import Finding, Quote, Remedy
 from kstale.model.gaps import Gap, Missing
 from kstale.model.objects import Object
 from kstale.model.reasons import Reason

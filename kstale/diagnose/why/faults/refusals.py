@@ -14,8 +14,9 @@ from kstale.diagnose.why.faults import backends, references, unseen
 from kstale.graph.backends import Admission
 from kstale.graph.references import Reference, mappings_at
 from kstale.model import quantities
+from kstale.model.answers import State
 from kstale.model.documents import Document, dig, loosely
-from kstale.model.findings import Quote, Remedy, State
+from kstale.model.findings import Quote, Remedy
 from kstale.model.gaps import Missing
 from kstale.model.limits import LONGEST_RETRY
 from kstale.model.objects import Object

@@ -15,8 +15,9 @@ from kstale.diagnose.why.faults import workloads
 from kstale.diagnose.why.faults.containers import containers_of
 from kstale.diagnose.why.faults.restarts import SLOWEST_LOOP, time_to_recover
 from kstale.model import resources
+from kstale.model.answers import State
 from kstale.model.documents import dig
-from kstale.model.findings import Finding, Remedy, State
+from kstale.model.findings import Finding, Remedy
 from kstale.model.limits import LONGEST_START
 from kstale.model.objects import Object
 from kstale.model.pod_shapes import Pod

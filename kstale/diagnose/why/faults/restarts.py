@@ -8,8 +8,9 @@ container at once, and then after 10 s, 20 s, 40 s and so on, until a run lasts 
 from kstale.diagnose.why.case import Assessment, Case, Crash
 from kstale.diagnose.why.faults import node_health
 from kstale.diagnose.why.faults.containers import Container, End, unready_since
+from kstale.model.answers import State
 from kstale.model.documents import dig
-from kstale.model.findings import Quote, Remedy, State
+from kstale.model.findings import Quote, Remedy
 from kstale.model.reasons import Reason
 from kstale.model.support.clock import format_duration
 from kstale.model.support.wording import count

@@ -11,8 +11,9 @@ from msgspec import Struct
 
 from kstale.controllers.progress import readiness
 from kstale.diagnose.why.case import Assessment, Case
+from kstale.model.answers import State
 from kstale.model.documents import Document, dig, loosely
-from kstale.model.findings import Remedy, State
+from kstale.model.findings import Remedy
 from kstale.model.objects import OwnerReference
 from kstale.model.reasons import Reason
 from kstale.model.resources import CRON_JOBS

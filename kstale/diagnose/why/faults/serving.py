@@ -15,8 +15,9 @@ from kstale.diagnose.why.faults.near_labels import NearLabels
 from kstale.graph import references
 from kstale.graph.declarations import POD_TEMPLATES
 from kstale.model import resources
+from kstale.model.answers import State
 from kstale.model.documents import Document, dig
-from kstale.model.findings import Remark, Remedy, State
+from kstale.model.findings import Remark, Remedy
 from kstale.model.gaps import Gap, Unreadable
 from kstale.model.objects import Object
 from kstale.model.pod_shapes import Pod

@@ -12,8 +12,9 @@ from kstale.diagnose.why.case import NO_LIMIT, Assessment, Case, worst_of
 from kstale.diagnose.why.faults import node_health, references
 from kstale.diagnose.why.faults.containers import Container, blocked, unready_since
 from kstale.model import resources
+from kstale.model.answers import State
 from kstale.model.documents import Document, dig, loosely, whole_number
-from kstale.model.findings import Quote, Remedy, State
+from kstale.model.findings import Quote, Remedy
 from kstale.model.limits import LONGEST_START
 from kstale.model.reasons import Reason
 from kstale.model.support.clock import format_duration, parse_time

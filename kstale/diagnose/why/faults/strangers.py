@@ -11,8 +11,9 @@ from typing import Any
 from kstale.diagnose.why.case import Assessment, Case
 from kstale.graph.references import mappings_at
 from kstale.model import images
+from kstale.model.answers import State
 from kstale.model.documents import dig
-from kstale.model.findings import Remedy, State
+from kstale.model.findings import Remedy
 from kstale.model.objects import Object
 from kstale.model.pod_shapes import Pod
 from kstale.model.reasons import Reason

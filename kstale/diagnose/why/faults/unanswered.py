@@ -10,8 +10,9 @@ from kstale.controllers.first_answers import awaits_its_first_status, has_an_ope
 from kstale.controllers.progress import specs
 from kstale.diagnose.why.case import Assessment, Case
 from kstale.diagnose.why.faults import unseen
+from kstale.model.answers import State
 from kstale.model.controllers import Controller, ControllerState
-from kstale.model.findings import Finding, State
+from kstale.model.findings import Finding
 from kstale.model.limits import NEW_FOR
 from kstale.model.reasons import Reason
 from kstale.model.resources import Resource

@@ -17,8 +17,9 @@ from kstale.diagnose.causes.quotes import quote_reading
 from kstale.diagnose.why.case import Assessment, Case
 from kstale.diagnose.why.faults import working
 from kstale.lag import answers
+from kstale.model.answers import State
 from kstale.model.controllers import CONTROLLER_MANAGER, REASONS, Controller, ControllerState
-from kstale.model.findings import Finding, Quote, Remedy, State
+from kstale.model.findings import Finding, Quote, Remedy
 from kstale.model.objects import Object
 from kstale.model.reasons import Reason
 from kstale.model.reports.lag import Freshness

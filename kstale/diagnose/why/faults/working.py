@@ -13,8 +13,9 @@ from kstale.controllers.progress.readiness import read_status
 from kstale.controllers.progress.work import Work
 from kstale.diagnose.why.case import Assessment, Case
 from kstale.model import statuses
+from kstale.model.answers import State
 from kstale.model.documents import dig, whole_number
-from kstale.model.findings import Quote, Remedy, State
+from kstale.model.findings import Quote, Remedy
 from kstale.model.limits import LONGEST_START
 from kstale.model.reasons import Reason
 from kstale.model.resources import Resource, is_custom

@@ -7,8 +7,9 @@ from kstale.diagnose.why.case import SETTLED, Assessment, Case, unreadable, wors
 from kstale.diagnose.why.faults import node_health, unseen
 from kstale.diagnose.why.faults.refusals import is_a_lost_race, refusal
 from kstale.model import statuses
+from kstale.model.answers import State
 from kstale.model.documents import dig, whole_number
-from kstale.model.findings import Remedy, State
+from kstale.model.findings import Remedy
 from kstale.model.gaps import PartlyRead
 from kstale.model.objects import Object
 from kstale.model.reasons import Reason

@@ -13,8 +13,9 @@ from kstale.controllers import finder, names
 from kstale.diagnose.causes import quotes
 from kstale.diagnose.why.case import Assessment, Case
 from kstale.model import shapes
+from kstale.model.answers import State
 from kstale.model.documents import Document, dig, loosely
-from kstale.model.findings import Quote, Remark, Remedy, State
+from kstale.model.findings import Quote, Remark, Remedy
 from kstale.model.objects import ManagedFields, Object
 from kstale.model.reasons import Reason
 from kstale.model.resources import AUTOSCALERS, DAEMON_SETS, DEPLOYMENTS, STATEFUL_SETS, Resource

@@ -17,8 +17,9 @@ from kstale.diagnose.why.case import Assessment, Case, unreadable, worst_of
 from kstale.diagnose.why.faults import children, runs, unanswered, unseen, working
 from kstale.diagnose.why.registry import ANY_TYPE, rule
 from kstale.model import resources, secrecy
+from kstale.model.answers import State
 from kstale.model.documents import Document, dig
-from kstale.model.findings import NO_REMEDY, Finding, Quote, Remark, Remedy, State
+from kstale.model.findings import NO_REMEDY, Finding, Quote, Remark, Remedy
 from kstale.model.gaps import Gap
 from kstale.model.objects import LAST_HANDLED
 from kstale.model.reasons import Reason

@@ -7,8 +7,9 @@ from kstale.diagnose.why.faults import backends, references, unseen
 from kstale.graph.backends import METRICS_GROUPS, unavailable_api_services
 from kstale.graph.references import Reference, look_up
 from kstale.model import resources, selectors
+from kstale.model.answers import State
 from kstale.model.documents import dig, whole_number
-from kstale.model.findings import Finding, Remedy, State, walk
+from kstale.model.findings import Finding, Remedy, walk
 from kstale.model.gaps import Missing
 from kstale.model.objects import Object, Ref
 from kstale.model.pod_shapes import Pod

@@ -13,8 +13,9 @@ from kstale.diagnose.why.case import SETTLED, Assessment, Case, unreadable, wors
 from kstale.diagnose.why.faults import unseen
 from kstale.graph.references import Reference, look_up
 from kstale.model import selectors
+from kstale.model.answers import State
 from kstale.model.documents import dig
-from kstale.model.findings import Quote, Remedy, State
+from kstale.model.findings import Quote, Remedy
 from kstale.model.gaps import Unreadable
 from kstale.model.objects import Object
 from kstale.model.placement import Node

@@ -13,9 +13,10 @@ from kstale.diagnose.why.rules import volumes
 from kstale.graph import storage
 from kstale.graph.references import Reference, is_missing
 from kstale.model import quantities, resources
+from kstale.model.answers import State
 from kstale.model.decoding import Shape
 from kstale.model.documents import Document, dig
-from kstale.model.findings import Finding, Quote, Remark, Remedy, State
+from kstale.model.findings import Finding, Quote, Remark, Remedy
 from kstale.model.gaps import Gap
 from kstale.model.objects import Identity
 from kstale.model.reasons import Reason

@@ -13,9 +13,10 @@ from kstale.diagnose.why.faults.unseen import hops_at_fault, paused
 from kstale.diagnose.why.rules.jobs import JOB_FAILED, has_ended
 from kstale.graph.references import look_up
 from kstale.model import resources, statuses
+from kstale.model.answers import State
 from kstale.model.controllers import CONTROLLER_MANAGER
 from kstale.model.documents import dig, whole_number
-from kstale.model.findings import Remark, Remedy, State, backdated
+from kstale.model.findings import Remark, Remedy, backdated
 from kstale.model.objects import Object
 from kstale.model.reasons import Reason
 from kstale.model.support.clock import format_duration, format_time, parse_time

@@ -10,8 +10,8 @@ from kstale.diagnose.why import registry
 from kstale.diagnose.why.case import Assessment, Case, worst_of
 from kstale.diagnose.why.faults import workloads
 from kstale.model import resources
+from kstale.model.answers import State
 from kstale.model.documents import dig
-from kstale.model.findings import State
 from kstale.model.gaps import Unreadable
 from kstale.model.placement import Node, Placement
 from kstale.model.support.wording import count, listing

@@ -22,8 +22,9 @@ from kstale.diagnose.why.faults.references import exclusive_holders
 from kstale.diagnose.why.rules import scheduling
 from kstale.graph import references
 from kstale.model import quantities, resources
+from kstale.model.answers import State
 from kstale.model.documents import dig
-from kstale.model.findings import Finding, Remedy, State, deepened
+from kstale.model.findings import Finding, Remedy, deepened
 from kstale.model.objects import Object
 from kstale.model.reasons import Reason
 from kstale.model.selectors import Selector

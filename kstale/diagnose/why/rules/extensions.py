@@ -6,7 +6,7 @@ from kstale.diagnose.why.faults import backends
 from kstale.diagnose.why.rules import any_type
 from kstale.graph.backends import autoscalers_stopped_by, failing_webhooks, unavailable_api_services
 from kstale.model import resources
-from kstale.model.findings import State
+from kstale.model.answers import State
 from kstale.model.reasons import Reason
 from kstale.model.support.wording import listing
 

@@ -19,8 +19,8 @@ from kstale.graph.references import (
     references_in,
 )
 from kstale.model import statuses
+from kstale.model.answers import State
 from kstale.model.documents import dig, mappings_in
-from kstale.model.findings import State
 from kstale.model.objects import Object
 from kstale.model.reasons import Reason
 

@@ -6,8 +6,9 @@ from kstale.diagnose.why.case import Assessment, Case, worst_of
 from kstale.diagnose.why.faults import backends, children, references
 from kstale.graph.references import INGRESS_BACKENDS, INGRESS_CLASS, INGRESS_SECRETS, references_in
 from kstale.model import resources
+from kstale.model.answers import State
 from kstale.model.documents import Document, dig, loosely, mappings_in
-from kstale.model.findings import Quote, Remedy, State
+from kstale.model.findings import Quote, Remedy
 from kstale.model.gaps import Gap
 from kstale.model.limits import LONGEST_START
 from kstale.model.reasons import Reason

@@ -8,8 +8,9 @@ from kstale.diagnose.why import registry
 from kstale.diagnose.why.case import NO_LIMIT, SETTLED, Assessment, Case, worst_of
 from kstale.diagnose.why.faults import runs, unseen, workloads
 from kstale.model import resources
+from kstale.model.answers import State
 from kstale.model.documents import dig, mappings_in, whole_number
-from kstale.model.findings import Remedy, State
+from kstale.model.findings import Remedy
 from kstale.model.statuses import Condition, condition_named, started_at
 from kstale.model.summaries import Summary
 from kstale.model.support.clock import parse_time

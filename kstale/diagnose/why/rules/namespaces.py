@@ -3,7 +3,8 @@
 from kstale.diagnose.why import registry
 from kstale.diagnose.why.case import Assessment, Case
 from kstale.model import resources
-from kstale.model.findings import Quote, State
+from kstale.model.answers import State
+from kstale.model.findings import Quote
 
 
 @registry.rule(resources.NAMESPACES, suspect=registry.never)

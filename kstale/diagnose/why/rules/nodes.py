@@ -8,8 +8,9 @@ from kstale.diagnose.why.case import SETTLED, Assessment, Case, worst_of
 from kstale.diagnose.why.faults import node_health
 from kstale.diagnose.why.rules import budgets, scheduling
 from kstale.graph.references import mappings_at
+from kstale.model.answers import State
 from kstale.model.documents import Document
-from kstale.model.findings import Finding, Remedy, State
+from kstale.model.findings import Finding, Remedy
 from kstale.model.gaps import Unreadable
 from kstale.model.limits import LONGEST_START
 from kstale.model.objects import Object

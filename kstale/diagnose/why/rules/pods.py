@@ -18,8 +18,9 @@ from kstale.diagnose.why.faults import (
 from kstale.diagnose.why.faults.containers import Container, blocked, containers_of
 from kstale.diagnose.why.rules import scheduling
 from kstale.model import resources
+from kstale.model.answers import State
 from kstale.model.documents import dig, whole_number
-from kstale.model.findings import Finding, Quote, Remedy, State
+from kstale.model.findings import Finding, Quote, Remedy
 from kstale.model.limits import LONGEST_START
 from kstale.model.pod_shapes import Pod
 from kstale.model.reasons import Reason

@@ -4,8 +4,9 @@ from kstale.diagnose.why import registry
 from kstale.diagnose.why.case import Assessment, Case, worst_of
 from kstale.diagnose.why.faults.refusals import quota_problem, wrong_count
 from kstale.model import quantities, resources, shapes
+from kstale.model.answers import State
 from kstale.model.documents import dig
-from kstale.model.findings import Quote, State, walk
+from kstale.model.findings import Quote, walk
 from kstale.model.support.wording import listing
 
 _CREATORS = (

@@ -17,9 +17,10 @@ from kstale.diagnose.why.faults import node_health, references, unseen
 from kstale.diagnose.why.rules import claims
 from kstale.graph.references import mappings_at
 from kstale.model import placement, quantities, resources
+from kstale.model.answers import State
 from kstale.model.controllers import SCHEDULER
 from kstale.model.documents import Document, dig, loosely, mappings_in
-from kstale.model.findings import Finding, Remedy, State
+from kstale.model.findings import Finding, Remedy
 from kstale.model.gaps import Gap
 from kstale.model.limits import LONGEST_START
 from kstale.model.objects import Object

@@ -5,8 +5,8 @@ from kstale.diagnose.why.case import Assessment, Case, worst_of
 from kstale.diagnose.why.faults import backends
 from kstale.diagnose.why.faults.serving import serving
 from kstale.model import resources
+from kstale.model.answers import State
 from kstale.model.documents import dig, mappings_in
-from kstale.model.findings import State
 from kstale.model.objects import Labelled, Object
 from kstale.model.reasons import Reason
 from kstale.model.support.clock import format_duration

@@ -3,8 +3,9 @@
 from kstale.cluster.view import View
 from kstale.diagnose.why import registry
 from kstale.diagnose.why.case import Assessment, Case
+from kstale.model.answers import State
 from kstale.model.documents import dig
-from kstale.model.findings import Remark, Remedy, State
+from kstale.model.findings import Remark, Remedy
 from kstale.model.gaps import Missing
 from kstale.model.limits import LONGEST_START
 from kstale.model.reasons import Reason

@@ -8,8 +8,9 @@ from kstale.diagnose.why.faults import workloads
 from kstale.diagnose.why.faults.working import LONGEST_WORK
 from kstale.graph.references import POD_SPEC_FIELDS, mappings_at, references_in
 from kstale.model import resources
+from kstale.model.answers import State
 from kstale.model.documents import dig, whole_number
-from kstale.model.findings import Finding, Remark, Remedy, State, roots_of
+from kstale.model.findings import Finding, Remark, Remedy, roots_of
 from kstale.model.reasons import Reason
 from kstale.model.support.wording import count
 

@@ -12,8 +12,9 @@ from kstale.diagnose.why.rules import any_type
 from kstale.graph.references import Reference, is_missing
 from kstale.graph.storage import RETAIN
 from kstale.model import quantities
+from kstale.model.answers import State
 from kstale.model.documents import dig
-from kstale.model.findings import Finding, Quote, Remedy, State
+from kstale.model.findings import Finding, Quote, Remedy
 from kstale.model.objects import Identity, Object
 from kstale.model.reasons import Reason
 from kstale.model.resources import CLAIMS, VOLUMES

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from kstale.diagnose.snapshot import allowed, trimming
 from kstale.diagnose.why import registry
 from kstale.diagnose.why.case import SETTLED
+from kstale.model.answers import State
 from kstale.model.documents import dig
-from kstale.model.findings import State
 from kstale.model.reasons import Reason
 from kstale.model.resources import JOBS
 from tests.unit.diagnose.why.asking import READY, answer_about, condition, why, widget
