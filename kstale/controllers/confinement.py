@@ -6,11 +6,14 @@ from typing import NamedTuple
 from kstale.cluster.view import View
 from kstale.controllers.candidates import Question
 from kstale.controllers.identify import identify
+from kstale.controllers.progress.activity import writers_of
 from kstale.controllers.progress.history import history_of
-from kstale.controllers.rights import RBAC_TYPES, Access, Rights
+from kstale.controllers.rights import Access, Rights
 from kstale.model.findings import Remedy
+from kstale.model.limits import ROUNDING
 from kstale.model.objects import Object, Ref
 from kstale.model.resources import Resource
+from kstale.model.summaries import Summary
 from kstale.model.support.commands import Commands
 from kstale.model.support.wording import listing
 
@@ -21,18 +24,22 @@ class Confinement(NamedTuple):
     operators: Sequence[Ref]
     namespaces: Sequence[str]
     """Where they do have rights."""
+    was_served: bool
+    """Whether an object in the target's namespace was once answered."""
 
     def __str__(self) -> str:
         target, (first, *others) = self.target, self.operators
         who = f"the {len(self.operators)} operators" if others else f"the operator, {first},"
         rights = f"{who} may write {target.resource.plural} only in {listing(self.namespaces)}"
-        return f"{rights}, so probably nothing serves {target.namespace}"
+        any_more = " any more" if self.was_served else ""
+        return f"{rights}, so probably nothing serves {target.namespace}{any_more}"
 
     def remedy(self, commands: Commands) -> Remedy:
         target, (first, *others) = self.target, self.operators
         mend = "Install one in" if others else "Let it serve"
+        unless = ", unless it has credentials that RBAC does not show" if self.was_served else ""
         return Remedy(
-            f"A restart will not help. {mend} {target.namespace}, or move {target.label}. "
+            f"A restart will not help{unless}. {mend} {target.namespace}, or move {target.label}. "
             f"To see how {'one' if others else 'it'} is set up:",
             (commands.kubectl("describe", first.label, namespace=first.namespace),),
         )
@@ -41,26 +48,52 @@ class Confinement(NamedTuple):
 def confinement_of(view: View, target: Object) -> Confinement | None:
     """Return the operators whose rights to an object's type stop short of its namespace.
 
-    Return None if that is not shown: some RBAC could not be read, an object in that namespace has
-    been answered, or a binding is left over from an operator that was removed from there.
+    Return None if that is not shown: some RBAC could not be read, or there is a sign that another
+    program serves that namespace, or did until it was removed.
     """
     resource, namespace = target.resource, target.namespace
     if resource.built_in or namespace is None or not view.shared(_is_left_out, resource, namespace):
         return None
+    last_answer = view.shared(_last_answer_in, resource, namespace)
+    if last_answer and last_answer >= _last_change(view, target) + ROUNDING:
+        return None
     found = view.shared(identify, Question(resource))
     entitled = (one for one in found.contenders if one.access >= Access.WRITES_GROUP)
     operators = dict.fromkeys(one.workload.ref for one in (*found.candidates, *entitled))
-    return Confinement(target, list(operators), found.namespaces)
+    return Confinement(target, list(operators), found.namespaces, last_answer is not None)
 
 
 def _is_left_out(view: View, resource: Resource, namespace: str) -> bool:
     found = view.shared(identify, Question(resource))
     if not (found.namespaces and found.candidates) or namespace in found.namespaces:
         return False
-    if any(one.identity.namespace == namespace for one in history_of(view, resource).answered):
+    if not view.shared(Rights).shows_every_scope:
         return False
-    # A dump can seldom prove that a list is whole, so there any list of each RBAC type is enough.
-    is_all_read = view.shared(Rights).saw_all or (
-        view.is_frozen and not any(view.cannot_list(kind, None) for kind in RBAC_TYPES)
-    )
-    return is_all_read and not view.shared(identify, Question(resource, namespace)).abandoned
+    here = view.shared(identify, Question(resource, namespace))
+    if here.candidates or here.abandoned:
+        return False
+    return not _has_another_writer(view, resource, namespace, found.namespaces)
+
+
+def _has_another_writer(
+    view: View, resource: Resource, namespace: str, served: Sequence[str]
+) -> bool:
+    """Tell whether the statuses in a namespace were written by none of the operators' managers."""
+    writers = writers_of(view, resource)
+    here = {write.manager for write in writers.writes_in([namespace])}
+    there = {write.manager for write in writers.writes_in(served)}
+    return bool(here and there) and here.isdisjoint(there)
+
+
+def _last_answer_in(view: View, resource: Resource, namespace: str) -> float | None:
+    """Return when an object there was last answered: 0 if nothing shows when, and None if never."""
+    answered = history_of(view, resource).answered
+    here = (one.last_answer for one in answered if one.identity.namespace == namespace)
+    return max(here, default=None)
+
+
+def _last_change(view: View, target: Object) -> float:
+    """Return when an object was made, last edited or deleted."""
+    summary = view.body(target.resource, Summary, target.namespace, target.name)
+    edited = summary.edited if isinstance(summary, Summary) else 0
+    return max(target.created or 0, edited, target.deletion_began if target.deleting else 0)

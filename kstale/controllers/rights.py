@@ -166,6 +166,7 @@ class Rights:
         self._roles_by_type = Once[Resource, list[Role]]()
         parts = in_parallel(read, RBAC_TYPES)
         self.saw_all = all(complete for _, complete in parts)
+        self._view = view
         roles = {
             (body.metadata.namespace, body.metadata.name): Role(
                 body.metadata.ref(kind),
@@ -202,6 +203,17 @@ class Rights:
                 self._grants[role].append(
                     Grant(Account(found[1], ANY_ACCOUNT), role, scope, binding)
                 )
+
+    @functools.cached_property
+    def shows_every_scope(self) -> bool:
+        """Whether enough was read to tell in which namespaces an account has rights.
+
+        A dump can seldom prove that a list is whole, so there any list of each type is enough.
+        """
+        view = self._view
+        return self.saw_all or (
+            view.is_frozen and not any(view.cannot_list(kind, None) for kind in RBAC_TYPES)
+        )
 
     def roles_for(self, resource: Resource) -> list[Role]:
         def find() -> list[Role]:

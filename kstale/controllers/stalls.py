@@ -90,7 +90,7 @@ def stall_of(view: View, controller: Controller, works: Sequence[Work]) -> Stall
         restarted=started if began and started > began + ROUNDING else None,
         missing=next((right for work in oldest for right in _lacks_for(grants, work)), None),
         unwatchable=list(_unwatchable(view, grants, works[0])),
-        confinement=None if controller.is_broken else confinement_of(view, works[0].object),
+        confinement=confinement_of(view, works[0].object),
     )
 
 

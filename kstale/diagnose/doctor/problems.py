@@ -95,8 +95,12 @@ def _same_causes(
         same |= {key: complaint.root.key for key in passed if key not in same}
         controller = controllers.get(complaint.root.blamed)
         if controller and controller.object and complaint.root.reason in _OF_A_CONTROLLER:
-            own = ("controller", str(controller.object))
-            same[complaint.root.key] = behind.get(controller.object, own)
+            own: Key = ("controller", str(controller.object))
+            # Bringing an operator back will not give it the rights that it lacks.
+            if controller.object in down and complaint.root.reason == Reason.CONTROLLER_FORBIDDEN:
+                same[complaint.root.key] = (*own, Reason.CONTROLLER_FORBIDDEN)
+            else:
+                same[complaint.root.key] = behind.get(controller.object, own)
         elif complaint.check == "progress" and _is_about_a_service(complaint):
             same[complaint.root.key] = backends.get(str(complaint.root.object), complaint.root.key)
     return {name: root for name, root in same.items() if name != root}

@@ -6,7 +6,7 @@ from kstale.diagnose.causes.live import LiveQuestions
 from kstale.diagnose.doctor.examination import Consultants, Scope, examine
 from kstale.diagnose.why.explanation import explain
 from tests.unit.in_memory import THRESHOLD, WIDGETS, body, find, view_of
-from tests.unit.lag.families import BORN, installation, new, parent
+from tests.unit.lag.families import BORN, deleted, edited, installation, new, parent
 from tests.unit.lag.measuring import ask_controllers, measure_lag
 
 pytestmark = pytest.mark.usefixtures("fake_clock")
@@ -74,10 +74,79 @@ def test_every_command_says_that_nothing_serves_the_namespace(case):
     assert others == {command: ["ControllerForbidden"] for command in others}
 
 
-@pytest.mark.parametrize("age", [8, 30 * DAY])
-def test_lag_leaves_a_very_new_or_an_old_object_to_a_controller_out_of_sight(age):
-    _, others = answers(new("w", age), *operator_in("ops", answered=40 * DAY))
+NAMES = pytest.mark.parametrize("name", ["op", "acme-operator"])
+WAITING = {
+    "a very new object": [new("w", 20)],
+    "an edit": [edited("w", 150)],
+    "an edit soon after its last answer": [edited("w", 30), parent("old", 200, born=201)],
+    "a new object beside an answered one": [new("w", 150), parent("old", BORN)],
+    "a new object soon after its last answer": [new("w", 30), parent("old", 200, born=201)],
+}
+
+
+@NAMES
+@pytest.mark.parametrize("case", WAITING)
+def test_the_cause_is_the_same_whatever_waits_and_whatever_the_operators_name(case, name):
+    root, others = answers(*WAITING[case], *operator_in("ops", name))
+    assert (root.reason, root.object.name) == ("ControllerForbidden", name)
+    assert others == {command: ["ControllerForbidden"] for command in others}
+
+
+@pytest.mark.parametrize(
+    ("name", "reason", "of_lag"),
+    [
+        ("acme-operator", "ControllerForbidden", ["ControllerForbidden"]),
+        ("op", "ControllerNotVisible", []),
+    ],
+)
+def test_a_deletion_is_laid_to_it_only_if_the_finalizer_seems_to_be_its_own(name, reason, of_lag):
+    root, others = answers(deleted("w", 150), *operator_in("ops", name))
+    assert (root.reason, others["doctor"], others["lag"]) == (reason, [reason], of_lag)
+
+
+def test_a_namespace_that_it_once_served_leaves_room_for_other_credentials():
+    once, _ = answers(edited("w", 150), *operator_in("ops"))
+    never, _ = answers(new("w", 150), *operator_in("ops"))
+    assert "nothing serves shop any more" in once.advice and "credentials" in once.advice
+    assert "any more" not in never.advice and "credentials" not in never.advice
+
+
+def by_another(widget):
+    widget["metadata"]["managedFields"][-1]["manager"] = "on-a-laptop"
+    return widget
+
+
+@NAMES
+@pytest.mark.parametrize(
+    "waiting",
+    [[by_another(edited("w", 150))], [edited("w", 150), parent("later", 20, born=21)]],
+    ids=["another manager wrote there", "a later object was answered there"],
+)
+def test_a_sign_of_another_program_in_the_namespace_rules_it_out(waiting, name):
+    root, others = answers(*waiting, *operator_in("ops", name))
+    assert root.object.name != name
+    assert "ControllerForbidden" not in (root.reason, *others["lag"], *others["doctor"])
+
+
+@NAMES
+def test_lag_leaves_an_old_object_to_a_controller_out_of_sight(name):
+    _, others = answers(new("w", 30 * DAY), *operator_in("ops", name, answered=40 * DAY))
     assert others["lag"] == others["controllers"] == []
+
+
+@NAMES
+def test_no_operator_of_another_namespace_is_marked_for_it(name):
+    view = view_of(new("w", 150), *operator_in("a", name), *operator_in("b", name))
+    rows = ask_controllers(view, WIDGETS, THRESHOLD).items
+    assert [(row.state, row.waiting) for row in rows if row.object] == [("running", 0)] * 2
+
+
+@NAMES
+@pytest.mark.parametrize("working", [[], ["b"]])
+def test_doctor_tells_it_apart_from_an_operator_that_is_down(name, working):
+    beside = [made for namespace in working for made in operator_in(namespace, name)]
+    _, others = answers(new("w", 150), *operator_in("a", name, ready=0), *beside)
+    assert len(others["doctor"]) == 2 and "ControllerForbidden" in others["doctor"]
 
 
 def test_an_operator_that_is_down_elsewhere_is_not_the_cause():
@@ -85,7 +154,7 @@ def test_an_operator_that_is_down_elsewhere_is_not_the_cause():
     assert root.reason == "ControllerForbidden" and "2 operators may write" in root.advice
 
 
-@pytest.mark.parametrize("name", ["op", "acme-operator"])
+@NAMES
 def test_a_binding_that_is_left_in_the_namespace_shows_that_it_was_served(name):
     root, others = answers(new("w", 150), *operator_in("ops", name), binding_in("shop"))
     assert "ControllerForbidden" not in (root.reason, *others["lag"])

@@ -304,8 +304,9 @@ def reasons_everywhere(bodies, queues=None):
     assert [problem.root.reason for problem in of_lag] == found
     assert all(answer.object.ref in problem.affected for problem in of_lag)
     if queues is None:
-        (row,) = ask_controllers(view_of(*bodies), WIDGETS, THRESHOLD).items
-        assert [row.reason] == (found or [None]) and row.is_problem == bool(found)
+        worst, *others = ask_controllers(view_of(*bodies), WIDGETS, THRESHOLD).items
+        assert [worst.reason] == (found or [None]) and worst.is_problem == bool(found)
+        assert not any(row.is_problem or row.waiting for row in others)
     return found
 
 
@@ -364,11 +365,11 @@ CAUSES = {
         "InformerStale",
         "cannot decode widget/w",
     ),
-    "it has answered where it seems to have no rights": (
+    "it has answered where it now has no rights": (
         [edited("w", 30), SETTLED, *confined_to_its_namespace()],
         None,
-        "InformerStale",
-        "cannot decode widget/w",
+        "ControllerForbidden",
+        "nothing serves shop any more",
     ),
     "a new object with a storage class": (
         [new("w", 30, spec={"storageClassName": "fast"}), SETTLED, *OPERATOR],
