@@ -60,6 +60,23 @@ def test_an_operator_whose_rights_end_at_its_namespace_is_not_told_to_restart(
     assert f"only in {installed.home.name}" in why.out and "rollout restart" not in why.out
 
 
+def test_an_edit_where_an_operators_rights_have_ended_is_no_stuck_watch(
+    kstale, api, stage, installed
+):
+    widget = stage.custom(installed.definition, "w")
+    api.set_status(widget, observedGeneration=1)
+    local = {key: installed.binding[key] for key in ("roleRef", "subjects")}
+    installed.home.make(f"{RBAC}/v1", "RoleBinding", "local", **local)
+    api.delete(installed.binding)
+    seconds_pass(2)
+    api.patch(widget, {"spec": {"size": 2}})
+    seconds_pass(1)
+    why = kstale.json("why", f"{installed.type}/w", "--threshold=1s")
+    api.delete(widget)
+    assert verdict(why) == (1, "ignored", "ControllerForbidden")
+    assert f"nothing serves {stage.name} any more" in why.out
+
+
 def test_neither_a_sibling_nor_a_webhook_nor_a_holder_of_everything_stands_in(
     kstale, explain, api, stage, installed
 ):
