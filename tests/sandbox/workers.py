@@ -9,18 +9,29 @@ _WORKER = os.environ.get("PYTEST_XDIST_WORKER")
 _CORES = sorted(os.sched_getaffinity(0)) if _WORKER and hasattr(os, "sched_getaffinity") else []
 # Parts of the names of the slow files, slowest first.
 _SLOW_FILES = (
-    "operators",
-    "bad_network",
-    "plugin",
+    "why_operators",
     "prometheus",
+    "bad_network",
     "lag",
-    "teardown",
-    "random",
-    "released",
-    "manual",
+    "one_connection",
     "writes",
-    "why",
-    "delete",
+    "delete_risks",
+    "manual",
+    "between_waves",
+    "released",
+    "teardown",
+    "on_call",
+    "finalizers",
+    "operators",
+    "random",
+    "nothing_lost",
+    "test_why.py",
+    "plugin",
+    "repair",
+    "round_trips",
+    "controllers",
+    "connection",
+    "snapshot",
     "unattended",
 )
 
@@ -38,7 +49,7 @@ def pytest_collection_modifyitems(items):
 
     def turn(item):
         is_alone = item.get_closest_marker("alone") is not None
-        places = (place for place, part in enumerate(_SLOW_FILES) if part in item.path.stem)
+        places = (place for place, part in enumerate(_SLOW_FILES) if part in item.path.name)
         return is_alone, item.path.parent.name != "cluster", next(places, len(_SLOW_FILES))
 
     items.sort(key=turn)
