@@ -11,7 +11,6 @@ from msgspec import Struct, field
 
 from kstale.cluster.view import View
 from kstale.controllers import routing, unattended
-from kstale.controllers.confinement import confinement_of
 from kstale.controllers.progress.missed import Search
 from kstale.controllers.progress.work import (
     Patience,
@@ -21,7 +20,7 @@ from kstale.controllers.progress.work import (
 from kstale.controllers.unattended import Waiting
 from kstale.model.controllers import ControllerState
 from kstale.model.gaps import Gap
-from kstale.model.limits import LATE, NEW_FOR
+from kstale.model.limits import LATE
 from kstale.model.resources import Resource
 from kstale.model.summaries import Summary
 from kstale.model.support.parallel import in_parallel
@@ -36,12 +35,10 @@ FOR_ANOTHER = "it may be meant for another controller"
 def _doubt_about(view: View, waiting: Waiting, threshold: float) -> str | None:
     """Return why this work alone does not show that its operator is at fault, or None."""
     work, controller = waiting
-    if work.verb is Verb.CREATED and confinement_of(view, work.object):
-        return FOR_ANOTHER if work.is_overdue(view.now(), NEW_FOR) else None
     if controller.is_broken or controller.state is ControllerState.ABSENT:
         return None
     if work.verb is Verb.CREATED and routing.may_be_for_another(view, work.object):
-        return FOR_ANOTHER
+        return None if unattended.is_new_and_unserved(view, work) else FOR_ANOTHER
     return "its clean-up may be under way" if _left_to_clean_up(view, work, threshold) else None
 
 

@@ -10,7 +10,7 @@ from kstale.controllers.progress import activity
 from kstale.controllers.rights import Access, Grant, Rights, Role
 from kstale.controllers.workloads import Workloads
 from kstale.model import catalogue, shapes
-from kstale.model.controllers import Account, Lease, Workload
+from kstale.model.controllers import Lease, Workload
 from kstale.model.objects import Object
 from kstale.model.resources import VOLUMES, Resource, is_under, product_domain
 
@@ -151,17 +151,6 @@ def may_only_read(view: View, candidate: Candidate, resource: Resource, names: N
         return False
     has_like_name = names.has_product_name(workload) or names.resembles(workload)
     return has_like_name or resource.group in _groups_with_status(view, workload)
-
-
-def confined_elsewhere(view: View, resource: Resource, namespace: str) -> set[Account]:
-    """Return the accounts that may write a type in other namespaces, but not in this one."""
-    grants = [
-        grant for access, grant in grants_on(view, resource, None) if access >= Access.WRITES_GROUP
-    ]
-    rights = view.shared(Rights)
-    accounts = {grant.account for grant in grants if not grant.reaches(namespace)}
-    shut_out = {one for one in accounts if not rights.may_write(one, resource, namespace)}
-    return shut_out if shut_out and rights.shows_every_scope else set()
 
 
 def by_name(view: View, names: Names, leases: list[Lease]) -> list[Candidate]:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from kstale.cluster.view import View
-from kstale.controllers.candidates import Question
-from kstale.controllers.identify import identify
+from kstale.controllers.candidates import Candidate, Question
+from kstale.controllers.identify import Identification, identify
 from kstale.controllers.progress.activity import writers_of
 from kstale.controllers.progress.history import history_of
 from kstale.controllers.rights import Access, Rights
@@ -45,32 +45,45 @@ class Confinement(NamedTuple):
         )
 
 
-def confinement_of(view: View, target: Object) -> Confinement | None:
+def confinement_of(view: View, target: Object, since: float | None = None) -> Confinement | None:
     """Return the operators whose rights to an object's type stop short of its namespace.
 
     Return None if that is not shown: some RBAC could not be read, or there is a sign that another
-    program serves that namespace, or did until it was removed.
+    program serves that namespace, or did until it was removed. One such sign is an answer there
+    after the object began to wait, which is at its own last change unless `since` says otherwise.
     """
     resource, namespace = target.resource, target.namespace
     if resource.built_in or namespace is None or not view.shared(_is_left_out, resource, namespace):
         return None
     last_answer = view.shared(_last_answer_in, resource, namespace)
-    if last_answer and last_answer >= _last_change(view, target) + ROUNDING:
+    if last_answer is None and _has_been_claimed(view, target):
+        return None
+    if last_answer and last_answer >= (since or _last_change(view, target)) + ROUNDING:
         return None
     found = view.shared(identify, Question(resource))
-    entitled = (one for one in found.contenders if one.access >= Access.WRITES_GROUP)
-    operators = dict.fromkeys(one.workload.ref for one in (*found.candidates, *entitled))
+    operators = dict.fromkeys(one.workload.ref for one in _operators_among(found))
     return Confinement(target, list(operators), found.namespaces, last_answer is not None)
 
 
+def _operators_among(found: Identification) -> list[Candidate]:
+    entitled = (one for one in found.contenders if one.access >= Access.WRITES_GROUP)
+    return [*found.candidates, *entitled]
+
+
 def _is_left_out(view: View, resource: Resource, namespace: str) -> bool:
-    found = view.shared(identify, Question(resource))
+    found, rights = view.shared(identify, Question(resource)), view.shared(Rights)
     if not (found.namespaces and found.candidates) or namespace in found.namespaces:
         return False
-    if not view.shared(Rights).shows_every_scope:
+    if not rights.shows_every_scope:
         return False
-    here = view.shared(identify, Question(resource, namespace))
-    if here.candidates or here.abandoned:
+    for operator in found.candidates:
+        # It may have its rights from a role for people, such as admin, or through a group.
+        if rights.may_write(operator.workload.account, resource, namespace):
+            return False
+        # Whoever else has its role here may be a copy that runs outside the cluster.
+        if operator.role and rights.is_bound_in(operator.role, namespace):
+            return False
+    if view.shared(identify, Question(resource, namespace)).abandoned:
         return False
     return not _has_another_writer(view, resource, namespace, found.namespaces)
 
@@ -83,6 +96,17 @@ def _has_another_writer(
     here = {write.manager for write in writers.writes_in([namespace])}
     there = {write.manager for write in writers.writes_in(served)}
     return bool(here and there) and here.isdisjoint(there)
+
+
+def _has_been_claimed(view: View, target: Object) -> bool:
+    """Tell whether some program has put a finalizer on an object that another one made."""
+    if not target.finalizers:
+        return False
+    # The target may come from a Summary, which does not say who added a finalizer.
+    whole = view.object(target.resource, target.namespace, target.name)
+    return isinstance(whole, Object) and any(
+        manager not in whole.authors for _, manager in whole.added_by
+    )
 
 
 def _last_answer_in(view: View, resource: Resource, namespace: str) -> float | None:

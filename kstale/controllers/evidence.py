@@ -17,7 +17,6 @@ from kstale.controllers.identify import (
     Identification,
     has_deletions,
     identify,
-    serves_elsewhere,
 )
 from kstale.controllers.names import Likeness, could_be_reporter, is_helper, likeness
 from kstale.controllers.progress import specs
@@ -288,10 +287,10 @@ def is_for_own_controller(view: View, target: Object, key: str) -> bool:
     of_key = view.shared(identify, candidates.question_about(view, target, key))
     if target.resource not in of_key.types:
         return False
-    question = candidates.Question(target.resource, target.namespace)
-    holders = (candidate.workload for candidate in of_key.candidates)
-    in_reach = [one.ref for one in holders if not serves_elsewhere(view, question, one)]
-    return in_reach == [one.workload.ref for one in view.shared(identify, question).candidates]
+    of_type = view.shared(identify, candidates.Question(target.resource, target.namespace))
+    return [candidate.workload.ref for candidate in of_key.candidates] == [
+        candidate.workload.ref for candidate in of_type.candidates
+    ]
 
 
 def _own_actions(

@@ -63,11 +63,7 @@ def identify(view: View, question: Question) -> Identification:
     resource, key, workloads = question.resource, question.key, view.shared(Workloads)
     entry = catalogue.look_up(key, resource) if key else catalogue.for_type(resource)
     names = Names.of(entry, key, question.managers, resource.group, question.driver)
-    leases = [
-        lease
-        for lease, holder in workloads.holders.items()
-        if names.names_lease(lease) and not (holder and serves_elsewhere(view, question, holder))
-    ]
+    leases = [lease for lease in workloads.holders if names.names_lease(lease)]
     types = _served_types(view.resources, question, names)
     entitled = [
         (resource, candidate)
@@ -180,28 +176,12 @@ def _pools(
         )
     # A similar name does not count if the workload's rights show that it serves other types.
     groups = {served.group for served in types}
-    named = (
-        candidate
-        for candidate in candidates.by_name(view, names, leases)
-        if not serves_elsewhere(view, question, candidate.workload)
-    )
     yield [
         candidate
-        for candidate in named
+        for candidate in candidates.by_name(view, names, leases)
         if names.catalogued
         or not (groups and candidates.writes_only_outside(view, candidate.workload, groups))
     ]
-
-
-def serves_elsewhere(view: View, question: Question, workload: Workload) -> bool:
-    """Tell whether a workload serves the type only in other namespaces, whatever its name says.
-
-    It may still be the one that added a finalizer here, before its rights were narrowed.
-    """
-    if question.key or question.namespace is None:
-        return False
-    confined = view.shared(candidates.confined_elsewhere, question.resource, question.namespace)
-    return workload.account in confined
 
 
 def has_deletions(view: View, resource: resources.Resource) -> bool:

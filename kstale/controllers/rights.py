@@ -183,6 +183,7 @@ class Rights:
                 for group in {group for rule in role.rules for group in rule.api_groups or ()}:
                     self._roles_by_group[group].append(role)
         self._grants: dict[Role, list[Grant]] = defaultdict(list)
+        self._scopes: set[tuple[Role, str | None]] = set()
         self._by_subject: dict[str, list[tuple[Role, Ref]]] = defaultdict(list)
         for kind, (bindings, _) in zip(RBAC_TYPES[2:], parts[2:], strict=True):
             for binding in bindings:
@@ -193,6 +194,7 @@ class Rights:
     def _add(self, role: Role, binding: Ref, subjects: Iterable[_Subject]) -> None:
         scope = binding.namespace
         for subject in subjects:
+            self._scopes.add((role, scope))
             name = subject.name
             if subject.kind == "ServiceAccount":
                 name = f"system:serviceaccount:{subject.namespace or scope}:{subject.name}"
@@ -221,6 +223,10 @@ class Rights:
             return [role for role in dict.fromkeys(roles) if role.access_to(resource)]
 
         return self._roles_by_type.get(resource, find)
+
+    def is_bound_in(self, role: Role, namespace: str) -> bool:
+        """Tell whether a RoleBinding in a namespace gives a role to anyone, a user included."""
+        return (role, namespace) in self._scopes
 
     def grants_of(self, role: Role) -> list[Grant]:
         return self._grants[role]

@@ -28,7 +28,6 @@ from kstale.model import catalogue
 from kstale.model.controllers import Controller, ControllerState
 from kstale.model.documents import Document
 from kstale.model.limits import LONGEST_RETRY, NEW_FOR, ROUNDING
-from kstale.model.objects import Object
 from kstale.model.statuses import Readiness
 from kstale.model.summaries import Summary
 
@@ -134,8 +133,6 @@ def is_left_alone(view: View, waiting: Waiting) -> bool:
         return _is_passed_over(view, waiting)
     if work.verb is Verb.CHANGED:
         return False
-    if work.verb is Verb.DELETED and _is_held_by_one_shut_out(view, work.object):
-        return work.is_overdue(view.now(), NEW_FOR)  # That is for `finalizers` to explain.
     # Once its operator is turned off, nobody expects an object's status to be kept up to date.
     if controller.state is ControllerState.ABSENT or controller.scaled_to_zero:
         return True
@@ -148,21 +145,14 @@ def is_left_alone(view: View, waiting: Waiting) -> bool:
     return has_moved_on or started_at(view, controller) > work.since
 
 
-def _is_held_by_one_shut_out(view: View, target: Object) -> bool:
-    """Tell whether a finalizer's operator is in sight, but now serves only other namespaces."""
-    keys = catalogue.third_party_keys(target) if confinement_of(view, target) else ()
-    holders = (finder.controller_of_finalizer(view, target, key) for key in keys)
-    return any(holder.state is ControllerState.FORBIDDEN for holder in holders)
-
-
 def _is_passed_over(view: View, waiting: Waiting) -> bool:
     """Tell whether a controller has skipped a new object on purpose, as with a static one."""
     work, controller = waiting
     resource = work.object.resource
     if work.object.finalizers and controller.state is ControllerState.RUNNING:
         return True  # The controller has most likely seen it, and has no status to write.
-    if confinement_of(view, work.object) and not work.is_overdue(view.now(), NEW_FOR):
-        return False  # Its answers in other namespaces say nothing of this one.
+    if is_new_and_unserved(view, work):
+        return False
     writers = activity.writers_of(view, resource)
     last_write = max((write.time for write in writers.writes_in([None])), default=0)
     later = work.since + ROUNDING
@@ -182,6 +172,11 @@ def _is_passed_over(view: View, waiting: Waiting) -> bool:
     # With an operator in each namespace, the other objects may be another one's.
     operators = view.shared(identify, Question(resource)).namespaces
     return has_answered_others and len(operators) <= 1
+
+
+def is_new_and_unserved(view: View, work: Work) -> bool:
+    """Tell whether an object was made within a day, where no operator has rights to it."""
+    return not work.is_overdue(view.now(), NEW_FOR) and bool(confinement_of(view, work.object))
 
 
 def started_at(view: View, controller: Controller) -> float:

@@ -76,6 +76,7 @@ def _same_causes(
     same: dict[Key, Key] = {}
     controllers = {operator.object: operator for operator in operators}
     controllers |= {operator.lease.ref: operator for operator in operators if operator.lease}
+    stopped = {operator.object for operator in operators if operator.has_stopped}
     # An operator is down because its Pods are, and `why` knows why those are.
     down = {operator.object for operator in operators if operator.state is ControllerState.DOWN}
     behind = {
@@ -97,7 +98,8 @@ def _same_causes(
         if controller and controller.object and complaint.root.reason in _OF_A_CONTROLLER:
             own: Key = ("controller", str(controller.object))
             # Bringing an operator back will not give it the rights that it lacks.
-            if controller.object in down and complaint.root.reason == Reason.CONTROLLER_FORBIDDEN:
+            lacks_rights = complaint.root.reason == Reason.CONTROLLER_FORBIDDEN
+            if lacks_rights and controller.object in stopped:
                 same[complaint.root.key] = (*own, Reason.CONTROLLER_FORBIDDEN)
             else:
                 same[complaint.root.key] = behind.get(controller.object, own)

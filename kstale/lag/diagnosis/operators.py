@@ -58,8 +58,9 @@ def stalled_operators(stale: Sequence[Row], measured: Measurements) -> Iterator[
 
 
 def _blamed(stall: Stall) -> Ref:
-    serves_elsewhere = stall.confinement.operators[0] if stall.confinement else None
-    return stall.controller.object or serves_elsewhere or NO_OBJECT
+    if stall.confinement and stall.controller.object not in stall.confinement.operators:
+        return stall.confinement.operators[0]
+    return stall.controller.object or NO_OBJECT
 
 
 def _headline(stall: Stall, reason: Reason, rows: Sequence[Row]) -> str:

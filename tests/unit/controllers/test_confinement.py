@@ -5,8 +5,9 @@ import pytest
 from kstale.diagnose.causes.live import LiveQuestions
 from kstale.diagnose.doctor.examination import Consultants, Scope, examine
 from kstale.diagnose.why.explanation import explain
-from tests.unit.in_memory import THRESHOLD, WIDGETS, body, find, view_of
-from tests.unit.lag.families import BORN, deleted, edited, installation, new, parent
+from tests.unit.controllers import parts
+from tests.unit.in_memory import THRESHOLD, WIDGETS, ago, body, find, view_of
+from tests.unit.lag.families import BORN, deleted, deployment, edited, installation, new, parent
 from tests.unit.lag.measuring import ask_controllers, measure_lag
 
 pytestmark = pytest.mark.usefixtures("fake_clock")
@@ -116,36 +117,82 @@ def by_another(widget):
     return widget
 
 
+def claimed(widget):
+    added = {"f:metadata": {"f:finalizers": {'v:"acme.io/x"': {}}}}
+    write = {"manager": "hosted", "time": ago(140), "fieldsV1": added}
+    widget["metadata"] |= {"finalizers": ["acme.io/x"]}
+    widget["metadata"]["managedFields"] = [*widget["metadata"]["managedFields"], write]
+    return widget
+
+
+def bound_in_shop(role, **subject):
+    reference = {"kind": "ClusterRole", "name": role}
+    return body("RoleBinding", "other", roleRef=reference, subjects=[subject])
+
+
+ITS_ROLE = binding_in("ops")["roleRef"]["name"]
+SERVED_AFTER_ALL = {
+    "another manager wrote there": [by_another(edited("w", 150))],
+    "a later object was answered there": [edited("w", 150), parent("later", 20, born=21)],
+    "another manager added a finalizer": [claimed(new("w", 150))],
+    "a user has its role there": [new("w", 150), bound_in_shop(ITS_ROLE, kind="User", name="me")],
+    "all accounts have its role there": [
+        edited("w", 150),
+        bound_in_shop(ITS_ROLE, kind="Group", name="system:serviceaccounts"),
+    ],
+    "it is an admin there": [
+        edited("w", 150),
+        parts.role("admin", verbs="*"),
+        bound_in_shop("admin", kind="ServiceAccount", name="a", namespace="ops"),
+    ],
+}
+
+
 @NAMES
-@pytest.mark.parametrize(
-    "waiting",
-    [[by_another(edited("w", 150))], [edited("w", 150), parent("later", 20, born=21)]],
-    ids=["another manager wrote there", "a later object was answered there"],
-)
-def test_a_sign_of_another_program_in_the_namespace_rules_it_out(waiting, name):
-    root, others = answers(*waiting, *operator_in("ops", name))
-    assert root.object.name != name
+@pytest.mark.parametrize("case", SERVED_AFTER_ALL)
+def test_a_sign_that_the_namespace_is_served_rules_it_out(case, name):
+    root, others = answers(*SERVED_AFTER_ALL[case], *operator_in("ops", name))
     assert "ControllerForbidden" not in (root.reason, *others["lag"], *others["doctor"])
 
 
 @NAMES
-def test_lag_leaves_an_old_object_to_a_controller_out_of_sight(name):
-    _, others = answers(new("w", 30 * DAY), *operator_in("ops", name, answered=40 * DAY))
+def test_the_right_to_read_everywhere_does_not_serve_the_namespace(name):
+    reading = parts.bound("a", "reader", verbs="list watch")
+    root, others = answers(new("w", 150), *operator_in("ops", name, answered=20), *reading)
+    assert (root.reason, others["lag"]) == ("ControllerForbidden", ["ControllerForbidden"])
+
+
+@pytest.mark.parametrize("written", [600, 1500])
+def test_a_missed_change_to_a_child_has_that_cause_too(written):
+    owner = parent("w", written, born=written + 30, readyReplicas=1)
+    child = deployment(owner, 0, 150, born=written + 30)
+    root, others = answers(owner, child, *operator_in("ops", answered=20))
+    assert (root.reason, others["lag"]) == ("ControllerForbidden", ["ControllerForbidden"])
+
+
+def test_a_bystander_with_a_like_name_is_not_blamed():
+    bystander = parts.deployment("acme-controller", "default")
+    root, _ = answers(edited("w", 150), *operator_in("ops", "op"), bystander)
+    assert (root.reason, root.object.name) == ("ControllerForbidden", "op")
+
+
+def test_lag_still_reports_a_deletion_there_once_the_operator_is_down():
+    bodies = [deleted("w", 150), *operator_in("ops", ready=0)]
+    (finding,) = measure_lag(view_of(*bodies), THRESHOLD).findings
+    assert finding.reason == "ControllerDown"
+
+
+def test_lag_leaves_an_old_object_to_a_controller_out_of_sight():
+    _, others = answers(new("w", 30 * DAY), *operator_in("ops", answered=40 * DAY))
     assert others["lag"] == others["controllers"] == []
 
 
-@NAMES
-def test_no_operator_of_another_namespace_is_marked_for_it(name):
-    view = view_of(new("w", 150), *operator_in("a", name), *operator_in("b", name))
-    rows = ask_controllers(view, WIDGETS, THRESHOLD).items
-    assert [(row.state, row.waiting) for row in rows if row.object] == [("running", 0)] * 2
-
-
-@NAMES
-@pytest.mark.parametrize("working", [[], ["b"]])
-def test_doctor_tells_it_apart_from_an_operator_that_is_down(name, working):
-    beside = [made for namespace in working for made in operator_in(namespace, name)]
-    _, others = answers(new("w", 150), *operator_in("a", name, ready=0), *beside)
+@pytest.mark.parametrize("fault", ["no ready Pod", "no leader"])
+def test_doctor_tells_it_apart_from_an_operator_that_has_stopped(fault):
+    installed = operator_in("ops", "op", ready=int(fault == "no leader"))
+    if fault == "no leader":
+        installed[-1]["spec"]["renewTime"] = ago(2000)
+    _, others = answers(new("w", 150), *installed)
     assert len(others["doctor"]) == 2 and "ControllerForbidden" in others["doctor"]
 
 

@@ -304,9 +304,8 @@ def reasons_everywhere(bodies, queues=None):
     assert [problem.root.reason for problem in of_lag] == found
     assert all(answer.object.ref in problem.affected for problem in of_lag)
     if queues is None:
-        worst, *others = ask_controllers(view_of(*bodies), WIDGETS, THRESHOLD).items
-        assert [worst.reason] == (found or [None]) and worst.is_problem == bool(found)
-        assert not any(row.is_problem or row.waiting for row in others)
+        (row,) = ask_controllers(view_of(*bodies), WIDGETS, THRESHOLD).items
+        assert [row.reason] == (found or [None]) and row.is_problem == bool(found)
     return found
 
 

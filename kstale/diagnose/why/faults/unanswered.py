@@ -67,7 +67,7 @@ def _shut_out(case: Case, controller: Controller) -> Finding | None:
     target = case.object
     if controller.state is ControllerState.FORBIDDEN:
         return unseen.broken_controller(target, controller)
-    return unseen.serves_elsewhere(case, target)
+    return unseen.serves_elsewhere(case, target, controller)
 
 
 def _never_at_work(case: Case, controller: Controller) -> Finding | None:

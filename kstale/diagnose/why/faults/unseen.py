@@ -176,7 +176,7 @@ def hops_at_fault(
     )
     if target.resource.built_in:
         return [_silent_component(case, target, controller, component, checked=checked)]
-    if confined := serves_elsewhere(case, target):
+    if confined := serves_elsewhere(case, target, controller):
         return [confined]
     silent = _silent_operator(case, target, controller, checked=checked)
     return [silent.quoting(case.tracer.log_of(target))]
@@ -201,9 +201,9 @@ def broken_controller(
     return Finding(REASONS[controller.state], blamed, message, remedy, problem=problem)
 
 
-def serves_elsewhere(case: Case, target: Object) -> Finding | None:
+def serves_elsewhere(case: Case, target: Object, controller: Controller) -> Finding | None:
     """Report that a type's operators have rights to it only in other namespaces."""
-    confinement = confinement_of(case.optional, target)
+    confinement = None if controller.is_broken else confinement_of(case.optional, target)
     if confinement is None:
         return None
     operator, remedy = confinement.operators[0], confinement.remedy(case.view.commands)
