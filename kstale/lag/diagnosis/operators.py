@@ -78,11 +78,11 @@ def _headline(stall: Stall, reason: Reason, rows: Sequence[Row]) -> str:
 def cause_of(stall: Stall, threshold: float, commands: Commands) -> Cause:
     """Return the first cause that fits the evidence."""
     advice, queues = _Advice(stall, commands), stall.queues
-    if stall.missing and not stall.controller.is_broken:
-        return _lacks_a_right(stall.missing, advice)
     if stall.confinement:
         step = stall.confinement.remedy(commands)
         return Cause(Reason.CONTROLLER_FORBIDDEN, [str(stall.confinement)], [step])
+    if stall.missing and not stall.controller.is_broken:
+        return _lacks_a_right(stall.missing, advice)
     if stall.controller.state is not ControllerState.RUNNING:
         return _not_running(stall, advice)
     if queues and queues.longest_running > threshold:

@@ -160,6 +160,7 @@ def test_the_right_to_read_everywhere_does_not_serve_the_namespace(name):
     reading = parts.bound("a", "reader", verbs="list watch")
     root, others = answers(new("w", 150), *operator_in("ops", name, answered=20), *reading)
     assert (root.reason, others["lag"]) == ("ControllerForbidden", ["ControllerForbidden"])
+    assert "only in ops" in root.advice and not any("edit" in command for command in root.fix)
 
 
 @pytest.mark.parametrize("written", [600, 1500])
