@@ -139,7 +139,9 @@ def remove_staged(api, stage):
     for version, plural in OPERATORS_TYPES:
         for made in api.call("GET", f"/apis/{version}/namespaces/{stage.name}/{plural}")["items"]:
             if not name_of(made).startswith("first"):
-                api.delete(made)
+                # The collector may get there first, as it does for a deleted job's cluster.
+                with contextlib.suppress(ApiFailure):
+                    api.delete(made)
                 api.wait_gone(made)
 
 
