@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from kstale.cluster.view import View
-from kstale.controllers.candidates import Candidate, Question
-from kstale.controllers.identify import Identification, identify
+from kstale.controllers.candidates import Question
+from kstale.controllers.identify import identify
 from kstale.controllers.progress.activity import writers_of
 from kstale.controllers.progress.history import history_of
-from kstale.controllers.rights import Access, Rights
+from kstale.controllers.rights import RBAC_TYPES, Access, Rights
 from kstale.model.findings import Remedy
 from kstale.model.limits import ROUNDING
 from kstale.model.objects import Object, Ref
@@ -48,9 +48,9 @@ class Confinement(NamedTuple):
 def confinement_of(view: View, target: Object, since: float | None = None) -> Confinement | None:
     """Return the operators whose rights to an object's type stop short of its namespace.
 
-    Return None if that is not shown: some RBAC could not be read, or there is a sign that another
-    program serves that namespace, or did until it was removed. One such sign is an answer there
-    after the object began to wait, which is at its own last change unless `since` says otherwise.
+    Return None if some RBAC could not be read, or if another program seems to serve the namespace
+    or to have been removed from it. An answer there after `since` is a sign of such a program.
+    `since` is when the object began to wait, and defaults to its last change.
     """
     resource, namespace = target.resource, target.namespace
     if resource.built_in or namespace is None or not view.shared(_is_left_out, resource, namespace):
@@ -61,20 +61,20 @@ def confinement_of(view: View, target: Object, since: float | None = None) -> Co
     if last_answer and last_answer >= (since or _last_change(view, target)) + ROUNDING:
         return None
     found = view.shared(identify, Question(resource))
-    operators = dict.fromkeys(one.workload.ref for one in _operators_among(found))
-    return Confinement(target, list(operators), found.namespaces, last_answer is not None)
-
-
-def _operators_among(found: Identification) -> list[Candidate]:
     entitled = (one for one in found.contenders if one.access >= Access.WRITES_GROUP)
-    return [*found.candidates, *entitled]
+    operators = dict.fromkeys(one.workload.ref for one in (*found.candidates, *entitled))
+    return Confinement(target, list(operators), found.namespaces, last_answer is not None)
 
 
 def _is_left_out(view: View, resource: Resource, namespace: str) -> bool:
     found, rights = view.shared(identify, Question(resource)), view.shared(Rights)
     if not (found.namespaces and found.candidates) or namespace in found.namespaces:
         return False
-    if not rights.shows_every_scope:
+    # A dump can seldom prove that a list is whole, so there any list of each RBAC type is enough.
+    is_all_read = rights.saw_all or (
+        view.is_frozen and not any(view.cannot_list(kind, None) for kind in RBAC_TYPES)
+    )
+    if not is_all_read:
         return False
     for operator in found.candidates:
         # It may have its rights from a role for people, such as admin, or through a group.
@@ -120,4 +120,4 @@ def _last_change(view: View, target: Object) -> float:
     """Return when an object was made, last edited or deleted."""
     summary = view.body(target.resource, Summary, target.namespace, target.name)
     edited = summary.edited if isinstance(summary, Summary) else 0
-    return max(target.created or 0, edited, target.deletion_began if target.deleting else 0)
+    return max(target.created or 0, edited, target.deletion_began)

@@ -166,7 +166,6 @@ class Rights:
         self._roles_by_type = Once[Resource, list[Role]]()
         parts = in_parallel(read, RBAC_TYPES)
         self.saw_all = all(complete for _, complete in parts)
-        self._view = view
         roles = {
             (body.metadata.namespace, body.metadata.name): Role(
                 body.metadata.ref(kind),
@@ -183,7 +182,6 @@ class Rights:
                 for group in {group for rule in role.rules for group in rule.api_groups or ()}:
                     self._roles_by_group[group].append(role)
         self._grants: dict[Role, list[Grant]] = defaultdict(list)
-        self._scopes: set[tuple[Role, str | None]] = set()
         self._by_subject: dict[str, list[tuple[Role, Ref]]] = defaultdict(list)
         for kind, (bindings, _) in zip(RBAC_TYPES[2:], parts[2:], strict=True):
             for binding in bindings:
@@ -194,7 +192,6 @@ class Rights:
     def _add(self, role: Role, binding: Ref, subjects: Iterable[_Subject]) -> None:
         scope = binding.namespace
         for subject in subjects:
-            self._scopes.add((role, scope))
             name = subject.name
             if subject.kind == "ServiceAccount":
                 name = f"system:serviceaccount:{subject.namespace or scope}:{subject.name}"
@@ -206,17 +203,6 @@ class Rights:
                     Grant(Account(found[1], ANY_ACCOUNT), role, scope, binding)
                 )
 
-    @functools.cached_property
-    def shows_every_scope(self) -> bool:
-        """Whether enough was read to tell in which namespaces an account has rights.
-
-        A dump can seldom prove that a list is whole, so there any list of each type is enough.
-        """
-        view = self._view
-        return self.saw_all or (
-            view.is_frozen and not any(view.cannot_list(kind, None) for kind in RBAC_TYPES)
-        )
-
     def roles_for(self, resource: Resource) -> list[Role]:
         def find() -> list[Role]:
             roles = (*self._roles_by_group[resource.group], *self._roles_by_group["*"])
@@ -226,7 +212,11 @@ class Rights:
 
     def is_bound_in(self, role: Role, namespace: str) -> bool:
         """Tell whether a RoleBinding in a namespace gives a role to anyone, a user included."""
-        return (role, namespace) in self._scopes
+        return any(
+            bound is role and binding.namespace == namespace
+            for of_subject in list(self._by_subject.values())
+            for bound, binding in of_subject
+        )
 
     def grants_of(self, role: Role) -> list[Grant]:
         return self._grants[role]

@@ -80,7 +80,9 @@ def stall_of(view: View, controller: Controller, works: Sequence[Work]) -> Stall
     oldest = {work.watched: work for work in reversed(works)}.values()
     last_answer = max(history.last_answer for history in histories.values())
     grants = _grants_of(view, controller)
-    confinement = confinement_of(view, works[0].object, began or view.now())
+    confinement = None
+    if not controller.is_broken:
+        confinement = confinement_of(view, works[0].object, began or view.now())
     return Stall(
         controller,
         works,
@@ -91,7 +93,7 @@ def stall_of(view: View, controller: Controller, works: Sequence[Work]) -> Stall
         restarted=started if began and started > began + ROUNDING else None,
         missing=next((right for work in oldest for right in _lacks_for(grants, work)), None),
         unwatchable=list(_unwatchable(view, grants, works[0])),
-        confinement=None if controller.is_broken else confinement,
+        confinement=confinement,
     )
 
 

@@ -43,12 +43,16 @@ def test_a_running_controller_that_leaves_a_change_unseen_is_stale(kstale, api, 
     assert state_of(kstale, installed) == (0, "running")
 
 
-def test_an_operator_whose_rights_end_at_its_namespace_is_not_told_to_restart(
-    kstale, api, stage, installed
-):
+def confine_to_its_namespace(api, installed):
     local = {key: installed.binding[key] for key in ("roleRef", "subjects")}
     installed.home.make(f"{RBAC}/v1", "RoleBinding", "local", **local)
     api.delete(installed.binding)
+
+
+def test_an_operator_whose_rights_end_at_its_namespace_is_not_told_to_restart(
+    kstale, api, stage, installed
+):
+    confine_to_its_namespace(api, installed)
     api.set_status(installed.home.custom(installed.definition, "own"), observedGeneration=1)
     seconds_pass(1)
     widget = stage.custom(installed.definition, "w")
@@ -65,9 +69,7 @@ def test_an_edit_where_an_operators_rights_have_ended_is_no_stuck_watch(
 ):
     widget = stage.custom(installed.definition, "w")
     api.set_status(widget, observedGeneration=1)
-    local = {key: installed.binding[key] for key in ("roleRef", "subjects")}
-    installed.home.make(f"{RBAC}/v1", "RoleBinding", "local", **local)
-    api.delete(installed.binding)
+    confine_to_its_namespace(api, installed)
     seconds_pass(2)
     api.patch(widget, {"spec": {"size": 2}})
     seconds_pass(1)

@@ -77,7 +77,7 @@ def test_every_command_says_that_nothing_serves_the_namespace(case):
 
 NAMES = pytest.mark.parametrize("name", ["op", "acme-operator"])
 WAITING = {
-    "a very new object": [new("w", 20)],
+    "a very new object": [new("w", 8)],
     "an edit": [edited("w", 150)],
     "an edit soon after its last answer": [edited("w", 30), parent("old", 200, born=201)],
     "a new object beside an answered one": [new("w", 150), parent("old", BORN)],
